@@ -3,15 +3,15 @@ import sys
 import time
 from contextlib import nullcontext
 
-from benchmarks import report
-from benchmarks.answers import Disagreement
-from benchmarks.calls import Graphs
-from benchmarks.cluster import isolate, ray_cluster
-from benchmarks.compare import compare, graphs_of, run_alone
-from benchmarks.graphx import GraphX
-from benchmarks.inputs import SIZES, Inputs
-from benchmarks.row import Row
-from benchmarks.rows import GROUPS, ROWS
+from benchmarks.harness import report
+from benchmarks.harness.answers import Disagreement
+from benchmarks.harness.calls import Graphs
+from benchmarks.harness.cluster import isolate, ray_cluster
+from benchmarks.harness.compare import compare, graphs_of, run_alone
+from benchmarks.harness.row import Row
+from benchmarks.inputs.catalog import SIZES, Inputs
+from benchmarks.peers.graphx import GraphX
+from benchmarks.suites import GROUPS, ROWS
 
 
 def parse_arguments() -> argparse.Namespace:

@@ -1,0 +1,157 @@
+"""Timed calls on a graph in memory or in a warm session. Each has a process, so a call can be cut off."""
+
+import multiprocessing
+import os
+import signal
+import tempfile
+import time
+import traceback
+from collections.abc import Callable, Collection
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, field
+from importlib import import_module
+from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from benchmarks.harness.timing import Timing
+from benchmarks.inputs.edges import Edges
+from benchmarks.jobs.workloads import Dataset
+
+WARM_UP_LIMIT_SECONDS = 180
+
+
+@dataclass(frozen=True)
+class Call:
+    """The function `work` of a library's module, on the graph or session that its `form` builds."""
+
+    library: str
+    form: str
+    work: str
+    variant: str = ""
+    # In place of the row's input.
+    input: str | None = field(default=None, kw_only=True)
+
+    @property
+    def name(self) -> str:
+        return f"{self.library} {self.variant}".strip()
+
+
+@dataclass(frozen=True)
+class GraphKey:
+    library: str
+    form: str
+    input: str
+
+
+class Graphs:
+    """The processes that hold graphs and sessions, shared from row to row."""
+
+    def __init__(self) -> None:
+        self._holders: dict[GraphKey, tuple[BaseProcess, Connection, tempfile.TemporaryDirectory[str]]] = {}
+
+    def time(
+        self, key: GraphKey, source: Edges | Dataset, work: str, *, workers: int | None, limit: float | None
+    ) -> Timing | None:
+        """None if the work took more than `limit` seconds, which costs the graph too."""
+        connection = self._connect(key, source)
+        connection.send((work, workers))
+        if isinstance(source, Dataset) and not connection.poll(WARM_UP_LIMIT_SECONDS):
+            raise ChildProcessError(f"{key.library} was not warm after {WARM_UP_LIMIT_SECONDS} s")
+        _receive(connection, key)
+        if not connection.poll(limit):
+            self.drop({key})
+            return None
+        seconds = _receive(connection, key)
+        return Timing(seconds, answer=_receive(connection, key))
+
+    def keep_only(self, keys: Collection[GraphKey]) -> None:
+        self.drop(self._holders.keys() - set(keys))
+
+    def drop(self, keys: Collection[GraphKey]) -> None:
+        for key in self._holders.keys() & set(keys):
+            process, connection, scratch = self._holders.pop(key)
+            assert process.pid is not None
+            # The group holds a session's workers. A process that has only just started has none.
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.kill()
+            process.join()
+            connection.close()
+            scratch.cleanup()
+
+    def _connect(self, key: GraphKey, source: Edges | Dataset) -> Connection:
+        if key not in self._holders:
+            context = multiprocessing.get_context("spawn")
+            ours, theirs = context.Pipe()
+            scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+            process = context.Process(target=_serve, args=(theirs, key, source, scratch.name))
+            process.start()
+            theirs.close()
+            self._holders[key] = process, ours, scratch
+        return self._holders[key][1]
+
+
+class Held:
+    """A library's graph or session in this process."""
+
+    def __init__(self, key: GraphKey, source: Edges | Dataset) -> None:
+        self._library = import_module(_module_of(key.library))
+        self._form = getattr(self._library, key.form)(source)
+        self._source = source
+        self._warm: set[str] = set()
+
+    def prepare(self, work: str) -> None:
+        """What must be done before a clock starts."""
+        if isinstance(self._source, Edges):
+            _ = self._source.ids, self._source.start
+        elif self._source.sample and work not in self._warm:
+            self._warm.add(work)
+            self._run(work, Dataset(self._source.sample), lambda seconds: None)
+
+    def run(self, work: str, stopped: Callable[[float], object]) -> pa.Table:
+        """Give the work's seconds to `stopped`, and only then fetch its answer."""
+        return self._run(work, self._source, stopped)
+
+    def _run(self, work: str, source: Edges | Dataset, stopped: Callable[[float], object]) -> pa.Table:
+        with tempfile.TemporaryDirectory() as scratch:
+            output = [Path(scratch, "out")] if isinstance(source, Dataset) else []
+            started = time.perf_counter()
+            fetch = getattr(self._library, work)(self._form, source, *output)
+            stopped(time.perf_counter() - started)
+            return fetch()
+
+
+def _module_of(library: str) -> str:
+    if library == "Shoal":
+        return "benchmarks.jobs.shoal_calls"
+    return f"benchmarks.peers.{library.lower().replace(' ', '_')}"
+
+
+def _receive(connection: Connection, key: GraphKey) -> Any:
+    try:
+        return connection.recv()
+    except (EOFError, ConnectionResetError):
+        raise ChildProcessError(f"the process of {key.library} on {key.input} died") from None
+
+
+def _serve(connection: Connection, key: GraphKey, source: Edges | Dataset, scratch: str) -> None:
+    os.setsid()
+    os.environ["TMPDIR"] = tempfile.tempdir = scratch
+    # Standard output is for the table.
+    os.dup2(2, 1)
+    try:
+        held = Held(key, source)
+        while True:
+            work, workers = connection.recv()
+            held.prepare(work)
+            with import_module("shoal").Engine(workers=workers) if workers else nullcontext():
+                connection.send("ready")
+                connection.send(held.run(work, connection.send))
+    except Exception:
+        traceback.print_exc()
+        # An ordinary exit would wait for a session's workers, and the harness for this process.
+        os.killpg(0, signal.SIGKILL)

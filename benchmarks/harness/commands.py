@@ -1,0 +1,100 @@
+"""Timed whole processes, with their peak memory."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
+
+from benchmarks.harness.ballast import leaving_free
+from benchmarks.harness.timing import MEASURED, Timing
+from benchmarks.inputs.catalog import Inputs
+
+HEAVY_MODULES = ("numba", "duckdb", "pyarrow")
+ROOT = Path(__file__).parents[2]
+_STOPWATCH = Path(__file__).with_name("stopwatch.py")
+
+
+def written_table(scratch: Path) -> pa.Table:
+    return pyarrow.parquet.read_table(scratch / "out.parquet")
+
+
+def printed_table(scratch: Path) -> pa.Table:
+    return pyarrow.csv.read_csv(scratch / "stdout")
+
+
+def heavy_imports(scratch: Path) -> pa.Table:
+    """The heavy modules that a process run with PYTHONPROFILEIMPORTTIME imported."""
+    imported = set(re.findall(r"^import time:.*\| +(\w+)", (scratch / "stderr").read_text(), re.MULTILINE))
+    if "shoal" not in imported:
+        raise ChildProcessError("the command logged no imports")
+    heavy = sorted(imported.intersection(HEAVY_MODULES))
+    return pa.table({"id": heavy, "value": [1.0] * len(heavy)})
+
+
+@dataclass(frozen=True)
+class Command:
+    """`arguments` and `environment` may name {input}, {start} and {scratch}, a new empty folder."""
+
+    name: str
+    arguments: tuple[str, ...]
+    answer: Callable[[Path], pa.Table] | None = written_table
+    environment: Mapping[str, str] = field(default_factory=dict)
+    # In place of the row's input.
+    input: str | None = None
+    # All the memory that it and the page cache are left.
+    free_bytes: int | None = None
+
+    def time(self, inputs: Inputs, name: str, *, workers: int | None, limit: float | None) -> Timing | None:
+        """None if the process took more than `limit` seconds."""
+        with tempfile.TemporaryDirectory(dir=inputs.folder) as folder:
+            scratch = Path(folder)
+            fields: dict[str, object] = {"input": inputs.path(name), "scratch": scratch}
+            if "{start}" in self.arguments:
+                edges = inputs.edges(name)
+                fields["start"] = edges.ids[edges.start]
+            arguments = [argument.format(**fields) for argument in self.arguments]
+            environment = {variable: value.format(**fields) for variable, value in self.environment.items()}
+            if workers:
+                environment["SHOAL_WORKERS"] = str(workers)
+            with leaving_free(self.free_bytes) if self.free_bytes else nullcontext():
+                if not _finishes(arguments, environment, scratch, limit):
+                    return None
+            seconds, *sizes = (scratch / "report").read_text().split()
+            timing = Timing(float(seconds), self.answer(scratch) if self.answer else None, *map(int, sizes))
+            measured = scratch / MEASURED
+            return replace(timing, **json.loads(measured.read_text())) if measured.exists() else timing
+
+
+def _finishes(arguments: list[str], environment: dict[str, str], scratch: Path, limit: float | None) -> bool:
+    with open(scratch / "stdout", "wb") as stdout, open(scratch / "stderr", "wb") as stderr:
+        process = subprocess.Popen(
+            [sys.executable, "-I", "-S", _STOPWATCH, scratch / "report", *arguments],
+            cwd=ROOT,
+            env=os.environ | environment,
+            stdin=subprocess.DEVNULL,
+            stdout=stdout,
+            stderr=stderr,
+            process_group=0,
+        )
+    try:
+        status = process.wait(limit)
+    except subprocess.TimeoutExpired:
+        return False
+    finally:
+        if process.poll() is None:
+            os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+    if status != 0:
+        raise ChildProcessError(f"{' '.join(arguments)} failed:\n{(scratch / 'stderr').read_text()}")
+    return True

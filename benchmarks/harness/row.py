@@ -1,0 +1,57 @@
+"""One comparison: what is measured, against whom, and the target."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import pyarrow as pa
+
+from benchmarks.harness.calls import Call
+from benchmarks.harness.commands import Command
+from benchmarks.inputs.edges import Edges
+from benchmarks.peers.graphx import GraphX
+
+Contender: TypeAlias = Call | Command | GraphX
+
+MEMORY_SLACK = 400 * 10**6
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    work: str
+    input: str
+    shoal: Contender
+    # The likely winner comes first, since it sets the time limit for the others.
+    peers: tuple[Contender, ...]
+    # The least that the peer's time, and its peak memory, divided by Shoal's may be.
+    speedup: float | None
+    memory_saving: float | None = None
+    # The same for the number of a GAS program's updates.
+    update_saving: float | None = None
+    # What Shoal's answer is checked against, where the peers do not compute the same thing.
+    reference: Callable[[Edges], pa.Table] | None = None
+    tolerance: float = 1e-9
+    one_thread: bool = True
+    most_rounds: int | None = None
+    # The seconds after which the first peer is cut off.
+    limit: float | None = None
+    # The contenders are sessions, which need a network namespace and end with the row.
+    sessions: bool = False
+    on_ray: bool = False
+    # Each of Ray's nodes has a core of its own.
+    pinned: bool = False
+    # Shoal first runs once untimed.
+    warms_up: bool = True
+    # Shoal's `--memory`, which its peak may exceed by MEMORY_SLACK.
+    budget: str | None = None
+    # The peer has a smaller input, so times are compared for each edge. This work's answer is known.
+    large_work: str | None = None
+    # The most that one worker's share of the edges may be.
+    edge_share: float | None = None
+    # Both sides have a slowed worker, and this run has none. Shoal must save at least the share `recovery`
+    # of the peer's time above the ideal.
+    unslowed: Contender | None = None
+    recovery: float | None = None
+    # Answers differ by nature. Shoal's modularity must be at least this share of the peer's.
+    quality: float | None = None

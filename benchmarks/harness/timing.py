@@ -1,0 +1,26 @@
+"""What one timed run yields."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+# In this file of its scratch folder, a process may give fields of its Timing that it has measured itself.
+MEASURED = "measured.json"
+
+
+@dataclass(frozen=True)
+class Timing:
+    seconds: float
+    answer: pa.Table | None
+    peak_bytes: int | None = None
+    # What the page cache did not serve.
+    read_bytes: int = 0
+    # Of a GAS program.
+    updates: int | None = None
+    error: float = 0.0
+    # On a cluster, the largest share of the edges that one worker has.
+    edge_share: float = 0.0
+    modularity: float = 0.0
+    # What else its cell in the table is to say.
+    notes: Sequence[str] = ()

@@ -1,0 +1,1 @@
+"""Makes the graphs, tables and text that the rows read."""

@@ -1,0 +1,289 @@
+"""The input files, each made when it is first needed and kept in benchmarks/data/."""
+
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from benchmarks.inputs import corpus, datasets, large
+from benchmarks.inputs.edges import Edges, save_numbered
+from benchmarks.jobs import searches, solvers
+from benchmarks.jobs.workloads import Dataset
+
+SHOAL = str(Path(sys.executable).with_name("shoal"))
+_ANSWERS = ".answers.parquet"
+DATA = Path(__file__).parents[1] / "data"
+
+
+@dataclass(frozen=True)
+class Size:
+    name: str
+    rmat_scale: int
+    grid_side: int
+    linkage_pairs: int
+    # Tables have their full number of rows divided by this.
+    table_divisor: int
+    disk_bytes: int
+
+
+SIZES = {
+    "small": Size(
+        "small", rmat_scale=16, grid_side=200, linkage_pairs=250_000, table_divisor=50, disk_bytes=400 * 10**6
+    ),
+    "full": Size(
+        "full",
+        rmat_scale=22,
+        grid_side=2000,
+        linkage_pairs=16_000_000,
+        table_divisor=1,
+        disk_bytes=65 * 10**9,
+    ),
+}
+
+
+class Inputs:
+    def __init__(self, size: Size) -> None:
+        self.size = size
+        self.folder = DATA / size.name
+        self.folder.mkdir(parents=True, exist_ok=True)
+
+    def missing_disk_bytes(self) -> int:
+        made = sum(file.stat().st_size for file in self.folder.rglob("*"))
+        return max(0, self.size.disk_bytes - made - shutil.disk_usage(self.folder).free)
+
+    def path(self, name: str) -> Path:
+        path = self.folder / name
+        if not path.exists():
+            print(f"  making {name}", file=sys.stderr)
+            # An interrupted run must not leave half an input under the final name.
+            with tempfile.TemporaryDirectory(dir=self.folder) as unfinished:
+                if name in _TABLES:
+                    _TABLES[name].make(self._rows(name), Path(unfinished, name))
+                elif name.endswith(_ANSWERS):
+                    edges = self.path(name.removesuffix(_ANSWERS))
+                    pq.write_table(large.answers(edges), Path(unfinished, name))
+                else:
+                    _RECIPES[name].make(self, Path(unfinished, name))
+                Path(unfinished, name).rename(path)
+        return path
+
+    def edges(self, name: str) -> Edges:
+        return Edges(self.path(name), self.path(f"{_RECIPES[name].graph}.numbered"))
+
+    def source(self, name: str) -> Edges | Dataset:
+        if name in _TABLES:
+            return Dataset(self.path(name), sample=Inputs(SIZES["small"]).path(name))
+        return self.edges(name)
+
+    def answer(self, name: str) -> pa.Table | None:
+        """The right answer, for an input that serves one job."""
+        if name == "rmat-minor":
+            return self.large_answer(name, "pagerank")
+        return pq.read_table(self.path(name) / datasets.ANSWER) if name in _TABLES else None
+
+    def large_answer(self, name: str, work: str) -> pa.Table:
+        columns = {"pagerank": "value", "components": "component"}
+        return pq.read_table(self.path(name + _ANSWERS), columns=["id", columns[work]])
+
+    def edge_count(self, name: str) -> int:
+        if _RECIPES[name].graph == name:
+            return large.edge_count(self.path(name))
+        return pq.read_metadata(self.path(f"{_RECIPES[name].graph}.parquet")).num_rows
+
+    def describe(self, name: str) -> str:
+        if name in _TABLES:
+            rows = self._rows(name)
+            return _TABLES[name].title.format(rows=rows, orders=rows // 4, megabytes=rows // 10**6)
+        recipe = _RECIPES[name]
+        if recipe.graph == "tiny":
+            return recipe.title
+        scales = {"large_scale": self.size.rmat_scale + 3, "huge_scale": self.size.rmat_scale + 4}
+        scales |= {name: self.size.rmat_scale - less for name, less in _LESS_SCALES.items()}
+        millions = self.edge_count(name) / 1e6
+        count = f"{millions:.3g}" if millions < 1000 else f"{millions:,.0f}"
+        return f"{recipe.title.format(**vars(self.size), **scales)}, {count}M edges"
+
+    def _rows(self, name: str) -> int:
+        tables = _TABLES[name]
+        return max(tables.rows // self.size.table_divisor, tables.least_rows)
+
+
+def _shoal(*arguments: object) -> None:
+    subprocess.run([SHOAL, *map(str, arguments)], check=True)
+
+
+def _copy(query: str, source: Path, path: Path, options: str = "FORMAT parquet") -> None:
+    with duckdb.connect(config={"temp_directory": str(path.parent)}) as connection:
+        connection.execute("SET enable_progress_bar = false")
+        connection.read_parquet(str(source)).create_view("edges")
+        connection.execute(f"COPY ({query}) TO ? ({options})", [str(path)])
+
+
+def _weighted_rmat(inputs: Inputs, path: Path, less_scale: int = 0) -> None:
+    # Libraries treat loops and repeated edges differently, so nobody gets any.
+    generated = path.with_name("generated.parquet")
+    _shoal("generate", "rmat", "--scale", inputs.size.rmat_scale - less_scale, "--weighted", "-o", generated)
+    query = """SELECT source, target, min(weight) AS weight FROM edges WHERE source <> target
+               GROUP BY source, target ORDER BY hash(source, target)"""
+    _copy(query, generated, path)
+
+
+def _rmat(inputs: Inputs, path: Path) -> None:
+    _copy("SELECT source, target FROM edges", inputs.path("rmat-weighted.parquet"), path)
+
+
+def _scattered_rmat(inputs: Inputs, path: Path) -> None:
+    query = "SELECT (hash(source) >> 1)::BIGINT AS source, (hash(target) >> 1)::BIGINT AS target FROM edges"
+    _copy(query, inputs.path("rmat.parquet"), path)
+
+
+def _text_rmat(inputs: Inputs, path: Path) -> None:
+    _copy("FROM edges", inputs.path("rmat.parquet"), path, "FORMAT csv, DELIMITER ' ', HEADER false")
+
+
+def _rmat_parts(inputs: Inputs, path: Path) -> None:
+    _copy("FROM edges", inputs.path("rmat.parquet"), path, "FORMAT parquet, FILE_SIZE_BYTES '32MB'")
+
+
+def _delta_rmat(inputs: Inputs, path: Path) -> None:
+    from deltalake import convert_to_deltalake
+
+    shutil.copytree(inputs.path("rmat-parts"), path)
+    convert_to_deltalake(path)
+
+
+def _saved_rmat(inputs: Inputs, path: Path) -> None:
+    _shoal("import", inputs.path("rmat.parquet"), path)
+
+
+def _generated(more_scale: int, edge_factor: int) -> Callable[[Inputs, Path], None]:
+    def make(inputs: Inputs, path: Path) -> None:
+        scale = inputs.size.rmat_scale + more_scale
+        _shoal("generate", "rmat", "--scale", scale, "--edge-factor", edge_factor, "-o", f"{path}/")
+
+    return make
+
+
+def _simple_rmat(less_scale: int, inputs: Inputs, path: Path) -> None:
+    """No pair is joined both ways, so every library sees one undirected graph too."""
+    _weighted_rmat(inputs, both_ways := path.with_name("both-ways.parquet"), less_scale)
+    query = """FROM edges QUALIFY row_number() OVER (
+                   PARTITION BY least(source, target), greatest(source, target) ORDER BY weight, source
+               ) = 1 ORDER BY hash(source, target)"""
+    _copy(query, both_ways, path)
+
+
+def _grid(inputs: Inputs, path: Path, divisor: int = 1) -> None:
+    side = inputs.size.grid_side // divisor
+    _shoal("generate", "grid", "--rows", side, "--columns", side, "-o", path)
+
+
+def _linkage(inputs: Inputs, path: Path) -> None:
+    """Scored pairs of records, such as crm-9f2c41d07be35a68, in shuffled clusters of mostly 2 to 6."""
+    random = np.random.default_rng(0)
+    pairs = inputs.size.linkage_pairs
+    clusters = np.repeat(np.arange(pairs // 3), 1 + random.geometric(0.4, pairs // 3))
+    # A record matches most of the next three in its cluster.
+    window = np.lib.stride_tricks.sliding_window_view(clusters, 4)
+    matches = (window[:, 1:] == window[:, :1]) & (random.random((len(window), 3), np.float32) < 0.8)
+    left, gap = np.divmod(random.permutation(np.flatnonzero(matches)[:pairs]), 3)
+    numbered = path.with_name("numbered.parquet")
+    pq.write_table(pa.table({"a": left, "b": left + gap + 1, "score": random.random(pairs)}), numbered)
+    record = "['crm', 'billing', 'web'][1 + {0} % 3] || '-' || printf('%016x', hash({0}))".format
+    query = f"SELECT {record('a')} AS source, {record('b')} AS target, 0.5 + score / 2 AS score FROM edges"
+    _copy(query, numbered, path)
+
+
+def _tiny(inputs: Inputs, path: Path) -> None:
+    path.write_text("source,target\n1,2\n1,3\n2,3\n3,1\n3,4\n5,3\n")
+
+
+def _numbered(name: str) -> Callable[[Inputs, Path], None]:
+    def make(inputs: Inputs, path: Path) -> None:
+        with duckdb.connect() as connection:
+            edges = connection.execute("FROM query_table(?)", [str(inputs.path(name))]).fetchnumpy()
+        weights = edges.get("weight", np.ones(len(edges["source"])))
+        save_numbered(path, edges["source"], edges["target"], weights.astype(np.float64))
+
+    return make
+
+
+@dataclass(frozen=True)
+class _Recipe:
+    make: Callable[[Inputs, Path], None]
+    graph: str
+    title: str = ""
+
+
+_RECIPES = {
+    "rmat.parquet": _Recipe(_rmat, "rmat", "R-MAT {rmat_scale}"),
+    "rmat-weighted.parquet": _Recipe(_weighted_rmat, "rmat", "R-MAT {rmat_scale}, weighted"),
+    "rmat-scattered.parquet": _Recipe(_scattered_rmat, "rmat", "R-MAT {rmat_scale}, 64-bit ids"),
+    "rmat.txt": _Recipe(_text_rmat, "rmat", "R-MAT {rmat_scale} as text"),
+    "rmat-parts": _Recipe(_rmat_parts, "rmat", "R-MAT {rmat_scale} in parts"),
+    "rmat.delta": _Recipe(_delta_rmat, "rmat", "R-MAT {rmat_scale} as a Delta table"),
+    "rmat.shoal": _Recipe(_saved_rmat, "rmat", "R-MAT {rmat_scale}, saved"),
+    "rmat.numbered": _Recipe(_numbered("rmat-weighted.parquet"), "rmat"),
+    "rmat-minor": _Recipe(_generated(-5, 16), "rmat-minor"),
+    "rmat-large": _Recipe(_generated(3, 20), "rmat-large", "R-MAT {large_scale}"),
+    "rmat-huge": _Recipe(_generated(4, 16), "rmat-huge", "R-MAT {huge_scale}"),
+    "grid.parquet": _Recipe(_grid, "grid", "{grid_side} x {grid_side} grid"),
+    "grid.numbered": _Recipe(_numbered("grid.parquet"), "grid"),
+    "linkage.parquet": _Recipe(_linkage, "linkage", "Record linkage, string ids"),
+    "tiny.csv": _Recipe(_tiny, "tiny", "A tiny CSV file"),
+    "tiny.numbered": _Recipe(_numbered("tiny.csv"), "tiny"),
+}
+# Smaller graphs, for work that takes the peers long: what is taken off the scale, and what divides the side.
+_LESS_SCALES, _DIVISORS = {"medium": 3, "million": 6, "slight": 8}, {"medium": 4, "slight": 20}
+_SMALLER = {
+    **{
+        f"rmat-{name}": (partial(_simple_rmat, less), f"R-MAT {{{name}}}")
+        for name, less in _LESS_SCALES.items()
+    },
+    **{f"grid-{name}": (partial(_grid, divisor=it), "Square grid") for name, it in _DIVISORS.items()},
+}
+for _name, (_make, _title) in _SMALLER.items():
+    _RECIPES[f"{_name}.parquet"] = _Recipe(_make, _name, _title)
+    _RECIPES[f"{_name}.numbered"] = _Recipe(_numbered(f"{_name}.parquet"), _name)
+
+
+@dataclass(frozen=True)
+class _Tables:
+    make: Callable[[int, Path], None]
+    rows: int
+    title: str
+    least_rows: int = 0
+
+
+_TABLES = {
+    "sales": _Tables(datasets.sales, 60_000_000, "{rows:,} lines of {orders:,} orders"),
+    "records": _Tables(datasets.records, 20_000_000, "{rows:,} records of 100 bytes"),
+    "posts": _Tables(datasets.posts, 30_000_000, "{rows:,} posts"),
+}
+_TABLES |= {f"{name}-quarter": replace(whole, rows=whole.rows // 4) for name, whole in _TABLES.items()}
+_TABLES |= {
+    "many-calls": _Tables(datasets.arguments, 10_000, "{rows:,} calls"),
+    "few-calls": _Tables(datasets.arguments, 1000, "{rows:,} calls"),
+}
+_TABLES |= {
+    f"{name}-{size}": _Tables(make, count, "{megabytes:,} MB of text")
+    for name, make in (("counted", corpus.counted), ("indexed", corpus.indexed))
+    for size, count in (("100mb", 10**8), ("1gb", 10**9))
+}
+_TABLES |= {
+    f"{name}-tree": _Tables(searches.make, count, "Strongly correlated knapsack, {rows} items", least_rows=50)
+    for name, count in searches.ITEM_COUNTS.items()
+}
+_TABLES |= {
+    f"published-{kind}": _Tables(partial(solvers.make, kind), 0, f"{len(optima)} published instances")
+    for kind, optima in solvers.OPTIMA.items()
+}

@@ -1,0 +1,82 @@
+"""Looks inside a distributed graph and its workers. No other benchmark module knows how Shoal holds one."""
+
+import math
+import os
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+import shoal
+from shoal.graph.spread.placement import placement_of
+from shoal.graph.spread.share import Share
+from shoal.graph.tuning import Tuning
+from shoal.runtime.group.driver import Group
+from shoal.runtime.group.peers import peers
+
+_STEALING_ALONE = Tuning(move_patience=math.inf, telling_ratio=math.inf)
+BALANCINGS = {
+    "on": Tuning(),
+    "stealing": _STEALING_ALONE,
+    "off": _STEALING_ALONE._replace(least_stolen_seconds=math.inf),
+}
+
+
+class Holding(NamedTuple):
+    """What one worker has after PageRank."""
+
+    # Its run of the input.
+    read_edges: int
+    # The edges into its vertices, which it walks in each round.
+    held_edges: int
+    # The vertices of other workers that those edges leave.
+    mirrors: int
+
+
+def warmed_up() -> shoal.Graph:
+    """A tiny graph, after a PageRank that starts the workers and loads their compiled code."""
+    ids = np.arange(1000)
+    graph = shoal.Graph(pa.table({"source": ids, "target": ids * ids % len(ids)}))
+    graph.pagerank(iterations=3).to_arrow()
+    return graph
+
+
+def group_of(graph: shoal.Graph) -> Group:
+    return graph._home.place._spread.group
+
+
+def holdings(graph: shoal.Graph) -> list[Holding]:
+    return graph._home.value(_holdings)
+
+
+def _holdings(share: Share) -> list[Holding]:
+    placement = placement_of(share)
+    store, _ = placement.held.ready["inbound", False]
+    mirrors = np.count_nonzero((store.row_lengths("out") > 0) & ~placement.is_own)
+    return peers().agree(Holding(len(share.edges), len(store.edges), int(mirrors)))
+
+
+def own_core() -> int:
+    (core,) = os.sched_getaffinity(0)
+    return core
+
+
+def reset_peak() -> int:
+    """Start this process's peak again from its resident bytes, and return those."""
+    Path("/proc/self/clear_refs").write_text("5")
+    return _status("VmRSS")
+
+
+def peak_bytes() -> int:
+    return _status("VmHWM")
+
+
+def shared_bytes() -> int:
+    """Of the resident bytes, those in shared memory: on Ray, the object store's pages that were touched."""
+    return _status("RssShmem")
+
+
+def _status(field: str) -> int:
+    return 1024 * int(re.findall(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[0])

@@ -1,0 +1,103 @@
+import warnings
+
+import igraph
+import numpy as np
+from scipy.sparse import triu
+
+from benchmarks.harness.answers import (
+    SAMPLES,
+    WALK_STEPS,
+    Fetch,
+    beside_the_largest,
+    by_id,
+    modularity_of,
+    one_number,
+    sampled_sources,
+    smallest_members,
+    steps_along_edges,
+    triangles_from_clustering,
+)
+from benchmarks.inputs.edges import Edges
+
+
+def undirected(edges: Edges) -> igraph.Graph:
+    return _graph(edges, directed=False, weighted=False)
+
+
+def weighted_directed(edges: Edges) -> igraph.Graph:
+    return _graph(edges, directed=True, weighted=True)
+
+
+def weighted_undirected(edges: Edges) -> igraph.Graph:
+    return _graph(edges, directed=False, weighted=True)
+
+
+def shortest_paths(graph: igraph.Graph, edges: Edges) -> Fetch:
+    [distances] = graph.distances(edges.start, weights="weight", algorithm="dijkstra")
+    return lambda: by_id(edges.ids, distances)
+
+
+def triangles(graph: igraph.Graph, edges: Edges) -> Fetch:
+    clustering = graph.transitivity_local_undirected(mode="zero")
+    return lambda: by_id(edges.ids, triangles_from_clustering(clustering, graph.degree()))
+
+
+def directed(edges: Edges) -> igraph.Graph:
+    return _graph(edges, directed=True, weighted=False)
+
+
+def communities(graph: igraph.Graph, edges: Edges) -> Fetch:
+    found = graph.community_leiden("modularity", n_iterations=2)
+    return lambda: modularity_of(edges, found.membership)
+
+
+def strong_components(graph: igraph.Graph, edges: Edges) -> Fetch:
+    found = igraph.GraphBase.connected_components(graph, "strong")
+    return lambda: by_id(edges.ids, edges.ids[smallest_members(found)])
+
+
+def core_numbers(graph: igraph.Graph, edges: Edges) -> Fetch:
+    found = graph.coreness()
+    return lambda: by_id(edges.ids, found)
+
+
+def forest(graph: igraph.Graph, edges: Edges) -> Fetch:
+    found = graph.spanning_tree("weight", return_tree=False)
+    return lambda: one_number("weight", sum(graph.es[found]["weight"]))
+
+
+def hits(graph: igraph.Graph, edges: Edges) -> Fetch:
+    with warnings.catch_warnings(action="ignore"):  # of scores that are 0
+        found = graph.authority_score()
+    return lambda: beside_the_largest(edges.ids, found)
+
+
+def betweenness(graph: igraph.Graph, edges: Edges) -> Fetch:
+    found = graph.betweenness()
+    return lambda: by_id(edges.ids, found)
+
+
+def sampled_betweenness(graph: igraph.Graph, edges: Edges) -> Fetch:
+    found = graph.betweenness(sources=sampled_sources(edges))
+    return lambda: by_id(edges.ids, np.array(found) * len(found) / SAMPLES)
+
+
+def harmonic(graph: igraph.Graph, edges: Edges) -> Fetch:
+    found = graph.harmonic_centrality(normalized=False)
+    return lambda: by_id(edges.ids, found)
+
+
+def walks(graph: igraph.Graph, edges: Edges) -> Fetch:
+    found = [graph.random_walk(start, WALK_STEPS) for start in range(graph.vcount())]
+    return lambda: steps_along_edges(edges, found)
+
+
+def _graph(edges: Edges, *, directed: bool, weighted: bool) -> igraph.Graph:
+    matrix = edges.matrix(directed=directed, weighted=weighted)
+    pairs = matrix.tocoo() if directed else triu(matrix)
+    # igraph takes an iterator of pairs faster than an array, and in less memory.
+    ends = zip(memoryview(pairs.row), memoryview(pairs.col), strict=True)
+    graph = igraph.Graph(len(edges.ids), ends, directed=directed)
+    if weighted:
+        graph.es["weight"] = pairs.data.tolist()
+    return graph

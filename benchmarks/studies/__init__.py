@@ -1,0 +1,1 @@
+"""Measurements that are not rows of the table. Each is a command of its own."""

@@ -1,0 +1,25 @@
+"""Every row, by group. Rows that share a graph are neighbours."""
+
+from benchmarks.suites.algorithms import ALGORITHM_ROWS, BACKEND_ROWS
+from benchmarks.suites.cluster import CLUSTER_ROWS
+from benchmarks.suites.dataflow import DATAFLOW_ROWS
+from benchmarks.suites.disk import DISK_ROWS
+from benchmarks.suites.graphs import GRAPH_ROWS
+from benchmarks.suites.mapreduce import MAPREDUCE_ROWS
+from benchmarks.suites.models import MODEL_ROWS
+from benchmarks.suites.monitor import MONITOR_ROWS
+from benchmarks.suites.search import SEARCH_ROWS
+
+GROUPS = {
+    "graphs": GRAPH_ROWS,
+    "algorithms": ALGORITHM_ROWS,
+    "backend": BACKEND_ROWS,
+    "models": MODEL_ROWS,
+    "disk": DISK_ROWS,
+    "dataflow": DATAFLOW_ROWS,
+    "spread": CLUSTER_ROWS,
+    "mapreduce": MAPREDUCE_ROWS,
+    "search": SEARCH_ROWS,
+    "monitor": MONITOR_ROWS,
+}
+ROWS = tuple(row for rows in GROUPS.values() for row in rows)
