@@ -3,7 +3,7 @@ import sys
 import time
 from contextlib import nullcontext
 
-from benchmarks.harness import report
+from benchmarks.harness import results, table
 from benchmarks.harness.answers import Disagreement
 from benchmarks.harness.calls import Graphs
 from benchmarks.harness.cluster import isolate, ray_cluster
@@ -18,7 +18,7 @@ def parse_arguments() -> argparse.Namespace:
     names = [*GROUPS, *(row.name for row in ROWS)]
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Time Shoal against its peers.")
     parser.add_argument("--only", nargs="+", choices=names, default=names, metavar="NAME", help="%(choices)s")
-    parser.add_argument("--size", choices=SIZES, default="full", help="only full updates docs/performance.md")
+    parser.add_argument("--size", choices=SIZES, default="full", help="only full saves its results")
     parser.add_argument("--rounds", type=int, default=3, metavar="N", help="paired runs of a row (default 3)")
     parser.add_argument(
         "--alone",
@@ -26,6 +26,9 @@ def parse_arguments() -> argparse.Namespace:
         const="Shoal",
         metavar="CONTENDER",
         help="run only Shoal, or the peer named, in this process for a profiler; saves nothing",
+    )
+    parser.add_argument(
+        "--write-table", action="store_true", help="measure nothing; write the table from results.json"
     )
     arguments = parser.parse_args()
     chosen = {*arguments.only, *(row.name for name in arguments.only for row in GROUPS.get(name, ()))}
@@ -39,6 +42,9 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> None:
     arguments = parse_arguments()
+    if arguments.write_table:
+        table.write(results.load())
+        return
     rows = arguments.rows
     if any(row.sessions or row.on_ray for row in rows):
         isolate()
@@ -58,7 +64,7 @@ def main() -> None:
 
 
 def run_rows(rows: list[Row], inputs: Inputs, graphs: Graphs, rounds: int) -> None:
-    lines, failures = [], []
+    setup, records, failures = results.setup(), {}, []
     for index, row in enumerate(rows):
         print(row.name, file=sys.stderr)
         started = time.perf_counter()
@@ -77,13 +83,14 @@ def run_rows(rows: list[Row], inputs: Inputs, graphs: Graphs, rounds: int) -> No
             print(f"  {failures[-1]}", file=sys.stderr)
             graphs.keep_only(())
             continue
-        lines.append(report.line(row, inputs.describe(row.input), comparison))
+        records[row.name] = results.record(row, inputs, comparison)
         if inputs.size.name == "full":
-            report.save(row, lines[-1])
+            results.save({"setup": setup, "rows": records}, [known.name for known in ROWS])
+            table.write(results.load())
         graphs.keep_only({key for later in rows[index + 1 :] for key in graphs_of(later)})
         print(f"  {comparison.speedup:.3g}x; took {time.perf_counter() - started:.0f} s", file=sys.stderr)
 
-    print(report.table(lines))
+    print(table.render({"setup": setup, "rows": records}))
     if failures:
         sys.exit("\n".join(failures))
 

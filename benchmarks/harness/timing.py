@@ -1,7 +1,7 @@
 """What one timed run yields."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import pyarrow as pa
 
@@ -22,5 +22,5 @@ class Timing:
     # On a cluster, the largest share of the edges that one worker has.
     edge_share: float = 0.0
     modularity: float = 0.0
-    # What else its cell in the table is to say.
-    notes: Sequence[str] = ()
+    # Further figures for its record, under the names that table.py knows.
+    details: Mapping[str, object] = field(default_factory=dict)

@@ -99,18 +99,17 @@ class Inputs:
             return large.edge_count(self.path(name))
         return pq.read_metadata(self.path(f"{_RECIPES[name].graph}.parquet")).num_rows
 
-    def describe(self, name: str) -> str:
+    def stated_edge_count(self, name: str) -> int | None:
+        """None for an input whose title already says how large it is."""
+        return None if name in _TABLES or _RECIPES[name].graph == "tiny" else self.edge_count(name)
+
+    def title(self, name: str) -> str:
         if name in _TABLES:
             rows = self._rows(name)
             return _TABLES[name].title.format(rows=rows, orders=rows // 4, megabytes=rows // 10**6)
-        recipe = _RECIPES[name]
-        if recipe.graph == "tiny":
-            return recipe.title
         scales = {"large_scale": self.size.rmat_scale + 3, "huge_scale": self.size.rmat_scale + 4}
         scales |= {name: self.size.rmat_scale - less for name, less in _LESS_SCALES.items()}
-        millions = self.edge_count(name) / 1e6
-        count = f"{millions:.3g}" if millions < 1000 else f"{millions:,.0f}"
-        return f"{recipe.title.format(**vars(self.size), **scales)}, {count}M edges"
+        return _RECIPES[name].title.format(**vars(self.size), **scales)
 
     def _rows(self, name: str) -> int:
         tables = _TABLES[name]

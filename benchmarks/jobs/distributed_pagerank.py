@@ -9,7 +9,7 @@ import argparse
 import json
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -39,18 +39,18 @@ def weigh(input: Path, output: Path, *, is_local: bool) -> dict[str, object]:
         return measured
     shared = on_each(probes.shared_bytes)
     read, held, _ = zip(*probes.holdings(graph), strict=True)
-    notes = [
-        f"edges read {_each(read, 1e6)} M",
-        f"edges held {_each(held, 1e6)} M",
-        f"peaks {_each(peaks, 1e9)} GB",
-        f"object store mapped {_each(shared, 1e9)} GB",
-    ]
-    return measured | {"edge_share": max(*read, *held) / sum(read), "notes": notes}
+    details = {
+        "worker_read_edges": read,
+        "worker_held_edges": held,
+        "worker_peak_bytes": peaks,
+        "worker_object_store_bytes": shared,
+    }
+    return measured | {"edge_share": max(*read, *held) / sum(read), "details": details}
 
 
 def timed(input: Path, output: Path, rounds: int, *, is_built: bool, is_slow: bool) -> dict[str, object]:
     group = probes.group_of(probes.warmed_up())
-    graph, notes, events = None, [], Counter[str]()
+    graph, details, events = None, {}, Counter[str]()
     if is_built:
         graph = shoal.read_graph(input)
         graph.pagerank(iterations=2)
@@ -58,19 +58,15 @@ def timed(input: Path, output: Path, rounds: int, *, is_built: bool, is_slow: bo
         started = time.perf_counter()
         if graph is None:
             graph = shoal.read_graph(input)
-            notes.append(f"{time.perf_counter() - started:.2g} s of it reading")
+            details["reading_seconds"] = time.perf_counter() - started
         with listening(lambda progress: events.update([progress.stage])):
             ranks = graph.pagerank(iterations=rounds)
         seconds = time.perf_counter() - started
         if is_slow:
-            notes.append(f"slowed {group.evaluate(felt_slowdown)[-1]:.1f}x")
+            details["slowdown"] = group.evaluate(felt_slowdown)[-1]
     ranks.write(output)
-    notes += [f"{stage} {events[stage]}x" for stage in (BALANCING, STEALING) if events[stage]]
-    return {"seconds": seconds, "peak_bytes": None, "notes": notes}
-
-
-def _each(numbers: Iterable[int], unit: float) -> str:
-    return " and ".join(f"{number / unit:.3g}" for number in numbers)
+    details |= {"balancings": events[BALANCING], "steals": events[STEALING]}
+    return {"seconds": seconds, "peak_bytes": None, "details": details}
 
 
 def main() -> None:

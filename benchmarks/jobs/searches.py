@@ -137,8 +137,8 @@ def main() -> None:
         found, nodes = search(problem, optimum - 1)
         seconds = time.perf_counter() - started
     pq.write_table(_answer(found), scratch / "out.parquet")
-    notes = [f"{nodes:,} nodes", f"{nodes / seconds / 1e6:.3g}M a second"]
-    (scratch / MEASURED).write_text(json.dumps({"seconds": seconds, "peak_bytes": None, "notes": notes}))
+    details = {"nodes": nodes, "nodes_per_second": nodes / seconds}
+    (scratch / MEASURED).write_text(json.dumps({"seconds": seconds, "peak_bytes": None, "details": details}))
 
 
 if __name__ == "__main__":

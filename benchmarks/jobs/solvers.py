@@ -138,7 +138,7 @@ def main() -> None:
     solve = {"shoal": with_shoal, "cp-sat": with_cp_sat, "highs": with_highs}[system]
     instances = {name: SOLVERS[kind].read(str(_SHARED / kind / name)) for name in OPTIMA[kind]}
     solve(kind, next(iter(instances.values())))  # imports and compiles
-    found, notes, total = {}, [], 0.0
+    found, times, total = {}, {}, 0.0
     for name, instance in instances.items():
         started = time.perf_counter()
         objective, bound = solve(kind, instance)
@@ -147,9 +147,10 @@ def main() -> None:
         # Without a proof it is right if the optimum lies between the two.
         found[name] = objective if is_proved else np.clip(OPTIMA[kind][name], *sorted((objective, bound)))
         title = name.removeprefix("knapPI_").removesuffix("_1000_1").removesuffix(Path(name).suffix)
-        notes.append(f"{title} {seconds:.2g} s" + ("" if is_proved else " unproved"))
+        times[title] = {"seconds": seconds, "proved": is_proved}
     pq.write_table(_answer(found), Path(scratch, "out.parquet"))
-    Path(scratch, MEASURED).write_text(json.dumps({"seconds": total, "peak_bytes": None, "notes": notes}))
+    measured = {"seconds": total, "peak_bytes": None, "details": {"instances": times}}
+    Path(scratch, MEASURED).write_text(json.dumps(measured))
 
 
 if __name__ == "__main__":

@@ -45,7 +45,7 @@ class GraphX:
         if self.is_built:
             return Timing(seconds[self.work], answer)
         total = seconds["load"] + seconds[self.work] + seconds[f"{self.work}-write"]
-        return Timing(total, answer, notes=[f"{seconds['load']:.3g} s of it loading"])
+        return Timing(total, answer, details={"loading_seconds": seconds["load"]})
 
 
 @cache

@@ -1,0 +1,39 @@
+"""The manual's table is what results.json gives."""
+
+import json
+import shutil
+
+from benchmarks.harness import results, table
+from benchmarks.harness.compare import Comparison
+from benchmarks.harness.timing import Timing
+from benchmarks.inputs import catalog
+from benchmarks.suites import ROWS
+
+
+def test_the_manual_has_the_table_that_the_data_file_gives(tmp_path):
+    page = shutil.copyfile(table.PAGE, tmp_path / "page.md")
+    table.write(results.load(), page)
+    assert page.read_text() == table.PAGE.read_text(), "run python -m benchmarks --write-table"
+
+
+def test_every_record_is_of_a_row():
+    assert set(results.load()["rows"]) <= {row.name for row in ROWS}
+
+
+def test_a_new_measurement_replaces_only_its_own_line(tmp_path, monkeypatch):
+    monkeypatch.setattr(catalog, "DATA", tmp_path)
+    file, old = shutil.copyfile(results.FILE, tmp_path / "results.json"), results.load()
+    (row,) = (row for row in ROWS if row.name == "tiny-warm")
+    shoal = [Timing(seconds, None, 2 * 10**8, details={"steals": 0, "nodes": 1500}) for seconds in (1, 4, 9)]
+    comparison = Comparison("Peer", shoal, [Timing(1, None)] * 3, None, {"Other": (10, True)}, cut_off=False)
+    record = results.record(row, catalog.Inputs(catalog.SIZES["small"]), comparison)
+    results.save({"setup": old["setup"], "rows": {row.name: record}}, list(old["rows"]), file)
+
+    new = json.loads(file.read_text())
+    assert new["rows"][row.name]["shoal"] == {"seconds": 4, "nodes": 1500, "peak_bytes": 2 * 10**8}
+    lines = zip(table.render(new).splitlines(), table.render(old).splitlines(), strict=True)
+    (changed,) = (line for line, before in lines if line != before)
+    assert changed.startswith(
+        "| `tiny-warm` | `shoal pagerank` | A tiny CSV file | 4 s, 1,500 nodes |  | Peer | 1 s | 0.25x "
+        "| 0.5x | **missed** | 0.20 GB, unknown | 3 | Other cut off at 10 s |"
+    )
