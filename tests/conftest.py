@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from shoal.runtime.group.members import in_process_members
-from shoal.runtime.ledger import forced_budget
+from shoal.runtime.group.workers import in_process_workers
+from shoal.runtime.memory.manager import forced_budget
 
 pytest_plugins = ["clusters", "object_store"]
 
@@ -56,7 +56,7 @@ def pytest_collection_modifyitems(config, items):
 @pytest.fixture(autouse=True, scope="session")
 def _forced_budget(request):
     forced_budget.set(request.config.getoption("--budget"))
-    in_process_members.set(request.config.getoption("--members"))
+    in_process_workers.set(request.config.getoption("--members"))
 
 
 @pytest.fixture(scope="session")

@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 import shoal
 from shoal.graph.tuning import Tuning, tuning
 from shoal.runtime.events import RESUMING, listening
-from shoal.runtime.group.members import in_process_members
-from shoal.runtime.ledger import forced_budget
+from shoal.runtime.group.workers import in_process_workers
+from shoal.runtime.memory.manager import forced_budget
 
 #: For the graphs that are made `under` a setup.
 partitioning = ContextVar("partitioning", default="range")
@@ -118,7 +118,7 @@ def under(setup, **settings):
     tokens = (
         tuning.set(sizes),
         forced_budget.set(budget or forced_budget.get()),
-        in_process_members.set(members or in_process_members.get()),
+        in_process_workers.set(members or in_process_workers.get()),
         partitioning.set(method),
     )
     try:

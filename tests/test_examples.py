@@ -15,7 +15,7 @@ import pytest
 from scipy.cluster.vq import kmeans2
 
 import shoal
-from shoal.dataflow.stages import tuning
+from shoal.dataflow.execution.stages import tuning
 
 ROOT = Path(__file__).parent.parent
 

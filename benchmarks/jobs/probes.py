@@ -10,11 +10,11 @@ import numpy as np
 import pyarrow as pa
 
 import shoal
-from shoal.graph.spread.placement import placement_of
-from shoal.graph.spread.share import Share
+from shoal.graph.distributed.placement import placement_of
+from shoal.graph.distributed.shard import Shard
 from shoal.graph.tuning import Tuning
-from shoal.runtime.group.driver import Group
-from shoal.runtime.group.peers import peers
+from shoal.runtime.group.communicator import communicator
+from shoal.runtime.group.driver import WorkerGroup
 
 _STEALING_ALONE = Tuning(move_patience=math.inf, telling_ratio=math.inf)
 BALANCINGS = {
@@ -43,19 +43,19 @@ def warmed_up() -> shoal.Graph:
     return graph
 
 
-def group_of(graph: shoal.Graph) -> Group:
-    return graph._home.place._spread.group
+def group_of(graph: shoal.Graph) -> WorkerGroup:
+    return graph._handle.place._spread.group
 
 
 def holdings(graph: shoal.Graph) -> list[Holding]:
-    return graph._home.value(_holdings)
+    return graph._handle.value(_holdings)
 
 
-def _holdings(share: Share) -> list[Holding]:
+def _holdings(share: Shard) -> list[Holding]:
     placement = placement_of(share)
     store, _ = placement.held.ready["inbound", False]
     mirrors = np.count_nonzero((store.row_lengths("out") > 0) & ~placement.is_own)
-    return peers().agree(Holding(len(share.edges), len(store.edges), int(mirrors)))
+    return communicator().all_gather(Holding(len(share.edges), len(store.edges), int(mirrors)))
 
 
 def own_core() -> int:

@@ -20,7 +20,7 @@ import shoal
 from benchmarks.harness.answers import DAMPING, PAGERANK_ROUNDS
 from benchmarks.inputs.catalog import SIZES, Inputs
 from benchmarks.jobs.programs import PageRank
-from shoal.graph.store import Adjacency, blocks
+from shoal.graph.storage.store import Adjacency, blocks
 from shoal.jit.intrinsics import prefetch
 from shoal.runtime.threads import parallel_map, spans
 
@@ -110,7 +110,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.studies.bandwidth")
     parser.add_argument("--size", choices=SIZES, default="full")
     graph = shoal.read_graph(Inputs(SIZES[parser.parse_args().size]).path("rmat.parquet"))
-    edges = graph._home.here().adjacency("in")
+    edges = graph._handle.here().adjacency("in")
     rows, shares = blocks(edges.offsets), np.random.default_rng(0).random(graph.vertex_count)
     loops = {"plain": partial(_whole, _pull, edges, rows)}
     for distance in _DISTANCES:

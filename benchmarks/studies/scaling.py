@@ -9,13 +9,13 @@ from itertools import product
 
 import shoal
 from benchmarks.jobs.searches import ITEM_COUNTS, correlated
-from shoal.search.crew import Crew
 from shoal.search.declaration import declared
 from shoal.search.kernels import STRATEGIES
 from shoal.search.nodes import Nodes, State
 from shoal.search.plan import Plan
 from shoal.search.rounds import Worked, in_rounds
 from shoal.search.searcher import Searcher
+from shoal.search.threads import Crew
 
 SERIAL_SECONDS = (600, 3600)
 WORKER_COUNTS = (16, 128)

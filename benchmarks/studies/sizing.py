@@ -24,7 +24,7 @@ from benchmarks.jobs import probes
 from shoal.algorithms.generate import rmat
 from shoal.graph.tuning import tuning
 from shoal.runtime.events import Progress, listening
-from shoal.runtime.group.members import in_process_members
+from shoal.runtime.group.workers import in_process_workers
 
 WORKERS = (2, 4, 8, 16, 32, 64)
 # For each graph, what is added to the scale, and the edge factor.
@@ -60,9 +60,9 @@ def measure(file: Path, workers: int) -> tuple[Point, pa.Table]:
 
     # With one thread to a worker, that thread's CPU time is all of the worker's.
     with shoal.Engine(workers=1):
-        in_process_members.set(WORKERS[0])
+        in_process_workers.set(WORKERS[0])
         probes.warmed_up()
-        in_process_members.set(workers)
+        in_process_workers.set(workers)
         idle = probes.reset_peak()
         graph = shoal.read_graph(file)
         group = probes.group_of(graph)

@@ -15,18 +15,18 @@ if TYPE_CHECKING:
     from shoal.errors import ProgramError as ProgramError
     from shoal.errors import ShoalError as ShoalError
     from shoal.errors import ShoalWarning as ShoalWarning
-    from shoal.graph.aggregators import Max as Max
-    from shoal.graph.aggregators import Min as Min
-    from shoal.graph.aggregators import Sum as Sum
-    from shoal.graph.program import GASProgram as GASProgram
-    from shoal.graph.program import VertexProgram as VertexProgram
+    from shoal.graph.program.aggregators import Max as Max
+    from shoal.graph.program.aggregators import Min as Min
+    from shoal.graph.program.aggregators import Sum as Sum
+    from shoal.graph.program.base import GASProgram as GASProgram
+    from shoal.graph.program.base import VertexProgram as VertexProgram
     from shoal.jit.kinds import Array as Array
     from shoal.jit.vertex_id import NO_VERTEX as NO_VERTEX
     from shoal.jit.vertex_id import VertexId as VertexId
     from shoal.mapreduce.functions import map_reduce as map_reduce
     from shoal.mapreduce.report import count as count
     from shoal.runtime.engine import Engine as Engine
-    from shoal.runtime.futures import Future as Future
+    from shoal.runtime.scheduler.futures import Future as Future
     from shoal.search.problem import SearchProblem as SearchProblem
     from shoal.search.result import SearchResult as SearchResult
     from shoal.search.solve import solve as solve
@@ -37,12 +37,12 @@ _HOMES = {
     "Array": "jit.kinds",
     "CompileError": "errors",
     "Engine": "runtime.engine",
-    "Future": "runtime.futures",
-    "GASProgram": "graph.program",
+    "Future": "runtime.scheduler.futures",
+    "GASProgram": "graph.program.base",
     "Graph": "api.graph",
     "InputError": "errors",
-    "Max": "graph.aggregators",
-    "Min": "graph.aggregators",
+    "Max": "graph.program.aggregators",
+    "Min": "graph.program.aggregators",
     "NO_VERTEX": "jit.vertex_id",
     "ProgramError": "errors",
     "Result": "dataflow.result",
@@ -50,10 +50,10 @@ _HOMES = {
     "SearchResult": "search.result",
     "ShoalError": "errors",
     "ShoalWarning": "errors",
-    "Sum": "graph.aggregators",
+    "Sum": "graph.program.aggregators",
     "Table": "dataflow.table",
     "VertexId": "jit.vertex_id",
-    "VertexProgram": "graph.program",
+    "VertexProgram": "graph.program.base",
     "count": "mapreduce.report",
     "map_reduce": "mapreduce.functions",
     "read": "dataflow.inputs",

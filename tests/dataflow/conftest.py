@@ -1,6 +1,6 @@
 import pytest
 
-from shoal.dataflow.stages import tuning
+from shoal.dataflow.execution.stages import tuning
 
 
 @pytest.fixture

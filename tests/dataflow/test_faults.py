@@ -96,7 +96,7 @@ class Shuffle:
 @pytest.fixture
 def no_backups(monkeypatch):
     """So that a second run of a task shows a loss."""
-    monkeypatch.setattr("shoal.runtime.stragglers._LEAST_SECONDS", 10 * PATIENCE)
+    monkeypatch.setattr("shoal.runtime.scheduler.stragglers._LEAST_SECONDS", 10 * PATIENCE)
 
 
 @pytest.mark.parametrize("moment", ["sending", "receiving"])
@@ -147,7 +147,7 @@ def test_a_function_that_always_kills_its_worker_is_given_up(place, tmp_path):
 
 @pytest.mark.parametrize("name", ["out.parquet", "out/"])
 def test_a_straggler_gets_a_backup_and_only_the_first_to_finish_counts(place, tmp_path, monkeypatch, name):
-    monkeypatch.setattr("shoal.runtime.stragglers._LEAST_SECONDS", 0.3)
+    monkeypatch.setattr("shoal.runtime.scheduler.stragglers._LEAST_SECONDS", 0.3)
 
     def slow_once(rows):
         yield rows

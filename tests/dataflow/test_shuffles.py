@@ -12,8 +12,8 @@ import pyarrow as pa
 import pytest
 
 import shoal
-from shoal.dataflow.aggregates import MERGEABLE
-from shoal.dataflow.digests import Digest
+from shoal.dataflow.execution.digests import Digest
+from shoal.dataflow.shuffle.aggregates import MERGEABLE
 
 
 @pytest.fixture(autouse=True)

@@ -17,10 +17,10 @@ from hypothesis import strategies as st
 
 import shoal
 from shoal.dataflow.table import from_source
-from shoal.formats import encoders, writers
 from shoal.formats.fs.commit import committing_folder, writing_file
 from shoal.formats.fs.drafts import OVERWRITE
 from shoal.formats.source import MemorySource
+from shoal.formats.write import encoders, writers
 
 ID = uuid.UUID("00112233-4455-6677-8899-aabbccddeeff")
 

@@ -6,9 +6,9 @@ from unittest.mock import patch
 
 import pyarrow as pa
 
-from shoal.formats import text
 from shoal.formats.open import open_source
 from shoal.formats.options import ReadOptions
+from shoal.formats.text import decoding
 
 
 def saved(folder, name, content):
@@ -49,5 +49,5 @@ def vertex_ids(source):
 
 @contextmanager
 def chunks_of(size):
-    with patch.object(text, "CHUNK_BYTES", size):
+    with patch.object(decoding, "CHUNK_BYTES", size):
         yield

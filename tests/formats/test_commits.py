@@ -16,8 +16,8 @@ import shoal
 from shoal.formats.fs import local_drafts
 from shoal.formats.fs.commit import committing_folder, writing_file
 from shoal.formats.fs.drafts import ONLY_EMPTY, OVERWRITE
-from shoal.graph.checkpoints import checkpoints_for
-from shoal.mapreduce.streaming.run import run as stream
+from shoal.graph.checkpoint.folder import checkpoints_for
+from shoal.mapreduce.compat.streaming.run import run as stream
 from shoal.runtime.leftovers import sweep, temporary_folder
 from shoal.solvers.knapsack import Items, Knapsack
 from shoal.tasks.checkpoints import Entry, save

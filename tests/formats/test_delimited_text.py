@@ -8,7 +8,7 @@ import pytest
 from formats.reading import chunks_of, loose_rows, opened, rows, saved
 
 from shoal.errors import InputError, ShoalWarning
-from shoal.formats import text
+from shoal.formats.text import decoding
 from shoal.runtime.engine import Engine
 
 CLEAN = [("ann", "bob", 0.5), ("bob", "cy d", 2.0), ("cy d", "ann", 1234.25)]
@@ -288,7 +288,7 @@ def test_a_named_encoding(tmp_path, encoding):
 
 
 def test_a_line_past_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(text, "MAX_LINE_BYTES", 1 << 20)
+    monkeypatch.setattr(decoding, "MAX_LINE_BYTES", 1 << 20)
     with pytest.raises(InputError, match="line 3: the line is longer than the limit of 1 MiB"):
         rows(opened(saved(tmp_path, "e.txt", "1 2\n3 4\n5 " + "6" * (1 << 20) + "\n")))
 

@@ -18,7 +18,7 @@ from typer.testing import CliRunner
 import shoal
 from shoal.cli.commands import app
 from shoal.errors import InputError, ShoalError, ShoalWarning
-from shoal.formats import workbook_writer
+from shoal.formats.write import workbook as workbook_writer
 
 WRITERS = {"graphml": nx.write_graphml, "gexf": nx.write_gexf, "gml": nx.write_gml, "pajek": nx.write_pajek}
 

@@ -17,8 +17,9 @@ from typer.testing import CliRunner
 import shoal
 from shoal.cli.commands import app
 from shoal.errors import InputError
-from shoal.formats import reads, writers
+from shoal.formats.fs import reads
 from shoal.formats.source import Comparison
+from shoal.formats.write import writers
 
 EDGES = pa.table({"day": ["a b/%", "007", None, "007"], "source": [1, 2, 3, 4], "target": [2, 3, 4, 5]})
 

@@ -9,7 +9,7 @@ from formats.reading import opened, rows, saved, shipped
 
 import shoal
 from shoal.errors import InputError
-from shoal.formats.delimited import DelimitedSource
+from shoal.formats.csv.delimited import DelimitedSource
 from shoal.formats.small_files import LEAST_FILES
 from shoal.runtime.engine import Engine
 

@@ -22,13 +22,13 @@ from typer.testing import CliRunner
 
 import shoal
 from shoal.cli.commands import app
-from shoal.formats import files, writers
-from shoal.formats.fs import s3, s3_drafts
+from shoal.formats.fs import files, s3, s3_drafts
 from shoal.formats.fs.s3 import S3Place
 from shoal.formats.source import MemorySource
-from shoal.formats.writers import Output
-from shoal.graph import saved as saved_graphs
-from shoal.mapreduce.streaming.run import run as stream
+from shoal.formats.write import writers
+from shoal.formats.write.writers import Output
+from shoal.graph.storage import saved as saved_graphs
+from shoal.mapreduce.compat.streaming.run import run as stream
 from shoal.runtime.events import listening
 
 # One xdist worker takes them all, so that the server starts once.

@@ -5,7 +5,7 @@ from formats.reading import chunks_of, loose_rows, opened, rows, saved, shipped
 
 import shoal
 from shoal.errors import InputError
-from shoal.formats.rows import MAX_FIELDS
+from shoal.formats.text.rows import MAX_FIELDS
 
 PREAMBLE = 'Report "Q3\r\n\r\n1,2,3,4\n'
 

@@ -18,11 +18,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shoal import Engine, InputError, ShoalWarning, read
-from shoal.formats import layout, untyped
+from shoal.formats.csv import layout
 from shoal.formats.source import MemorySource
-from shoal.formats.text import Text
-from shoal.formats.writers import Output
-from shoal.runtime.tasks import current_tasks
+from shoal.formats.text import untyped
+from shoal.formats.text.decoding import Text
+from shoal.formats.write.writers import Output
+from shoal.runtime.scheduler.tasks import current_tasks
 
 COUNTS = st.integers(1, 40)
 CHUNKS = st.sampled_from([7, 64, 1 << 20])
@@ -94,7 +95,7 @@ def test_any_text_gives_the_rows_or_the_error_of_the_whole(
     head = ("id,weight\n" + "1,2\n" * 5).replace(",", options.get("delimiter", ","))
     path = saved(tmp_path_factory.mktemp("one"), "t.txt", top + head + "".join(body))
     # The layout is found on the sound rows, so that faults are met while reading.
-    with patch.object(layout, "SAMPLE_ROWS", 3), patch("shoal.formats.text.SAMPLE_BYTES", 4):
+    with patch.object(layout, "SAMPLE_ROWS", 3), patch("shoal.formats.text.decoding.SAMPLE_BYTES", 4):
         source = opened(path, "table", **options, types={} if "format" in options else STRINGS)
 
     def outcome(reading):
@@ -219,7 +220,7 @@ def test_a_cluster_reads_the_text_instead_of_the_driver(tmp_path, ray_cluster, m
     with Engine(cluster=ray_cluster.address), monkeypatch.context() as driver:
         driver.setattr(untyped, "INFERENCE_BYTES", 500)
         driver.setattr(Text, "scan", None)
-        driver.setattr("shoal.formats.cuts.Rows", None)
+        driver.setattr("shoal.formats.text.cuts.Rows", None)
         with pytest.warns(ShoalWarning, match=r"2\.csv, line 202: rows that repeat the header") as heard:
             splits = shipped(source, 5)
     assert len(heard) == 1

@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 
 import shoal
 from shoal.api.graph import describe
-from shoal.graph.ids import IdText
+from shoal.graph.ids.dictionary import IdText
 
 
 def chain(ids):

@@ -14,7 +14,7 @@ from graphs import Setup, under
 import shoal
 from shoal import InputError, ShoalWarning
 from shoal.formats.source import MemorySource
-from shoal.graph.choose_columns import edge_columns
+from shoal.graph.ingest.choose_columns import edge_columns
 from shoal.graph.tuning import Tuning
 
 

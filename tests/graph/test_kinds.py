@@ -8,15 +8,15 @@ import pytest
 from graphs import answers
 
 import shoal
-from shoal.runtime.group.members import in_process_members
+from shoal.runtime.group.workers import in_process_workers
 
 
 @pytest.fixture(params=[0, 3], ids=["here", "on three members"], autouse=True)
 def _members(request):
-    token = in_process_members.set(request.param or in_process_members.get())
+    token = in_process_workers.set(request.param or in_process_workers.get())
     with shoal.Engine():
         yield
-    in_process_members.reset(token)
+    in_process_workers.reset(token)
 
 
 def by_pair(result):

@@ -19,14 +19,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import shoal
-from shoal.algorithms.components import Forest
+from shoal.algorithms.components.weak import Forest
 from shoal.algorithms.generate import rmat
 from shoal.api.graph import describe
 from shoal.api.read_graph import read_graph
 from shoal.dataflow.table import as_source
 from shoal.formats.source import MemorySource
-from shoal.runtime import ledger
-from shoal.runtime.mapping import mapped_bytes, mapping_of
+from shoal.runtime.memory import manager as memory
+from shoal.runtime.memory.mapping import mapped_bytes, mapping_of
 
 SPELLINGS = {
     "dense": lambda number: number,
@@ -81,7 +81,7 @@ def test_a_forest_has_the_same_components(tmp_path_factory, spelling, seed, vert
     with under(setup):
         forest = read_graph(folder, _sieve=Forest())
         assert answers(forest.components()) == plain_components(pairs)
-    if spelling != "sparse" and not ledger.forced_budget.get() and not (setup.budget or setup.members):
+    if spelling != "sparse" and not memory.forced_budget.get() and not (setup.budget or setup.members):
         assert forest.edge_count <= forest.vertex_count
 
 
@@ -172,7 +172,7 @@ def test_neighbours_are_shuffled_to_their_edges(skewed):
     with under(ON_DISK):
         graph = shoal.Graph(skewed)
         found = graph.with_vertices(graph.degrees()).run(Blend(), compile=True)
-        assert mapping_of(graph._home.here().adjacency("in").neighbors)
+        assert mapping_of(graph._handle.here().adjacency("in").neighbors)
     assert (found.to_arrow(), found.counters) == (wanted.to_arrow(), wanted.counters)
 
 
@@ -180,7 +180,7 @@ def test_scratch_files_have_no_names_and_outlast_the_engine(tmp_path):
     with shoal.Engine(memory="1MB", scratch=tmp_path / "new"):
         graph = shoal.Graph(rmat(17, edge_factor=2))
         labels = graph.components()
-        assert mapping_of(graph._home.here().edges.chunks[-1].sources)
+        assert mapping_of(graph._handle.here().edges.chunks[-1].sources)
         assert not os.listdir(tmp_path / "new")
     (tmp_path / "new").rmdir()
     assert labels.to_arrow() == shoal.Graph(rmat(17, edge_factor=2)).components().to_arrow()
@@ -193,7 +193,7 @@ def test_a_budget_too_small_says_how_much_is_needed():
 
 @pytest.mark.parametrize("files", [0, 3, 12, 30, 45])
 def test_a_full_disk_says_how_much_is_needed(monkeypatch, tmp_path, files):
-    """The later of these fill it from inside a kernel, as messages pile up."""
+    """The later of these fill it from inside a kernel, as messages arena up."""
     allocate, allowed = os.posix_fallocate, iter(range(files))
 
     def filling(*arguments):
@@ -211,7 +211,7 @@ def test_a_full_disk_says_how_much_is_needed(monkeypatch, tmp_path, files):
 
 def test_tables_that_cannot_be_streamed_are_named(monkeypatch, skewed):
     wanted = shoal.Graph(skewed).triangles().to_arrow()
-    monkeypatch.setattr(ledger, "_NEGLIGIBLE", 0)
+    monkeypatch.setattr(memory, "_NEGLIGIBLE", 0)
     message = r"counting triangles take .* read at random.* \d+(\.\d+)?kB of memory"
     with under(ON_DISK._replace(budget=2000)), pytest.warns(shoal.ShoalWarning, match=message):
         assert shoal.Graph(skewed).triangles().to_arrow() == wanted
@@ -260,7 +260,7 @@ class Tolls(shoal.VertexProgram[float, float, shoal.Array[float]]):
 def test_edge_values_are_copied_to_their_ends(monkeypatch, directed):
     graph = shoal.Graph(rmat(8, weighted=True), directed=directed)
     wanted = graph.run(Tolls(), compile=True)
-    monkeypatch.setattr(ledger, "_NEGLIGIBLE", 10_000)  # so that reading them at random would warn
+    monkeypatch.setattr(memory, "_NEGLIGIBLE", 10_000)  # so that reading them at random would warn
     found = with_a_break(lambda: graph.run(Tolls(), compile=True), 1, ON_DISK, ON_DISK)
     assert (found.to_arrow(), found.edges.to_arrow()) == (wanted.to_arrow(), wanted.edges.to_arrow())
 
@@ -274,9 +274,9 @@ def test_a_run_gives_back_its_space_without_the_collector(skewed, program):
         gc.collect()
         gc.disable()
         try:
-            before = mapped_bytes(), ledger.room()
+            before = mapped_bytes(), memory.room()
             graph.run(program())
-            assert (mapped_bytes(), ledger.room()) == before
+            assert (mapped_bytes(), memory.room()) == before
         finally:
             gc.enable()
 

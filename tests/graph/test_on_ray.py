@@ -26,7 +26,7 @@ from processes import PATIENCE, alive, notes, signal_script, until
 
 import shoal
 from shoal.errors import ClusterError
-from shoal.graph.spread.supervisor import Supervisor
+from shoal.graph.distributed.supervisor import Supervisor
 from shoal.runtime.events import RECOVERING, RESUMING, listening
 
 # Engines with the same limits share their workers, which take seconds to start.
@@ -427,7 +427,7 @@ def test_a_commands_output_is_clean_after_a_death(ray_cluster, tmp_path, monkeyp
 
 
 def test_libraries_must_agree(edges, monkeypatch):
-    from shoal.runtime.cluster import actors
+    from shoal.runtime.ray import actors
 
     older = tuple("pyarrow 1.0" if name.startswith("pyarrow") else name for name in actors.versions())
     monkeypatch.setattr(actors, "versions", lambda: older)

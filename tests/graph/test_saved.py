@@ -12,7 +12,7 @@ from graphs import answers, graph_of, samples, setups, under
 from hypothesis import given
 
 import shoal
-from shoal.graph import checksums, store
+from shoal.graph.storage import checksums, store
 
 FIXTURES = Path(__file__).parent / "saved"
 

@@ -21,11 +21,11 @@ from hypothesis import strategies as st
 import shoal
 from shoal.api.graph import describe
 from shoal.graph.tuning import Tuning
-from shoal.runtime.calls import Lost
 from shoal.runtime.events import BALANCING, RECOVERING, RESUMING, STEALING, listening
-from shoal.runtime.group.member import Member
-from shoal.runtime.group.members import in_process_members
-from shoal.runtime.group.peers import Peers
+from shoal.runtime.group.communicator import Communicator
+from shoal.runtime.group.worker import Worker
+from shoal.runtime.group.workers import in_process_workers
+from shoal.runtime.scheduler.calls import Lost
 
 THREE = Setup(1, Tuning(), members=3)
 
@@ -42,7 +42,7 @@ def random_edges(vertices, edges):
 def traffic(graph, job):
     """The bytes that a job sends between workers, once the edges are where it needs them."""
     job()
-    group = graph._home.place._spread.group
+    group = graph._handle.place._spread.group
     before = group.sent_bytes
     job()
     return group.sent_bytes - before
@@ -121,7 +121,7 @@ def losing_machines(moments):
     def hear(progress):
         heard.append(progress.stage)
         if progress.stage not in (RECOVERING, RESUMING) and next(clock) in moments:
-            in_process_members.set(max(1, in_process_members.get() - 1))
+            in_process_workers.set(max(1, in_process_workers.get() - 1))
             raise Lost("its machine was lost")
 
     with listening(hear):
@@ -155,7 +155,7 @@ def test_survivors_go_on_from_the_last_checkpoint_or_the_one_before(tmp_path):
         heard.append(progress[:2])
         if progress[:2] == ("running", 6) and heard.count(progress[:2]) == 1:
             next(tmp_path.glob("*/part-6-*-1")).write_bytes(b"")
-            in_process_members.set(2)
+            in_process_workers.set(2)
             raise Lost("its machine was lost")
 
     setup = THREE._replace(sizes=Tuning(checkpoint_spacing=0))
@@ -293,14 +293,14 @@ def test_members_do_not_read_from_each_other_while_they_serve_a_reader(monkeypat
     """On Ray each has few threads to serve with, and all of them could be waiting for another's."""
     with under(THREE):
         graph = shoal.Graph(random_edges(20, 200))
-        vertices, read, depth = graph.with_vertices(graph.components()).vertices, Member.read, []
+        vertices, read, depth = graph.with_vertices(graph.components()).vertices, Worker.read, []
 
         def read_alone(*arguments):
             assert not depth
             depth.append(1)
             return read(*arguments), depth.pop()
 
-        monkeypatch.setattr(Member, "read", lambda *arguments: read_alone(*arguments)[0])
+        monkeypatch.setattr(Worker, "read", lambda *arguments: read_alone(*arguments)[0])
         assert set(vertices.to_arrow()["component"].to_pylist()) == {0}
 
 
@@ -321,7 +321,7 @@ def slow_first_worker(monkeypatch):
         peers.readings = getattr(peers, "readings", 0) + 1
         return peers.readings * (0.008 if peers.rank == 0 else 0.001)
 
-    monkeypatch.setattr(Peers, "busy_seconds", busy_seconds)
+    monkeypatch.setattr(Communicator, "busy_seconds", busy_seconds)
 
 
 @pytest.mark.parametrize("partitioning", ["range", "hash"])
@@ -332,7 +332,7 @@ def test_parts_move_off_a_slow_worker(slow_first_worker, job, partitioning):
     with under(THREE._replace(sizes=Tuning(move_patience=0))), listening(heard.append):
         graph = shoal.Graph(edges, partitioning=partitioning)
         assert agree(job, JOBS[job](graph), expected)
-        loads = graph._home.value(lambda share: share.built.ready["placement"].loads())
+        loads = graph._handle.value(lambda share: share.built.ready["placement"].loads())
     is_too_brief = (job, partitioning) == ("asynchronous", "range")
     assert is_too_brief or (BALANCING in [it.stage for it in heard] and loads[0] < loads.sum() / 8)
 
@@ -340,7 +340,7 @@ def test_parts_move_off_a_slow_worker(slow_first_worker, job, partitioning):
 def test_blocks_of_a_saved_graph_are_stolen(slow_first_worker, tmp_path, monkeypatch):
     graph, heard = shoal.Graph(random_edges(300, 3000)), []
     graph.save(tmp_path / "graph")
-    monkeypatch.setattr("shoal.graph.spread.stealing._SLACK", 0)
+    monkeypatch.setattr("shoal.graph.distributed.stealing._SLACK", 0)
     sizes = Tuning(block_size=60, grain=60, move_patience=1e9, least_stolen_seconds=0)
     with under(THREE._replace(sizes=sizes)), listening(heard.append):
         opened = shoal.read_graph(tmp_path / "graph")
@@ -387,10 +387,12 @@ def test_messages_are_combined_before_they_leave():
 
 
 def test_a_long_chain_costs_components_few_meetings(monkeypatch):
-    ids, meetings, exchange = np.random.default_rng(0).permutation(20_000), [], Peers.exchange
+    ids, meetings, all_to_all = np.random.default_rng(0).permutation(20_000), [], Communicator.all_to_all
     with under(THREE._replace(members=5)):
         chain = shoal.Graph({"source": ids[:-1], "target": ids[1:]})
-        monkeypatch.setattr(Peers, "exchange", lambda *it: meetings.append(it[0].rank) or exchange(*it))
+        monkeypatch.setattr(
+            Communicator, "all_to_all", lambda *it: meetings.append(it[0].rank) or all_to_all(*it)
+        )
         assert set(answers(chain.components()).values()) == {0}
     assert meetings.count(0) == 4
 
@@ -399,7 +401,7 @@ def test_a_function_keeps_its_parts_together():
     with under(THREE._replace(members=2)):
         graph = shoal.Graph(random_edges(50, 400), partitioning=lambda id: id % 2)
         graph.pagerank()
-        owners = graph._home.value(lambda share: share.built.ready["placement"].owner_by_index)
+        owners = graph._handle.value(lambda share: share.built.ready["placement"].owner_by_index)
         assert list(owners) == [id % 2 for id in answers(graph.degrees())]
         with pytest.raises(shoal.ShoalError, match="gave 'a' for the id 1"):
             graph_of((1, 2), partitioning=lambda id: "a").pagerank()

@@ -29,7 +29,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import shoal
-from shoal.algorithms import strong_components
+from shoal.algorithms.components import strong
 from shoal.algorithms.generate import rmat
 
 
@@ -174,7 +174,7 @@ def test_threads_that_race_agree_with_igraph(setup):
 
 
 def test_searches_for_the_giant_may_be_cut_short(monkeypatch):
-    monkeypatch.setattr(strong_components, "_MOST_SUPERSTEPS", 3)
+    monkeypatch.setattr(strong, "_MOST_SUPERSTEPS", 3)
     edges = [(it, it + 1) for it in range(30)] + [(it + 1, it) for it in range(3, 20)] + [(30, 25)]
     with under(SMALL._replace(members=2)):
         found = answers(graph_of(*edges).strong_components())

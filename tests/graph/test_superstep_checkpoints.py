@@ -23,12 +23,12 @@ import shoal
 from shoal.algorithms.generate import grid, rmat
 from shoal.formats.fs import s3
 from shoal.formats.fs.commit import place_at
-from shoal.graph import snapshots
-from shoal.graph.checkpoints import Checkpoints, checkpoints_for
-from shoal.graph.snapshots import read_snapshot, write_snapshot
+from shoal.graph.checkpoint import snapshots
+from shoal.graph.checkpoint.folder import Checkpoints, checkpoints_for
+from shoal.graph.checkpoint.snapshots import read_snapshot, write_snapshot
 from shoal.jit.kept_values import UnusableError
-from shoal.runtime import ledger
 from shoal.runtime.events import listening
+from shoal.runtime.memory import manager as memory
 
 PLAIN = Setup(2, Tuning())
 RING = {"source": [*range(9)], "target": [*range(1, 9), 0], "weight": [1.0] * 9, "toll": [2] * 9}
@@ -227,7 +227,7 @@ class InPlace(shoal.VertexProgram[Tally, bool]):
 
 
 def test_interpreted_values_come_back_as_they_were():
-    with listening(lambda _: ledger._release()):
+    with listening(lambda _: memory._release()):
         found = with_a_break(partial(count, program=InPlace), 2, PLAIN, PLAIN)
     assert set(found.to_arrow()["counts"].combine_chunks().flatten().to_pylist()) == {5.0}
 
@@ -327,7 +327,7 @@ def test_a_large_snapshot_comes_back_mapped_and_an_interrupted_one_is_absent(buc
     with shoal.Engine(memory="8MB"):
         write_snapshot(folder, "whole", values)
         found = read_snapshot(folder, "whole", None)
-    assert np.array_equal(found, values) and ledger.bytes_on_disk(found) == values.nbytes
+    assert np.array_equal(found, values) and memory.bytes_on_disk(found) == values.nbytes
 
     def interrupted(part):
         yield part[:10]

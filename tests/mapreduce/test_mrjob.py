@@ -16,8 +16,8 @@ from processes import notes
 
 from shoal import Engine
 from shoal.errors import InputError, ProgramError, ShoalWarning
-from shoal.mapreduce.mrjob.driver import run
-from shoal.mapreduce.mrjob.plan import launch
+from shoal.mapreduce.compat.mrjob.driver import run
+from shoal.mapreduce.compat.mrjob.plan import launch
 
 JOBS = Path(__file__).parent / "jobs"
 BOOKS = ["moby.txt", "faust.txt.gz"]

@@ -17,8 +17,8 @@ from processes import notes, until
 
 import shoal
 from shoal.errors import InputError, ProgramError
-from shoal.mapreduce.streaming.arguments import LaunchError
-from shoal.mapreduce.streaming.run import run
+from shoal.mapreduce.compat.streaming.arguments import LaunchError
+from shoal.mapreduce.compat.streaming.run import run
 
 WORDS = """awk '{ for (i = 1; i <= NF; i++) print $i "\\t1" }'"""
 SUMS = """awk '{ w = $1 "" } NR > 1 && w != k { print k "\\t" n; n = 0 } { k = w; n += $2 }

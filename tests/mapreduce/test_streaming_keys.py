@@ -6,9 +6,9 @@ import subprocess
 
 import pytest
 
-from shoal.mapreduce.streaming.arguments import words_of
-from shoal.mapreduce.streaming.key_fields import KeyFields
-from shoal.mapreduce.streaming.lines import Cut, lines_of
+from shoal.mapreduce.compat.streaming.arguments import words_of
+from shoal.mapreduce.compat.streaming.key_fields import KeyFields
+from shoal.mapreduce.compat.streaming.lines import Cut, lines_of
 
 PIECES = [
     b"",

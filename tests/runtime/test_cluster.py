@@ -11,7 +11,7 @@ from processes import note, notes, run_script, until
 
 from shoal import Engine
 from shoal.errors import ClusterError, InputError
-from shoal.runtime.tasks import current_tasks
+from shoal.runtime.scheduler.tasks import current_tasks
 
 LARGE = 50_000  # numbers; Ray leaves an array of so many on the machine that made it
 
@@ -58,7 +58,7 @@ def test_a_port_that_is_not_rays(isolated, tmp_path, monkeypatch):
     monkeypatch.setenv("RAY_AUTH_TOKEN", "unheard")
     with socket.create_server(("127.0.0.1", 0)) as silent:
         script = f"""
-            from shoal.runtime.cluster import connection
+            from shoal.runtime.ray import connection
             connection._JOIN_SECONDS = 0.5
             for _ in range(2):
                 try:
@@ -78,7 +78,7 @@ def test_a_process_joins_one_cluster(tasks):
 
 
 def test_libraries_must_agree(ray_cluster, monkeypatch):
-    from shoal.runtime.cluster import executor
+    from shoal.runtime.ray import executor
 
     older = tuple("pyarrow 1.0" if name.startswith("pyarrow") else name for name in executor.versions())
     monkeypatch.setattr(executor, "versions", lambda: older)
@@ -168,6 +168,6 @@ def test_a_cluster_that_shrinks_to_one_cpu(cluster_nodes, tasks, monkeypatch):
         halves = tasks.submit(np.split, whole, 2, outputs=2)
     assert halves[0].result()[0] == 20
 
-    monkeypatch.setattr("shoal.runtime.cluster.executor.PLACEMENT_SECONDS", 0.5)
+    monkeypatch.setattr("shoal.runtime.ray.executor.PLACEMENT_SECONDS", 0.5)
     with pytest.raises(ClusterError, match=r"needs 2 CPUs .* no such machine"):
         tasks.submit(int, cpus=2)[0].result()

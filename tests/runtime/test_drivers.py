@@ -10,7 +10,7 @@ from processes import PATIENCE, alive, notes, run_script, start_script, until
 
 STUCK = """
     import os, subprocess
-    from shoal.runtime.tasks import current_tasks
+    from shoal.runtime.scheduler.tasks import current_tasks
 
     def stuck():
         program = subprocess.Popen(["sleep", "900"])
@@ -43,7 +43,7 @@ def test_a_job_in_a_forked_child(place, tmp_path):
         import os, signal, sys
         from shoal import Engine
         from shoal.errors import ClusterError
-        from shoal.runtime.tasks import current_tasks
+        from shoal.runtime.scheduler.tasks import current_tasks
 
         def job(number):
             [half] = current_tasks().submit(lambda: number / 2, python=True)

@@ -10,41 +10,42 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shoal import Engine
-from shoal.formats.long_columns import collected, concatenated, taken
-from shoal.runtime import ledger, lookups, pieces
+from shoal.formats.arrow.long_columns import collected, concatenated, taken
 from shoal.runtime.engine import parse_size, size_text
-from shoal.runtime.mapping import mapping_of
-from shoal.runtime.scratch import mapped
+from shoal.runtime.memory import lookups, pieces
+from shoal.runtime.memory import manager as memory
+from shoal.runtime.memory.mapping import mapping_of
+from shoal.runtime.memory.scratch import mapped
 
 budgets = st.sampled_from([64, 3000, 10**9])
 
 
 @contextmanager
 def within(budget):
-    token = ledger.forced_budget.set(budget)
+    token = memory.forced_budget.set(budget)
     try:
         yield
     finally:
-        ledger.forced_budget.reset(token)
+        memory.forced_budget.reset(token)
 
 
 def test_arrays_fill_the_memory_and_then_go_to_disk():
     with within(2**20):
-        size = ledger.room() // 2 - 8
+        size = memory.room() // 2 - 8
     with within(2**20 + 4 * max(0, 2**17 - size)):  # other tests' arrays may still be held
-        size = ledger.room() // 2
-        first, second, third = (ledger.zeros(size, np.uint8) for _ in range(3))
-        table = ledger.table(size // 2, np.uint8)
+        size = memory.room() // 2
+        first, second, third = (memory.zeros(size, np.uint8) for _ in range(3))
+        table = memory.table(size // 2, np.uint8)
         assert [mapping_of(it) is None for it in (first, second, third, table)] == [True, True, False, True]
         del first, second
-        assert mapping_of(ledger.zeros(size, np.uint8)) is None
+        assert mapping_of(memory.zeros(size, np.uint8)) is None
 
 
 def test_releasing_pages_loses_nothing(tmp_path):
     with Engine(memory="1MB", scratch=tmp_path):
-        numbers = pieces.counting(5_000_000, np.int64)
+        numbers = pieces.arange(5_000_000, np.int64)
         assert mapping_of(numbers) and not os.listdir(tmp_path)
-        with ledger.resident(numbers[1000:3000]):
+        with memory.pin(numbers[1000:3000]):
             assert pieces.total(numbers) == 5_000_000 * 4_999_999 // 2
     assert np.array_equal(numbers, np.arange(5_000_000))
 
@@ -63,7 +64,7 @@ def test_look_ups_are_numpys(seed, rows, count, budget):
         assert np.array_equal(table, plain)
         flags = plain[:, 0] > 0.7
         assert np.array_equal(pieces.positions_where(rows, flags.__getitem__), np.flatnonzero(flags))
-        assert np.array_equal(pieces.running_total(rows, flags.__getitem__)[1:], np.cumsum(flags))
+        assert np.array_equal(pieces.prefix_sum(rows, flags.__getitem__)[1:], np.cumsum(flags))
 
 
 @settings(max_examples=40)

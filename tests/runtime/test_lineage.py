@@ -8,9 +8,9 @@ import pytest
 
 from shoal import Engine
 from shoal.errors import ClusterError
-from shoal.runtime.calls import Lost, Outcome, Stored
-from shoal.runtime.pickling import unpack
-from shoal.runtime.tasks import Tasks
+from shoal.runtime.scheduler.calls import Lost, Outcome, Stored
+from shoal.runtime.scheduler.tasks import Tasks
+from shoal.runtime.serialize.pickling import unpack
 
 
 class Kept(Stored):

@@ -151,7 +151,7 @@ def test_a_program_that_never_halts_is_told_so(members, monkeypatch):
                 vertex.send(vertex.id, 1)
             assert vertex.superstep <= 12
 
-    monkeypatch.setattr("shoal.graph.loop._SUSPECT_SILENCE", 5)
+    monkeypatch.setattr("shoal.graph.engine.loop._SUSPECT_SILENCE", 5)
     heard = []
     with (
         under(SMALL._replace(members=members)),

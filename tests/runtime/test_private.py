@@ -10,7 +10,7 @@ import numba.core.event
 import pytest
 
 import shoal
-from shoal.graph.checkpoints import checkpoints_for
+from shoal.graph.checkpoint.folder import checkpoints_for
 from shoal.jit.cache import cache_on_disk
 from shoal.runtime.private import UntrustedError, check_private
 from shoal.tasks.checkpoints import Entry, save

@@ -20,8 +20,8 @@ from shoal import Engine
 from shoal.errors import CancelledError, ClusterError, InputError, ProgramError, ShoalWarning, warn
 from shoal.runtime.engine import current_engine
 from shoal.runtime.leftovers import sweep, temporary_folder
-from shoal.runtime.scheduler import MAX_RUNS
-from shoal.runtime.tasks import current_tasks
+from shoal.runtime.scheduler.scheduler import MAX_RUNS
+from shoal.runtime.scheduler.tasks import current_tasks
 
 
 @pytest.fixture

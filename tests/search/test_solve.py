@@ -21,8 +21,8 @@ from processes import note, notes
 import shoal
 from shoal.runtime.events import listening
 from shoal.search import rounds
-from shoal.search.crew import Crew
 from shoal.search.plan import SEARCHING, Tuning, tuning
+from shoal.search.threads import Crew
 
 STRATEGIES = ["dive", "depth", "best"]
 EAGER = Tuning(tick_seconds=1e-4, most_lease=3, alone_seconds=0, most_round_nodes=7, dealt_bytes=300)

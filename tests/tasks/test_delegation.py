@@ -144,7 +144,7 @@ def test_large_arguments_reach_only_their_own_calls(place):
 
 
 def test_bulk_values_stay_off_the_driver(ray_cluster, monkeypatch):
-    from shoal.runtime.cluster.objects import Object
+    from shoal.runtime.ray.objects import Object
 
     fetched, fetch = [], Object.fetch
     monkeypatch.setattr(Object, "fetch", lambda self: fetched.append(self.size) or fetch(self))

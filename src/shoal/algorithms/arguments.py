@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from shoal.errors import InputError
-from shoal.graph.store import Store
-from shoal.runtime import ledger
-from shoal.runtime.lookups import put
+from shoal.graph.storage.store import Store
+from shoal.runtime.memory import manager as memory
+from shoal.runtime.memory.lookups import put
 
 
 def check_positive(name: str, value: Any, *, or_zero: bool = False) -> float:
@@ -33,6 +33,6 @@ def starts_of(store: Store, start: Any) -> np.ndarray:
 
 
 def flagged(store: Store, indexes: np.ndarray) -> np.ndarray:
-    flags = ledger.zeros(store.vertex_count, np.bool_)
+    flags = memory.zeros(store.vertex_count, np.bool_)
     put(flags, indexes, True)
     return flags

@@ -13,7 +13,7 @@ import pyarrow as pa
 from shoal.algorithms.draws import keys_of, random_word, uniform
 from shoal.dataflow.arguments import whole_number
 from shoal.dataflow.table import Table, from_source
-from shoal.formats.arrays import allocate, from_numbers, record_batch
+from shoal.formats.arrow.arrays import allocate, from_numbers, record_batch
 from shoal.formats.source import Reading, Source
 from shoal.jit.kernel import inline, kernel
 from shoal.runtime.threads import parallel_stream

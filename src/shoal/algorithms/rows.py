@@ -8,12 +8,12 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from shoal.graph.store import Direction, Store, blocks
+from shoal.graph.storage.store import Direction, Store, blocks
 from shoal.jit.kernel import inline, kernel
-from shoal.runtime import ledger
 from shoal.runtime.engine import current_engine
-from shoal.runtime.lookups import take
-from shoal.runtime.pieces import counting, running_total, scan
+from shoal.runtime.memory import manager as memory
+from shoal.runtime.memory.lookups import take
+from shoal.runtime.memory.pieces import arange, prefix_sum, scan
 from shoal.runtime.threads import parallel_map
 
 Outcome = TypeVar("Outcome")
@@ -48,7 +48,7 @@ def weight_at(weights: np.ndarray, position: int) -> float:
 
 
 def zero_table(count: int, dtype: type) -> np.ndarray:
-    return ledger.zeros(count, dtype, is_table=True)
+    return memory.zeros(count, dtype, is_table=True)
 
 
 class Marks(ExitStack):
@@ -57,7 +57,7 @@ class Marks(ExitStack):
     def __init__(self, vertex_count: int, what: str = "") -> None:
         super().__init__()
         arrays = [zero_table(vertex_count, np.uint32) for _ in range(current_engine().workers)]
-        self.enter_context(ledger.resident(*arrays, what=what))
+        self.enter_context(memory.pin(*arrays, what=what))
         self._spare: SimpleQueue[np.ndarray] = SimpleQueue()
         for marks in arrays:
             self._spare.put(marks)
@@ -75,7 +75,7 @@ class Marks(ExitStack):
 
 def distinct(rows: Rows) -> Rows:
     """Without loops, and with the lightest of parallel edges."""
-    every = counting(len(rows.ends) + 1, np.uint32)
+    every = arange(len(rows.ends) + 1, np.uint32)
     return contracted(rows, every[:0], every[:-1], every, adds_up=False)
 
 
@@ -86,10 +86,10 @@ def contracted(
 
     An empty `group_of` means that each vertex is the group of its own number.
     """
-    lengths = running_total(len(members), lambda it: rows.ends[members[it]] - rows.starts[members[it]])
+    lengths = prefix_sum(len(members), lambda it: rows.ends[members[it]] - rows.starts[members[it]])
     starts, room = take(lengths, bounds), int(lengths[-1])
-    weights = ledger.table(room if adds_up or len(rows.weights) else 0, np.float64)
-    merged = Rows(starts, ledger.table(len(bounds) - 1, np.int64), ledger.table(room, np.uint32), weights)
+    weights = memory.table(room if adds_up or len(rows.weights) else 0, np.float64)
+    merged = Rows(starts, memory.table(len(bounds) - 1, np.int64), memory.table(room, np.uint32), weights)
     with Marks(len(merged.ends)) as marks:
         marks.run(partial(_contract, rows, group_of, members, bounds, adds_up, merged), blocks(starts))
     return merged

@@ -12,10 +12,10 @@ import pyarrow as pa
 
 from shoal.algorithms.places import of_all
 from shoal.errors import InputError
-from shoal.formats.arrays import from_numbers, to_numbers, whole
-from shoal.formats.large_integers import EXACT_BELOW, first_rounded, holds_integers
-from shoal.graph.store import Forms, Store
-from shoal.runtime.pieces import pieces
+from shoal.formats.arrow.arrays import from_numbers, to_numbers, whole
+from shoal.formats.arrow.large_integers import EXACT_BELOW, first_rounded, holds_integers
+from shoal.graph.storage.store import Forms, Store
+from shoal.runtime.memory.pieces import pieces
 
 
 def would_round(store: Store) -> bool:

@@ -3,37 +3,37 @@
 from collections.abc import Iterable, Iterator, KeysView, ValuesView
 from typing import Any, Literal, Self
 
-from shoal.algorithms import harmonic
-from shoal.algorithms.betweenness import betweenness
-from shoal.algorithms.bfs import bfs
-from shoal.algorithms.clustering import clustering
-from shoal.algorithms.communities import communities
-from shoal.algorithms.components import components
-from shoal.algorithms.core_numbers import core_numbers
-from shoal.algorithms.factors import factorize
-from shoal.algorithms.hits import hits
-from shoal.algorithms.label_propagation import label_propagation
-from shoal.algorithms.pagerank import pagerank
-from shoal.algorithms.shortest_paths import shortest_paths
-from shoal.algorithms.spanning_forest import spanning_forest
-from shoal.algorithms.strong_components import strong_components
-from shoal.algorithms.thresholds import components_at
-from shoal.algorithms.triangles import triangles
-from shoal.algorithms.walks import random_walks
-from shoal.api.homes import Home
+from shoal.algorithms.centrality import harmonic
+from shoal.algorithms.centrality.betweenness import betweenness
+from shoal.algorithms.centrality.hits import hits
+from shoal.algorithms.centrality.pagerank import pagerank
+from shoal.algorithms.community.core_numbers import core_numbers
+from shoal.algorithms.community.label_propagation import label_propagation
+from shoal.algorithms.community.leiden import communities
+from shoal.algorithms.components.strong import strong_components
+from shoal.algorithms.components.thresholds import components_at
+from shoal.algorithms.components.weak import components
+from shoal.algorithms.factorization import factorize
+from shoal.algorithms.paths.bfs import bfs
+from shoal.algorithms.paths.shortest_paths import shortest_paths
+from shoal.algorithms.paths.spanning_forest import spanning_forest
+from shoal.algorithms.paths.walks import random_walks
+from shoal.algorithms.patterns.clustering import clustering
+from shoal.algorithms.patterns.triangles import triangles
+from shoal.api.handle import GraphHandle
 from shoal.dataflow.result import Result
-from shoal.graph.run import Schedule
+from shoal.graph.engine.run import Schedule
 
 Way = Literal["out", "in", "both", "all"]
 
 
 class BuiltIn:
-    _home: Home
+    _handle: GraphHandle
 
     @classmethod
-    def _of(cls, home: Home) -> Self:
+    def _of(cls, home: GraphHandle) -> Self:
         graph = cls.__new__(cls)
-        graph._home = home
+        graph._handle = home
         return graph
 
     def pagerank(
@@ -52,7 +52,7 @@ class BuiltIn:
         personalize: the id, ids or mapping from ids to shares where walks restart; by default everywhere.
         weighted: whether to use the weights. By default they are used if `weight=` named their column.
         """
-        return self._home.result(
+        return self._handle.result(
             pagerank, damping, iterations, tolerance, max_iterations, weighted, _sendable(personalize)
         )
 
@@ -62,12 +62,12 @@ class BuiltIn:
         thresholds: gives a column for each, such as `component_0_95`, of the edges that weigh at least that.
         """
         if thresholds is None:
-            return self._home.result(components)
-        return self._home.result(components_at, _sendable(thresholds))
+            return self._handle.result(components)
+        return self._handle.result(components_at, _sendable(thresholds))
 
     def strong_components(self) -> Result:
         """`component`: the smallest id that each vertex both reaches and is reached from."""
-        return self._home.result(strong_components)
+        return self._handle.result(strong_components)
 
     def communities(self, *, resolution: float = 1.0, seed: int = 0, iterations: int = 2) -> Result:
         """`community`, by the Leiden method: connected, and labelled by the smallest id.
@@ -75,15 +75,15 @@ class BuiltIn:
         Weights count and direction does not. `aggregates["modularity"]` is the quality.
         resolution: higher gives smaller communities.
         """
-        return self._home.result(communities, resolution, seed, iterations)
+        return self._handle.result(communities, resolution, seed, iterations)
 
     def core_numbers(self) -> Result:
         """`core`: the largest k for which a vertex is among vertices that each have k neighbours there."""
-        return self._home.result(core_numbers)
+        return self._handle.result(core_numbers)
 
     def minimum_spanning_forest(self) -> Self:
         """The graph of the lightest edges that keep each component connected. On a tie the earlier wins."""
-        return self._of(self._home.derived(spanning_forest))
+        return self._of(self._handle.derived(spanning_forest))
 
     def bfs(self, start: Any, *, direction: Way = "out", predecessor: bool = False) -> Result:
         """`hops` from `start`, or the nearest of a list of starts; null where unreachable.
@@ -91,23 +91,23 @@ class BuiltIn:
         direction: "in" goes against the edges, and "both" either way.
         predecessor: adds a column with the vertex before each on its path.
         """
-        return self._home.result(bfs, _sendable(start), direction, predecessor)
+        return self._handle.result(bfs, _sendable(start), direction, predecessor)
 
     def shortest_paths(self, start: Any, *, direction: Way = "out", predecessor: bool = False) -> Result:
         """`distance`: as `bfs`, by least total weight. No weight may be negative or NaN."""
-        return self._home.result(shortest_paths, _sendable(start), direction, predecessor)
+        return self._handle.result(shortest_paths, _sendable(start), direction, predecessor)
 
     def label_propagation(self, iterations: int = 10) -> Result:
         """`label`: in each round, a vertex takes its neighbours' commonest, the smallest on a tie."""
-        return self._home.result(label_propagation, iterations)
+        return self._handle.result(label_propagation, iterations)
 
     def triangles(self) -> Result:
         """`triangles` at each vertex, ignoring direction, loops and repeated edges."""
-        return self._home.result(triangles)
+        return self._handle.result(triangles)
 
     def clustering(self) -> Result:
         """`clustering`: the arcs among a vertex's k distinct neighbours over k(k - 1); 0 if k < 2."""
-        return self._home.result(clustering)
+        return self._handle.result(clustering)
 
     def hits(
         self, *, tolerance: float = 1e-10, max_iterations: int = 5000, weighted: bool | None = None
@@ -117,7 +117,7 @@ class BuiltIn:
         It stops once another round would change the authorities by less than `tolerance` times their length.
         weighted: whether to use the weights. By default they are used if `weight=` named their column.
         """
-        return self._home.result(hits, tolerance, max_iterations, weighted)
+        return self._handle.result(hits, tolerance, max_iterations, weighted)
 
     def betweenness(
         self, *, samples: int | None = None, seed: int = 0, weighted: bool | None = None
@@ -127,7 +127,7 @@ class BuiltIn:
         samples: estimate it from so many sources. Otherwise it takes a search from every vertex.
         weighted: whether to use the weights. By default they are used if `weight=` named their column.
         """
-        return self._home.result(betweenness, samples, seed, weighted)
+        return self._handle.result(betweenness, samples, seed, weighted)
 
     def harmonic_centrality(self, *, registers: int = 256, seed: int = 0, exact: bool = False) -> Result:
         """`harmonic`: the sum of 1 / hops from every other vertex.
@@ -135,7 +135,7 @@ class BuiltIn:
         It is an estimate, with a relative standard error of about 1.04 / sqrt(registers).
         exact: take a search from every vertex instead.
         """
-        return self._home.result(harmonic.harmonic_centrality, registers, seed, exact)
+        return self._handle.result(harmonic.harmonic_centrality, registers, seed, exact)
 
     def effective_diameter(
         self, fraction: float = 0.9, *, registers: int = 256, seed: int = 0, exact: bool = False
@@ -146,8 +146,8 @@ class BuiltIn:
         """
         harmonic.check_fraction(fraction)
         if exact:
-            return harmonic.hops_within(self._home.value(harmonic.exact_pairs), fraction)
-        self._home.run(program := harmonic.balls(registers), None, seed, True, Schedule(), None)
+            return harmonic.hops_within(self._handle.value(harmonic.exact_pairs), fraction)
+        self._handle.run(program := harmonic.balls(registers), None, seed, True, Schedule(), None)
         return harmonic.hops_within(program.pairs, fraction)
 
     def random_walks(
@@ -160,7 +160,7 @@ class BuiltIn:
         start: an id or a list of ids; by default every vertex.
         weighted: whether to use the weights. By default they are used if `weight=` named their column.
         """
-        return self._home.result(random_walks, length, walks, _sendable(start), seed, weighted)
+        return self._handle.result(random_walks, length, walks, _sendable(start), seed, weighted)
 
     def factorize(
         self, rank: int = 8, *, iterations: int = 20, penalty: float = 0.05, seed: int = 0
@@ -170,7 +170,7 @@ class BuiltIn:
         Each is null for a vertex that is no edge's source, or target. `aggregates["rmse"]` is the fit.
         penalty: for the vectors' squared lengths, at each edge.
         """
-        return self._home.result(factorize, rank, iterations, penalty, seed)
+        return self._handle.result(factorize, rank, iterations, penalty, seed)
 
 
 def _sendable(values: Any) -> Any:

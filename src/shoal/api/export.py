@@ -2,20 +2,20 @@
 
 import pyarrow as pa
 
-from shoal.api.homes import Home
-from shoal.formats.column_names import free_name
+from shoal.api.handle import GraphHandle
+from shoal.formats.arrow.column_names import free_name
 from shoal.formats.fs.apart import check_apart
 from shoal.formats.fs.paths import PathName
 from shoal.formats.source import Source
-from shoal.formats.xml_writer import graph_format, write_graph
-from shoal.graph.columns import ColumnSource
-from shoal.graph.store import Store
-from shoal.graph.tables import edges_with_ends, held
+from shoal.formats.write.xml_graphs import graph_format, write_graph
+from shoal.graph.storage.columns import ColumnSource
+from shoal.graph.storage.store import Store
+from shoal.graph.storage.tables import edges_with_ends, held
 from shoal.runtime.monitor.watching import watched
 
 
 @watched()
-def write(home: Home, path: PathName) -> None:
+def write(home: GraphHandle, path: PathName) -> None:
     check_apart(path, home.read_from)
     graph_format(path)
     write_graph(path, home.rows(_vertices, are_vertices=True), home.rows(_edges), home.facts.directed)

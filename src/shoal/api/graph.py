@@ -4,9 +4,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Literal
 
-from shoal.api import homes, interchange
+from shoal.api import handle, interchange
 from shoal.api.built_in import BuiltIn
-from shoal.api.homes import Home, rows_of
+from shoal.api.handle import GraphHandle, rows_of
 from shoal.api.union import union
 from shoal.dataflow.result import Result
 from shoal.dataflow.table import Table, from_source
@@ -14,15 +14,15 @@ from shoal.errors import InputError
 from shoal.formats.fs.paths import PathName
 from shoal.formats.source import Source
 from shoal.graph import operations
-from shoal.graph.build import Invalid
-from shoal.graph.choose_columns import Key, Weight
-from shoal.graph.derived import reversed_graph
-from shoal.graph.gas.gimv import gimv
-from shoal.graph.gas.graphx import aggregate_messages, pregel
-from shoal.graph.partitioning import Partitioning
-from shoal.graph.program import Program
-from shoal.graph.run import Schedule
-from shoal.graph.tables import edge_table, triplet_table, vertex_table
+from shoal.graph.engine.gas.gimv import gimv
+from shoal.graph.engine.gas.graphx import aggregate_messages, pregel
+from shoal.graph.engine.run import Schedule
+from shoal.graph.ingest.build import Invalid
+from shoal.graph.ingest.choose_columns import Key, Weight
+from shoal.graph.partition.methods import Partitioning
+from shoal.graph.program.base import Program
+from shoal.graph.storage.derived import reversed_graph
+from shoal.graph.storage.tables import edge_table, triplet_table, vertex_table
 from shoal.jit.kinds import AssumedFloat
 
 Direction = Literal["out", "in", "all"]
@@ -60,7 +60,7 @@ class Graph(BuiltIn):
         invalid: Invalid = "error",
         partitioning: Partitioning = "range",
     ) -> None:
-        self._home = homes.built(
+        self._handle = handle.built(
             rows_of(edges, are_edges=True),
             None if vertices is None else rows_of(vertices),
             partitioning,
@@ -75,15 +75,15 @@ class Graph(BuiltIn):
 
     @property
     def vertex_count(self) -> int:
-        return self._home.facts.vertex_count
+        return self._handle.facts.vertex_count
 
     @property
     def edge_count(self) -> int:
-        return self._home.facts.edge_count
+        return self._handle.facts.edge_count
 
     @property
     def directed(self) -> bool:
-        return self._home.facts.directed
+        return self._handle.facts.directed
 
     def __repr__(self) -> str:
         return (
@@ -97,17 +97,17 @@ class Graph(BuiltIn):
     @property
     def vertices(self) -> Table:
         """`id` and the vertices' columns, sorted by id."""
-        return from_source(self._home.rows(partial(vertex_table, aliases=False), are_vertices=True))
+        return from_source(self._handle.rows(partial(vertex_table, aliases=False), are_vertices=True))
 
     @property
     def edges(self) -> Table:
         """`source`, `target` and the edges' columns, in input order."""
-        return from_source(self._home.rows(partial(edge_table, aliases=False)))
+        return from_source(self._handle.rows(partial(edge_table, aliases=False)))
 
     @property
     def triplets(self) -> Table:
         """The edges, with the columns of their ends as `source_NAME` and `target_NAME`."""
-        return from_source(self._home.rows(triplet_table))
+        return from_source(self._handle.rows(triplet_table))
 
     def run(
         self,
@@ -131,7 +131,7 @@ class Graph(BuiltIn):
         active: the vertices that start active, as an SQL condition or a table of ids. By default all do.
         """
         options = max_supersteps, seed, compile, Schedule(schedule, consistency), self._choice(active)
-        return ProgramResult(*self._home.run(program, *options))
+        return ProgramResult(*self._handle.run(program, *options))
 
     def aggregate_messages(
         self,
@@ -150,7 +150,7 @@ class Graph(BuiltIn):
         merge: `sum`, `min`, `max` or an associative function of two messages.
         """
         message_type = message_type or AssumedFloat
-        return self._home.result(aggregate_messages, send, merge, direction, message_type, default, compile)
+        return self._handle.result(aggregate_messages, send, merge, direction, message_type, default, compile)
 
     def pregel(
         self,
@@ -171,7 +171,7 @@ class Graph(BuiltIn):
         nothing is sent. `initial` is a constant, SQL over `vertices`, or a function of the vertex.
         """
         types = value_type or AssumedFloat, message_type or value_type or AssumedFloat
-        return self._home.result(
+        return self._handle.result(
             pregel, initial, update, send, merge, direction, types, max_supersteps, compile
         )
 
@@ -194,7 +194,7 @@ class Graph(BuiltIn):
         `initial` is as for `pregel`.
         """
         functions = combine2, combine_all, assign
-        return self._home.result(
+        return self._handle.result(
             gimv,
             functions,
             initial,
@@ -207,22 +207,22 @@ class Graph(BuiltIn):
 
     def degrees(self) -> Result:
         """`degree`, `in_degree` and `out_degree`. Undirected, they are equal and a loop counts once."""
-        return self._home.result(operations.degrees)
+        return self._handle.result(operations.degrees)
 
     def with_vertices(self, table: Any, *, id: Key = "id") -> "Graph":
         """This graph with the table's columns as `vertex.data`, replacing any of the same name.
 
         Rows for other ids are ignored, and a vertex with no row gets nulls.
         """
-        rows = self._home.table_argument(rows_of(table))
-        return Graph._of(self._home.derived(operations.with_vertices, rows, id))
+        rows = self._handle.table_argument(rows_of(table))
+        return Graph._of(self._handle.derived(operations.with_vertices, rows, id))
 
     def subgraph(self, edges: str | None = None, vertices: Any = None) -> "Graph":
         """The edges that meet an SQL condition, among the vertices that meet one or that a table or list has.
 
         Vertices that lose their edges stay.
         """
-        return Graph._of(self._home.derived(operations.subgraph, edges, self._choice(vertices)))
+        return Graph._of(self._handle.derived(operations.subgraph, edges, self._choice(vertices)))
 
     def with_weight(self, column: str | Literal[False], /) -> "Graph":
         """The same graph with another edge column as its weight, or with none for False. Nothing is rebuilt.
@@ -233,7 +233,7 @@ class Graph(BuiltIn):
         """
         if column is not False and not isinstance(column, str):
             raise InputError(f"with_weight takes a column's name, or False, not {column!r}")
-        return Graph._of(self._home.derived(operations.with_weight, column))
+        return Graph._of(self._handle.derived(operations.with_weight, column))
 
     def union(self, other: "Graph", /) -> "Graph":
         """The vertices, edges and columns of both graphs, with nulls where one lacks a column.
@@ -248,25 +248,25 @@ class Graph(BuiltIn):
         """
         if not isinstance(other, Graph):
             raise InputError(f"union takes another Graph, not a {type(other).__name__}")
-        return Graph._of(union(self._home, other._home))
+        return Graph._of(union(self._handle, other._handle))
 
     def reverse(self) -> "Graph":
         """The graph with every edge turned round."""
-        return Graph._of(self._home.derived(reversed_graph))
+        return Graph._of(self._handle.derived(reversed_graph))
 
     def merge_edges(self, /, **aggregates: str) -> "Graph":
         """One edge in the place of each set of parallel ones, with SQL aggregates as its columns.
 
         By default its weight is the sum of theirs.
         """
-        return Graph._of(self._home.derived(operations.merge_edges, aggregates))
+        return Graph._of(self._handle.derived(operations.merge_edges, aggregates))
 
     def save(self, path: PathName, *, overwrite: bool = False) -> None:
         """Write a folder that `read_graph` opens without rebuilding.
 
         It replaces a saved graph; a folder that holds any other file needs `overwrite=True`.
         """
-        homes.save(self._home, path, overwrite)
+        handle.save(self._handle, path, overwrite)
 
     def write(self, path: PathName) -> None:
         """Write GraphML or GEXF, by the name's ending, with the columns of the vertices and edges.
@@ -282,20 +282,20 @@ class Graph(BuiltIn):
         """
         from shoal.api import export
 
-        export.write(self._home, path)
+        export.write(self._handle, path)
 
     def to_networkx(self) -> Any:
         """A NetworkX graph with all columns as attributes: a multigraph if any edge is repeated."""
-        return interchange.to_networkx(self._home.here())
+        return interchange.to_networkx(self._handle.here())
 
     def to_scipy(self) -> Any:
         """The weighted adjacency matrix as a CSR array, in order of id, with repeated edges summed."""
-        return interchange.to_scipy(self._home.here())
+        return interchange.to_scipy(self._handle.here())
 
     def _choice(self, vertices: Any) -> Any:
         """An SQL condition or a table of ids, as an argument for the graph's home."""
         is_plain = vertices is None or isinstance(vertices, str)
-        return vertices if is_plain else self._home.table_argument(rows_of(vertices))
+        return vertices if is_plain else self._handle.table_argument(rows_of(vertices))
 
 
 class ProgramResult(Result):
@@ -305,14 +305,14 @@ class ProgramResult(Result):
     edges: a Table of that graph's `source`, `target` and the edges' values.
     """
 
-    def __init__(self, result: Result, home: Home, edges: Source) -> None:
+    def __init__(self, result: Result, home: GraphHandle, edges: Source) -> None:
         vars(self).update(vars(result))
         self.graph, self.edges = Graph._of(home), from_source(edges)
 
 
 def describe(graph: Graph, partitions: int | None = None) -> list[tuple[str, str]]:
-    return graph._home.value(operations.describe, partitions)
+    return graph._handle.value(operations.describe, partitions)
 
 
 def counters_of(graph: Graph) -> dict[str, int]:
-    return dict(graph._home.facts.counters)
+    return dict(graph._handle.facts.counters)

@@ -10,14 +10,14 @@ import pyarrow as pa
 
 from shoal.dataflow.foreign import foreign_source
 from shoal.errors import InputError, ShoalError
-from shoal.formats.arrays import from_numbers, to_numbers, whole
-from shoal.formats.attributes import Attributes, column_of, with_attributes
-from shoal.formats.column_names import free_name
-from shoal.formats.large_integers import EXACT_BELOW, holds_integers
+from shoal.formats.arrow.arrays import from_numbers, to_numbers, whole
+from shoal.formats.arrow.column_names import free_name
+from shoal.formats.arrow.large_integers import EXACT_BELOW, holds_integers
+from shoal.formats.graphs.attributes import Attributes, column_of, with_attributes
 from shoal.formats.source import MemorySource, Reading, Source
-from shoal.graph.columns import ROUNDING_ADVICE, Column
-from shoal.graph.id_runs import check_vertex_count
-from shoal.graph.store import Store
+from shoal.graph.ids.runs import check_vertex_count
+from shoal.graph.storage.columns import ROUNDING_ADVICE, Column
+from shoal.graph.storage.store import Store
 
 _NETWORKX = "the NetworkX graph"
 

@@ -4,17 +4,17 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from shoal.api import homes
+from shoal.api import handle
 from shoal.api.graph import Graph
 from shoal.errors import InputError
 from shoal.formats.fs.paths import PathName
 from shoal.formats.open import open_source
 from shoal.formats.options import ReadOptions
-from shoal.graph.build import Invalid
-from shoal.graph.choose_columns import Key, Weight, names_in
-from shoal.graph.numbering import Sieve
-from shoal.graph.partitioning import Partitioning
-from shoal.graph.saved import is_saved_graph
+from shoal.graph.ids.numbering import Sieve
+from shoal.graph.ingest.build import Invalid
+from shoal.graph.ingest.choose_columns import Key, Weight, names_in
+from shoal.graph.partition.methods import Partitioning
+from shoal.graph.storage.saved import is_saved_graph
 
 
 def read_graph(
@@ -64,7 +64,7 @@ def read_graph(
     )
     only = paths[0] if isinstance(paths, list | tuple) and len(paths) == 1 else paths
     if is_saved_graph(only):
-        home = homes.opened(only, weight, partitioning)  # type: ignore[arg-type]
+        home = handle.opened(only, weight, partitioning)  # type: ignore[arg-type]
         if (
             vertices is not None
             or id != "id"
@@ -87,14 +87,14 @@ def read_graph(
             "ignores all directions. shoal.read gives the edges with a column `directed`, so that you can "
             "add the reversed ones and pass them to shoal.Graph"
         )
-    listed: homes.Rows | None
+    listed: handle.Rows | None
     if _is_paths(vertices):
         shared = ReadOptions(decimal=decimal, encoding=encoding, origin=origin)
         listed = open_source(vertices, shared, role="vertices", expected=names_in(id))
     else:
-        listed = None if vertices is None else homes.rows_of(vertices)
+        listed = None if vertices is None else handle.rows_of(vertices)
     return Graph._of(
-        homes.built(
+        handle.built(
             edges,
             listed,
             partitioning,

@@ -6,17 +6,17 @@ from typing import Literal, NamedTuple
 
 import pyarrow as pa
 
-from shoal.api import homes
-from shoal.dataflow.sql import quoted
+from shoal.api import handle
+from shoal.dataflow.sql.syntax import quoted
 from shoal.dataflow.table import Table, from_source
 from shoal.errors import InputError
-from shoal.formats.arrays import is_text
-from shoal.formats.column_names import free_name
-from shoal.graph.ids import has_kinds
-from shoal.graph.partitioning import Partitioning
-from shoal.graph.store import Store
-from shoal.graph.tables import edges_with_ends, vertices_with_id
-from shoal.graph.vertex_kinds import with_kind_column
+from shoal.formats.arrow.arrays import is_text
+from shoal.formats.arrow.column_names import free_name
+from shoal.graph.ids.dictionary import has_kinds
+from shoal.graph.ingest.vertex_kinds import with_kind_column
+from shoal.graph.partition.methods import Partitioning
+from shoal.graph.storage.store import Store
+from shoal.graph.storage.tables import edges_with_ends, vertices_with_id
 
 
 class _Outline(NamedTuple):
@@ -44,7 +44,7 @@ def _outline(store: Store) -> _Outline:
     )
 
 
-def union(ours: homes.Home, theirs: homes.Home) -> homes.Home:
+def union(ours: handle.GraphHandle, theirs: handle.GraphHandle) -> handle.GraphHandle:
     if ours.facts.directed != theirs.facts.directed:
         raise InputError(
             "a directed and an undirected graph have no union: make both with the same `directed`"
@@ -84,7 +84,7 @@ def union(ours: homes.Home, theirs: homes.Home) -> homes.Home:
     all_vertices = united(vertices, [id], [it.vertex_types for it in outlines], [{}, {}])
     if columns := all_vertices.columns[1:]:
         all_vertices = all_vertices.group_by(id).agg(**{name: _agreed(name, id) for name in columns})
-    home = homes.built(
+    home = handle.built(
         all_edges,
         all_vertices,
         outlines[0].partitioning,

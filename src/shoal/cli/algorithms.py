@@ -15,7 +15,7 @@ from shoal.runtime.monitor.watching import watched
 if TYPE_CHECKING:
     from shoal.api.graph import Graph
     from shoal.dataflow.table import Table
-    from shoal.graph.ids import IdText
+    from shoal.graph.ids.dictionary import IdText
 
 
 def _number(text: str) -> float:
@@ -96,7 +96,7 @@ def components(
     ] = None,
 ) -> "Table":
     """Label each weakly connected component by its smallest id: id, component."""
-    from shoal.algorithms.components import Forest
+    from shoal.algorithms.components.weak import Forest
 
     if threshold:
         return graph.open(weighted=True).components(thresholds=threshold)
@@ -255,7 +255,7 @@ def _told(graph: "Graph") -> "Graph":
 
 
 def _vertex(text: str) -> "IdText":
-    from shoal.graph.ids import IdText
+    from shoal.graph.ids.dictionary import IdText
 
     return IdText(text)
 

@@ -100,7 +100,7 @@ def info(
 ) -> None:
     """Say how a graph was understood, and count its vertices, edges and degrees."""
     from shoal.api.graph import describe
-    from shoal.graph.partitioning import check_part_count
+    from shoal.graph.partition.methods import check_part_count
 
     if partitions is not None:
         check_part_count(partitions)
@@ -125,7 +125,7 @@ def import_graph(
     """Save a graph as a folder that opens without being built again."""
     from shoal.api.graph import counters_of
     from shoal.formats.fs.apart import check_apart
-    from shoal.graph.saved import check_destination
+    from shoal.graph.storage.saved import check_destination
 
     if folder == "-":
         raise InputError("a saved graph is a folder, and cannot go to standard output")
@@ -144,7 +144,7 @@ def write(
 ) -> None:
     """Write a graph with its columns as GraphML or GEXF, for Gephi and Cytoscape."""
     from shoal.api.graph import counters_of
-    from shoal.formats.xml_writer import graph_format
+    from shoal.formats.write.xml_graphs import graph_format
 
     graph_format(output)
     with watched():

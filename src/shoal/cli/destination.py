@@ -66,7 +66,7 @@ class Destination:
         from shoal.dataflow.result import Result
         from shoal.dataflow.table import as_source
         from shoal.formats.fs.apart import check_apart
-        from shoal.formats.writers import Output, check_streamable, stream_text
+        from shoal.formats.write.writers import Output, check_streamable, stream_text
 
         file = None
         text_format = self.output_format or "csv"
@@ -115,7 +115,7 @@ def tell_dropped(counters: Mapping[str, int]) -> None:
 @contextmanager
 def standard_output() -> Iterator[None]:
     """Guard writing to standard output. A reader that has seen enough, such as `head`, is no error."""
-    from shoal.formats.refusals import writing
+    from shoal.formats.fs.refusals import writing
 
     with writing("standard output"):
         try:

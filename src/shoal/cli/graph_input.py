@@ -10,7 +10,7 @@ from shoal.errors import InputError
 
 if TYPE_CHECKING:
     from shoal.api.graph import Graph
-    from shoal.graph.numbering import Sieve
+    from shoal.graph.ids.numbering import Sieve
 
 
 def _graph(metavar: str, text: str, *flags: str) -> Any:
@@ -78,7 +78,7 @@ class GraphInput:
         None leaves a saved graph its weights, whose column may have been named when it was imported.
         """
         from shoal.api.read_graph import read_graph
-        from shoal.graph.saved import is_saved_graph
+        from shoal.graph.storage.saved import is_saved_graph
 
         if self.files.count("-") > 1:
             raise InputError("standard input (-) can be read only once; give the other input as a file")

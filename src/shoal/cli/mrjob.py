@@ -38,9 +38,9 @@ def mrjob(
     from shoal.formats.fs.commit import check_folder
     from shoal.formats.fs.drafts import ONLY_NEW
     from shoal.mapreduce.commands import counters_text
-    from shoal.mapreduce.mrjob.driver import run
-    from shoal.mapreduce.mrjob.plan import Plan, launch
-    from shoal.mapreduce.mrjob.stand_ins.job import Helped
+    from shoal.mapreduce.compat.mrjob.driver import run
+    from shoal.mapreduce.compat.mrjob.plan import Plan, launch
+    from shoal.mapreduce.compat.mrjob.stand_ins.job import Helped
 
     def run_plan(plan: Plan) -> None:
         if plan.output:

@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 
 from shoal.errors import InputError, ProgramError
-from shoal.graph.ids import IdText
-from shoal.graph.program import Program
+from shoal.graph.ids.dictionary import IdText
+from shoal.graph.program.base import Program
 from shoal.jit.vertex_id import VertexId
 
 _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}

@@ -35,8 +35,8 @@ def streaming(
         echo(context.get_help())
         return
     from shoal.mapreduce.commands import counters_text
-    from shoal.mapreduce.streaming.arguments import LaunchError
-    from shoal.mapreduce.streaming.run import run
+    from shoal.mapreduce.compat.streaming.arguments import LaunchError
+    from shoal.mapreduce.compat.streaming.run import run
 
     try:
         with watched():

@@ -30,7 +30,7 @@ def show_rows(source: "Source") -> None:
     from rich.table import Table
     from rich.text import Text
 
-    from shoal.formats.cells import shown_values
+    from shoal.formats.write.cells import shown_values
 
     def shown(column: pa.Array) -> list[Text]:
         values = shown_values(column)

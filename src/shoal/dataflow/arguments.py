@@ -8,8 +8,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from shoal.dataflow.operators import Needs
-from shoal.dataflow.sql import check_unique
+from shoal.dataflow.plan.operators import Needs
+from shoal.dataflow.sql.syntax import check_unique
 from shoal.errors import InputError
 from shoal.runtime.engine import parse_size
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from shoal.dataflow.streams import spool
+from shoal.dataflow.execution.streams import spool
 from shoal.errors import InputError
 from shoal.formats.source import MemorySource, Source
 
@@ -81,7 +81,7 @@ def _from_stream(reader: pa.RecordBatchReader) -> pa.Table:
 def _from_relation(relation: Any) -> pa.Table:
     import duckdb
 
-    from shoal.dataflow.database import query_error, relation_reader
+    from shoal.dataflow.sql.database import query_error, relation_reader
 
     try:
         return _from_stream(relation_reader(relation))

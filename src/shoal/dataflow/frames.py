@@ -5,7 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from shoal.formats.arrays import leaves
+from shoal.formats.arrow.arrays import leaves
 
 
 def pandas_frame(rows: pa.Table) -> Any:

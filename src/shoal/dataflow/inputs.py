@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from shoal.dataflow.foreign import foreign_source
-from shoal.dataflow.operators import Futures
+from shoal.dataflow.plan.operators import Futures
 from shoal.dataflow.table import Table, from_source
 from shoal.errors import InputError
 from shoal.formats.fs.paths import PathName
 from shoal.formats.open import open_source
 from shoal.formats.options import ReadOptions
-from shoal.runtime.futures import Future
+from shoal.runtime.scheduler.futures import Future
 
 
 def read(

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from shoal.dataflow.relational import Select
-from shoal.dataflow.sql import enclosed
+from shoal.dataflow.plan.relational import Select
+from shoal.dataflow.sql.syntax import enclosed
 from shoal.dataflow.table import Table, as_source, from_source
 from shoal.errors import InputError
-from shoal.formats.arrays import to_numbers
+from shoal.formats.arrow.arrays import to_numbers
 from shoal.formats.source import Source
-from shoal.runtime.ledger import Pile, zeros
-from shoal.runtime.lookups import put
-from shoal.runtime.pieces import joined
+from shoal.runtime.memory.lookups import put
+from shoal.runtime.memory.manager import Arena, zeros
+from shoal.runtime.memory.pieces import concatenate
 
 _ROW = "shoal:row"
 
@@ -20,14 +20,14 @@ def rows_matching(source: Source, sql: str) -> np.ndarray:
     if not isinstance(sql, str):
         raise InputError(f"expected an SQL condition as a string, not {sql!r}")
     verdicts = _numbered(source).select(_ROW, verdict=f"CAST({enclosed(sql)} AS BOOLEAN) IS TRUE")
-    pile, parts, count = Pile(), [], 0
+    arena, parts, count = Arena(), [], 0
     for batch in verdicts._source().batches():
         if batch.num_rows:
             rows = to_numbers(batch.column(0))
             count = max(count, int(rows.max()) + 1)
-            parts.append(pile.add(rows[to_numbers(batch.column(1))]))
+            parts.append(arena.add(rows[to_numbers(batch.column(1))]))
     mask = zeros(count, np.bool_)
-    put(mask, joined(parts, np.int64), True)
+    put(mask, concatenate(parts, np.int64), True)
     return mask
 
 

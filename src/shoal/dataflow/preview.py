@@ -4,8 +4,8 @@ from html import escape
 
 import pyarrow as pa
 
-from shoal.dataflow.plan import Node, Scan
-from shoal.formats.cells import shown_values
+from shoal.dataflow.plan.nodes import Node, Scan
+from shoal.formats.write.cells import shown_values
 from shoal.runtime.monitor.words import shortened
 
 _ROWS, _COLUMNS, _LETTERS = 10, 40, 80

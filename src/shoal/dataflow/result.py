@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from shoal.dataflow.plan import Node, Scan
+from shoal.dataflow.plan.nodes import Node, Scan
 from shoal.dataflow.table import Table
 from shoal.formats.source import Source
 

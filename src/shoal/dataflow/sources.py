@@ -6,14 +6,14 @@ from functools import partial
 
 import pyarrow as pa
 
-from shoal.dataflow.digests import digest_of, plan_may_vary, total
-from shoal.dataflow.job import Job
-from shoal.dataflow.operators import Cache
-from shoal.dataflow.plan import Node, Scan, postorder
-from shoal.dataflow.streams import spool
+from shoal.dataflow.execution.digests import digest_of, plan_may_vary, total
+from shoal.dataflow.execution.job import Job
+from shoal.dataflow.execution.streams import spool
+from shoal.dataflow.plan.nodes import Node, Scan, postorder
+from shoal.dataflow.plan.operators import Cache
 from shoal.formats.source import MemorySource, Reading, Source
-from shoal.runtime.calls import Stored
-from shoal.runtime.futures import refs_of
+from shoal.runtime.scheduler.calls import Stored
+from shoal.runtime.scheduler.futures import refs_of
 
 
 class PlanSource(Source):

@@ -10,25 +10,26 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from shoal.dataflow import arguments, operators, relational
+from shoal.dataflow import arguments
+from shoal.dataflow.execution.streams import arrow_reader
 from shoal.dataflow.foreign import foreign_source
 from shoal.dataflow.frames import pandas_frame, polars_frame
-from shoal.dataflow.numerals import with_codes_of_all_inputs, with_numerals_as_text
-from shoal.dataflow.plan import Node, Scan, postorder
-from shoal.dataflow.streams import arrow_reader
+from shoal.dataflow.plan import operators, relational
+from shoal.dataflow.plan.nodes import Node, Scan, postorder
+from shoal.dataflow.sql.numerals import with_codes_of_all_inputs, with_numerals_as_text
 from shoal.errors import InputError
-from shoal.formats.encoders import DELIMITERS
 from shoal.formats.fs.apart import check_apart
 from shoal.formats.fs.paths import PathName, absolute
 from shoal.formats.source import Source
-from shoal.formats.writers import Output
+from shoal.formats.write.encoders import DELIMITERS
+from shoal.formats.write.writers import Output
 from shoal.runtime.engine import current_engine
-from shoal.runtime.futures import Future
 from shoal.runtime.lazy import cached_property
 from shoal.runtime.monitor.watching import watched
+from shoal.runtime.scheduler.futures import Future
 
 if TYPE_CHECKING:
-    from shoal.dataflow.job import Job
+    from shoal.dataflow.execution.job import Job
 
 
 class Table:
@@ -249,7 +250,7 @@ class Table:
 
         With `run`, the job is run and its stages are shown, with their sizes and the planner's choices.
         """
-        from shoal.dataflow.explain import explained, explained_run
+        from shoal.dataflow.plan.explain import explained, explained_run
 
         if format not in ("text", "dot"):
             raise InputError(f"format must be text or dot, not {format!r}")
@@ -268,7 +269,7 @@ class Table:
 
     def _job(self) -> Job:
         # DuckDB is slow to import, and a table that is only read or written does not need it.
-        from shoal.dataflow.job import Job
+        from shoal.dataflow.execution.job import Job
 
         return Job(self._node)
 
@@ -304,7 +305,7 @@ def read_from(rows: Table | Source | None) -> frozenset[str]:
     nodes = list(postorder(rows._node))
     paths = frozenset().union(*(node.read_from for node in nodes))
     for text in (text for node in nodes for text in node.expressions()):
-        from shoal.dataflow.expressions import paths_in
+        from shoal.dataflow.sql.expressions import paths_in
 
         with suppress(InputError):  # it is a column's name, or the job will refuse it
             paths |= {absolute(os.path.expanduser(it)) for it in paths_in([text])}

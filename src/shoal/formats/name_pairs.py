@@ -1,7 +1,7 @@
 """The names that people give to the two ends of an edge, and to its other columns.
 
 Two names are a pair if they differ only in a word that tells the sides apart, as `from_url` and `to_url`
-do. Whether a pair holds the ends is decided in `graph/choose_columns.py`.
+do. Whether a pair holds the ends is decided in `graph/ingest/choose_columns.py`.
 """
 
 import re
@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import NamedTuple
 
-from shoal.formats.column_names import folded
+from shoal.formats.arrow.column_names import folded
 
 WEIGHT = "weight"
 VERTEX = ("id", "vertex", "node", "vertexid", "nodeid")

@@ -7,17 +7,17 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, cast
 
 from shoal.errors import InputError, warn
-from shoal.formats.column_names import folded, matching
-from shoal.formats.files import find_files, paths_of
+from shoal.formats.arrow.column_names import folded, matching
+from shoal.formats.fs.files import find_files, paths_of
+from shoal.formats.fs.input_file import InputFile
 from shoal.formats.fs.paths import PathName
-from shoal.formats.input_file import InputFile
 from shoal.formats.options import ReadOptions, Role, format_called
 from shoal.formats.source import Source
-from shoal.formats.text import SAMPLE_BYTES, Quoting, Text
+from shoal.formats.text.decoding import SAMPLE_BYTES, Quoting, Text
 from shoal.formats.unread import refuse_container, refuse_other_graph
 
 if TYPE_CHECKING:
-    from shoal.formats.delimited import DelimitedSource
+    from shoal.formats.csv.delimited import DelimitedSource
 
 #: How files start. These go before the file's name, as a .txt file may hold any of them.
 _BINARY_SIGNS = {"parquet": rb"PAR1\x15", "arrow": rb"ARROW1\0\0|\xff\xff\xff\xff"}
@@ -71,7 +71,7 @@ def _open_files(
     only = files[0]
     if len(files) == 1 and not (options.origin or only.delta or "=" in only.path):
         return _open_file(only, options, role, expected)
-    from shoal.formats import hive
+    from shoal.formats.columnar import hive
     from shoal.formats.parts import Part, PartsSource
     from shoal.formats.small_files import joined
 
@@ -146,12 +146,12 @@ def _check_same_headers(sources: Sequence[Source]) -> None:
 def _vertices(sources: Sequence[Source]) -> Source | None:
     formats = {source.reading.format for source in sources}
     if formats == {"ntriples"}:
-        from shoal.formats.ntriples import NTriplesSource, resources_of
+        from shoal.formats.graphs.ntriples import NTriplesSource, resources_of
 
         return resources_of(cast(Sequence[NTriplesSource], sources))
     if formats not in ({"adjlist"}, {"sif"}):
         return sources[0].vertices()
-    from shoal.formats.adjacency import AdjacencySource, vertices_of
+    from shoal.formats.graphs.adjacency import AdjacencySource, vertices_of
 
     return vertices_of(cast(Sequence[AdjacencySource], sources))
 
@@ -190,7 +190,7 @@ def _find_format(text: Text, options: ReadOptions, role: Role) -> str | None:
 
 def _open_file(file: InputFile, options: ReadOptions, role: Role, expected: Sequence[str]) -> Source:
     if binary_format(file) == "xlsx" or options.format == "xlsx":
-        from shoal.formats.workbook import open_workbook
+        from shoal.formats.csv.workbook import open_workbook
 
         return open_workbook(file, options, role, expected)
     refuse_container(file)
@@ -209,19 +209,19 @@ def _open_file(file: InputFile, options: ReadOptions, role: Role, expected: Sequ
 def _open_typed(text: Text, format: str | None, role: Role) -> Source | None:
     match format:
         case "parquet":
-            from shoal.formats.parquet import ParquetSource
+            from shoal.formats.columnar.parquet import ParquetSource
 
             return ParquetSource(text.file)
         case "delta":
-            from shoal.formats.delta import open_delta_file
+            from shoal.formats.columnar.delta import open_delta_file
 
             return open_delta_file(text.file)
         case "arrow":
-            from shoal.formats.columnar import ArrowSource
+            from shoal.formats.columnar.source import ArrowSource
 
             return ArrowSource(text.file)
         case "orc":
-            from shoal.formats.orc import OrcSource
+            from shoal.formats.columnar.orc import OrcSource
 
             return OrcSource(text.file)
         case "xlsx":
@@ -229,27 +229,27 @@ def _open_typed(text: Text, format: str | None, role: Role) -> Source | None:
         case "graphml" | "gexf" | "gml" | "pajek":
             return _open_document(text, format, role)
         case "ntriples":
-            from shoal.formats.ntriples import NTriplesSource
+            from shoal.formats.graphs.ntriples import NTriplesSource
 
             return NTriplesSource(text, role)
         case "lines":
-            from shoal.formats.lines import LinesSource
+            from shoal.formats.text.lines import LinesSource
 
             return LinesSource(text)
         case "mtx":
-            from shoal.formats.matrix_market import MatrixMarketSource
+            from shoal.formats.graphs.matrix_market import MatrixMarketSource
 
             return MatrixMarketSource(text, role)
         case "metis":
-            from shoal.formats.metis import MetisSource
+            from shoal.formats.graphs.metis import MetisSource
 
             return MetisSource(text, role)
         case "dimacs":
-            from shoal.formats.dimacs import DimacsSource
+            from shoal.formats.graphs.dimacs import DimacsSource
 
             return DimacsSource(text, role)
         case "konect":
-            from shoal.formats.konect import KonectSource
+            from shoal.formats.graphs.konect import KonectSource
 
             return KonectSource(text, role)
     return None
@@ -263,9 +263,9 @@ def _networkx_delimiter(text: Text, options: ReadOptions) -> str | None:
 
 
 def _open_document(text: Text, format: str, role: Role) -> Source:
-    from shoal.formats import gml, pajek, xml_graphs
-    from shoal.formats.documents import DocumentSource
     from shoal.formats.extras import parsing
+    from shoal.formats.graphs import gml, pajek, xml_graphs
+    from shoal.formats.graphs.documents import DocumentSource
 
     name, read = {
         "graphml": ("GraphML", xml_graphs.read_graphml),
@@ -283,28 +283,28 @@ def _open_untyped(
 ) -> Source:
     match format:
         case "jsonl":
-            from shoal.formats.json_lines import JsonLinesSource
+            from shoal.formats.text.json_lines import JsonLinesSource
 
             return JsonLinesSource(
                 text, options, expected or (("source", "target") if role == "edges" else ("id",))
             )
         case "adjlist":
-            from shoal.formats.adjacency import AdjacencySource
+            from shoal.formats.graphs.adjacency import AdjacencySource
 
             return AdjacencySource(text, options)
         case "sif":
-            from shoal.formats.sif import SifSource
+            from shoal.formats.graphs.sif import SifSource
 
             return SifSource(text, options)
         case "graphalytics":
-            from shoal.formats.graphalytics import GraphalyticsSource
+            from shoal.formats.graphs.graphalytics import GraphalyticsSource
 
             return GraphalyticsSource(text, options)
     if delimiter := _networkx_delimiter(text, options):
-        from shoal.formats.networkx_list import NetworkxListSource
+        from shoal.formats.graphs.networkx_list import NetworkxListSource
 
         return NetworkxListSource(text, delimiter, options)
-    from shoal.formats.delimited import DelimitedSource
-    from shoal.formats.layout import find_layout
+    from shoal.formats.csv.delimited import DelimitedSource
+    from shoal.formats.csv.layout import find_layout
 
     return DelimitedSource(text, find_layout(text, format, options, role, expected), options)

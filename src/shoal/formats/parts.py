@@ -8,15 +8,15 @@ import numpy as np
 import pyarrow as pa
 
 from shoal.errors import InputError
-from shoal.formats.arrays import from_numbers, from_strings, record_batch
-from shoal.formats.casts import common_type
-from shoal.formats.column_names import matching
-from shoal.formats.hive import Keys, rules_out
-from shoal.formats.input_file import InputFile
+from shoal.formats.arrow.arrays import from_numbers, from_strings, record_batch
+from shoal.formats.arrow.casts import common_type
+from shoal.formats.arrow.column_names import matching
+from shoal.formats.columnar.hive import Keys, rules_out
+from shoal.formats.fs.input_file import InputFile
 from shoal.formats.passes import near_files
 from shoal.formats.retyped import RetypedSource, narrowed_as_stored
 from shoal.formats.source import Comparison, Source, even_runs
-from shoal.formats.untyped import UntypedSource, contents_of, infer_on_cluster, inferred_type
+from shoal.formats.text.untyped import UntypedSource, contents_of, infer_on_cluster, inferred_type
 from shoal.runtime.lazy import cached_property
 from shoal.runtime.threads import parallel_stream
 

@@ -26,7 +26,7 @@ def near_files(work: Callable[[Item], Outcome], items: Sequence[Item]) -> list[O
 
 
 def _as_tasks(work: Callable[[Item], Outcome], items: Sequence[Item]) -> list[Outcome]:
-    from shoal.runtime.tasks import current_tasks
+    from shoal.runtime.scheduler.tasks import current_tasks
 
     tasks = current_tasks()
     refs = [tasks.submit(work, item, name="a pass over the input")[0] for item in items]

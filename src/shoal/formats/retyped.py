@@ -6,10 +6,10 @@ from dataclasses import replace
 import pyarrow as pa
 
 from shoal.errors import InputError
-from shoal.formats.arrays import record_batch
-from shoal.formats.casts import BadValueError, convert
-from shoal.formats.column_names import find_column
-from shoal.formats.input_file import InputFile
+from shoal.formats.arrow.arrays import record_batch
+from shoal.formats.arrow.casts import BadValueError, convert
+from shoal.formats.arrow.column_names import find_column
+from shoal.formats.fs.input_file import InputFile
 from shoal.formats.source import Comparison, Source
 
 

@@ -14,12 +14,12 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from shoal.formats.delimited import DelimitedSource
-from shoal.formats.input_file import InputFile, spool
+from shoal.formats.csv.delimited import DelimitedSource
+from shoal.formats.fs.input_file import InputFile, spool
 from shoal.formats.options import ReadOptions
-from shoal.formats.rows import Dialect, Rows
 from shoal.formats.source import Source
-from shoal.formats.text import Chunk, Quoting, TextError, count_lines
+from shoal.formats.text.decoding import Chunk, Quoting, TextError, count_lines
+from shoal.formats.text.rows import Dialect, Rows
 from shoal.runtime.threads import check_cancelled
 
 #: With fewer files there is little to gain.

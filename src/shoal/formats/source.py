@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
 import pyarrow as pa
 
-from shoal.formats.casts import with_points
-from shoal.formats.cells import plain_text
-from shoal.formats.inference import Kind
-from shoal.runtime import ledger
+from shoal.formats.arrow.casts import with_points
+from shoal.formats.text.inference import Kind
+from shoal.formats.write.cells import plain_text
+from shoal.runtime.memory import manager as memory
 
 if TYPE_CHECKING:
-    from shoal.formats.input_file import InputFile
-    from shoal.formats.untyped import UntypedSource
+    from shoal.formats.fs.input_file import InputFile
+    from shoal.formats.text.untyped import UntypedSource
 
 Item = TypeVar("Item")
 
@@ -189,7 +189,7 @@ def batch_rows(row_bytes: int) -> int:
     """So many rows that a batch for each thread, and their copies, fit the budget."""
     row_bytes = max(1, row_bytes)
     least = min(_LEAST_BATCH_ROWS, _LEAST_BATCH_BYTES // row_bytes)
-    return min(BATCH_ROWS, max(1, least, ledger.thread_window() // (2 * row_bytes)))
+    return min(BATCH_ROWS, max(1, least, memory.thread_window() // (2 * row_bytes)))
 
 
 def even_runs(items: Sequence[Item], weights: Sequence[int], count: int) -> list[list[Item]]:
@@ -218,7 +218,7 @@ class MemorySource(Source):
         table = self.table if columns is None else self.table.select(columns)
         for batch in table.to_batches(batch_rows(table.nbytes // max(1, len(table)))):
             yield batch
-            ledger.trim()  # the table may be mapped from a file
+            memory.evict()  # the table may be mapped from a file
 
     def size(self, columns: Sequence[str]) -> int:
         return sum(self.table[name].nbytes for name in columns)

@@ -3,7 +3,7 @@
 import re
 
 from shoal.errors import InputError
-from shoal.formats.input_file import InputFile
+from shoal.formats.fs.input_file import InputFile
 
 _CONTAINERS = {
     "an xz archive; unpack it, or pipe it in with xzcat": rb"\xfd7zXZ\0",

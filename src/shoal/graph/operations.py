@@ -10,17 +10,16 @@ from shoal.dataflow.result import Result
 from shoal.dataflow.table import Table, as_source
 from shoal.formats.fs.drafts import Staging
 from shoal.formats.source import Source
-from shoal.graph import derived, saved, statistics
-from shoal.graph.build import attach, listed_vertices
-from shoal.graph.choose_columns import Key, Weight, id_columns
-from shoal.graph.partitioning import hashed_parts
-from shoal.graph.run import Schedule, execute, result_of
-from shoal.graph.spread.collectives import from_first
-from shoal.graph.spread.holding import Cargo, as_runs, gathered, held
-from shoal.graph.spread.share import Share
-from shoal.graph.store import Store
-from shoal.graph.tables import degree_columns, edge_table, valued_edges, vertex_table
-from shoal.runtime.group.peers import peers
+from shoal.graph.distributed.edge_shuffle import Cargo, as_runs, gathered, shuffle_edges
+from shoal.graph.distributed.shard import Shard
+from shoal.graph.engine.run import Schedule, execute, result_of
+from shoal.graph.ingest.build import attach, listed_vertices
+from shoal.graph.ingest.choose_columns import Key, Weight, id_columns
+from shoal.graph.partition.methods import hashed_parts
+from shoal.graph.storage import derived, saved, statistics
+from shoal.graph.storage.store import Store
+from shoal.graph.storage.tables import degree_columns, edge_table, valued_edges, vertex_table
+from shoal.runtime.group.communicator import communicator
 
 #: An SQL condition, or a table of ids.
 Choice = str | Source | None
@@ -102,16 +101,16 @@ def with_vertices(store: Store, rows: Source, key: Key) -> Store:
 
 def subgraph(store: Store, edges: str | None, vertices: Choice) -> Store:
     kept = _flagged(store, vertices)
-    if isinstance(store, Share) and isinstance(edges, str) and not is_row_wise(edge_table(store), edges):
+    if isinstance(store, Shard) and isinstance(edges, str) and not is_row_wise(edge_table(store), edges):
         store = gathered(store)
     return derived.subgraph(store, None if edges is None else rows_matching(edge_table(store), edges), kept)
 
 
 def merge_edges(store: Store, aggregates: Mapping[str, str]) -> Store:
-    if not isinstance(store, Share):
+    if not isinstance(store, Shard):
         return derived.merged_edges(store, aggregates)[0]
-    ranks = hashed_parts(slice(0, store.vertex_count), peers().count)
-    together = held(store, lambda it: (ranks.take(np.minimum(*it.ends)), None), Cargo.of_all(store))
+    ranks = hashed_parts(slice(0, store.vertex_count), communicator().size)
+    together = shuffle_edges(store, lambda it: (ranks.take(np.minimum(*it.ends)), None), Cargo.of_all(store))
     merged, firsts = derived.merged_edges(together, aggregates)
     assert together.positions is not None
     return as_runs(store, merged, np.arange(len(firsts)), together.positions[firsts])[0]
@@ -128,10 +127,10 @@ def write_drafts(store: Store, staging: Staging) -> list[str]:
 
 
 def _on_one_machine(store: Store) -> Store | None:
-    if not isinstance(store, Share):
+    if not isinstance(store, Shard):
         return store
     whole = gathered(store)
-    return None if peers().rank else whole
+    return None if communicator().rank else whole
 
 
 def _flagged(store: Store, vertices: Choice) -> np.ndarray | None:
@@ -144,4 +143,4 @@ def _flagged(store: Store, vertices: Choice) -> np.ndarray | None:
             return rows_matching(vertex_table(store), vertices)
         return listed_vertices(store, vertices, id_columns(vertices, "id", store.origin.source))
 
-    return from_first(flags, np.bool_) if isinstance(store, Share) else flags()
+    return communicator().broadcast(flags, np.bool_) if isinstance(store, Shard) else flags()

@@ -11,8 +11,8 @@ from typing import Any
 import cloudpickle
 
 from shoal.jit.identity import PythonWalk, is_library
-from shoal.runtime.futures import futures_pickled_as
-from shoal.runtime.pickling import pack, unpack
+from shoal.runtime.scheduler.futures import futures_pickled_as
+from shoal.runtime.serialize.pickling import pack, unpack
 
 
 class UnusableError(Exception):

@@ -27,6 +27,11 @@ def kernel(function: Function) -> Function:
     return dispatcher
 
 
+def template(function: Function) -> Function:
+    """A kernel that is compiled for whatever types it is called with, such as those of a user's program."""
+    return kernel(function)
+
+
 def inline(function: Function) -> Function:
     """Let kernels call a plain function, at no cost. It cannot allocate, and stays callable from Python."""
     return register_jitable(forceinline=True, error_model="numpy", _nrt=False, **NO_WRAPPERS)(function)

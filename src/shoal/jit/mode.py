@@ -10,7 +10,7 @@ from shoal.jit.faults import add_place
 from shoal.jit.frames import frame
 from shoal.jit.overflow import SumOverflowError, watching_scalars
 from shoal.runtime.blame import has_place
-from shoal.runtime.ledger import trim
+from shoal.runtime.memory.manager import evict
 from shoal.runtime.threads import parallel_map
 
 
@@ -48,14 +48,14 @@ class Mode:
     ) -> list[Any]:
         """As `parallel_map`. Native work must already be off the main thread."""
         if len(items) == 1:
-            trim()
+            evict()
             return [work(items[0])]
         if self.native:
             return parallel_map(work, items, until=until)
         outcomes = []
         for item in items:
             outcomes.append(work(item))
-            trim()
+            evict()
             if until():
                 break
         return outcomes

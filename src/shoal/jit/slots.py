@@ -20,9 +20,9 @@ from shoal.jit.slots_lowering import (
     word_positions,
 )
 from shoal.jit.vertex_id import VertexId, index_of
-from shoal.runtime import ledger
-from shoal.runtime.lookups import put, take
-from shoal.runtime.pieces import fill, pieces
+from shoal.runtime.memory import manager as memory
+from shoal.runtime.memory.lookups import put, take
+from shoal.runtime.memory.pieces import fill, pieces
 
 Allocate = Callable[[tuple[int, ...], Any], np.ndarray]
 _Allocator = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.POINTER(ctypes.c_int64))
@@ -37,12 +37,12 @@ class SlotFamily:
         self.native = native
         self.shapes: dict[int, tuple[int, ...]] = {}
 
-    def new(self, capacity: int, allocate: Allocate = ledger.state) -> "Slots":
+    def new(self, capacity: int, allocate: Allocate = memory.state) -> "Slots":
         return NativeSlots(self, capacity, allocate) if self.native else ObjectSlots(self, capacity)
 
     def holding(self, exported: Any, count: int) -> "Slots":
         """New slots with the `count` values that others exported."""
-        (slots := self.new(count, ledger.buffer)).store(slice(None), exported)
+        (slots := self.new(count, memory.buffer)).store(slice(None), exported)
         return slots
 
     def settle(self, field: int, shape: tuple[int, ...]) -> None:
@@ -194,7 +194,7 @@ class NativeSlots(Slots):
         self,
         family: SlotFamily,
         capacity: int,
-        allocate: Allocate = ledger.state,
+        allocate: Allocate = memory.state,
         *,
         given: Sequence[np.ndarray] = (),
     ) -> None:

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from shoal.formats.arrays import from_bytes, from_numbers, text_buffers, to_numbers
-from shoal.runtime import ledger
-from shoal.runtime.pickling import Packed, pack, unpack
+from shoal.formats.arrow.arrays import from_bytes, from_numbers, text_buffers, to_numbers
+from shoal.runtime.memory import manager as memory
+from shoal.runtime.serialize.pickling import Packed, pack, unpack
 
 #: A sort key, the key itself, and its values: a list, or for a long group any iterable.
 Group = tuple[bytes, Any, Any]
@@ -46,7 +46,7 @@ def pickled(value: object) -> bytes:
 
 def unpickled(block: Any) -> Any:
     value = unpack(Packed(block, []))
-    ledger.trim()  # the block may be mapped from a file
+    memory.evict()  # the block may be mapped from a file
     return value
 
 

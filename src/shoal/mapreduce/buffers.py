@@ -14,11 +14,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shoal.formats.arrays import from_bytes, take, text_buffers, to_numbers
+from shoal.formats.arrow.arrays import from_bytes, take, text_buffers, to_numbers
 from shoal.mapreduce.shuffle import Limits, Pair
 from shoal.mapreduce.values import ATOMS, snapshot
+from shoal.runtime.memory.object_sizes import weight
 from shoal.runtime.threads import spans
-from shoal.runtime.weighing import weight
 
 # A key's entry in the dict, its list, and its sort key and group when they leave.
 _KEY_BYTES = 320

@@ -8,7 +8,7 @@ from itertools import chain, islice, starmap
 from operator import index, length_hint
 from typing import Any, NoReturn
 
-from shoal.dataflow.operators import name_of
+from shoal.dataflow.plan.operators import name_of
 from shoal.errors import InputError, ProgramError, ShoalError, warn
 from shoal.mapreduce.records import Records
 from shoal.mapreduce.report import current_report

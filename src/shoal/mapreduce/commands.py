@@ -18,12 +18,12 @@ from typing import NamedTuple
 from xxhash import xxh3_128_hexdigest
 
 from shoal.errors import InputError, ProgramError
-from shoal.formats.files import file_if_there
+from shoal.formats.fs.files import file_if_there
 from shoal.mapreduce.property_names import NEW_NAMES
 from shoal.mapreduce.report import current_report
 from shoal.mapreduce.splits import Split
+from shoal.runtime.memory.scratch import scratch_folder
 from shoal.runtime.programs import through_program
-from shoal.runtime.scratch import scratch_folder
 
 # The same in every run, so that a run that goes on from a checkpoint agrees with the one before.
 _JOB = "local_0001"

@@ -6,15 +6,15 @@ from contextlib import contextmanager
 from typing import Any
 
 from shoal.dataflow import arguments
-from shoal.dataflow.flow import Recipe
+from shoal.dataflow.execution.flow import Recipe
+from shoal.dataflow.execution.stages import Stages
 from shoal.dataflow.inputs import read, table
-from shoal.dataflow.operators import name_of
+from shoal.dataflow.plan.operators import name_of
 from shoal.dataflow.result import Result
-from shoal.dataflow.stages import Stages
 from shoal.dataflow.table import job_of, read_from
 from shoal.errors import InputError, ProgramError
-from shoal.formats.files import find_files, paths_of
-from shoal.formats.input_file import InputFile
+from shoal.formats.fs.files import find_files, paths_of
+from shoal.formats.fs.input_file import InputFile
 from shoal.formats.open import binary_format
 from shoal.formats.options import ReadOptions
 from shoal.formats.unread import refuse_container

@@ -12,14 +12,14 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import pyarrow as pa
 
-from shoal.dataflow.bundles import Bundle, closing_note
-from shoal.dataflow.connectors import pieces
-from shoal.dataflow.flow import Flow, Layout, Parts, Recipe, Work
-from shoal.dataflow.operators import MAX_PARTITIONS
-from shoal.dataflow.routing import AsSorted, Route
-from shoal.dataflow.stages import Stage, Stages
+from shoal.dataflow.execution.flow import Flow, Layout, Parts, Recipe, Work
+from shoal.dataflow.execution.stages import Stage, Stages
+from shoal.dataflow.plan.operators import MAX_PARTITIONS
+from shoal.dataflow.shuffle.bundles import Bundle, closing_note
+from shoal.dataflow.shuffle.connectors import pieces
+from shoal.dataflow.shuffle.routing import AsSorted, Route
 from shoal.errors import InputError
-from shoal.formats.arrays import from_bytes
+from shoal.formats.arrow.arrays import from_bytes
 from shoal.formats.fs.commit import committing_folder
 from shoal.formats.fs.drafts import ONLY_NEW, SUCCESS, Staging
 from shoal.mapreduce import blocks
@@ -27,8 +27,8 @@ from shoal.mapreduce.merge import merged
 from shoal.mapreduce.report import Report, current_report, reporting
 from shoal.mapreduce.runs import sorted_runs
 from shoal.mapreduce.shuffle import Limits, Shuffle
-from shoal.runtime.calls import replaced
-from shoal.runtime.tasks import Ref
+from shoal.runtime.scheduler.calls import replaced
+from shoal.runtime.scheduler.tasks import Ref
 
 Item = TypeVar("Item")
 Made = TypeVar("Made")

@@ -8,8 +8,8 @@ from operator import itemgetter
 from reprlib import repr as brief
 from typing import Any, NamedTuple
 
-from shoal.dataflow.bundles import Bundle
-from shoal.dataflow.streams import spool
+from shoal.dataflow.execution.streams import spool
+from shoal.dataflow.shuffle.bundles import Bundle
 from shoal.errors import ProgramError
 from shoal.mapreduce.blocks import (
     SCHEMA,

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from shoal.errors import InputError
-from shoal.formats.input_file import InputFile
-from shoal.formats.lines import line_starts
-from shoal.formats.text import Text
+from shoal.formats.fs.input_file import InputFile
+from shoal.formats.text.decoding import Text
+from shoal.formats.text.lines import line_starts
 from shoal.mapreduce.blocks import unpickled
 from shoal.mapreduce.result import COLUMNS
 from shoal.mapreduce.shapes import python_values

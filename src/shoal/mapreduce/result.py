@@ -6,8 +6,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from shoal.dataflow.flow import Flow, Layout, Parts, Recipe, Settled, Work
-from shoal.dataflow.plan import Node, Scan
+from shoal.dataflow.execution.flow import Flow, Layout, Parts, Recipe, Settled, Work
+from shoal.dataflow.plan.nodes import Node, Scan
 from shoal.dataflow.result import Result
 from shoal.errors import ProgramError
 from shoal.formats.source import Reading, Source

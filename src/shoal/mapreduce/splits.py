@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from shoal.dataflow.stages import Stages
+from shoal.dataflow.execution.stages import Stages
 from shoal.errors import InputError
-from shoal.formats.input_file import InputFile
-from shoal.formats.line_cuts import ANY_LINE_END, LINE_FEED, line_cuts
+from shoal.formats.fs.input_file import InputFile
 from shoal.formats.source import even_runs
-from shoal.formats.text import MAX_LINE_BYTES, Text
+from shoal.formats.text.decoding import MAX_LINE_BYTES, Text
+from shoal.formats.text.line_cuts import ANY_LINE_END, LINE_FEED, line_cuts
 from shoal.mapreduce.job import Share, Shares
 
 MAX_SPLITS = 100_000

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from shoal.api.graph import Graph
 from shoal.dataflow.table import Table
-from shoal.formats.arrays import from_numbers
+from shoal.formats.arrow.arrays import from_numbers
 
 #: No sum of such weights overflows.
 _MOST_WEIGHT = np.float64(1e290)

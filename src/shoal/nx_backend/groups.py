@@ -7,7 +7,7 @@ from typing import Any
 import networkx as nx
 import numpy as np
 
-from shoal.algorithms.strong_components import finishing_order
+from shoal.algorithms.components.strong import finishing_order
 from shoal.dataflow.result import Result
 from shoal.nx_backend.converted import Converted, columns_of, decline_if
 
@@ -49,7 +49,7 @@ is_weakly_connected = is_connected
 
 def strongly_connected_components(G: Converted) -> Iterator[set[Any]]:
     """In NetworkX's order, on which `condensation` relies."""
-    return _sets(G, G.graph()._home.result(finishing_order))
+    return _sets(G, G.graph()._handle.result(finishing_order))
 
 
 def number_strongly_connected_components(G: Converted) -> int:

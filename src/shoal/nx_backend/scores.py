@@ -8,8 +8,8 @@ from typing import Any
 import networkx as nx
 import numpy as np
 
-from shoal.algorithms.betweenness import dependencies
-from shoal.algorithms.pagerank import pagerank as our_pagerank
+from shoal.algorithms.centrality.betweenness import dependencies
+from shoal.algorithms.centrality.pagerank import pagerank as our_pagerank
 from shoal.dataflow.result import Result
 from shoal.errors import InputError, warning_sink
 from shoal.nx_backend.converted import Converted, columns_of, decline_if
@@ -46,7 +46,7 @@ def pagerank(
         if sum(homes.values()) == 0:
             raise ZeroDivisionError
         decline_if(not all(0 <= share < math.inf for share in homes.values()), "this personalization")
-    home, weighted = G.graph(weight)._home, weight is not None and bool(np.any(G.weights(weight) != 1))
+    home, weighted = G.graph(weight)._handle, weight is not None and bool(np.any(G.weights(weight) != 1))
     options = alpha, None, len(G.nodes) * tol, max_iter, weighted, homes, True
     return G.by_node(*_converged(lambda: home.result(our_pagerank, *options), max_iter))
 
@@ -85,7 +85,7 @@ def betweenness_centrality(
     pairs = (count - 1) * (count - 2) if normalized else 1 if G.is_directed() else 2
     try:
         [sums] = columns_of(
-            graph._home.result(dependencies, sources, weight is not None, (count - 1) / pairs, True)
+            graph._handle.result(dependencies, sources, weight is not None, (count - 1) / pairs, True)
         )
     except InputError:
         raise NotImplementedError("Shoal does not support edges that make a path no longer") from None

@@ -18,7 +18,7 @@ from typing import Any, TypeVar
 
 from shoal.runtime.engine import current_engine
 from shoal.runtime.events import note
-from shoal.runtime.ledger import trim
+from shoal.runtime.memory.manager import evict
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -141,7 +141,7 @@ def parallel_map(
             try:
                 check_cancelled()
                 outcomes[position] = work(item)
-                trim()
+                evict()
             except BaseException as error:
                 failures[position] = error
 
@@ -164,7 +164,7 @@ def parallel_stream(work: Callable[[Item], Outcome], items: Iterable[Item]) -> I
     if workers == 1:
         for item in items:
             check_cancelled()
-            trim()
+            evict()
             yield work(item)
         return
     jobs: SimpleQueue[tuple[Future[Outcome], Item] | None] = SimpleQueue()
@@ -179,7 +179,7 @@ def parallel_stream(work: Callable[[Item], Outcome], items: Iterable[Item]) -> I
     try:
         for item in items:
             check_cancelled()
-            trim()
+            evict()
             if len(threads) < workers:
                 threads.append(start_thread(serve, len(threads) + 1))
             ahead.append(Future())

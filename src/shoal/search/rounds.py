@@ -12,12 +12,12 @@ from uuid import uuid4
 
 import numpy as np
 
-from shoal.runtime.tasks import Ref, current_tasks
-from shoal.search.crew import Crew
+from shoal.runtime.scheduler.tasks import Ref, current_tasks
 from shoal.search.kernels import DEPTH
 from shoal.search.nodes import State
 from shoal.search.plan import Plan, report_search, tuning
 from shoal.search.searcher import Searcher
+from shoal.search.threads import Crew
 
 # Short rounds share the incumbent sooner and lose less to Ctrl-C, so they grow only while that pays.
 _LONG_SECONDS, _LONG_OVERHEADS, _LONGEST_SECONDS = 1, 30, 60

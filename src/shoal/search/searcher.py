@@ -14,11 +14,11 @@ from shoal.jit.mode import Mode
 from shoal.jit.program import NativeProgram, first_compiled
 from shoal.jit.slots import SlotFamily
 from shoal.runtime.blame import place_at_member, user_code
-from shoal.runtime.weighing import weight
+from shoal.runtime.memory.object_sizes import weight
 from shoal.search.declaration import METHODS, Declaration
 from shoal.search.kernels import COST, PROMISED, Children, explore
 from shoal.search.nodes import Nodes, State
-from shoal.search.shelf import SLOT_BYTES, Shelf
+from shoal.search.open_list import SLOT_BYTES, OpenList
 
 # By how much, relatively, a solution may beat a bound: LP solvers are no more exact.
 _TOLERANCE = 1e-6
@@ -68,7 +68,7 @@ class Lane:
         self._searcher, self._mode = searcher, Mode(native=searcher.is_native)
         _, kind, sign = searcher.declaration
         family = SlotFamily(kind, native=searcher.is_native)
-        self.shelf = Shelf(family, self._mode)
+        self.shelf = OpenList(family, self._mode)
         # Padded, so that two threads' share no cache line.
         self.attention, self._found = np.zeros(16, np.int64), np.full(16, math.inf)
         self._best = family.new(1)

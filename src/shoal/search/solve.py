@@ -15,9 +15,8 @@ from shoal.runtime.blame import user_code
 from shoal.runtime.engine import current_engine
 from shoal.runtime.events import note
 from shoal.runtime.monitor.watching import watched
-from shoal.runtime.pickling import pack
+from shoal.runtime.serialize.pickling import pack
 from shoal.search import saved
-from shoal.search.crew import Crew
 from shoal.search.declaration import Declaration, declared
 from shoal.search.kernels import STRATEGIES
 from shoal.search.nodes import Nodes, State
@@ -26,6 +25,7 @@ from shoal.search.problem import Node, SearchProblem
 from shoal.search.result import SearchResult, stopped_of
 from shoal.search.rounds import TaskWorkers, in_rounds
 from shoal.search.searcher import Searcher
+from shoal.search.threads import Crew
 
 # Slots grow by half, beside their old selves, and are copied twice into the result.
 _COPIES = 4

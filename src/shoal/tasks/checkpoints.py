@@ -17,8 +17,8 @@ import xxhash
 from shoal.errors import warn
 from shoal.formats.fs.commit import place_at
 from shoal.formats.fs.place import Place
-from shoal.formats.reads import Read, are_unchanged
-from shoal.formats.refusals import writing
+from shoal.formats.fs.reads import Read, are_unchanged
+from shoal.formats.fs.refusals import writing
 from shoal.jit.kept_values import UnusableError, dumps, loads, why_unusable
 from shoal.runtime.private import UntrustedError
 

@@ -16,12 +16,12 @@ from weakref import WeakKeyDictionary, WeakSet, WeakValueDictionary
 import xxhash
 
 from shoal.errors import warn
-from shoal.formats.reads import Read, are_unchanged
+from shoal.formats.fs.reads import Read, are_unchanged
 from shoal.jit.identity import identity
 from shoal.runtime.engine import current_engine
-from shoal.runtime.futures import Future
-from shoal.runtime.pickling import pack
-from shoal.runtime.tasks import Ref, Tasks, current_tasks
+from shoal.runtime.scheduler.futures import Future
+from shoal.runtime.scheduler.tasks import Ref, Tasks, current_tasks
+from shoal.runtime.serialize.pickling import pack
 from shoal.tasks.checkpoints import Entry, save
 from shoal.tasks.goals import Agenda, Goal, Job, Pursuit
 from shoal.tasks.plan import OWN_CODE, Blob, Key, Link, Plan, Step

@@ -7,7 +7,7 @@ from typing import Any, overload
 
 from shoal.errors import InputError
 from shoal.runtime.engine import parse_size
-from shoal.runtime.futures import Future
+from shoal.runtime.scheduler.futures import Future
 from shoal.tasks.driver import start
 from shoal.tasks.recorder import Recorder, reduce_task, running
 

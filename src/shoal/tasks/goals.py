@@ -11,8 +11,8 @@ from functools import partial
 from typing import Any
 
 from shoal.errors import CancelledError, ProgramError
-from shoal.formats.reads import Read
-from shoal.runtime.tasks import Ref, Tasks
+from shoal.formats.fs.reads import Read
+from shoal.runtime.scheduler.tasks import Ref, Tasks
 
 #: Submits a task. Its Refs are sent back into the generator once it has finished.
 Submission = Callable[[], list[Ref]]

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 from shoal.errors import ProgramError
 from shoal.jit.identity import UnknownValueError, identity
 from shoal.jit.walk import ATOMS
-from shoal.runtime.calls import Hole, replaced
-from shoal.runtime.futures import IDIOM, Future, futures_pickled_as
-from shoal.runtime.pickling import Packed, pack, unpack
+from shoal.runtime.scheduler.calls import Hole, replaced
+from shoal.runtime.scheduler.futures import IDIOM, Future, futures_pickled_as
+from shoal.runtime.serialize.pickling import Packed, pack, unpack
 from shoal.tasks.plan import OWN_CODE, Blob, Code, Key, Link, Plan, Step
 
 if TYPE_CHECKING:

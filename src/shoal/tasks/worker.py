@@ -2,9 +2,9 @@
 
 from typing import Any, Literal, NamedTuple
 
-from shoal.formats.reads import Read, recording
+from shoal.formats.fs.reads import Read, recording
 from shoal.jit.identity import UnknownValueError, identity
-from shoal.runtime.calls import Hole, replaced
+from shoal.runtime.scheduler.calls import Hole, replaced
 from shoal.tasks.checkpoints import Entry
 from shoal.tasks.plan import Plan
 from shoal.tasks.recorder import Recorder, loaded, running, uncacheable

@@ -13,9 +13,9 @@ from shoal.formats.fs.local import LocalPlace
 from shoal.formats.fs.local_drafts import LocalTarget
 from shoal.formats.fs.paths import PathName, is_remote
 from shoal.formats.fs.place import Place
+from shoal.formats.fs.refusals import writing
 from shoal.formats.fs.s3 import S3Place
 from shoal.formats.fs.s3_drafts import S3Target
-from shoal.formats.refusals import writing
 from shoal.runtime.durable import replacing_file
 
 

@@ -13,8 +13,8 @@ import numpy as np
 from shoal.formats.fs.place import Place
 from shoal.runtime.durable import replacing_file
 from shoal.runtime.leftovers import Unlock, try_lock
+from shoal.runtime.memory.scratch import mapped
 from shoal.runtime.private import check_private, make_private, open_private
-from shoal.runtime.scratch import mapped
 
 
 @dataclass(frozen=True)

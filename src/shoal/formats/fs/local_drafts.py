@@ -18,7 +18,7 @@ import pyarrow as pa
 from shoal.formats.fs.drafts import Consent, Staging, Target, UnsharedError, Winners
 from shoal.formats.fs.local import LocalPlace
 from shoal.formats.fs.paths import PathName, looks_remote
-from shoal.formats.refusals import UNSHARED, writing
+from shoal.formats.fs.refusals import UNSHARED, writing
 from shoal.runtime.durable import commit_file, drafts_beside, inherit_permissions, sync
 from shoal.runtime.leftovers import hidden_stem
 

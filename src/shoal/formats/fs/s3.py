@@ -16,9 +16,9 @@ import pyarrow as pa
 from shoal.errors import InputError
 from shoal.formats.fs.paths import SCHEME
 from shoal.formats.fs.place import Place
-from shoal.formats.refusals import is_denial, refusal
-from shoal.runtime import ledger
+from shoal.formats.fs.refusals import is_denial, refusal
 from shoal.runtime.leftovers import Unlock, try_lock_in_process
+from shoal.runtime.memory import manager as memory
 from shoal.runtime.threads import check_cancelled, interruptible, parallel_map, spans
 
 if TYPE_CHECKING:
@@ -214,7 +214,7 @@ class S3Place(Place):
 
 def _requests_for(size: int) -> list[slice]:
     """The ranges in which to ask for an object's bytes."""
-    return spans(size, min(max(ledger.thread_window(), _LEAST_REQUEST), _MOST_REQUEST))
+    return spans(size, min(max(memory.thread_window(), _LEAST_REQUEST), _MOST_REQUEST))
 
 
 def _read(file: pa.NativeFile, span: slice) -> bytes:
@@ -226,7 +226,7 @@ def _read(file: pa.NativeFile, span: slice) -> bytes:
 
 def _downloaded(file: pa.NativeFile) -> np.ndarray:
     size = file.size()
-    copy = ledger.on_disk(size, np.uint8) if size else np.empty(0, np.uint8)
+    copy = memory.on_disk(size, np.uint8) if size else np.empty(0, np.uint8)
 
     def fetch(span: slice) -> None:
         copy[span] = np.frombuffer(_read(file, span), np.uint8)

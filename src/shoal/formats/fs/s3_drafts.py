@@ -18,8 +18,8 @@ import pyarrow as pa
 
 from shoal.errors import ShoalError
 from shoal.formats.fs.drafts import SUCCESS, Consent, Staging, Target, Winners
+from shoal.formats.fs.refusals import writing
 from shoal.formats.fs.s3 import S3Place
-from shoal.formats.refusals import writing
 from shoal.runtime.events import report
 from shoal.runtime.threads import check_cancelled, interruptible, parallel_map, start_thread
 

@@ -9,11 +9,11 @@ from pathlib import PurePath
 from typing import Protocol
 
 from shoal.errors import InputError
+from shoal.formats.fs.input_file import reporting_damage
 from shoal.formats.fs.local_drafts import recover
 from shoal.formats.fs.paths import SCHEME, is_remote
 from shoal.formats.fs.s3 import S3Place
 from shoal.formats.fs.s3_drafts import DRAFT, INCOMPLETE
-from shoal.formats.input_file import reporting_damage
 
 WILDCARD = re.compile(r"[*?[]")
 

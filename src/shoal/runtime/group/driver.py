@@ -14,14 +14,14 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from shoal.errors import ClusterError, warn
-from shoal.runtime.calls import Hole, Lost, Stored, replaced
 from shoal.runtime.engine import current_engine
 from shoal.runtime.events import RECOVERING, note, report
-from shoal.runtime.group.member import Order, Start, Turn
-from shoal.runtime.group.members import Address, LocalMembers, Members, in_process_members
-from shoal.runtime.pickling import pack, unpack
-from shoal.runtime.refs import scheduling
-from shoal.runtime.worker import Receipt, Shipment, shipment_of
+from shoal.runtime.executors.worker import Receipt, Shipment, shipment_of
+from shoal.runtime.group.worker import Order, Start, Turn
+from shoal.runtime.group.workers import Address, InProcessWorkers, Workers, in_process_workers
+from shoal.runtime.scheduler.calls import Hole, Lost, Stored, replaced
+from shoal.runtime.scheduler.refs import scheduling
+from shoal.runtime.serialize.pickling import pack, unpack
 
 Outcome = TypeVar("Outcome")
 
@@ -30,7 +30,7 @@ MOST_LOSSES = 4
 _keys = itertools.count()
 
 
-class Dealt(NamedTuple):
+class Scattered(NamedTuple):
     """An argument that differs by member. `deal(count)` gives each one's, anew after every loss."""
 
     deal: Callable[[int], Sequence[Any]]
@@ -40,7 +40,7 @@ class Dealt(NamedTuple):
 class _Recipe:
     shipment: Shipment
     kept: dict[int, "_Recipe"]
-    dealt: dict[int, Dealt]
+    dealt: dict[int, Scattered]
     host: object
     #: Is given the first summaries and later ones, and raises if they show that the value has changed.
     check: Callable[[list[Any], list[Any]], None] | None
@@ -50,10 +50,10 @@ class _Recipe:
     is_held: bool = True
 
 
-class Spread:
+class Distributed:
     """A value on each member. They are dropped with it."""
 
-    def __init__(self, group: "Group", recipe: _Recipe) -> None:
+    def __init__(self, group: "WorkerGroup", recipe: _Recipe) -> None:
         self.group, self._recipe = group, recipe
         # A finalizer may run anywhere, so it only leaves word.
         weakref.finalize(self, scheduling.post, group._release, recipe).atexit = False
@@ -79,11 +79,11 @@ class Holder(NamedTuple):
         return unpack(self.address.read(self.key, pack((function, arguments), "a request")))
 
 
-class Group:
-    def __init__(self, start: Callable[[bool], Members]) -> None:
+class WorkerGroup:
+    def __init__(self, start: Callable[[bool], Workers]) -> None:
         """`start` is told whether to wait for machines if there are none."""
         self._start = start
-        self._members: Members | None = None
+        self._members: Workers | None = None
         self._closing: Callable[[], object] = _nothing
         self._made: set[int] = set()
         self._unheld: list[int] = []
@@ -104,18 +104,18 @@ class Group:
         summarise: Callable[[Any], Any],
         host: object = None,
         check: Callable[[list[Any], list[Any]], None] | None = None,
-    ) -> Spread:
+    ) -> Distributed:
         """Call `function` on every member, which keeps its value and returns a small summary of it.
 
         Arguments may be Spread or Dealt. The others are pickled now. `host` answers `Peers.ask`.
         """
         if self._process != os.getpid():
             raise ClusterError("a forked process cannot use its parent's graphs on a cluster")
-        kept = {at: it._recipe for at, it in enumerate(arguments) if isinstance(it, Spread)}
-        dealt = {at: it for at, it in enumerate(arguments) if isinstance(it, Dealt)}
+        kept = {at: it._recipe for at, it in enumerate(arguments) if isinstance(it, Distributed)}
+        dealt = {at: it for at, it in enumerate(arguments) if isinstance(it, Scattered)}
         shared = [None if at in kept or at in dealt else it for at, it in enumerate(arguments)]
         recipe = _Recipe(shipment_of((function, summarise, shared), "the job"), kept, dealt, host, check)
-        spread = Spread(self, recipe)
+        spread = Distributed(self, recipe)
         with self._lock:
             self._depth += 1
         try:
@@ -148,7 +148,7 @@ class Group:
                     ) from None
                 report(RECOVERING, sum(losses.values()))
 
-    def _assembled(self, *, is_patient: bool) -> Members:
+    def _assembled(self, *, is_patient: bool) -> Workers:
         with self._lock:
             if self._members is None:
                 self._members = self._start(is_patient)
@@ -156,7 +156,7 @@ class Group:
                 closing.atexit = False
             return self._members
 
-    def _disband_if_still(self, members: Members) -> None:
+    def _disband_if_still(self, members: Workers) -> None:
         with self._lock:
             if self._members is members:
                 self._disband()
@@ -181,7 +181,7 @@ class Group:
             if self._members:
                 self._members.drop(key)
 
-    def _make_all(self, wanted: _Recipe, members: Members) -> None:
+    def _make_all(self, wanted: _Recipe, members: Workers) -> None:
         needed, waiting = {wanted}, [wanted]
         while waiting:
             more = {it for it in waiting.pop().kept.values() if it.key not in self._made} - needed
@@ -192,7 +192,7 @@ class Group:
                 if not recipe.is_held:
                     self._unheld.append(recipe.key)
 
-    def _make(self, recipe: _Recipe, members: Members) -> None:
+    def _make(self, recipe: _Recipe, members: Workers) -> None:
         count = len(members.addresses)
         dealt = {at: it.deal(count) for at, it in recipe.dealt.items()}
         kept = {at: it.key for at, it in recipe.kept.items()}
@@ -215,7 +215,7 @@ class Group:
             recipe.summaries, recipe.addresses = summaries, members.addresses
             self._made.add(recipe.key)
 
-    def _converse(self, members: Members, orders: dict[int, Order], host: object) -> list[Any]:
+    def _converse(self, members: Workers, orders: dict[int, Order], host: object) -> list[Any]:
         """Carry one call from meeting to meeting, and return its summaries."""
         told: set[str] = set()
         while True:
@@ -231,7 +231,7 @@ class Group:
                 self._round(members, {rank: None for rank, turn in enumerate(turns) if turn.meeting})
                 raise
 
-    def _round(self, members: Members, orders: dict[int, Order]) -> list[Turn]:
+    def _round(self, members: Workers, orders: dict[int, Order]) -> list[Turn]:
         if self._members is not members:
             raise Lost("a machine was lost")
         try:
@@ -280,20 +280,20 @@ def _itself(value: Outcome) -> Outcome:
     return value
 
 
-_groups: weakref.WeakValueDictionary[Hashable, Group] = weakref.WeakValueDictionary()
+_groups: weakref.WeakValueDictionary[Hashable, WorkerGroup] = weakref.WeakValueDictionary()
 #: Starting members takes seconds, so the last group stays even when it holds nothing.
-_latest: list[Group] = []
+_latest: list[WorkerGroup] = []
 
 
-def current_group() -> Group | None:
+def current_group() -> WorkerGroup | None:
     """None unless the Engine has a cluster. Engines with the same limits share their group."""
     engine = current_engine()
-    if count := in_process_members.get():
-        return Group(lambda _: LocalMembers(engine, in_process_members.get() or count))
+    if count := in_process_workers.get():
+        return WorkerGroup(lambda _: InProcessWorkers(engine, in_process_workers.get() or count))
     if engine.cluster is None:
         return None
-    from shoal.runtime.cluster import members_for
+    from shoal.runtime.ray import members_for
 
     key = engine.cluster, os.getpid(), *((it, getattr(engine, it)) for it in sorted(engine._stated))
-    _latest[:] = [group := _groups.setdefault(key, Group(partial(members_for, engine)))]
+    _latest[:] = [group := _groups.setdefault(key, WorkerGroup(partial(members_for, engine)))]
     return group

@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 
 from shoal.runtime.leftovers import live_folders
-from shoal.runtime.mapping import mappings, resident_bytes
+from shoal.runtime.memory.mapping import mappings, resident_bytes
 
 
 def memory_bytes() -> int:

@@ -1,0 +1,1 @@
+"""Scores that rank the vertices."""

@@ -1,0 +1,1 @@
+"""Densely connected groups of vertices."""

@@ -1,0 +1,130 @@
+"""Weak components at several thresholds: at each, only the edges that weigh at least as much count.
+
+One pass deals each edge to the highest threshold that it meets. The components at a threshold are those of
+the next higher one, joined by its own edges, so no edge is joined twice.
+"""
+
+import math
+from collections.abc import Iterable
+from decimal import Decimal
+from functools import partial
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from shoal.algorithms.components.weak import joined_everywhere
+from shoal.algorithms.weights import comparable_weights, would_round
+from shoal.dataflow.result import Result
+from shoal.errors import InputError, warn
+from shoal.graph.storage.answers import Answer, VertexIds
+from shoal.graph.storage.edges import EdgeChunk, EdgeList
+from shoal.graph.storage.store import Store
+from shoal.jit.kernel import kernel
+from shoal.runtime.memory import manager as memory
+from shoal.runtime.memory.pieces import arange, copy_of, first_where
+
+MOST_THRESHOLDS = 255
+
+
+def components_at(store: Store, thresholds: Any) -> Result:
+    given = _checked(thresholds)
+    if store.weight is None:
+        raise InputError(
+            "thresholds need weights, but this graph has none. Name their column with weight= (--weight); "
+            f"the edges have {', '.join(store.edge_columns) or 'no other column'}"
+        )
+    store.check_weights("thresholds", allow_infinite=True, allow_negative=True)
+    falling = sorted(given, reverse=True)
+    limits = _integer_limits(falling) if would_round(store) else np.array([*map(_float_limits, falling)])
+    weights_of, arena = comparable_weights(store), memory.Arena()
+
+    def deal(chunk: EdgeChunk) -> list[np.ndarray]:
+        bands, ends = np.empty(len(chunk.sources), np.uint8), np.empty((2, len(chunk.sources)), np.uint32)
+        starts = np.zeros(len(limits) + 3, np.int64)
+        _deal(*chunk.ends, weights_of(chunk.span), limits, bands, starts, ends)
+        return np.split(arena.add(ends[:, : starts[len(limits)]]), starts[1 : len(limits)], axis=1)
+
+    dealt, parents = store.edges.scan(deal), arange(store.vertex_count, np.uint32)
+    found: dict[float, Answer] = {}
+    for band, threshold in enumerate(falling):
+        edges = EdgeList([tuple(it[band]) for it in dealt])
+        parents = joined_everywhere(store, edges, copy_of(parents, is_table=True))
+        found[threshold] = VertexIds(parents)
+    if len(store.edges) and first_where(len(parents), partial(_are_joined, parents)) is None:
+        warn(f"no edge between two vertices weighs {falling[-1]:g} or more, so each vertex is a component")
+    return store.result({column_name(it): found[it] for it in given})
+
+
+def _are_joined(parents: np.ndarray, span: slice) -> np.ndarray:
+    return parents[span] != np.arange(span.start, span.stop)
+
+
+def column_name(threshold: float) -> str:
+    """One that SQL takes without quotes."""
+    digits = (
+        str(threshold) if type(threshold) is int else np.format_float_positional(threshold + 0.0, trim="-")
+    )
+    return "component_" + digits.replace("-", "minus_").replace(".", "_")
+
+
+def _checked(thresholds: Any) -> list[float]:
+    given = list(thresholds) if isinstance(thresholds, Iterable) else [thresholds]
+    if not all(isinstance(it, Real | Decimal) and math.isfinite(it) for it in given):
+        raise InputError(f"thresholds must be finite numbers, not {thresholds!r}")
+    if not 0 < len(given) <= MOST_THRESHOLDS:
+        raise InputError(f"there must be from 1 to {MOST_THRESHOLDS} thresholds, not {len(given)}")
+    return list(dict.fromkeys(map(_number, given)))
+
+
+def _number(threshold: Any) -> float:
+    """A float, or an int if it is a whole number that a float would round."""
+    if isinstance(threshold, np.floating):
+        return float(str(threshold))
+    whole = int(threshold)
+    return whole if whole == threshold and whole != float(whole) else float(threshold)
+
+
+def _integer_limits(thresholds: list[float]) -> np.ndarray:
+    if (most := max(map(abs, thresholds))) >= 2**63:
+        raise InputError(f"the weights are 64-bit integers, so a threshold cannot be as far from 0 as {most}")
+    return np.array([[math.ceil(it)] * 2 for it in thresholds], np.int64)
+
+
+def _float_limits(threshold: float) -> tuple[float, float]:
+    """The least float that meets it, and one more that is taken to."""
+    least = float(threshold) if float(threshold) >= threshold else math.nextafter(threshold, math.inf)
+    return least, _as_float32(least)
+
+
+def _as_float32(threshold: float) -> float:
+    """What a float32 column holds for a score that prints as the threshold. For 0.9 that is a little less."""
+    if abs(threshold) < 2**24 and float(str(np.float32(threshold))) == threshold:
+        return float(np.float32(threshold))
+    return threshold
+
+
+@kernel
+def _deal(
+    sources: np.ndarray,
+    targets: np.ndarray,
+    weights: np.ndarray,
+    limits: np.ndarray,
+    bands: np.ndarray,
+    starts: np.ndarray,
+    ends: np.ndarray,
+) -> None:
+    """A counting sort by the first limit that an edge meets. It leaves where each band starts."""
+    for edge in range(len(sources)):
+        band = len(limits)
+        for place in range(len(limits) - 1, -1, -1):
+            meets = (weights[edge] >= limits[place, 0]) | (weights[edge] == limits[place, 1])
+            band = place if meets else band
+        bands[edge] = band
+        starts[band + 2] += 1
+    for band in range(2, len(starts)):
+        starts[band] += starts[band - 1]
+    for edge in range(len(sources)):
+        place = starts[bands[edge] + 1]
+        ends[0, place], ends[1, place] = sources[edge], targets[edge]
+        starts[bands[edge] + 1] = place + 1

@@ -1,0 +1,134 @@
+"""Random walks along out-edges. A walk ends early at a vertex that has none.
+
+Each step's draw is a hash of the seed, the walk and the step, so threads and machines may share the walks in
+any way. A few walks advance in turn, so that one's wait for memory overlaps the others'.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from shoal.algorithms.arguments import starts_of
+from shoal.algorithms.draws import keys_of, random_word, uniform
+from shoal.algorithms.places import own_part, whole_graph
+from shoal.algorithms.rows import Rows
+from shoal.algorithms.weights import rounded
+from shoal.dataflow.arguments import whole_number
+from shoal.dataflow.result import Result
+from shoal.errors import InputError
+from shoal.formats.arrow.arrays import from_numbers
+from shoal.graph.storage.answers import VertexIds
+from shoal.graph.storage.store import Store
+from shoal.jit.kernel import kernel
+from shoal.runtime.events import report
+from shoal.runtime.memory import manager as memory
+from shoal.runtime.memory.lookups import take
+from shoal.runtime.memory.pieces import prefix_sum, tabulate
+from shoal.runtime.threads import parallel_map, spans
+
+MOST_STEPS = 2**40
+_ABREAST = 32
+_STEPS_A_TASK = 1 << 18
+
+
+def random_walks(
+    store: Store, length: int, walks: int, start: Any, seed: int, weighted: bool | None
+) -> Result:
+    width, each, keys = (
+        whole_number(length, "length", 0, 2**31) + 1,
+        whole_number(walks, "walks", 1, 2**31),
+        keys_of(seed),
+    )
+    starts = None if start is None else starts_of(store, start)
+    if (count := each * (store.vertex_count if starts is None else len(starts))) * width > MOST_STEPS:
+        raise InputError(f"{count:,} walks of {length:,} steps are over the limit of 2^40 steps in all")
+    if is_weighted := store.uses_weights(weighted):
+        store.check_weights("random walks", allow_infinite=False)
+        store = rounded(store)
+    graph, own = whole_graph(store, "random_walks", weighted=is_weighted), own_part(store, count)
+    rows, layout = _with_running_weights(graph, Rows.of(graph, weighted=is_weighted)), graph.layout
+    count, first = own.stop - own.start, own.start
+    paths, lengths = memory.empty((count, width), np.uint32), memory.empty(count, np.int64)
+    tasks = spans(count, max(1, _STEPS_A_TASK // width))
+
+    def walk(span: slice) -> None:
+        report("walking", span.start, count, "walks")
+        chosen = np.arange(first + span.start, first + span.stop) // each
+        paths[span, 0] = layout.number_of.take(chosen if starts is None else starts.take(chosen))
+        _walk(rows, keys, first + span.start, paths[span], lengths[span])
+
+    with memory.pin(*rows, what="the edges of random walks"):
+        parallel_map(walk, tasks)
+    before = prefix_sum(count, lengths.__getitem__)
+    columns = [memory.empty(int(before[-1]), it) for it in (np.int64, np.int64, np.uint32)]
+    parallel_map(
+        lambda it: _list(paths[it], lengths[it], before[it.start], first + it.start, *columns), tasks
+    )
+    numbers, steps, visited = (
+        from_numbers(columns[0]),
+        from_numbers(columns[1]),
+        take(layout.index_of, columns[2]),
+    )
+    return store.listing({"walk": numbers, "step": steps, "id": VertexIds(visited)}, slice(0, len(visited)))
+
+
+def _with_running_weights(graph: Store, rows: Rows) -> Rows:
+    running = tabulate(len(rows.weights), np.float64, rows.weights.__getitem__, is_table=True)
+    tasks = graph.blocks("out") if len(running) else []
+    if not all(parallel_map(lambda it: _add_up(rows.starts[it], rows.ends[it], running), tasks)):
+        raise InputError("the weights of a vertex's edges add up to more than a float holds")
+    return rows._replace(weights=running)
+
+
+@kernel
+def _add_up(starts: np.ndarray, ends: np.ndarray, weights: np.ndarray) -> bool:
+    for vertex in range(len(ends)):
+        for position in range(starts[vertex] + 1, ends[vertex]):
+            weights[position] += weights[position - 1]
+            if weights[position] == np.inf:
+                return False
+    return True
+
+
+@kernel
+def _walk(rows: Rows, keys: np.ndarray, first: int, paths: np.ndarray, lengths: np.ndarray) -> None:
+    running = rows.weights
+    for walk in range(len(lengths)):
+        lengths[walk] = 1
+    for leader in range(0, len(lengths), _ABREAST):
+        longest = 1
+        for step in range(1, paths.shape[1]):
+            if longest < step:
+                break
+            for walk in range(leader, min(leader + _ABREAST, len(lengths))):
+                if lengths[walk] < step:
+                    continue
+                low, high = rows.starts[paths[walk, step - 1]], rows.ends[paths[walk, step - 1]] - 1
+                if high < low or (len(running) and running[high] == 0):
+                    continue
+                draw = uniform(random_word(keys[0], first + walk), step)
+                if len(running):
+                    goal = draw * running[high]
+                    while low < high:
+                        middle = (low + high) // 2
+                        low, high = (low, middle) if running[middle] > goal else (middle + 1, high)
+                else:
+                    low += int(draw * (high + 1 - low))
+                paths[walk, step], lengths[walk] = rows.neighbors[low], step + 1
+                longest = step + 1
+
+
+@kernel
+def _list(
+    paths: np.ndarray,
+    lengths: np.ndarray,
+    row: int,
+    first: int,
+    numbers: np.ndarray,
+    steps: np.ndarray,
+    vertices: np.ndarray,
+) -> None:
+    for walk in range(len(lengths)):
+        for step in range(lengths[walk]):
+            numbers[row], steps[row], vertices[row] = first + walk, step, paths[walk, step]
+            row += 1

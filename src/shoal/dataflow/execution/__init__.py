@@ -1,0 +1,1 @@
+"""Running a plan, as one query or as stages of tasks."""

@@ -1,0 +1,1 @@
+"""The graph of operators behind a Table, and its rewrites."""

@@ -1,0 +1,1 @@
+"""Moving rows between partitions, and the operators that must."""

@@ -1,0 +1,1 @@
+"""Arrow arrays and columns: building, converting and storing them."""

@@ -1,0 +1,177 @@
+"""Arrow columns that may be longer than memory, and are then mapped from scratch files."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from shoal.formats.arrow.arrays import take, text_buffers, whole
+from shoal.runtime.memory import manager as memory
+from shoal.runtime.memory.lookups import Route, is_direct
+from shoal.runtime.memory.pieces import cut, pieces, tabulate
+from shoal.runtime.threads import parallel_stream
+
+_OFFSET_TYPES = {
+    pa.string(): np.int32,
+    pa.binary(): np.int32,
+    pa.large_string(): np.int64,
+    pa.large_binary(): np.int64,
+}
+
+
+class Collector:
+    """Keeps the chunks of a column: in memory while there is room, and from then on in scratch files."""
+
+    def __init__(self, expected_bytes: int = 0, arena: memory.Arena | None = None) -> None:
+        """Columns that are read together share a `arena`, so that many short ones count as one long one."""
+        self._arena = arena or memory.Arena(expected_bytes)
+        self._held_bytes = 0
+        self.chunks: list[pa.Array] = []
+
+    def go_to_disk(self) -> None:
+        self._arena.go_to_disk()
+
+    def add(self, chunk: pa.Array) -> pa.Array:
+        if self._arena.admits(chunk.nbytes):
+            self._held_bytes += chunk.nbytes
+            memory.charge(self, chunk.nbytes)
+        else:
+            batch, sink = pa.RecordBatch.from_arrays([chunk], [""]), pa.BufferOutputStream()
+            with pa.ipc.new_stream(sink, batch.schema) as writer:
+                writer.write_batch(batch)
+            stored = self._arena.add(np.frombuffer(sink.getvalue(), np.uint8))
+            chunk = pa.ipc.open_stream(pa.py_buffer(stored)).read_next_batch().column(0)
+            memory.evict()
+        self.chunks.append(chunk)
+        return chunk
+
+    def finish(self, arrow_type: pa.DataType) -> pa.ChunkedArray:
+        memory.charge(column := pa.chunked_array(self.chunks, arrow_type), self._held_bytes)
+        return column
+
+
+def collected(chunks: Iterable[pa.Array], arrow_type: pa.DataType) -> pa.ChunkedArray:
+    collector = Collector()
+    for chunk in chunks:
+        collector.add(chunk)
+    return collector.finish(arrow_type)
+
+
+def _buffers_of(column: pa.Array | pa.ChunkedArray) -> list[pa.Buffer]:
+    return [buffer for chunk in getattr(column, "chunks", [column]) for buffer in chunk.buffers() if buffer]
+
+
+def row_bytes(column: pa.Array | pa.ChunkedArray) -> int:
+    return column.nbytes // max(1, len(column)) + 1
+
+
+def slices(column: pa.Array | pa.ChunkedArray) -> Iterator[pa.Array]:
+    """The column, in pieces that are small enough to work on."""
+    for chunk in getattr(column, "chunks", [column]):
+        yield from (chunk[span] for span in pieces(len(chunk), row_bytes(chunk)))
+
+
+def taken(
+    column: pa.Array | pa.ChunkedArray,
+    positions: np.ndarray,
+    absent: int = -1,
+    spans: list[slice] | None = None,
+) -> Iterator[pa.Array]:
+    """The rows at `positions`, in pieces or for each of `spans`, with a null for `absent`."""
+    buffers, size = _buffers_of(column), row_bytes(column)
+    spans = spans or cut(len(positions), size, 1 << 18)
+    is_whole = getattr(column, "num_chunks", 1) == 1
+    if (
+        not len(column)
+        or not len(positions)
+        or (is_direct(positions, *buffers) if is_whole else column.nbytes <= memory.room())
+    ):
+        flat = whole(column)
+        with memory.pin_if_they_fit(*_buffers_of(flat)):
+            yield from parallel_stream(
+                lambda span: take(flat, positions[span], positions[span] != absent), spans
+            )
+        return
+    route, found = Route(positions, len(column), 3 * size, spans), Collector()
+    by_piece: list[list[pa.Array]] = [[] for _ in route.pieces]
+    found.go_to_disk()  # the memory is for the column's parts
+    for part, rows in enumerate(route.parts):
+        pa.default_memory_pool().release_unused()
+        held = _in_memory([column[rows]])
+        for piece, span in route.stops(part):
+            wanted = route.positions[span]
+            by_piece[piece].append(found.add(take(held, wanted - rows.start, wanted != absent)))
+        del held
+    for span, arrays in zip(route.pieces, by_piece, strict=True):
+        order = np.empty(span.stop - span.start, np.uint32)
+        order[route.origins[span]] = np.arange(len(order), dtype=np.uint32)
+        yield take(_in_memory(arrays), order)
+
+
+def _in_memory(arrays: list[pa.Array]) -> pa.Array:
+    """Each array is copied by itself first, so that the pages around it can be released."""
+    return pa.concat_arrays([pa.concat_arrays([piece]) for array in arrays for piece in slices(array)])
+
+
+def concatenated(column: pa.ChunkedArray, arrow_type: pa.DataType) -> pa.Array:
+    """One array of the given type, of ids or their parts. There are no nulls."""
+    if isinstance(arrow_type, pa.BaseExtensionType):
+        stored = [getattr(chunk, "storage", chunk) for chunk in column.chunks]
+        storage = pa.chunked_array(stored, getattr(column.type, "storage_type", column.type))
+        return pa.ExtensionArray.from_storage(arrow_type, concatenated(storage, arrow_type.storage_type))
+    if pa.types.is_struct(arrow_type):
+        parts = zip(column.flatten(), arrow_type, strict=True)
+        return pa.StructArray.from_arrays(
+            [concatenated(it, field.type) for it, field in parts], fields=arrow_type
+        )
+    offset_type = _OFFSET_TYPES.get(arrow_type)
+    is_alike = column.type == arrow_type or (offset_type and offset_type == _OFFSET_TYPES.get(column.type))
+    if is_alike and column.num_chunks == 1:
+        flat = column.chunk(0).view(arrow_type)
+        memory.charge(flat, max(0, flat.nbytes - memory.bytes_on_disk(*_buffers_of(flat))))
+        return flat
+    if offset_type:
+        return _joined_texts(column, arrow_type, offset_type)
+    width = arrow_type.byte_width
+    data, done = memory.empty(len(column) * width, np.uint8), 0
+    for piece in (piece.cast(arrow_type) for piece in slices(column)):
+        size = len(piece) * width
+        data[done : done + size] = np.frombuffer(piece.buffers()[1], np.uint8, size, piece.offset * width)
+        done += size
+    return pa.Array.from_buffers(arrow_type, len(column), [None, pa.py_buffer(data)])
+
+
+def text_lengths(column: pa.ChunkedArray) -> Iterator[np.ndarray]:
+    for piece in slices(column):
+        offset_type = _OFFSET_TYPES.get(piece.type)
+        if offset_type is None:
+            piece, offset_type = piece.cast(pa.large_binary()), np.int64
+        yield np.diff(
+            np.frombuffer(piece.buffers()[1], offset_type, piece.offset + len(piece) + 1)[piece.offset :]
+        )
+
+
+def _joined_texts(column: pa.ChunkedArray, arrow_type: pa.DataType, offset_type: type) -> pa.Array:
+    offsets, row = memory.zeros(len(column) + 1, offset_type), 0
+    data = memory.empty(sum(int(lengths.sum()) for lengths in text_lengths(column)), np.uint8)
+    for piece in slices(column):
+        bounds, text = text_buffers(piece.cast(pa.large_binary()))
+        offsets[row : row + len(bounds)] = bounds - bounds[0] + offsets[row]
+        data[offsets[row] : offsets[row + len(piece)]] = text[bounds[0] : bounds[-1]]
+        row += len(piece)
+    return pa.Array.from_buffers(arrow_type, len(column), [None, pa.py_buffer(offsets), pa.py_buffer(data)])
+
+
+def with_nulls(values: pa.Array, is_valid: Callable[[slice], np.ndarray]) -> pa.Array | pa.ChunkedArray:
+    """The values, null where they are not valid."""
+    if not pa.types.is_primitive(values.type) or values.offset:
+        parts = (take(values, np.arange(it.start, it.stop), is_valid(it)) for it in pieces(len(values)))
+        return collected(parts, values.type)
+
+    def bits(span: slice) -> np.ndarray:
+        return np.packbits(
+            is_valid(slice(8 * span.start, min(8 * span.stop, len(values)))), bitorder="little"
+        )
+
+    valid = pa.py_buffer(tabulate(-(-len(values) // 8), np.uint8, bits))
+    return pa.Array.from_buffers(values.type, len(values), [valid, values.buffers()[1]])

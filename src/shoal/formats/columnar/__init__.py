@@ -1,0 +1,1 @@
+"""Parquet, ORC and Arrow files, and tables that are folders of them."""

@@ -1,0 +1,81 @@
+"""Adjacency lists: each line is a vertex, perhaps with a colon, and then its neighbours."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import islice
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from shoal.formats.csv.delimited import DelimitedSource
+from shoal.formats.csv.layout import Layout
+from shoal.formats.csv.punctuation import SAMPLE_ROWS, is_number
+from shoal.formats.options import ReadOptions
+from shoal.formats.source import MemorySource, Reading, Source
+from shoal.formats.text.decoding import Text
+from shoal.formats.text.inference import Kind, kind_of_integers
+from shoal.formats.text.rows import BLANKS, Dialect, Fields, Rows, sample_lines
+
+if TYPE_CHECKING:
+    from shoal.formats.graphs.sif import SifSource
+
+
+class AdjacencySource(DelimitedSource):
+    def __init__(self, text: Text, options: ReadOptions) -> None:
+        lines = list(
+            islice(sample_lines(text, Dialect(options.delimiter or BLANKS, has_lists=True)), SAMPLE_ROWS)
+        )
+        self._colons = all(line.cells[0].endswith(":") for line in lines)
+        cells = [cell for line in lines for cell in line.cells]
+        # Other ids may well hold commas, but not ids that are numbers without them.
+        has_commas = any("," in cell for cell in cells) and all(
+            part.rstrip(":").isdecimal() for cell in cells for part in cell.split(",") if part
+        )
+        if has_commas and not options.delimiter:
+            raise text.error(lines[0].offset, "the lists hold commas; name the delimiter with --delimiter")
+        layout = Layout(
+            options.delimiter or BLANKS,
+            ".",
+            ["source", "target"],
+            is_blank=not lines,
+            numbered=all(is_number(line.cells[0].rstrip(":")) for line in lines),
+        )
+        super().__init__(text, layout, replace(options, names=None))
+        self.reading = replace(self.reading, format="adjlist", named=True)
+        self._dialect = replace(self._dialect, has_lists=True)
+
+    def check_rows(self, rows: Rows) -> None:
+        if self._colons:
+            ends = rows.firsts + 1
+            has_colon = (rows.text[rows.bounds[ends] - 1] == ord(":")) & (rows.column(0).lengths() > 0)
+            rows.refuse(~has_colon, "expected a colon after the vertex, as on the first lines")
+            rows.bounds[ends] -= 1
+        rows.refuse(rows.column(0).lengths() == 0, "the line has neighbours but no vertex")
+
+    def fields(self, rows: Rows, position: int) -> Fields:
+        neighbors, owners = rows.tails(1)
+        return Fields(rows, (neighbors.fields if position else rows.firsts[owners])[neighbors.lengths() > 0])
+
+    def ids(self, rows: Rows) -> Fields:
+        return rows.tails(0)[0]
+
+    def vertices(self) -> Source:
+        return vertices_of([self])
+
+
+def vertices_of(graphs: "Sequence[AdjacencySource | SifSource]") -> Source:
+    """Every id that has a line or is a neighbour, once."""
+
+    def distinct_ids(rows: Rows) -> pa.Array:
+        return pc.unique(graphs[0].ids(rows).ids()).drop_null()
+
+    pieces = [piece for graph in graphs for piece in graph.scan(distinct_ids)]
+    kind = Kind.NOTHING
+    for piece in pieces:
+        kind |= Kind.TEXT if piece.type == pa.string() else kind_of_integers(piece)
+    wide = pa.large_string() if kind.arrow_type == pa.string() else kind.arrow_type
+    ids = pc.unique(pa.chunked_array([piece.cast(wide) for piece in pieces], wide))
+    return MemorySource(
+        pa.Table.from_arrays([ids], ["id"]), graphs[0].label, Reading(graphs[0].reading.format, untyped=True)
+    )

@@ -1,0 +1,1 @@
+"""Text files: decoding, cutting into rows and fields, and inferring types."""

@@ -1,0 +1,74 @@
+"""Batches of rows as the bytes of each output format."""
+
+from collections.abc import Iterable
+from typing import BinaryIO
+
+import pyarrow as pa
+
+from shoal.errors import warn
+from shoal.runtime.threads import parallel_stream
+
+DELIMITERS = {"csv": ",", "tsv": "\t"}
+BINARY_ROWS = 1 << 19
+#: A row group is held whole, by its writer and by its readers, so wide rows make it short.
+ROW_GROUP_BYTES = 32 << 20
+#: Trino, and Spark before 3.5, cannot read LZ4_RAW. Snappy writes as fast, and faster than Zstandard.
+PARQUET_CODEC = "snappy"
+PARQUET_CODECS = ("snappy", "zstd", "gzip", "lz4", "brotli", "none")
+
+
+def write_parquet(
+    file: pa.NativeFile, schema: pa.Schema, pieces: Iterable[pa.RecordBatch], codec: str = PARQUET_CODEC
+) -> None:
+    import pyarrow.parquet as pq
+
+    # Ids are mostly distinct, so dictionaries and string statistics cost time and save nothing.
+    numeric = [field.name for field in schema if pa.types.is_primitive(field.type)]
+    with pq.ParquetWriter(
+        file, schema, compression=codec, use_dictionary=False, write_statistics=numeric
+    ) as writer:
+        group: list[pa.RecordBatch] = []
+        rows = size = 0
+        for piece in pieces:
+            group.append(piece)
+            rows, size = rows + piece.num_rows, size + piece.nbytes
+            if rows >= BINARY_ROWS // 2 or size >= ROW_GROUP_BYTES:
+                writer.write_table(pa.Table.from_batches(group, schema))
+                group, rows, size = [], 0, 0
+        if group:
+            writer.write_table(pa.Table.from_batches(group, schema))
+
+
+def write_arrow(file: pa.NativeFile, schema: pa.Schema, pieces: Iterable[pa.RecordBatch]) -> None:
+    # An Arrow file holds one dictionary a column, but each batch may bring its own.
+    plain = pa.schema(
+        field.with_type(field.type.value_type) if pa.types.is_dictionary(field.type) else field
+        for field in schema
+    )
+    with pa.ipc.new_file(file, plain) as writer:
+        for piece in pieces:
+            writer.write_batch(piece if piece.schema == plain else piece.cast(plain))
+
+
+def write_text(
+    sink: BinaryIO,
+    schema: pa.Schema,
+    pieces: Iterable[pa.RecordBatch],
+    format: str,
+    escape_formulas: bool | None,
+) -> None:
+    from shoal.formats.write import cells
+
+    if format == "jsonl":
+        for text in parallel_stream(cells.json_lines, pieces):
+            sink.write(text)
+        return
+    encoder = cells.CsvEncoder(schema.names, DELIMITERS[format], escape_formulas)
+    sink.write(encoder.header())
+    for text in parallel_stream(encoder.lines, pieces):
+        sink.write(text)
+    if encoder.has_escaped and escape_formulas is None:
+        warn(
+            "text that a spreadsheet would run as a formula was written with an apostrophe before it; "
+            "--no-escape-formulas (escape_formulas=False in Python) writes exact text"
+        )

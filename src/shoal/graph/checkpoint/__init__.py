@@ -1,0 +1,1 @@
+"""Checkpoints of a run, from which a later run goes on."""

@@ -1,0 +1,128 @@
+"""Asynchronous GAS on one member of a group.
+
+In a sweep the members take turns. The one whose turn it is may update any of its vertices, and then tells the
+others what changed. Meanwhile they drain their queues of *inner* vertices, whose updates can touch nothing
+that another member's do. So every run is one that a single machine could have made.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from shoal.graph.distributed.gas import DistributedGASRunner
+from shoal.graph.distributed.local_partition import LocalPartition
+from shoal.graph.distributed.runner import State
+from shoal.graph.engine.gas.asynchronous import AsynchronousRunner
+from shoal.graph.engine.gas.queues import CLOSED, IDLE
+from shoal.graph.engine.loop import Orders, Report
+from shoal.graph.engine.thread_context import Contributions
+from shoal.graph.storage.store import Direction
+from shoal.runtime.group.communicator import communicator
+from shoal.runtime.memory import manager as memory
+from shoal.runtime.memory.lookups import put, take
+from shoal.runtime.memory.pieces import fill, pieces, positions_where, tabulate, total
+
+
+class DistributedAsynchronousRunner(DistributedGASRunner, AsynchronousRunner):
+    _defers = True
+
+    def _sides(self) -> tuple[Direction, ...]:
+        return "in", "out"
+
+    def join(self, site: LocalPartition) -> None:
+        super().join(site)
+        self._run.keeps_times = 1
+        #: The priority with which each vertex waits, between turns.
+        self._wanted = memory.zeros(self._store.vertex_count, np.float64, is_table=True)
+        is_own = site.placement.is_own
+        is_outer = tabulate(len(is_own), np.bool_, lambda span: ~is_own[span])
+        for _ in range(1 + self._run.holds_neighbors):
+            is_outer = self._with_neighbors(is_outer)
+        self._is_inner = tabulate(len(is_own), np.bool_, lambda span: ~is_outer[span])
+        self._own_count, self._inner_updates = total(is_own), total(self._is_inner) // communicator().size
+
+    def state(self) -> State:
+        state = super().state()
+        return state | {name: take(it, state["numbers"]) for name, it in self._more_state().items()}
+
+    def _absorb(self, state: State) -> None:
+        super()._absorb(state)
+        for name, array in self._more_state().items():
+            put(array, state["numbers"], state[name])
+        fill(self._wanted, lambda span: self._wanted[span] * self.site.placement.is_own[span])
+
+    def _more_state(self) -> dict[str, np.ndarray]:
+        return {"wanted": self._wanted, "draws": self._draws}
+
+    def _round(self, orders: Orders) -> Report:
+        self._prepare(orders)
+        put(self._wanted, self._active, np.full(len(self._active), np.inf))
+        contributions, is_own = Contributions(), self.site.placement.is_own
+        last_update = self.counters["updates"] + self._own_count
+        for turn in range(communicator().size):
+            is_mine = turn == communicator().rank
+            left = last_update - self.counters["updates"]
+            if is_mine:
+                contributions += self._take_turn(is_own, left)
+            else:
+                contributions += self._take_turn(self._is_inner, min(left, self._inner_updates))
+            self._tell_changes(is_mine, orders.superstep)
+        return Report(any(self._wanted[it].any() for it in pieces(len(is_own))), contributions)
+
+    def _take_turn(self, is_open: np.ndarray, most_updates: int) -> Contributions:
+        queues, wanted = self._queues, self._wanted
+        waiting = positions_where(len(wanted), lambda span: is_open[span] & (wanted[span] > 0))
+        if not len(waiting) or not most_updates:
+            return []
+        # Queues do not last from turn to turn. Without this, some vertices might never reach the front.
+        waiting = take(waiting, np.argsort(take(self._updated_at, waiting), kind="stable"))
+        fill(queues.states, lambda span: np.where(is_open[span], IDLE, CLOSED))
+        fill(queues.asked, lambda _: 0)
+        queues.add_all(waiting.astype(np.uint32), take(wanted, waiting))
+        put(wanted, waiting, 0)
+        contributions = self._sweep([], most_updates)
+        fill(wanted, lambda it: np.maximum(wanted[it], np.where(is_open[it], 0, queues.asked[it])))
+        for numbers, priorities in queues.withdraw():
+            put(wanted, numbers, priorities)
+        return contributions
+
+    def _tell_changes(self, is_mine: bool, superstep: int) -> None:
+        is_own, wanted, count = self.site.placement.is_own, self._wanted, len(self._wanted) * is_mine
+        is_updated = tabulate(count, np.bool_, lambda it: is_own[it] & (self._updated_at[it] == superstep))
+
+        def news(numbers: np.ndarray) -> tuple[Any, np.ndarray]:
+            return self.values.export(numbers), self._updated_at.take(numbers)
+
+        if self._run.holds_neighbors:  # then it may have set any neighbour, which others may mirror too
+            changed = positions_where(count, self._with_neighbors(is_updated).__getitem__)
+            told = communicator().others(
+                communicator().all_gather_streams(
+                    (changed[it], news(changed[it])) for it in pieces(len(changed))
+                )
+            )
+        else:
+            told = self._mirrors.send(positions_where(count, is_updated.__getitem__).astype(np.uint32), news)
+        for numbers, (values, times) in told:
+            self.values.store(numbers, values)
+            self._updated_at[numbers] = times
+
+        if self.edge_state:
+            ends = self._ends()
+            touched = positions_where(
+                len(ends[0]) * is_mine, lambda it: is_updated[ends[0][it]] | is_updated[ends[1][it]]
+            )
+            self._publish_edges(touched)
+
+        elsewhere = positions_where(count, lambda span: ~is_own[span] & (wanted[span] > 0))
+        for numbers, priorities in self.site.to_owners(elsewhere, wanted.take):
+            wanted[numbers] = np.maximum(wanted[numbers], priorities)
+        put(wanted, elsewhere, 0)
+
+    def _with_neighbors(self, flags: np.ndarray) -> np.ndarray:
+        """Also flag the vertices that share a held edge with a flagged one."""
+        wider = tabulate(len(flags), np.bool_, flags.__getitem__, is_table=True)
+        sources, targets = self._ends()
+        for span in pieces(len(sources) * bool(len(flags))):
+            wider[sources[span][flags[targets[span]]]] = True
+            wider[targets[span][flags[sources[span]]]] = True
+        return wider

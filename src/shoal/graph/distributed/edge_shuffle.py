@@ -1,0 +1,196 @@
+"""Moves edges from the members that read them to those that work on them, and back."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from shoal.formats.arrow.arrays import from_numbers, take, to_numbers, whole
+from shoal.formats.arrow.long_columns import collected, row_bytes, taken
+from shoal.formats.source import MemorySource
+from shoal.graph.distributed.shard import Shard, as_shard, parts_of, plain
+from shoal.graph.primitives.shuffle import Columns, by_rank, shuffled
+from shoal.graph.storage.columns import Column
+from shoal.graph.storage.edges import EdgeChunk, EdgeList
+from shoal.graph.storage.store import Direction, Forms, Store
+from shoal.graph.tuning import tuning
+from shoal.jit.intrinsics import prefetch
+from shoal.jit.kernel import kernel
+from shoal.runtime.events import report
+from shoal.runtime.group.communicator import communicator
+from shoal.runtime.memory import lookups
+from shoal.runtime.memory import manager as memory
+from shoal.runtime.memory.pieces import concatenate, cut, tabulate
+
+#: Gives a rank for each edge of a chunk, and perhaps a second one.
+Route = Callable[[EdgeChunk], tuple[np.ndarray, np.ndarray | None]]
+
+
+@dataclass(frozen=True)
+class ShuffledEdges(Store):
+    """Some of a graph's edges, in input order, under the whole graph's layout."""
+
+    #: Of each edge among all of them, if they were asked for.
+    positions: np.ndarray | None = None
+
+    def row_lengths(self, direction: Direction) -> np.ndarray:
+        index_of = self.layout.index_of
+
+        def count() -> np.ndarray:
+            sides = self.counted_ends((int(direction == "in"),) if self.directed else (0, 1))
+            found = lookups.take_from_each(sides, index_of)
+            return tabulate(
+                len(index_of), np.int64, lambda it: sum(one[it].astype(np.int64) for one in found)
+            )
+
+        return self.built.get(("row lengths", self.stored_direction(direction)), count)
+
+
+class Cargo(NamedTuple):
+    """What goes with the ends of the edges."""
+
+    columns: frozenset[str] = frozenset()
+    has_positions: bool = False
+
+    @classmethod
+    def of_all(cls, share: Shard) -> "Cargo":
+        return cls(frozenset(share.edge_columns), has_positions=True)
+
+
+class _HeldRows(MemorySource):
+    def __init__(self, table: pa.Table, label: str, positions: np.ndarray | None) -> None:
+        super().__init__(table, label)
+        self._positions = positions
+
+    def locate(self, row: int) -> str:
+        return self.label if self._positions is None else f"{self.label}, edge {self._positions[row] + 1}"
+
+
+def shuffle_edges(
+    share: Shard, route: Route, cargo: Cargo, chunks: Sequence[EdgeChunk] | None = None
+) -> ShuffledEdges:
+    """The edges that `route` sends here. A column that is not among the cargo must not be read."""
+    report("moving edges")
+    names, first = sorted(cargo.columns), share.first_position
+    values = [share.edge_columns[name].values for name in names]
+
+    def deal(chunk: EdgeChunk) -> Iterator[tuple[int, Columns]]:
+        columns = [whole(it[chunk.span]) for it in values]
+        for rank, places in by_rank(*route(chunk)):
+            positions = [first + chunk.span.start + places] * cargo.has_positions
+            ends = [it.take(places) for it in chunk.ends]
+            yield rank, [*ends, *(take(it, places) for it in columns), *positions]
+
+    chunks = share.edges.chunks if chunks is None else chunks
+    longest = max((len(chunk.sources) for chunk in chunks), default=0)
+    arrived = shuffled(chunks, longest * (16 + sum(map(row_bytes, values))), deal)
+    positions = concatenate([rows[-1] for rows in arrived], np.int64) if cargo.has_positions else None
+    table = pa.table([_column(arrived, 2 + at, it.type) for at, it in enumerate(values)], names)
+    source = _HeldRows(table, share.origin.label, positions)
+    memory.charge(source, table.nbytes - memory.bytes_on_disk(*_buffers(table)))
+    columns = share.edge_columns | {name: Column(source, name) for name in names}
+    edges = EdgeList(_in_long_chunks(arrived))
+    return replace(none_held(share), edges=edges, edge_columns=columns, positions=positions)
+
+
+def none_held(share: Shard) -> ShuffledEdges:
+    return replace(ShuffledEdges(**parts_of(share)), edges=EdgeList([]), built=Forms())
+
+
+def toward(owners: np.ndarray, sides: Collection[Direction]) -> Route:
+    """To the members that own an edge's source, for "out", and its target, for "in". `owners` is by index."""
+    first, *second = (int(side == "in") for side in sorted(sides))
+
+    def ranks_of(ends: np.ndarray) -> np.ndarray:
+        _look_up(owners, ends, ranks := np.empty(len(ends), owners.dtype))
+        return ranks
+
+    return lambda chunk: (ranks_of(chunk.ends[first]), ranks_of(chunk.ends[second[0]]) if second else None)
+
+
+@kernel
+def _look_up(table: np.ndarray, places: np.ndarray, found: np.ndarray) -> None:
+    """NumPy would first widen the places, and then wait for each row in turn."""
+    for position in range(len(places)):
+        prefetch(table, np.int64(places[min(position + 64, len(places) - 1)]))
+        found[position] = table[places[position]]
+
+
+def arcs_of(share: Shard) -> list[EdgeChunk]:
+    """The edges as vertices see them: undirected, each both ways and a loop once."""
+    if share.directed:
+        return share.edges.chunks
+    mirrored = share.edges.rewritten(lambda it: [ends[it.sources != it.targets] for ends in it.ends[::-1]])
+    return share.edges.chunks + mirrored.chunks
+
+
+def gathered(share: Shard) -> Store:
+    """The whole graph on the first member, and its vertices alone on the others."""
+    found = shuffle_edges(share, lambda it: (np.zeros(len(it.sources), np.uint16), None), Cargo.of_all(share))
+    return plain(share, edges=found.edges, edge_columns=found.edge_columns, built=Forms())
+
+
+def sent_home(
+    columns: Sequence[pa.Array | pa.ChunkedArray], rows: np.ndarray, positions: np.ndarray, starts: np.ndarray
+) -> list[pa.ChunkedArray]:
+    """Send some rows of the columns to the members whose runs of edges have their `positions`.
+
+    `starts` is where each member's run begins. Returns what arrives, in order of position.
+    """
+
+    def deal(span: slice) -> Iterator[tuple[int, Columns]]:
+        ranks = (np.searchsorted(starts, positions[span], "right") - 1).astype(np.uint16)
+        first = int(rows[span].min())
+        parts = [whole(it[first : int(rows[span].max()) + 1]) for it in columns]
+        for rank, places in by_rank(ranks):
+            yield rank, [positions[span][places], *(take(it, rows[span][places] - first) for it in parts)]
+
+    size = 8 + sum(map(row_bytes, columns))
+    spans = cut(len(rows), size)
+    arrived = shuffled(spans, size * (spans[0].stop if spans else 0), deal)
+    order = np.argsort(concatenate([piece[0] for piece in arrived], np.int64), kind="stable")
+    return [
+        collected(taken(_column(arrived, 1 + at, it.type), order), it.type) for at, it in enumerate(columns)
+    ]
+
+
+def as_runs(
+    like: Shard, store: Store, rows: np.ndarray, positions: np.ndarray, more: Sequence[Any] = ()
+) -> tuple[Shard, list[pa.ChunkedArray]]:
+    """A graph of some `rows` of each member's `store`, in order of `positions`. `more` columns go along."""
+    count = max(communicator().all_gather(int(positions.max(initial=0)))) + 1
+    starts = np.array([count * rank // communicator().size for rank in range(communicator().size)])
+    ends = [from_numbers(store.edges.column(end)) for end in ("sources", "targets")]
+    names = list(store.edge_columns)
+    columns = [*ends, *(store.edge_columns[name].values for name in names), *more]
+    sources, targets, *rest = sent_home(columns, rows, positions, starts)
+    source = MemorySource(pa.table(rest[: len(names)], names), store.origin.label)
+    pair = [concatenate(list(map(to_numbers, it.chunks)), np.uint32) for it in (sources, targets)]
+    edge_columns = {name: Column(source, name) for name in names}
+    run = replace(store, edges=EdgeList([pair]), edge_columns=edge_columns, built=Forms())
+    return as_shard(run, like.partitioning), rest[len(names) :]
+
+
+def _column(arrived: list[Columns], place: int, arrow_type: pa.DataType) -> pa.ChunkedArray:
+    return pa.chunked_array([rows[place] for rows in arrived], arrow_type)
+
+
+def _buffers(table: pa.Table) -> list[pa.Buffer]:
+    return [buffer for column in table.columns for chunk in column.chunks for buffer in chunk.buffers()]
+
+
+def _in_long_chunks(arrived: list[Columns]) -> list[list[np.ndarray]]:
+    """Among many members each piece is short, and every chunk costs a few calls in each later pass."""
+    chunks: list[list[np.ndarray]] = []
+    run: list[Columns] = []
+    length, arena = 0, memory.Arena()
+    for place, rows in enumerate(arrived):
+        run.append(rows)
+        length += len(rows[0])
+        if length >= tuning.get().block_size // 8 or place == len(arrived) - 1:
+            joins = (arena.add(np.concatenate([it[end] for it in run])) for end in (0, 1))
+            chunks.append(rows[:2] if len(run) == 1 else list(joins))
+            run, length = [], 0
+    return chunks

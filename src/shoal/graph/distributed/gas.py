@@ -1,0 +1,165 @@
+"""Synchronous GAS on one member of a group.
+
+With whole vertices placed, an owner has all their edges, and so computes exactly what one machine would.
+Under a vertex cut, as in PowerGraph, every mirror gathers from its own edges, the owner (the *master*) adds
+the parts up and applies, and every mirror scatters.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from shoal.graph.distributed.local_partition import LocalPartition
+from shoal.graph.distributed.runner import DistributedRunner, State
+from shoal.graph.engine.gas.phases import apply, before_update, gather, heed_activate
+from shoal.graph.engine.gas.runner import GASRunner
+from shoal.graph.engine.gas.synchronous import NextRound, SynchronousRunner, swap_values
+from shoal.graph.engine.loop import Orders, Report
+from shoal.graph.engine.pregel import message_kernels
+from shoal.graph.engine.pregel.message_store import Inbox
+from shoal.graph.engine.runner import Setup
+from shoal.graph.engine.thread_context import Contributions, ThreadContext
+from shoal.graph.primitives.frontier import Frontier
+from shoal.graph.program.declaration import Declaration
+from shoal.jit.kernel import kernel
+from shoal.jit.program import NativeProgram
+from shoal.runtime.memory.lookups import put, take
+from shoal.runtime.memory.pieces import concatenate
+
+
+class DistributedGASRunner(DistributedRunner, GASRunner):
+    def join(self, site: LocalPartition) -> None:
+        super().join(site)
+        self._mirrors = site.mirrors()
+
+    def use_program(self, program: Any) -> None:
+        super().use_program(program)
+        self._combining = None if self._combining is None else program
+
+    def start(self, aggregated: dict[str, Any], active: np.ndarray | None) -> bool:
+        has_work = super().start(aggregated, active)
+        own = self._owned().astype(np.uint32)
+        for numbers, values in self._mirrors.send(own, self.values.export):
+            self.values.store(numbers, values)
+        return has_work
+
+    def state(self) -> State:
+        state = super().state()
+        return state | {"updated_at": take(self._updated_at, state["numbers"])}
+
+    def _absorb(self, state: State) -> None:
+        super()._absorb(state)
+        put(self._updated_at, state["numbers"], state["updated_at"])
+
+
+class DistributedSynchronousRunner(DistributedGASRunner, SynchronousRunner):
+    def _round(self, orders: Orders) -> Report:
+        contributions = super()._round(orders).contributions
+        if self._scattered or self.is_cut:
+            for numbers, _ in self.site.to_owners(self._frontier.keep(self.site.placement.is_own), _nothing):
+                self._frontier.wake(numbers)
+        return Report(not self._frontier.is_empty(), contributions)
+
+    def _show_new_values(self) -> None:
+        super()._show_new_values()
+        for numbers, values in self._mirrors.send(self._active, self.values.export):
+            self._others.store(numbers, values)
+            self._mode.call(swap_values, self._run, numbers.copy())
+
+
+def suits_a_cut(program: Any, declaration: Declaration) -> bool:
+    """Whether the answer is the same however a vertex's edges are split up."""
+    if declaration.has_combiner_method or not declaration.message.is_native:  # the order may matter
+        return False
+    # What `super` and `getattr` lead to cannot be seen, and may draw random numbers too.
+    return NativeProgram(program, ("gather", "scatter")).names.isdisjoint({"random", "super", "getattr"})
+
+
+class VertexCutRunner(DistributedSynchronousRunner):
+    is_cut = True
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self._around = Frontier(self._work, native=self._mode.native)
+        #: The active vertices that are owned or mirrored here, and tasks over them.
+        self._nearby: tuple[np.ndarray, list[slice]] = self._active, []
+
+    def _compile_apply(self, lane: ThreadContext) -> None:
+        program, partials = self._program, self._partials.frame
+        program.compile(_gather_all, program, lane.frame, self._active, partials)
+        program.compile(_apply_totals, program, lane.frame, self._active, partials)
+
+    def _finish_run(self) -> None:
+        super()._finish_run()
+        self._partials = Inbox(self._store.vertex_count, self._sums, True, self._mode)
+
+    def _initialise_edges(self) -> None:
+        self._around.wake_all()
+        self._nearby = self._around.take(self._bounds)[:2]
+        with self._over_mirrors():
+            super()._initialise_edges()
+
+    @contextmanager
+    def _over_mirrors(self) -> Iterator[None]:
+        own, (self._active, self._tasks) = (self._active, self._tasks), self._nearby
+        yield
+        self._active, self._tasks = own
+
+    def _apply_phase(self) -> Contributions:
+        self.counters["updates"] += len(self._active)
+        partials, is_own = self._partials, self.site.placement.is_own
+        self._around.take(None)  # adding up parts leaves some awake
+        self._around.wake(self._active)
+        mirrored = [numbers.copy() for numbers, _ in self._mirrors.send(self._active, _nothing)]
+        for numbers in mirrored:
+            self._around.wake(numbers)
+        self._nearby = self._around.take(self._bounds)[:2]
+        with self._over_mirrors():
+            contributions = self._run_phase(
+                lambda lane, it: self._call("", _gather_all, lane, it, partials.frame),
+                self._gathered,
+            )
+        leaving = concatenate(mirrored, np.uint32)
+        leaving = leaving[(partials.counts[leaving] != 0) & ~is_own[leaving]]
+        partials.counts[leaving] = 0
+        for numbers, parts in self.site.to_owners(leaving, partials.frame.messages.export):
+            share = numbers.copy(), self._sums.holding(parts, len(numbers)), 0, len(numbers)
+            self._mode.call(message_kernels.combine, partials.frame, self._around.awake, *share)
+        return contributions + self._run_tasks(
+            lambda lane, numbers: self._call("", _apply_totals, lane, numbers, partials.frame)
+        )
+
+    def _scatter_phase(self) -> Contributions:
+        with self._over_mirrors():
+            return super()._scatter_phase()
+
+
+def _nothing(numbers: np.ndarray) -> None:
+    pass
+
+
+@kernel
+def _gather_all(program: Any, lane: Any, numbers: np.ndarray, partials: Any) -> None:
+    for position in range(len(numbers)):
+        if lane.run.stop.requested:
+            return
+        number = int(np.int64(numbers[position]))
+        total, found = gather(program, None, lane, before_update(lane, number), number, False)
+        if found:
+            partials.messages[number] = total
+            partials.counts[number] = 1
+        heed_activate(lane, number, NextRound(lane.run.awake))
+
+
+@kernel
+def _apply_totals(program: Any, lane: Any, numbers: np.ndarray, partials: Any) -> None:
+    for position in range(len(numbers)):
+        if lane.run.stop.requested:
+            return
+        number, lane.state.draws = int(np.int64(numbers[position])), 0
+        vertex, found = before_update(lane, number), partials.counts[number] != 0
+        partials.counts[number] = 0
+        apply(program, lane, vertex, number, partials.messages[number], found, lane.run.others)
+        heed_activate(lane, number, NextRound(lane.run.awake))

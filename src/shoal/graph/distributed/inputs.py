@@ -1,0 +1,157 @@
+"""Tables on their way to the members: files by name, a query's partitions by reference, the rest by value."""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple, TypeAlias
+
+import pyarrow as pa
+
+from shoal.dataflow.plan.nodes import Node, Scan
+from shoal.dataflow.sql import clock
+from shoal.dataflow.table import Table
+from shoal.errors import ClusterError
+from shoal.formats.arrow.long_columns import collected
+from shoal.formats.source import MemorySource, Reading, Source, even_runs
+from shoal.graph.distributed.tables import DistributedTable, RowsLostError, Run
+from shoal.graph.storage.answers import AnswerSource
+from shoal.graph.storage.columns import ColumnSource
+from shoal.runtime.engine import current_engine
+from shoal.runtime.group.driver import Scattered
+from shoal.runtime.scheduler.calls import Lost, Stored
+
+Part: TypeAlias = Source | Stored | pa.Table
+
+NOT_THE_SAME = (
+    "a graph was built again after a machine was lost, and is not what it was; its queries and "
+    "conditions must give equal rows each time, so seed whatever is random"
+)
+
+
+class Delivery(NamedTuple):
+    label: str
+    reading: Reading
+    schema: pa.Schema
+    parts: Sequence[Part]
+    #: Of the first row among all, where the parts cannot say.
+    first_row: int = 0
+
+    def source(self) -> Source:
+        if runs := [it for it in self.parts if isinstance(it, Run)]:
+            # Fetched now: members that read from each other while they serve readers could all wait for ever.
+            return _Chain(self._replace(parts=list(map(_fetched, runs))))
+        return self.parts[0] if len(self.parts) == 1 and isinstance(self.parts[0], Source) else _Chain(self)
+
+
+def _fetched(run: Source) -> Source:
+    columns = [
+        collected((it.column(0) for it in run.batches([name])), run.schema.field(name).type)
+        for name in run.names
+    ]
+    return _Fetched(pa.table(columns, schema=run.schema), run.label)
+
+
+class _Fetched(MemorySource):
+    def locate(self, row: int) -> str:
+        return self.label
+
+
+class _Chain(Source):
+    def __init__(self, delivery: Delivery) -> None:
+        self.label, self.reading, self._schema, self._parts, self._first_row = delivery
+        self.names = self._schema.names
+
+    @property
+    def schema(self) -> pa.Schema:
+        return self._schema
+
+    def batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
+        return (batch for source in self._sources() for batch in source.batches(columns))
+
+    def loose_batches(self, columns: Sequence[str], ids: Collection[str] = ()) -> Iterator[pa.RecordBatch]:
+        return (batch for source in self._sources() for batch in source.loose_batches(columns, ids))
+
+    def locate(self, row: int) -> str:
+        for part in self._parts:
+            if not isinstance(part, Source):
+                break
+            if row < (rows := sum(batch.num_rows for batch in part.loose_batches(self.names[:1]))):
+                return part.locate(row)
+            row -= rows
+        is_known = all(isinstance(it, pa.Table) for it in self._parts)
+        return super().locate(self._first_row + row) if is_known else self.label
+
+    def _sources(self) -> Iterator[Source]:
+        for part in self._parts:
+            rows = part.fetch() if isinstance(part, Stored) else part
+            yield rows if isinstance(rows, Source) else MemorySource(rows)
+
+
+def in_runs(rows: Source | Table) -> Scattered:
+    """Each member gets a run of the rows, in order of rank."""
+    deliver = _Supplier(rows)
+
+    def deal(count: int) -> list[Delivery]:
+        every = deliver(count)
+        runs = even_runs(every.parts, list(map(_size, every.parts)), count)
+        dealt, first_row = [], 0
+        for run in runs + [[]] * (count - len(runs)):
+            dealt.append(every._replace(parts=run, first_row=first_row))
+            first_row += sum(len(it) for it in run if isinstance(it, pa.Table))
+        return dealt
+
+    return Scattered(deal)
+
+
+def to_all(rows: Source | Table) -> Scattered:
+    """Each member gets all the rows."""
+    deliver = _Supplier(rows)
+    return Scattered(lambda count: [deliver(None)] * count)
+
+
+class _Supplier:
+    """Delivers the same rows again after each loss, or fails."""
+
+    def __init__(self, rows: Source | Table) -> None:
+        self._rows, self._engine, self._time = rows, current_engine(), clock.now()
+        self._digest: int | None = None
+
+    def __call__(self, count: int | None) -> Delivery:
+        """In about `count` parts, or as it comes."""
+        with self._engine, clock.stopped_at(self._time):
+            if not isinstance(self._rows, Table):
+                return _delivery(self._rows, count)
+            if isinstance(self._rows._node, Scan):
+                return _delivery(self._rows._source(), count)
+            return self._query(self._rows._node)
+
+    def _query(self, plan: Node) -> Delivery:
+        from shoal.dataflow.sources import partitioned
+
+        try:
+            label, reading, schema, parts, digest = partitioned(plan)
+        except RowsLostError:  # the group deals again after a loss
+            raise Lost("a result that it reads was lost") from None
+        if self._digest not in (None, digest):
+            raise ClusterError(NOT_THE_SAME)
+        self._digest = digest
+        return Delivery(label, reading, schema, parts)
+
+
+def _delivery(source: Source, count: int | None) -> Delivery:
+    parts: Sequence[Part]
+    if isinstance(source, DistributedTable):
+        parts = source.runs(count or 1)
+    elif isinstance(source, MemorySource | ColumnSource | AnswerSource):
+        table = pa.Table.from_batches(list(source.batches()), source.schema)
+        size = max(1, -(-len(table) // (count or 1)))
+        parts = [table.slice(start, size) for start in range(0, len(table), size)]
+    elif count:
+        parts = source.splits(count) or [source]
+    else:
+        return Delivery(source.label, source.reading, pa.schema([]), [source])
+    return Delivery(source.label, source.reading, source.schema, parts)
+
+
+def _size(part: Part) -> int:
+    if isinstance(part, Source):
+        return part.size(part.names)
+    return len(part) if isinstance(part, pa.Table) else getattr(part, "size", 1)

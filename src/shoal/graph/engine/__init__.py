@@ -1,0 +1,1 @@
+"""The superstep loop, and the runners that carry out each model of program."""

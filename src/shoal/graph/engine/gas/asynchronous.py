@@ -1,0 +1,219 @@
+"""GAS with no barrier: threads take vertices from queues, and each update is seen at once.
+
+To the superstep loop, a round is a sweep: as many updates as there are vertices. Between sweeps the
+aggregators are refreshed and the master runs. On disk, a sweep goes from one streaming partition to the next.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from shoal.graph.engine.gas.locks import acquire, release
+from shoal.graph.engine.gas.phases import (
+    fetch_neighbors,
+    fetch_rows,
+    gather_and_apply,
+    heed_activate,
+    scatter,
+)
+from shoal.graph.engine.gas.queues import BATCH, DUE, IDLE, Queues, SharedQueues
+from shoal.graph.engine.gas.runner import GASRunner
+from shoal.graph.engine.loop import Orders, Report
+from shoal.graph.engine.runner import Setup
+from shoal.graph.engine.thread_context import Contributions, ThreadContext
+from shoal.graph.tuning import tuning
+from shoal.jit.atomics import add_to, fence, give_way, peek, publish
+from shoal.jit.kernel import inline, inline_allocating, kernel
+from shoal.jit.slots import copied
+from shoal.runtime.engine import current_engine
+from shoal.runtime.memory import manager as memory
+from shoal.runtime.memory.pieces import evicting, fill
+
+_MAX_THREADS = 255  # a ticket is a byte
+# The counts that a sweep's threads share, each in a cache line of its own.
+_UPDATES, _SEEDS_TAKEN, _BUSY, _COUNTS = range(16, 80, 16)
+
+
+class AsynchronousRunner(GASRunner):
+    #: Whether some vertices are closed to the queues.
+    _defers = False
+
+    def __init__(self, setup: Setup, *, by_priority: bool, consistency: str) -> None:
+        super().__init__(setup, has_barriers=False)
+        store, mode = self._store, self._mode
+        worth = (store.vertex_count + self._arc_count) // tuning.get().grain
+        self._threads = max(1, min(current_engine().workers, _MAX_THREADS, worth)) if mode.native else 1
+        unbuilt = {store.stored_direction(it) for it in self._walked() if not store.has_built(it)}
+        bounds = self._layout.streaming_bounds(4 * self._arc_count * len(unbuilt))
+        bounds = np.array([0, store.vertex_count]) if bounds is None or len(bounds) < 3 else bounds
+        self._queues = SharedQueues(bounds, self._threads, by_priority, mode, defers=self._defers)
+        self._next_partition = 0
+        self._owners = memory.zeros(store.vertex_count, np.uint8, is_table=True)
+        self._draws = memory.zeros(store.vertex_count, np.uint32)
+        self._counts = np.zeros(_COUNTS, np.int64)
+        self._locked = store.stored_directions if consistency != "vertex" and self._threads > 1 else ()
+        self._assemble(
+            {
+                "queues": self._queues.frame,
+                "counts": self._counts,
+                "owners": self._owners,
+                "locked_sides": len(self._locked),
+                "holds_neighbors": int(consistency == "full"),
+                "draws": self._draws,
+                "keeps_draws": 0,
+                "keeps_times": 0,
+            }
+        )
+        self._run.keeps_draws = int(self._reads("GASVertex.random"))
+        self._run.keeps_times = int(self._reads("Neighbor.updated_at"))
+
+    def snapshot(self) -> dict[str, Any]:
+        return super().snapshot() | {"draws": self._draws, "queues": self._queues.snapshot()}
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        super().restore(snapshot)
+        fill(self._draws, snapshot["draws"].__getitem__)
+        self._queues.restore(snapshot["queues"])
+
+    def _random_reads(self) -> dict[str, list[np.ndarray]]:
+        assert self._surroundings
+        return super()._random_reads() | {
+            "the vertices of an asynchronous run": [
+                *self._surroundings.arrays(),
+                self._owners,
+                *self._queues.tables(),
+            ]
+        }
+
+    def _round(self, orders: Orders) -> Report:
+        self._prepare(orders)
+        is_whole = self._queues.partition_count == 1
+        # The vertices that start active, or that the master wakes, come first and need no queue.
+        seeds = [self._as_seeds(task) for task in evicting([slice(None)] if is_whole else self._tasks)]
+        contributions = self._sweep(seeds, self._store.vertex_count)
+        return Report(len(self._queues) > 0, contributions)
+
+    def _sweep(self, seeds: list[np.ndarray], most_updates: int) -> Contributions:
+        for direction in self._locked:
+            self._graph.neighbors(direction)
+        queues, contributions = self._queues, Contributions()
+        self._counts[_UPDATES] = skipped = self._store.vertex_count - most_updates
+        queues.open(0 if queues.partition_count == 1 else None)
+        for some in evicting(seeds):
+            contributions += self._drain_together(some)
+        while len(queues) and self._counts[_UPDATES] < self._store.vertex_count:
+            # The next sweep starts further on, or a partition that never settles would starve the others.
+            partition, self._next_partition = (
+                self._next_partition,
+                (self._next_partition + 1) % queues.partition_count,
+            )
+            if queues.open(partition):
+                contributions += self._drain_together(self._active[:0])
+                memory.evict()
+        self.counters["updates"] += int(self._counts[_UPDATES]) - skipped
+        return contributions
+
+    def _as_seeds(self, task: slice) -> np.ndarray:
+        numbers = self._active[task]
+        seeds = numbers[self._queues.states[numbers] == IDLE]
+        self._queues.states[seeds] = DUE
+        numbers[: len(seeds)] = seeds
+        return numbers[: len(seeds)]
+
+    def _drain_together(self, seeds: np.ndarray) -> Contributions:
+        self._counts[_SEEDS_TAKEN] = self._counts[_BUSY] = 0
+
+        def drain(lane: ThreadContext, thread: int) -> None:
+            try:
+                self._call("", _drain, lane, self._combining, seeds, thread, self.counters["updates"])
+            except BaseException:
+                self.stop()  # the others may be waiting for this thread
+                raise
+
+        outcomes = self._mode.map(lambda thread: self._in_lane(drain, thread), range(self._threads))
+        return [it for contributions in outcomes for it in contributions]
+
+    def _lane_fields(self) -> dict[str, Any]:
+        return super()._lane_fields() | {"batch": np.empty(2 * BATCH, np.uint32)}
+
+    def _compile(self, lane: ThreadContext) -> None:
+        self._program.compile(_drain, self._program, lane.frame, self._combining, self._active, 0, 0)
+
+
+@kernel
+def _drain(program: Any, lane: Any, combining: Any, seeds: np.ndarray, thread: int, earlier: int) -> None:
+    """Update vertices until the sweep is full, or none waits and no thread can add one."""
+    run, rival = lane.run, thread
+    add_to(run.counts, _BUSY, 1)
+    while True:
+        done = add_to(run.counts, _UPDATES, BATCH)
+        queues, most = Queues(earlier + done, run.queues), min(BATCH, run.vertex_count - done)
+        count = _take_seeds(run, seeds, lane.batch, most) if most > 0 else 0
+        is_seed = count > 0
+        if most > 0 and not is_seed:
+            rival = (rival + 1) % run.queues.count
+            rival = (rival + (rival == thread)) % run.queues.count
+            count = queues.take(thread, rival, lane.batch, most)
+        add_to(run.counts, _UPDATES, count - BATCH)
+        if not is_seed:
+            fetch_rows(run, lane.batch, count)
+        for place in range(count):
+            if not is_seed and place + 1 < count:
+                fetch_neighbors(run, lane.batch[place + 1])
+            if run.stop.requested or not _update(
+                program, combining, lane, lane.batch[place], queues, thread + 1, is_seed
+            ):
+                return
+        if not count:
+            add_to(run.counts, _BUSY, -1)
+            if most <= 0 or not _wait_for_work(run, queues):
+                return
+            add_to(run.counts, _BUSY, 1)
+
+
+@inline
+def _take_seeds(run: Any, seeds: np.ndarray, batch: Any, most: int) -> int:
+    if peek(run.counts, _SEEDS_TAKEN) >= len(seeds):
+        return 0
+    first = add_to(run.counts, _SEEDS_TAKEN, most)
+    count = max(0, min(most, len(seeds) - first))
+    for place in range(count):
+        batch[place] = seeds[first + place]
+    return count
+
+
+@inline
+def _wait_for_work(run: Any, queues: Any) -> bool:
+    while not queues.has_any():
+        if run.stop.requested or not peek(run.counts, _BUSY):
+            return False
+        give_way()
+    return True
+
+
+@inline_allocating
+def _update(
+    program: Any, combining: Any, lane: Any, number: int, queues: Any, ticket: int, is_seed: bool
+) -> bool:
+    """False if the run was stopped first."""
+    run = lane.run
+    is_shared = run.queues.count > 1
+    # From here a neighbour that changes queues the vertex again. Taking the lock is the fence for that.
+    publish(run.queues.states, number, IDLE)
+    if is_shared and not acquire(run, number, ticket):
+        return False
+    if run.keeps_draws:  # a vertex may be updated twice in a sweep, and must then draw other numbers
+        lane.state.draws = run.draws[number]
+    previous = copied(run.shown_values, number)
+    gather_and_apply(program, combining, lane, number, run.values, is_seed)
+    if run.keeps_times:
+        run.updated_at[number] = run.superstep
+    if is_shared and not run.locked_sides:
+        fence()
+    scatter(program, lane, number, previous, queues)
+    heed_activate(lane, number, queues)
+    if run.keeps_draws:
+        run.draws[number] = lane.state.draws & 0x7FFFFFFF
+    if is_shared:
+        release(run, number, ticket)
+    return True

@@ -1,0 +1,149 @@
+"""One vertex's gather, apply and scatter, which every schedule calls.
+
+A run walks its edges from some of two sides: 0 is inward and 1 is outward.
+"""
+
+from typing import Any
+
+from shoal.graph.engine.gas.surroundings import claim_slots, slot_of
+from shoal.graph.engine.gas.views import GASVertex, Neighbor
+from shoal.graph.program.views import SCRATCH, ReadOnlyEdge, WritableEdge
+from shoal.jit.frames import fetch_soon
+from shoal.jit.kernel import inline, inline_allocating
+from shoal.jit.scalars import as_float
+from shoal.jit.slots import copied, merged
+
+PHASES = ("gather", "apply", "scatter")
+_GATHER, _APPLY, _SCATTER = range(3)
+_AHEAD = 64
+
+
+@inline_allocating
+def gather_and_apply(program: Any, combining: Any, lane: Any, number: int, into: Any, is_dense: bool) -> None:
+    """Store the vertex's new value `into` some slots."""
+    vertex = before_update(lane, number)
+    total, found = gather(program, combining, lane, vertex, number, is_dense)
+    apply(program, lane, vertex, number, total, found, into)
+
+
+@inline_allocating
+def before_update(lane: Any, number: int) -> Any:
+    lane.state.vertex = number
+    return GASVertex(lane, number, lane.run.shown_values[number], copied(lane.run.values, number))
+
+
+@inline_allocating
+def gather(
+    program: Any, combining: Any, lane: Any, vertex: Any, number: int, is_dense: bool
+) -> tuple[Any, bool]:
+    """The total, and whether there is one. `combining` is the program if its combiner is a method.
+
+    In a dense pass the next rows come next, so their neighbours are worth fetching early.
+    """
+    run, sums = lane.run, lane.sums
+    lane.state.phase = _GATHER
+    total, found = sums[SCRATCH], False
+    for side in range(run.first_gather_side, run.last_gather_side + 1):
+        edges = run.out_edges if side else run.in_edges
+        end = edges.ends[number]
+        last, shift = (run.arc_count if is_dense else end) - 1, claim_slots(lane, edges.offsets[number], end)
+        for position in range(edges.offsets[number], end):
+            _fetch_vertex(run, edges.neighbors[min(position + _AHEAD, last)])
+            edge = ReadOnlyEdge(edges, side == 0, lane, number, position)
+            part = program.gather(vertex, edge, Neighbor(lane.around, slot_of(lane, edges, position, shift)))
+            total, found = _added(combining, sums, total, found, part)
+    return total, found
+
+
+@inline_allocating
+def apply(program: Any, lane: Any, vertex: Any, number: int, total: Any, found: bool, into: Any) -> None:
+    lane.state.phase = _APPLY
+    # Two calls, since `total or 0.0` does not compile for a total that may be either.
+    if found:
+        into[number] = program.apply(vertex, total)
+    else:
+        into[number] = program.apply(vertex, None)
+
+
+@inline
+def fetch_rows(run: Any, numbers: Any, count: int) -> None:
+    """Scattered vertices would each wait for memory several times. Fetched together, they wait once."""
+    for place in range(count):
+        number = numbers[place]
+        fetch_soon(run.values, number)
+        fetch_soon(run.in_edges.offsets, number)
+        fetch_soon(run.out_edges.offsets, number)
+    for place in range(count):
+        for side in range(run.first_gather_side, run.last_gather_side + 1):
+            _fetch_row(run, side, numbers[place])
+        for side in range(run.first_scatter_side, run.last_scatter_side + 1):
+            _fetch_row(run, side, numbers[place])
+
+
+@inline
+def fetch_neighbors(run: Any, number: int) -> None:
+    for side in range(run.first_gather_side, run.last_gather_side + 1):
+        edges = run.out_edges if side else run.in_edges
+        for position in range(edges.offsets[number], min(edges.ends[number], edges.offsets[number] + _AHEAD)):
+            _fetch_vertex(run, edges.neighbors[position])
+
+
+@inline
+def _fetch_row(run: Any, side: int, number: int) -> None:
+    edges = run.out_edges if side else run.in_edges
+    fetch_soon(edges.neighbors, edges.offsets[number])
+    if run.weighted:
+        fetch_soon(edges.weights, edges.offsets[number])
+
+
+@inline
+def _fetch_vertex(run: Any, number: int) -> None:
+    fetch_soon(run.values, number)
+    if run.reads_degrees:
+        fetch_soon(run.out_degree, number)
+
+
+@inline_allocating
+def scatter(program: Any, lane: Any, number: int, previous: Any, schedule: Any) -> None:
+    run = lane.run
+    lane.state.vertex, lane.state.phase = number, _SCATTER
+    vertex = GASVertex(lane, number, previous, run.shown_values[number])
+    for side in range(run.first_scatter_side, run.last_scatter_side + 1):
+        edges = run.out_edges if side else run.in_edges
+        shift = claim_slots(lane, edges.offsets[number], edges.ends[number])
+        for position in range(edges.offsets[number], edges.ends[number]):
+            other = edges.neighbors[position]
+            neighbor: Any = Neighbor(lane.around, slot_of(lane, edges, position, shift))
+            edge = WritableEdge(edges, side == 0, lane, number, position)
+            priority = _as_priority(program.scatter(vertex, edge, neighbor))
+            if priority > 0:
+                schedule.add(other, priority)
+
+
+@inline_allocating
+def heed_activate(lane: Any, number: int, schedule: Any) -> None:
+    if lane.again[SCRATCH] > 0:
+        schedule.add(number, lane.again[SCRATCH])
+        lane.again[SCRATCH] = 0.0
+
+
+@inline_allocating
+def _added(combining: Any, sums: Any, total: Any, found: bool, part: Any) -> tuple[Any, bool]:
+    """The part goes through a slot, which checks its type and copies its arrays."""
+    if part is None:
+        return total, found
+    if not found:
+        sums[SCRATCH] = part
+        return sums[SCRATCH], True
+    sums[SCRATCH + 1] = part
+    if combining is None:
+        return merged(sums, total, sums[SCRATCH + 1]), True
+    sums[SCRATCH] = combining.combiner(total, sums[SCRATCH + 1])
+    return sums[SCRATCH], True
+
+
+@inline
+def _as_priority(answer: Any) -> float:
+    if answer is None:
+        return 0.0
+    return as_float(answer)

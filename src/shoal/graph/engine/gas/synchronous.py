@@ -1,0 +1,130 @@
+"""GAS in rounds. All active vertices gather and apply; then their values change; then they scatter."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from shoal.graph.engine.gas.phases import gather_and_apply, heed_activate, scatter
+from shoal.graph.engine.gas.runner import GASRunner
+from shoal.graph.engine.gas.surroundings import visited_neighbors
+from shoal.graph.engine.loop import Orders, Report
+from shoal.graph.engine.runner import Setup
+from shoal.graph.engine.thread_context import Contributions, ThreadContext
+from shoal.graph.primitives.frontier import wake
+from shoal.graph.storage.store import Direction
+from shoal.jit.kernel import kernel
+from shoal.jit.slots import copied
+from shoal.jit.views import View
+from shoal.runtime.memory import manager as memory
+
+# Scatter draws from another stretch of the vertex's random sequence than gather and apply.
+_SCATTER_DRAWS = 1 << 31
+
+
+class SynchronousRunner(GASRunner):
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup, has_barriers=True)
+        # Until the swap they hold the new values, and after it the previous ones.
+        self._others = self.values.family.new(self._store.vertex_count)
+        self._assemble({"others": self._others, "shown_others": self._others.read_only()})
+
+    def _round(self, orders: Orders) -> Report:
+        self._prepare(orders)
+        contributions = self._apply_phase()
+        self._show_new_values()
+        if self._scattered:
+            contributions += self._scatter_phase()
+            self._settle_edges()
+        return Report(not self._frontier.is_empty(), contributions)
+
+    def _apply_phase(self) -> Contributions:
+        self.counters["updates"] += len(self._active)
+        is_dense = 2 * len(self._active) > self._store.vertex_count
+        return self._run_phase(
+            lambda lane, numbers: self._call("", _apply_all, lane, self._combining, numbers, is_dense),
+            self._gathered,
+        )
+
+    def _show_new_values(self) -> None:
+        self._mode.map(lambda task: self._mode.call(swap_values, self._run, self._active[task]), self._tasks)
+
+    def _scatter_phase(self) -> Contributions:
+        return self._run_phase(
+            lambda lane, numbers: self._call("", _scatter_all, lane, numbers), self._scattered
+        )
+
+    def _random_reads(self) -> dict[str, list[np.ndarray]]:
+        return super()._random_reads() | {"the vertices' flags": [self._frontier.flags]}
+
+    def _run_phase(
+        self, work: Callable[[ThreadContext, np.ndarray], None], sides: Sequence[Direction]
+    ) -> Contributions:
+        around = self._surroundings
+        if not around or not sides or self._bounds is None:
+            return self._run_tasks(work, *sides)
+        with memory.pin_if_they_fit(*around.arrays()) as fits:
+            if fits:
+                return self._run_tasks(work, *sides)
+        tasks = [self._active[task] for task in self._tasks if task.start < task.stop]
+        neighbors, slots = visited_neighbors(self._run, self._mode, tasks, sides)
+        first_slots = {int(numbers[0]): slot for numbers, slot in zip(tasks, slots, strict=True)}
+
+        def work_in_slots(lane: ThreadContext, numbers: np.ndarray) -> None:
+            lane.state.slot = first_slots[int(numbers[0])] if len(numbers) else 0
+            work(lane, numbers)
+
+        with around.shuffled(neighbors):
+            return self._run_tasks(work_in_slots, *sides)
+
+    def _compile(self, lane: ThreadContext) -> None:
+        program = self._program
+        self._compile_apply(lane)
+        if self._scattered:
+            program.compile(_scatter_all, program, lane.frame, self._active)
+
+    def _compile_apply(self, lane: ThreadContext) -> None:
+        self._program.compile(_apply_all, self._program, lane.frame, self._combining, self._active, True)
+
+
+class NextRound(View):
+    __slots__ = ("_awake",)
+
+    def __init__(self, awake: Any) -> None:
+        self._awake = awake
+
+    def add(self, number: int, priority: float) -> None:
+        if not self._awake.vertices[number]:  # or the threads would fight over cache lines
+            wake(self._awake, number)
+
+
+@kernel
+def _apply_all(program: Any, lane: Any, combining: Any, numbers: np.ndarray, is_dense: bool) -> None:
+    run = lane.run
+    for position in range(len(numbers)):
+        if run.stop.requested:
+            return
+        number, lane.state.draws = int(np.int64(numbers[position])), 0
+        gather_and_apply(program, combining, lane, number, run.others, is_dense)
+        heed_activate(lane, number, NextRound(run.awake))
+
+
+@kernel
+def swap_values(run: Any, numbers: np.ndarray) -> None:
+    for position in range(len(numbers)):
+        number = int(np.int64(numbers[position]))
+        previous = copied(run.values, number)
+        run.values[number] = run.others[number]
+        run.others[number] = previous
+        run.updated_at[number] = run.superstep
+
+
+@kernel
+def _scatter_all(program: Any, lane: Any, numbers: np.ndarray) -> None:
+    run = lane.run
+    for position in range(len(numbers)):
+        if run.stop.requested:
+            return
+        number, lane.state.draws = int(np.int64(numbers[position])), _SCATTER_DRAWS
+        scatter(program, lane, number, run.shown_others[number], NextRound(run.awake))
+        heed_activate(lane, number, NextRound(run.awake))

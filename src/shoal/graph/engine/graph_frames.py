@@ -1,0 +1,160 @@
+"""The graph's edges and columns as frames, holding only what a program reads."""
+
+from collections.abc import Collection
+from functools import partial
+from typing import Any, Protocol
+
+import numpy as np
+
+from shoal.formats.arrow.arrays import read_only
+from shoal.graph.storage.columns import Column, program_dtype
+from shoal.graph.storage.store import Direction, Store
+from shoal.jit.frames import LazyFrame, frame
+from shoal.jit.kinds import Kind, kind_of
+from shoal.jit.slots import read_only_slots
+
+_ROWS = ("offsets", "ends", "neighbors")
+_WALKS: dict[str, Direction] = {"edges": "out", "in_edges": "in"}
+
+
+class EdgeArrays(Protocol):
+    """A Store, or what a program has made of it."""
+
+    @property
+    def is_weighted(self) -> bool: ...
+
+    def rows(self, direction: Direction) -> tuple[np.ndarray, np.ndarray, np.ndarray]: ...
+
+    def weights(self, direction: Direction) -> np.ndarray: ...
+
+    def edge_data(self, name: str, direction: Direction) -> np.ndarray: ...
+
+    def edge_positions(self, direction: Direction) -> np.ndarray: ...
+
+
+def read_from(attributes: Collection[str], view: str) -> set[str]:
+    """Of `attributes`, each `Class.attribute`, those of the classes whose names end in `view`."""
+    read = (attribute.partition(".") for attribute in attributes)
+    return {name for owner, _, name in read if owner.endswith(view)}
+
+
+def walked_by(attributes: Collection[str]) -> set[Direction]:
+    """The directions whose edges some code asks a vertex for."""
+    return {_WALKS[name] for name in read_from(attributes, "Vertex") if name in _WALKS}
+
+
+class NativeGraph:
+    """Frames start empty but typed, for compiling. `load` then fills in what the compiled code reads."""
+
+    def __init__(self, store: Store, names: Collection[str], *, has_edge_values: bool) -> None:
+        """`names` are all that the program mentions, so only columns among them can be read."""
+        self._store = store
+        self._arrays: EdgeArrays = store
+        self._needs_positions = has_edge_values
+        self._attributes: Collection[str] = ()
+        self._connected: set[Direction] = set()
+        self.walked: set[Direction] = set()
+        self._candidates = candidates = names if "data" in names else ()
+        #: The vertex columns that are read, by number.
+        self.vertex_data: dict[str, np.ndarray] = {}
+        self.columns = self.columns_of({})
+        self.edges = {
+            direction: frame(
+                {
+                    "offsets": np.empty(0, np.int64),
+                    "ends": np.empty(0, np.int64),
+                    "neighbors": np.empty(0, np.uint32),
+                    "positions": np.empty(0, np.int64),
+                    "weights": np.empty(0, np.float64),
+                    "columns": _empty_columns(store.edge_columns, candidates),
+                },
+                native=True,
+            )
+            for direction in ("out", "in")
+        }
+
+    def load(self, attributes: Collection[str], walked: Collection[Direction]) -> None:
+        """`attributes` are those that the code reads, each as `Class.attribute`. It is also handed the edges
+        of the directions that are `walked`.
+        """
+        self._attributes = attributes
+        for name in read_from(attributes, "VertexRow"):
+            self.vertex_data[name] = self._store.vertex_data(name)
+            setattr(self.columns, name, _slots(self.vertex_data[name]))
+        self.walked = {*walked_by(attributes), *walked}
+        self._load_edges()
+
+    def columns_of(self, vertex_data: dict[str, np.ndarray]) -> Any:
+        """A frame like `columns`, of other rows."""
+        columns = _empty_columns(self._store.vertex_columns, self._candidates)
+        for name, values in vertex_data.items():
+            setattr(columns, name, _slots(values))
+        return columns
+
+    def edges_between(
+        self, first: int, last: int, directions: Collection[Direction] = ()
+    ) -> list[np.ndarray]:
+        """The parts of the edges' arrays that a pass over these rows reads. By default the program's pass."""
+        found = []
+        for edges in (self.edges[it] for it in directions or self.walked):
+            rows = slice(edges.offsets[first], edges.ends[last])
+            found += [edges.neighbors[rows], edges.weights[rows], edges.positions[rows]]
+        return found
+
+    def neighbors(self, direction: Direction) -> Any:
+        edges = self.edges[direction]
+        if direction not in self._connected:
+            edges.offsets, edges.ends, edges.neighbors = self._arrays.rows(direction)
+            self._connected.add(direction)
+        return edges
+
+    def follow(self, changed: EdgeArrays) -> None:
+        self._arrays, self._needs_positions, self._connected = changed, True, set()
+        self._load_edges()
+
+    def _load_edges(self) -> None:
+        reads_weights = "weight" in read_from(self._attributes, "Edge")
+        for direction in self.walked:
+            edges = self.neighbors(direction)
+            if self._needs_positions:
+                edges.positions = self._arrays.edge_positions(direction)
+            if reads_weights and self._arrays.is_weighted:
+                edges.weights = self._arrays.weights(direction)
+            for name in read_from(self._attributes, "EdgeRow"):
+                setattr(edges.columns, name, _slots(self._arrays.edge_data(name, direction)))
+
+
+class PlainGraph:
+    """For interpreted programs: each array is loaded when the program first reads it."""
+
+    def __init__(self, store: Store) -> None:
+        self.columns = LazyFrame(lambda name: read_only(store.vertex_data(name)))
+        self.follow(store)
+
+    def neighbors(self, direction: Direction) -> Any:
+        return self.edges[direction]
+
+    def follow(self, changed: EdgeArrays) -> None:
+        self.edges = {direction: LazyFrame(partial(_load, changed, direction)) for direction in ("out", "in")}
+
+
+def _load(arrays: EdgeArrays, direction: Any, part: str) -> Any:
+    if part == "columns":
+        return LazyFrame(lambda name: read_only(arrays.edge_data(name, direction)))
+    if part in _ROWS:
+        return arrays.rows(direction)[_ROWS.index(part)]
+    return arrays.weights(direction) if part == "weights" else arrays.edge_positions(direction)
+
+
+def _empty_columns(columns: dict[str, Column], names: Collection[str]) -> Any:
+    forms = {name: program_dtype(column.type) for name, column in columns.items() if name in names}
+    empty = {name: np.empty((0,) * (1 + dimensions), dtype) for name, (dtype, dimensions) in forms.items()}
+    return frame(
+        {name: _slots(values) for name, values in empty.items() if not values.dtype.hasobject}, native=True
+    )
+
+
+def _slots(values: np.ndarray) -> Any:
+    example = np.zeros(values.shape[1:], values.dtype)
+    kind: Kind = kind_of(example if example.ndim else example.item())
+    return read_only_slots(kind, [values])

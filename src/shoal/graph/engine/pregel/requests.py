@@ -1,0 +1,77 @@
+"""The changes to the graph that vertices asked for in one superstep, in an order that no thread decides."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from shoal.errors import ProgramError
+from shoal.graph.primitives.send_buffer import SendBuffer
+from shoal.jit.kinds import declared_kind
+from shoal.jit.slots import Slots
+
+REMOVE_EDGE, REMOVE_VERTEX, ADD_VERTEX, ADD_EDGE = range(4)
+NO_VALUE = NO_EDGE = -1
+#: What is asked; two vertices, each with whether it is a plain integer; its value's place in a log; a weight.
+#: For an edge to remove, the first pair is its place in its rows and whether those are inward.
+REQUEST = declared_kind(tuple[int, int, bool, int, bool, int, float])
+
+
+class Asked(NamedTuple):
+    """One thread's requests."""
+
+    #: By index.
+    askers: np.ndarray
+    #: Those of REQUEST.
+    columns: list[np.ndarray]
+    #: The values of new vertices and of new edges, by the name of their log, each with how many there are.
+    values: dict[str, tuple[Slots, int]]
+
+    @classmethod
+    def taken_from(cls, logs: Mapping[str, SendBuffer], index_of: np.ndarray) -> "Asked":
+        """It is valid until a kernel next runs."""
+        askers, slots, (_, count) = logs["requests"].take()
+        parcels = {name: logs[name].take() for name in ("new_values", "new_edge_values") if name in logs}
+        values = {name: (it.messages, it.starts[1]) for name, it in parcels.items()}
+        return cls(index_of[askers[:count]], slots.columns(np.arange(count)), values)
+
+    def with_removed_edges(self, renamed: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> "Asked":
+        """`renamed` is given the first pair of each request to remove an edge."""
+        what, first, is_inward, *rest = self.columns
+        chosen, first = what == REMOVE_EDGE, first.copy()
+        first[chosen] = renamed(first[chosen], is_inward[chosen])
+        return self._replace(columns=[what, first, is_inward, *rest])
+
+
+class Requests:
+    """Columns, in order of the asking vertex's id and then of its calls. Edges go by their positions."""
+
+    def __init__(self, parts: Sequence[Asked]) -> None:
+        self._parts = parts
+        rows = [[it.askers, np.full(len(it.askers), part), *it.columns] for part, it in enumerate(parts)]
+        askers, *columns = map(np.concatenate, zip(*rows, strict=True))
+        order = np.argsort(askers, kind="stable")
+        self.asker = askers[order]
+        self._part, self.what, first, first_is_plain, second, second_is_plain, self._place, self.weight = (
+            column[order] for column in columns
+        )
+        self.first: tuple[np.ndarray, np.ndarray] = first, first_is_plain
+        self.second: tuple[np.ndarray, np.ndarray] = second, second_is_plain
+
+    def of_kind(self, what: int) -> np.ndarray:
+        return np.flatnonzero(self.what == what)
+
+    def copy_values(self, log: str, chosen: np.ndarray, into: Slots, positions: np.ndarray) -> None:
+        """Store the value that came with each chosen request."""
+        for part, asked in enumerate(self._parts):
+            ours = (self._part[chosen] == part) & (self._place[chosen] != NO_VALUE)
+            if ours.any():
+                into.store(positions[ours], asked.values[log][0].export(self._place[chosen[ours]]))
+
+    def copy_edge_values(self, chosen: np.ndarray, into: Slots, positions: slice) -> None:
+        zero: Any = into.family.kind.zero()
+        if zero is not None:
+            into.fill(positions, zero)
+        elif (self._place[chosen] == NO_VALUE).any():
+            raise ProgramError("add_edge() needs a value, since the edges hold arrays")
+        self.copy_values("new_edge_values", chosen, into, np.arange(positions.start, positions.stop))

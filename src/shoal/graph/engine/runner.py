@@ -1,0 +1,363 @@
+"""The state of one run of a program, whatever its model, and the threads' ways into it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import xxhash
+
+from shoal.errors import ProgramError, ShoalError
+from shoal.graph.engine.edge_copies import EdgeCopies
+from shoal.graph.engine.edge_state import EdgeState, NoEdgeState, initialise_edges
+from shoal.graph.engine.graph_frames import NativeGraph, PlainGraph, read_from
+from shoal.graph.engine.loop import Orders, Report
+from shoal.graph.engine.pregel.kernels import initialise
+from shoal.graph.engine.thread_context import Contributions, ThreadContext
+from shoal.graph.ids.dictionary import IdDictionary
+from shoal.graph.primitives.frontier import Frontier
+from shoal.graph.primitives.send_buffer import SendBuffer
+from shoal.graph.program.aggregators import overflow_of
+from shoal.graph.program.declaration import Declaration
+from shoal.graph.storage.store import Direction, Store
+from shoal.jit.kinds import declared_kind
+from shoal.jit.mode import Mode
+from shoal.jit.program import NativeProgram
+from shoal.jit.slots import Allocate, SlotFamily, Slots
+from shoal.runtime.blame import explain, place_at_member
+from shoal.runtime.memory import manager as memory
+from shoal.runtime.memory.lookups import take
+from shoal.runtime.memory.pieces import reading_ahead
+
+# The attributes of an edge that look up the index of its other end.
+_FAR_END = ("other", "source", "target", "value")
+
+
+class Setup(NamedTuple):
+    store: Store
+    #: A NativeProgram is compiled by the worker, which may raise CompileError. Any other is interpreted.
+    program: Any
+    declaration: Declaration
+    seed: int
+
+
+class Remains(NamedTuple):
+    """The graph at the end of a run, with the slots of its vertices' values and of its edges'."""
+
+    store: Store
+    numbers: np.ndarray
+    positions: np.ndarray | None = None
+
+
+class ProgramRunner(ABC):
+    """A subclass's constructor makes its own arrays, and then calls `_assemble`."""
+
+    def __init__(
+        self,
+        setup: Setup,
+        work: np.ndarray,
+        *,
+        has_barriers: bool = True,
+        allocate_values: Allocate = memory.state,
+    ) -> None:
+        """`work` is the number of edges that each vertex will walk."""
+        store, program, declaration, self._seed = setup
+        self._store, self._program, self._declaration = store, program, declaration
+        is_native = isinstance(program, NativeProgram)
+        self._written = program.written if is_native else program
+        self._mode = mode = Mode(
+            native=is_native, on_sum_overflow=partial(overflow_of, self._written, "combiner")
+        )
+        self._layout = store.layout
+        edge = declaration.edge
+        self._graph = (
+            NativeGraph(store, program.names, has_edge_values=bool(edge))
+            if mode.native
+            else PlainGraph(store)
+        )
+        self._frontier = Frontier(work, native=mode.native)
+        self._active, self._tasks = np.empty(0, np.uint32), list[slice]()
+        #: Those of the streaming partitions, in a superstep that has them.
+        self._bounds: np.ndarray | None = None
+        self._sets_edges = "initial_edge" in declaration.entries
+        self.values = SlotFamily(declaration.value, native=mode.native).new(
+            store.vertex_count, allocate_values
+        )
+        self.edge_state = EdgeState(edge, len(store.edges), mode, has_drafts=has_barriers) if edge else None
+        self.counters: dict[str, int] = {}
+        self._aggregated = {
+            name: SlotFamily(it.kind, native=mode.native).new(1)
+            for name, it in declaration.aggregators.items()
+        }
+
+    @property
+    def ids(self) -> IdDictionary:
+        """What each VertexId stands for."""
+        return self._store.ids
+
+    @property
+    def declaration(self) -> Declaration:
+        return self._declaration
+
+    def remains(self) -> Remains:
+        return Remains(self._store, self._layout.number_of)
+
+    def start(self, aggregated: dict[str, Any], active: np.ndarray | None) -> bool:
+        """Load what the program reads, give out the initial values, and say whether any vertex is active.
+
+        `active` flags the first vertices to run, by index. By default all do.
+        """
+        self._load()
+        self._copy_edges_if_needed()
+        self._prepare(Orders(-1, aggregated, activate_all=True))
+        self._run.superstep = 0
+        if self._sets_edges:
+            self._initialise_edges()
+        self._begin_edges()
+        contributions = self._run_tasks(
+            lambda lane, numbers: self._call("initial", initialise, lane, numbers)
+        )
+        self._settle_edges()
+        if contributions or self._has_acted():
+            raise ProgramError(
+                f"{self._declaration.name}.initial() may not send or aggregate, or change the graph: "
+                "do that in superstep 0"
+            )
+        if active is None:
+            self._frontier.wake_all()
+        else:
+            self._frontier.wake_flagged(take(active, self._layout.index_of))
+        return bool(self._store.vertex_count) and not self._frontier.is_empty()
+
+    def _initialise_edges(self) -> None:
+        self._run_tasks(lambda lane, numbers: self._call("initial_edge", initialise_edges, lane, numbers))
+
+    def state_bytes(self) -> int:
+        """About the size of a snapshot."""
+        edges = self.edge_state.family.slot_bytes * len(self._store.edges) if self.edge_state else 0
+        return edges + self._store.vertex_count * (2 * self.values.family.slot_bytes + 2)
+
+    def columns_read(self) -> set[str] | None:
+        """None if that is not known."""
+        if not self._mode.native:
+            return None
+        read = self._program.attributes_read
+        weights = {self._store.weight or ""} if "weight" in read_from(read, "Edge") else set()
+        return read_from(read, "Row") | weights
+
+    def snapshot(self) -> dict[str, Any]:
+        """All that the supersteps so far have left, whatever the threads and the budget. It shares memory."""
+        return {
+            "values": self.values.snapshot(),
+            "edges": self.edge_state and self.edge_state.snapshot(),
+            "awake": self._frontier.flags,
+            "counters": self.counters,
+        }
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        """In the place of `start`."""
+        self._load()
+        self.values.restore(snapshot["values"])
+        if self.edge_state:
+            self.edge_state.restore(snapshot["edges"])
+        self._begin_edges()
+        self._frontier.wake_flagged(snapshot["awake"])
+        self.counters |= snapshot["counters"]
+
+    def round(self, orders: Orders) -> Report:
+        updates = self.counters.get("updates")
+        has_work, contributions, *_ = self._round_in_memory(orders)
+        active = len(self._active) if updates is None else self.counters["updates"] - updates
+        return Report(has_work, contributions, active, self._message_count())
+
+    def _message_count(self) -> int:
+        return 0
+
+    def _round_in_memory(self, orders: Orders) -> Report:
+        if not (self._mode.native and memory.is_streaming()):
+            return self._round(orders)
+        what, tables = zip(*self._random_reads().items(), strict=True)
+        on_disk = [name for name, arrays in zip(what, tables, strict=True) if memory.bytes_on_disk(*arrays)]
+        with memory.pin(*(it for arrays in tables for it in arrays), what=" and ".join(on_disk)):
+            return self._round(orders)
+
+    @abstractmethod
+    def _round(self, orders: Orders) -> Report: ...
+
+    def _random_reads(self) -> dict[str, list[np.ndarray]]:
+        """The arrays that a compiled superstep cannot read in order, by what a user would call them."""
+        read, layout = self._program.attributes_read, self._layout
+        reads_ends = not read_from(read, "Edge").isdisjoint(_FAR_END)
+        sends_to_ids = "send" in read_from(read, "Vertex")
+        return {
+            "the vertices' numbers": [layout.index_of] * reads_ends + [layout.number_of] * sends_to_ids,
+            "the edges' values": self.edge_state.random_reads() if self.edge_state else [],
+        }
+
+    def stop(self) -> None:
+        """Make kernels that are running return after their current vertex."""
+        self._run.stop.requested = 1
+
+    @abstractmethod
+    def _lane_fields(self) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def _compile(self, lane: ThreadContext) -> None:
+        """Compile the model's own kernels."""
+
+    def _finish_run(self) -> None:  # noqa: B027
+        """Make what needs the run's frame, and that lanes need."""
+
+    def _walked(self) -> Collection[Direction]:
+        """The directions whose edges the model's kernels hand to the program."""
+        return ()
+
+    def _load(self) -> None:
+        if isinstance(self._graph, NativeGraph):
+            walked: Collection[Direction] = {*self._walked(), "out"} if self._sets_edges else self._walked()
+            self._graph.load(self._program.attributes_read, walked)
+
+    def _begin_edges(self) -> None:
+        if self.edge_state:
+            self._copy_edges_if_needed()  # arrays have only now shown their size
+            self.edge_state.begin()
+
+    def _copy_edges_if_needed(self) -> None:
+        graph, state = self._graph, self.edge_state
+        is_unchanged = self._layout is self._store.layout
+        if isinstance(graph, NativeGraph) and graph.walked and is_unchanged and state and state.needs_copies:
+            state.use(copies := EdgeCopies(self._store, graph.walked))
+            for direction, slots in copies.slots.items():
+                graph.edges[direction].positions = slots
+
+    def _has_acted(self) -> bool:
+        return False
+
+    def _assemble(self, own: dict[str, Any]) -> None:
+        store, mode, layout = self._store, self._mode, self._layout
+        if self.edge_state:
+            own = {**own, "edge_state": self.edge_state.frame}
+        elif not mode.native:
+            own = {**own, "edge_state": NoEdgeState()}
+        self._run = mode.frame(
+            {
+                "superstep": 0,
+                "random_key": 0,
+                "vertex_count": store.vertex_count,
+                "index_count": store.vertex_count,
+                "first_added_vertex": store.vertex_count,
+                "first_added_edge": -1,
+                "directed": int(store.directed),
+                "weighted": int(store.is_weighted),
+                "index_of": layout.index_of,
+                "number_of": layout.number_of,
+                "out_degree": layout.out_degree,
+                "in_degree": layout.in_degree,
+                "out_edges": self._graph.edges["out"],
+                "in_edges": self._graph.edges["in"],
+                "columns": self._graph.columns,
+                "values": self.values,
+                "awake": self._frontier.awake,
+                "aggregated": mode.frame(self._aggregated),
+                "stop": mode.frame({"requested": 0}, mutable=True),
+                **own,
+            }
+        )
+        self._finish_run()
+        lane = self._new_lane()
+        self._idle_lanes = [lane]
+        if mode.native:
+            for kernel in (initialise, *[initialise_edges] * self._sets_edges):
+                self._program.compile(kernel, self._program, lane.frame, self._active)
+            self._compile(lane)
+
+    def _prepare(self, orders: Orders) -> int:
+        """Take the frontier, and return a bound on its work."""
+        if orders.activate_all:
+            self._wake_all()
+        self._bounds = self._layout.streaming_bounds()
+        self._active, self._tasks, work = self._frontier.take(self._bounds)
+        self._run.superstep = orders.superstep
+        self._run.random_key = xxhash.xxh3_64_intdigest(b"%d %d" % (self._seed, orders.superstep)) >> 1
+        for name, value in orders.aggregated.items():
+            self._aggregated[name][0] = value
+        return work
+
+    def _wake_all(self) -> None:
+        self._frontier.wake_all()
+
+    def _run_tasks(
+        self, work: Callable[[ThreadContext, np.ndarray], None], *directions: Direction
+    ) -> Contributions:
+        """Run `work` over the active vertices. It walks the edges in `directions`, or as the program does."""
+
+        def run_task(task: slice) -> Contributions:
+            return self._in_lane(work, self._active[task])
+
+        outcomes = self._mode.map(self._reading_ahead(run_task, *directions), self._tasks)
+        return [it for contributions in outcomes for it in contributions]
+
+    def _in_lane(self, work: Callable[[ThreadContext, Any], None], argument: Any) -> Contributions:
+        lane = self._borrow_lane()
+        work(lane, argument)
+        contributions = lane.take_contributions()
+        self._idle_lanes.append(lane)
+        return contributions
+
+    def _reading_ahead(
+        self, run_task: Callable[[slice], Any], *directions: Direction
+    ) -> Callable[[slice], Any]:
+        graph, active = self._graph, self._active
+        if self._bounds is None or not isinstance(graph, NativeGraph):
+            return run_task
+
+        def edges_of(task: slice) -> list[np.ndarray]:
+            first, last = int(active[task].min(initial=2**32 - 1)), int(active[task].max(initial=0))
+            is_dense = 0 <= last - first < 8 * (task.stop - task.start)
+            return graph.edges_between(first, last, directions) if is_dense else []
+
+        return reading_ahead(run_task, self._tasks, edges_of)
+
+    def _settle_edges(self) -> None:
+        if self.edge_state:
+            self.edge_state.settle(self._take_drafts())
+
+    def _take_drafts(self) -> list[np.ndarray]:
+        """Which drafts of edges' values were written, valid until a kernel next runs."""
+        logs = [lane.logs["drafted"] for lane in self._idle_lanes]
+        return [_logged(*log.take()[1:]) for log in logs if log.frame.count]
+
+    def _new_lane(self) -> ThreadContext:
+        own, mode = self._lane_fields(), self._mode
+        if self.edge_state:
+            own["drafted"] = SendBuffer(
+                SlotFamily(declared_kind(int), native=mode.native), mode, self.edge_state.forget
+            )
+        return ThreadContext(self._run, self._declaration, mode, own)
+
+    def _borrow_lane(self) -> ThreadContext:
+        try:
+            return self._idle_lanes.pop()
+        except IndexError:
+            return self._new_lane()
+
+    def _call(self, method: str, kernel: Any, lane: ThreadContext, *arguments: Any) -> None:
+        try:
+            self._mode.call(kernel, self._program, lane.frame, *arguments)
+        except (ShoalError, MemoryError):
+            raise
+        except Exception as error:
+            raise self._blame(method, lane, error) from error
+
+    def _blame(self, method: str, lane: ThreadContext, error: Exception) -> ProgramError:
+        vertex = self.ids[self._layout.index_of[lane.state.vertex]]
+        when = "before superstep 0" if method.startswith("initial") else f"in superstep {self._run.superstep}"
+        place_at_member(error, self._written, method)
+        name, given = self._declaration.name, self._declaration.functions.get(method)
+        failed = f"{given} of {name} failed" if given else f"{name}.{method}() failed"
+        return ProgramError(f"{failed} at vertex {vertex!r} {when}: {explain(error)}")
+
+
+def _logged(drafts: Slots, starts: list[int]) -> np.ndarray:
+    return drafts.columns(None if drafts.family.native else np.arange(starts[1]))[0][: starts[1]]

@@ -1,0 +1,147 @@
+"""A graph's ids, sorted. A vertex's position among them is its index."""
+
+import json
+import uuid
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from shoal.errors import InputError
+from shoal.formats.arrow.arrays import is_text, to_numbers
+from shoal.formats.arrow.long_columns import collected, concatenated, row_bytes, taken, text_lengths
+from shoal.jit.vertex_id import NO_INDEX
+from shoal.runtime.memory.pieces import cut, positions_where
+
+CHUNK = 1 << 18
+#: More ids than this are found sooner by one pass over all.
+_MOST_SEARCHES = 4096
+
+
+#: The parts of an id where vertices have kinds.
+KIND_FIELDS = ["kind", "id"]
+
+
+def has_kinds(id_type: pa.DataType) -> bool:
+    return pa.types.is_struct(id_type) and [field.name for field in id_type] == KIND_FIELDS
+
+
+class IdText(str):
+    """An id as typed on a command line, to be read by the type of the graph's ids."""
+
+
+def is_bytes(arrow_type: pa.DataType) -> bool:
+    return arrow_type in (pa.binary(), pa.large_binary(), pa.binary_view()) or pa.types.is_fixed_size_binary(
+        arrow_type
+    )
+
+
+class IdDictionary:
+    def __init__(self, values: pa.Array) -> None:
+        self.values = values
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, index: int) -> Any:
+        value = self.values[int(index)].as_py()
+        return tuple(value.values()) if isinstance(value, dict) else value
+
+    def take(self, indexes: np.ndarray) -> pa.ChunkedArray:
+        """The ids at `indexes`, null for NO_INDEX."""
+        return collected(self.stream(indexes), self.values.type)
+
+    def stream(self, indexes: np.ndarray, pieces: list[slice] | None = None) -> Iterator[pa.Array]:
+        """As `take`, in pieces of at most CHUNK ids."""
+        return taken(
+            self.values, indexes, NO_INDEX, pieces or cut(len(indexes), row_bytes(self.values), CHUNK)
+        )
+
+    def subset(self, indexes: np.ndarray) -> "IdDictionary":
+        return IdDictionary(as_given(self.take(indexes), self.values.type))
+
+    def index(self, wanted: Any, role: str) -> int:
+        """Where the user's id stands. `role` says, for the error, what named it."""
+        key = None
+        with suppress(ValueError):
+            key = _as_stored(wanted, self.values.type)
+        if key is None and has_kinds(self.values.type) and len(self):
+            example = ",".join(map(str, self[0])) if isinstance(wanted, IdText) else self[0]
+            raise InputError(f"{role} is {wanted!r}, but a vertex is named by kind and id, as in {example}")
+        if key is None and not isinstance(wanted, IdText):
+            raise InputError(f"{role} is {wanted!r}, but this graph's ids are of type {self.values.type}")
+        position = len(self) if key is None else bisect_left(self, key)
+        if position == len(self) or self[position] != key:
+            shown = wanted if isinstance(wanted, IdText) else repr(wanted)
+            raise InputError(f"{role} is {shown}, which is not a vertex of this graph")
+        return position
+
+    def indexes(self, wanted: Any, role: str) -> np.ndarray:
+        """Where one id or several stand, in order. A tuple is one id if ids have several parts."""
+        if isinstance(wanted, pa.Array | pa.ChunkedArray | np.ndarray):
+            wanted = wanted.tolist() if isinstance(wanted, np.ndarray) else wanted.to_pylist()
+        is_parts = pa.types.is_struct(self.values.type) and isinstance(wanted, tuple | dict)
+        if is_parts or isinstance(wanted, str | bytes) or not isinstance(wanted, Iterable):
+            wanted = [wanted]
+        if len(wanted := list(wanted)) > _MOST_SEARCHES:
+            import pyarrow.compute as pc  # slow to import
+
+            with suppress(
+                pa.ArrowException, OverflowError, ValueError
+            ):  # a search for each then names the fault
+                keys = pc.unique(
+                    pa.array([_as_stored(it, self.values.type) for it in wanted], self.values.type)
+                )
+                found = positions_where(len(self), lambda it: to_numbers(pc.is_in(self.values[it], keys)))
+                if len(found) == len(keys):
+                    return found
+        return np.unique(np.array([self.index(it, role) for it in wanted], np.int64))
+
+
+def as_given(ids: pa.ChunkedArray, given: pa.DataType) -> pa.Array:
+    """Sorted ids in the user's type, or in its large form where offsets of 32 bits could overflow."""
+    if (is_text(given) or is_bytes(given)) and not pa.types.is_fixed_size_binary(given):
+        sizes = [(int(it.sum()), int(it.max())) for it in text_lengths(ids)]
+        is_large = sum(size for size, _ in sizes) >= 2**31 or any(it * CHUNK >= 2**31 for _, it in sizes)
+        if is_large or given in (pa.large_string(), pa.large_binary()):
+            given = pa.large_string() if is_text(given) else pa.large_binary()
+        else:
+            given = pa.string() if is_text(given) else pa.binary()
+    return concatenated(ids, given)
+
+
+def _as_stored(wanted: Any, arrow_type: pa.DataType) -> Any:
+    """The id as Python sees stored ones, or None if it is of another type."""
+    if pa.types.is_struct(arrow_type):
+        if isinstance(wanted, IdText) and wanted.startswith("{"):  # as results print it
+            wanted = {name: IdText(part) for name, part in json.loads(wanted).items()}
+        if isinstance(wanted, IdText):
+            split = wanted.split if has_kinds(arrow_type) else wanted.rsplit
+            wanted = [IdText(part) for part in split(",", arrow_type.num_fields - 1)]
+        elif isinstance(wanted, dict):
+            wanted = [wanted.get(field.name) for field in arrow_type]
+        if not isinstance(wanted, tuple | list):
+            return None
+        if has_kinds(arrow_type) and is_text(arrow_type.field("id").type):  # one kind may have had integers
+            wanted = [str(part) if isinstance(part, Integral) else part for part in wanted]
+        parts = tuple(_as_stored(part, field.type) for part, field in zip(wanted, arrow_type, strict=True))
+        return None if None in parts else parts
+    if arrow_type == pa.uuid():
+        return uuid.UUID(str(wanted)) if isinstance(wanted, str | uuid.UUID) else None
+    if is_text(arrow_type):
+        return str(wanted) if isinstance(wanted, str) else None
+    if is_bytes(arrow_type):
+        return (
+            bytes.fromhex(wanted)
+            if isinstance(wanted, IdText)
+            else wanted
+            if isinstance(wanted, bytes)
+            else None
+        )
+    if isinstance(wanted, IdText):
+        return int(wanted) if str(int(wanted)) == wanted else None
+    return int(wanted) if isinstance(wanted, Integral) and not isinstance(wanted, bool) else None

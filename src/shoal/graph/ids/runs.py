@@ -1,0 +1,153 @@
+"""Numbers ids in sorted order through a hash table, however many there are.
+
+Whenever the table outgrows the budget, its ids are sorted and set aside as a *run*, and an empty table takes
+over. At the end the runs are merged, one range of ids at a time. Only distinct ids are ever sorted, and the
+occurrences, which are most of the data, are only read in sequence.
+"""
+
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import pyarrow as pa
+
+from shoal.errors import InputError
+from shoal.formats.arrow.arrays import take
+from shoal.formats.arrow.long_columns import Collector, slices
+from shoal.jit.kernel import kernel
+from shoal.jit.vertex_id import NO_INDEX
+from shoal.runtime.events import report
+from shoal.runtime.memory import manager as memory
+from shoal.runtime.memory.lookups import take_in_place
+from shoal.runtime.memory.pieces import concatenate, evicting, fill
+from shoal.runtime.threads import parallel_map, spans
+
+MAX_VERTICES = NO_INDEX - 1
+_SPAN = 1 << 16
+
+
+class IdTable(Protocol):
+    """Gives codes in order of first appearance."""
+
+    @property
+    def peak_bytes(self) -> int:
+        """What it will take at most, while it grows or finishes."""
+
+    def encode(self, ids: pa.Array, codes: np.ndarray) -> None: ...
+
+    def finish(self, arrow_type: pa.DataType) -> tuple[pa.Array, np.ndarray]:
+        """The distinct ids, sorted, and each code's place among them."""
+
+
+class _Run(NamedTuple):
+    ids: pa.Array
+    #: The arrays that hold places among `ids`.
+    coded: list[np.ndarray]
+
+
+class IdRuns:
+    def __init__(self, new_table: Callable[[], IdTable], arrow_type: pa.DataType) -> None:
+        self._new_table = new_table
+        #: Decides the order. It may change to one that orders the ids so far alike.
+        self.type = arrow_type
+        self._table, self._coded, self._charged = new_table(), list[np.ndarray](), 0
+        self._runs: list[_Run] = []
+        self._collector = Collector()
+
+    def encode(self, columns: Sequence[pa.Array], codes: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """Fill `codes`. `finish` turns them into indexes in each array that is added to the list returned,
+        which stays the same list for as long as an id keeps its code.
+        """
+        if self._charged > memory.window() and memory.room(for_tables=True) < 0:
+            self._collector.go_to_disk()
+            self._set_aside()
+        for ids, filled in zip(columns, codes, strict=True):
+            _encode(self._table, ids, filled)
+        memory.charge(self._table, self._table.peak_bytes - self._charged)
+        self._charged = self._table.peak_bytes
+        return self._coded
+
+    def finish(self) -> pa.ChunkedArray:
+        """The distinct ids, sorted."""
+        self._set_aside()
+        runs, self._runs = self._runs, []
+        return pa.chunked_array([runs[0].ids]) if len(runs) == 1 else self._merged(runs)
+
+    def _set_aside(self) -> None:
+        ids, ranks = self._table.finish(self.type)
+        self._table, coded, self._coded, self._charged = self._new_table(), self._coded, [], 0
+        recode(coded, ranks)
+        self._runs.append(_Run(self._collector.add(ids), coded))
+
+    def _merged(self, runs: list[_Run]) -> pa.ChunkedArray:
+        arena, merged, count = memory.Arena(), Collector(), 0
+        arena.go_to_disk()
+        merged.go_to_disk()
+        indexes = [arena.empty(len(run.ids), np.uint32) for run in runs]
+        ranges = _ranges([run.ids for run in runs])
+        for done, shares in enumerate(ranges):
+            report("merging ids", done, len(ranges))
+            table, filled = self._new_table(), [it[span] for it, span in zip(indexes, shares, strict=True)]
+            for run, span, codes in zip(runs, shares, filled, strict=True):
+                _encode(table, run.ids[span].cast(self.type), codes)
+            ids, ranks = table.finish(self.type)
+            check_vertex_count(count + len(ids))
+            recode(filled, ranks + np.uint32(count))
+            count += len(merged.add(ids.cast(self.type)))
+        for run, index_of in zip(runs, indexes, strict=True):
+            recode(run.coded, index_of)
+        return merged.finish(self.type)
+
+
+def _encode(table: IdTable, ids: pa.Array, codes: np.ndarray) -> None:
+    for span in evicting(spans(len(ids), _SPAN)):
+        table.encode(ids[span], codes[span])
+
+
+def _ranges(runs: list[pa.Array]) -> list[tuple[slice, ...]]:
+    """Ranges of ids that each make a smaller table than the longest run did, as a span of every run."""
+    total = sum(map(len, runs))
+    count = min(2 * total // max(map(len, runs)), max(3, memory.most_pieces() ** 2 // 16 // len(runs)))
+    step, samples = max(1, total // count // (2 * len(runs))), []
+    for run in runs:
+        for piece in slices(run):
+            samples += take(piece, np.arange(0, len(piece), step)).to_pylist()
+    samples.sort()
+    firsts = [samples[len(samples) * part // count] for part in range(1, count)]
+
+    def shares(run: pa.Array) -> list[slice]:
+        cuts = [bisect_left(run, first, key=lambda it: it.as_py()) for first in firsts]
+        return [slice(*it) for it in pairwise([0, *cuts, len(run)])]
+
+    return list(zip(*map(shares, evicting(runs)), strict=True))
+
+
+def check_vertex_count(count: int) -> None:
+    if count > MAX_VERTICES:
+        raise InputError(f"a graph can have at most {MAX_VERTICES:,} vertices")
+
+
+def recode(arrays: list[np.ndarray], new_codes: np.ndarray) -> None:
+    """Replace each code in the arrays with `new_codes[code]`."""
+    with memory.pin_if_they_fit(new_codes) as fits:
+        if fits:
+            parallel_map(lambda codes: recode_now(codes, new_codes), arrays)
+            return
+    take_in_place(new_codes, codes := concatenate(arrays, np.uint32))
+    for array in evicting(arrays):
+        fill(array, codes.__getitem__)
+        codes = codes[len(array) :]
+
+
+def ranks_of(order: np.ndarray) -> np.ndarray:
+    ranks = np.empty(len(order), np.uint32)
+    ranks[order] = np.arange(len(order), dtype=np.uint32)
+    return ranks
+
+
+@kernel
+def recode_now(codes: np.ndarray, new_codes: np.ndarray) -> None:
+    for position in range(len(codes)):
+        codes[position] = new_codes[codes[position]]

@@ -1,0 +1,1 @@
+"""From tables of edges and vertices to a Store."""

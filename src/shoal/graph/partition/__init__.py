@@ -1,0 +1,1 @@
+"""The ways to divide a graph among workers."""

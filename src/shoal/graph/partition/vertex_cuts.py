@@ -1,0 +1,211 @@
+"""Vertex cuts: each edge goes to one part, and a vertex has a copy in every part that has an edge of it.
+
+`random` hashes the two ends, whichever way the edge points, as PowerGraph does. `grid` is GraphX's 2D cut:
+the source picks a column of parts and the target a part in it, so a vertex has at most 2 sqrt(parts) copies.
+`greedy` is HDRF (Petroni et al., 2015): an edge goes where its ends already are, and if they are apart, the
+end of higher degree is copied. HDRF alone puts a connected stream, such as a chain, all in one part, so here
+a part that is too far ahead of the mean is closed until the others catch up.
+"""
+
+import math
+from collections.abc import Callable, Iterable
+from functools import partial
+
+import numpy as np
+
+from shoal.graph.partition.methods import degrees_by_index, hashed, hashed_parts
+from shoal.graph.storage.layout import Layout
+from shoal.jit.intrinsics import lowest_bit, prefetch
+from shoal.jit.kernel import inline, kernel
+from shoal.runtime.memory import manager as memory
+from shoal.runtime.memory.pieces import evicting, for_pieces, pieces
+from shoal.runtime.threads import spans
+
+CUTS = ("random", "grid", "greedy")
+
+#: How far a part may be ahead of the mean, as a share of it.
+_SLACK = 0.03
+_AHEAD = 16
+#: Edges times parts in one native call, which keeps it short.
+_MOST_STEPS = 1 << 25
+_PAIR_SALT, _SOURCE_SALT, _TARGET_SALT, _FIRST_MASTER_SALT = range(1, 5)
+
+
+class Cut:
+    """Places edges, chunk after chunk. How the edges are cut into chunks changes nothing."""
+
+    def __init__(self, name: str, parts: int, layout: Layout) -> None:
+        self._parts = parts
+        makers: dict[str, Callable[[], Callable[..., None]]] = {
+            "random": lambda: partial(_place_at_random, parts),
+            "grid": lambda: partial(_place_on_grid, *_columns(parts)),
+            "greedy": lambda: _Greedy(parts, layout),
+        }
+        self._place = makers[name]()
+
+    def __call__(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """The part of each edge, given the indexes of its ends."""
+        placed = np.empty(len(sources), np.uint16)
+        for span in evicting(spans(len(placed), _MOST_STEPS // self._parts)):
+            self._place(sources[span], targets[span], placed[span])
+        return placed
+
+
+@inline
+def _pair(source: int, target: int) -> np.uint64:
+    return np.uint64(min(source, target)) << np.uint64(32) | np.uint64(max(source, target))
+
+
+@kernel
+def _place_at_random(parts: int, sources: np.ndarray, targets: np.ndarray, placed: np.ndarray) -> None:
+    for edge in range(len(placed)):
+        placed[edge] = hashed(_pair(sources[edge], targets[edge]), _PAIR_SALT, parts)
+
+
+def _columns(parts: int) -> tuple[np.ndarray, np.ndarray]:
+    """For each part, the first part of its column and that column's height. Heights differ by at most one."""
+    count = round(math.sqrt(parts))
+    bounds = np.arange(count + 1) * parts // count
+    heights = np.diff(bounds)
+    return np.repeat(bounds[:-1], heights), np.repeat(heights, heights)
+
+
+@kernel
+def _place_on_grid(
+    firsts: np.ndarray, heights: np.ndarray, sources: np.ndarray, targets: np.ndarray, placed: np.ndarray
+) -> None:
+    for edge in range(len(placed)):
+        # Picking a column by one of its parts gives a taller column more sources.
+        part = hashed(sources[edge], _SOURCE_SALT, len(firsts))
+        placed[edge] = firsts[part] + hashed(targets[edge], _TARGET_SALT, heights[part])
+
+
+class _Greedy:
+    def __init__(self, parts: int, layout: Layout) -> None:
+        count, self._width = len(layout.number_of), 1 + -(-parts // 32)
+        #: For each vertex, its degree and then a bit for each part that holds it: one cache miss for both.
+        self._rows = memory.zeros(count * self._width, np.uint32, is_table=True)
+
+        def note_degrees(span: slice) -> int:
+            degrees = degrees_by_index(layout, span)
+            self._rows[:: self._width][span] = degrees.clip(1, 2**32 - 1)
+            return int(degrees.sum())
+
+        edges = sum(for_pieces(note_degrees, count, 4 * self._width)) // 2
+        # With as many Cuts as parts, their head starts still add up to no more than the slack.
+        self._head_start = max(1.0, _SLACK * edges / parts**2)
+        self._loads = np.zeros(parts, np.int64)
+        self._lightest = 0
+        self._names: np.ndarray | None = None
+
+    def __call__(self, sources: np.ndarray, targets: np.ndarray, placed: np.ndarray) -> None:
+        parts, warned_of = len(self._loads), ""
+        if self._names is None:
+            # Ties go to low parts, so Cuts of different edges each turn the parts round by their own amount.
+            _place_at_random(parts, sources, targets, placed[:1])
+            self._names = np.roll(np.arange(parts, dtype=np.uint16), placed[0])
+            warned_of = "the greedy cut's tables"
+        with memory.pin(self._rows, what=warned_of):
+            self._lightest = _place_greedily(
+                self._rows,
+                self._width,
+                self._loads,
+                self._lightest,
+                self._head_start,
+                sources,
+                targets,
+                placed,
+            )
+        placed[:] = self._names.take(placed)
+
+
+@kernel
+def _place_greedily(
+    rows: np.ndarray,
+    width: int,
+    loads: np.ndarray,
+    lightest: int,
+    head_start: float,
+    sources: np.ndarray,
+    targets: np.ndarray,
+    placed: np.ndarray,
+) -> int:
+    """`lightest` is a part with the fewest edges, and so is what is returned."""
+    parts, done, most = len(loads), 0, 0
+    for load in loads:
+        done, most = done + load, max(most, load)
+    growth = (1 + _SLACK) / parts
+    for edge in range(len(placed)):
+        if edge + _AHEAD < len(placed):
+            prefetch(rows, sources[edge + _AHEAD] * width)
+            prefetch(rows, targets[edge + _AHEAD] * width)
+        source, target = sources[edge] * width, targets[edge] * width
+        full, least = int((done + edge) * growth + head_start) + 1, loads[lightest]
+
+        # A part with both ends outscores all others, and one with either outscores those with neither.
+        part, load = _lightest_holder(rows, width, loads, source, target, full)
+        if part < 0:
+            part, load = _lightest_holder(rows, width, loads, source, source, full)
+            other, other_load = _lightest_holder(rows, width, loads, target, target, full)
+            lean = (float(rows[source]) - float(rows[target])) / (float(rows[source]) + float(rows[target]))
+            if part < 0 or (other >= 0 and lean * (1 + most - least) > other_load - load):
+                part = other if other >= 0 else lightest
+
+        placed[edge] = part
+        rows[source + 1 + (part >> 5)] |= 1 << (part & 31)
+        rows[target + 1 + (part >> 5)] |= 1 << (part & 31)
+        loads[part] += 1
+        most = max(most, loads[part])
+        if part == lightest:
+            lightest = _next_lightest(loads, lightest, least)
+    return lightest
+
+
+@inline
+def _lightest_holder(
+    rows: np.ndarray, width: int, loads: np.ndarray, one: int, other: int, full: int
+) -> tuple[int, int]:
+    """Of the parts in both rows that have fewer edges than `full`, the lightest, or -1, and its load."""
+    found, least = -1, full
+    for word in range(1, width):
+        bits = np.int64(rows[one + word] & rows[other + word])
+        while bits:
+            part = 32 * (word - 1) + lowest_bit(bits)
+            if loads[part] < least:
+                found, least = part, loads[part]
+            bits &= bits - 1
+    return found, least
+
+
+@inline
+def _next_lightest(loads: np.ndarray, start: int, least: int) -> int:
+    """The next part in turn that still has `least` edges, or else `start`, which has just got one more."""
+    for step in range(1, len(loads)):
+        part = start + step - (len(loads) if start + step >= len(loads) else 0)
+        if loads[part] == least:
+            return part
+    return start
+
+
+def masters(holds: Iterable[np.ndarray], parts: int, vertex_count: int) -> np.ndarray:
+    """For each vertex, one of the parts that hold it, or any if none does, chosen evenly by a hash.
+
+    `holds` has a flag for each vertex, for each part in turn.
+    """
+    chosen, seen = memory.empty(vertex_count, np.uint16), memory.zeros(vertex_count, np.uint16)
+    for span in pieces(vertex_count):
+        chosen[span] = hashed_parts(span, parts)
+    for part, held in enumerate(holds):
+        for span in pieces(vertex_count):
+            _offer(part, span.start, held[span], seen[span], chosen[span])
+    return chosen
+
+
+@kernel
+def _offer(part: int, first: int, held: np.ndarray, seen: np.ndarray, chosen: np.ndarray) -> None:
+    """Reservoir sampling: a vertex's nth holder takes it over with a chance of 1 in n."""
+    for place in range(len(chosen)):
+        if held[place]:
+            seen[place] += 1
+            if hashed(first + place, _FIRST_MASTER_SALT + part, seen[place]) == 0:
+                chosen[place] = part

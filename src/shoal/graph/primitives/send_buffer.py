@@ -1,0 +1,116 @@
+"""What a kernel's thread writes down for the barrier: values, each addressed to a vertex."""
+
+import weakref
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from shoal.graph.storage.layout import Ranges, range_of
+from shoal.jit.callbacks import deferring
+from shoal.jit.kernel import inline_allocating, kernel
+from shoal.jit.mode import Mode
+from shoal.jit.slots import Allocate, SlotFamily, Slots
+from shoal.runtime.memory import manager as memory
+
+#: In the place of a target, in a log that is bound for other machines: a mark that has no message, and a
+#: message for all the sender's neighbours.
+END_OF_SENDER, EVERY_NEIGHBOR = 2**32 - 1, 2**32 - 2
+
+
+class MessageBatch(NamedTuple):
+    targets: np.ndarray
+    messages: Slots
+    #: Where each partition's messages start, and the last one's end.
+    starts: list[int]
+
+
+#: Is offered a log that is full, and says whether it emptied it.
+Spill = Callable[["SendBuffer"], bool]
+
+
+class SendBuffer:
+    def __init__(self, family: SlotFamily, mode: Mode, spill: Spill | None = None) -> None:
+        self._family, self._mode, self._spill = family, mode, spill
+        self._targets = np.empty(0, np.uint32)
+        itself = weakref.proxy(self)  # or its arrays would last until the collector runs
+        fields = {
+            "count": 0,
+            "capacity": 0,
+            "targets": self._targets,
+            "messages": family.new(0, memory.buffer),
+            "grow": deferring(lambda: itself._make_room(), 1),
+        }
+        self.frame = mode.frame(fields, mutable=True)
+
+    def _make_room(self) -> int:
+        """Called from inside a kernel, when the log is full."""
+        if self._spill and len(self._targets) and self._spill(self):
+            return 0
+        capacity = max(16, 2 * len(self._targets))
+        targets = memory.buffer(capacity, np.uint32)
+        targets[: len(self._targets)] = self._targets
+        self._targets = self.frame.targets = targets
+        self.frame.messages, self.frame.capacity = self.frame.messages.grown(capacity), capacity
+        return 0
+
+    @property
+    def size(self) -> int:
+        """The bytes of what it holds."""
+        return self.frame.count * (4 + self._family.slot_bytes)
+
+    def take(self) -> MessageBatch:
+        """The messages as they lie, for one thread to deliver before the log is written again."""
+        count, self.frame.count = self.frame.count, 0
+        return MessageBatch(self._targets, self.frame.messages, [0, count])
+
+    def take_sorted(self, partitions: Ranges, allocate: Allocate) -> MessageBatch:
+        count = self.frame.count
+        targets, messages = allocate((count,), np.uint32), self._family.new(count, allocate)
+        starts = np.zeros(len(partitions.bounds) + 1, np.int64)
+        self._mode.call(_sort_by_partition, self.frame, *partitions, starts, targets, messages)
+        self.frame.count = 0
+        return MessageBatch(targets, messages, starts[:-1].tolist())
+
+
+@inline_allocating
+def post(log: Any, target: int, message: Any) -> None:
+    """Append a message to a thread's log."""
+    if log.count == log.capacity and log.grow():
+        raise MemoryError("no memory is left for messages")
+    count = log.count
+    log.targets[count] = target
+    log.messages[count] = message
+    log.count = count + 1
+
+
+@inline_allocating
+def end_sender(log: Any) -> None:
+    """Note that the running vertex has sent all that it will."""
+    if log.count == log.capacity and log.grow():
+        raise MemoryError("no memory is left for messages")
+    log.targets[log.count] = END_OF_SENDER
+    log.count += 1
+
+
+@kernel
+def _sort_by_partition(
+    log: Any,
+    bounds: np.ndarray,
+    guesses: np.ndarray,
+    shift: int,
+    starts: np.ndarray,
+    targets: np.ndarray,
+    messages: Any,
+) -> None:
+    """Copy a log so that partition p lies, in its order, from `starts[p]` to `starts[p + 1]`."""
+    logged_targets, logged_messages = log.targets, log.messages
+    for position in range(log.count):
+        starts[range_of(logged_targets[position], bounds, guesses, shift) + 2] += 1
+    for partition in range(2, len(starts)):
+        starts[partition] += starts[partition - 1]
+    for position in range(log.count):
+        cursor = range_of(logged_targets[position], bounds, guesses, shift) + 1
+        targets[starts[cursor]] = logged_targets[position]
+        messages[starts[cursor]] = logged_messages[position]
+        starts[cursor] += 1

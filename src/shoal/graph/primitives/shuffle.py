@@ -1,0 +1,69 @@
+"""The shuffle, which sends rows of long columns to the workers that they are for."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from shoal.formats.arrow.long_columns import Collector
+from shoal.jit.kernel import kernel
+from shoal.runtime.group.communicator import communicator
+from shoal.runtime.memory import manager as memory
+from shoal.runtime.memory.pieces import evicting
+from shoal.runtime.threads import parallel_stream
+
+#: Columns of the same rows, each a NumPy or an Arrow array.
+Columns = list[Any]
+
+#: What one member sends between two meetings of a shuffle, so that the object store need not hold it all.
+_WAVE_BYTES = 96 << 20
+
+
+def by_rank(ranks: np.ndarray, more: np.ndarray | None = None) -> Iterator[tuple[int, np.ndarray]]:
+    """Each rank with the places, in order, at which either array names it."""
+    more = ranks if more is None else more
+    starts = np.zeros(communicator().size + 2, np.int64)
+    places = np.empty(len(ranks) * (1 + (more is not ranks)), np.int64)
+    _sort_by_rank(ranks, more, starts, places)
+    for rank in np.flatnonzero(np.diff(starts[:-1])).tolist():
+        yield rank, places[starts[rank] : starts[rank + 1]]
+
+
+def shuffled(
+    items: Sequence[Any], item_bytes: int, deal: Callable[[Any], Iterable[tuple[int, Columns]]]
+) -> list[Columns]:
+    """The pieces that `deal(item)` sends here on any member, in order of member and then of item."""
+    step = max(1, min(_WAVE_BYTES, memory.window()) // max(1, item_bytes))
+    waves = max(communicator().all_gather(-(-len(items) // step)))
+    kept: list[list[Columns]] = [[] for _ in range(communicator().size)]
+    arena, collector = memory.Arena(), Collector()
+
+    def keep(column: Any) -> Any:
+        """Copied, or it would hold on to all that came with it."""
+        if isinstance(column, np.ndarray):
+            return arena.add(column)
+        return collector.add(pa.concat_arrays([column]))
+
+    for wave in range(waves):
+        dealt = parallel_stream(lambda item: list(deal(item)), items[wave * step : (wave + 1) * step])
+        for rank, stream in enumerate(communicator().all_to_all(chain.from_iterable(dealt))):
+            kept[rank] += (list(map(keep, rows)) for rows in evicting(stream))
+    return list(chain(*kept))
+
+
+@kernel
+def _sort_by_rank(ranks: np.ndarray, more: np.ndarray, starts: np.ndarray, places: np.ndarray) -> None:
+    for place in range(len(ranks)):
+        starts[ranks[place] + 2] += 1
+        if more[place] != ranks[place]:
+            starts[more[place] + 2] += 1
+    for rank in range(2, len(starts)):
+        starts[rank] += starts[rank - 1]
+    for place in range(len(ranks)):
+        places[starts[ranks[place] + 1]] = place
+        starts[ranks[place] + 1] += 1
+        if more[place] != ranks[place]:
+            places[starts[more[place] + 1]] = place
+            starts[more[place] + 1] += 1

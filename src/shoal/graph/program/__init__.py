@@ -1,0 +1,1 @@
+"""Users' programs: their base classes, what they declare, and what they see."""

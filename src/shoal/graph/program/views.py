@@ -1,0 +1,190 @@
+"""What programs of every model see of a vertex and an edge. Compiled, these classes vanish into the kernel.
+
+Each holds its thread's lane, a frame that leads to all the run's arrays (see `lane`).
+"""
+
+from typing import Any
+
+from shoal.graph.primitives.send_buffer import post
+from shoal.jit.frames import member
+from shoal.jit.kernel import inline
+from shoal.jit.slots import copied, merged
+from shoal.jit.vertex_id import VertexId, to_vertex_id
+from shoal.jit.views import Row, View
+
+#: A lane's scratch slots start this far in, so that those of two threads share no cache line.
+SCRATCH = 64
+SCRATCH_SLOTS = 2 * SCRATCH
+
+
+class VertexRow(Row):
+    __slots__ = ()
+
+
+class EdgeRow(Row):
+    __slots__ = ()
+
+
+class BareEdge(View):
+    """An edge with no value, as seen from the vertex that is running."""
+
+    __slots__ = ("_edges", "_inward", "_lane", "_number", "_position")
+
+    def __init__(self, edges: Any, inward: bool, lane: Any, number: int, position: int) -> None:
+        self._edges, self._inward, self._lane = edges, inward, lane
+        self._number, self._position = number, position
+
+    @property
+    def other(self) -> VertexId:
+        return self._end(self._edges.neighbors[self._position])
+
+    @property
+    def source(self) -> VertexId:
+        return self._end(self._edges.neighbors[self._position] if self._inward else self._number)
+
+    @property
+    def target(self) -> VertexId:
+        return self._end(self._number if self._inward else self._edges.neighbors[self._position])
+
+    @property
+    def weight(self) -> float:
+        return self._edges.weights[self._position] if self._lane.run.weighted else 1.0
+
+    @property
+    def data(self) -> Any:
+        run = self._lane.run
+        if run.first_added_edge >= 0 and self._edges.positions[self._position] >= run.first_added_edge:
+            raise AttributeError("an edge that the program added has no data")
+        return EdgeRow(self._edges.columns, self._position)
+
+    def _end(self, number: int) -> VertexId:
+        return to_vertex_id(self._lane.run.index_of[number])
+
+    def __repr__(self) -> str:
+        return f"Edge(source={self.source}, target={self.target}, weight={self.weight!r})"
+
+    def _from_other_end(self) -> "FarEdge":
+        return FarEdge(self._edges, self._inward, self._lane, self._number, self._position)
+
+
+class FarEdge(BareEdge):
+    """The running vertex's edge as its neighbour would see it."""
+
+    __slots__ = ()
+
+    @property
+    def other(self) -> VertexId:
+        return self._end(self._number)
+
+
+class ReadOnlyEdge(BareEdge):
+    __slots__ = ()
+
+    @property
+    def value(self) -> Any:
+        return copied(self._lane.run.edge_state.settled, self._edges.positions[self._position])
+
+
+class WritableEdge(BareEdge):
+    """Until the barrier, each end of the edge writes to a draft of its own (see `edge_state`)."""
+
+    __slots__ = ()
+
+    @property
+    def value(self) -> Any:
+        state = self._lane.run.edge_state
+        if state.has_drafts and state.drafted[self._draft()]:
+            return copied(state.shown_drafts, self._draft())
+        return copied(state.settled, self._edges.positions[self._position])
+
+    @value.setter
+    def value(self, value: Any) -> None:
+        state = self._lane.run.edge_state
+        if not state.has_drafts:
+            state.values[self._edges.positions[self._position]] = value
+            return
+        draft = self._draft()
+        state.drafts[draft] = value
+        if not state.drafted[draft]:
+            state.drafted[draft] = 1
+            post(self._lane.drafted, self._number, draft)
+
+    def _draft(self) -> int:
+        indexes = self._lane.run.index_of
+        is_larger = indexes[self._number] > indexes[self._edges.neighbors[self._position]]
+        return 2 * self._edges.positions[self._position] + is_larger
+
+
+class AnyVertex(View):
+    __slots__ = ("_lane", "_number")
+
+    def __init__(self, lane: Any, number: int) -> None:
+        self._lane, self._number = lane, number
+
+    @property
+    def id(self) -> VertexId:
+        return to_vertex_id(self._lane.run.index_of[self._number])
+
+    @property
+    def index(self) -> int:
+        """The id's position in sorted order."""
+        return self._lane.run.index_of[self._number]
+
+    @property
+    def data(self) -> Any:
+        if self._number >= self._lane.run.first_added_vertex:
+            raise AttributeError("a vertex that the program added has no data")
+        return VertexRow(self._lane.run.columns, self._number)
+
+    @property
+    def out_degree(self) -> int:
+        return self._lane.run.out_degree[self._number]
+
+    @property
+    def in_degree(self) -> int:
+        return self._lane.run.in_degree[self._number]
+
+    def __repr__(self) -> str:
+        return f"Vertex(id={self.id}, value={self._lane.run.values[self._number]!r})"
+
+
+class RunningVertex(AnyVertex):
+    __slots__ = ()
+
+    @property
+    def superstep(self) -> int:
+        return self._lane.run.superstep
+
+    @property
+    def vertex_count(self) -> int:
+        return self._lane.run.vertex_count
+
+    def aggregate(self, name: str, value: Any) -> None:
+        partial = member(self._lane.partials, name)
+        values = partial.values
+        values[SCRATCH + 1] = value
+        given = values[SCRATCH + 1]
+        values[SCRATCH] = merged(values, values[SCRATCH], given) if partial.is_set else given
+        partial.is_set = 1
+
+    def aggregated(self, name: str) -> Any:
+        """What the superstep before aggregated, or what `master` set."""
+        return member(self._lane.run.aggregated, name)[0]
+
+    def random(self) -> float:
+        """The next number in [0, 1) of a sequence that depends only on the seed, vertex and superstep."""
+        state = self._lane.state
+        state.draws += 1
+        return _philox(self._lane.run.random_key, self.index, state.draws)
+
+
+@inline
+def _philox(key: int, left: int, right: int) -> float:
+    """Philox2x32-10 (Salmon et al., 2011). Masks make it the same for wrapping and for unbounded integers."""
+    low = 0xFFFFFFFF
+    right ^= key >> 32 & low
+    for _ in range(10):
+        product = left * 0xD256D193
+        left, right = (product >> 32 ^ key ^ right) & low, product & low
+        key += 0x9E3779B9
+    return (left << 21 | right >> 11) / 2.0**53

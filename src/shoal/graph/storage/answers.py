@@ -1,0 +1,56 @@
+"""Columns of answers, most often with a row for each vertex, as a Source."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from shoal.formats.arrow.arrays import record_batch, whole
+from shoal.formats.arrow.long_columns import row_bytes
+from shoal.formats.source import Reading, Source, batch_rows
+from shoal.graph.ids.dictionary import CHUNK, IdDictionary
+from shoal.runtime.memory.pieces import evicting
+from shoal.runtime.threads import spans
+
+
+class VertexIds(NamedTuple):
+    """A column of ids, held as their indexes until it is read, since ids can be long."""
+
+    indexes: np.ndarray
+
+
+Answer: TypeAlias = pa.Array | pa.ChunkedArray | VertexIds
+
+
+class AnswerSource(Source):
+    def __init__(self, ids: IdDictionary, columns: dict[str, Answer], rows: slice) -> None:
+        self._ids, self.row_count = ids, rows.stop - rows.start
+        self._columns = {
+            name: VertexIds(it.indexes[rows]) if isinstance(it, VertexIds) else it[rows]
+            for name, it in columns.items()
+        }
+        self.label, self.names, self.reading = "the result", list(self._columns), Reading("arrow")
+
+    @property
+    def schema(self) -> pa.Schema:
+        id_type = self._ids.values.type
+        return pa.schema(
+            (name, id_type if isinstance(it, VertexIds) else it.type) for name, it in self._columns.items()
+        )
+
+    def batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
+        names = self.names if columns is None else columns
+        wanted = [self._columns[name] for name in names]
+        size = sum(row_bytes(self._ids.values if isinstance(it, VertexIds) else it) for it in wanted)
+        pieces = spans(self.row_count, min(CHUNK, batch_rows(size)))
+        streams = [
+            self._ids.stream(it.indexes, pieces) if isinstance(it, VertexIds) else _sliced(it, pieces)
+            for it in wanted
+        ]
+        for rows, *arrays in evicting(zip(pieces, *streams, strict=True)):
+            yield record_batch(arrays, names, rows.stop - rows.start)
+
+
+def _sliced(column: pa.Array | pa.ChunkedArray, pieces: list[slice]) -> Iterator[pa.Array]:
+    return (whole(column[rows]) for rows in pieces)

@@ -1,0 +1,61 @@
+"""The edges as read: chunks of vertex indexes, in input order. Every other form is built from these."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from shoal.graph.tuning import tuning
+from shoal.runtime.memory.manager import Arena
+from shoal.runtime.memory.pieces import concatenate, evicting, scan
+from shoal.runtime.threads import spans
+
+Outcome = TypeVar("Outcome")
+
+
+class EdgeChunk(NamedTuple):
+    #: The chunk's place among all the edges.
+    span: slice
+    sources: np.ndarray
+    targets: np.ndarray
+
+    @property
+    def ends(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.sources, self.targets
+
+
+class EdgeList:
+    def __init__(self, pairs: Sequence[Sequence[np.ndarray]]) -> None:
+        self.chunks: list[EdgeChunk] = []
+        self._count = 0
+        for sources, targets in pairs:
+            for part in spans(len(sources), tuning.get().block_size):
+                span = slice(self._count + part.start, self._count + part.stop)
+                self.chunks.append(EdgeChunk(span, sources[part], targets[part]))
+            self._count += len(sources)
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __iter__(self) -> Iterator[EdgeChunk]:
+        return evicting(self.chunks)
+
+    def __getitem__(self, position: int) -> tuple[int, int]:
+        span, sources, targets = next(chunk for chunk in self.chunks if position < chunk.span.stop)
+        return int(sources[position - span.start]), int(targets[position - span.start])
+
+    def scan(self, work: Callable[[EdgeChunk], Outcome]) -> list[Outcome]:
+        """`work` for each chunk, on all threads."""
+        return scan(work, self.chunks, lambda chunk: chunk.ends)
+
+    def rewritten(self, pairs_of: Callable[[EdgeChunk], Iterable[np.ndarray]]) -> "EdgeList":
+        """The sources and targets that are made of each chunk."""
+        arena = Arena()
+        return EdgeList(self.scan(lambda chunk: list(map(arena.add, pairs_of(chunk)))))
+
+    def where(self, keep: np.ndarray) -> "EdgeList":
+        return self.rewritten(lambda chunk: [ends[keep[chunk.span]] for ends in chunk.ends])
+
+    def column(self, end: str) -> np.ndarray:
+        """All the "sources" or "targets", copied into one array."""
+        return concatenate([getattr(chunk, end) for chunk in self.chunks], np.uint32)

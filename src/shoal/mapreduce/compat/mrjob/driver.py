@@ -1,0 +1,48 @@
+"""A job's steps, one after another. Between them, the lines are kept as blocks."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, cast
+
+from shoal.dataflow.execution.stages import Stages
+from shoal.mapreduce.compat.mrjob.inputs import input_files
+from shoal.mapreduce.compat.mrjob.plan import Plan, Step
+from shoal.mapreduce.compat.mrjob.task import Combiner, Mapper, Reducer
+from shoal.mapreduce.compat.mrjob.wire import key_order, line_order
+from shoal.mapreduce.job import Job, Shares, fetched
+from shoal.mapreduce.shuffle import Shuffle
+from shoal.mapreduce.splits import split_files
+
+
+def run(plan: Plan, show: Callable[[Iterable[Any]], None]) -> Sequence[Counter[Hashable]]:
+    """Gives each step's counters. `show` gets the output's blocks, if they are to be printed."""
+    inputs, counters = input_files(plan.inputs), []
+    with Stages() as stages:
+        size = 1 + sum(file.size for file in inputs) if plan.steps[0].reads_whole_files else None
+        lines: Shares[Any] = split_files(stages, inputs, size)
+        files = stages.tasks.put(plan.files)
+        for number, step in enumerate(plan.steps, 1):
+            job = Job(stages)
+            lines = _through(job, step, f"step {number}", lines, files)
+            is_last = number == len(plan.steps)
+            if not is_last or plan.prints_output:
+                lines = cast(Shares[Any], job.keep(lines)[0])
+            if is_last and plan.output:
+                job.write(lines, plan.output)
+            counters.append(job.counters)
+        if plan.prints_output:
+            show(fetched(lines))
+    return counters
+
+
+def _through(job: Job, step: Step, title: str, lines: Shares[Any], files: Any) -> Shares[Any]:
+    mapper, combiner, reducer = map(step.parts.get, ("mapper", "combiner", "reducer"))
+    last = reducer or combiner
+    mapped = lines.through(f"{title}: map", Mapper(mapper, bool(last), not lines.size), files)
+    if not last:
+        return mapped
+    order = line_order if last.sort_values else key_order
+    combine = Combiner(combiner) if combiner else None
+    how = Shuffle(step.reducers, order, None, combine, last.sort_values, gives_lists=True)
+    groups = job.shuffle(mapped, how)
+    return groups.through(f"{title}: reduce", Reducer(reducer, not groups.size), files)

@@ -1,0 +1,189 @@
+"""From a command line to a finished job. Whatever can be refused is, before a task starts."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from shoal.dataflow.execution.stages import Stages
+from shoal.errors import InputError, ProgramError
+from shoal.formats.fs.commit import output_exists
+from shoal.formats.fs.paths import is_remote, looks_remote
+from shoal.mapreduce.commands import Shipped, digests, shipped
+from shoal.mapreduce.compat.streaming import aggregate
+from shoal.mapreduce.compat.streaming.arguments import Arguments, LaunchError, parse, words_of
+from shoal.mapreduce.compat.streaming.inputs import input_files
+from shoal.mapreduce.compat.streaming.lines import TAB, Cut
+from shoal.mapreduce.compat.streaming.properties import OF_OPTIONS, Properties, hadoop_class, unknown_class
+from shoal.mapreduce.compat.streaming.steps import Combiner, Mapper, Paired, Program, Reducer, Rejoined
+from shoal.mapreduce.compat.streaming.substitution import substituted
+from shoal.mapreduce.job import Job, Shares, check_partitions
+from shoal.mapreduce.shuffle import Shuffle
+from shoal.mapreduce.splits import split_files
+from shoal.runtime.durable import make_folder
+from shoal.runtime.programs import files_named
+
+_ROLES = {"-mapper": "IdentityMapper", "-combiner": "IdentityReducer", "-reducer": "IdentityReducer"}
+_JAVA_CLASS = re.compile(r"([a-z_]\w*\.)+[A-Z][\w$]*[a-z][\w$]*")
+
+
+def run(words: Sequence[str]) -> Counter[Hashable]:
+    """Run the job, and return its counters."""
+    arguments = parse(words)
+    plan = _Plan(arguments)
+    _check_absent(plan.output)
+    inputs = input_files(plan.inputs, plan.properties.subfolders())
+    size = plan.properties.split_size(sum(file.size for file in inputs))
+    _make_parent(plan.output)
+    with Stages() as stages, _advising_to_ship(arguments, plan.files):
+        job = Job(stages)
+        lines = plan.lines(job, split_files(stages, inputs, size))
+        _check_absent(plan.output)
+        job.write(lines, plan.output, plan.compression)
+        return job.counters
+
+
+class _Plan:
+    def __init__(self, arguments: Arguments) -> None:
+        self._arguments, options = arguments, arguments.options
+        as_properties = [(option, options[option]) for option in OF_OPTIONS if option in options]
+        self.properties = properties = Properties([*arguments.properties, *as_properties])
+        # In Hadoop these are properties too, and -input adds to its property.
+        inputs = [properties.values.get("mapreduce.input.fileinputformat.inputdir", ""), *arguments.inputs]
+        self.inputs = [substituted(listed, properties.values) for listed in inputs]
+        self.output = substituted(arguments.output, properties.values)
+        self._variables = {
+            name: substituted(value, properties.values) for name, value in arguments.variables.items()
+        }
+        self.compression = properties.compression()
+        self.files = _shipment(arguments)
+        reducer = options.get("-reducer", "")
+        self._reduces = 0 if reducer == "NONE" else properties.number("mapreduce.job.reduces", 1)
+        check_partitions(self._reduces)
+        self._is_aggregate = reducer.lower() == "aggregate"
+
+    def lines(self, job: Job, splits: Shares[Any]) -> Shares[bytes]:
+        """Runs the mappers, if there are reducers. Gives the tasks whose output is the job's."""
+        properties = self.properties
+        known = properties.values | {
+            "mapreduce.job.maps": str(len(splits.each)),
+            "mapreduce.job.reduces": str(self._reduces),
+            "mapreduce.output.fileoutputformat.outputdir": _absolute(self.output),
+        }
+        joiner = properties.joiner("mapreduce.output.textoutputformat.separator")
+        mapper, map_cut = self._mapper(known)
+        files = job.stages.tasks.put(self.files)
+        mapped = splits.through("map", mapper, files)
+        if not self._reduces:
+            return mapped.through("join", Rejoined(map_cut, joiner))
+        reducer = None if self._is_aggregate else self._program("-reducer", known)
+        reduce_joiner, reduce_cut = (
+            properties.joiner("stream.reduce.input.field.separator"),
+            properties.cut("reduce"),
+        )
+        how = self._shuffle()
+        if self._is_aggregate:
+            how = replace(how, combiner=aggregate.combine, sort_values=False)
+        elif combiner := self._program("-combiner", known):
+            # It writes as a reducer does, but a key that it was given must stay whole.
+            cut = map_cut if map_cut.separator == reduce_cut.separator else reduce_cut
+            how = replace(how, combiner=Combiner(combiner, reduce_joiner, cut))
+        groups = job.shuffle(mapped.through("cut", Paired(map_cut)), how)
+        if self._is_aggregate:
+            groups = groups.through("aggregate", aggregate.reported)
+        reduced = groups.through("reduce", Reducer(reducer, reduce_joiner if reducer else joiner), files)
+        return reduced.through("join", Rejoined(reduce_cut, joiner)) if reducer else reduced
+
+    def _mapper(self, known: dict[str, str]) -> tuple[Mapper, Cut]:
+        """Also how its output is cut."""
+        properties, program = self.properties, self._program("-mapper", known)
+        has_keys = properties.names_class(OF_OPTIONS["-inputformat"], "KeyValueTextInputFormat")
+        if properties.flag("stream.map.input.ignoreKey", not has_keys) == has_keys:
+            raise properties.refusal("stream.map.input.ignoreKey", "is not supported with this input format")
+        if not has_keys:
+            return Mapper(program, Cut(), TAB), properties.cut("map")
+        cut = Cut(properties.separator("mapreduce.input.keyvaluelinerecordreader.key.value.separator")[:1])
+        mapper = Mapper(program, cut, properties.joiner("stream.map.input.field.separator"))
+        return mapper, properties.cut("map") if program else cut
+
+    def _shuffle(self) -> Shuffle:
+        """Values are sorted too, as by `sort`, so that the output does not depend on the splits."""
+        comparator, partitioner = self.properties.comparator(), self.properties.partitioner()
+        return Shuffle(
+            self._reduces,
+            order=comparator.order if comparator else list,
+            partitioner=partitioner if self._reduces > 1 else None,
+            sort_values=True,
+        )
+
+    def _program(self, option: str, known: dict[str, str]) -> Program | None:
+        """None for the identity."""
+        arguments, properties = self._arguments, self.properties
+        command = arguments.options.get(option, _ROLES[option])
+        if hadoop_class(command, [_ROLES[option]]):
+            return None
+        if not (words := words_of(command)):
+            raise InputError(f"{option} is empty")
+        if _JAVA_CLASS.fullmatch(command) and command not in [file.name for file in self.files]:
+            raise InputError(unknown_class(option, command, ["a command", _ROLES[option]]))
+        if "/" in words[0] and os.path.realpath(words[0]) in map(os.path.realpath, arguments.files):
+            words[0] = os.path.basename(words[0])
+        return Program(
+            tuple(words),
+            known,
+            self._variables,
+            (0,) if properties.flag("stream.non.zero.exit.is.failure", True) else None,
+            os.fsencode(properties.values.get("stream.stderr.reporter.prefix", "reporter:")),
+            (files_named(words), digests(self.files)),
+        )
+
+
+def _shipment(arguments: Arguments) -> list[Shipped]:
+    files = [*map(shipped, arguments.files), *(shipped(it, is_archive=True) for it in arguments.archives)]
+    by_name: dict[str, Shipped] = {}
+    for file in files:
+        if by_name.setdefault(file.name, file) != file:
+            raise InputError(f"two shipped files are named {file.name}; rename one, as in PATH#NAME")
+    for command in filter(None, map(arguments.options.get, _ROLES)):
+        for word in words_of(command)[:1]:
+            if os.path.dirname(word) == "." and os.path.isfile(word):
+                by_name.setdefault(os.path.basename(word), shipped(word))
+    return list(by_name.values())
+
+
+def _absolute(path: str) -> str:
+    return path if is_remote(path) else os.path.abspath(path)
+
+
+def _check_absent(output: str) -> None:
+    if output_exists(output):
+        raise LaunchError(f"the output {output} already exists")
+
+
+def _make_parent(output: str) -> None:
+    if is_remote(output):
+        return
+    if looks_remote(output):
+        raise LaunchError(f"cannot write {output}: it is not a local path or s3://")
+    try:
+        make_folder(Path(os.path.abspath(output)).parent)
+    except OSError as error:
+        raise LaunchError(f"cannot write {output}: {error.strerror}") from None
+
+
+@contextmanager
+def _advising_to_ship(arguments: Arguments, files: Sequence[Shipped]) -> Iterator[None]:
+    try:
+        yield
+    except ProgramError as error:
+        names = {file.name for file in files}
+        for word in dict.fromkeys(it for role in _ROLES for it in words_of(arguments.options.get(role, ""))):
+            first = os.path.normpath(word).split("/")[0]
+            if first and first not in names and os.path.isfile(word) and word in str(error):
+                name = os.path.basename(word)
+                error.add_note(f"Tasks run in their own folders: pass -files {word} and call it {name}.")
+        raise

@@ -1,0 +1,110 @@
+"""What the tasks of a streaming job do."""
+
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import chain
+from typing import NamedTuple
+
+from shoal.mapreduce.commands import Shipped, as_variables, task_folder, task_properties, through_command
+from shoal.mapreduce.compat.streaming.lines import Cut, lines_of
+from shoal.mapreduce.compat.streaming.substitution import substituted
+from shoal.mapreduce.shuffle import Groups, Stretches
+from shoal.mapreduce.splits import Split
+
+
+class _Task(NamedTuple):
+    number: int
+    files: Sequence[Shipped]
+    #: A reducer has none.
+    split: Split | None = None
+
+
+# A combiner is handed only its groups. It runs in its mapper's task, and a worker runs one task at a time.
+_mapping: list[_Task] = []
+
+
+@dataclass(frozen=True)
+class Program:
+    words: tuple[str, ...]
+    properties: Mapping[str, str]
+    variables: Mapping[str, str]
+    success: tuple[int, ...] | None
+    reporter: bytes
+    #: Of the files that it runs and is shipped, for a checkpoint's key.
+    versions: object
+
+    def run(self, blocks: Iterator[bytes], task: _Task) -> Generator[bytes, None, None]:
+        with task_folder(task.files) as folder:
+            known = task_properties(
+                self.properties, task.number, folder, is_map=bool(task.split), split=task.split
+            )
+            given = as_variables(known) | dict(self.variables)
+            # Only now do the task's own properties have values.
+            variables = {name: substituted(value, known) for name, value in given.items()}
+            yield from through_command(
+                self.words, blocks, folder, variables, success=self.success, reporter=self.reporter
+            )
+
+
+@dataclass(frozen=True)
+class Mapper:
+    """Without a program, it passes its lines on."""
+
+    program: Program | None
+    input_cut: Cut
+    input_joiner: bytes
+
+    def __call__(self, splits: Iterator[Split], number: int, files: Sequence[Shipped]) -> Iterator[bytes]:
+        for split in splits:
+            # The program runs in another folder, where a relative path would mean nothing.
+            _mapping[:] = [task := _Task(number, files, split._replace(path=split.text.file.path))]
+            if self.program:
+                yield from self.program.run(self.input_cut.rejoined(split.blocks(), self.input_joiner), task)
+            else:
+                yield from split.blocks()
+
+
+@dataclass(frozen=True)
+class Paired:
+    cut: Cut
+
+    def __call__(self, blocks: Generator[bytes, None, None], number: int = 0) -> Stretches:
+        with closing(blocks):
+            for block in blocks:
+                yield self.cut.pairs(block)
+
+
+@dataclass(frozen=True)
+class Combiner:
+    program: Program
+    input_joiner: bytes
+    output_cut: Cut
+
+    def __call__(self, groups: Groups) -> Stretches:
+        return Paired(self.output_cut)(self.program.run(lines_of(groups, self.input_joiner), _mapping[0]))
+
+
+@dataclass(frozen=True)
+class Reducer:
+    """Without a program, it passes its lines on."""
+
+    program: Program | None
+    input_joiner: bytes
+
+    def __call__(self, groups: Groups, number: int, files: Sequence[Shipped]) -> Iterator[bytes]:
+        blocks = lines_of(groups, self.input_joiner)
+        if not self.program:
+            yield from blocks
+        # Hadoop drops what a reducer with no input writes, and many write a last group that they never saw.
+        elif first := next(blocks, None):
+            yield from self.program.run(chain([first], blocks), _Task(number, files))
+
+
+@dataclass(frozen=True)
+class Rejoined:
+    cut: Cut
+    joiner: bytes
+
+    def __call__(self, blocks: Iterator[bytes], number: int) -> Iterator[bytes]:
+        return self.cut.rejoined(blocks, self.joiner)

@@ -1,0 +1,1 @@
+"""Running one attempt of a task, on a thread or in a process."""

@@ -1,0 +1,174 @@
+"""The collectives through which the workers of a group share data. One machine is a group of one.
+
+All workers must call a collective in the same order, and on their function's own thread. Bulk data goes from
+worker to worker. Only `all_gather` and `ask` pass through the driver. In a group of one, a collective returns
+its argument, with no copy.
+"""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
+from itertools import chain
+from typing import Any, NamedTuple, Protocol, TypeVar, cast
+
+import numpy as np
+
+from shoal.runtime.memory import manager as memory
+from shoal.runtime.memory.pieces import evicting, pieces, tabulate
+from shoal.runtime.serialize.pickling import Packed, pack, unpack
+from shoal.runtime.threads import check_cancelled
+
+Value = TypeVar("Value")
+
+#: Values are gathered up to this size, since each transfer costs a round trip.
+_BUNDLE_BYTES = 16 << 20
+_EVERYONE = -1
+
+
+class Transport(Protocol):
+    """Carries bundles between members. A ticket is small, and passes through the driver."""
+
+    def send(self, bundle: list[Packed]) -> object: ...
+
+    def collect(self, ticket: Any) -> list[Packed]: ...
+
+
+class Collective(NamedTuple):
+    """What one member brings. What it takes away has a row of these fields for each member."""
+
+    said: Packed | None = None
+    #: For each member, the tickets of the bundles for it.
+    tickets: list[list[object]] | None = None
+    is_for_driver: bool = False
+
+
+class Communicator:
+    def __init__(
+        self, rank: int, size: int, post: Transport, meet: Callable[[Collective], list[Any]]
+    ) -> None:
+        self.rank, self.size, self._post, self._meet = rank, size, post, meet
+        self.sent_bytes = 0
+        self._waited = 0.0
+
+    def busy_seconds(self) -> float:
+        """A clock that stands still while this member waits for the others."""
+        return time.perf_counter() - self._waited
+
+    def all_gather(self, value: Value) -> list[Value]:
+        """Each worker's small value."""
+        if self.size == 1:
+            return [value]
+        return [unpack(said) for said in self._wait(Collective(pack(value, "a report", snapshot=True)))]
+
+    def ask(self, method: str, *arguments: Any) -> Any:
+        """What the call's host, in the driver, answers to the first member's arguments."""
+        said = None if self.rank else pack((method, arguments), "a request", snapshot=True)
+        return unpack(self._wait(Collective(said, is_for_driver=True))[0])
+
+    def all_to_all(self, sent: Iterable[tuple[int, Value]]) -> list[Iterator[Value]]:
+        """Send each value to a rank. Returns what each member sent here, in its order.
+
+        A value must not change once it is sent, and its arrays may arrive read-only.
+        """
+        own: list[Value] = []
+        tickets: list[list[object]] = [[] for _ in range(self.size)]
+        bundles: dict[int, list[Packed]] = defaultdict(list)
+        sizes: dict[int, int] = defaultdict(int)
+
+        def flush(to: int) -> None:
+            ticket, size = self._post.send(bundles.pop(to)), sizes.pop(to)
+            for rank in set(range(self.size)) - {self.rank} if to == _EVERYONE else [to]:
+                tickets[rank].append(ticket)
+                self.sent_bytes += size
+
+        for to, value in sent:
+            check_cancelled()
+            if to in (self.rank, _EVERYONE):
+                own.append(value)
+            if to != self.rank and self.size > 1:
+                bundles[to].append(packed := pack(value, "a message"))
+                sizes[to] += packed.size
+                if sizes[to] >= _BUNDLE_BYTES or sum(sizes.values()) >= 4 * _BUNDLE_BYTES:
+                    flush(max(sizes, key=sizes.__getitem__))
+        for to in list(bundles):
+            flush(to)
+        if self.size == 1:
+            return [iter(own)]
+        arrived = self._wait(Collective(tickets=tickets))
+        return [iter(own) if rank == self.rank else self._opened(it) for rank, it in enumerate(arrived)]
+
+    def all_gather_streams(self, values: Iterable[Value]) -> list[Iterator[Value]]:
+        """`all_to_all`, with every value going to every member."""
+        return self.all_to_all((_EVERYONE, value) for value in values)
+
+    def others(self, streams: list[Iterator[Value]]) -> Iterator[Value]:
+        """All that came from other members."""
+        return (value for rank, stream in enumerate(streams) if rank != self.rank for value in stream)
+
+    def own_slice(self, count: int, rank: int | None = None) -> slice:
+        """This worker's even part of some rows, or that of another `rank`."""
+        rank = self.rank if rank is None else rank
+        return slice(count * rank // self.size, count * (rank + 1) // self.size)
+
+    def all_gather_array(self, own: np.ndarray) -> np.ndarray:
+        """The arrays of all workers, end to end."""
+        if self.size == 1:
+            return own
+        whole, done = memory.empty(sum(self.all_gather(len(own))), own.dtype), 0
+        for piece in evicting(chain(*self.all_gather_streams(own[span] for span in pieces(len(own))))):
+            whole[done : done + len(piece)] = piece
+            done += len(piece)
+        return whole
+
+    def broadcast(self, make: Callable[[], np.ndarray], dtype: Any) -> np.ndarray:
+        """An array that only the first worker makes, since another might make it differently."""
+        return self.all_gather_array(np.empty(0, dtype) if self.rank else make())
+
+    def all_reduce(self, values: np.ndarray, combine: np.ufunc = np.add) -> np.ndarray:
+        """The arrays of all workers, combined element by element in order of rank."""
+        if self.size == 1:
+            return values
+        own = self._reduce_scatter(values.reshape(-1), combine, values.dtype)
+        return self.all_gather_array(own).reshape(values.shape)
+
+    def all_reduce_counts(self, counts: np.ndarray) -> np.ndarray:
+        """The sum of all workers' counts, which is widened only if 32 bits do not hold it."""
+        if self.size == 1:
+            return counts
+        sums = self._reduce_scatter(counts, np.add, np.int64)
+        if max(self.all_gather(int(sums.max(initial=0)))) < 2**32:
+            sums = tabulate(len(sums), np.uint32, sums.__getitem__)
+        return self.all_gather_array(sums)
+
+    def _reduce_scatter(self, values: np.ndarray, combine: np.ufunc, dtype: Any) -> np.ndarray:
+        """Each worker combines one slice, so traffic does not grow with their number."""
+        parts = [values[self.own_slice(len(values), rank)] for rank in range(self.size)]
+        sent = ((rank, (span, part[span])) for rank, part in enumerate(parts) for span in pieces(len(part)))
+        whole = memory.empty(len(parts[self.rank]), dtype)
+        for rank, stream in enumerate(self.all_to_all(sent)):
+            for span, piece in evicting(stream):
+                whole[span] = combine(whole[span], piece) if rank else piece
+        return whole
+
+    def _opened(self, tickets: list[object]) -> Iterator[Any]:
+        while tickets:
+            check_cancelled()
+            yield from map(unpack, self._post.collect(tickets.pop(0)))
+
+    def _wait(self, meeting: Collective) -> list[Any]:
+        started = time.perf_counter()
+        try:
+            return self._meet(meeting)
+        finally:
+            self._waited += time.perf_counter() - started
+
+
+#: A group of one, which needs no transport and no driver.
+ALONE = Communicator(0, 1, cast(Transport, None), cast(Any, None))
+
+current_communicator: ContextVar[Communicator] = ContextVar("communicator", default=ALONE)
+
+
+def communicator() -> Communicator:
+    return current_communicator.get()

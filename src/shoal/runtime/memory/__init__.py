@@ -1,0 +1,1 @@
+"""The memory budget, and arrays that may be on disk."""

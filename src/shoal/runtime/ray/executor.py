@@ -1,0 +1,154 @@
+"""Attempts as Ray tasks. Ray places them, moves their data and notices deaths, but retries nothing."""
+
+import math
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
+from typing import Any
+
+import ray
+
+from shoal.errors import ClusterError, InputError
+from shoal.runtime.engine import Engine
+from shoal.runtime.ray.connection import check_connected
+from shoal.runtime.ray.machines import Limits, Size
+from shoal.runtime.ray.objects import Object, put, translated
+from shoal.runtime.ray.remote import Terms, run_task, versions
+from shoal.runtime.scheduler.calls import Outcome
+from shoal.runtime.scheduler.refs import Task, scheduling
+
+PLACEMENT_SECONDS = 60.0
+_SURVEY_SECONDS = 1.0
+# Ray 2.61 may still run a task that is cancelled just after its submission, and then aborts the driver.
+_SETTLING_SECONDS = 0.5
+# A task waits behind each running one, so that no worker idles for a round trip to the driver.
+_TASKS_PER_SLOT = 2
+
+_run_task: Any = ray.remote(max_retries=0, enable_task_events=False)(run_task)  # type: ignore[call-overload]
+
+
+@dataclass(eq=False, slots=True)
+class _Flight:
+    name: str
+    size: Size
+    inputs: list[Object]
+    returns: list[Any]
+    end: Callable[[Outcome], None]
+    placeable_at: float
+    launched_at: float = field(default_factory=time.monotonic)
+
+
+class RayExecutor:
+    remote = True
+    memory = math.inf  # Ray accounts for it, machine by machine
+
+    def __init__(self, engine: Engine) -> None:
+        self._limits = Limits(engine)
+        self._scratch = str(engine.scratch) if "scratch" in engine._stated else None
+        self._launcher = lru_cache(256)(partial(_launcher, self._limits, self._scratch))
+        self._flights: set[_Flight] = set()
+        self._seen: frozenset[Size] = frozenset()
+        if not self._survey():
+            raise ClusterError(f"no machine of the cluster at {engine.cluster} has a CPU for tasks")
+
+    def check(self, task: Task) -> None:
+        check_connected()
+
+        def fits() -> bool:  # on a machine that has gone, too: another may take its place
+            return any(machine.holds(Size(*self.claim(task))) for machine in self._seen)
+
+        if not fits() and not (self._survey() and fits()):
+            raise InputError(
+                f"{task.name} asks for {Size(*self.claim(task))}, which no machine offers. "
+                f"The largest offers {max(self._seen)}"
+            )
+
+    def claim(self, task: Task) -> tuple[int, int]:
+        return task.cpus, task.memory or task.cpus * self.slot_memory
+
+    def start(self, task: Task, inputs: list[Any], end: Callable[[Outcome], None]) -> Callable[[], None]:
+        check_connected()
+        size = Size(*self.claim(task))
+        objects = [it if isinstance(it, Object) else put(it, f"an input of {task.name}") for it in inputs]
+        # Ray sees only top-level ObjectRefs, and starts the task where most of their bytes are.
+        returns = self._launcher(task.outputs, size)(task.call, *(it.ref for it in objects))
+        flight = _Flight(task.name, size, objects, returns, end, time.monotonic())
+        self._flights.add(flight)
+        returns[0].future().add_done_callback(partial(scheduling.post, self._land, flight))
+        return partial(self._abort, flight, Outcome())
+
+    def store(self, value: Any) -> Any:
+        return put(value, "a value")
+
+    def review(self) -> None:
+        if time.monotonic() - self._surveyed > _SURVEY_SECONDS:
+            with suppress(ClusterError):
+                scheduling.post(self._give_up_on_unplaceable, self._survey())
+
+    def rest(self, *, at_once: bool) -> None:
+        """Ray retires idle workers."""
+
+    def _survey(self) -> list[Size]:
+        machines = [*self._limits.machines().values()]
+        self._surveyed = time.monotonic()
+        if machines:
+            self._seen |= frozenset(machines)
+            self.slot_memory = max(1, min(machine.memory // machine.cpus for machine in self._seen))
+            self.slots = sum(machine.cpus for machine in machines)
+            self.window = _TASKS_PER_SLOT * self.slots
+        return machines
+
+    def _give_up_on_unplaceable(self, machines: list[Size]) -> None:
+        """Ray would wait for ever."""
+        now = time.monotonic()
+        for flight in list(self._flights):
+            if any(machine.holds(flight.size) for machine in machines):
+                flight.placeable_at = now
+            elif now - flight.placeable_at > PLACEMENT_SECONDS:
+                lack = f"for {PLACEMENT_SECONDS:g} seconds the cluster has had no such machine"
+                self._abort(flight, Outcome(error=ClusterError(f"{flight.name} needs {flight.size}; {lack}")))
+
+    def _abort(self, flight: _Flight, outcome: Outcome) -> None:
+        if flight in self._flights:
+            if (delay := flight.launched_at + _SETTLING_SECONDS - time.monotonic()) > 0:
+                timer = threading.Timer(delay, _cancel, [flight.returns[0]])
+                timer.daemon = True
+                timer.start()
+            else:
+                _cancel(flight.returns[0])
+            self._close(flight, outcome)
+
+    def _land(self, flight: _Flight, report: Future[Any]) -> None:
+        if flight not in self._flights:
+            return
+        try:
+            if error := report.exception():
+                outcome = Outcome(error=translated(error, flight.name, flight.inputs))
+            else:
+                receipt, machine, sizes = report.result()
+                outputs = zip(flight.returns[1:], sizes, strict=False)
+                outcome = receipt.outcome([Object(ref, machine, size) for ref, size in outputs])
+        except Exception as error:
+            outcome = Outcome(error=ClusterError(f"the error of {flight.name} cannot be loaded: {error}"))
+        self._close(flight, outcome)
+
+    def _close(self, flight: _Flight, outcome: Outcome) -> None:
+        self._flights.remove(flight)
+        flight.inputs, flight.returns = [], []
+        flight.end(outcome)
+
+
+def _cancel(report: Any) -> None:
+    with suppress(ClusterError):
+        check_connected()
+        # An interrupt could miss native code, or leave a half-imported library to the next task.
+        ray.cancel(report, force=True)
+
+
+def _launcher(limits: Limits, scratch: str | None, outputs: int, size: Size) -> Callable[..., list[Any]]:
+    function = _run_task.options(num_returns=1 + outputs, **limits.request(size))
+    return partial(function.remote, Terms(outputs, *size, scratch, versions()))

@@ -1,0 +1,1 @@
+"""Stateless tasks: their graph, and which of them runs when."""

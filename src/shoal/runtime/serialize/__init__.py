@@ -1,0 +1,1 @@
+"""Functions and values as bytes."""
