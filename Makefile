@@ -3,6 +3,7 @@ BIN := .venv/bin
 MAMBA ?= micromamba
 # One more than the cores, since the cluster's tests mostly wait.
 TEST_WORKERS ?= $(shell $(PYTHON) -c "import os; print(min(8, os.cpu_count() + 1))")
+GRAPH_TESTS := tests/algorithms tests/api tests/graph tests/system
 
 # The set-up steps wait on the network as much as they compute.
 MAKEFLAGS += --jobs=2
@@ -30,17 +31,17 @@ test-all: lint .tools/.installed
 
 # Slow: every graph test with 4 kB of memory, and fifty killed commands.
 test-on-disk: .venv/.installed-test
-	SHOAL_TEST_EFFORT=2 $(BIN)/pytest -n $(TEST_WORKERS) --budget 4096 tests/graph tests/test_graph_examples.py
-	SHOAL_TEST_EFFORT=10 $(BIN)/pytest --budget 4096 tests/graph -k test_a_killed_command_goes_on
+	SHOAL_TEST_EFFORT=2 $(BIN)/pytest -n $(TEST_WORKERS) --budget 4096 $(GRAPH_TESTS) tests/docs/test_graph_examples.py
+	SHOAL_TEST_EFFORT=10 $(BIN)/pytest --budget 4096 $(GRAPH_TESTS) -k test_a_killed_command_goes_on
 
 # Slow: thirty kills, and a node that is cut off, which needs root.
 test-on-ray: .venv/.installed-test .tools/.installed
-	PATH="$$PATH:$(CURDIR)/.tools/bin" SHOAL_TEST_EFFORT=5 $(BIN)/pytest tests/graph/test_on_ray.py
-	$(BIN)/pytest tests/cut_off.py
+	PATH="$$PATH:$(CURDIR)/.tools/bin" SHOAL_TEST_EFFORT=5 $(BIN)/pytest tests/system/test_on_ray.py
+	$(BIN)/pytest tests/system/cut_off.py
 
 # Slow: a wheel, and the last commit by its git URL, each in a new Python 3.11 and 3.13.
 test-install: | $(BIN)/pip
-	$(BIN)/python tests/installs.py
+	$(BIN)/python tests/system/installs.py
 
 bench: .venv/.installed-bench
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -14,6 +14,7 @@ from shoal.runtime.memory.manager import forced_budget
 pytest_plugins = ["clusters", "object_store"]
 
 ROOT = Path(__file__).resolve().parent.parent
+GRAPH_TESTS = ("tests/algorithms/", "tests/api/", "tests/graph/", "tests/system/")
 
 _kernels = f"kernels{os.environ.get('NUMBA_OPT', '')}"
 os.environ.setdefault("SHOAL_CACHE_DIR", str(ROOT / ".pytest_cache" / _kernels))
@@ -49,7 +50,7 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [item for item in items if not slow.search(item.nodeid)]
     # One xdist worker takes each file of graph tests, or several would compile its programs at once.
     for item in items:
-        if item.path.parent.name == "graph" and not item.get_closest_marker("xdist_group"):
+        if item.nodeid.startswith(GRAPH_TESTS) and not item.get_closest_marker("xdist_group"):
             item.add_marker(pytest.mark.xdist_group(item.path.stem))
 
 

@@ -4,9 +4,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from effort import examples
-from formats.reading import chunks_of, saved
 from hypothesis import given
 from hypothesis import strategies as st
+from reading import chunks_of, saved
 
 import shoal
 

@@ -5,7 +5,7 @@ import openpyxl
 import pandas as pd
 import pytest
 import xlsxwriter
-from formats.reading import chunks_of, opened, rows, saved
+from reading import chunks_of, opened, rows, saved
 
 import shoal
 from shoal.errors import InputError

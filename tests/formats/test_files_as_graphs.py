@@ -8,7 +8,7 @@ import zipfile
 import pandas as pd
 import pyarrow as pa
 import pytest
-from formats.reading import saved
+from reading import saved
 
 import shoal
 from shoal import InputError, ShoalWarning

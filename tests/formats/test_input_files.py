@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.feather
 import pyarrow.parquet as pq
 import pytest
-from formats.reading import chunks_of, loose_rows, opened, rows, saved
+from reading import chunks_of, loose_rows, opened, rows, saved
 
 from shoal.errors import InputError, ShoalError, ShoalWarning
 from shoal.formats.options import ReadOptions

@@ -12,7 +12,7 @@ import openpyxl
 import pyarrow as pa
 import pyarrow.orc
 import pytest
-from formats.reading import opened, rows, saved, shipped, vertex_ids
+from reading import opened, rows, saved, shipped, vertex_ids
 from typer.testing import CliRunner
 
 import shoal

@@ -11,7 +11,7 @@ import pyarrow.orc
 import pytest
 import xlsxwriter
 from effort import scaled
-from formats.reading import chunks_of, loose_rows, opened, rows, saved, shipped
+from reading import chunks_of, loose_rows, opened, rows, saved, shipped
 
 from shoal.errors import ShoalError
 from shoal.runtime.engine import Engine

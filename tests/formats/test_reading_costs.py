@@ -5,7 +5,7 @@ from unittest.mock import patch
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from formats.reading import opened, rows, saved, shipped
+from reading import opened, rows, saved, shipped
 
 import shoal
 from shoal.errors import InputError

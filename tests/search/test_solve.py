@@ -351,7 +351,7 @@ def test_a_saved_search_that_does_not_fit(tmp_path):
 
 
 def test_a_search_that_was_saved_in_version_1():
-    result = shoal.solve(SMALL, resume=Path(__file__).with_name("version-1.search"), node_limit=0)
+    result = shoal.solve(SMALL, resume=Path(__file__).parents[1] / "data" / "version-1.search", node_limit=0)
     assert (result.status, result.nodes) == ("limit", 6)
     assert shoal.solve(SMALL, resume=result).objective == 14
 

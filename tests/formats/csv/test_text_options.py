@@ -1,7 +1,7 @@
 """Skipped rows, quotes, escapes and long delimiters, and the files that need them."""
 
 import pytest
-from formats.reading import chunks_of, loose_rows, opened, rows, saved, shipped
+from reading import chunks_of, loose_rows, opened, rows, saved, shipped
 
 import shoal
 from shoal.errors import InputError

@@ -11,7 +11,7 @@ import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable, write_deltalake
-from formats.reading import opened, rows, saved, shipped
+from reading import opened, rows, saved, shipped
 from typer.testing import CliRunner
 
 import shoal

@@ -1,6 +1,6 @@
 """Runs a function compiled and in Python, and checks that they agree for as long as either runs.
 
-    python tests/differential.py FIRST_SEED COUNT
+    python tests/support/differential.py FIRST_SEED COUNT
 
 The compiled run may stop early only where Python raises, or with an error that `LIMITS` lists. An overflow
 must be real: a watched copy of the function must have seen an integer beyond its type.

@@ -9,7 +9,7 @@ from pathlib import Path
 import typed_program
 from graphs import answers
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 # The project's own settings are strict. These loosen them to mypy's defaults, and keep its cache.
 PLAIN = "# mypy: allow-untyped-defs, allow-incomplete-defs, no-check-untyped-defs, allow-any-generics\n"
 

@@ -22,7 +22,7 @@ from shoal.runtime import events
 from shoal.runtime.monitor import line, report, usage
 
 HOSTILE = "<img src=x onerror=\"document.title='run'\"><script>document.title='run'<"
-ROOT = Path(__file__).parent.parent.parent
+ROOT = Path(__file__).parents[3]
 
 
 class Page(HTMLParser):

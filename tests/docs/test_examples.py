@@ -17,7 +17,7 @@ from scipy.cluster.vq import kmeans2
 import shoal
 from shoal.dataflow.execution.stages import tuning
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture

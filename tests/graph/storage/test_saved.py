@@ -14,7 +14,7 @@ from hypothesis import given
 import shoal
 from shoal.graph.storage import checksums, store
 
-FIXTURES = Path(__file__).parent / "saved"
+FIXTURES = Path(__file__).parents[2] / "data"
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
+ROOT = Path(__file__).resolve().parents[2]
 PYTHONS = ("3.11", "3.13")
 MISSING = {"ray": ["--cluster", "auto"], "report": ["--report", "job.html"]}
 
@@ -38,7 +38,7 @@ def check(python, source):
 def main(folder):
     os.chdir(folder)
     os.environ["SHOAL_CACHE_DIR"] = folder
-    for name in ("examples/distance.py", "examples/ferries.csv", "tests/typed_program.py"):
+    for name in ("examples/distance.py", "examples/ferries.csv", "tests/support/typed_program.py"):
         shutil.copy(ROOT / name, ".")
     Path("edges.csv").write_text("source,target\n1,2\n3,2\n5,4\n")
     run(sys.executable, "-m", "pip", "wheel", "--no-deps", ROOT)

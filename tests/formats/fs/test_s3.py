@@ -15,9 +15,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable, write_deltalake
-from formats.reading import opened, rows, saved, shipped, vertex_ids
 from object_store import proxy_to
 from pyarrow.fs import FileSelector
+from reading import opened, rows, saved, shipped, vertex_ids
 from typer.testing import CliRunner
 
 import shoal
@@ -35,7 +35,7 @@ from shoal.runtime.events import listening
 pytestmark = pytest.mark.xdist_group("s3")
 
 EDGES = "source,target\n1,2\n2,3\n7,8\n"
-TOWNS = Path(__file__).parent.parent / "graph" / "saved" / "version-1.shoal"
+TOWNS = Path(__file__).parents[2] / "data" / "version-1.shoal"
 
 
 class Folder:

@@ -4,7 +4,7 @@ import random
 import networkx as nx
 import pytest
 import scipy.io
-from formats.reading import chunks_of, loose_rows, opened, rows, saved, vertex_ids
+from reading import chunks_of, loose_rows, opened, rows, saved, vertex_ids
 
 from shoal.errors import InputError, ShoalWarning
 from shoal.runtime.engine import Engine

@@ -5,7 +5,7 @@ from contextlib import nullcontext
 
 import pyarrow as pa
 import pytest
-from formats.reading import chunks_of, loose_rows, opened, rows, saved
+from reading import chunks_of, loose_rows, opened, rows, saved
 
 from shoal.errors import InputError, ShoalWarning
 from shoal.formats.text import decoding

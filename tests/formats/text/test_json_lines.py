@@ -2,7 +2,7 @@ import json
 
 import pyarrow as pa
 import pytest
-from formats.reading import chunks_of, loose_rows, opened, rows, saved
+from reading import chunks_of, loose_rows, opened, rows, saved
 
 import shoal
 from shoal.errors import InputError

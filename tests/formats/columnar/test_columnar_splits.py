@@ -6,9 +6,9 @@ import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from formats.reading import opened, rows, shipped
 from hypothesis import given
 from hypothesis import strategies as st
+from reading import opened, rows, shipped
 
 from shoal.errors import InputError
 from shoal.formats.source import Comparison

@@ -17,7 +17,7 @@ from hypothesis import given
 
 import shoal
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 
 
 @cache

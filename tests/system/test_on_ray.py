@@ -15,9 +15,9 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
+from algorithms import test_published_answers as published
 from effort import examples, scaled
-from graph import test_models_agree as models
-from graph import test_published_answers as published
+from graph.engine import test_models_agree as models
 from graphs import TINY, Setup, Tuning, answers, resumed, samples, stopped, under
 from hypothesis import given
 from hypothesis import strategies as st
@@ -32,7 +32,7 @@ from shoal.runtime.events import RECOVERING, RESUMING, listening
 # Engines with the same limits share their workers, which take seconds to start.
 WORKERS = 2
 OFTEN = Setup(WORKERS, Tuning(partition_size=100, checkpoint_spacing=0))
-TESTS = Path(__file__).parent.parent
+SUPPORT = Path(__file__).parents[1] / "support"
 
 
 @pytest.fixture(autouse=True)
@@ -339,7 +339,7 @@ def test_a_node_dies(cluster_nodes, phase, trial, edges, tmp_path, monkeypatch):
 
 STUCK = """
     import sys
-    sys.path.append({tests!r})
+    sys.path.append({support!r})
     from pathlib import Path
     import shoal
     from graphs import Tuning, under
@@ -365,7 +365,7 @@ def test_a_killed_driver_is_resumed(ray_cluster, trial, edges, tmp_path):
             own.update(set(ray_cluster.members()) - others)
         return own
 
-    script = STUCK.format(tests=str(TESTS), superstep=superstep, workers=WORKERS)
+    script = STUCK.format(support=str(SUPPORT), superstep=superstep, workers=WORKERS)
     signal_script(tmp_path, script, signal.SIGKILL, is_stuck)
     result, start = resumed(lambda: mixed(edges), OFTEN, tmp_path / "kept")
     assert (start, answers(result)) == (superstep, here(lambda: mixed(edges)))

@@ -15,7 +15,7 @@ from uuid import uuid4
 
 import pytest
 
-os.environ["PATH"] += os.pathsep + str(Path(__file__).resolve().parent.parent / ".tools" / "bin")
+os.environ["PATH"] += os.pathsep + str(Path(__file__).resolve().parents[2] / ".tools" / "bin")
 
 #: Set on import, so that workers that start before the server have them, and no test uses a real account.
 CREDENTIALS = {"AWS_ACCESS_KEY_ID": "shoal-test", "AWS_SECRET_ACCESS_KEY": "only-for-loopback"}

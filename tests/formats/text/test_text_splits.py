@@ -13,9 +13,9 @@ from unittest.mock import patch
 import pyarrow as pa
 import pytest
 from effort import examples
-from formats.reading import chunks_of, opened, rows, saved, shipped
 from hypothesis import given
 from hypothesis import strategies as st
+from reading import chunks_of, opened, rows, saved, shipped
 
 from shoal import Engine, InputError, ShoalWarning, read
 from shoal.formats.csv import layout
