@@ -13,7 +13,6 @@ from itertools import pairwise
 from statistics import median
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
 import shoal
@@ -22,6 +21,7 @@ from benchmarks.inputs.catalog import SIZES, Inputs
 from benchmarks.jobs.programs import PageRank
 from shoal.graph.storage.store import Adjacency, blocks
 from shoal.jit.intrinsics import prefetch
+from shoal.jit.kernel import template
 from shoal.runtime.threads import parallel_map, spans
 
 _STREAM_BYTES = 1 << 30
@@ -41,7 +41,7 @@ class Segment(NamedTuple):
     blocks: list[slice]
 
 
-@numba.njit(nogil=True)
+@template
 def _read(words):
     total = 0
     for position in range(len(words)):
@@ -49,7 +49,7 @@ def _read(words):
     return total
 
 
-@numba.njit(nogil=True)
+@template
 def _pull(offsets, neighbors, shares, sums, first, stop):
     for vertex in range(first, stop):
         total = 0.0
@@ -58,7 +58,7 @@ def _pull(offsets, neighbors, shares, sums, first, stop):
         sums[vertex] = total
 
 
-@numba.njit(nogil=True)
+@template
 def _pull_ahead(distance, offsets, neighbors, shares, sums, first, stop):
     for vertex in range(first, stop):
         total, ahead = 0.0, distance if offsets[vertex + 1] + distance <= len(neighbors) else 0
@@ -68,7 +68,7 @@ def _pull_ahead(distance, offsets, neighbors, shares, sums, first, stop):
         sums[vertex] = total
 
 
-@numba.njit(nogil=True)
+@template
 def _pull_segment(targets, offsets, neighbors, shares, sums, first, stop):
     for row in range(first, stop):
         total = 0.0

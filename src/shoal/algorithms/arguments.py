@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from shoal.dataflow.arguments import whole_number
 from shoal.errors import InputError
 from shoal.graph.storage.store import Store
 from shoal.runtime.memory import manager as memory
@@ -36,3 +37,7 @@ def flagged(store: Store, indexes: np.ndarray) -> np.ndarray:
     flags = memory.zeros(store.vertex_count, np.bool_)
     put(flags, indexes, True)
     return flags
+
+
+def check_seed(seed: int) -> int:
+    return whole_number(seed, "seed", 0, 2**64 - 1)

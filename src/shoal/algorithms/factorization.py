@@ -14,8 +14,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from shoal.algorithms.arguments import check_positive
-from shoal.algorithms.draws import keys_of, uniform
+from shoal.algorithms.arguments import check_positive, check_seed
 from shoal.algorithms.places import of_all, own_rows, pooled
 from shoal.algorithms.rows import Rows, weight_at
 from shoal.algorithms.weights import rounded
@@ -27,6 +26,7 @@ from shoal.formats.arrow.long_columns import with_nulls
 from shoal.graph.storage.answers import Answer
 from shoal.graph.storage.store import Direction, Store
 from shoal.jit.kernel import inline, kernel
+from shoal.jit.random import keys_of, uniform
 from shoal.runtime.events import report
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.lookups import take
@@ -37,7 +37,7 @@ _EPSILON = 2.0**-52
 
 
 def factorize(store: Store, rank: int, iterations: int, penalty: float, seed: int) -> Result:
-    shape, keys = (store.vertex_count, whole_number(rank, "rank", 1, MOST_RANK)), keys_of(seed)
+    shape, keys = (store.vertex_count, whole_number(rank, "rank", 1, MOST_RANK)), keys_of(check_seed(seed))
     whole_number(iterations, "iterations", 1)
     penalty = check_positive("penalty", penalty)
     if not store.directed:

@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from shoal.algorithms.draws import keys_of, random_word, uniform
+from shoal.algorithms.arguments import check_seed
 from shoal.dataflow.arguments import whole_number
 from shoal.dataflow.table import Table, from_source
 from shoal.formats.arrow.arrays import allocate, from_numbers, record_batch
 from shoal.formats.source import Reading, Source
 from shoal.jit.kernel import inline, kernel
+from shoal.jit.random import keys_of, random_word, uniform
 from shoal.runtime.threads import parallel_stream
 
 BATCH_ROWS = 1 << 19
@@ -34,7 +35,7 @@ def rmat(scale: int, *, edge_factor: int = 16, seed: int = 0, weighted: bool = F
     """
     whole_number(scale, "scale", 0, MAX_SCALE)
     whole_number(edge_factor, "edge_factor", 1, 2**20)
-    keys = keys_of(seed, _KEYS)
+    keys = keys_of(check_seed(seed), _KEYS)
 
     def fill(first: int, sources: np.ndarray, targets: np.ndarray) -> None:
         _rmat_edges(keys, scale, first, sources, targets)
@@ -57,7 +58,7 @@ def grid(rows: int, columns: int, *, seed: int = 0) -> Table:
 
     count = across + (rows - 1) * columns
     return from_source(
-        _Edges(f"the {rows} x {columns} grid", count, fill, keys_of(seed, _KEYS), weighted=True)
+        _Edges(f"the {rows} x {columns} grid", count, fill, keys_of(check_seed(seed), _KEYS), weighted=True)
     )
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.core.datamodel import models
 from numba.core.typing.templates import infer, infer_global, make_intrinsic_template
 from numba.extending import NativeValue, register_model, unbox
@@ -55,3 +56,10 @@ def read_word(builder: Any, words: Any, position: int, as_type: Any, *, fixed: b
     if fixed:
         word.set_metadata("invariant.load", builder.module.add_metadata([]))
     return word
+
+
+def emit_prefetch(builder: Any, address: Any) -> None:
+    flag, byte_pointer = ir.IntType(32), ir.IntType(8).as_pointer()
+    shape = ir.FunctionType(ir.VoidType(), [byte_pointer, flag, flag, flag])
+    function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+    builder.call(function, [builder.bitcast(address, byte_pointer), flag(0), flag(3), flag(1)])

@@ -19,8 +19,6 @@ from numba.extending import lower_builtin, lower_getattr_generic, lower_setattr_
 
 from shoal.jit.callbacks import address_of
 from shoal.jit.extend import WORD, lowered, passed_by_address, read_word
-from shoal.jit.intrinsics import emit_prefetch
-from shoal.jit.slots_lowering import SlotsType, prefetch_slot
 
 _Callback = ctypes.CFUNCTYPE(ctypes.c_int64)
 _callback_type = types.ExternalFunctionPointer(types.int64(), get_pointer=id)
@@ -119,10 +117,6 @@ def member(owner: Any, name: str) -> Any:
     return getattr(owner, name)
 
 
-def fetch_soon(field: Any, position: int) -> None:
-    """A hint that `field[position]`, of a frame's array or slots, is needed soon. Any position is safe."""
-
-
 def _field_type(value: Any) -> Any:
     if isinstance(value, int):
         return types.int64
@@ -199,14 +193,3 @@ def _store(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         builder, pointer.element, arguments[2], element_of(context, builder, pointer, arguments)
     )
     return context.get_dummy_value()
-
-
-@lowered(fetch_soon)
-def _fetch_soon(typing: Any, field: Any, position: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        if isinstance(field, SlotsType):
-            prefetch_slot(context, builder, field, *arguments)
-        else:
-            emit_prefetch(builder, element_of(context, builder, field, arguments))
-
-    return types.void(field, types.intp), generate

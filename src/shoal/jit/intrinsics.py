@@ -1,137 +1,96 @@
-"""Processor instructions for kernels. Arrays are one-dimensional and contiguous."""
+"""Processor instructions for kernels. `intrinsics_lowering` has the native version of each function.
 
-from typing import Any
+`cells` is a flat, contiguous array of integers, passed by itself or held by a frame. Interpreted code has
+only one thread, so the atomic operations need no lock here.
+"""
 
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
+import struct
+from typing import Any, TypeAlias
 
-_BYTE_POINTER = ir.IntType(8).as_pointer()
+import numpy as np
 
+from shoal.jit.signatures import UInt8s
 
-def _element(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    array = context.make_array(signature.args[0])(context, builder, arguments[0])
-    return builder.gep(array.data, [arguments[1]])
-
-
-def emit_prefetch(builder: Any, address: Any) -> None:
-    flag = ir.IntType(32)
-    shape = ir.FunctionType(ir.VoidType(), [_BYTE_POINTER, flag, flag, flag])
-    function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
-    builder.call(function, [builder.bitcast(address, _BYTE_POINTER), flag(0), flag(3), flag(1)])
+Position: TypeAlias = int | np.integer[Any]
 
 
-@intrinsic
-def prefetch(typing: Any, array: Any, position: Any) -> Any:
-    """Start fetching `array[position]` into the cache. Any position is safe."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        emit_prefetch(builder, _element(context, builder, signature, arguments))
-
-    return types.void(array, types.intp), generate
+def atomic_load(cells: Any, position: Position) -> int:
+    """Read `cells[position]` as it is now. All that its writer wrote earlier is then visible too."""
+    return int(cells[position])
 
 
-@intrinsic
-def compare_and_swap(typing: Any, array: Any, position: Any, expected: Any, new: Any) -> Any:
-    """Set an integer `array[position]` to `new` if it holds `expected`, atomically; say whether it did."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        element = _element(context, builder, signature, arguments)
-        return builder.extract_value(builder.cmpxchg(element, *arguments[2:], "seq_cst", "seq_cst"), 1)
-
-    return types.boolean(array, types.intp, array.dtype, array.dtype), generate
+def atomic_store(cells: Any, position: Position, value: int) -> None:
+    """Set `cells[position]`, after all that this thread has written."""
+    cells[position] = value
 
 
-@intrinsic
-def atomic_add(typing: Any, array: Any, position: Any, amount: Any) -> Any:
-    """Add to an integer `array[position]`, atomically, and return what it held."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        element = _element(context, builder, signature, arguments)
-        return builder.atomic_rmw("add", element, arguments[2], "monotonic")
-
-    return array.dtype(array, types.intp, array.dtype), generate
+def compare_and_swap(cells: Any, position: Position, expected: int, value: int) -> bool:
+    """Set `cells[position]` if it holds `expected`, and say whether it did."""
+    if matches := bool(cells[position] == expected):
+        cells[position] = value
+    return matches
 
 
-@intrinsic
-def atomic_min(typing: Any, array: Any, position: Any, value: Any) -> Any:
-    """Lower an integer `array[position]` to `value`, atomically. It is slow, so compare first."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        element = _element(context, builder, signature, arguments)
-        builder.atomic_rmw("min" if array.dtype.signed else "umin", element, arguments[2], "monotonic")
-
-    return types.void(array, types.intp, array.dtype), generate
+def fetch_add(cells: Any, position: Position, amount: int) -> int:
+    """Add to `cells[position]`, and return what it held."""
+    held = int(cells[position])
+    cells[position] = held + amount
+    return held
 
 
-@intrinsic
-def load_word(typing: Any, array: Any, position: Any) -> Any:
-    """The eight bytes from `array[position]` on, which must all exist, as a little-endian uint64."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        element = _element(context, builder, signature, arguments)
-        return builder.load(builder.bitcast(element, ir.IntType(64).as_pointer()), align=1)
-
-    return types.uint64(array, types.intp), generate
+def atomic_min(cells: Any, position: Position, value: int) -> None:
+    """Lower `cells[position]` to `value`. It is slow, so compare first."""
+    cells[position] = min(cells[position], value)
 
 
-@intrinsic
-def swap_bytes(typing: Any, word: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.bswap(arguments[0])
-
-    return types.uint64(types.uint64), generate
+def fence() -> None:
+    """Let other threads see this one's writes before it reads any further."""
 
 
-@intrinsic
-def float_bits(typing: Any, number: Any) -> Any:
-    """The bits of a float64 as an int64. For numbers that are not negative, both have the same order."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.bitcast(arguments[0], ir.IntType(64))
-
-    return types.int64(types.float64), generate
+def give_way() -> None:
+    """Let another thread have this core, since the one that is waited for may have none."""
 
 
-@intrinsic
-def copy_bytes(typing: Any, array: Any, position: Any, source: Any, start: Any, count: Any) -> Any:
-    """`array[position : position + count] = source[start : start + count]`, for distinct byte arrays."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        origin = builder.gep(context.make_array(source)(context, builder, arguments[2]).data, [arguments[3]])
-        cgutils.raw_memcpy(builder, _element(context, builder, signature, arguments), origin, arguments[4], 1)
-
-    return types.void(array, types.intp, source, types.intp, types.intp), generate
+def prefetch(items: Any, position: Position) -> None:
+    """Start loading `items[position]`, of an array or of slots, into the cache. Any position is safe."""
 
 
-@intrinsic
-def take_flags(typing: Any, array: Any, position: Any) -> Any:
+def to_word(number: Any) -> Any:
+    """The lowest 64 bits of an integer, unsigned. Arithmetic inside it wraps when interpreted too."""
+    return int(number) & 0xFFFFFFFFFFFFFFFF
+
+
+def load_word(array: UInt8s, position: Position) -> np.uint64:
+    """The eight bytes from `array[position]` on, which must all exist, as a little-endian number."""
+    return np.uint64(struct.unpack_from("<Q", array.data, int(position))[0])
+
+
+def swap_bytes(word: np.uint64) -> np.uint64:
+    return np.uint64(int.from_bytes(int(word).to_bytes(8), "little"))
+
+
+def float_bits(number: float) -> int:
+    """The bits of a float as an integer. For numbers that are not negative, both have the same order."""
+    return int(np.float64(number).view(np.int64))
+
+
+def copy_items(array: Any, position: Position, source: Any, start: int, count: int) -> None:
+    """Copy `count` items between two arrays of the same dtype. The two stretches must not overlap."""
+    array[position : position + count] = source[start : start + count]
+
+
+def take_flags(array: Any, position: Position) -> int:
     """Clear the 64 bytes from `array[position]` on, and return a bit for each that was set."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        zeros = ir.VectorType(ir.IntType(8), 64)(None)
-        flags = builder.bitcast(_element(context, builder, signature, arguments), zeros.type.as_pointer())
-        are_set = builder.icmp_unsigned("!=", builder.load(flags, align=1), zeros)
-        builder.store(zeros, flags, align=1)
-        return builder.bitcast(are_set, ir.IntType(64))
-
-    return types.int64(array, types.intp), generate
+    flags = np.asarray(array)[position : position + 64]
+    bits = int(np.packbits(flags, bitorder="little").view("<i8")[0])
+    flags[:] = 0
+    return bits
 
 
-@intrinsic
-def lowest_bit(typing: Any, bits: Any) -> Any:
-    """The position of the lowest bit that is set."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.cttz(arguments[0], cgutils.false_bit)
-
-    return types.int64(types.int64), generate
+def lowest_bit(bits: Any) -> int:
+    """The position of the lowest of 64 bits that is set."""
+    return count_bits((int(bits) & -int(bits)) - 1)
 
 
-@intrinsic
-def count_bits(typing: Any, bits: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.ctpop(arguments[0])
-
-    return types.int64(types.int64), generate
+def count_bits(bits: Any) -> int:
+    return to_word(bits).bit_count()

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import numba
 from numba.extending import register_jitable
 
+from shoal.jit import intrinsics_lowering  # noqa: F401
 from shoal.jit.cache import cache_on_disk
 from shoal.jit.fingerprint import fingerprint
 

@@ -16,8 +16,7 @@ from numba.core.errors import TypingError
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
 
-from shoal.jit.extend import WORD, passed_by_address, read_word
-from shoal.jit.intrinsics import emit_prefetch
+from shoal.jit.extend import WORD, emit_prefetch, passed_by_address, read_word
 from shoal.jit.kinds import ARRAY_OVERFLOW, INEXACT_FLOAT, Kind, Leaf, Merge, may_not_fit
 from shoal.jit.overflow import SumOverflowError
 from shoal.jit.scalars import (

@@ -8,7 +8,7 @@ bounded when its turn comes, so one that a later solution cuts off costs nothing
 import math
 from typing import Any
 
-from shoal.jit.atomics import peek
+from shoal.jit.intrinsics import atomic_load
 from shoal.jit.kernel import inline, inline_allocating, kernel
 from shoal.jit.scalars import as_float, is_integer
 from shoal.jit.views import View
@@ -53,7 +53,7 @@ def explore(problem: Any, lane: Any, tally: Any, shelf: Any) -> None:
     """
     costs, is_called = lane.costs, False
     while tally.lease and not is_called:
-        is_called = peek(lane.attention, 0) != 0
+        is_called = atomic_load(lane.attention, 0) != 0
         if shelf.height == 0:
             if shelf.pooled == 0 or shelf.keys[0] >= costs[GOAL]:
                 return

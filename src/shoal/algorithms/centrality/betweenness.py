@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from shoal.algorithms.draws import check_seed
+from shoal.algorithms.arguments import check_seed
 from shoal.algorithms.places import lanes, of_all, pooled, whole_graph
 from shoal.algorithms.rows import Rows, distinct, zero_table
 from shoal.algorithms.weights import length_limit, rounded

@@ -16,8 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shoal.algorithms.arguments import check_positive, check_total_weight
-from shoal.algorithms.draws import check_seed
+from shoal.algorithms.arguments import check_positive, check_seed, check_total_weight
 from shoal.algorithms.places import whole_graph
 from shoal.algorithms.rows import Rows, contracted, weight_at, zero_table
 from shoal.algorithms.weights import rounded

@@ -35,7 +35,7 @@ from shoal.graph.storage.columns import ROUNDING_ADVICE
 from shoal.graph.storage.derived import facing
 from shoal.graph.storage.store import Store
 from shoal.graph.tuning import tuning
-from shoal.jit.intrinsics import atomic_add, compare_and_swap, float_bits, prefetch
+from shoal.jit.intrinsics import compare_and_swap, fetch_add, float_bits, prefetch
 from shoal.jit.kernel import inline, kernel
 from shoal.jit.vertex_id import NO_INDEX
 from shoal.runtime.events import report
@@ -256,5 +256,5 @@ def _relax_together(
                 if compare_and_swap(bits, neighbor, known, offer) and compare_and_swap(
                     is_waiting, neighbor, 0, 1
                 ):
-                    waiting[atomic_add(length, 0, 1)] = neighbor
+                    waiting[fetch_add(length, 0, 1)] = neighbor
                 known = bits[neighbor]

@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from shoal.algorithms.arguments import starts_of
-from shoal.algorithms.draws import keys_of, random_word, uniform
+from shoal.algorithms.arguments import check_seed, starts_of
 from shoal.algorithms.places import own_part, whole_graph
 from shoal.algorithms.rows import Rows
 from shoal.algorithms.weights import rounded
@@ -20,6 +19,7 @@ from shoal.formats.arrow.arrays import from_numbers
 from shoal.graph.storage.answers import VertexIds
 from shoal.graph.storage.store import Store
 from shoal.jit.kernel import kernel
+from shoal.jit.random import keys_of, random_word, uniform
 from shoal.runtime.events import report
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.lookups import take
@@ -37,7 +37,7 @@ def random_walks(
     width, each, keys = (
         whole_number(length, "length", 0, 2**31) + 1,
         whole_number(walks, "walks", 1, 2**31),
-        keys_of(seed),
+        keys_of(check_seed(seed)),
     )
     starts = None if start is None else starts_of(store, start)
     if (count := each * (store.vertex_count if starts is None else len(starts))) * width > MOST_STEPS:

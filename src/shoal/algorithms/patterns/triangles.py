@@ -22,7 +22,7 @@ from shoal.graph.storage.grouping import Arcs, group
 from shoal.graph.storage.layout import Ranges, count_degrees, partition
 from shoal.graph.storage.store import Store
 from shoal.graph.tuning import tuning
-from shoal.jit.intrinsics import atomic_add, prefetch
+from shoal.jit.intrinsics import fetch_add, prefetch
 from shoal.jit.kernel import kernel
 from shoal.runtime.events import report
 from shoal.runtime.group.communicator import communicator
@@ -299,6 +299,6 @@ def _intersect(
             marks[middle] += 4 * gained
         for neighbor in neighbors[start:end]:
             if marks[neighbor] > 3:
-                atomic_add(totals, neighbor, marks[neighbor] >> 2)
+                fetch_add(totals, neighbor, marks[neighbor] >> 2)
             marks[neighbor] = 0
-        atomic_add(totals, vertex, own)
+        fetch_add(totals, vertex, own)

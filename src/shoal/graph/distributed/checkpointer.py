@@ -17,11 +17,11 @@ from shoal.graph.checkpoint.folder import key_of
 from shoal.graph.checkpoint.snapshots import read_snapshot, write_snapshot
 from shoal.graph.distributed.runner import DistributedRunner
 from shoal.graph.distributed.shard import Shard, plain
-from shoal.graph.ids.integers import scramble
 from shoal.graph.program.aggregators import Aggregates
 from shoal.graph.storage.edges import EdgeList
 from shoal.jit.kept_values import UnusableError
 from shoal.jit.kernel import kernel
+from shoal.jit.random import mix
 from shoal.runtime.group.communicator import communicator
 from shoal.runtime.memory.pieces import for_pieces
 
@@ -110,5 +110,5 @@ def _words(values: pa.Array) -> np.ndarray:
 def _sum(first: int, words: np.ndarray) -> int:
     total = np.uint64(0)
     for place in range(len(words)):
-        total += scramble(words[place] ^ scramble(np.uint64(first + place + 1)))
+        total += mix(words[place] ^ mix(np.uint64(first + place + 1)))
     return total  # type: ignore[return-value]

@@ -9,6 +9,7 @@ from shoal.formats.arrow.arrays import from_numbers, read_only, to_numbers
 from shoal.graph.ids.runs import IdRuns, check_vertex_count, ranks_of
 from shoal.jit.intrinsics import compare_and_swap, count_bits, lowest_bit, prefetch
 from shoal.jit.kernel import inline, kernel
+from shoal.jit.random import mix
 from shoal.jit.vertex_id import NO_INDEX
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.pieces import pieces
@@ -144,16 +145,8 @@ def _rank(codes: np.ndarray, words: np.ndarray) -> None:
 
 
 @inline
-def scramble(bits: np.uint64) -> np.uint64:
-    """The finaliser of SplitMix64: every bit of the input reaches every bit of the result."""
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return bits ^ (bits >> np.uint64(31))
-
-
-@inline
 def _home(vertex: int, table: np.ndarray) -> np.int64:
-    return np.int64(scramble(np.uint64(vertex))) & (len(table) - 2)
+    return np.int64(mix(vertex)) & (len(table) - 2)
 
 
 @inline

@@ -4,11 +4,11 @@ import numpy as np
 import pyarrow as pa
 
 from shoal.formats.arrow.arrays import text_buffers
-from shoal.graph.ids.integers import scramble
 from shoal.graph.ids.runs import check_vertex_count, ranks_of
 from shoal.graph.ids.string_sort import sorted_order
-from shoal.jit.intrinsics import copy_bytes, load_word, prefetch
+from shoal.jit.intrinsics import copy_items, load_word, prefetch
 from shoal.jit.kernel import inline, kernel
+from shoal.jit.random import GOLDEN_GAMMA, mix
 from shoal.runtime.threads import parallel_map, spans
 
 _SPAN = 1 << 16
@@ -105,7 +105,7 @@ def _copy(text: np.ndarray, starts: np.ndarray, new_offsets: np.ndarray, new_tex
         if position + _AHEAD < len(starts):
             prefetch(text, starts[position + _AHEAD])
         start = new_offsets[position]
-        copy_bytes(new_text, start, text, starts[position], new_offsets[position + 1] - start)
+        copy_items(new_text, start, text, starts[position], new_offsets[position + 1] - start)
 
 
 @inline
@@ -118,9 +118,9 @@ def _word(text: np.ndarray, position: int, remaining: int) -> np.uint64:
 def _hash(bounds: np.ndarray, text: np.ndarray, hashes: np.ndarray) -> None:
     for position in range(len(hashes)):
         start, stop = bounds[position], bounds[position + 1]
-        state = np.uint64(stop - start) * np.uint64(0x9E3779B97F4A7C15)
+        state = np.uint64(stop - start) * GOLDEN_GAMMA
         for place in range(start, stop, 8):
-            state = scramble(state ^ _word(text, place, stop - place))
+            state = mix(state ^ _word(text, place, stop - place))
         hashes[position] = state >> np.uint64(32)
 
 
@@ -170,7 +170,7 @@ def _encode(
                 break
             slot = _next(table, slot)
         if table[slot] == 0:
-            copy_bytes(stored, offsets[count], text, start, length)
+            copy_items(stored, offsets[count], text, start, length)
             offsets[count + 1] = offsets[count] + length
             count += 1
             table[slot] = (hashes[position] << 32) | count

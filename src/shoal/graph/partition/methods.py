@@ -10,9 +10,9 @@ import pyarrow as pa
 
 from shoal.errors import InputError, ProgramError
 from shoal.graph.ids.dictionary import CHUNK, IdDictionary
-from shoal.graph.ids.integers import scramble
 from shoal.graph.storage.layout import Layout, Ranges
-from shoal.jit.kernel import inline, kernel
+from shoal.jit.kernel import kernel
+from shoal.jit.random import random_below
 from shoal.runtime.blame import user_code
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.pieces import cut, evicting, prefix_sum
@@ -50,13 +50,6 @@ def id_ranges(layout: Layout, count: int) -> Ranges:
     return Ranges.of_equal_work(work_before, count)
 
 
-@inline
-def hashed(key: int | np.uint64, salt: int, count: int) -> int:
-    """A number below `count`. Choices that must not depend on each other take different salts."""
-    bits = scramble(np.uint64(key) + np.uint64(salt + 1) * np.uint64(0x9E3779B97F4A7C15))
-    return np.int64((bits >> np.uint64(32)) * np.uint64(count) >> np.uint64(32))  # type: ignore[return-value]
-
-
 def hashed_parts(span: slice, count: int) -> np.ndarray:
     parts = memory.buffer(span.stop - span.start, np.uint16)
     for piece in evicting(cut(len(parts))):
@@ -67,7 +60,7 @@ def hashed_parts(span: slice, count: int) -> np.ndarray:
 @kernel
 def _hash_indexes(first: int, count: int, parts: np.ndarray) -> None:
     for place in range(len(parts)):
-        parts[place] = hashed(first + place, 0, count)
+        parts[place] = random_below(first + place, 1, count)
 
 
 def chosen_parts(function: Callable[[Any], int], ids: IdDictionary, span: slice, count: int) -> np.ndarray:

@@ -13,10 +13,11 @@ from functools import partial
 
 import numpy as np
 
-from shoal.graph.partition.methods import degrees_by_index, hashed, hashed_parts
+from shoal.graph.partition.methods import degrees_by_index, hashed_parts
 from shoal.graph.storage.layout import Layout
 from shoal.jit.intrinsics import lowest_bit, prefetch
 from shoal.jit.kernel import inline, kernel
+from shoal.jit.random import random_below
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.pieces import evicting, for_pieces, pieces
 from shoal.runtime.threads import spans
@@ -28,7 +29,8 @@ _SLACK = 0.03
 _AHEAD = 16
 #: Edges times parts in one native call, which keeps it short.
 _MOST_STEPS = 1 << 25
-_PAIR_SALT, _SOURCE_SALT, _TARGET_SALT, _FIRST_MASTER_SALT = range(1, 5)
+#: Choices that must not depend on each other draw at different positions. `hashed_parts` draws at 1.
+_PAIR_DRAW, _SOURCE_DRAW, _TARGET_DRAW, _FIRST_MASTER_DRAW = range(2, 6)
 
 
 class Cut:
@@ -59,7 +61,7 @@ def _pair(source: int, target: int) -> np.uint64:
 @kernel
 def _place_at_random(parts: int, sources: np.ndarray, targets: np.ndarray, placed: np.ndarray) -> None:
     for edge in range(len(placed)):
-        placed[edge] = hashed(_pair(sources[edge], targets[edge]), _PAIR_SALT, parts)
+        placed[edge] = random_below(_pair(sources[edge], targets[edge]), _PAIR_DRAW, parts)
 
 
 def _columns(parts: int) -> tuple[np.ndarray, np.ndarray]:
@@ -76,8 +78,8 @@ def _place_on_grid(
 ) -> None:
     for edge in range(len(placed)):
         # Picking a column by one of its parts gives a taller column more sources.
-        part = hashed(sources[edge], _SOURCE_SALT, len(firsts))
-        placed[edge] = firsts[part] + hashed(targets[edge], _TARGET_SALT, heights[part])
+        part = random_below(sources[edge], _SOURCE_DRAW, len(firsts))
+        placed[edge] = firsts[part] + random_below(targets[edge], _TARGET_DRAW, heights[part])
 
 
 class _Greedy:
@@ -207,5 +209,5 @@ def _offer(part: int, first: int, held: np.ndarray, seen: np.ndarray, chosen: np
     for place in range(len(chosen)):
         if held[place]:
             seen[place] += 1
-            if hashed(first + place, _FIRST_MASTER_SALT + part, seen[place]) == 0:
+            if random_below(first + place, _FIRST_MASTER_DRAW + part, seen[place]) == 0:
                 chosen[place] = part

@@ -7,7 +7,7 @@ from typing import Any
 
 from shoal.graph.primitives.send_buffer import post
 from shoal.jit.frames import member
-from shoal.jit.kernel import inline
+from shoal.jit.random import random_word, uniform
 from shoal.jit.slots import copied, merged
 from shoal.jit.vertex_id import VertexId, to_vertex_id
 from shoal.jit.views import Row, View
@@ -175,16 +175,4 @@ class RunningVertex(AnyVertex):
         """The next number in [0, 1) of a sequence that depends only on the seed, vertex and superstep."""
         state = self._lane.state
         state.draws += 1
-        return _philox(self._lane.run.random_key, self.index, state.draws)
-
-
-@inline
-def _philox(key: int, left: int, right: int) -> float:
-    """Philox2x32-10 (Salmon et al., 2011). Masks make it the same for wrapping and for unbounded integers."""
-    low = 0xFFFFFFFF
-    right ^= key >> 32 & low
-    for _ in range(10):
-        product = left * 0xD256D193
-        left, right = (product >> 32 ^ key ^ right) & low, product & low
-        key += 0x9E3779B9
-    return (left << 21 | right >> 11) / 2.0**53
+        return uniform(random_word(self._lane.run.random_key, self.index), state.draws)

@@ -22,7 +22,7 @@ from shoal.graph.engine.loop import Orders, Report
 from shoal.graph.engine.runner import Setup
 from shoal.graph.engine.thread_context import Contributions, ThreadContext
 from shoal.graph.tuning import tuning
-from shoal.jit.atomics import add_to, fence, give_way, peek, publish
+from shoal.jit.intrinsics import atomic_load, atomic_store, fence, fetch_add, give_way
 from shoal.jit.kernel import inline, inline_allocating, kernel
 from shoal.jit.slots import copied
 from shoal.runtime.engine import current_engine
@@ -144,9 +144,9 @@ class AsynchronousRunner(GASRunner):
 def _drain(program: Any, lane: Any, combining: Any, seeds: np.ndarray, thread: int, earlier: int) -> None:
     """Update vertices until the sweep is full, or none waits and no thread can add one."""
     run, rival = lane.run, thread
-    add_to(run.counts, _BUSY, 1)
+    fetch_add(run.counts, _BUSY, 1)
     while True:
-        done = add_to(run.counts, _UPDATES, BATCH)
+        done = fetch_add(run.counts, _UPDATES, BATCH)
         queues, most = Queues(earlier + done, run.queues), min(BATCH, run.vertex_count - done)
         count = _take_seeds(run, seeds, lane.batch, most) if most > 0 else 0
         is_seed = count > 0
@@ -154,7 +154,7 @@ def _drain(program: Any, lane: Any, combining: Any, seeds: np.ndarray, thread: i
             rival = (rival + 1) % run.queues.count
             rival = (rival + (rival == thread)) % run.queues.count
             count = queues.take(thread, rival, lane.batch, most)
-        add_to(run.counts, _UPDATES, count - BATCH)
+        fetch_add(run.counts, _UPDATES, count - BATCH)
         if not is_seed:
             fetch_rows(run, lane.batch, count)
         for place in range(count):
@@ -165,17 +165,17 @@ def _drain(program: Any, lane: Any, combining: Any, seeds: np.ndarray, thread: i
             ):
                 return
         if not count:
-            add_to(run.counts, _BUSY, -1)
+            fetch_add(run.counts, _BUSY, -1)
             if most <= 0 or not _wait_for_work(run, queues):
                 return
-            add_to(run.counts, _BUSY, 1)
+            fetch_add(run.counts, _BUSY, 1)
 
 
 @inline
 def _take_seeds(run: Any, seeds: np.ndarray, batch: Any, most: int) -> int:
-    if peek(run.counts, _SEEDS_TAKEN) >= len(seeds):
+    if atomic_load(run.counts, _SEEDS_TAKEN) >= len(seeds):
         return 0
-    first = add_to(run.counts, _SEEDS_TAKEN, most)
+    first = fetch_add(run.counts, _SEEDS_TAKEN, most)
     count = max(0, min(most, len(seeds) - first))
     for place in range(count):
         batch[place] = seeds[first + place]
@@ -185,7 +185,7 @@ def _take_seeds(run: Any, seeds: np.ndarray, batch: Any, most: int) -> int:
 @inline
 def _wait_for_work(run: Any, queues: Any) -> bool:
     while not queues.has_any():
-        if run.stop.requested or not peek(run.counts, _BUSY):
+        if run.stop.requested or not atomic_load(run.counts, _BUSY):
             return False
         give_way()
     return True
@@ -199,7 +199,7 @@ def _update(
     run = lane.run
     is_shared = run.queues.count > 1
     # From here a neighbour that changes queues the vertex again. Taking the lock is the fence for that.
-    publish(run.queues.states, number, IDLE)
+    atomic_store(run.queues.states, number, IDLE)
     if is_shared and not acquire(run, number, ticket):
         return False
     if run.keeps_draws:  # a vertex may be updated twice in a sweep, and must then draw other numbers

@@ -8,7 +8,7 @@ ticket waits and the higher lets go, so they cannot wait in a circle.
 
 from typing import Any
 
-from shoal.jit.atomics import give_way, peek, publish, swap_if
+from shoal.jit.intrinsics import atomic_load, atomic_store, compare_and_swap, give_way
 from shoal.jit.kernel import inline
 
 _CLEAR = -1
@@ -22,7 +22,7 @@ def acquire(run: Any, number: int, ticket: int) -> bool:
         if blocked == _CLEAR:
             return True
         release(run, number, ticket)
-        while peek(run.owners, blocked) and not run.stop.requested:
+        while atomic_load(run.owners, blocked) and not run.stop.requested:
             give_way()
     return False
 
@@ -32,10 +32,10 @@ def release(run: Any, number: int, ticket: int) -> None:
     for side in range(run.locked_sides if run.holds_neighbors else 0):
         edges = run.in_edges if side else run.out_edges
         for position in range(edges.offsets[number], edges.ends[number]):
-            if peek(run.owners, edges.neighbors[position]) == ticket:
-                publish(run.owners, edges.neighbors[position], 0)
-    if peek(run.owners, number) == ticket:
-        publish(run.owners, number, 0)
+            if atomic_load(run.owners, edges.neighbors[position]) == ticket:
+                atomic_store(run.owners, edges.neighbors[position], 0)
+    if atomic_load(run.owners, number) == ticket:
+        atomic_store(run.owners, number, 0)
 
 
 @inline
@@ -49,7 +49,7 @@ def _enter(run: Any, number: int, ticket: int) -> int:
         neighbors = edges.neighbors
         for position in range(edges.offsets[number], edges.ends[number]):
             other = neighbors[position]
-            if (claims or peek(owners, other)) and not _passes(run, other, ticket, claims):
+            if (claims or atomic_load(owners, other)) and not _passes(run, other, ticket, claims):
                 return other
     return _CLEAR
 
@@ -57,8 +57,8 @@ def _enter(run: Any, number: int, ticket: int) -> int:
 @inline
 def _passes(run: Any, number: int, ticket: int, claims: bool) -> bool:
     while True:
-        owner = peek(run.owners, number)
-        if owner == ticket or (not owner and (not claims or swap_if(run.owners, number, 0, ticket))):
+        owner = atomic_load(run.owners, number)
+        if owner == ticket or (not owner and (not claims or compare_and_swap(run.owners, number, 0, ticket))):
             return True
         if 0 < owner < ticket or run.stop.requested:
             return False

@@ -8,7 +8,7 @@ from typing import Any
 from shoal.graph.engine.gas.surroundings import claim_slots, slot_of
 from shoal.graph.engine.gas.views import GASVertex, Neighbor
 from shoal.graph.program.views import SCRATCH, ReadOnlyEdge, WritableEdge
-from shoal.jit.frames import fetch_soon
+from shoal.jit.intrinsics import prefetch
 from shoal.jit.kernel import inline, inline_allocating
 from shoal.jit.scalars import as_float
 from shoal.jit.slots import copied, merged
@@ -70,9 +70,9 @@ def fetch_rows(run: Any, numbers: Any, count: int) -> None:
     """Scattered vertices would each wait for memory several times. Fetched together, they wait once."""
     for place in range(count):
         number = numbers[place]
-        fetch_soon(run.values, number)
-        fetch_soon(run.in_edges.offsets, number)
-        fetch_soon(run.out_edges.offsets, number)
+        prefetch(run.values, number)
+        prefetch(run.in_edges.offsets, number)
+        prefetch(run.out_edges.offsets, number)
     for place in range(count):
         for side in range(run.first_gather_side, run.last_gather_side + 1):
             _fetch_row(run, side, numbers[place])
@@ -91,16 +91,16 @@ def fetch_neighbors(run: Any, number: int) -> None:
 @inline
 def _fetch_row(run: Any, side: int, number: int) -> None:
     edges = run.out_edges if side else run.in_edges
-    fetch_soon(edges.neighbors, edges.offsets[number])
+    prefetch(edges.neighbors, edges.offsets[number])
     if run.weighted:
-        fetch_soon(edges.weights, edges.offsets[number])
+        prefetch(edges.weights, edges.offsets[number])
 
 
 @inline
 def _fetch_vertex(run: Any, number: int) -> None:
-    fetch_soon(run.values, number)
+    prefetch(run.values, number)
     if run.reads_degrees:
-        fetch_soon(run.out_degree, number)
+        prefetch(run.out_degree, number)
 
 
 @inline_allocating

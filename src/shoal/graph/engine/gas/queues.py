@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from shoal.jit.atomics import give_way, peek, publish, swap_if
+from shoal.jit.intrinsics import atomic_load, atomic_store, compare_and_swap, give_way
 from shoal.jit.kernel import kernel
 from shoal.jit.mode import Mode
 from shoal.jit.views import View
@@ -122,7 +122,7 @@ class Queues(View):
 
     def add(self, number: int, priority: float) -> None:
         shared = self._shared
-        seen = peek(shared.states, number)
+        seen = atomic_load(shared.states, number)
         if seen == DUE or (seen != IDLE and priority <= shared.asked[number]):
             return
         if seen == CLOSED:
@@ -130,7 +130,7 @@ class Queues(View):
             return
         header = shared.queue_of[number >> shared.shift] * _HEADER
         self._lock(header)
-        headers, state = shared.headers, peek(shared.states, number)
+        headers, state = shared.headers, atomic_load(shared.states, number)
         start, size = headers[header + _START], headers[header + _SIZE]
         if state == _RANKED:
             if priority > shared.asked[number]:
@@ -144,9 +144,9 @@ class Queues(View):
                 place = headers[header + _HEAD] + size
                 place -= headers[header + _CAPACITY] * (place >= headers[header + _CAPACITY])
                 shared.items[start + place], shared.keys[start + place] = number, -1.0 * self._now
-            publish(shared.states, number, _RANKED if shared.by_priority else DUE)
-            publish(headers, header + _SIZE, size + 1)
-        publish(headers, header + _LOCK, 0)
+            atomic_store(shared.states, number, _RANKED if shared.by_priority else DUE)
+            atomic_store(headers, header + _SIZE, size + 1)
+        atomic_store(headers, header + _LOCK, 0)
 
     def take(self, own: int, rival: int, batch: Any, most: int) -> int:
         """Move some vertices to `batch`, and say how many. They stay DUE until their update starts."""
@@ -154,35 +154,35 @@ class Queues(View):
         chosen = rival if self._first_key(rival) > self._first_key(own) else own
         for step in range(shared.count):
             header = (shared.first + (chosen + step) % shared.count) * _HEADER
-            if not peek(shared.headers, header + _SIZE):
+            if not atomic_load(shared.headers, header + _SIZE):
                 continue
             self._lock(header)
             size = shared.headers[header + _SIZE]
             count = min(most, size, 1 if shared.by_priority and shared.count == 1 else 1 + size // 16)
             for taken in range(count):
                 batch[taken] = self._pop(header, size - taken)
-            publish(shared.headers, header + _SIZE, size - count)
-            publish(shared.headers, header + _LOCK, 0)
+            atomic_store(shared.headers, header + _SIZE, size - count)
+            atomic_store(shared.headers, header + _LOCK, 0)
             if count:
                 return count
         return 0
 
     def has_any(self) -> bool:
         for queue in range(self._shared.count):
-            if peek(self._shared.headers, (self._shared.first + queue) * _HEADER + _SIZE):
+            if atomic_load(self._shared.headers, (self._shared.first + queue) * _HEADER + _SIZE):
                 return True
         return False
 
     def _first_key(self, queue: int) -> float:
         """Read without the lock, so only a hint."""
         headers, header = self._shared.headers, (self._shared.first + queue) * _HEADER
-        if not peek(headers, header + _SIZE):
+        if not atomic_load(headers, header + _SIZE):
             return -np.inf
-        return self._shared.keys[headers[header + _START] + peek(headers, header + _HEAD)]
+        return self._shared.keys[headers[header + _START] + atomic_load(headers, header + _HEAD)]
 
     def _lock(self, header: int) -> None:
         tries, headers = 0, self._shared.headers
-        while peek(headers, header + _LOCK) or not swap_if(headers, header + _LOCK, 0, 1):
+        while atomic_load(headers, header + _LOCK) or not compare_and_swap(headers, header + _LOCK, 0, 1):
             tries += 1
             if tries > 1000:
                 give_way()
@@ -193,9 +193,9 @@ class Queues(View):
         number = shared.items[start + head]
         if shared.by_priority:
             self._sink(start, size - 1)
-            publish(shared.states, number, DUE)
+            atomic_store(shared.states, number, DUE)
         else:
-            publish(
+            atomic_store(
                 shared.headers,
                 header + _HEAD,
                 0 if head + 1 == shared.headers[header + _CAPACITY] else head + 1,

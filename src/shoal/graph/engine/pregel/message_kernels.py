@@ -6,7 +6,7 @@ import numpy as np
 
 from shoal.graph.primitives.frontier import wake
 from shoal.graph.primitives.send_buffer import post
-from shoal.jit.frames import fetch_soon
+from shoal.jit.intrinsics import prefetch
 from shoal.jit.kernel import kernel
 from shoal.jit.slots import merged
 
@@ -41,7 +41,7 @@ def pull(inbox: Any, awake: Any, notices: Any, edges: Any, first: int, stop: int
             start += 1
         total, ahead = inbox.messages[vertex], _AHEAD if end <= last_with_room else 0
         for position in range(start, end):
-            fetch_soon(messages, neighbors[position + ahead])
+            prefetch(messages, neighbors[position + ahead])
             if all_posted or posted[neighbors[position]]:
                 total = merged(messages, total, messages[neighbors[position]])
         inbox.messages[vertex] = total
