@@ -1,13 +1,19 @@
 import argparse
+import os
+import shutil
 import sys
 import time
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager
+from unittest.mock import patch
 
 from benchmarks.harness import results, table
 from benchmarks.harness.answers import Disagreement
 from benchmarks.harness.calls import Graphs
-from benchmarks.harness.cluster import isolate, ray_cluster
+from benchmarks.harness.cluster import ray_cluster
 from benchmarks.harness.compare import compare, graphs_of, run_alone
+from benchmarks.harness.isolation import isolate
+from benchmarks.harness.regression import run_against
 from benchmarks.harness.row import Row
 from benchmarks.inputs.catalog import SIZES, Inputs
 from benchmarks.peers.graphx import GraphX
@@ -18,26 +24,60 @@ def parse_arguments() -> argparse.Namespace:
     names = [*GROUPS, *(row.name for row in ROWS)]
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Time Shoal against its peers.")
     parser.add_argument("--only", nargs="+", choices=names, default=names, metavar="NAME", help="%(choices)s")
-    parser.add_argument("--size", choices=SIZES, default="full", help="only full saves its results")
-    parser.add_argument("--rounds", type=int, default=3, metavar="N", help="paired runs of a row (default 3)")
     parser.add_argument(
+        "--skip", nargs="+", choices=names, default=(), metavar="NAME", help="rows to leave out"
+    )
+    parser.add_argument("--size", choices=SIZES, default="full", help="only full saves its results")
+    parser.add_argument(
+        "--rounds", type=int, metavar="N", help="paired runs of a row (default 3); with --against, the fewest"
+    )
+    modes = parser.add_mutually_exclusive_group()
+    modes.add_argument(
+        "--against",
+        metavar="PYTHON",
+        help="compare with the Shoal that this interpreter imports; saves nothing",
+    )
+    modes.add_argument(
         "--alone",
         nargs="?",
         const="Shoal",
         metavar="CONTENDER",
         help="run only Shoal, or the peer named, in this process for a profiler; saves nothing",
     )
-    parser.add_argument(
+    modes.add_argument(
         "--write-table", action="store_true", help="measure nothing; write the table from results.json"
     )
     arguments = parser.parse_args()
-    chosen = {*arguments.only, *(row.name for name in arguments.only for row in GROUPS.get(name, ()))}
+    chosen = row_names(arguments.only) - row_names(arguments.skip)
     arguments.rows = [row for row in ROWS if row.name in chosen]
+    if not arguments.rows:
+        parser.error("--skip leaves no rows")
+    if arguments.against:
+        if not (python := shutil.which(arguments.against)):
+            parser.error(f"--against takes a Python interpreter, and {arguments.against} is not a program")
+        # Following a virtual environment's link would leave the environment.
+        arguments.against = os.path.abspath(python)
+    if arguments.rounds is None:
+        arguments.rounds = 1 if arguments.against else 3
     if arguments.alone and len(arguments.rows) > 1:
         parser.error("--alone takes one row, named by --only")
     if arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
     return arguments
+
+
+def row_names(names: list[str]) -> set[str]:
+    return {*names, *(row.name for name in names for row in GROUPS.get(name, ()))}
+
+
+@contextmanager
+def cluster_for(row: Row) -> Iterator[None]:
+    """If the row needs a cluster, the processes that the block starts find one."""
+    if not row.on_ray:
+        yield
+        return
+    with ray_cluster(pinned=row.pinned) as settings, patch.dict(os.environ, settings):
+        yield
 
 
 def main() -> None:
@@ -49,11 +89,14 @@ def main() -> None:
     if any(row.sessions or row.on_ray for row in rows):
         isolate()
     inputs = Inputs(SIZES[arguments.size])
+    if arguments.against:
+        run_against(arguments.against, rows, inputs, arguments.rounds)
+        return
     if missing := inputs.missing_disk_bytes():
         sys.exit(f"error: the inputs need {missing / 1e9:.1f} GB more free disk in {inputs.folder}")
 
     if arguments.alone:
-        with ray_cluster(pinned=rows[0].pinned) if rows[0].on_ray else nullcontext():
+        with cluster_for(rows[0]):
             run_alone(rows[0], arguments.alone, inputs, arguments.rounds)
         return
     graphs = Graphs()
@@ -73,7 +116,7 @@ def run_rows(rows: list[Row], inputs: Inputs, graphs: Graphs, rounds: int) -> No
                 if isinstance(peer, GraphX):  # it runs before Ray, which takes some CPU even when idle
                     peer.prepare(inputs, row.input)
             # A cluster for each row, so that none inherits what another left in it.
-            with ray_cluster(pinned=row.pinned) if row.on_ray else nullcontext():
+            with cluster_for(row):
                 comparison = compare(row, inputs, graphs, rounds)
                 if row.sessions:
                     graphs.keep_only(())

@@ -1,8 +1,9 @@
 """Timed calls on a graph in memory or in a warm session. Each has a process, so a call can be cut off."""
 
-import multiprocessing
 import os
 import signal
+import subprocess
+import sys
 import tempfile
 import time
 import traceback
@@ -11,12 +12,12 @@ from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from importlib import import_module
 from multiprocessing.connection import Connection
-from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
+from benchmarks.harness import interpreter
 from benchmarks.harness.timing import Timing
 from benchmarks.inputs.edges import Edges
 from benchmarks.jobs.workloads import Dataset
@@ -47,18 +48,33 @@ class GraphKey:
     input: str
 
 
+@dataclass(frozen=True)
+class _Holder:
+    process: subprocess.Popen[bytes]
+    connection: Connection
+    scratch: tempfile.TemporaryDirectory[str]
+
+
 class Graphs:
     """The processes that hold graphs and sessions, shared from row to row."""
 
-    def __init__(self) -> None:
-        self._holders: dict[GraphKey, tuple[BaseProcess, Connection, tempfile.TemporaryDirectory[str]]] = {}
+    def __init__(self, python: str = sys.executable) -> None:
+        self._python = python
+        self._holders: dict[GraphKey, _Holder] = {}
 
     def time(
-        self, key: GraphKey, source: Edges | Dataset, work: str, *, workers: int | None, limit: float | None
+        self,
+        key: GraphKey,
+        source: Edges | Dataset,
+        work: str,
+        *,
+        workers: int | None = None,
+        limit: float | None = None,
+        fetches: bool = True,
     ) -> Timing | None:
         """None if the work took more than `limit` seconds, which costs the graph too."""
         connection = self._connect(key, source)
-        connection.send((work, workers))
+        _send(connection, (work, workers, fetches))
         if isinstance(source, Dataset) and not connection.poll(WARM_UP_LIMIT_SECONDS):
             raise ChildProcessError(f"{key.library} was not warm after {WARM_UP_LIMIT_SECONDS} s")
         _receive(connection, key)
@@ -73,26 +89,22 @@ class Graphs:
 
     def drop(self, keys: Collection[GraphKey]) -> None:
         for key in self._holders.keys() & set(keys):
-            process, connection, scratch = self._holders.pop(key)
-            assert process.pid is not None
+            holder = self._holders.pop(key)
             # The group holds a session's workers. A process that has only just started has none.
             with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-            process.kill()
-            process.join()
-            connection.close()
-            scratch.cleanup()
+                os.killpg(holder.process.pid, signal.SIGKILL)
+            holder.process.kill()
+            holder.process.wait()
+            holder.connection.close()
+            holder.scratch.cleanup()
 
     def _connect(self, key: GraphKey, source: Edges | Dataset) -> Connection:
         if key not in self._holders:
-            context = multiprocessing.get_context("spawn")
-            ours, theirs = context.Pipe()
             scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
-            process = context.Process(target=_serve, args=(theirs, key, source, scratch.name))
-            process.start()
-            theirs.close()
-            self._holders[key] = process, ours, scratch
-        return self._holders[key][1]
+            process, connection = interpreter.start(self._python, _serve, {"TMPDIR": scratch.name})
+            self._holders[key] = _Holder(process, connection, scratch)
+            _send(connection, (key, source))
+        return self._holders[key].connection
 
 
 class Held:
@@ -112,23 +124,31 @@ class Held:
             self._warm.add(work)
             self._run(work, Dataset(self._source.sample), lambda seconds: None)
 
-    def run(self, work: str, stopped: Callable[[float], object]) -> pa.Table:
+    def run(self, work: str, stopped: Callable[[float], object], *, fetches: bool = True) -> pa.Table | None:
         """Give the work's seconds to `stopped`, and only then fetch its answer."""
-        return self._run(work, self._source, stopped)
+        return self._run(work, self._source, stopped, fetches=fetches)
 
-    def _run(self, work: str, source: Edges | Dataset, stopped: Callable[[float], object]) -> pa.Table:
+    def _run(
+        self, work: str, source: Edges | Dataset, stopped: Callable[[float], object], *, fetches: bool = True
+    ) -> pa.Table | None:
         with tempfile.TemporaryDirectory() as scratch:
             output = [Path(scratch, "out")] if isinstance(source, Dataset) else []
             started = time.perf_counter()
             fetch = getattr(self._library, work)(self._form, source, *output)
             stopped(time.perf_counter() - started)
-            return fetch()
+            return fetch() if fetches else None
 
 
 def _module_of(library: str) -> str:
     if library == "Shoal":
         return "benchmarks.jobs.shoal_calls"
     return f"benchmarks.peers.{library.lower().replace(' ', '_')}"
+
+
+def _send(connection: Connection, message: object) -> None:
+    # If the process has died, the next `_receive` says so.
+    with suppress(ConnectionError):
+        connection.send(message)
 
 
 def _receive(connection: Connection, key: GraphKey) -> Any:
@@ -138,19 +158,16 @@ def _receive(connection: Connection, key: GraphKey) -> Any:
         raise ChildProcessError(f"the process of {key.library} on {key.input} died") from None
 
 
-def _serve(connection: Connection, key: GraphKey, source: Edges | Dataset, scratch: str) -> None:
+def _serve(connection: Connection) -> None:
     os.setsid()
-    os.environ["TMPDIR"] = tempfile.tempdir = scratch
-    # Standard output is for the table.
-    os.dup2(2, 1)
     try:
-        held = Held(key, source)
+        held = Held(*connection.recv())
         while True:
-            work, workers = connection.recv()
+            work, workers, fetches = connection.recv()
             held.prepare(work)
             with import_module("shoal").Engine(workers=workers) if workers else nullcontext():
                 connection.send("ready")
-                connection.send(held.run(work, connection.send))
+                connection.send(held.run(work, connection.send, fetches=fetches))
     except Exception:
         traceback.print_exc()
         # An ordinary exit would wait for a session's workers, and the harness for this process.

@@ -11,17 +11,18 @@ from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Self
 
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
 from benchmarks.harness.ballast import leaving_free
+from benchmarks.harness.interpreter import ROOT
 from benchmarks.harness.timing import MEASURED, Timing
-from benchmarks.inputs.catalog import Inputs
+from benchmarks.inputs.catalog import SHOAL, Inputs
 
 HEAVY_MODULES = ("numba", "duckdb", "pyarrow")
-ROOT = Path(__file__).parents[2]
 _STOPWATCH = Path(__file__).with_name("stopwatch.py")
 
 
@@ -54,6 +55,12 @@ class Command:
     input: str | None = None
     # All the memory that it and the page cache are left.
     free_bytes: int | None = None
+
+    def under(self, python: str) -> Self:
+        """The same command in another interpreter's environment."""
+        program, *rest = self.arguments
+        programs = {sys.executable: python, SHOAL: str(Path(python).with_name("shoal"))}
+        return replace(self, arguments=(programs[program], *rest))
 
     def time(self, inputs: Inputs, name: str, *, workers: int | None, limit: float | None) -> Timing | None:
         """None if the process took more than `limit` seconds."""

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from benchmarks.harness.cluster import NODES, on_core
+from benchmarks.harness.nodes import NODES, on_core
 
 SLOWDOWN = 4
 # How much longer work takes if it is perfectly shared among the nodes, one of which is slow.

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import shoal
 from benchmarks.harness.answers import PAGERANK_ROUNDS
-from benchmarks.harness.cluster import demand_isolation
+from benchmarks.harness.isolation import demand_isolation
 from benchmarks.harness.slowing import felt_slowdown, slowed
 from benchmarks.harness.timing import MEASURED
 from benchmarks.jobs import probes

@@ -123,7 +123,7 @@ def with_pybnb(problem: Knapsack, given: int, seconds: float | None = None) -> t
 
 
 def main() -> None:
-    from benchmarks.harness.cluster import demand_isolation
+    from benchmarks.harness.isolation import demand_isolation
 
     system, folder, scratch = sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3])
     problem, optimum = correlated(pq.read_metadata(folder / _ITEMS).num_rows)

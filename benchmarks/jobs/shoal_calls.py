@@ -22,7 +22,7 @@ from benchmarks.harness.answers import (
     one_number,
     steps_along_edges,
 )
-from benchmarks.harness.cluster import demand_isolation
+from benchmarks.harness.isolation import demand_isolation
 from benchmarks.inputs.edges import Edges
 from benchmarks.jobs import programs
 from benchmarks.jobs.workloads import MEASURED, Dataset, grouped, measure, no_op, returned, written

@@ -8,7 +8,7 @@ import pyarrow as pa
 from distributed import Client
 
 from benchmarks.harness.answers import Fetch
-from benchmarks.harness.cluster import demand_isolation
+from benchmarks.harness.isolation import demand_isolation
 from benchmarks.jobs.workloads import (
     BATCH_ROWS,
     MEASURED,

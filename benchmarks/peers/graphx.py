@@ -14,8 +14,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from benchmarks.harness.answers import DAMPING, PAGERANK_ROUNDS, by_id
-from benchmarks.harness.cluster import demand_isolation
 from benchmarks.harness.commands import Command
+from benchmarks.harness.isolation import demand_isolation
 from benchmarks.harness.timing import Timing
 from benchmarks.inputs.catalog import Inputs
 from shoal.runtime.machine import usable_cores, usable_memory

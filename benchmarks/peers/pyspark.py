@@ -6,7 +6,7 @@ from pathlib import Path
 from pyspark.sql import SparkSession, functions
 
 from benchmarks.harness.answers import Fetch
-from benchmarks.harness.cluster import demand_isolation
+from benchmarks.harness.isolation import demand_isolation
 from benchmarks.jobs.workloads import BATCH_ROWS, Dataset, grouped, measure, written
 from shoal.runtime.machine import usable_cores, usable_memory
 

@@ -7,7 +7,8 @@ import ray
 import ray.data
 
 from benchmarks.harness.answers import Fetch
-from benchmarks.harness.cluster import NODES, demand_isolation
+from benchmarks.harness.isolation import demand_isolation
+from benchmarks.harness.nodes import NODES
 from benchmarks.jobs.workloads import BATCH_ROWS, Dataset, grouped, measure, written
 
 _PARTITIONS = 8 * NODES

@@ -23,3 +23,9 @@ GROUPS = {
     "monitor": MONITOR_ROWS,
 }
 ROWS = tuple(row for rows in GROUPS.values() for row in rows)
+
+# These groups overlap the others.
+GROUPS["in-memory"] = (*GRAPH_ROWS, *ALGORITHM_ROWS, *BACKEND_ROWS, *MODEL_ROWS, *MONITOR_ROWS)
+GROUPS["all-graphs"] = tuple(
+    row for row in (*GROUPS["in-memory"], *DISK_ROWS, *CLUSTER_ROWS) if not row.large_work
+)
