@@ -8,13 +8,17 @@ GRAPH_TESTS := tests/algorithms tests/api tests/graph tests/system
 # The set-up steps wait on the network as much as they compute.
 MAKEFLAGS += --jobs=2
 
-.PHONY: demo lint test test-all test-on-disk test-on-ray test-install bench
+.PHONY: demo docs lint test test-all test-on-disk test-on-ray test-install bench
 
 demo: .venv/.installed
 	@echo "PageRank of the harbours in examples/ferries.csv:"
 	$(BIN)/shoal pagerank examples/ferries.csv
 	@echo "Minutes from Anchorhead, by the vertex program in examples/distance.py:"
 	$(BIN)/shoal run examples/distance.py examples/ferries.csv --param start=Anchorhead
+
+# The manual's tables of algorithms and their commands, from src/shoal/api/built_in/.
+docs: .venv/.installed
+	$(BIN)/python docs/generate.py
 
 lint: .venv/.installed-test
 	$(BIN)/ruff check .

@@ -215,14 +215,14 @@ class Graph(BuiltIn):
         Rows for other ids are ignored, and a vertex with no row gets nulls.
         """
         rows = self._handle.table_argument(rows_of(table))
-        return Graph._of(self._handle.derived(operations.with_vertices, rows, id))
+        return Graph._from_handle(self._handle.derived(operations.with_vertices, rows, id))
 
     def subgraph(self, edges: str | None = None, vertices: Any = None) -> "Graph":
         """The edges that meet an SQL condition, among the vertices that meet one or that a table or list has.
 
         Vertices that lose their edges stay.
         """
-        return Graph._of(self._handle.derived(operations.subgraph, edges, self._choice(vertices)))
+        return Graph._from_handle(self._handle.derived(operations.subgraph, edges, self._choice(vertices)))
 
     def with_weight(self, column: str | Literal[False], /) -> "Graph":
         """The same graph with another edge column as its weight, or with none for False. Nothing is rebuilt.
@@ -233,7 +233,7 @@ class Graph(BuiltIn):
         """
         if column is not False and not isinstance(column, str):
             raise InputError(f"with_weight takes a column's name, or False, not {column!r}")
-        return Graph._of(self._handle.derived(operations.with_weight, column))
+        return Graph._from_handle(self._handle.derived(operations.with_weight, column))
 
     def union(self, other: "Graph", /) -> "Graph":
         """The vertices, edges and columns of both graphs, with nulls where one lacks a column.
@@ -248,18 +248,18 @@ class Graph(BuiltIn):
         """
         if not isinstance(other, Graph):
             raise InputError(f"union takes another Graph, not a {type(other).__name__}")
-        return Graph._of(union(self._handle, other._handle))
+        return Graph._from_handle(union(self._handle, other._handle))
 
     def reverse(self) -> "Graph":
         """The graph with every edge turned round."""
-        return Graph._of(self._handle.derived(reversed_graph))
+        return Graph._from_handle(self._handle.derived(reversed_graph))
 
     def merge_edges(self, /, **aggregates: str) -> "Graph":
         """One edge in the place of each set of parallel ones, with SQL aggregates as its columns.
 
         By default its weight is the sum of theirs.
         """
-        return Graph._of(self._handle.derived(operations.merge_edges, aggregates))
+        return Graph._from_handle(self._handle.derived(operations.merge_edges, aggregates))
 
     def save(self, path: PathName, *, overwrite: bool = False) -> None:
         """Write a folder that `read_graph` opens without rebuilding.
@@ -307,7 +307,7 @@ class ProgramResult(Result):
 
     def __init__(self, result: Result, home: GraphHandle, edges: Source) -> None:
         vars(self).update(vars(result))
-        self.graph, self.edges = Graph._of(home), from_source(edges)
+        self.graph, self.edges = Graph._from_handle(home), from_source(edges)
 
 
 def describe(graph: Graph, partitions: int | None = None) -> list[tuple[str, str]]:

@@ -78,7 +78,7 @@ def read_graph(
                 f"{only} is a saved graph, {'directed' if home.facts.directed else 'undirected'} and with "
                 "its vertices and endpoints fixed: to change how it is read, import the original again"
             )
-        return Graph._of(home)
+        return Graph._from_handle(home)
 
     edges = open_source(paths, options, role="edges", expected=names_in(source, target, weight))
     if edges.reading.has_both_directions and directed is not False:
@@ -93,7 +93,7 @@ def read_graph(
         listed = open_source(vertices, shared, role="vertices", expected=names_in(id))
     else:
         listed = None if vertices is None else handle.rows_of(vertices)
-    return Graph._of(
+    return Graph._from_handle(
         handle.built(
             edges,
             listed,

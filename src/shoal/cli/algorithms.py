@@ -1,21 +1,82 @@
-"""The commands that run built-in algorithms. Each imports what it needs when it runs."""
+"""The command of a built-in algorithm, which is derived from the declaration of its method."""
 
+import inspect
 from collections.abc import Callable
-from functools import wraps
-from inspect import Signature, signature
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, NamedTuple
 
 from typer import Option
 
+from shoal.api.built_in.declaration import Algorithm, Parameter
 from shoal.cli.destination import Destination, standard_output, tell_dropped
 from shoal.cli.graph_input import GraphInput
 from shoal.errors import InputError
 from shoal.runtime.monitor.watching import watched
 
-if TYPE_CHECKING:
-    from shoal.api.graph import Graph
-    from shoal.dataflow.table import Table
-    from shoal.graph.ids.dictionary import IdText
+
+def command_for(algorithm: Algorithm) -> Callable[..., None]:
+    """A function whose name, docstring and signature describe the command to `with_groups` and Typer."""
+
+    def write_rows(graph: GraphInput, destination: Destination, **flags: Any) -> None:
+        destination.deliver(lambda: _run(algorithm, graph, flags), graph.files)
+
+    def print_number(graph: GraphInput, **flags: Any) -> None:
+        with watched():
+            number = _run(algorithm, graph, flags)
+        with standard_output():
+            print(number)
+
+    command: Any
+    if algorithm.returns == "float":
+        command, output = print_number, ", and print that number"
+    else:
+        command, output = write_rows, f": {', '.join(algorithm.columns)}"
+    *groups, _ = inspect.signature(command).parameters.values()
+    command.__signature__ = inspect.Signature([*groups, *map(_option, algorithm.parameters)])
+    command.__name__, command.__doc__ = algorithm.name, f"{algorithm.summary.removesuffix('.')}{output}."
+    return command
+
+
+def _run(algorithm: Algorithm, graph_input: GraphInput, flags: dict[str, Any]) -> Any:
+    from shoal.api.graph import counters_of
+
+    arguments = {parameter.name: _argument(parameter, flags) for parameter in algorithm.parameters}
+    if algorithm.read_with:
+        graph = graph_input.open(**algorithm.read_with(arguments))
+    else:
+        graph = graph_input.open(weighted=arguments.get("weighted", algorithm.needs_weights))
+    if algorithm.returns != "Result":  # A Result carries these counts to its Destination.
+        tell_dropped(counters_of(graph))
+    answer = getattr(graph, algorithm.name)(**arguments)
+    return answer.edges if algorithm.returns == "Graph" else answer
+
+
+def flag_name(parameter: Parameter) -> str:
+    """Such as `--max-iterations`. A switch that is not off by default has a second name, after a slash."""
+    word = parameter.name.replace("_", "-")
+    has_opposite = parameter.type in (bool, bool | None) and parameter.default is not False
+    return parameter.flag.name or (f"--{word}/--no-{word}" if has_opposite else f"--{word}")
+
+
+def _option(parameter: Parameter) -> inspect.Parameter:
+    flag = parameter.flag
+    if flag.repeats:
+        kind, metavar, parser, _ = REPEATED[flag.repeats]
+    else:
+        kind, parser = flag.type or parameter.type, None
+        metavar = _METAVARS.get(kind)
+    text = (flag.help or parameter.help).replace("`", "")
+    option = Option(flag_name(parameter), metavar=metavar, parser=parser, help=text)
+    annotation = Annotated[kind, option]  # type: ignore[valid-type]
+    return inspect.Parameter(
+        parameter.name, inspect.Parameter.KEYWORD_ONLY, default=parameter.default, annotation=annotation
+    )
+
+
+def _argument(parameter: Parameter, flags: dict[str, Any]) -> Any:
+    given = flags[parameter.name]
+    if not parameter.flag.repeats:
+        return given
+    return REPEATED[parameter.flag.repeats].to_argument(given) if given else parameter.default
 
 
 def _number(text: str) -> float:
@@ -23,241 +84,10 @@ def _number(text: str) -> float:
     return int(text) if text.strip().lstrip("+-").isdecimal() else float(text)
 
 
-def _switch(name: str, text: str) -> Any:
-    return Option(name, metavar="", help=text)
-
-
-Seed = Annotated[int, Option(metavar="N", help="The same seed gives the same random numbers.")]
-Starts = Annotated[list[str], Option(metavar="ID", help="The vertex to start from. May be repeated.")]
-Way = Annotated[Literal["out", "in", "both"], Option(help="Along the edges, against them, or either way.")]
-Predecessor = Annotated[bool, _switch("--predecessor", "Add the vertex before each on its path.")]
-Weighted = Annotated[
-    bool | None,
-    _switch("--weighted/--unweighted", "Whether to use the weights. Default: if --weight names them."),
-]
-MaxIterations = Annotated[int, Option(metavar="N", help="Stop here, with a warning.")]
-Registers = Annotated[int, Option(metavar="N", help="Bytes in a sketch. The error is about 1.04 / sqrt(N).")]
-Exact = Annotated[bool, _switch("--exact", "Search from every vertex instead of estimating.")]
-
-ALGORITHMS: list[Callable[..., None]] = []
-
-
-def _listed(command: Callable[..., None]) -> Callable[..., None]:
-    ALGORITHMS.append(command)
-    return command
-
-
-def _algorithm(job: Callable[..., "Table"]) -> Callable[..., None]:
-    """A command with the job's flags and those of a Destination, to which its rows go."""
-
-    @wraps(job)
-    def command(graph: GraphInput, destination: Destination, **flags: Any) -> None:
-        destination.deliver(lambda: job(graph, **flags), graph.files)
-
-    first, *rest = signature(job).parameters.values()
-    added = first.replace(name="destination", annotation=Destination)
-    command.__signature__ = Signature([first, added, *rest])  # type: ignore[attr-defined]
-    return _listed(command)
-
-
-@_algorithm
-def pagerank(
-    graph: GraphInput,
-    damping: Annotated[float, Option(metavar="X", help="The chance of following an edge.")] = 0.85,
-    iterations: Annotated[int | None, Option(metavar="N", help="Run exactly this many rounds.")] = None,
-    tolerance: Annotated[float, Option(metavar="X", help="Stop when the total change is less.")] = 1e-6,
-    max_iterations: MaxIterations = 1000,
-    weighted: Weighted = None,
-    personalize: Annotated[
-        list[str] | None, Option(metavar="ID[=SHARE]", help="Restart only at this vertex. May be repeated.")
-    ] = None,
-) -> "Table":
-    """Rank vertices by PageRank, summing to 1: id, rank."""
-    return graph.open(weighted=weighted).pagerank(
-        damping=damping,
-        iterations=iterations,
-        tolerance=tolerance,
-        max_iterations=max_iterations,
-        weighted=weighted,
-        personalize=_shares(personalize) if personalize else None,
-    )
-
-
-@_algorithm
-def components(
-    graph: GraphInput,
-    threshold: Annotated[
-        list[float] | None,
-        Option(
-            metavar="X",
-            parser=_number,
-            help="Use only edges that weigh at least this. Repeat it for a column each.",
-        ),
-    ] = None,
-) -> "Table":
-    """Label each weakly connected component by its smallest id: id, component."""
-    from shoal.algorithms.components.weak import Forest
-
-    if threshold:
-        return graph.open(weighted=True).components(thresholds=threshold)
-    return graph.open(sieve=Forest()).components()
-
-
-@_algorithm
-def strong_components(graph: GraphInput) -> "Table":
-    """Label each strongly connected component by its smallest id: id, component."""
-    return graph.open().strong_components()
-
-
-@_algorithm
-def communities(
-    graph: GraphInput,
-    resolution: Annotated[float, Option(metavar="X", help="Higher gives smaller communities.")] = 1.0,
-    seed: Seed = 0,
-    iterations: Annotated[int, Option(metavar="N", help="More may find better communities.")] = 2,
-) -> "Table":
-    """Find connected communities by the Leiden method: id, community."""
-    return graph.open(weighted=True).communities(resolution=resolution, seed=seed, iterations=iterations)
-
-
-@_algorithm
-def core_numbers(graph: GraphInput) -> "Table":
-    """Find the largest k-core that each vertex is in: id, core."""
-    return graph.open().core_numbers()
-
-
-@_algorithm
-def minimum_spanning_forest(graph: GraphInput) -> "Table":
-    """Keep the lightest edges that connect each component: source, target and their columns."""
-    return _told(graph.open(weighted=True)).minimum_spanning_forest().edges
-
-
-@_algorithm
-def bfs(
-    graph: GraphInput, start: Starts, direction: Way = "out", predecessor: Predecessor = False
-) -> "Table":
-    """Count the edges from a vertex to each other, null if unreachable: id, hops."""
-    return graph.open().bfs(map(_vertex, start), direction=direction, predecessor=predecessor)
-
-
-@_algorithm
-def shortest_paths(
-    graph: GraphInput, start: Starts, direction: Way = "out", predecessor: Predecessor = False
-) -> "Table":
-    """Find the least total weight from a vertex to each other: id, distance."""
-    return graph.open(weighted=True).shortest_paths(
-        map(_vertex, start), direction=direction, predecessor=predecessor
-    )
-
-
-@_algorithm
-def label_propagation(
-    graph: GraphInput, iterations: Annotated[int, Option(metavar="N", help="Rounds to run.")] = 10
-) -> "Table":
-    """Find communities by taking the neighbours' commonest label: id, label."""
-    return graph.open().label_propagation(iterations=iterations)
-
-
-@_algorithm
-def triangles(graph: GraphInput) -> "Table":
-    """Count each vertex's triangles in the simple undirected graph: id, triangles."""
-    return graph.open().triangles()
-
-
-@_algorithm
-def clustering(graph: GraphInput) -> "Table":
-    """Find each vertex's local clustering coefficient: id, clustering."""
-    return graph.open().clustering()
-
-
-@_algorithm
-def hits(
-    graph: GraphInput,
-    tolerance: Annotated[float, Option(metavar="X", help="Stop when the relative change is less.")] = 1e-10,
-    max_iterations: MaxIterations = 5000,
-    weighted: Weighted = None,
-) -> "Table":
-    """Score vertices as hubs and as authorities, each summing to 1: id, hub, authority."""
-    return graph.open(weighted=weighted).hits(
-        tolerance=tolerance, max_iterations=max_iterations, weighted=weighted
-    )
-
-
-@_algorithm
-def betweenness(
-    graph: GraphInput,
-    samples: Annotated[int | None, Option(metavar="N", help="Estimate it from so many sources.")] = None,
-    seed: Seed = 0,
-    weighted: Weighted = None,
-) -> "Table":
-    """Count the shortest paths through each vertex: id, betweenness."""
-    return graph.open(weighted=weighted).betweenness(samples=samples, seed=seed, weighted=weighted)
-
-
-@_algorithm
-def harmonic_centrality(
-    graph: GraphInput, registers: Registers = 256, seed: Seed = 0, exact: Exact = False
-) -> "Table":
-    """Estimate the sum of 1 / hops from every other vertex: id, harmonic."""
-    return graph.open().harmonic_centrality(registers=registers, seed=seed, exact=exact)
-
-
-@_listed
-def effective_diameter(
-    graph: GraphInput,
-    fraction: Annotated[float, Option(metavar="X", help="The share of the connected pairs.")] = 0.9,
-    registers: Registers = 256,
-    seed: Seed = 0,
-    exact: Exact = False,
-) -> None:
-    """Estimate the hops within which most connected pairs lie, and print that number."""
-    with watched():
-        hops = _told(graph.open()).effective_diameter(fraction, registers=registers, seed=seed, exact=exact)
-    with standard_output():
-        print(hops)
-
-
-@_algorithm
-def random_walks(
-    graph: GraphInput,
-    length: Annotated[int, Option(metavar="N", help="The steps in a walk.")],
-    walks: Annotated[int, Option(metavar="N", help="How many begin at each start.")] = 1,
-    start: Annotated[
-        list[str] | None, Option(metavar="ID", help="May be repeated. Default: every vertex.")
-    ] = None,
-    seed: Seed = 0,
-    weighted: Weighted = None,
-) -> "Table":
-    """Walk along out-edges at random: walk, step, id."""
-    return graph.open(weighted=weighted).random_walks(
-        length, walks=walks, start=map(_vertex, start) if start else None, seed=seed, weighted=weighted
-    )
-
-
-@_algorithm
-def factorize(
-    graph: GraphInput,
-    rank: Annotated[int, Option(metavar="N", help="The length of each vector.")] = 8,
-    iterations: Annotated[int, Option(metavar="N", help="Rounds to run.")] = 20,
-    penalty: Annotated[float, Option(metavar="X", help="For long vectors, against overfitting.")] = 0.05,
-    seed: Seed = 0,
-) -> "Table":
-    """Fit vectors whose dot products predict the weights: id, source_factors, target_factors."""
-    return graph.open(weighted=True).factorize(rank, iterations=iterations, penalty=penalty, seed=seed)
-
-
-def _told(graph: "Graph") -> "Graph":
-    """For an answer that is no Result, and so does not count the rows that were dropped."""
-    from shoal.api.graph import counters_of
-
-    tell_dropped(counters_of(graph))
-    return graph
-
-
-def _vertex(text: str) -> "IdText":
+def _ids(texts: list[str]) -> list[Any]:
     from shoal.graph.ids.dictionary import IdText
 
-    return IdText(text)
+    return [IdText(text) for text in texts]
 
 
 def _shares(texts: list[str]) -> dict[Any, float]:
@@ -272,4 +102,21 @@ def _shares(texts: list[str]) -> dict[Any, float]:
             raise InputError(
                 f"--personalize takes ID or ID=SHARE; for the id {text!r}, write {text + '=1'!r}"
             ) from None
-    return {_vertex(vertex): share for vertex, share in shares.items()}
+    return dict(zip(_ids(list(shares)), shares.values(), strict=True))
+
+
+class _Repeated(NamedTuple):
+    """A kind of flag that may be repeated. `parser` reads each value, and `to_argument` joins them."""
+
+    type: Any
+    metavar: str | None
+    parser: Callable[[str], Any] | None
+    to_argument: Callable[[list[Any]], Any]
+
+
+REPEATED = {
+    "id": _Repeated(list[str], "ID", None, _ids),
+    "share": _Repeated(list[str], "ID[=SHARE]", None, _shares),
+    "number": _Repeated(list[float], "X", _number, list),
+}
+_METAVARS = {int: "N", int | None: "N", float: "X", float | None: "X", bool: "", bool | None: ""}

@@ -6,7 +6,9 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option, Typer
 
-from shoal.cli.algorithms import ALGORITHMS, Seed
+from shoal.api.built_in import ALGORITHMS
+from shoal.api.built_in.parameters import SEED_HELP
+from shoal.cli.algorithms import command_for
 from shoal.cli.destination import Destination, standard_output, tell_dropped
 from shoal.cli.graph_input import GraphInput, assignments
 from shoal.cli.groups import with_groups
@@ -16,6 +18,8 @@ from shoal.cli.streaming import streaming
 from shoal.errors import InputError
 from shoal.runtime.monitor.watching import watched
 from shoal.runtime.monitor.words import printable
+
+Seed = Annotated[int, Option(metavar="N", help=SEED_HELP)]
 
 app = Typer(
     help="Graph algorithms and plain-Python vertex programs, compiled and run on all cores.",
@@ -33,7 +37,7 @@ def _command(parent: Typer, panel: str | None, **options: Any) -> Callable[[Call
 
 
 for _algorithm in ALGORITHMS:
-    _command(app, "Algorithms")(_algorithm)
+    _command(app, "Algorithms")(command_for(_algorithm))
 
 
 @_command(app, "Algorithms")

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import networkx as nx
 import numpy as np
 
-from shoal.api.built_in import Way
+from shoal.api.built_in.parameters import SearchDirection
 from shoal.nx_backend.converted import Converted, columns_of, decline_if, is_plain_number
 
 
@@ -39,7 +39,7 @@ def _search(
     cutoff: float | None,
     weight: Any = None,
     *,
-    direction: Way = "out",
+    direction: SearchDirection = "out",
     predecessor: bool = False,
     absent: str = "Node {} not found in graph",
 ) -> _Reached:
@@ -113,7 +113,7 @@ def single_source_dijkstra_path(
     return multi_source_dijkstra_path(G, [source], cutoff, weight)
 
 
-def _others_reached(graph: Converted, source: Any, direction: Way) -> set[Any]:
+def _others_reached(graph: Converted, source: Any, direction: SearchDirection) -> set[Any]:
     if source not in graph.original:
         raise nx.NetworkXError(f"The node {source} is not in the {'di' * graph.is_directed()}graph.")
     return set(graph.at(_search(graph, [source], None, direction=direction).order[1:]))

@@ -1,0 +1,119 @@
+"""What `@algorithm` reads from a method, for its docstring, its command and its entry in the manual.
+
+Each parameter is `Annotated` with a sentence that explains it, and with a `Flag` if its flag needs more than
+its name, type and default. The docstring has a one-line summary, the definition, and then the sections Raises
+and Examples. The sections Parameters and Returns are added to it here.
+"""
+
+import inspect
+import re
+import textwrap
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, Self, TypeVar, get_args, get_origin
+
+if TYPE_CHECKING:
+    from shoal.api.handle import GraphHandle
+
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+#: From a command's arguments, the keywords for `GraphInput.open`.
+ReadWith = Callable[[Mapping[str, Any]], dict[str, Any]]
+
+
+class Family:
+    """The base of a class of algorithms. The manual has a section for each family."""
+
+    _handle: "GraphHandle"
+
+    @classmethod
+    def _from_handle(cls, handle: "GraphHandle") -> Self:
+        graph = cls.__new__(cls)
+        graph._handle = handle
+        return graph
+
+
+class Flag(NamedTuple):
+    """How a flag differs from its parameter.
+
+    repeats: the flag may be given several times, each with a vertex's id, an `ID[=SHARE]` or a number.
+    """
+
+    help: str | None = None
+    name: str | None = None
+    type: Any = None
+    repeats: Literal["id", "share", "number"] | None = None
+
+
+class Parameter(NamedTuple):
+    name: str
+    type: Any
+    default: Any
+    help: str
+    flag: Flag
+
+
+class Algorithm(NamedTuple):
+    name: str
+    summary: str
+    definition: str
+    parameters: list[Parameter]
+    returns: Literal["Result", "Graph", "float"]
+    columns: tuple[str, ...]
+    needs_weights: bool
+    read_with: ReadWith | None
+
+
+def algorithm(
+    *columns: str, needs_weights: bool = False, read_with: ReadWith | None = None
+) -> Callable[[_Method], _Method]:
+    """Declare a method as a built-in algorithm. It returns a Result, a graph (`Self`) or a float.
+
+    columns: those of the Result with the default arguments, or the first of the graph's edges.
+    needs_weights: the command always reads the weights. Otherwise it follows the flag `--weighted`.
+    read_with: for a command whose arguments decide in some other way how it reads the graph.
+    """
+
+    def declare(method: Any) -> Any:
+        # The sections begin at the first underlined heading. Under `python -OO` there is no docstring.
+        prose, *sections = re.split(r"\n\n(?=\w+\n-+\n)", inspect.getdoc(method) or "")
+        summary, _, definition = prose.partition("\n\n")
+        _, *declared = inspect.signature(method).parameters.values()
+        parameters = [_parameter(method.__name__, parameter) for parameter in declared]
+        returns = _RETURNS[method.__annotations__["return"]]
+        method.algorithm = Algorithm(
+            method.__name__, summary, definition, parameters, returns, columns, needs_weights, read_with
+        )
+        method.__doc__ = "\n\n".join([prose, *_derived_sections(method.algorithm), *sections])
+        # help() should show the plain types in the signature.
+        method.__annotations__ |= {parameter.name: parameter.type for parameter in parameters}
+        return method
+
+    return declare
+
+
+def algorithms_of(family: type) -> list[Algorithm]:
+    return [method.algorithm for method in vars(family).values() if hasattr(method, "algorithm")]
+
+
+_RETURNS: dict[Any, Literal["Result", "Graph", "float"]] = {"Result": "Result", Self: "Graph", float: "float"}
+
+
+def _parameter(method: str, parameter: inspect.Parameter) -> Parameter:
+    if get_origin(parameter.annotation) is not Annotated:
+        raise TypeError(f"the parameter {parameter.name} of {method} must be Annotated with its help")
+    kind, text, *flag = get_args(parameter.annotation)
+    return Parameter(parameter.name, kind, parameter.default, text, flag[0] if flag else Flag())
+
+
+def _derived_sections(algorithm: Algorithm) -> list[str]:
+    columns = ", ".join(f"`{name}`" for name in algorithm.columns)
+    returns = f"Returns\n-------\n{algorithm.returns}"
+    if algorithm.returns == "Result":
+        rows = ", with a row for each vertex, sorted by id" if algorithm.columns[0] == "id" else ""
+        returns += f"\n    The columns {columns}{rows}."
+    entries = [f"{parameter.name}\n{_indented(parameter.help)}" for parameter in algorithm.parameters]
+    return ["\n".join(["Parameters\n----------", *entries]), returns] if entries else [returns]
+
+
+def _indented(text: str) -> str:
+    line = f"    {text}"
+    return line if len(line) <= 100 else textwrap.fill(line, 100, subsequent_indent="    ")

@@ -1,0 +1,36 @@
+"""The parameters that several algorithms take."""
+
+from collections.abc import Iterator, KeysView, ValuesView
+from typing import Annotated, Any, Literal
+
+from shoal.api.built_in.declaration import Flag
+
+SEED_HELP = "The same seed gives the same random numbers."
+Seed = Annotated[int, SEED_HELP]
+Rounds = Annotated[int, "The number of rounds to run."]
+MaxIterations = Annotated[int, "Stop after this many rounds, with a warning."]
+Weighted = Annotated[
+    bool | None,
+    "Whether to use the weights. By default they are used if `weight=` named their column.",
+    Flag("Whether to use the weights. Default: if --weight names them.", name="--weighted/--unweighted"),
+]
+Registers = Annotated[
+    int, "The bytes in a sketch. The standard error is about 1.04 / sqrt(registers) of the value."
+]
+Exact = Annotated[bool, "Search from every vertex instead of estimating."]
+Start = Annotated[
+    Any,
+    "An id, or a list of ids of which the nearest counts.",
+    Flag("The vertex to start from. May be repeated.", repeats="id"),
+]
+SearchDirection = Annotated[
+    Literal["out", "in", "both", "all"],
+    '`"out"` goes along the edges, `"in"` against them, and `"both"` either way.',
+    Flag("Along the edges, against them, or either way.", type=Literal["out", "in", "both"]),
+]
+Predecessor = Annotated[bool, "Add the column `predecessor`: the vertex before each on its path."]
+
+
+def sendable(values: Any) -> Any:
+    """An iterator or a view of a dict cannot be sent to a cluster, so it becomes a list."""
+    return list(values) if isinstance(values, Iterator | KeysView | ValuesView) else values

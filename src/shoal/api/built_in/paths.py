@@ -1,0 +1,116 @@
+"""Algorithms that follow or choose edges."""
+
+from typing import TYPE_CHECKING, Annotated, Any, Self
+
+from shoal.api.built_in.declaration import Family, Flag, algorithm
+from shoal.api.built_in.parameters import Predecessor, SearchDirection, Seed, Start, Weighted, sendable
+
+if TYPE_CHECKING:
+    from shoal.dataflow.result import Result
+
+
+class PathsAndTrees(Family):
+    @algorithm("id", "hops")
+    def bfs(
+        self, start: Start, *, direction: SearchDirection = "out", predecessor: Predecessor = False
+    ) -> "Result":
+        """Count the fewest edges from a start to each vertex, null if unreachable.
+
+        It is a breadth-first search, so weights are ignored.
+
+        Raises
+        ------
+        InputError
+            If `start` is empty, or has an id that is not in the graph.
+
+        Examples
+        --------
+        >>> graph = shoal.Graph([("a", "b"), ("b", "c"), ("d", "a")])
+        >>> graph.bfs("a").to_arrow()["hops"].to_pylist()
+        [0, 1, 2, None]
+        """
+        from shoal.algorithms.paths.bfs import bfs
+
+        return self._handle.result(bfs, sendable(start), direction, predecessor)
+
+    @algorithm("id", "distance", needs_weights=True)
+    def shortest_paths(
+        self, start: Start, *, direction: SearchDirection = "out", predecessor: Predecessor = False
+    ) -> "Result":
+        """Find the least total weight from a start to each vertex.
+
+        The distance is null for a vertex that is unreachable.
+
+        Raises
+        ------
+        InputError
+            If `start` is empty or has an id that is not in the graph, a weight is negative or NaN, or a
+            distance is too large for a float.
+
+        Examples
+        --------
+        >>> graph = shoal.Graph([("a", "b", 1), ("b", "c", 2), ("a", "c", 5)])
+        >>> graph.shortest_paths("a").to_arrow()["distance"].to_pylist()
+        [0.0, 1.0, 3.0]
+        >>> graph.shortest_paths("a", predecessor=True).to_arrow()["predecessor"].to_pylist()
+        [None, 'a', 'b']
+        """
+        from shoal.algorithms.paths.shortest_paths import shortest_paths
+
+        return self._handle.result(shortest_paths, sendable(start), direction, predecessor)
+
+    @algorithm("source", "target", needs_weights=True)
+    def minimum_spanning_forest(self) -> Self:
+        """Keep the lightest edges that connect each component, with their columns.
+
+        The new graph has all the vertices. Direction is ignored, and of equal weights the earlier edge wins.
+
+        Raises
+        ------
+        InputError
+            If a weight is NaN.
+
+        Examples
+        --------
+        >>> graph = shoal.Graph([("a", "b", 1.0), ("b", "c", 2.0), ("a", "c", 5.0)])
+        >>> graph.minimum_spanning_forest().edges.to_arrow().to_pydict()
+        {'source': ['a', 'b'], 'target': ['b', 'c'], 'weight': [1.0, 2.0]}
+        """
+        from shoal.algorithms.paths.spanning_forest import spanning_forest
+
+        return self._from_handle(self._handle.derived(spanning_forest))
+
+    @algorithm("walk", "step", "id")
+    def random_walks(
+        self,
+        length: Annotated[int, "The steps in a walk, after step 0."],
+        *,
+        walks: Annotated[int, "How many begin at each start."] = 1,
+        start: Annotated[
+            Any,
+            "An id or a list of ids. By default every vertex is a start.",
+            Flag("May be repeated. Default: every vertex.", repeats="id"),
+        ] = None,
+        seed: Seed = 0,
+        weighted: Weighted = None,
+    ) -> "Result":
+        """Walk along out-edges at random.
+
+        There is a row for each visit, in order. Walks begin at each distinct start, in order of id, with
+        step 0. A walk ends early at a vertex with no out-edge.
+
+        Raises
+        ------
+        InputError
+            If a start is not in the graph, there would be over 2^40 steps in all, or a weight that is used is
+            negative, infinite or NaN.
+
+        Examples
+        --------
+        >>> graph = shoal.Graph([("a", "b"), ("b", "c")])
+        >>> graph.random_walks(5, start="a").to_arrow().to_pydict()
+        {'walk': [0, 0, 0], 'step': [0, 1, 2], 'id': ['a', 'b', 'c']}
+        """
+        from shoal.algorithms.paths.walks import random_walks
+
+        return self._handle.result(random_walks, length, walks, sendable(start), seed, weighted)

@@ -1,0 +1,91 @@
+"""An algorithm's one declaration gives its method, its docstring, its command and its entry in the manual."""
+
+import doctest
+import inspect
+import pydoc
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import pytest
+from typer import Typer
+from typer.testing import CliRunner
+
+import shoal
+from shoal.api.built_in import ALGORITHMS
+from shoal.api.built_in.declaration import algorithm
+from shoal.api.built_in.parameters import Start
+from shoal.cli.algorithms import command_for
+from shoal.cli.groups import with_groups
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.mark.parametrize("declared", ALGORITHMS, ids=lambda declared: declared.name)
+def test_the_example_runs_and_gives_the_declared_columns(declared, monkeypatch):
+    method, answers = getattr(shoal.Graph, declared.name), []
+
+    def recorded(*arguments, **keywords):
+        answers.append(method(*arguments, **keywords))
+        return answers[-1]
+
+    monkeypatch.setattr(shoal.Graph, declared.name, recorded)
+    (example,) = doctest.DocTestFinder().find(method, globs={"shoal": shoal})
+    assert doctest.DocTestRunner().run(example).failed == 0
+    assert declared.definition and isinstance(answers[0], float) == (declared.returns == "float")
+    if declared.returns == "Result":
+        assert tuple(answers[0].columns) == declared.columns
+    elif declared.returns == "Graph":
+        assert tuple(answers[0].edges.columns[: len(declared.columns)]) == declared.columns
+
+
+def test_the_manuals_tables_are_current():
+    for page, text in runpy.run_path(ROOT / "docs" / "generate.py")["current_pages"]().items():
+        assert page.read_text(encoding="utf-8") == text, "run `make docs`"
+
+
+def test_help_shows_plain_types_and_every_section():
+    assert str(inspect.signature(shoal.Graph.hits)).startswith(
+        "(self, *, tolerance: float = 1e-10, max_iterations: int = 5000, weighted: bool | None = None)"
+    )
+    words = " ".join(pydoc.plain(pydoc.render_doc(shoal.Graph.pagerank)).split())
+    parts = "Parameters", "damping The chance of", "Returns", "The columns `id`, `rank`", "Raises", "Examples"
+    assert sorted(parts, key=words.index) == list(parts)
+
+
+def test_a_new_declaration_is_a_command(tmp_path, monkeypatch):
+    @algorithm("id", "hops")
+    def within(
+        self,
+        start: Start,
+        *,
+        most_hops: Annotated[int, "Go no further."] = 1,
+        forwards: Annotated[bool, "Follow the edges."] = True,
+    ) -> "Result":  # noqa: F821
+        """Find the vertices near a start."""
+        return self.bfs(start, direction="out" if forwards else "in").filter(f"hops <= {most_hops}")
+
+    monkeypatch.setattr(shoal.Graph, "within", within, raising=False)
+    (app := Typer()).command()(with_groups(command_for(within.algorithm)))
+    (path := tmp_path / "edges.txt").write_text("1 2\n2 3\n3 4\n")
+
+    def output(flags):
+        return " ".join(CliRunner().invoke(app, [str(path), *flags.split()]).stdout.split())
+
+    assert output("--start 1") == "id,hops 1,0 2,1"
+    assert output("--start 4 --most-hops 2 --no-forwards") == "id,hops 2,2 3,1 4,0"
+    assert "Find the vertices near a start: id, hops." in output("--help")
+
+
+def test_a_parameter_needs_its_help():
+    def spread(self, rounds: int = 1) -> float: ...
+
+    with pytest.raises(TypeError, match="rounds of spread must be Annotated"):
+        algorithm()(spread)
+
+
+def test_commands_need_no_docstrings():
+    code = "from shoal.cli.commands import app; app(['pagerank', '--help'])"
+    assert "--damping" in subprocess.check_output([sys.executable, "-B", "-OO", "-c", code], text=True)
