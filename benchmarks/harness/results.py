@@ -17,8 +17,8 @@ from benchmarks.harness.compare import Comparison
 from benchmarks.harness.row import MEMORY_SLACK, Row
 from benchmarks.harness.timing import Timing
 from benchmarks.inputs.catalog import Inputs
-from shoal.runtime.engine import parse_size
 from shoal.runtime.machine import usable_cores, usable_memory
+from shoal.runtime.sizes import parse_size
 
 Record: TypeAlias = dict[str, Any]
 

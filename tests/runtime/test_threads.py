@@ -6,15 +6,9 @@ from itertools import count, islice
 import pytest
 
 from shoal import Engine
+from shoal.runtime.cancellation import Cancelled, check_cancelled, interruptible
 from shoal.runtime.engine import current_engine
-from shoal.runtime.threads import (
-    Cancelled,
-    check_cancelled,
-    interruptible,
-    parallel_map,
-    parallel_stream,
-    spans,
-)
+from shoal.runtime.threads import parallel_map, parallel_stream, spans
 
 PATIENCE = 30
 both = pytest.mark.parametrize("run", [parallel_map, parallel_stream])

@@ -11,7 +11,7 @@ import pyarrow as pa
 from shoal.dataflow.plan.operators import Needs
 from shoal.dataflow.sql.syntax import check_unique
 from shoal.errors import InputError
-from shoal.runtime.engine import parse_size
+from shoal.runtime.sizes import parse_size
 
 _SHELL_MARKS = {"|", "||", "&&", ";", "<", ">", ">>", "2>", "2>&1"}
 

@@ -151,9 +151,9 @@ def _vertices(sources: Sequence[Source]) -> Source | None:
         return resources_of(cast(Sequence[NTriplesSource], sources))
     if formats not in ({"adjlist"}, {"sif"}):
         return sources[0].vertices()
-    from shoal.formats.graphs.adjacency import AdjacencySource, vertices_of
+    from shoal.formats.graphs.adjacency import NeighborListsSource, vertices_of
 
-    return vertices_of(cast(Sequence[AdjacencySource], sources))
+    return vertices_of(cast(Sequence[NeighborListsSource], sources))
 
 
 def binary_format(file: InputFile) -> str | None:

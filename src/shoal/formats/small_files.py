@@ -20,7 +20,7 @@ from shoal.formats.options import ReadOptions
 from shoal.formats.source import Source
 from shoal.formats.text.decoding import Chunk, Quoting, TextError, count_lines
 from shoal.formats.text.rows import Dialect, Rows
-from shoal.runtime.threads import check_cancelled
+from shoal.runtime.cancellation import check_cancelled
 
 #: With fewer files there is little to gain.
 LEAST_FILES = 100

@@ -1,22 +1,21 @@
 """What every reader gives: rows as Arrow batches, in the same order on every pass."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from itertools import accumulate, groupby
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self, TypeVar
 
 import pyarrow as pa
 
 from shoal.formats.arrow.casts import with_points
-from shoal.formats.text.inference import Kind
+from shoal.formats.text.inference import Contents, Kind
 from shoal.formats.write.cells import plain_text
 from shoal.runtime.memory import manager as memory
 
 if TYPE_CHECKING:
     from shoal.formats.fs.input_file import InputFile
-    from shoal.formats.text.untyped import UntypedSource
 
 Item = TypeVar("Item")
 
@@ -60,6 +59,19 @@ class Reading:
 
     def with_details(self, *details: tuple[str, str]) -> "Reading":
         return replace(self, details=(*self.details, *details))
+
+
+class TextColumns(Protocol):
+    """A file whose columns have no types of their own, and so can be read as any."""
+
+    @property
+    def kinds(self) -> Mapping[str, Contents]: ...
+
+    def size(self, columns: Sequence[str]) -> int: ...
+
+    def read(
+        self, types: Sequence[tuple[str, pa.DataType | None]], ids: Collection[str]
+    ) -> Iterator[pa.RecordBatch]: ...
 
 
 class Source(ABC):
@@ -114,7 +126,7 @@ class Source(ABC):
         """The columns that a text file holds as numbers such as 0.50. Codes are strings, the rest doubles."""
         return self.reading.numerals
 
-    def inferred_from(self, name: str) -> "list[tuple[UntypedSource, str]]":
+    def inferred_from(self, name: str) -> Sequence[tuple[TextColumns, str]]:
         """The columns of text files from which a column's type is inferred."""
         return []
 

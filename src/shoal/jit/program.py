@@ -23,8 +23,8 @@ from shoal.jit.slots import SlotFamily, read_only_slots
 from shoal.jit.user_code import Reach, Translator, users_function
 from shoal.jit.views import Items, View, ViewModel, ViewType, attributes_read
 from shoal.jit.walk import UnknownValueError
+from shoal.runtime.cancellation import interruptible
 from shoal.runtime.events import note, report
-from shoal.runtime.threads import interruptible
 
 Outcome = TypeVar("Outcome")
 

@@ -32,8 +32,8 @@ from shoal.mapreduce.records import Lines, Records, earlier_pairs, table_rows
 from shoal.mapreduce.result import Pairs, blocks_of, result_of
 from shoal.mapreduce.shuffle import Shuffle
 from shoal.mapreduce.splits import split_files
-from shoal.runtime.engine import parse_size
 from shoal.runtime.monitor.watching import watched
+from shoal.runtime.sizes import parse_size
 
 
 @watched()

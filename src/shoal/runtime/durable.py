@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
+from shoal.runtime.cancellation import interruptible
 from shoal.runtime.leftovers import drafts_folder
-from shoal.runtime.threads import interruptible
 
 
 def sync(path: Path) -> None:

@@ -11,6 +11,7 @@ from typing import Any, Protocol, Self
 
 from shoal.errors import InputError
 from shoal.runtime.machine import usable_cores, usable_memory, usable_scratch
+from shoal.runtime.sizes import parse_size, size_text
 
 _MAX_WORKERS = 1024
 _entered: ContextVar[tuple["Engine", ...]] = ContextVar("engines", default=())
@@ -66,9 +67,7 @@ class Engine:
 
     def __enter__(self) -> Self:
         if self.report and not self._entries and not self._implicit:
-            from shoal.runtime.monitor.report import Report
-
-            self._reporting = Report(self)
+            self._reporting = new_report(self)
             self._reporting.__enter__()
         _entered.set((*_entered.get(), self))
         self._entries.append(None)
@@ -102,6 +101,18 @@ def current_engine() -> Engine:
     return engine
 
 
+def new_report(engine: Engine) -> AbstractContextManager[None]:
+    """A block in which the Engine's report is kept current."""
+    from shoal.runtime.monitor.report import LiveReport
+
+    names = ("workers", "scratch", "checkpoints", "cluster")
+    settings = {name: str(getattr(engine, name) or "") for name in names}
+    settings["memory"] = size_text(engine.memory)
+    if engine.cluster:  # this machine's defaults say nothing of the others
+        settings |= dict.fromkeys({"workers", "memory", "scratch"} - engine._stated, "each machine's own")
+    return LiveReport(engine.report, engine.memory, settings)
+
+
 def on_close(engine: Engine, callback: Callable[[bool], None]) -> None:
     """Call back when the outermost block of an Engine ends, saying whether it ended well."""
     engine._on_close.append(callback)
@@ -131,21 +142,3 @@ def _parse_workers(text: str) -> int:
     if not re.fullmatch(r"[0-9]{1,4}", text.strip()) or not 1 <= int(text) <= _MAX_WORKERS:
         raise InputError(f"workers must be a whole number from 1 to {_MAX_WORKERS}, not {text!r}")
     return int(text)
-
-
-def parse_size(text: str, name: str = "memory") -> int:
-    match = re.fullmatch(r"([0-9]{1,19}(?:\.[0-9]+)?) *(?:([kmgt])(i?))?b?", text.strip().lower())
-    if match:
-        number, prefix, binary = match.groups()
-        size = int(float(number) * (1024 if binary else 1000) ** " kmgt".index(prefix or " "))
-        if size > 0:
-            return size
-    raise InputError(f"{name} must be a size such as 4GB or 512MiB, not {text!r}")
-
-
-def size_text(size: int) -> str:
-    """As `parse_size` reads it, rounded up to three digits."""
-    step = 10 ** max(0, len(str(size)) - 3)
-    size = -(-size // step) * step
-    power = min((len(str(size)) - 1) // 3, 4)
-    return f"{size / 1000**power:g}{' kMGT'[power].strip()}B"

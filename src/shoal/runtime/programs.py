@@ -15,8 +15,8 @@ from tempfile import NamedTemporaryFile, TemporaryFile
 from typing import IO, Any
 
 from shoal.errors import ProgramError
+from shoal.runtime.cancellation import cancel_on, check_cancelled
 from shoal.runtime.memory.scratch import scratch_folder
-from shoal.runtime.threads import cancel_on, check_cancelled
 
 _BATCH_BYTES = 1 << 20
 _MAX_LINE_BYTES = 1 << 28

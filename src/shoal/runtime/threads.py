@@ -1,8 +1,7 @@
-"""Native work on all cores, in a way that Ctrl-C can stop.
+"""Work on all cores, in a way that Ctrl-C can stop.
 
-Python handles signals only on the main thread and only between bytecodes, so the main thread never
-runs a long native call: it waits while daemon threads do. Threads last for one call, which makes
-nested calls, concurrent jobs and forked children safe with no pool to manage.
+Threads last for one call, which makes nested calls, concurrent jobs and forked children safe with no pool
+to manage.
 """
 
 import sys
@@ -10,108 +9,23 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_EXCEPTION, Future, wait
-from contextlib import contextmanager
-from contextvars import ContextVar, copy_context
+from concurrent.futures import Future
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import TypeVar
 
+from shoal.runtime.cancellation import (
+    check_cancelled,
+    fulfil,
+    interruptible,
+    result_of,
+    start_thread,
+)
 from shoal.runtime.engine import current_engine
 from shoal.runtime.events import note
 from shoal.runtime.memory.manager import evict
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
-
-_WATCH_SECONDS, _LOOK_UP_SECONDS = 0.05, 0.5
-_cancelled: ContextVar[threading.Event | None] = ContextVar("cancelled", default=None)
-
-
-class Cancelled(BaseException):
-    """Unwinds a background thread whose caller was interrupted."""
-
-
-def check_cancelled() -> None:
-    event = _cancelled.get()
-    if event is not None and event.is_set():
-        raise Cancelled
-
-
-def cancel_on(event: threading.Event | None) -> None:
-    """From here on, in this context, `check_cancelled` heeds this event and no other."""
-    _cancelled.set(event)
-
-
-@contextmanager
-def stopping_on_cancel(stop: Callable[[], object]) -> Iterator[None]:
-    """For native work that cannot `check_cancelled`: once cancelled, call `stop` until the block ends."""
-    cancelled, over = _cancelled.get(), threading.Event()
-    if cancelled is None:
-        yield
-        return
-
-    def watch() -> None:
-        while not over.wait(_WATCH_SECONDS):
-            if cancelled.is_set():
-                stop()
-
-    watcher = start_thread(watch)
-    try:
-        yield
-    finally:
-        over.set()
-        if watcher is not threading.current_thread() and not sys.is_finalizing():
-            watcher.join()
-
-
-def start_thread(work: Callable[..., object], *arguments: object) -> threading.Thread:
-    thread = threading.Thread(target=copy_context().run, args=(work, *arguments), daemon=True, name="shoal")
-    thread.start()
-    return thread
-
-
-def _fulfil(future: Future[Outcome], work: Callable[..., Outcome], *arguments: object) -> None:
-    try:
-        future.set_result(work(*arguments))
-    except BaseException as error:
-        future.set_exception(error)
-
-
-def wait_for(futures: Iterable[Future[Any]]) -> None:
-    """Until all are done, or one has failed, whose error is then raised.
-
-    The system may hand Ctrl-C to any thread, which does not wake the main one. So that must look up.
-    """
-    pending = list(futures)
-    while pending:
-        done, _ = wait(pending, _LOOK_UP_SECONDS, FIRST_EXCEPTION)
-        for future in pending:
-            if future in done:
-                future.result()
-        pending = [future for future in pending if future not in done]
-
-
-def _outcome_of(future: Future[Outcome]) -> Outcome:
-    wait_for([future])
-    return future.result()
-
-
-def interruptible(work: Callable[[], Outcome]) -> Outcome:
-    """Call `work` off the main thread. After Ctrl-C it ends at its next `check_cancelled`."""
-    if threading.current_thread() is not threading.main_thread():
-        return work()
-    cancelled = threading.Event()
-    future: Future[Outcome] = Future()
-
-    def run() -> None:
-        cancel_on(cancelled)
-        _fulfil(future, work)
-
-    try:
-        start_thread(run)
-        return _outcome_of(future)
-    finally:
-        cancelled.set()
 
 
 def _while_busy(thread: int, work: Callable[..., object], *arguments: object) -> None:
@@ -174,7 +88,7 @@ def parallel_stream(work: Callable[[Item], Outcome], items: Iterable[Item]) -> I
     def serve(thread: int) -> None:
         while job := jobs.get():
             if job[0].set_running_or_notify_cancel():
-                _while_busy(thread, _fulfil, job[0], work, job[1])
+                _while_busy(thread, fulfil, job[0], work, job[1])
 
     try:
         for item in items:
@@ -185,9 +99,9 @@ def parallel_stream(work: Callable[[Item], Outcome], items: Iterable[Item]) -> I
             ahead.append(Future())
             jobs.put((ahead[-1], item))
             if len(ahead) > workers:
-                yield _outcome_of(ahead.popleft())
+                yield result_of(ahead.popleft())
         while ahead:
-            yield _outcome_of(ahead.popleft())
+            yield result_of(ahead.popleft())
     finally:
         for future in ahead:
             future.cancel()

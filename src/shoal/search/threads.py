@@ -12,7 +12,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from shoal.runtime.threads import check_cancelled, start_thread
+from shoal.runtime.cancellation import check_cancelled, start_thread
 from shoal.search.kernels import CUTOFF, DEPTH, GOAL
 from shoal.search.nodes import Nodes, State
 from shoal.search.plan import Plan, report_search, tuning

@@ -6,16 +6,14 @@ from types import MethodType
 from typing import Any, overload
 
 from shoal.errors import InputError
-from shoal.runtime.engine import parse_size
 from shoal.runtime.scheduler.futures import Future
+from shoal.runtime.sizes import parse_size
 from shoal.tasks.driver import start
-from shoal.tasks.recorder import Recorder, reduce_task, running
+from shoal.tasks.recorder import Recorder, TaskDefinition, running
 
 
-class TaskFunction:
+class TaskFunction(TaskDefinition):
     """A function whose calls return futures. The plain function is `__wrapped__`."""
-
-    __wrapped__: Callable[..., Any]
 
     def __init__(self, function: Callable[..., Any], cache: bool, cpus: int, memory: int | None) -> None:
         update_wrapper(self, function, ("__module__", "__name__", "__qualname__", "__doc__"), ())
@@ -34,12 +32,6 @@ class TaskFunction:
 
     def __repr__(self) -> str:
         return f"<shoal.task {self.name}>"
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return reduce_task(self)
-
-    def __shoal_identity__(self) -> object:
-        return self.__wrapped__
 
 
 @overload

@@ -5,7 +5,7 @@ import pickle
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from shoal.errors import ProgramError
 from shoal.jit.identity import UnknownValueError, identity
@@ -15,9 +15,6 @@ from shoal.runtime.scheduler.futures import IDIOM, Future, futures_pickled_as
 from shoal.runtime.serialize.pickling import Packed, pack, unpack
 from shoal.tasks.plan import OWN_CODE, Blob, Code, Key, Link, Plan, Step
 
-if TYPE_CHECKING:
-    from shoal.tasks.function import TaskFunction
-
 #: A larger pickle is kept out of the plan, and so away from the driver.
 _SMALL_BYTES = 16 << 10
 
@@ -25,6 +22,22 @@ _SMALL_BYTES = 16 << 10
 running: ContextVar["Recorder | None"] = ContextVar("running", default=None)
 #: The task functions met so far in the code that is being pickled, by id.
 _bundled: ContextVar["dict[int, _Member] | None"] = ContextVar("bundled", default=None)
+
+
+class TaskDefinition:
+    """A function with the options of `@shoal.task`."""
+
+    __wrapped__: Callable[..., Any]
+    name: str
+    cache: bool
+    cpus: int
+    memory: int | None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _reduce_task(self)
+
+    def __shoal_identity__(self) -> object:
+        return self.__wrapped__
 
 
 class Stamp(NamedTuple):
@@ -37,7 +50,7 @@ class Stamp(NamedTuple):
 class _Member(NamedTuple):
     """One of the task functions in a pickle of code."""
 
-    task: "TaskFunction"
+    task: TaskDefinition
     position: int
     stamp: Stamp | None
 
@@ -68,10 +81,10 @@ class Recorder:
         self._code: dict[tuple[Blob, tuple[Link, ...]], int] = {}
         self._links: dict[int, tuple[Link, Future[Any]]] = {}
         #: The task functions that arrived in the running task's code, by position and by id.
-        self.functions: dict[int, TaskFunction] = {}
+        self.functions: dict[int, TaskDefinition] = {}
         self._arrived: dict[int, _Member] = {}
 
-    def call(self, task: "TaskFunction", args: tuple[Any, ...], kwargs: dict[str, Any]) -> Promised:
+    def call(self, task: TaskDefinition, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Promised:
         # A function that came with the running task is not pickled or digested again.
         if id(task) in self._arrived:
             code, (_, position, stamp) = OWN_CODE, self._arrived[id(task)]
@@ -133,7 +146,7 @@ class Recorder:
         data = pickle.dumps(value, 5) if type(value) in ATOMS else pack(value, what, snapshot=True).data
         return data if len(data) <= _SMALL_BYTES else self.large.setdefault(data, len(self.large))
 
-    def _add_code(self, task: "TaskFunction") -> tuple[int, _Member]:
+    def _add_code(self, task: TaskDefinition) -> tuple[int, _Member]:
         captured: list[Future[Any]] = []
         members: dict[int, _Member] = {}
         token = _bundled.set(members)
@@ -146,7 +159,7 @@ class Recorder:
         return code, members[id(task)]
 
     def _key(
-        self, task: "TaskFunction", stamp: Stamp | None, args: tuple[Any, ...], kwargs: dict[str, Any]
+        self, task: TaskDefinition, stamp: Stamp | None, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Key:
         args, kwargs = _spelled_out(task, args, kwargs)
         try:
@@ -169,7 +182,7 @@ def loaded(data: bytes) -> Any:
     return unpack(Packed(data, []))
 
 
-def reduce_task(task: "TaskFunction") -> tuple[Any, ...]:
+def _reduce_task(task: TaskDefinition) -> tuple[Any, ...]:
     """The state comes apart from the object, since a recursive function leads back to it."""
     bundled = _bundled.get()
     if bundled is None:
@@ -182,7 +195,7 @@ def reduce_task(task: "TaskFunction") -> tuple[Any, ...]:
     return _arrive, (type(task), member.position, stamp), vars(task)
 
 
-def _arrive(kind: "type[TaskFunction]", position: int, stamp: Stamp | None) -> "TaskFunction":
+def _arrive(kind: type[TaskDefinition], position: int, stamp: Stamp | None) -> TaskDefinition:
     recorder = running.get()
     assert recorder is not None
     task = recorder.functions[position] = object.__new__(kind)
@@ -208,14 +221,14 @@ def _numbering(futures: list[Future[Any]]) -> Callable[[Future[Any]], tuple[Any,
     return reduce
 
 
-def _stamp(task: "TaskFunction") -> Stamp:
+def _stamp(task: TaskDefinition) -> Stamp:
     futures: list[Future[Any]] = []
     with futures_pickled_as(_numbering(futures)):
         return Stamp(identity(task), futures)
 
 
 def _spelled_out(
-    task: "TaskFunction", args: tuple[Any, ...], kwargs: dict[str, Any]
+    task: TaskDefinition, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[tuple[Any, ...], dict[str, Any]]:
     """One form for all the ways to write a call: by position, by keyword, or leaving out a default."""
     try:

@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 
 from shoal import Engine
 from shoal.formats.arrow.long_columns import collected, concatenated, taken
-from shoal.runtime.engine import parse_size, size_text
 from shoal.runtime.memory import lookups, pieces
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.mapping import mapping_of
 from shoal.runtime.memory.scratch import mapped
+from shoal.runtime.sizes import parse_size, size_text
 
 budgets = st.sampled_from([64, 3000, 10**9])
 

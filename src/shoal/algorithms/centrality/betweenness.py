@@ -26,11 +26,12 @@ from shoal.graph.storage.columns import ROUNDING_ADVICE
 from shoal.graph.storage.store import Store
 from shoal.jit.intrinsics import prefetch
 from shoal.jit.kernel import inline, kernel
+from shoal.runtime.cancellation import check_cancelled, interruptible
 from shoal.runtime.events import report
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.lookups import take
 from shoal.runtime.memory.pieces import first_where, tabulate
-from shoal.runtime.threads import check_cancelled, interruptible, parallel_map, spans
+from shoal.runtime.threads import parallel_map, spans
 
 _SOURCES_A_CALL = 16
 _AHEAD = 6

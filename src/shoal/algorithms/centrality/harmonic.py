@@ -30,11 +30,12 @@ from shoal.graph.storage.store import Store
 from shoal.jit.intrinsics import count_bits
 from shoal.jit.kernel import kernel
 from shoal.jit.kinds import Array
+from shoal.runtime.cancellation import check_cancelled
 from shoal.runtime.events import report
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.lookups import take
 from shoal.runtime.memory.pieces import tabulate
-from shoal.runtime.threads import check_cancelled, parallel_map
+from shoal.runtime.threads import parallel_map
 
 _HIGHEST = 46  # so that 2**16 registers' terms add up within 63 bits
 

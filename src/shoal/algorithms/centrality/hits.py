@@ -23,11 +23,11 @@ from shoal.formats.arrow.arrays import from_numbers
 from shoal.graph.storage.store import Direction, Store
 from shoal.jit.intrinsics import prefetch
 from shoal.jit.kernel import kernel
+from shoal.runtime.cancellation import interruptible
 from shoal.runtime.events import report
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.lookups import take
 from shoal.runtime.memory.pieces import fill, for_pieces, tabulate
-from shoal.runtime.threads import interruptible
 
 Product = Callable[[np.ndarray], np.ndarray]
 

@@ -25,11 +25,12 @@ from shoal.graph.storage.derived import facing
 from shoal.graph.storage.edges import EdgeList
 from shoal.graph.storage.store import Forms, Store, blocks
 from shoal.jit.kernel import kernel
+from shoal.runtime.cancellation import interruptible
 from shoal.runtime.events import report
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.lookups import take
 from shoal.runtime.memory.pieces import tabulate
-from shoal.runtime.threads import interruptible, parallel_map
+from shoal.runtime.threads import parallel_map
 
 _BYTES_PER_EDGE, _BYTES_PER_VERTEX = 16, 80
 _NONE_LEFT = 2**63 - 1

@@ -27,11 +27,12 @@ from shoal.graph.storage.answers import VertexIds
 from shoal.graph.storage.store import Adjacency, Store, blocks
 from shoal.jit.intrinsics import prefetch
 from shoal.jit.kernel import inline, kernel
+from shoal.runtime.cancellation import interruptible
 from shoal.runtime.events import report
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.lookups import take
 from shoal.runtime.memory.pieces import copy_of, fill, scan, tabulate
-from shoal.runtime.threads import interruptible, parallel_map
+from shoal.runtime.threads import parallel_map
 
 
 @dataclass

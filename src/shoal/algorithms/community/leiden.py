@@ -27,11 +27,11 @@ from shoal.graph.storage.derived import facing
 from shoal.graph.storage.store import Store, blocks
 from shoal.jit.intrinsics import prefetch
 from shoal.jit.kernel import inline, kernel
+from shoal.runtime.cancellation import check_cancelled, interruptible
 from shoal.runtime.events import report
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.lookups import take
 from shoal.runtime.memory.pieces import arange, copy_of
-from shoal.runtime.threads import check_cancelled, interruptible
 
 #: Vertices are shuffled in runs of this many, so that neighbouring ids still share the cache.
 _RUN = 256

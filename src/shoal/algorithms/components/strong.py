@@ -22,10 +22,10 @@ from shoal.graph.storage.derived import facing
 from shoal.graph.storage.edges import EdgeChunk
 from shoal.graph.storage.store import Store
 from shoal.jit.kernel import kernel
+from shoal.runtime.cancellation import interruptible
 from shoal.runtime.events import report
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.pieces import fill, first_where, for_pieces
-from shoal.runtime.threads import interruptible
 
 _BYTES_PER_VERTEX = 28
 _MOST_SUPERSTEPS = 500

@@ -25,12 +25,12 @@ from shoal.graph.storage.store import Store
 from shoal.jit.intrinsics import compare_and_swap, prefetch
 from shoal.jit.kernel import inline, kernel
 from shoal.jit.vertex_id import NO_INDEX
+from shoal.runtime.cancellation import interruptible
 from shoal.runtime.events import report
 from shoal.runtime.group.communicator import communicator
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.lookups import parts_for, take_in_place
 from shoal.runtime.memory.pieces import arange, cut, fill, scan
-from shoal.runtime.threads import interruptible
 
 _BATCH = 512
 _AHEAD = 32

@@ -28,10 +28,11 @@ from shoal.graph.storage.derived import facing
 from shoal.graph.storage.store import Direction, Store
 from shoal.graph.tuning import tuning
 from shoal.jit.kernel import kernel
+from shoal.runtime.cancellation import check_cancelled, interruptible
 from shoal.runtime.events import report
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.pieces import largest, tabulate
-from shoal.runtime.threads import check_cancelled, interruptible, parallel_map, spans
+from shoal.runtime.threads import parallel_map, spans
 
 _LOOK_BACK_SHARE = 1 / 15
 _BYTES_PER_VERTEX = 10

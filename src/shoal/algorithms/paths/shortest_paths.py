@@ -38,11 +38,12 @@ from shoal.graph.tuning import tuning
 from shoal.jit.intrinsics import compare_and_swap, fetch_add, float_bits, prefetch
 from shoal.jit.kernel import inline, kernel
 from shoal.jit.vertex_id import NO_INDEX
+from shoal.runtime.cancellation import check_cancelled, interruptible
 from shoal.runtime.events import report
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.lookups import take
 from shoal.runtime.memory.pieces import fill, first_where, positions_where
-from shoal.runtime.threads import check_cancelled, interruptible, parallel_map, spans
+from shoal.runtime.threads import parallel_map, spans
 
 _SAMPLE = 32
 _NEAREST = 4  # of the sample

@@ -11,11 +11,11 @@ from shoal.dataflow.result import Result
 from shoal.formats.arrow.arrays import from_numbers
 from shoal.graph.storage.store import Store, blocks
 from shoal.jit.kernel import kernel
+from shoal.runtime.cancellation import interruptible
 from shoal.runtime.group.communicator import communicator
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.lookups import take
 from shoal.runtime.memory.pieces import evicting, tabulate
-from shoal.runtime.threads import interruptible
 
 
 def clustering(store: Store) -> Result:

@@ -24,12 +24,12 @@ from shoal.graph.storage.store import Store
 from shoal.graph.tuning import tuning
 from shoal.jit.intrinsics import fetch_add, prefetch
 from shoal.jit.kernel import kernel
+from shoal.runtime.cancellation import interruptible
 from shoal.runtime.events import report
 from shoal.runtime.group.communicator import communicator
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.lookups import take
 from shoal.runtime.memory.pieces import arange, concatenate, fill, pieces, prefix_sum, tabulate
-from shoal.runtime.threads import interruptible
 
 _TABLES = "the vertices' tables for counting triangles"
 

@@ -20,13 +20,13 @@ from shoal.dataflow.execution.flow import Flow, Recipe
 from shoal.dataflow.shuffle.bundles import Bundle, Checked, Shelf, Summary, bundled, conformed
 from shoal.dataflow.shuffle.routing import Route
 from shoal.formats.fs.reads import note_reads, recording
+from shoal.runtime.cancellation import check_cancelled
 from shoal.runtime.engine import current_engine
 from shoal.runtime.events import is_observed, note, report, step_numbers
 from shoal.runtime.leftovers import sweep, temporary_folder
 from shoal.runtime.memory.scratch import scratch_folder
 from shoal.runtime.scheduler.calls import replaced
 from shoal.runtime.scheduler.tasks import Ref, current_tasks
-from shoal.runtime.threads import check_cancelled
 
 # A file reaches another process faster than a pipe does.
 _HELD_BYTES = 1 << 20

@@ -6,8 +6,8 @@ from typing import IO
 
 import pyarrow as pa
 
+from shoal.runtime.cancellation import check_cancelled
 from shoal.runtime.memory.scratch import spooled
-from shoal.runtime.threads import check_cancelled
 
 
 def arrow_reader(

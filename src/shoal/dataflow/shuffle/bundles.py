@@ -21,8 +21,8 @@ from shoal.errors import ProgramError, ShoalError
 from shoal.formats.arrow.arrays import to_numbers
 from shoal.formats.fs.reads import Read
 from shoal.formats.fs.refusals import UNSHARED, writing
+from shoal.runtime.cancellation import check_cancelled
 from shoal.runtime.memory.scratch import mapped
-from shoal.runtime.threads import check_cancelled
 
 _NOTE = b"shoal:note"
 _OTHER_ROWS = (

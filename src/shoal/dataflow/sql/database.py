@@ -15,10 +15,10 @@ from shoal.dataflow.sql.common_type import family
 from shoal.dataflow.sql.exchange import check_importable, exported
 from shoal.dataflow.sql.syntax import quoted
 from shoal.errors import InputError, ShoalError
+from shoal.runtime.cancellation import check_cancelled, interruptible, stopping_on_cancel
 from shoal.runtime.engine import current_engine
 from shoal.runtime.leftovers import sweep, temporary_folder
 from shoal.runtime.memory.scratch import scratch_folder
-from shoal.runtime.threads import check_cancelled, interruptible, stopping_on_cancel
 
 Outcome = TypeVar("Outcome")
 

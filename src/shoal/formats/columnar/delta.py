@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 from urllib.parse import unquote
 
 import numpy as np
@@ -14,7 +13,7 @@ from shoal.errors import InputError
 from shoal.formats.arrow.arrays import from_numbers, record_batch, to_numbers
 from shoal.formats.columnar.parquet import ParquetSource
 from shoal.formats.extras import library, parsing
-from shoal.formats.fs.input_file import InputFile
+from shoal.formats.fs.input_file import DeltaFile, InputFile
 from shoal.formats.fs.paths import is_remote
 from shoal.formats.fs.s3 import S3Place
 from shoal.formats.retyped import RetypedSource
@@ -31,20 +30,6 @@ _FEATURES = {
     "variantType",
 }
 _PHYSICAL_NAME = b"delta.columnMapping.physicalName"
-
-
-class DeltaFile(NamedTuple):
-    """What the log says of one file."""
-
-    #: The table's columns, with those by which it is partitioned.
-    schema: pa.Schema
-    #: What the file calls each of the others.
-    stored: Mapping[str, str]
-    keys: Mapping[str, pa.Scalar]
-    #: The positions of the rows that a deletion vector removes, in order.
-    deleted: np.ndarray | None = None
-    #: The Parquet file that stands in for a table with no files.
-    contents: pa.Buffer | None = None
 
 
 class DeltaLog:

@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from shoal.errors import InputError
-from shoal.formats.fs.input_file import InputFile, S3File
-from shoal.formats.fs.paths import absolute, is_remote
+from shoal.formats.fs.input_file import DeltaFile
 from shoal.formats.fs.trees import Tree
 
 if TYPE_CHECKING:
-    from shoal.formats.columnar.delta import DeltaFile, DeltaLog
+    from shoal.formats.columnar.delta import DeltaLog
 
 DELTA_LOG = "_delta_log"
 STREAM_LOG = "_spark_metadata"
@@ -39,7 +38,7 @@ def committed_by_stream(folder: str, parts: list[str], tree: Tree) -> list[str]:
     log, committed = os.path.join(folder, STREAM_LOG), set[str]()
     for batch in tree.names_in(log):
         if batch.removesuffix(".compact").isdecimal():
-            file = (S3File if is_remote(log) else InputFile)(os.path.join(log, batch))
+            file = tree.open(os.path.join(log, batch))
             try:
                 entries = map(json.loads, file.read().splitlines()[1:])  # the first line is a version
                 committed.update(os.path.basename(entry["path"]) for entry in entries)
@@ -59,20 +58,20 @@ class Lakes:
         #: A file that was named, but that its table no longer holds.
         self.dead: str | None = None
 
-    def live(self, names: Sequence[str], tree: Tree) -> "list[tuple[str, DeltaFile | None]]":
+    def live(self, names: Sequence[str], tree: Tree) -> list[tuple[str, DeltaFile | None]]:
         """The names without dead files. The name of a log stands for all the files of its table."""
         # A table's files go by their real paths, since `**` matches both the table and what is in it.
         found: dict[str, tuple[str, DeltaFile | None]] = {}
         for name in names:
             folder, base = os.path.split(name)
             if base == DELTA_LOG:
-                log = self._log(root := _resolved(folder))
+                log = self._log(root := tree.resolved(folder))
                 for path, entry in log.files.items():
                     found[f"{root}/{path}"] = os.path.join(folder, path), entry
                 if not log.files:
                     found[root] = folder, log.empty_file()
             elif name.endswith(_DATA_ENDINGS) and (table := self._root(folder, tree)):
-                real = f"{_resolved(folder)}/{base}"
+                real = f"{tree.resolved(folder)}/{base}"
                 if file := self._log(table).files.get(real[len(table) + 1 :]):
                     found[real] = name, file
                 elif tree.exists(name):
@@ -97,20 +96,16 @@ class Lakes:
     def _root(self, folder: str, tree: Tree) -> str | None:
         """The Delta table that holds the folder, at any depth."""
         if folder not in self._roots:
-            real = _resolved(folder)
+            real = tree.resolved(folder)
             parent, name = os.path.split(real)
             marks = [it for it in _MARKS if _is_visible_folder(os.path.join(real, it), tree)]
             if is_delta_table(real, marks, tree):
                 self._roots[folder] = real
             else:
                 # Hidden folders, such as `_change_data`, are no part of a table.
-                is_top = parent in (real, "s3:") or (name.startswith(("_", ".")) and "=" not in name)
+                is_top = tree.is_root(real) or (name.startswith(("_", ".")) and "=" not in name)
                 self._roots[folder] = None if is_top else self._root(parent, tree)
         return self._roots[folder]
-
-
-def _resolved(folder: str) -> str:
-    return folder if is_remote(folder) else os.path.realpath(absolute(folder))
 
 
 def _is_visible_folder(path: str, tree: Tree) -> bool:

@@ -8,7 +8,8 @@ import pyarrow.orc
 from shoal.formats.columnar.source import ColumnarSource
 from shoal.formats.fs.input_file import InputFile
 from shoal.formats.source import Source, batch_rows, even_runs
-from shoal.runtime.threads import check_cancelled, spans
+from shoal.runtime.cancellation import check_cancelled
+from shoal.runtime.threads import spans
 
 #: About how much larger a stripe is as Arrow.
 _PACKING = 4

@@ -14,8 +14,9 @@ from shoal.formats.columnar.source import ColumnarSource
 from shoal.formats.columnar.statistics import decoded_bytes, rules_out
 from shoal.formats.fs.input_file import InputFile
 from shoal.formats.source import Comparison, Source, batch_rows, even_runs
+from shoal.runtime.cancellation import check_cancelled
 from shoal.runtime.lazy import cached_property
-from shoal.runtime.threads import check_cancelled, parallel_stream
+from shoal.runtime.threads import parallel_stream
 
 _SAMPLED_GROUPS = 8
 #: A column chunk that cannot decode to more than this needs no look at its dictionary.

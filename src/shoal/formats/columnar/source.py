@@ -8,7 +8,8 @@ import pyarrow as pa
 from shoal.errors import InputError
 from shoal.formats.fs.input_file import InputFile
 from shoal.formats.source import Reading, Source, batch_rows, even_runs
-from shoal.runtime.threads import check_cancelled, spans
+from shoal.runtime.cancellation import check_cancelled
+from shoal.runtime.threads import spans
 
 
 def _pandas_index(schema: pa.Schema) -> tuple[str, ...]:

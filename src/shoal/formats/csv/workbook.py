@@ -19,8 +19,8 @@ from shoal.formats.fs.input_file import InputFile
 from shoal.formats.options import ReadOptions, Role
 from shoal.formats.source import Source
 from shoal.formats.text.decoding import Text
+from shoal.runtime.cancellation import check_cancelled, interruptible
 from shoal.runtime.memory.scratch import spooled
-from shoal.runtime.threads import check_cancelled, interruptible
 
 #: The option `sheet` is for the edges.
 _VERTEX_ADVICE = "save the vertices as a file of their own, or pass vertices=shoal.read(path, sheet=...)"

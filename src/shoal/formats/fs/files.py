@@ -4,24 +4,17 @@ import os
 import stat
 import sys
 from collections.abc import Callable, Sequence
-from fnmatch import fnmatchcase
 from functools import partial
 from itertools import accumulate
-from typing import TYPE_CHECKING
 
 from shoal.errors import InputError
-from shoal.formats.columnar.lakes import DELTA_LOG, STREAM_LOG, Lakes, committed_by_stream, is_delta_table
-from shoal.formats.fs.input_file import InputFile, S3File, spool
+from shoal.formats.columnar.lakes import Lakes
+from shoal.formats.fs.input_file import DeltaFile, InputFile, S3File, spool
+from shoal.formats.fs.listing import expand
 from shoal.formats.fs.paths import PathName, absolute, is_remote, looks_remote
 from shoal.formats.fs.reads import note_read
-from shoal.formats.fs.trees import WILDCARD, LocalTree, S3Tree, Tree
+from shoal.formats.fs.trees import WILDCARD, LocalTree, S3Tree
 from shoal.runtime.threads import parallel_map
-
-if TYPE_CHECKING:
-    from shoal.formats.columnar.delta import DeltaFile
-
-#: The file that marks a folder as a saved graph.
-MANIFEST = "shoal-graph.json"
 
 
 def find_files(paths: PathName | Sequence[PathName]) -> list[InputFile]:
@@ -91,59 +84,11 @@ def _objects_at(url: str, lakes: Lakes) -> list[InputFile]:
     return files
 
 
-def _opened(open_file: Callable[[str], InputFile], found: "tuple[str, DeltaFile | None]") -> InputFile:
+def _opened(open_file: Callable[[str], InputFile], found: tuple[str, DeltaFile | None]) -> InputFile:
     name, entry = found
     file = InputFile(name, entry.contents) if entry and entry.contents else open_file(name)
     file.delta = entry
     return file
-
-
-def expand(path: str, tree: Tree) -> list[str]:
-    """The files that a path stands for. The name of a Delta table's log stands for its folder."""
-    if tree.is_folder(path):
-        if parts := _parts_in(path, tree):
-            return parts
-        raise InputError(f"the folder {path} has no files to read")
-    if not WILDCARD.search(path) or tree.exists(path):
-        return [path]
-    # Unfinished outputs lie in hidden folders, so a hidden name counts only where the pattern asks for it.
-    asked = [step for step in path.split("/") if not _is_part(step)]
-    matches = [it for it in sorted(tree.matches(path)) if _hides_only(asked, it)]
-    # `**` matches a folder and also the files in it.
-    names = dict.fromkeys(name for it in matches for name in _files_under(it, tree))
-    if not names:
-        raise InputError(f"no file matches {path}")
-    return list(names)
-
-
-def _is_part(path: str) -> bool:
-    name = os.path.basename(path)
-    # As in Spark, `_key=1` is a Hive folder.
-    return not name.startswith(".") and (not name.startswith("_") or "=" in name)
-
-
-def _hides_only(asked: Sequence[str], path: str) -> bool:
-    hidden = (step for step in path.split("/") if not _is_part(step))
-    return all(any(fnmatchcase(step, pattern) for pattern in asked) for step in hidden)
-
-
-def _files_under(path: str, tree: Tree) -> list[str]:
-    return _parts_in(path, tree) if tree.is_folder(path) else [path]
-
-
-def _parts_in(folder: str, tree: Tree) -> list[str]:
-    names = sorted(tree.names_in(folder))
-    if MANIFEST in names:
-        raise InputError(
-            f"{folder} is a saved graph: it opens only as a graph, alone and by its own name, "
-            "not as a table or among other files"
-        )
-    if is_delta_table(folder, names, tree):
-        return [os.path.join(folder, DELTA_LOG)]
-    parts = [
-        part for name in names if _is_part(name) for part in _files_under(os.path.join(folder, name), tree)
-    ]
-    return committed_by_stream(folder, parts, tree) if STREAM_LOG in names else parts
 
 
 def _open(path: str) -> InputFile:

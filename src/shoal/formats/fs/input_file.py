@@ -2,11 +2,12 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from copy import copy
-from typing import TYPE_CHECKING, BinaryIO
+from typing import BinaryIO, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from shoal.errors import InputError
@@ -15,9 +16,6 @@ from shoal.formats.fs.refusals import UNSHARED, refusal
 from shoal.formats.fs.s3 import S3Place
 from shoal.runtime import events
 from shoal.runtime.memory.scratch import spooled
-
-if TYPE_CHECKING:
-    from shoal.formats.columnar.delta import DeltaFile
 
 _COMPRESSIONS = {
     "gzip": rb"\x1f\x8b",
@@ -42,13 +40,27 @@ def reporting_damage(label: str) -> Iterator[None]:
         raise InputError(f"{label} is damaged or cut short: {str(error).strip()}") from None
 
 
+class DeltaFile(NamedTuple):
+    """What the log of a Delta table says of one of its files."""
+
+    #: The table's columns, with those by which it is partitioned.
+    schema: pa.Schema
+    #: What the file calls each of the others.
+    stored: Mapping[str, str]
+    keys: Mapping[str, pa.Scalar]
+    #: The positions of the rows that a deletion vector removes, in order.
+    deleted: np.ndarray | None = None
+    #: The Parquet file that stands in for a table with no files.
+    contents: pa.Buffer | None = None
+
+
 class InputFile:
     """A regular file, or the spooled `contents` of a pipe."""
 
     #: How much to ask for at a time.
     read_bytes = 1 << 20
     #: What the log says of it, if it is part of a Delta table.
-    delta: "DeltaFile | None" = None
+    delta: DeltaFile | None = None
 
     def __init__(self, label: str, contents: pa.Buffer | None = None) -> None:
         self.label = label

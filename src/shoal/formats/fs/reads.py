@@ -8,7 +8,10 @@ from contextvars import ContextVar
 import xxhash
 
 from shoal.errors import InputError
-from shoal.formats.fs.paths import absolute, is_remote
+from shoal.formats.columnar.lakes import Lakes
+from shoal.formats.fs.listing import expand
+from shoal.formats.fs.paths import absolute
+from shoal.formats.fs.trees import tree_of
 
 #: A path, glob or folder, and the version of the files that it stood for.
 Read = tuple[str, str]
@@ -45,22 +48,10 @@ def are_unchanged(reads: Iterable[Read]) -> bool:
 
 
 def _version(path: str) -> str:
-    from shoal.formats.columnar.lakes import Lakes
-    from shoal.formats.fs.files import expand
-    from shoal.formats.fs.input_file import S3File
-    from shoal.formats.fs.trees import tree_of
-
-    def version(name: str) -> object:
-        if is_remote(name):
-            return S3File(name).identity()
-        # A copy can be given the old modification time, but not the old time of change.
-        status = os.stat(name)
-        return name, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
     try:
         tree, lakes = tree_of(path), Lakes()
         found = lakes.live(expand(path, tree), tree)
-        versions = [version(name) for name, entry in found if not (entry and entry.contents)]
+        versions = [tree.version(name) for name, entry in found if not (entry and entry.contents)]
         return xxhash.xxh3_128_hexdigest(ascii([*versions, *lakes.versions]).encode())
     except (InputError, OSError, ValueError):
         return "unreadable"

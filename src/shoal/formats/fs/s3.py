@@ -17,9 +17,10 @@ from shoal.errors import InputError
 from shoal.formats.fs.paths import SCHEME
 from shoal.formats.fs.place import Place
 from shoal.formats.fs.refusals import is_denial, refusal
+from shoal.runtime.cancellation import check_cancelled, interruptible
 from shoal.runtime.leftovers import Unlock, try_lock_in_process
 from shoal.runtime.memory import manager as memory
-from shoal.runtime.threads import check_cancelled, interruptible, parallel_map, spans
+from shoal.runtime.threads import parallel_map, spans
 
 if TYPE_CHECKING:
     from pyarrow.fs import FileInfo, FileSystem

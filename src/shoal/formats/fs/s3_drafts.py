@@ -20,8 +20,9 @@ from shoal.errors import ShoalError
 from shoal.formats.fs.drafts import SUCCESS, Consent, Staging, Target, Winners
 from shoal.formats.fs.refusals import writing
 from shoal.formats.fs.s3 import S3Place
+from shoal.runtime.cancellation import check_cancelled, interruptible, start_thread
 from shoal.runtime.events import report
-from shoal.runtime.threads import check_cancelled, interruptible, parallel_map, start_thread
+from shoal.runtime.threads import parallel_map
 
 if TYPE_CHECKING:
     from pyarrow.fs import FileInfo

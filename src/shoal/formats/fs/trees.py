@@ -9,9 +9,9 @@ from pathlib import PurePath
 from typing import Protocol
 
 from shoal.errors import InputError
-from shoal.formats.fs.input_file import reporting_damage
+from shoal.formats.fs.input_file import InputFile, S3File, reporting_damage
 from shoal.formats.fs.local_drafts import recover
-from shoal.formats.fs.paths import SCHEME, is_remote
+from shoal.formats.fs.paths import SCHEME, absolute, is_remote
 from shoal.formats.fs.s3 import S3Place
 from shoal.formats.fs.s3_drafts import DRAFT, INCOMPLETE
 
@@ -32,6 +32,17 @@ class Tree(Protocol):
 
     def ancestors(self, path: str) -> set[Hashable]:
         """The identities of the folders that hold it, at any depth."""
+
+    def resolved(self, path: str) -> str:
+        """The absolute name, with links followed."""
+
+    def is_root(self, folder: str) -> bool:
+        """Whether no folder holds this resolved one."""
+
+    def open(self, path: str) -> InputFile: ...
+
+    def version(self, path: str) -> object:
+        """Changes whenever the file's bytes may have."""
 
 
 def tree_of(path: str) -> Tree:
@@ -73,6 +84,20 @@ class LocalTree:
         if not found or os.path.islink(os.path.join(folder, name)):
             return found | self._lineage(os.path.dirname(os.path.realpath(path)))
         return found
+
+    def resolved(self, path: str) -> str:
+        return os.path.realpath(absolute(path))
+
+    def is_root(self, folder: str) -> bool:
+        return os.path.dirname(folder) == folder
+
+    def open(self, path: str) -> InputFile:
+        return InputFile(path)
+
+    def version(self, path: str) -> object:
+        # A copy can be given the old modification time, but not the old time of change.
+        status = os.stat(path)
+        return path, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
     def _lineage(self, folder: str) -> set[Hashable]:
         if folder not in self._lineages:
@@ -132,6 +157,18 @@ class S3Tree:
 
     def ancestors(self, path: str) -> set[Hashable]:
         return set(PurePath(S3Place.at(path).key).parents)
+
+    def resolved(self, path: str) -> str:
+        return path
+
+    def is_root(self, folder: str) -> bool:
+        return "/" not in folder.removeprefix(SCHEME)
+
+    def open(self, path: str) -> InputFile:
+        return S3File(path)
+
+    def version(self, path: str) -> object:
+        return S3File(path).identity()
 
     def _below(self, url: str, steps: Sequence[str]) -> Iterator[str]:
         """As `glob` does it: `**` is any number of folders, and no wildcard matches a leading dot."""

@@ -1,9 +1,9 @@
 """Adjacency lists: each line is a vertex, perhaps with a colon, and then its neighbours."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
-from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,11 +17,19 @@ from shoal.formats.text.decoding import Text
 from shoal.formats.text.inference import Kind, kind_of_integers
 from shoal.formats.text.rows import BLANKS, Dialect, Fields, Rows, sample_lines
 
-if TYPE_CHECKING:
-    from shoal.formats.graphs.sif import SifSource
+
+class NeighborListsSource(DelimitedSource):
+    """A line has a vertex and any number of its neighbours, so a vertex need not have an edge."""
+
+    @abstractmethod
+    def ids(self, rows: Rows) -> Fields:
+        """The fields that name vertices."""
+
+    def vertices(self) -> Source:
+        return vertices_of([self])
 
 
-class AdjacencySource(DelimitedSource):
+class AdjacencySource(NeighborListsSource):
     def __init__(self, text: Text, options: ReadOptions) -> None:
         lines = list(
             islice(sample_lines(text, Dialect(options.delimiter or BLANKS, has_lists=True)), SAMPLE_ROWS)
@@ -60,11 +68,8 @@ class AdjacencySource(DelimitedSource):
     def ids(self, rows: Rows) -> Fields:
         return rows.tails(0)[0]
 
-    def vertices(self) -> Source:
-        return vertices_of([self])
 
-
-def vertices_of(graphs: "Sequence[AdjacencySource | SifSource]") -> Source:
+def vertices_of(graphs: Sequence[NeighborListsSource]) -> Source:
     """Every id that has a line or is a neighbour, once."""
 
     def distinct_ids(rows: Rows) -> pa.Array:

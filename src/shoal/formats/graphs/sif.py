@@ -4,16 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from shoal.formats.csv.delimited import DelimitedSource
 from shoal.formats.csv.layout import Layout
-from shoal.formats.graphs.adjacency import vertices_of
+from shoal.formats.graphs.adjacency import NeighborListsSource
 from shoal.formats.options import ReadOptions
-from shoal.formats.source import Source
 from shoal.formats.text.decoding import Text
 from shoal.formats.text.rows import BLANKS, Fields, Rows
 
 
-class SifSource(DelimitedSource):
+class SifSource(NeighborListsSource):
     def __init__(self, text: Text, options: ReadOptions) -> None:
         # As in Cytoscape, one tab anywhere makes spaces part of the names.
         has_tabs = any(b"\t" in chunk.data for chunk in text.chunks())
@@ -41,6 +39,3 @@ class SifSource(DelimitedSource):
 
     def ids(self, rows: Rows) -> Fields:
         return Fields(rows, np.sort(np.concatenate([rows.firsts, rows.tails(2)[0].fields])))
-
-    def vertices(self) -> Source:
-        return vertices_of([self])

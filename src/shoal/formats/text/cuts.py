@@ -8,7 +8,7 @@ from shoal.formats.passes import near_files
 from shoal.formats.text.decoding import Chunk, Quoting, Text, TextError
 from shoal.formats.text.line_cuts import line_cuts
 from shoal.formats.text.rows import BLANKS, Dialect, Rows
-from shoal.runtime.threads import check_cancelled
+from shoal.runtime.cancellation import check_cancelled
 
 #: In place of an offset: the open row began before the piece, or the piece cannot be read that way.
 _EARLIER, _MALFORMED = -1, -2

@@ -5,7 +5,8 @@ from functools import partial
 from itertools import pairwise
 
 from shoal.formats.text.decoding import SAMPLE_BYTES, Text
-from shoal.runtime.threads import check_cancelled, parallel_map
+from shoal.runtime.cancellation import check_cancelled
+from shoal.runtime.threads import parallel_map
 
 #: A \r alone ends a line only if no \n follows, not even behind a byte-order mark.
 ANY_LINE_END = re.compile(rb"\n|\r(?=[^\n\xef])")

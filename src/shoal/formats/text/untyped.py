@@ -12,6 +12,7 @@ from shoal.formats.arrow.column_names import find_column
 from shoal.formats.csv.punctuation import SAMPLE_ROWS
 from shoal.formats.options import ReadOptions
 from shoal.formats.passes import near_files
+from shoal.formats.source import TextColumns
 from shoal.formats.text.codes import any_coincide
 from shoal.formats.text.decoding import Text
 from shoal.formats.text.inference import Contents, Kind
@@ -83,11 +84,11 @@ class UntypedSource(TextSource):
         return self.read([(name, self.declared.get(name)) for name in columns], ids)
 
 
-def contents_of(columns: Sequence[tuple[UntypedSource, str]]) -> Contents:
+def contents_of(columns: Sequence[tuple[TextColumns, str]]) -> Contents:
     return reduce(or_, (source.kinds[name] for source, name in columns), Contents())
 
 
-def inferred_type(columns: Sequence[tuple[UntypedSource, str]]) -> pa.DataType:
+def inferred_type(columns: Sequence[tuple[TextColumns, str]]) -> pa.DataType:
     """The type of one column, which each of its files may call by another name."""
 
     def texts() -> Iterator[pa.Array]:

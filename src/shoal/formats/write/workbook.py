@@ -13,8 +13,8 @@ from shoal.errors import InputError
 from shoal.formats.arrow.arrays import decoded_type
 from shoal.formats.extras import library
 from shoal.formats.write.cells import plain_text
+from shoal.runtime.cancellation import check_cancelled
 from shoal.runtime.memory.scratch import scratch_folder
-from shoal.runtime.threads import check_cancelled
 
 #: Excel's limits. The rows include the header.
 MOST_ROWS, _MOST_COLUMNS, _MOST_CHARACTERS, _MOST_DIGITS = 1 << 20, 1 << 14, 32_767, 15

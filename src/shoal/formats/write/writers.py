@@ -32,8 +32,9 @@ from shoal.formats.write.encoders import (
     write_parquet,
     write_text,
 )
+from shoal.runtime.cancellation import check_cancelled
 from shoal.runtime.events import report
-from shoal.runtime.threads import check_cancelled, spans
+from shoal.runtime.threads import spans
 
 FORMATS = ("parquet", "csv", "tsv", "jsonl", "arrow", "xlsx")
 _ALIASES = {"pq": "parquet", "ndjson": "jsonl", "json": "jsonl", "feather": "arrow", "ipc": "arrow"}

@@ -14,7 +14,8 @@ from shoal.formats.fs.commit import check_file, writing_file
 from shoal.formats.fs.paths import PathName
 from shoal.formats.source import Source
 from shoal.formats.write.cells import plain_text
-from shoal.runtime.threads import check_cancelled, spans
+from shoal.runtime.cancellation import check_cancelled
+from shoal.runtime.threads import spans
 
 _ENTITIES = {'"': "&quot;", "\n": "&#10;", "\r": "&#13;", "\t": "&#9;"}
 _NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")

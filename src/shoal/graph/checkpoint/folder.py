@@ -27,11 +27,11 @@ from shoal.graph.storage.store import Store
 from shoal.graph.tuning import tuning
 from shoal.jit.identity import UnknownValueError, identity
 from shoal.jit.kept_values import UnusableError
+from shoal.runtime.cancellation import interruptible
 from shoal.runtime.engine import Engine, current_engine, on_close
 from shoal.runtime.events import RESUMING, report
 from shoal.runtime.leftovers import Unlock
 from shoal.runtime.private import UntrustedError
-from shoal.runtime.threads import interruptible
 
 _PREFIX = "superstep-"
 _CHECKPOINT = re.compile(rf"{_PREFIX}(\d+)")

@@ -19,9 +19,9 @@ from shoal.formats.arrow.arrays import read_only
 from shoal.formats.fs.place import Place
 from shoal.formats.fs.refusals import writing
 from shoal.jit.kept_values import UnusableError, dumps, loads, why_unusable
-from shoal.runtime.engine import size_text
 from shoal.runtime.memory.pieces import byte_pieces
 from shoal.runtime.private import UntrustedError
+from shoal.runtime.sizes import size_text
 
 _VERSION = b"shoal superstep checkpoint 1\n"
 _ALIGNMENT = 64

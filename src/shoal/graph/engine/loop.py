@@ -5,8 +5,8 @@ from typing import Any, NamedTuple, Protocol
 
 from shoal.errors import warn
 from shoal.graph.program.aggregators import Aggregates
+from shoal.runtime.cancellation import check_cancelled
 from shoal.runtime.events import is_observed, note, report
-from shoal.runtime.threads import check_cancelled
 
 _SUSPECT_SILENCE = 1000
 

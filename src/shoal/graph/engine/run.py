@@ -32,10 +32,10 @@ from shoal.graph.program.declaration import Declaration, declaration_of
 from shoal.graph.program.parameters import bound_to
 from shoal.graph.storage.store import Store
 from shoal.jit.vertex_id import id_at
+from shoal.runtime.cancellation import interruptible
 from shoal.runtime.engine import current_engine
 from shoal.runtime.events import note
 from shoal.runtime.memory.manager import check_budget
-from shoal.runtime.threads import interruptible
 
 SCHEDULES = ("sync", "fifo", "priority")
 CONSISTENCIES = ("vertex", "edge", "full")

@@ -37,12 +37,12 @@ from shoal.graph.storage.columns import ABSENT, Column, as_floats
 from shoal.graph.storage.edges import EdgeList
 from shoal.graph.storage.store import Origin, Store
 from shoal.jit.vertex_id import NO_INDEX
+from shoal.runtime.cancellation import interruptible
 from shoal.runtime.events import report
 from shoal.runtime.group.communicator import communicator
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.lookups import put, take
 from shoal.runtime.memory.pieces import concatenate, evicting, first_where, positions_where, tabulate, total
-from shoal.runtime.threads import interruptible
 
 Invalid = Literal["error", "drop"]
 #: As R, pandas and databases write a null.

@@ -10,10 +10,10 @@ from shoal.graph.storage.edges import EdgeChunk
 from shoal.graph.storage.layout import Layout
 from shoal.graph.storage.store import Store
 from shoal.jit.kernel import inline, kernel
+from shoal.runtime.cancellation import interruptible
 from shoal.runtime.events import report
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.pieces import for_pieces, tabulate
-from shoal.runtime.threads import interruptible
 
 #: The two parts that hold each edge of a chunk, which may be the same.
 Holders = Callable[[EdgeChunk], tuple[np.ndarray, np.ndarray]]

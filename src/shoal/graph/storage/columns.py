@@ -14,11 +14,11 @@ from shoal.formats.arrow.casts import with_points
 from shoal.formats.arrow.large_integers import first_rounded
 from shoal.formats.arrow.long_columns import Collector, collected, taken
 from shoal.formats.source import MemorySource, Reading, Source
+from shoal.runtime.cancellation import interruptible
 from shoal.runtime.lazy import cached_property
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.lookups import take
 from shoal.runtime.memory.pieces import fill, first_where, tabulate
-from shoal.runtime.threads import interruptible
 
 ABSENT = -1
 ROUNDING_ADVICE = (

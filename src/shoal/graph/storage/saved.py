@@ -15,7 +15,7 @@ from shoal.errors import InputError
 from shoal.formats.arrow.arrays import whole
 from shoal.formats.fs.commit import check_folder, committing_folder, place_at
 from shoal.formats.fs.drafts import OVERWRITE, Consent, Staging
-from shoal.formats.fs.files import MANIFEST
+from shoal.formats.fs.listing import MANIFEST
 from shoal.formats.fs.local_drafts import recover
 from shoal.formats.fs.paths import PathName
 from shoal.formats.fs.place import Place
@@ -28,10 +28,10 @@ from shoal.graph.storage.columns import Column, load_columns
 from shoal.graph.storage.edges import EdgeList
 from shoal.graph.storage.layout import Layout, Ranges
 from shoal.graph.storage.store import Origin, Store
+from shoal.runtime.cancellation import interruptible
 from shoal.runtime.events import report
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.pieces import tabulate
-from shoal.runtime.threads import interruptible
 
 VERSION = 1
 #: It marks a folder that has lost its manifest.

@@ -4,8 +4,9 @@ import numpy as np
 
 from shoal.graph.partition.quality import compare_partitionings
 from shoal.graph.storage.store import Store
+from shoal.runtime.cancellation import interruptible
 from shoal.runtime.memory.pieces import for_pieces
-from shoal.runtime.threads import interruptible, parallel_map
+from shoal.runtime.threads import parallel_map
 
 
 def describe(store: Store, partitions: int | None = None) -> list[tuple[str, str]]:

@@ -21,12 +21,12 @@ from shoal.graph.storage.edges import EdgeChunk, EdgeList
 from shoal.graph.storage.grouping import Arcs, group
 from shoal.graph.storage.layout import Layout, Ranges, count_degrees, lay_out
 from shoal.graph.tuning import tuning
+from shoal.runtime.cancellation import interruptible
 from shoal.runtime.events import report
 from shoal.runtime.group.communicator import ALONE, Communicator
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.lookups import take
 from shoal.runtime.memory.pieces import first_where, prefix_sum, tabulate
-from shoal.runtime.threads import interruptible
 
 Direction = Literal["out", "in"]
 Built = TypeVar("Built")

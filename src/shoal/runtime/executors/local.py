@@ -8,11 +8,11 @@ from itertools import count
 from typing import TYPE_CHECKING, Any
 
 from shoal.errors import InputError
+from shoal.runtime.cancellation import cancel_on, check_cancelled
 from shoal.runtime.engine import Engine, leased
 from shoal.runtime.scheduler.calls import Call, Outcome, Stored
-from shoal.runtime.scheduler.mailbox import Mailbox
 from shoal.runtime.scheduler.refs import Task
-from shoal.runtime.threads import cancel_on, check_cancelled
+from shoal.runtime.scheduler.serial_executor import SerialExecutor
 
 if TYPE_CHECKING:
     from shoal.runtime.executors.processes import Process
@@ -23,7 +23,7 @@ class LocalExecutor:
 
     def __init__(self, engine: Engine) -> None:
         self._engine = leased(engine, engine.workers, engine.memory)
-        self._idle: list[tuple[str, Mailbox]] = []
+        self._idle: list[tuple[str, SerialExecutor]] = []
         self._numbers = count(1)
         self.slots = self.window = engine.workers
         self.memory: float = engine.memory
@@ -40,7 +40,7 @@ class LocalExecutor:
 
     def start(self, task: Task, inputs: list[Any], end: Callable[[Outcome], None]) -> Callable[[], None]:
         run = _Run(task, leased(self._engine, *self.claim(task)))
-        name, thread = self._idle.pop() if self._idle else (f"worker {next(self._numbers)}", Mailbox())
+        name, thread = self._idle.pop() if self._idle else (f"worker {next(self._numbers)}", SerialExecutor())
 
         def work(context: Context) -> None:
             outcome = context.run(run.outcome, inputs)

@@ -14,10 +14,10 @@ from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 import numpy as np
 
+from shoal.runtime.cancellation import check_cancelled
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.pieces import evicting, pieces, tabulate
 from shoal.runtime.serialize.pickling import Packed, pack, unpack
-from shoal.runtime.threads import check_cancelled
 
 Value = TypeVar("Value")
 

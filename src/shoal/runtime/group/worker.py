@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 
 from shoal.errors import warning_sink
 from shoal.runtime.blame import user_code
+from shoal.runtime.cancellation import Cancelled, cancel_on
 from shoal.runtime.engine import Engine
 from shoal.runtime.events import Progress, listen_alone, observers
 from shoal.runtime.executors.worker import Shipment, failure_of, move_in
 from shoal.runtime.group.communicator import Collective, Communicator, Transport, current_communicator
 from shoal.runtime.scheduler.calls import Hole, Lost, Stored, replaced
 from shoal.runtime.serialize.pickling import Packed, pack, unpack
-from shoal.runtime.threads import Cancelled, cancel_on
 
 
 class Start(NamedTuple):

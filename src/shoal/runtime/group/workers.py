@@ -7,11 +7,11 @@ from queue import Empty
 from typing import Any, NamedTuple, Protocol
 from uuid import uuid4
 
+from shoal.runtime.cancellation import check_cancelled
 from shoal.runtime.engine import Engine, leased
 from shoal.runtime.group.worker import Order, Turn, Worker
 from shoal.runtime.scheduler.calls import Lost
 from shoal.runtime.serialize.pickling import Packed
-from shoal.runtime.threads import check_cancelled
 
 GLANCE_SECONDS = 0.1
 

@@ -18,9 +18,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from shoal.errors import InputError, warn
-from shoal.runtime.engine import current_engine, size_text
+from shoal.runtime.engine import current_engine
 from shoal.runtime.memory.mapping import Extent, extent_of, mapped_bytes, mapping_of, mappings, resident_bytes
 from shoal.runtime.memory.scratch import scratch_bytes
+from shoal.runtime.sizes import size_text
 
 LEAST_MEMORY = 10**6
 #: Less than this is lost among the libraries, which take more themselves.

@@ -6,10 +6,11 @@ from typing import IO, Any, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
+from shoal.runtime.cancellation import check_cancelled
 from shoal.runtime.engine import current_engine
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.mapping import read_ahead
-from shoal.runtime.threads import check_cancelled, parallel_map, spans
+from shoal.runtime.threads import parallel_map, spans
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")

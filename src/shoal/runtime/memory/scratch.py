@@ -15,8 +15,9 @@ from typing import IO
 import numpy as np
 
 from shoal.errors import InputError, ShoalError
-from shoal.runtime.engine import current_engine, size_text
+from shoal.runtime.engine import current_engine
 from shoal.runtime.memory.mapping import Mapping, mappings
+from shoal.runtime.sizes import size_text
 
 
 @contextmanager

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from shoal.runtime.engine import size_text
 from shoal.runtime.events import OUTSIDE
 from shoal.runtime.monitor.history import History
+from shoal.runtime.sizes import size_text
 
 _SKEW = 2.0
 #: A partition this small is over at once, however uneven.

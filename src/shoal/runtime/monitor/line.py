@@ -9,10 +9,10 @@ from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any
 
-from shoal.runtime.engine import size_text
 from shoal.runtime.events import RECOVERING, Progress, listening, observing
 from shoal.runtime.monitor.usage import memory_bytes, spilled_bytes
 from shoal.runtime.monitor.words import printable
+from shoal.runtime.sizes import size_text
 
 QUIET_SECONDS = 1.0
 _PAINT_SECONDS = 0.25

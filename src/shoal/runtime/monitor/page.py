@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from html import escape
 from typing import Any
 
-from shoal.runtime.engine import size_text
 from shoal.runtime.monitor.findings import findings
 from shoal.runtime.monitor.history import History
 from shoal.runtime.monitor.plots import plots
 from shoal.runtime.monitor.words import shortened, without_secrets
+from shoal.runtime.sizes import size_text
 
 RUNNING = "Running"
 _MOST_LETTERS = 2000

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from shoal.errors import InputError, ShoalError, warn
 from shoal.runtime.durable import replacing_file
-from shoal.runtime.engine import Engine, size_text
 from shoal.runtime.events import listening, observing
 from shoal.runtime.monitor.history import History
 from shoal.runtime.monitor.usage import memory_bytes, spilled_bytes
@@ -20,30 +19,22 @@ _SAMPLE_SECONDS, _LEAST_REFRESH_SECONDS = 0.25, 2.0
 _REFRESH_SPACING = 200
 
 
-class Report:
-    def __init__(self, engine: Engine) -> None:
-        if not isinstance(engine.report, Path) or engine.report.suffix.lower() not in (".html", ".htm"):
-            raise InputError(f"report must be a local file whose name ends in .html, not {engine.report}")
+class LiveReport:
+    def __init__(self, path: Path | str | None, budget: int, settings: dict[str, str]) -> None:
+        if not isinstance(path, Path) or path.suffix.lower() not in (".html", ".htm"):
+            raise InputError(f"report must be a local file whose name ends in .html, not {path}")
         try:
             from shoal.runtime.monitor import page
         except ModuleNotFoundError as error:
             raise ShoalError(
                 f"a report needs {error.name}: in a checkout of Shoal, run pip install '.[report]'"
             ) from None
-        self._page, self._path, self._history = page, engine.report, History(engine.memory)
+        self._page, self._path, self._history = page, path, History(budget)
         self._settings = {
             "command": command_outline(sys.argv),
             "started": time.strftime("%Y-%m-%d %H:%M:%S"),
-            **{
-                name: str(getattr(engine, name) or "")
-                for name in ("workers", "scratch", "checkpoints", "cluster")
-            },
-            "memory": size_text(engine.memory),
+            **settings,
         }
-        if engine.cluster:  # this machine's defaults say nothing of the others
-            self._settings |= dict.fromkeys(
-                {"workers", "memory", "scratch"} - engine._stated, "each machine's own"
-            )
         self._is_new = True
 
     def __enter__(self) -> None:
@@ -55,13 +46,13 @@ class Report:
         self._is_new, self._ended, self._stack = False, threading.Event(), ExitStack()
         self._stack.enter_context(listening(self._history.hear))
         self._stack.enter_context(observing(self._history.observe))
-        self._keeper = threading.Thread(target=self._keep_current, daemon=True)
-        self._keeper.start()
+        self._refresher = threading.Thread(target=self._keep_current, daemon=True)
+        self._refresher.start()
 
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, *_: object) -> None:
         self._stack.close()
         self._ended.set()
-        self._keeper.join()
+        self._refresher.join()
         self._history.sample(memory_bytes(), spilled_bytes())
         state = "Finished" if error is None else "Failed" if isinstance(error, Exception) else "Stopped"
         text = f"{type(error).__name__}: {error}" if state == "Failed" else ""

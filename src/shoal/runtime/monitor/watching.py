@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import cache
 
-from shoal.runtime.engine import current_engine
+from shoal.runtime.engine import current_engine, new_report
 from shoal.runtime.events import OUTSIDE, is_observed, report
 
 _is_watched = ContextVar("is watched", default=False)
@@ -40,6 +40,4 @@ def watched(*, shows_line: bool = True) -> Iterator[None]:
 @cache
 def _process_report(path: object) -> AbstractContextManager[object]:
     """Jobs outside any Engine's block share one page."""
-    from shoal.runtime.monitor.report import Report
-
-    return Report(current_engine())
+    return new_report(current_engine())

@@ -16,6 +16,7 @@ from ray import exceptions
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from shoal.errors import ClusterError, ShoalError
+from shoal.runtime.cancellation import check_cancelled
 from shoal.runtime.engine import Engine, leased
 from shoal.runtime.events import report
 from shoal.runtime.group.worker import Order, Turn, Worker
@@ -28,7 +29,6 @@ from shoal.runtime.ray.objects import translated
 from shoal.runtime.ray.remote import Terms, mismatch, use_threads, versions
 from shoal.runtime.scheduler.calls import Lost
 from shoal.runtime.serialize.pickling import Packed
-from shoal.runtime.threads import check_cancelled
 
 _NAMESPACE = "shoal"
 _SURVEY_SECONDS = 1.0

@@ -7,8 +7,8 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from shoal.errors import ProgramError
+from shoal.runtime.cancellation import wait_for
 from shoal.runtime.monitor.watching import watched
-from shoal.runtime.threads import wait_for
 
 if TYPE_CHECKING:
     from shoal.runtime.scheduler.tasks import Ref

@@ -6,32 +6,61 @@ that made them, so it can be run again yet keeps no value alive.
 
 import os
 import threading
+import time
 import weakref
-from collections.abc import Callable, Hashable, Sequence
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextvars import Context, copy_context
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 from shoal.errors import CancelledError, ProgramError
+from shoal.runtime.cancellation import Cancelled, cancel_on, check_cancelled
 from shoal.runtime.events import Observer, observers, report
 from shoal.runtime.scheduler.calls import Lost, Stored
-from shoal.runtime.scheduler.mailbox import Mailbox
-from shoal.runtime.threads import Cancelled, cancel_on, check_cancelled
-
-if TYPE_CHECKING:
-    from shoal.runtime.scheduler.scheduler import Attempt, Scheduler
+from shoal.runtime.scheduler.serial_executor import SerialExecutor
+from shoal.runtime.scheduler.stragglers import RunningTimes
 
 MISSING: Any = object()
 _GLANCE_SECONDS = 0.1
 
 # One thread schedules for all Engines, so a task may take any Ref, and Ctrl-C never cuts a change short.
-scheduling = Mailbox()
+scheduling = SerialExecutor()
 scheduling.empty_on_fork()
+
+
+class TaskQueue(ABC):
+    """The part of a scheduler that its tasks and Refs know. A task may take the Refs of any scheduler."""
+
+    def __init__(self, *, remote: bool) -> None:
+        self.remote = remote
+        self.pid = os.getpid()
+        self.callbacks = SerialExecutor()
+        self.unfinished: dict[Task, None] = {}
+        self.ready: deque[Task] = deque()
+        self.running_times = RunningTimes()
+
+    @abstractmethod
+    def dispatch(self) -> None:
+        """Start the ready tasks for which there is room."""
+
+    @abstractmethod
+    def recover(self, ref: "Ref", value: Any, loss: Lost) -> None:
+        """Compute a Ref again, unless its lost `value` has been replaced already."""
+
+    @abstractmethod
+    def abandon(self, refs: Iterable["Ref"]) -> None:
+        """Cancel the tasks of these Refs, and the unfinished ones that they wait for."""
+
+    @abstractmethod
+    def stop(self, *, patient: bool) -> None:
+        """On any thread: cancel everything, and whatever callbacks submit meanwhile. It stays usable."""
 
 
 @dataclass(eq=False, slots=True)
 class Task:
-    scheduler: "Scheduler"
+    scheduler: TaskQueue
     name: str
     call: Any  # a Call for a thread, else a Shipment
     outputs: int
@@ -50,6 +79,10 @@ class Task:
     #: Those of the code that submitted it.
     observers: tuple[Observer, ...] = field(default_factory=observers.get)
 
+    @property
+    def is_open(self) -> bool:
+        return self in self.scheduler.unfinished
+
     def ref(self, index: int) -> "Ref":
         """The Ref of an output; a new and empty one if the last was dropped."""
         ref = self.refs[index]()
@@ -60,14 +93,26 @@ class Task:
         return ref
 
 
+@dataclass(eq=False, slots=True)
+class Attempt:
+    task: Task
+    inputs: list[Any]
+    cpus: int
+    memory: int
+    #: "first", "retry" or "backup".
+    role: str
+    began: float = field(default_factory=time.monotonic)
+    wanted: bool = True
+    stop: Callable[[], None] = lambda: None
+    on_end: list[Callable[[], None]] = field(default_factory=list)
+
+
 class Ref:
     """One output of a task. Dropping the last reference to it frees the value."""
 
     __slots__ = ("__weakref__", "failure", "finished", "index", "scheduler", "task", "value", "watchers")
 
-    def __init__(
-        self, scheduler: "Scheduler", task: Task | None, index: int = 0, value: Any = MISSING
-    ) -> None:
+    def __init__(self, scheduler: TaskQueue, task: Task | None, index: int = 0, value: Any = MISSING) -> None:
         self.scheduler, self.task, self.index, self.value = scheduler, task, index, value
         self.failure: BaseException | None = None
         self.finished = value is not MISSING  # it stays so while a lost value is computed again

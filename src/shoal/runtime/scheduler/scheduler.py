@@ -1,4 +1,4 @@
-"""Which task runs when: dependencies, admission, retries, recomputation, backups and cancellation.
+"""Which task runs when: admission, retries, recomputation, backups and cancellation.
 
 Methods run on the `scheduling` thread unless they say otherwise. None recurses, and a task costs in
 proportion to its own inputs and outputs.
@@ -7,17 +7,14 @@ proportion to its own inputs and outputs.
 import os
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Protocol
 
 from shoal.errors import CancelledError, ClusterError, warn
 from shoal.runtime.scheduler.calls import Lost, Outcome
-from shoal.runtime.scheduler.mailbox import Mailbox
-from shoal.runtime.scheduler.refs import MISSING, Ref, Task, scheduling
-from shoal.runtime.scheduler.stragglers import Paces
+from shoal.runtime.scheduler.dependencies import await_inputs, finish, finish_all, reopen
+from shoal.runtime.scheduler.refs import MISSING, Attempt, Ref, Task, TaskQueue, scheduling
 
 MAX_RUNS = 4
 _REVIEW_SECONDS = 0.2
@@ -51,65 +48,44 @@ class Executor(Protocol):
         """Let go of idle workers."""
 
 
-@dataclass(eq=False, slots=True)
-class Attempt:
-    task: Task
-    inputs: list[Any]
-    cpus: int
-    memory: int
-    #: "first", "retry" or "backup".
-    role: str
-    began: float = field(default_factory=time.monotonic)
-    wanted: bool = True
-    stop: Callable[[], None] = lambda: None
-    on_end: list[Callable[[], None]] = field(default_factory=list)
-
-
-class Scheduler:
+class Scheduler(TaskQueue):
     def __init__(self, executor: Executor) -> None:
+        super().__init__(remote=executor.remote)
         self.executor = executor
-        self.callbacks = Mailbox()
-        self.pid = os.getpid()
-        self._unfinished: dict[Task, None] = {}
-        self._ready: deque[Task] = deque()
         self._running: set[Attempt] = set()
         self._cpus = self._memory = 0
-        self._paces = Paces()
         self._reviewing = False
         self._refusals: list[CancelledError] = []
 
     def add(self, task: Task) -> None:
-        self._paces.expect(task.group)
-        if self.executor.remote:
+        self.running_times.expect(task.group)
+        if self.remote:
             task.lineage = [
-                (ref.task, ref.index) if ref.task and ref.scheduler.executor.remote else ref
-                for ref in task.inputs
+                (ref.task, ref.index) if ref.task and ref.scheduler.remote else ref for ref in task.inputs
             ]
-        self._unfinished[task] = None
+        self.unfinished[task] = None
         if self._refusals:
-            _finish(task, error=self._refusals[0])
+            finish(task, error=self._refusals[0])
         else:
-            _await_inputs(task)
+            await_inputs(task)
 
     def recover(self, ref: Ref, value: Any, loss: Lost) -> None:
-        """Compute a Ref again, unless its lost `value` has been replaced already."""
         if ref.value is not value:
             return
         ref.value = MISSING
         task = ref.task
-        if task is None or task.error or not (task.scheduler._is_open(task) or _may_rerun(task)):
+        if task is None or task.error or not (task.is_open or _may_rerun(task)):
             ref.failure = (task and task.error) or ClusterError(f"a result is lost for good: {loss}")
-        elif not task.scheduler._is_open(task):
-            _reopen(task)
-            _await_inputs(task)
+        elif not task.is_open:
+            reopen(task)
+            await_inputs(task)
 
     def abandon(self, refs: Iterable[Ref]) -> None:
-        """Cancel the tasks of these Refs, and the unfinished ones that they wait for."""
         tasks = [ref.task for ref in refs]
         while tasks:
-            if (task := tasks.pop()) and task.scheduler._is_open(task):
+            if (task := tasks.pop()) and task.is_open:
                 tasks += [ref.task for ref in task.inputs]
-                _finish(task, error=CancelledError(f"{task.name} was interrupted"))
+                finish(task, error=CancelledError(f"{task.name} was interrupted"))
 
     def cancel(
         self, tasks: Sequence[Task] | None, error: CancelledError, timeout: float | None = None
@@ -118,13 +94,15 @@ class Scheduler:
         ends: list[threading.Event] = []
 
         def cancel() -> None:
-            chosen = [*self._unfinished, *(it.task for it in self._running)] if tasks is None else tasks
+            chosen = (
+                [*self.unfinished, *(attempt.task for attempt in self._running)] if tasks is None else tasks
+            )
             for task in chosen:
-                for attempt in () if task.scheduler.executor.remote else task.attempts:
+                for attempt in () if task.scheduler.remote else task.attempts:
                     ends.append(threading.Event())
                     attempt.on_end.append(ends[-1].set)
             # All leave their queues first, or the slots of the first would go to the rest.
-            _settle([(task, (), error) for task in reversed(chosen)])
+            finish_all([(task, (), error) for task in reversed(chosen)])
 
         scheduling.post(cancel)
         scheduling.flush()
@@ -133,7 +111,6 @@ class Scheduler:
             end.wait(None if deadline is None else max(0, deadline - time.monotonic()))
 
     def stop(self, *, patient: bool) -> None:
-        """On any thread: cancel everything, and whatever callbacks submit meanwhile. It stays usable."""
         if self.pid != os.getpid():
             return
         error = CancelledError(
@@ -148,18 +125,15 @@ class Scheduler:
             scheduling.post(self._refusals.remove, error)
         self.executor.rest(at_once=not patient)
 
-    def _is_open(self, task: Task) -> bool:
-        return task in self._unfinished
-
-    def _dispatch(self) -> None:
-        while self._ready:
-            task = self._ready.popleft()
-            if not self._is_open(task):
+    def dispatch(self) -> None:
+        while self.ready:
+            task = self.ready.popleft()
+            if not task.is_open:
                 continue
             if not all(ref.value is not MISSING for ref in task.inputs):  # lost while it queued
-                scheduling.post(_await_inputs, task)
+                scheduling.post(await_inputs, task)
             elif not self._try_to_start(task, self.executor.window):
-                self._ready.appendleft(task)  # nothing overtakes it, so a large task cannot starve
+                self.ready.appendleft(task)  # nothing overtakes it, so a large task cannot starve
                 return
 
     def _try_to_start(self, task: Task, window: int) -> bool:
@@ -177,7 +151,7 @@ class Scheduler:
             attempt.stop = self.executor.start(task, attempt.inputs, end)
         except Exception as error:
             end(Outcome(error=error))
-        if task.group is not None or self.executor.remote:
+        if task.group is not None or self.remote:
             self._review_soon()
         return True
 
@@ -189,7 +163,7 @@ class Scheduler:
         task.attempts.remove(attempt)
         attempt.inputs, attempt.stop = [], lambda: None
         if task.observers:
-            _tell_of(attempt, outcome)
+            _note_attempt(attempt, outcome)
         if not attempt.wanted:
             pass
         elif isinstance(error, Lost):
@@ -201,11 +175,11 @@ class Scheduler:
             except Warning as raised:
                 error = error or raised
             if error is None:
-                self._paces.record(task.group, time.monotonic() - attempt.began)
-            _finish(task, outcome.values, error)
+                self.running_times.record(task.group, time.monotonic() - attempt.began)
+            finish(task, outcome.values, error)
         for notify in attempt.on_end:
             notify()
-        self._dispatch()
+        self.dispatch()
 
     def _retry(self, task: Task, inputs: list[Any], loss: Lost) -> None:
         gone = {id(value) for value in loss.values}
@@ -215,12 +189,12 @@ class Scheduler:
         # A lost input is charged to the task that made it.
         if not (gone or _may_rerun(task) or task.attempts):
             advice = "It may need more memory than there is, or crash in native code"
-            _finish(
+            finish(
                 task,
                 error=ClusterError(f"{task.name} was run {MAX_RUNS} times, and at last {loss}. {advice}"),
             )
         elif not task.attempts:
-            _await_inputs(task)
+            await_inputs(task)
 
     def _review_soon(self) -> None:
         def review() -> None:
@@ -237,19 +211,19 @@ class Scheduler:
 
     def _back_up_stragglers(self) -> None:
         self._reviewing = False
-        self._dispatch()  # a cluster may have grown
+        self.dispatch()  # a cluster may have grown
         now = time.monotonic()
-        for attempt in [] if self._ready else sorted(self._running, key=lambda attempt: attempt.began):
+        for attempt in [] if self.ready else sorted(self._running, key=lambda attempt: attempt.began):
             task = attempt.task
             alone = attempt.wanted and len(task.attempts) == 1
-            late = alone and not task.losses and self._paces.is_late(task.group, now - attempt.began)
+            late = alone and not task.losses and self.running_times.is_late(task.group, now - attempt.began)
             if late and all(ref.value is not MISSING for ref in task.inputs):
                 self._try_to_start(task, self.executor.slots)
         if self._running:
             self._review_soon()
 
 
-def _tell_of(attempt: Attempt, outcome: Outcome) -> None:
+def _note_attempt(attempt: Attempt, outcome: Outcome) -> None:
     ending = "done" if outcome.error is None else "lost" if isinstance(outcome.error, Lost) else "failed"
     facts = {
         "task": attempt.task.name,
@@ -265,80 +239,3 @@ def _tell_of(attempt: Attempt, outcome: Outcome) -> None:
 def _may_rerun(task: Task) -> bool:
     task.losses += 1
     return task.losses < MAX_RUNS
-
-
-def _reopen(task: Task) -> None:
-    task.scheduler._unfinished[task] = None
-    task.inputs = [source if isinstance(source, Ref) else source[0].ref(source[1]) for source in task.lineage]
-
-
-def _await_inputs(first: Task) -> None:
-    """Queue a task, or set it waiting. Finished tasks whose values it needs and were dropped run again."""
-    tasks = [first]
-    while tasks:
-        task = tasks.pop()
-        if not task.scheduler._is_open(task):
-            continue
-        if error := next((ref.failure for ref in task.inputs if ref.failure is not None), None):
-            _finish(task, error=error)
-            continue
-        absent = [ref for ref in task.inputs if ref.value is MISSING]
-        task.missing = len(absent)
-        for ref in absent:
-            ref.watchers.append(task)
-            if ref.task and not ref.task.promised and not ref.task.scheduler._is_open(ref.task):
-                _reopen(ref.task)
-                tasks.append(ref.task)
-        if not absent:
-            task.scheduler._ready.append(task)
-            task.scheduler._dispatch()
-
-
-def _finish(task: Task, values: Sequence[Any] = (), error: BaseException | None = None) -> None:
-    _settle([(task, values, error)])
-
-
-def _settle(endings: list[tuple[Task, Sequence[Any], BaseException | None]]) -> None:
-    """End tasks. Those that waited for them become ready, or fail in turn."""
-    released: list[Task] = []
-    schedulers = set()
-    while endings:
-        task, values, error = endings.pop()
-        if not task.scheduler._is_open(task):
-            continue
-        schedulers.add(task.scheduler)
-        del task.scheduler._unfinished[task]
-        # A second run renews every output, since those not yet missed were on the same machine.
-        refs = [
-            ref
-            for weak in task.refs
-            if (ref := weak()) is not None and ref.failure is None and (error is None or not ref.settled())
-        ]
-        if task.promised:
-            task.scheduler._paces.leave(task.group)
-        task.error, task.inputs, task.promised, task.context = error, [], [], None
-        if error is not None or not task.scheduler.executor.remote:
-            task.call, task.lineage = None, []
-        for attempt in task.attempts:
-            attempt.wanted = False
-            attempt.stop()
-        for ref in refs:
-            ref.value, ref.failure = (values[ref.index], None) if error is None else (MISSING, error)
-            ref.finished = True
-        for ref in refs:
-            watchers, ref.watchers = ref.watchers, []
-            for watcher in watchers:
-                if not isinstance(watcher, Task):
-                    watcher(ref)
-                elif error is not None:
-                    endings.append((watcher, (), error))
-                else:
-                    watcher.missing -= 1
-                    if not watcher.missing:
-                        released.append(watcher)
-    # Tasks that consume go first, which frees their inputs before more are made.
-    for task in reversed(released):
-        task.scheduler._ready.appendleft(task)
-        schedulers.add(task.scheduler)
-    for scheduler in schedulers:
-        scheduler._dispatch()

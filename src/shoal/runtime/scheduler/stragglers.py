@@ -11,36 +11,36 @@ _LEAST_SECONDS = 2.0
 
 
 @dataclass(slots=True)
-class _Pace:
+class _Group:
     unfinished: int = 0
     finished: int = 0
     seconds: deque[float] = field(default_factory=lambda: deque(maxlen=64))
 
 
-class Paces:
+class RunningTimes:
     """The latest running times in each group that has unfinished tasks. None is no group."""
 
     def __init__(self) -> None:
-        self._groups: dict[Hashable, _Pace] = {}
+        self._groups: dict[Hashable, _Group] = {}
 
     def expect(self, group: Hashable) -> None:
         if group is not None:
-            pace = self._groups.get(group) or self._groups.setdefault(group, _Pace())
-            pace.unfinished += 1
+            times = self._groups.get(group) or self._groups.setdefault(group, _Group())
+            times.unfinished += 1
 
     def record(self, group: Hashable, seconds: float) -> None:
-        if pace := self._groups.get(group):
-            pace.finished += 1
-            pace.seconds.append(seconds)
+        if times := self._groups.get(group):
+            times.finished += 1
+            times.seconds.append(seconds)
 
     def leave(self, group: Hashable) -> None:
-        if pace := self._groups.get(group):
-            pace.unfinished -= 1
-            if not pace.unfinished:
+        if times := self._groups.get(group):
+            times.unfinished -= 1
+            if not times.unfinished:
                 del self._groups[group]
 
     def is_late(self, group: Hashable, seconds: float) -> bool:
-        pace = self._groups.get(group)
-        if pace is None or pace.finished < pace.unfinished:
+        times = self._groups.get(group)
+        if times is None or times.finished < times.unfinished:
             return False
-        return seconds > max(_LEAST_SECONDS, _TIMES_SLOWER * median(pace.seconds))
+        return seconds > max(_LEAST_SECONDS, _TIMES_SLOWER * median(times.seconds))

@@ -12,11 +12,12 @@ from typing import Any
 
 from shoal.errors import CancelledError, InputError
 from shoal.runtime.blame import user_code
-from shoal.runtime.engine import Engine, current_engine, parse_size
+from shoal.runtime.engine import Engine, current_engine
 from shoal.runtime.executors.local import LocalExecutor
 from shoal.runtime.scheduler.calls import Call, Hole, replaced
 from shoal.runtime.scheduler.refs import Ref, Task, scheduling, wait
 from shoal.runtime.scheduler.scheduler import Executor, Scheduler
+from shoal.runtime.sizes import parse_size
 
 __all__ = ["Ref", "Tasks", "current_tasks", "user_code"]
 

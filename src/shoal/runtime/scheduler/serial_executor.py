@@ -10,7 +10,7 @@ from typing import Any
 _LINGER_SECONDS = 1.0
 
 
-class Mailbox:
+class SerialExecutor:
     def __init__(self) -> None:
         self._empty()
 
