@@ -19,7 +19,7 @@ import shoal
 from benchmarks.harness.answers import DAMPING, PAGERANK_ROUNDS
 from benchmarks.inputs.catalog import SIZES, Inputs
 from benchmarks.jobs.programs import PageRank
-from shoal.graph.storage.store import Adjacency, blocks
+from shoal.graph.storage.csr import Csr, blocks
 from shoal.jit.intrinsics import prefetch
 from shoal.jit.kernel import template
 from shoal.runtime.threads import parallel_map, spans
@@ -37,7 +37,7 @@ class Segment(NamedTuple):
     """The edges from one range of sources, whose shares stay in the cache. Only rows with edges are kept."""
 
     targets: np.ndarray
-    edges: Adjacency
+    edges: Csr
     blocks: list[slice]
 
 
@@ -77,21 +77,21 @@ def _pull_segment(targets, offsets, neighbors, shares, sums, first, stop):
         sums[targets[row]] += total
 
 
-def _segments(edges: Adjacency, size: int) -> list[Segment]:
-    count = len(edges.offsets) - 1
-    targets = np.repeat(np.arange(count, dtype=np.uint32), np.diff(edges.offsets))
+def _segments(edges: Csr, size: int) -> list[Segment]:
+    count = len(edges.starts) - 1
+    targets = np.repeat(np.arange(count, dtype=np.uint32), np.diff(edges.starts))
     keys = (edges.neighbors // size).astype(np.uint16)
     order, segments = np.argsort(keys, kind="stable"), []
     for start, stop in pairwise([0, *np.cumsum(np.bincount(keys))]):
         rows = targets[order[start:stop]]
         offsets = np.flatnonzero(np.diff(rows, prepend=-1, append=-1))
-        part = Adjacency(offsets, edges.neighbors[order[start:stop]])
+        part = Csr.of(offsets, edges.neighbors[order[start:stop]])
         segments.append(Segment(rows[offsets[:-1]], part, blocks(offsets)))
     return segments
 
 
-def _whole(kernel: Callable[..., None], edges: Adjacency, rows: list[slice], *arrays: np.ndarray) -> None:
-    parallel_map(lambda it: kernel(*edges, *arrays, it.start, it.stop), rows)
+def _whole(kernel: Callable[..., None], edges: Csr, rows: list[slice], *arrays: np.ndarray) -> None:
+    parallel_map(lambda it: kernel(edges.starts, edges.neighbors, *arrays, it.start, it.stop), rows)
 
 
 def _blocked(segments: list[Segment], shares: np.ndarray, sums: np.ndarray) -> None:
@@ -111,7 +111,7 @@ def main() -> None:
     parser.add_argument("--size", choices=SIZES, default="full")
     graph = shoal.read_graph(Inputs(SIZES[parser.parse_args().size]).path("rmat.parquet"))
     edges = graph._handle.here().adjacency("in")
-    rows, shares = blocks(edges.offsets), np.random.default_rng(0).random(graph.vertex_count)
+    rows, shares = blocks(edges.starts), np.random.default_rng(0).random(graph.vertex_count)
     loops = {"plain": partial(_whole, _pull, edges, rows)}
     for distance in _DISTANCES:
         loops[f"prefetching {distance} ahead"] = partial(_whole, partial(_pull_ahead, distance), edges, rows)

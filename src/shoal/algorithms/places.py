@@ -18,7 +18,8 @@ from shoal.graph.distributed.shard import Shard, plain
 from shoal.graph.partition.methods import hashed_parts
 from shoal.graph.storage.columns import Column
 from shoal.graph.storage.edges import EdgeList
-from shoal.graph.storage.store import Direction, Forms, Store
+from shoal.graph.storage.forms import Forms
+from shoal.graph.storage.store import Direction, Store
 from shoal.runtime.engine import current_engine
 from shoal.runtime.group.communicator import communicator
 

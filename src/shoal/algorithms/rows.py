@@ -8,7 +8,8 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from shoal.graph.storage.store import Direction, Store, blocks
+from shoal.graph.storage.csr import blocks
+from shoal.graph.storage.store import Direction, Store
 from shoal.jit.kernel import inline, kernel
 from shoal.runtime.engine import current_engine
 from shoal.runtime.memory import manager as memory
@@ -31,7 +32,7 @@ class Rows(NamedTuple):
     @classmethod
     def of(cls, store: Store, direction: Direction = "out", *, weighted: bool = False) -> "Rows":
         weights = store.weights(direction) if weighted and store.is_weighted else np.empty(0)
-        return cls(*store.rows(direction), weights)
+        return cls(*store.adjacency(direction)[:3], weights)
 
     def scan(self, work: Callable[[slice], Outcome], tasks: list[slice]) -> list[Outcome]:
         """`work` for ranges of rows, on all threads, which stream them if they are on disk."""

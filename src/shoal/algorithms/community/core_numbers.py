@@ -21,9 +21,11 @@ from shoal.graph.engine.pregel.views import Vertex
 from shoal.graph.engine.run import execute
 from shoal.graph.program.aggregators import Min, Sum
 from shoal.graph.program.base import VertexProgram
+from shoal.graph.storage.csr import blocks
 from shoal.graph.storage.derived import facing
 from shoal.graph.storage.edges import EdgeList
-from shoal.graph.storage.store import Forms, Store, blocks
+from shoal.graph.storage.forms import Forms
+from shoal.graph.storage.store import Store
 from shoal.jit.kernel import kernel
 from shoal.runtime.cancellation import interruptible
 from shoal.runtime.events import report

@@ -24,7 +24,8 @@ from shoal.graph.engine.run import execute
 from shoal.graph.program.aggregators import Sum
 from shoal.graph.program.base import VertexProgram
 from shoal.graph.storage.answers import VertexIds
-from shoal.graph.storage.store import Adjacency, Store, blocks
+from shoal.graph.storage.csr import Csr, blocks
+from shoal.graph.storage.store import Store
 from shoal.jit.intrinsics import prefetch
 from shoal.jit.kernel import inline, kernel
 from shoal.runtime.cancellation import interruptible
@@ -105,9 +106,9 @@ class _Rounds:
         if store.directed:
             inward = store.adjacency("in")
         else:
-            inward = Adjacency(memory.zeros(count + 1, np.int64), np.empty(0, np.uint32))
+            inward = Csr.of(memory.zeros(count + 1, np.int64), np.empty(0, np.uint32))
         self._sides = outward, inward
-        self._blocks = blocks(outward.offsets, inward.offsets)
+        self._blocks = blocks(outward.starts, inward.starts)
         self.labels = copy_of(store.layout.index_of, is_table=True)
         self._is_stale = tabulate(count, np.bool_, lambda _: True, is_table=True)
         self._chosen = copy_of(self.labels)
@@ -117,24 +118,36 @@ class _Rounds:
         with memory.pin_if_they_fit(self.labels, self._is_stale) as fits:
             if fits:
                 return self._advance(self._sides, are_labels=False)
-        shuffled = [Adjacency(offsets, take(self.labels, others)) for offsets, others in self._sides]
+        shuffled = [Csr.of(offsets, take(self.labels, others)) for offsets, _, others, _ in self._sides]
         return self._advance(shuffled, are_labels=True)
 
-    def _advance(self, sides: Sequence[Adjacency], *, are_labels: bool) -> bool:
+    def _advance(self, sides: Sequence[Csr], *, are_labels: bool) -> bool:
         labels, chosen, is_stale = self.labels, self._chosen, self._is_stale
 
         def relabel(rows: slice) -> int:
-            degrees = sum(np.diff(offsets[rows.start : rows.stop + 1]) for offsets, _ in sides)
+            degrees = sum(np.diff(offsets[rows.start : rows.stop + 1]) for offsets, *_ in sides)
             tally = memory.buffer((4 * min(int(np.max(degrees)), len(labels)) + 4, 2), np.uint32)
-            _relabel(*sides[0], *sides[1], are_labels, labels, is_stale, chosen, tally, rows.start, rows.stop)
+            _relabel(
+                *sides[0][::2],
+                *sides[1][::2],
+                are_labels,
+                labels,
+                is_stale,
+                chosen,
+                tally,
+                rows.start,
+                rows.stop,
+            )
             return int(np.sum(degrees, where=chosen[rows] != labels[rows]))
 
         def adopt(rows: slice) -> None:
             for edges in () if is_widespread else sides:
-                _mark_neighbors(*edges, rows.start + np.flatnonzero(chosen[rows] != labels[rows]), is_stale)
+                _mark_neighbors(
+                    *edges[::2], rows.start + np.flatnonzero(chosen[rows] != labels[rows]), is_stale
+                )
             labels[rows] = chosen[rows]
 
-        changed_edges = sum(scan(relabel, self._blocks, lambda rows: [it.block(rows) for it in sides]))
+        changed_edges = sum(scan(relabel, self._blocks, lambda rows: [it.block(rows)[0] for it in sides]))
         is_widespread = are_labels or changed_edges > sum(len(it.neighbors) for it in sides) // 8
         fill(is_stale, lambda _: is_widespread)
         parallel_map(adopt, self._blocks)

@@ -23,8 +23,9 @@ from shoal.algorithms.weights import rounded
 from shoal.dataflow.arguments import whole_number
 from shoal.dataflow.result import Result
 from shoal.graph.storage.answers import VertexIds
+from shoal.graph.storage.csr import blocks
 from shoal.graph.storage.derived import facing
-from shoal.graph.storage.store import Store, blocks
+from shoal.graph.storage.store import Store
 from shoal.jit.intrinsics import prefetch
 from shoal.jit.kernel import inline, kernel
 from shoal.runtime.cancellation import check_cancelled, interruptible

@@ -81,7 +81,7 @@ def hops_from(store: Store, starts: np.ndarray) -> np.ndarray:
 
 def _search(store: Store, origins: np.ndarray) -> np.ndarray:
     """Hops plus one, by number, with 0 for unreached."""
-    offsets, neighbors = store.adjacency("out")
+    offsets, neighbors = store.adjacency("out")[::2]
     settings = tuning.get()
     wide = max(settings.grain, store.vertex_count // 8)
     hops = np.zeros(store.vertex_count, np.uint32)
@@ -106,12 +106,15 @@ def _search(store: Store, origins: np.ndarray) -> np.ndarray:
 
 
 def _claim_together(store: Store, reached: np.ndarray, frontier: np.ndarray, edges: int) -> None:
-    outward, size = store.adjacency("out"), max(1, len(frontier) * tuning.get().task_size(edges) // edges)
+    outward, size = (
+        store.adjacency("out")[::2],
+        max(1, len(frontier) * tuning.get().task_size(edges) // edges),
+    )
     parallel_map(lambda span: _claim(*outward, reached, frontier[span]), spans(len(frontier), size))
 
 
 def _look_back_together(store: Store, reached: np.ndarray) -> None:
-    inward, before = store.adjacency("in"), reached.copy()
+    inward, before = store.adjacency("in")[::2], reached.copy()
     parallel_map(lambda rows: _look_back(*inward, before, reached, rows.start, rows.stop), store.blocks("in"))
 
 

@@ -9,7 +9,8 @@ import numpy as np
 from shoal.algorithms.patterns.triangles import arcs_among_neighbors, oriented
 from shoal.dataflow.result import Result
 from shoal.formats.arrow.arrays import from_numbers
-from shoal.graph.storage.store import Store, blocks
+from shoal.graph.storage.csr import blocks
+from shoal.graph.storage.store import Store
 from shoal.jit.kernel import kernel
 from shoal.runtime.cancellation import interruptible
 from shoal.runtime.group.communicator import communicator

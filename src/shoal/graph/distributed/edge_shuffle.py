@@ -14,7 +14,8 @@ from shoal.graph.distributed.shard import Shard, as_shard, parts_of, plain
 from shoal.graph.primitives.shuffle import Columns, by_rank, shuffled
 from shoal.graph.storage.columns import Column
 from shoal.graph.storage.edges import EdgeChunk, EdgeList
-from shoal.graph.storage.store import Direction, Forms, Store
+from shoal.graph.storage.forms import Forms
+from shoal.graph.storage.store import Direction, Store
 from shoal.graph.tuning import tuning
 from shoal.jit.intrinsics import prefetch
 from shoal.jit.kernel import kernel

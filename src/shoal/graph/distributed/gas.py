@@ -21,7 +21,7 @@ from shoal.graph.engine.pregel import message_kernels
 from shoal.graph.engine.pregel.message_store import Inbox
 from shoal.graph.engine.runner import Setup
 from shoal.graph.engine.thread_context import Contributions, ThreadContext
-from shoal.graph.primitives.frontier import Frontier
+from shoal.graph.primitives.vertex_subset import VertexSubset
 from shoal.graph.program.declaration import Declaration
 from shoal.jit.kernel import kernel
 from shoal.jit.program import NativeProgram
@@ -82,7 +82,7 @@ class VertexCutRunner(DistributedSynchronousRunner):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        self._around = Frontier(self._work, native=self._mode.native)
+        self._around = VertexSubset(self._work, native=self._mode.native)
         #: The active vertices that are owned or mirrored here, and tasks over them.
         self._nearby: tuple[np.ndarray, list[slice]] = self._active, []
 

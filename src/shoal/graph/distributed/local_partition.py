@@ -13,7 +13,7 @@ import numpy as np
 
 from shoal.graph.distributed.edge_shuffle import Cargo, arcs_of, none_held, shuffle_edges, toward
 from shoal.graph.distributed.placement import Placement, weights_of
-from shoal.graph.distributed.shard import WHOLE, Shard, built_together
+from shoal.graph.distributed.shard import WHOLE, Shard
 from shoal.graph.partition.vertex_cuts import Cut, masters
 from shoal.graph.primitives.shuffle import by_rank
 from shoal.graph.storage.store import Direction, Store
@@ -84,8 +84,8 @@ class LocalPartition:
             store = none_held(share)
         else:
             route = toward(placement.owner_by_index, sides)
-            store = built_together(
-                placement.held, (sides, needs.cargo), partial(shuffle_edges, share, route, needs.cargo)
+            store = placement.held.get_together(
+                (sides, needs.cargo), partial(shuffle_edges, share, route, needs.cargo)
             )
         return cls(share, placement, under_layout(store, share))
 
@@ -101,13 +101,11 @@ class LocalPartition:
             weights = weights_of(share.layout, owners, communicator().size)
             return store, Placement(share.layout, owners, weights, ranks_in_order)
 
-        store, placement = built_together(share.built, ("cut", cargo), place)
+        store, placement = share.built.get_together(("cut", cargo), place, uses_weights=True)
         return cls(share, placement, under_layout(store, share))
 
     def mirrors(self) -> Mirrors:
-        return built_together(
-            self.placement.held, ("mirrors", self.store.built), partial(Mirrors, self.store)
-        )
+        return self.placement.held.get_together(("mirrors", self.store.built), partial(Mirrors, self.store))
 
     def inbound(self, *, no_others: bool) -> tuple[Store, Mirrors]:
         """The arcs into this member's vertices, as a directed graph, and who has arcs out of each vertex.
@@ -131,7 +129,7 @@ class LocalPartition:
                 )
             return store, Mirrors(store, ("out",))
 
-        return built_together(placement.held, ("inbound", is_whole), build)
+        return placement.held.get_together(("inbound", is_whole), build)
 
     def to_owners(self, numbers: np.ndarray, load: Load) -> Iterator[tuple[np.ndarray, Any]]:
         """Tell the owners of these vertices, and give what was told here, in order of rank."""

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from shoal.graph.distributed.shard import PACES, WHOLE, Shard, built_together
+from shoal.graph.distributed.shard import PACES, WHOLE, Shard
 from shoal.graph.partition.methods import chosen_parts, degrees_by_index, hashed_parts, id_ranges
+from shoal.graph.storage.forms import Forms
 from shoal.graph.storage.layout import Layout, Ranges
-from shoal.graph.storage.store import Forms
 from shoal.graph.tuning import tuning
 from shoal.runtime.group.communicator import communicator
 from shoal.runtime.lazy import cached_property
@@ -86,7 +86,7 @@ def _worth_using(speeds: np.ndarray) -> np.ndarray:
 
 def placement_of(share: Shard) -> Placement:
     """For the vertex cuts, which place edges, this is by ranges."""
-    return built_together(share.built, "placement", lambda: _first_placement(share))
+    return share.built.get_together("placement", lambda: _first_placement(share), uses_weights=True)
 
 
 def adopt(share: Shard, placement: Placement) -> None:

@@ -30,7 +30,8 @@ from shoal.graph.engine.pregel.topology import Topology
 from shoal.graph.engine.runner import Setup
 from shoal.graph.engine.thread_context import Contributions
 from shoal.graph.primitives.send_buffer import MessageBatch, SendBuffer, Spill
-from shoal.graph.storage.store import Direction, Store, tasks_over
+from shoal.graph.storage.csr import tasks_over
+from shoal.graph.storage.store import Direction, Store
 from shoal.runtime.engine import current_engine
 from shoal.runtime.group.communicator import communicator
 from shoal.runtime.memory.pieces import concatenate

@@ -20,8 +20,9 @@ from shoal.graph.ingest.build import build, with_integer_weights
 from shoal.graph.ingest.vertex_kinds import with_kind_column
 from shoal.graph.partition.methods import Partitioning
 from shoal.graph.storage.edges import EdgeList
+from shoal.graph.storage.forms import Forms
 from shoal.graph.storage.saved import open_saved
-from shoal.graph.storage.store import Forms, Store
+from shoal.graph.storage.store import Store
 from shoal.runtime.events import report
 from shoal.runtime.group.communicator import communicator
 from shoal.runtime.memory.pieces import concatenate, evicting, tabulate

@@ -4,18 +4,16 @@ The runs follow each other by rank. Whatever is known by vertex, such as the ids
 on every member, so an index or a number means the same everywhere.
 """
 
-from collections.abc import Callable, Hashable
 from dataclasses import dataclass, fields, replace
 from itertools import accumulate
-from typing import Any, TypeVar
+from typing import Any
 
 from shoal.graph.ingest.choose_columns import Weight
 from shoal.graph.partition.methods import Partitioning
+from shoal.graph.storage.edges import EdgeList
 from shoal.graph.storage.layout import Layout, lay_out
-from shoal.graph.storage.store import Forms, Store
+from shoal.graph.storage.store import Store
 from shoal.runtime.group.communicator import Communicator, communicator
-
-Built = TypeVar("Built")
 
 #: The key of the form that holds how long each member took over the same work.
 PACES = "paces"
@@ -40,7 +38,7 @@ class Shard(Store):
     @property
     def layout(self) -> Layout:
         """Of the whole graph. The first use is a meeting."""
-        return built_together(self.built, "layout", self._lay_out)
+        return self.built.get_together("layout", self._lay_out)
 
     @property
     def answered(self) -> slice:
@@ -48,16 +46,12 @@ class Shard(Store):
 
     def with_weight(self, weight: Weight) -> Store:
         changed = super().with_weight(weight)
-        if changed.built is not self.built:
-            ready = changed.built.ready
-            # These hold edges that were sent here with the old weights.
-            for key in [
-                key for key in ready if key == "placement" or (isinstance(key, tuple) and key[0] == "cut")
-            ]:
-                del ready[key]
-            if WHOLE in ready:
-                ready[WHOLE] = ready[WHOLE].with_weight(weight)
+        if WHOLE in changed.built.ready and changed.built is not self.built:
+            changed.built.ready[WHOLE] = changed.built.ready[WHOLE].with_weight(weight)
         return changed
+
+    def with_edges(self, edges: EdgeList) -> Store:
+        return as_shard(super().with_edges(edges), self.partitioning)
 
     def _lay_out(self) -> Layout:
         leaving, entering = map(communicator().all_reduce_counts, self.counted_ends())
@@ -66,15 +60,6 @@ class Shard(Store):
         layout.number_of  # noqa: B018
         self.built.ready[PACES] = communicator().all_gather(communicator().busy_seconds() - started)
         return layout
-
-
-def built_together(forms: Forms, key: Hashable, build: Callable[[], Built]) -> Built:
-    """A form that takes meetings to build. All members keep it or none does, so they stay in step."""
-    if key not in forms.ready:
-        form = build()
-        communicator().all_gather(None)
-        forms.ready[key] = form
-    return forms.ready[key]
 
 
 def as_shard(store: Store, partitioning: Partitioning) -> Shard:

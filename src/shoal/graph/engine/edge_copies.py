@@ -9,6 +9,7 @@ from collections.abc import Collection
 
 import numpy as np
 
+from shoal.graph.storage.csr import Csr
 from shoal.graph.storage.store import Direction, Store
 from shoal.jit.kernel import kernel
 from shoal.jit.slots import Slots, read_only_slots
@@ -52,27 +53,19 @@ class EdgeCopies:
 def _inward_slots(store: Store) -> np.ndarray:
     outward, inward = store.adjacency("out"), store.adjacency("in")
     slots = memory.empty(len(inward.neighbors), np.int64)
-    parallel_map(lambda rows: _number(*outward, *inward, slots, rows.start, rows.stop), store.blocks("in"))
+    parallel_map(lambda rows: _number(outward, inward, slots, rows.start, rows.stop), store.blocks("in"))
     return slots
 
 
 @kernel
-def _number(
-    out_offsets: np.ndarray,
-    out_neighbors: np.ndarray,
-    in_offsets: np.ndarray,
-    in_neighbors: np.ndarray,
-    slots: np.ndarray,
-    first: int,
-    stop: int,
-) -> None:
+def _number(outward: Csr, inward: Csr, slots: np.ndarray, first: int, stop: int) -> None:
     """They follow the outward slots. A loop has only one end, so it has the same slot both ways."""
     for vertex in range(first, stop):
-        twin = out_offsets[vertex]
-        for position in range(in_offsets[vertex], in_offsets[vertex + 1]):
-            slots[position] = len(out_neighbors) + position
-            if in_neighbors[position] == vertex:
-                while out_neighbors[twin] != vertex:
+        twin = outward.starts[vertex]
+        for position in range(inward.starts[vertex], inward.starts[vertex + 1]):
+            slots[position] = len(outward.neighbors) + position
+            if inward.neighbors[position] == vertex:
+                while outward.neighbors[twin] != vertex:
                     twin += 1
                 slots[position] = twin
                 twin += 1

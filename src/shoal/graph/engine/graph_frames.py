@@ -8,6 +8,7 @@ import numpy as np
 
 from shoal.formats.arrow.arrays import read_only
 from shoal.graph.storage.columns import Column, program_dtype
+from shoal.graph.storage.csr import Csr
 from shoal.graph.storage.store import Direction, Store
 from shoal.jit.frames import LazyFrame, frame
 from shoal.jit.kinds import Kind, kind_of
@@ -23,7 +24,7 @@ class EdgeArrays(Protocol):
     @property
     def is_weighted(self) -> bool: ...
 
-    def rows(self, direction: Direction) -> tuple[np.ndarray, np.ndarray, np.ndarray]: ...
+    def adjacency(self, direction: Direction) -> Csr: ...
 
     def weights(self, direction: Direction) -> np.ndarray: ...
 
@@ -104,7 +105,7 @@ class NativeGraph:
     def neighbors(self, direction: Direction) -> Any:
         edges = self.edges[direction]
         if direction not in self._connected:
-            edges.offsets, edges.ends, edges.neighbors = self._arrays.rows(direction)
+            edges.offsets, edges.ends, edges.neighbors, _ = self._arrays.adjacency(direction)
             self._connected.add(direction)
         return edges
 
@@ -142,7 +143,7 @@ def _load(arrays: EdgeArrays, direction: Any, part: str) -> Any:
     if part == "columns":
         return LazyFrame(lambda name: read_only(arrays.edge_data(name, direction)))
     if part in _ROWS:
-        return arrays.rows(direction)[_ROWS.index(part)]
+        return arrays.adjacency(direction)[_ROWS.index(part)]
     return arrays.weights(direction) if part == "weights" else arrays.edge_positions(direction)
 
 

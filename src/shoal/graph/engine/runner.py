@@ -16,8 +16,8 @@ from shoal.graph.engine.loop import Orders, Report
 from shoal.graph.engine.pregel.kernels import initialise
 from shoal.graph.engine.thread_context import Contributions, ThreadContext
 from shoal.graph.ids.dictionary import IdDictionary
-from shoal.graph.primitives.frontier import Frontier
 from shoal.graph.primitives.send_buffer import SendBuffer
+from shoal.graph.primitives.vertex_subset import VertexSubset
 from shoal.graph.program.aggregators import overflow_of
 from shoal.graph.program.declaration import Declaration
 from shoal.graph.storage.store import Direction, Store
@@ -76,7 +76,7 @@ class ProgramRunner(ABC):
             if mode.native
             else PlainGraph(store)
         )
-        self._frontier = Frontier(work, native=mode.native)
+        self._frontier = VertexSubset(work, native=mode.native)
         self._active, self._tasks = np.empty(0, np.uint32), list[slice]()
         #: Those of the streaming partitions, in a superstep that has them.
         self._bounds: np.ndarray | None = None

@@ -1,6 +1,10 @@
-"""Turns what the tasks of one wave log into parcels, in memory or on disk, and reads those back."""
+"""Carries messages from the threads' send buffers to the partitions of their targets, with no atomics.
 
-from collections.abc import Iterator
+Each buffer is sorted by partition into a batch, which goes to disk if it must. At a flush, one thread takes a
+partition's part of every batch, in the order of the tasks, so results repeat exactly.
+"""
+
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 
 import numpy as np
@@ -8,73 +12,96 @@ import numpy as np
 from shoal.graph.primitives.send_buffer import MessageBatch, SendBuffer
 from shoal.graph.storage.layout import Ranges
 from shoal.graph.tuning import tuning
+from shoal.jit.mode import Mode
 from shoal.jit.slots import SlotFamily, Slots
 from shoal.runtime.memory import manager as memory
-from shoal.runtime.memory.mapping import read_ahead, read_into
+from shoal.runtime.memory.mapping import mapping_of, read_ahead, read_into
 
-#: A run of a parcel: targets, messages, start and stop.
-Share = tuple[np.ndarray, Slots, int, int]
+#: Part of a batch: targets, messages, start and stop.
+MessageRun = tuple[np.ndarray, Slots, int, int]
 
-_LEAST_LOG_BYTES = 1 << 16
+_LEAST_BUFFER_BYTES = 1 << 16
 
 
 class Outbox:
     def __init__(self) -> None:
-        self._wave_bytes = min(tuning.get().wave_bytes, memory.window() // 2)
-        self._log_bytes = min(tuning.get().wave_bytes, max(memory.thread_window() // 4, _LEAST_LOG_BYTES))
+        self._flush_bytes = min(tuning.get().wave_bytes, memory.window() // 2)
+        self._buffer_bytes = min(
+            tuning.get().wave_bytes, max(memory.thread_window() // 4, _LEAST_BUFFER_BYTES)
+        )
         self._waiting: dict[SendBuffer, list[MessageBatch]] = {}
         self._sizes: list[int] = []
         self._arena: memory.Arena | None = None
         self.partitions: Ranges
 
     def is_full(self) -> bool:
-        return sum(self._sizes) > self._wave_bytes
+        return sum(self._sizes) > self._flush_bytes
 
     def clear(self) -> None:
-        """Begin another wave."""
+        """Call it after each flush."""
         self._sizes.clear()
         self._arena = None
 
-    def spill(self, log: SendBuffer) -> bool:
-        """Empty a large log in the middle of its task, so that one hub cannot fill the memory."""
-        if log.size <= self._log_bytes:
+    def spill(self, buffer: SendBuffer) -> bool:
+        """Empty a large buffer in the middle of its task, so that one hub cannot fill the memory."""
+        if buffer.size <= self._buffer_bytes:
             return False
-        self._waiting.setdefault(log, []).append(self._sorted(log))
+        self._waiting.setdefault(buffer, []).append(self._sorted(buffer))
         memory.evict()
         return True
 
-    def take(self, log: SendBuffer, *, is_alone: bool) -> list[MessageBatch]:
-        """All that a task has sent. A lone task's log is delivered as it lies."""
-        parcels = self._waiting.pop(log, [])
-        if log.frame.count:
-            parcels.append(log.take() if is_alone and not parcels else self._sorted(log))
-        return parcels
+    def take(self, buffer: SendBuffer, *, is_alone: bool) -> list[MessageBatch]:
+        """All that a task has sent. A lone task's buffer is delivered as it lies."""
+        batches = self._waiting.pop(buffer, [])
+        if buffer.frame.count:
+            batches.append(buffer.take() if is_alone and not batches else self._sorted(buffer))
+        return batches
 
-    def _sorted(self, log: SendBuffer) -> MessageBatch:
-        # Tasks that are running when a wave fills still finish, so it may run over.
-        is_buffer = sum(self._sizes) + log.size <= 2 * self._wave_bytes
-        self._sizes.append(log.size)
+    def _sorted(self, buffer: SendBuffer) -> MessageBatch:
+        # Tasks that are running when the outbox fills still finish, so it may run over.
+        is_buffer = sum(self._sizes) + buffer.size <= 2 * self._flush_bytes
+        self._sizes.append(buffer.size)
         if is_buffer:
-            return log.take_sorted(self.partitions, np.empty)
+            return buffer.take_sorted(self.partitions, np.empty)
         arena = self._arena = self._arena or memory.Arena(keeps_files=True)
-        return log.take_sorted(self.partitions, arena.empty)
+        return buffer.take_sorted(self.partitions, arena.empty)
 
 
-def read_back(shares: list[Share], family: SlotFamily) -> Iterator[Share]:
+def deliver(
+    batches: list[MessageBatch],
+    mode: Mode,
+    receive: Callable[[*MessageRun], object],
+    partitions: int | None = None,
+) -> None:
+    """Hand each partition, or each of the first few, its messages."""
+    if not batches:
+        return
+    are_on_disk = mode.native and any(mapping_of(batch.targets) for batch in batches)
+
+    def deliver_partition(part: int) -> None:
+        runs = [(targets, messages, starts[part], starts[part + 1]) for targets, messages, starts in batches]
+        for run in _read_back(runs, batches[0].messages.family) if are_on_disk else runs:
+            if run[2] < run[3]:
+                receive(*run)
+
+    mode.map(deliver_partition, range(len(batches[0].starts) - 1)[:partitions])
+
+
+def _read_back(runs: list[MessageRun], family: SlotFamily) -> Iterator[MessageRun]:
     """The same messages, read from disk into a buffer that is used again and again."""
-    shares = [share for share in shares if share[2] < share[3]]
+    runs = [run for run in runs if run[2] < run[3]]
     most = max(1, memory.thread_window() // (4 + family.slot_bytes))
-    size = min(most, sum(stop - start for _, _, start, stop in shares))
+    size = min(most, sum(stop - start for _, _, start, stop in runs))
     targets, messages, filled = np.empty(size, np.uint32), family.new(size, np.empty), 0
-    buffers = [targets, *messages.arrays()]
+    spaces = [targets, *messages.arrays()]
     columns = [
-        [column[start:stop] for column in (ends, *slots.arrays())] for ends, slots, start, stop in shares
+        [column[start:stop] for column in (ends, *slots.arrays())] for ends, slots, start, stop in runs
     ]
     for pieces, following in pairwise([*columns, []]):
         read_ahead(*following)
         while count := min(len(pieces[0]), size - filled):
-            for buffer, piece in zip(buffers, pieces, strict=True):
-                read_into(buffer[filled : filled + count], piece[:count])
+            for space, piece in zip(spaces, pieces, strict=True):
+                read_into(space[filled : filled + count], piece[:count])
             pieces, filled = [piece[count:] for piece in pieces], filled + count
             if filled == size:
                 yield targets, messages, 0, size

@@ -1,4 +1,4 @@
-"""What a kernel's thread writes down for the barrier: values, each addressed to a vertex."""
+"""A thread's send buffer: messages, each addressed to a vertex, that wait for the next flush."""
 
 import weakref
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from shoal.jit.mode import Mode
 from shoal.jit.slots import Allocate, SlotFamily, Slots
 from shoal.runtime.memory import manager as memory
 
-#: In the place of a target, in a log that is bound for other machines: a mark that has no message, and a
+#: In the place of a target, in a buffer that is bound for other machines: a mark that has no message, and a
 #: message for all the sender's neighbours.
 END_OF_SENDER, EVERY_NEIGHBOR = 2**32 - 1, 2**32 - 2
 
@@ -25,7 +25,7 @@ class MessageBatch(NamedTuple):
     starts: list[int]
 
 
-#: Is offered a log that is full, and says whether it emptied it.
+#: Is offered a buffer that is full, and says whether it emptied it.
 Spill = Callable[["SendBuffer"], bool]
 
 
@@ -44,7 +44,7 @@ class SendBuffer:
         self.frame = mode.frame(fields, mutable=True)
 
     def _make_room(self) -> int:
-        """Called from inside a kernel, when the log is full."""
+        """Called from inside a kernel, when the buffer is full."""
         if self._spill and len(self._targets) and self._spill(self):
             return 0
         capacity = max(16, 2 * len(self._targets))
@@ -60,7 +60,7 @@ class SendBuffer:
         return self.frame.count * (4 + self._family.slot_bytes)
 
     def take(self) -> MessageBatch:
-        """The messages as they lie, for one thread to deliver before the log is written again."""
+        """The messages as they lie, for one thread to deliver before the buffer is written again."""
         count, self.frame.count = self.frame.count, 0
         return MessageBatch(self._targets, self.frame.messages, [0, count])
 
@@ -74,28 +74,28 @@ class SendBuffer:
 
 
 @inline_allocating
-def post(log: Any, target: int, message: Any) -> None:
-    """Append a message to a thread's log."""
-    if log.count == log.capacity and log.grow():
+def post(buffer: Any, target: int, message: Any) -> None:
+    """Append a message to a thread's buffer."""
+    if buffer.count == buffer.capacity and buffer.grow():
         raise MemoryError("no memory is left for messages")
-    count = log.count
-    log.targets[count] = target
-    log.messages[count] = message
-    log.count = count + 1
+    count = buffer.count
+    buffer.targets[count] = target
+    buffer.messages[count] = message
+    buffer.count = count + 1
 
 
 @inline_allocating
-def end_sender(log: Any) -> None:
+def end_sender(buffer: Any) -> None:
     """Note that the running vertex has sent all that it will."""
-    if log.count == log.capacity and log.grow():
+    if buffer.count == buffer.capacity and buffer.grow():
         raise MemoryError("no memory is left for messages")
-    log.targets[log.count] = END_OF_SENDER
-    log.count += 1
+    buffer.targets[buffer.count] = END_OF_SENDER
+    buffer.count += 1
 
 
 @kernel
 def _sort_by_partition(
-    log: Any,
+    buffer: Any,
     bounds: np.ndarray,
     guesses: np.ndarray,
     shift: int,
@@ -103,14 +103,14 @@ def _sort_by_partition(
     targets: np.ndarray,
     messages: Any,
 ) -> None:
-    """Copy a log so that partition p lies, in its order, from `starts[p]` to `starts[p + 1]`."""
-    logged_targets, logged_messages = log.targets, log.messages
-    for position in range(log.count):
-        starts[range_of(logged_targets[position], bounds, guesses, shift) + 2] += 1
+    """Copy a buffer so that partition p lies, in its order, from `starts[p]` to `starts[p + 1]`."""
+    sent_targets, sent_messages = buffer.targets, buffer.messages
+    for position in range(buffer.count):
+        starts[range_of(sent_targets[position], bounds, guesses, shift) + 2] += 1
     for partition in range(2, len(starts)):
         starts[partition] += starts[partition - 1]
-    for position in range(log.count):
-        cursor = range_of(logged_targets[position], bounds, guesses, shift) + 1
-        targets[starts[cursor]] = logged_targets[position]
-        messages[starts[cursor]] = logged_messages[position]
+    for position in range(buffer.count):
+        cursor = range_of(sent_targets[position], bounds, guesses, shift) + 1
+        targets[starts[cursor]] = sent_targets[position]
+        messages[starts[cursor]] = sent_messages[position]
         starts[cursor] += 1

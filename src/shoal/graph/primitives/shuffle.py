@@ -17,8 +17,8 @@ from shoal.runtime.threads import parallel_stream
 #: Columns of the same rows, each a NumPy or an Arrow array.
 Columns = list[Any]
 
-#: What one member sends between two meetings of a shuffle, so that the object store need not hold it all.
-_WAVE_BYTES = 96 << 20
+#: What one worker sends in one round of a shuffle, so that the object store need not hold it all.
+_ROUND_BYTES = 96 << 20
 
 
 def by_rank(ranks: np.ndarray, more: np.ndarray | None = None) -> Iterator[tuple[int, np.ndarray]]:
@@ -34,9 +34,9 @@ def by_rank(ranks: np.ndarray, more: np.ndarray | None = None) -> Iterator[tuple
 def shuffled(
     items: Sequence[Any], item_bytes: int, deal: Callable[[Any], Iterable[tuple[int, Columns]]]
 ) -> list[Columns]:
-    """The pieces that `deal(item)` sends here on any member, in order of member and then of item."""
-    step = max(1, min(_WAVE_BYTES, memory.window()) // max(1, item_bytes))
-    waves = max(communicator().all_gather(-(-len(items) // step)))
+    """The pieces that `deal(item)` sends here on any worker, in order of rank and then of item."""
+    step = max(1, min(_ROUND_BYTES, memory.window()) // max(1, item_bytes))
+    rounds = max(communicator().all_gather(-(-len(items) // step)))
     kept: list[list[Columns]] = [[] for _ in range(communicator().size)]
     arena, collector = memory.Arena(), Collector()
 
@@ -46,8 +46,8 @@ def shuffled(
             return arena.add(column)
         return collector.add(pa.concat_arrays([column]))
 
-    for wave in range(waves):
-        dealt = parallel_stream(lambda item: list(deal(item)), items[wave * step : (wave + 1) * step])
+    for done in range(rounds):
+        dealt = parallel_stream(lambda item: list(deal(item)), items[done * step : (done + 1) * step])
         for rank, stream in enumerate(communicator().all_to_all(chain.from_iterable(dealt))):
             kept[rank] += (list(map(keep, rows)) for rows in evicting(stream))
     return list(chain(*kept))

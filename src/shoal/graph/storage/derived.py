@@ -14,7 +14,8 @@ from shoal.formats.arrow.large_integers import holds_integers
 from shoal.graph.ids.runs import recode
 from shoal.graph.storage.columns import Column, ColumnSource
 from shoal.graph.storage.edges import EdgeList
-from shoal.graph.storage.store import Forms, Store
+from shoal.graph.storage.forms import Forms
+from shoal.graph.storage.store import Store
 from shoal.graph.storage.tables import held
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.lookups import put, take, take_from_each
@@ -59,8 +60,10 @@ def facing(store: Store, direction: str) -> Store:
     if direction == "out" or not store.directed:
         return store
     if direction == "in":
-        return store.built.get("reversed, with weights", lambda: reversed_graph(store))
-    return store.built.get("undirected, with weights", lambda: replace(store, directed=False, built=Forms()))
+        return store.built.get("reversed", lambda: reversed_graph(store), uses_weights=True)
+    return store.built.get(
+        "undirected", lambda: replace(store, directed=False, built=Forms()), uses_weights=True
+    )
 
 
 def merged_edges(store: Store, aggregates: Mapping[str, str]) -> tuple[Store, np.ndarray]:

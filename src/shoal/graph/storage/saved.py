@@ -114,7 +114,7 @@ def _contents(store: Store) -> tuple[dict[str, Iterable[np.ndarray]], dict[str, 
         "index_of.u4": [layout.index_of],
     }
     for direction in store.stored_directions:
-        offsets, neighbors = store.adjacency(direction)
+        offsets, _, neighbors, _ = store.adjacency(direction)
         arrays |= {f"{direction}.offsets.i8": [offsets], f"{direction}.neighbors.u4": [neighbors]}
     if _has_usable_weights(store):
         arrays["out.weights.f8"] = [store.weights("out")]
@@ -164,14 +164,14 @@ def open_saved(path: PathName | Place, checksum: str | None = None) -> Store:
         graph["weight"],
     )
     degrees = [_degrees(arrays[f"{direction}.offsets.i8"]) for direction in store.stored_directions]
-    ready = store.built.ready
-    ready["layout"] = Layout(
+    store.built.ready["layout"] = Layout(
         Ranges.at(np.array(graph["partitions"])), arrays["index_of.u4"], degrees[0], degrees[-1]
     )
     for name, array in arrays.items():
         if name.count(".") == 2:
             direction, part, _ = name.split(".")
-            ready[part, direction] = array if part == "offsets" else memory.reread(array)
+            form = array if part == "offsets" else memory.reread(array)
+            store.built.put((part, direction), form, uses_weights=part == "weights")
     return store
 
 

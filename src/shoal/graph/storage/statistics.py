@@ -40,7 +40,7 @@ def _counts(store: Store) -> list[tuple[str, str]]:
 
     def loops_and_repeats(block: slice) -> np.ndarray:
         rows = np.repeat(np.arange(block.start, block.stop, dtype=np.uint64), layout.out_degree[block])
-        others = edges.block(block)
+        others = edges.block(block)[0]
         pairs = np.sort((rows << 32 | others)[store.directed | (rows <= others)])
         return np.array([np.count_nonzero(rows == others), np.count_nonzero(pairs[1:] == pairs[:-1])])
 

@@ -1,11 +1,10 @@
 """A graph, in memory or on disk: its ids and edges, and the forms that are built when first needed."""
 
 import shlex
-import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 
@@ -17,9 +16,11 @@ from shoal.graph.ids.dictionary import IdDictionary
 from shoal.graph.ingest.choose_columns import Weight, likely_weights
 from shoal.graph.storage.answers import Answer, AnswerSource
 from shoal.graph.storage.columns import Column, all_program_values, program_dtype, program_values, weights_of
+from shoal.graph.storage.csr import Csr, blocks
 from shoal.graph.storage.edges import EdgeChunk, EdgeList
+from shoal.graph.storage.forms import Forms
 from shoal.graph.storage.grouping import Arcs, group
-from shoal.graph.storage.layout import Layout, Ranges, count_degrees, lay_out
+from shoal.graph.storage.layout import Layout, count_degrees, lay_out
 from shoal.graph.tuning import tuning
 from shoal.runtime.cancellation import interruptible
 from shoal.runtime.events import report
@@ -29,33 +30,6 @@ from shoal.runtime.memory.lookups import take
 from shoal.runtime.memory.pieces import first_where, prefix_sum, tabulate
 
 Direction = Literal["out", "in"]
-Built = TypeVar("Built")
-
-
-class Adjacency(NamedTuple):
-    """Row v's neighbours, by number and in input order, are `neighbors[offsets[v] : offsets[v + 1]]`."""
-
-    offsets: np.ndarray
-    neighbors: np.ndarray
-
-    def block(self, rows: slice) -> np.ndarray:
-        return self.neighbors[self.offsets[rows.start] : self.offsets[rows.stop]]
-
-
-def blocks(*offsets: np.ndarray) -> list[slice]:
-    """Ranges of rows that each hold about a block's worth of vertices plus edges, in all these directions."""
-    work_before = tabulate(
-        len(offsets[0]),
-        np.int64,
-        lambda span: sum(it[span] for it in offsets) + np.arange(span.start, span.stop),
-    )
-    settings, total = tuning.get(), int(work_before[-1])
-    return Ranges.of_equal_work(work_before, -(-total // settings.task_size(total))).slices
-
-
-def tasks_over(degrees: np.ndarray) -> list[slice]:
-    """As `blocks`, for rows of these lengths."""
-    return blocks(prefix_sum(len(degrees), degrees.__getitem__))
 
 
 @dataclass(frozen=True)
@@ -71,23 +45,6 @@ class Origin:
     counters: dict[str, int] = field(default_factory=dict)
     #: The user named the weight column, and so means it to be used.
     names_weight: bool = False
-
-
-class Forms:
-    """Forms that are built once, whichever thread asks first."""
-
-    def __init__(self) -> None:
-        self.ready: dict[Hashable, Any] = {}
-        self._locks: dict[Hashable, threading.Lock] = {}
-
-    def get(self, key: Hashable, build: Callable[[], Built]) -> Built:
-        def build_once() -> Built:
-            with self._locks.setdefault(key, threading.Lock()):
-                if key not in self.ready:
-                    self.ready[key] = build()
-                return self.ready[key]
-
-        return self.ready[key] if key in self.ready else interruptible(build_once)
 
 
 @dataclass(frozen=True)
@@ -126,6 +83,10 @@ class Store:
 
         return self.built.get("layout", build)
 
+    def with_edges(self, edges: EdgeList) -> "Store":
+        """The directed graph of the same vertices and other edges, which have no columns."""
+        return replace(self, edges=edges, directed=True, edge_columns={}, weight=None, built=Forms())
+
     def counted_ends(self, ends: tuple[int, ...] = (0, 1)) -> list[np.ndarray]:
         """By index, how many of these edges leave and enter. An undirected loop only leaves."""
         return count_degrees(self.edges, self.vertex_count, (True, self.directed), ends)
@@ -154,14 +115,12 @@ class Store:
         key = ("blocks", self.stored_direction(direction), tuning.get())
         return self.built.get(key, lambda: blocks(self.offsets(direction)))
 
-    def adjacency(self, direction: Direction) -> Adjacency:
+    def adjacency(self, direction: Direction, *, weighted: bool = False) -> Csr:
+        """Each row is in input order."""
         key = ("neighbors", self.stored_direction(direction))
-        return Adjacency(self.offsets(direction), self.built.get(key, lambda: self._group(key[1], None)))
-
-    def rows(self, direction: Direction) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Where each vertex's edges start and end, and their neighbours."""
-        offsets, neighbors = self.adjacency(direction)
-        return offsets, offsets[1:], neighbors
+        neighbors = self.built.get(key, lambda: self._group(key[1], None))
+        weights = self.weights(direction) if weighted and self.is_weighted else None
+        return Csr.of(self.offsets(direction), neighbors, weights)
 
     def edge_positions(self, direction: Direction) -> np.ndarray:
         """Each edge's place in the input, in the order of `adjacency(direction).neighbors`."""
@@ -181,8 +140,7 @@ class Store:
             return replace(self, origin=origin)
         if weight is not False:
             _named(self.edge_columns, weight, "edges")
-        forms = Forms()
-        forms.ready = {key: form for key, form in self.built.ready.items() if "weights" not in str(key)}
+        forms = self.built.without_weights()
         return replace(
             self, weight=weight or None, ignores_weights=weight is False, origin=origin, built=forms
         )
@@ -244,12 +202,12 @@ class Store:
                 )
 
         if self.weight is not None:
-            self.built.get(("checked weights", allow_infinite, allow_negative), check)
+            self.built.get(("checked weights", allow_infinite, allow_negative), check, uses_weights=True)
 
     def weights(self, direction: Direction) -> np.ndarray:
         """In the order of `adjacency(direction).neighbors`."""
         key = ("weights", self.stored_direction(direction))
-        return self.built.get(key, lambda: self._group(key[1], self.weights_reader()))
+        return self.built.get(key, lambda: self._group(key[1], self.weights_reader()), uses_weights=True)
 
     def edge_data(self, name: str, direction: Direction) -> np.ndarray:
         """A column as programs see it, in the order of `adjacency(direction).neighbors`."""

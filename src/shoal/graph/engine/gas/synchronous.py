@@ -11,7 +11,7 @@ from shoal.graph.engine.gas.surroundings import visited_neighbors
 from shoal.graph.engine.loop import Orders, Report
 from shoal.graph.engine.runner import Setup
 from shoal.graph.engine.thread_context import Contributions, ThreadContext
-from shoal.graph.primitives.frontier import wake
+from shoal.graph.primitives.vertex_subset import wake
 from shoal.graph.storage.store import Direction
 from shoal.jit.kernel import kernel
 from shoal.jit.slots import copied

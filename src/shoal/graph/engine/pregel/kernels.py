@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from shoal.graph.engine.pregel.views import ArrayVertex, NewVertex, Vertex
-from shoal.graph.primitives.frontier import wake
 from shoal.graph.primitives.send_buffer import end_sender
+from shoal.graph.primitives.vertex_subset import wake
 from shoal.jit.kernel import inline, inline_allocating, kernel
 from shoal.jit.slots import copied
 from shoal.jit.views import Items

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from shoal.graph.primitives.frontier import wake
 from shoal.graph.primitives.send_buffer import post
+from shoal.graph.primitives.vertex_subset import wake
 from shoal.jit.intrinsics import prefetch
 from shoal.jit.kernel import kernel
 from shoal.jit.slots import merged

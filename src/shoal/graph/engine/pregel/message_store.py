@@ -16,12 +16,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shoal.graph.engine.pregel import message_kernels
-from shoal.graph.primitives.outbox import read_back
+from shoal.graph.primitives.outbox import deliver
 from shoal.graph.primitives.send_buffer import MessageBatch
 from shoal.jit.mode import Mode
 from shoal.jit.slots import SlotFamily, Slots
 from shoal.runtime.memory import manager as memory
-from shoal.runtime.memory.mapping import mapping_of
 from shoal.runtime.memory.pieces import cut, evicting, fill, padded, reading_ahead
 
 #: Takes an inbox, the frontier's flags, and a share.
@@ -164,17 +163,5 @@ class MessageStore:
         self._for_each_run(partial(self._mode.call, message_kernels.line_up), self._held)
         self._held = []
 
-    def _for_each_run(self, deliver: Delivery, parcels: list[MessageBatch]) -> None:
-        inbox, awake = self.incoming.frame, self._awake
-        are_on_disk = any(mapping_of(parcel.targets) for parcel in parcels)
-
-        def deliver_partition(partition: int) -> None:
-            shares = [
-                (targets, messages, at[partition], at[partition + 1]) for targets, messages, at in parcels
-            ]
-            for share in read_back(shares, self._family) if are_on_disk and self._mode.native else shares:
-                if share[2] < share[3]:
-                    deliver(inbox, awake, *share)
-
-        if parcels:
-            self._mode.map(deliver_partition, range(len(parcels[0].starts) - 1))
+    def _for_each_run(self, receive: Delivery, parcels: list[MessageBatch]) -> None:
+        deliver(parcels, self._mode, partial(receive, self.incoming.frame, self._awake))

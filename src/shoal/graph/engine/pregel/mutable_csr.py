@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable
 
 import numpy as np
 
+from shoal.graph.storage.csr import Csr
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.pieces import copy_of, padded, pieces, prefix_sum
 
@@ -12,10 +13,10 @@ Lookup = Callable[[np.ndarray], np.ndarray]
 
 
 class MutableCsr:
-    def __init__(self, offsets: np.ndarray, neighbors: np.ndarray, positions: np.ndarray) -> None:
-        self.starts, self.ends = copy_of(offsets[:-1]), copy_of(offsets[1:])
+    def __init__(self, rows: Csr, positions: np.ndarray) -> None:
+        self.starts, self.ends = copy_of(rows.starts[:-1]), copy_of(rows.ends)
         # These are the input graph's. They are full, so they are copied before anything is written.
-        self.neighbors, self.positions = neighbors, positions
+        self.neighbors, self.positions = rows.neighbors, positions
         self._used = len(positions)
         self._columns: dict[Hashable, tuple[np.ndarray, Lookup]] = {}
 

@@ -26,9 +26,11 @@ from shoal.graph.engine.pregel.requests import (
 from shoal.graph.ids.dictionary import IdDictionary, as_given
 from shoal.graph.ids.runs import MAX_VERTICES
 from shoal.graph.storage.columns import ABSENT, Column
+from shoal.graph.storage.csr import Csr
 from shoal.graph.storage.edges import EdgeList
+from shoal.graph.storage.forms import Forms
 from shoal.graph.storage.layout import Layout, Ranges
-from shoal.graph.storage.store import Direction, Forms, Store
+from shoal.graph.storage.store import Direction, Store
 from shoal.runtime.memory.lookups import put, take
 from shoal.runtime.memory.manager import zeros
 from shoal.runtime.memory.pieces import arange, copy_of, padded, positions_where, tabulate
@@ -71,12 +73,12 @@ class Topology:
         self._new_weights = np.empty(0)
         self._old_weights = cache(store.edge_weights)
         self._rows = {
-            it: MutableCsr(*store.adjacency(it), store.edge_positions(it)) for it in store.stored_directions
+            it: MutableCsr(store.adjacency(it), store.edge_positions(it)) for it in store.stored_directions
         }
 
-    def rows(self, direction: Direction) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def adjacency(self, direction: Direction) -> Csr:
         rows = self._toward(direction)
-        return rows.starts, rows.ends, rows.neighbors
+        return Csr(rows.starts, rows.ends, rows.neighbors, np.empty(0))
 
     def edge_positions(self, direction: Direction) -> np.ndarray:
         return self._toward(direction).positions

@@ -1,4 +1,4 @@
-"""The vertices that run in the next superstep.
+"""A set of vertices, such as a frontier: flags while it is filled, and a sorted list once it is taken.
 
 A flag for each vertex is summed up by one for each 64, and one for each 4096, so that finding a few
 vertices takes little time however large the graph is. Flags are bytes, so threads need no atomics.
@@ -27,7 +27,7 @@ def wake(awake: Any, vertex: int) -> None:
         awake.regions[vertex >> 12] = 1
 
 
-class Frontier:
+class VertexSubset:
     def __init__(self, degrees: np.ndarray, *, native: bool) -> None:
         self._flags = [np.zeros(0, np.uint8)] * 3
         self.awake = frame(dict.fromkeys(_LEVELS, self._flags[0]), native=native)
@@ -68,15 +68,16 @@ class Frontier:
 
     def keep(self, allowed: np.ndarray) -> np.ndarray:
         """Put the vertices that are not flagged as allowed to sleep, and return those that were awake."""
-        found, (vertices, groups, regions) = self._take_all(), self._flags
+        found, (vertices, groups, regions) = self.take_all(), self._flags
         return found[: _keep(vertices, groups, regions, found, allowed)].copy()
 
     def peek(self) -> np.ndarray:
         """The awake vertices, valid until the next call."""
-        self.wake(found := self._take_all())
+        self.wake(found := self.take_all())
         return found
 
-    def _take_all(self) -> np.ndarray:
+    def take_all(self) -> np.ndarray:
+        """Empty the set. Returns its vertices in order, valid until the next call."""
         count, (vertices, groups, regions) = 0, self._flags
         for span in pieces(len(regions), 4096 * 3) if memory.is_streaming() else [slice(0, len(regions))]:
             count = _collect(vertices, groups, regions, span.start, span.stop, self._found, count)
@@ -86,17 +87,21 @@ class Frontier:
         return not np.count_nonzero(self._flags[2])
 
     def take(self, bounds: np.ndarray | None) -> tuple[np.ndarray, list[slice], int]:
-        """The awake vertices in order, valid until the next call; tasks of about equal work over them, none
-        of which crosses one of the `bounds`; and a bound on that work, in vertices plus out-edges.
+        """`take_all`, and what `cut` makes of those vertices."""
+        return (found := self.take_all()), *self.cut(found, bounds)
+
+    def cut(self, found: np.ndarray, bounds: np.ndarray | None) -> tuple[list[slice], int]:
+        """Tasks of about equal work over sorted vertices, and a bound on that work in vertices plus edges.
+
+        No task crosses one of the `bounds`.
         """
-        found = self._take_all()
         if bounds is None or not len(found):
-            return found, *self._tasks(found, 0, len(found))
+            return self._tasks(found, 0, len(found))
         parts = [
             it for it in pairwise(searchsorted(found, bounds.astype(np.uint32)).tolist()) if it[0] < it[1]
         ]
         cut = [self._tasks(found, *part, len(parts)) for part in evicting(parts)]
-        return found, [task for tasks, _ in cut for task in tasks], sum(work for _, work in cut)
+        return [task for tasks, _ in cut for task in tasks], sum(work for _, work in cut)
 
     def _tasks(self, found: np.ndarray, first: int, stop: int, parts: int = 1) -> tuple[list[slice], int]:
         if (bound := (stop - first) * self._most_work) < 2 * self._grain:
