@@ -44,7 +44,7 @@ def warmed_up() -> shoal.Graph:
 
 
 def group_of(graph: shoal.Graph) -> WorkerGroup:
-    return graph._handle.place._spread.group
+    return graph._handle.graph._spread.group
 
 
 def holdings(graph: shoal.Graph) -> list[Holding]:

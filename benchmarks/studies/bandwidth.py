@@ -110,7 +110,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.studies.bandwidth")
     parser.add_argument("--size", choices=SIZES, default="full")
     graph = shoal.read_graph(Inputs(SIZES[parser.parse_args().size]).path("rmat.parquet"))
-    edges = graph._handle.here().adjacency("in")
+    edges = graph._handle.collect().adjacency("in")
     rows, shares = blocks(edges.starts), np.random.default_rng(0).random(graph.vertex_count)
     loops = {"plain": partial(_whole, _pull, edges, rows)}
     for distance in _DISTANCES:

@@ -18,7 +18,7 @@ from shoal.api.built_in import ALGORITHMS
 from shoal.api.built_in.declaration import algorithm
 from shoal.api.built_in.parameters import Start
 from shoal.cli.algorithms import command_for
-from shoal.cli.groups import with_groups
+from shoal.cli.flag_groups import with_groups
 
 ROOT = Path(__file__).parents[2]
 

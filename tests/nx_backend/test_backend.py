@@ -134,7 +134,7 @@ def test_answers_and_errors_are_networkx_own(graph):
     ],
 )
 def test_what_is_declined_falls_to_networkx(call, monkeypatch):
-    monkeypatch.setattr(interface, "LEAST_NODES", 0)
+    monkeypatch.setattr(interface, "MIN_NODES", 0)
     graph = nx.path_graph(4)
     nx.set_edge_attributes(graph, Fraction(1, 3), "exact")
     nx.set_edge_attributes(graph, 0, "nothing")

@@ -5,7 +5,7 @@ import pytest
 import typer
 
 from shoal import Engine, InputError
-from shoal.cli.groups import with_groups
+from shoal.cli.flag_groups import with_groups
 from shoal.runtime import machine
 from shoal.runtime.engine import current_engine
 from shoal.runtime.events import Progress, listening, report

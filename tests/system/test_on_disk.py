@@ -172,7 +172,7 @@ def test_neighbours_are_shuffled_to_their_edges(skewed):
     with under(ON_DISK):
         graph = shoal.Graph(skewed)
         found = graph.with_vertices(graph.degrees()).run(Blend(), compile=True)
-        assert mapping_of(graph._handle.here().adjacency("in").neighbors)
+        assert mapping_of(graph._handle.collect().adjacency("in").neighbors)
     assert (found.to_arrow(), found.counters) == (wanted.to_arrow(), wanted.counters)
 
 
@@ -180,7 +180,7 @@ def test_scratch_files_have_no_names_and_outlast_the_engine(tmp_path):
     with shoal.Engine(memory="1MB", scratch=tmp_path / "new"):
         graph = shoal.Graph(rmat(17, edge_factor=2))
         labels = graph.components()
-        assert mapping_of(graph._handle.here().edges.chunks[-1].sources)
+        assert mapping_of(graph._handle.collect().edges.chunks[-1].sources)
         assert not os.listdir(tmp_path / "new")
     (tmp_path / "new").rmdir()
     assert labels.to_arrow() == shoal.Graph(rmat(17, edge_factor=2)).components().to_arrow()

@@ -15,10 +15,10 @@ from shoal.runtime.monitor.watching import watched
 
 
 @watched()
-def write(home: GraphHandle, path: PathName) -> None:
-    check_apart(path, home.read_from)
+def write(handle: GraphHandle, path: PathName) -> None:
+    check_apart(path, handle.read_from)
     graph_format(path)
-    write_graph(path, home.rows(_vertices, are_vertices=True), home.rows(_edges), home.facts.directed)
+    write_graph(path, handle.rows(_vertices, are_vertices=True), handle.rows(_edges), handle.facts.directed)
 
 
 def _vertices(store: Store) -> Source:

@@ -4,9 +4,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Literal
 
-from shoal.api import handle, interchange
+from shoal.api import interchange
 from shoal.api.built_in import BuiltIn
-from shoal.api.handle import GraphHandle, rows_of
+from shoal.api.handle import GraphHandle
+from shoal.api.loading import build_graph, rows_of
 from shoal.api.union import union
 from shoal.dataflow.result import Result
 from shoal.dataflow.table import Table, from_source
@@ -60,7 +61,7 @@ class Graph(BuiltIn):
         invalid: Invalid = "error",
         partitioning: Partitioning = "range",
     ) -> None:
-        self._handle = handle.built(
+        self._handle = build_graph(
             rows_of(edges, are_edges=True),
             None if vertices is None else rows_of(vertices),
             partitioning,
@@ -130,7 +131,7 @@ class Graph(BuiltIn):
         consistency: what an asynchronous update has to itself. "edge", the default, keeps neighbours apart.
         active: the vertices that start active, as an SQL condition or a table of ids. By default all do.
         """
-        options = max_supersteps, seed, compile, Schedule(schedule, consistency), self._choice(active)
+        options = max_supersteps, seed, compile, Schedule(schedule, consistency), self._selection(active)
         return ProgramResult(*self._handle.run(program, *options))
 
     def aggregate_messages(
@@ -222,7 +223,7 @@ class Graph(BuiltIn):
 
         Vertices that lose their edges stay.
         """
-        return Graph._from_handle(self._handle.derived(operations.subgraph, edges, self._choice(vertices)))
+        return Graph._from_handle(self._handle.derived(operations.subgraph, edges, self._selection(vertices)))
 
     def with_weight(self, column: str | Literal[False], /) -> "Graph":
         """The same graph with another edge column as its weight, or with none for False. Nothing is rebuilt.
@@ -266,7 +267,7 @@ class Graph(BuiltIn):
 
         It replaces a saved graph; a folder that holds any other file needs `overwrite=True`.
         """
-        handle.save(self._handle, path, overwrite)
+        self._handle.save(path, overwrite)
 
     def write(self, path: PathName) -> None:
         """Write GraphML or GEXF, by the name's ending, with the columns of the vertices and edges.
@@ -286,14 +287,14 @@ class Graph(BuiltIn):
 
     def to_networkx(self) -> Any:
         """A NetworkX graph with all columns as attributes: a multigraph if any edge is repeated."""
-        return interchange.to_networkx(self._handle.here())
+        return interchange.to_networkx(self._handle.collect())
 
     def to_scipy(self) -> Any:
         """The weighted adjacency matrix as a CSR array, in order of id, with repeated edges summed."""
-        return interchange.to_scipy(self._handle.here())
+        return interchange.to_scipy(self._handle.collect())
 
-    def _choice(self, vertices: Any) -> Any:
-        """An SQL condition or a table of ids, as an argument for the graph's home."""
+    def _selection(self, vertices: Any) -> Any:
+        """An SQL condition or a table of ids, as an argument for the graph's handle."""
         is_plain = vertices is None or isinstance(vertices, str)
         return vertices if is_plain else self._handle.table_argument(rows_of(vertices))
 
@@ -305,9 +306,9 @@ class ProgramResult(Result):
     edges: a Table of that graph's `source`, `target` and the edges' values.
     """
 
-    def __init__(self, result: Result, home: GraphHandle, edges: Source) -> None:
+    def __init__(self, result: Result, handle: GraphHandle, edges: Source) -> None:
         vars(self).update(vars(result))
-        self.graph, self.edges = Graph._from_handle(home), from_source(edges)
+        self.graph, self.edges = Graph._from_handle(handle), from_source(edges)
 
 
 def describe(graph: Graph, partitions: int | None = None) -> list[tuple[str, str]]:

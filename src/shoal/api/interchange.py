@@ -22,17 +22,17 @@ from shoal.graph.storage.store import Store
 _NETWORKX = "the NetworkX graph"
 
 
-class _Rows(MemorySource):
+class _AttributeSource(MemorySource):
     def __init__(self, columns: Attributes, label: str, reading: Reading | None = None) -> None:
         super().__init__(pa.table(columns.arrays), label, reading)
         self.originals = columns.originals
 
 
-class _GraphInMemory(_Rows):
+class _GraphInMemory(_AttributeSource):
     def __init__(self, edges: Attributes, vertices: Attributes, library: str, directed: bool | None) -> None:
         label = f"the {library} graph"
         super().__init__(edges, label, Reading(library, directed=directed))
-        self._vertices = _Rows(vertices, label)
+        self._vertices = _AttributeSource(vertices, label)
 
     def vertices(self) -> Source:
         return self._vertices
@@ -86,10 +86,10 @@ def from_id_list(ids: list[Any]) -> Source:
 
 def _list_column(values: list[Any], name: str, *, is_id: bool) -> pa.Array:
     are_kinds = is_id and all(
-        isinstance(it, tuple) and len(it) == 2 and isinstance(it[0], str) for it in values
+        isinstance(value, tuple) and len(value) == 2 and isinstance(value[0], str) for value in values
     )
     # One kind may have integers and another text.
-    if are_kinds and {_id_class(it[1]) for it in values} == {int, str}:
+    if are_kinds and {_id_class(id) for _, id in values} == {int, str}:
         values = [(kind, str(id)) for kind, id in values]
     present = [value for value in values if value is not None]
     if is_id and len(set(map(_id_class, present))) > 1:
@@ -164,8 +164,8 @@ def _from_numpy(array: np.ndarray) -> Source:
         # Arrow would cut fixed-width bytes at their first zero.
         table = pa.table(
             {
-                name: pa.array(it.tolist() if it.dtype.kind == "S" else it.copy())
-                for name, it in columns.items()
+                name: pa.array(column.tolist() if column.dtype.kind == "S" else column.copy())
+                for name, column in columns.items()
             }
         )
     except (pa.ArrowException, OverflowError) as error:
@@ -182,7 +182,7 @@ def _library(name: str) -> Any:
 
 def to_networkx(store: Store) -> Any:
     networkx = _library("networkx")
-    nodes = [tuple(it.values()) if isinstance(it, dict) else it for it in store.ids.values.to_pylist()]
+    nodes = [tuple(id.values()) if isinstance(id, dict) else id for id in store.ids.values.to_pylist()]
     pairs = list(
         zip(store.edges.column("sources").tolist(), store.edges.column("targets").tolist(), strict=True)
     )
@@ -192,21 +192,21 @@ def to_networkx(store: Store) -> Any:
     if store.weight not in (None, "weight"):
         name = free_name("weight", columns)
         columns |= {name: columns.get("weight", columns[store.weight]), "weight": columns[store.weight]}
-    graph.add_nodes_from(zip(nodes, _rows(store.vertex_columns, len(nodes)), strict=True))
-    rows = zip(pairs, _rows(columns, len(pairs)), strict=True)
+    graph.add_nodes_from(zip(nodes, _attribute_dicts(store.vertex_columns, len(nodes)), strict=True))
+    rows = zip(pairs, _attribute_dicts(columns, len(pairs)), strict=True)
     graph.add_edges_from((nodes[source], nodes[target], data) for (source, target), data in rows)
     return graph
 
 
-def _rows(columns: dict[str, Column], count: int) -> list[dict[Any, Any]]:
+def _attribute_dicts(columns: dict[str, Column], count: int) -> list[dict[Any, Any]]:
     rows: list[dict[Any, Any]] = [{} for _ in range(count)]
     for name, column in columns.items():
-        original = column.source.originals.get(name) if isinstance(column.source, _Rows) else None
+        original = column.source.originals.get(name) if isinstance(column.source, _AttributeSource) else None
         if original and name == column.name:
-            places = range(count) if column.rows is None else column.rows.tolist()
-            for row, place in zip(rows, places, strict=True):
-                if place in original.by_row:
-                    row[original.key] = original.by_row[place]
+            positions = range(count) if column.rows is None else column.rows.tolist()
+            for row, position in zip(rows, positions, strict=True):
+                if position in original.by_row:
+                    row[original.key] = original.by_row[position]
         else:
             for row, value in zip(rows, column.values.to_pylist(), strict=True):
                 if value is not None:

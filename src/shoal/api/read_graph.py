@@ -4,8 +4,9 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from shoal.api import handle
 from shoal.api.graph import Graph
+from shoal.api.handle import TableOrSource
+from shoal.api.loading import build_graph, open_graph, rows_of
 from shoal.errors import InputError
 from shoal.formats.fs.paths import PathName
 from shoal.formats.open import open_source
@@ -64,7 +65,7 @@ def read_graph(
     )
     only = paths[0] if isinstance(paths, list | tuple) and len(paths) == 1 else paths
     if is_saved_graph(only):
-        home = handle.opened(only, weight, partitioning)  # type: ignore[arg-type]
+        handle = open_graph(only, weight, partitioning)  # type: ignore[arg-type]
         if (
             vertices is not None
             or id != "id"
@@ -72,13 +73,13 @@ def read_graph(
             or target
             or kinds
             or options != ReadOptions()
-            or directed not in (None, home.facts.directed)
+            or directed not in (None, handle.facts.directed)
         ):
             raise InputError(
-                f"{only} is a saved graph, {'directed' if home.facts.directed else 'undirected'} and with "
+                f"{only} is a saved graph, {'directed' if handle.facts.directed else 'undirected'} and with "
                 "its vertices and endpoints fixed: to change how it is read, import the original again"
             )
-        return Graph._from_handle(home)
+        return Graph._from_handle(handle)
 
     edges = open_source(paths, options, role="edges", expected=names_in(source, target, weight))
     if edges.reading.has_both_directions and directed is not False:
@@ -87,14 +88,14 @@ def read_graph(
             "ignores all directions. shoal.read gives the edges with a column `directed`, so that you can "
             "add the reversed ones and pass them to shoal.Graph"
         )
-    listed: handle.Rows | None
+    listed: TableOrSource | None
     if _is_paths(vertices):
         shared = ReadOptions(decimal=decimal, encoding=encoding, origin=origin)
         listed = open_source(vertices, shared, role="vertices", expected=names_in(id))
     else:
-        listed = None if vertices is None else handle.rows_of(vertices)
+        listed = None if vertices is None else rows_of(vertices)
     return Graph._from_handle(
-        handle.built(
+        build_graph(
             edges,
             listed,
             partitioning,

@@ -10,8 +10,8 @@ from shoal.api.built_in import ALGORITHMS
 from shoal.api.built_in.parameters import SEED_HELP
 from shoal.cli.algorithms import command_for
 from shoal.cli.destination import Destination, standard_output, tell_dropped
+from shoal.cli.flag_groups import with_groups
 from shoal.cli.graph_input import GraphInput, assignments
-from shoal.cli.groups import with_groups
 from shoal.cli.mrjob import mrjob
 from shoal.cli.solve import solve
 from shoal.cli.streaming import streaming

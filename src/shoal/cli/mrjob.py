@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from typer import Argument, Context
 
 from shoal.cli.destination import standard_output
-from shoal.cli.groups import EngineFlags
+from shoal.cli.flag_groups import EngineFlags
 from shoal.cli.terminal import tell
 from shoal.errors import InputError
 from shoal.runtime.monitor.watching import watched
@@ -52,7 +52,7 @@ def mrjob(
             if text and not plan.is_quiet:
                 tell(f"step {number} of {len(counters)}: {text}")
 
-    given = [it.name for it in dataclasses.fields(EngineFlags) if context.params[it.name] is not None]
+    given = [flag.name for flag in dataclasses.fields(EngineFlags) if context.params[flag.name] is not None]
     with suppress(Helped):
         launch(job, arguments or [], run_plan, [f"--{name.replace('_', '-')}" for name in given])
 

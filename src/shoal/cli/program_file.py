@@ -19,13 +19,13 @@ from shoal.graph.ids.dictionary import IdText
 from shoal.graph.program.base import Program
 from shoal.jit.vertex_id import VertexId
 
-_TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
 def load_program(path: Path, class_name: str | None, parameters: Mapping[str, str]) -> Any:
     module = _load_module(path)
     program = _find_class(module, path, class_name)
-    with _blaming(path):
+    with _reporting_errors(path):
         kinds = typing.get_type_hints(program) if parameters else {}
     fields = (
         [field for field in dataclasses.fields(program) if field.init]
@@ -41,7 +41,7 @@ def load_program(path: Path, class_name: str | None, parameters: Mapping[str, st
         if field.name not in parameters and field.default is field.default_factory is dataclasses.MISSING:
             raise InputError(f"{program.__name__} needs --param {field.name}=VALUE")
     arguments = {name: _converted(name, text, kinds[name]) for name, text in parameters.items()}
-    with _blaming(path):
+    with _reporting_errors(path):
         return program(**arguments)
 
 
@@ -56,7 +56,7 @@ def _load_module(path: Path) -> ModuleType:
     sys.path.insert(0, str(path.resolve().parent))
     # Cached bytecode would miss an edit to a helper that keeps its size and is made within a second.
     sys.dont_write_bytecode = True
-    with _blaming(path):
+    with _reporting_errors(path):
         exec(compile(code, module.__file__, "exec"), vars(module))
     return module
 
@@ -90,7 +90,7 @@ def _converted(name: str, text: str, kind: Any) -> Any:
         if kind is VertexId:
             return IdText(text)
         if kind is bool:
-            return _TRUTHS[text.lower()]
+            return _BOOLEANS[text.lower()]
         if kind in (int, float, str):
             return kind(text)
         value = ast.literal_eval(text)
@@ -103,7 +103,7 @@ def _converted(name: str, text: str, kind: Any) -> Any:
 
 
 @contextmanager
-def _blaming(path: Path) -> Iterator[None]:
+def _reporting_errors(path: Path) -> Iterator[None]:
     """Report an error of the user's code with its line."""
     try:
         yield

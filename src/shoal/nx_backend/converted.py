@@ -13,7 +13,7 @@ from shoal.dataflow.table import Table
 from shoal.formats.arrow.arrays import from_numbers
 
 #: No sum of such weights overflows.
-_MOST_WEIGHT = np.float64(1e290)
+_MAX_WEIGHT = np.float64(1e290)
 
 
 def decline_if(condition: object, what: str) -> None:
@@ -107,20 +107,20 @@ class Converted:
         return weights
 
     def _read_weights(self, name: Any) -> tuple[np.ndarray, set[type]]:
-        is_one_sided = not self.is_directed() and any(it.is_directed() for it in self._viewed)
+        is_one_sided = not self.is_directed() and any(graph.is_directed() for graph in self._viewed)
         decline_if(is_one_sided, "weights in an undirected view, where an edge's two ends may differ")
         rows = self._entries()
         if self.is_multigraph():
             rows = chain.from_iterable(parallel.values() for parallel in rows)
         values = [row.get(name, 1) for row in rows]
         types = {*map(type, values)}
-        is_numeric = all(issubclass(it, int | float | np.integer | np.floating) for it in types)
+        is_numeric = all(issubclass(kind, int | float | np.integer | np.floating) for kind in types)
         decline_if(not is_numeric, "weights that are neither integers nor floats")
         if types == {int}:
             whole = sum(map(abs, values))
         else:
-            integers = tuple(it for it in types if issubclass(it, int | np.integer))
-            whole = sum(abs(int(it)) for it in values if type(it) in integers) if integers else 0
+            integers = tuple(kind for kind in types if issubclass(kind, int | np.integer))
+            whole = sum(abs(int(value)) for value in values if type(value) in integers) if integers else 0
         decline_if(whole >= 2**53, "integer weights whose sum a float cannot hold")
         weights = np.array(values or np.empty(0, np.int64))
         decline_if(weights.itemsize > 8, "weights of over 64 bits")
@@ -135,7 +135,7 @@ class Converted:
         if weight is None or np.all((weights := self.weights(weight, in_own_types=in_own_types)) == 1):
             return self._unweighted
         if weight not in self._graphs or not np.array_equal(self._graphs[weight][1], weights):
-            decline_if(not np.all((weights >= 0) & (weights < _MOST_WEIGHT)), "negative, huge or NaN weights")
+            decline_if(not np.all((weights >= 0) & (weights < _MAX_WEIGHT)), "negative, huge or NaN weights")
             self._graphs[weight] = self.with_columns({"weight": weights.astype(np.float64)}), weights
         return self._graphs[weight][0]
 
@@ -151,7 +151,7 @@ class Converted:
     def by_node(self, values: np.ndarray) -> dict[Any, Any]:
         return dict(zip(self.nodes, values.tolist(), strict=True))
 
-    def at(self, positions: np.ndarray) -> list[Any]:
+    def nodes_at(self, positions: np.ndarray) -> list[Any]:
         return list(map(self.nodes.__getitem__, positions.tolist()))
 
 

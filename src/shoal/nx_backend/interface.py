@@ -8,12 +8,12 @@ from collections.abc import Callable
 from inspect import signature
 from typing import Any
 
-from shoal.nx_backend import groups, paths, scores, trees
+from shoal.nx_backend import components, paths, scores, trees
 from shoal.nx_backend.converted import Converted
 from shoal.nx_backend.info import FUNCTIONS
 
 #: NetworkX is done with a smaller graph before Shoal has loaded.
-LEAST_NODES = 1000
+MIN_NODES = 1000
 
 
 def _on_current_graph(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -23,15 +23,15 @@ def _on_current_graph(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-_DEFINED = vars(groups) | vars(paths) | vars(scores) | vars(trees)
+_DEFINED = vars(components) | vars(paths) | vars(scores) | vars(trees)
 globals().update({name: _on_current_graph(_DEFINED[name]) for name in FUNCTIONS})
 
 
 def should_run(name: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
     """Asked only if the caller named no backend. Shoal visits every node, so a local query is NetworkX's."""
     given = dict(zip(signature(_DEFINED[name]).parameters, arguments, strict=False)) | keywords
-    is_local = any(given.get(it) is not None for it in ("nodes", "nbunch", "cutoff"))
-    return len(given["G"]) >= LEAST_NODES and not is_local and name not in ("ancestors", "descendants")
+    is_local = any(given.get(keyword) is not None for keyword in ("nodes", "nbunch", "cutoff"))
+    return len(given["G"]) >= MIN_NODES and not is_local and name not in ("ancestors", "descendants")
 
 
 def convert_from_nx(graph: Any, **_: Any) -> Converted:

@@ -19,7 +19,7 @@ class _Reached(NamedTuple):
     columns: list[np.ndarray]
 
     def lengths(self) -> dict[Any, Any]:
-        return dict(zip(self.graph.at(self.order), self.columns[0][self.order].tolist(), strict=True))
+        return dict(zip(self.graph.nodes_at(self.order), self.columns[0][self.order].tolist(), strict=True))
 
     def paths(self) -> dict[Any, list[Any]]:
         nodes, before, found = self.graph.nodes, self.columns[1].tolist(), {-1: list[Any]()}
@@ -116,7 +116,7 @@ def single_source_dijkstra_path(
 def _others_reached(graph: Converted, source: Any, direction: SearchDirection) -> set[Any]:
     if source not in graph.original:
         raise nx.NetworkXError(f"The node {source} is not in the {'di' * graph.is_directed()}graph.")
-    return set(graph.at(_search(graph, [source], None, direction=direction).order[1:]))
+    return set(graph.nodes_at(_search(graph, [source], None, direction=direction).order[1:]))
 
 
 def descendants(G: Converted, source: Any) -> set[Any]:

@@ -15,10 +15,10 @@ from shoal.errors import InputError, warning_sink
 from shoal.nx_backend.converted import Converted, columns_of, decline_if
 
 #: NetworkX counts ARPACK's restarts, each of which takes about this many steps.
-_STEPS_A_RESTART = 20
+_STEPS_PER_RESTART = 20
 
 
-def _converged(job: Callable[[], Result], max_iter: int) -> list[np.ndarray]:
+def _run_to_convergence(job: Callable[[], Result], max_iter: int) -> list[np.ndarray]:
     """NetworkX raises an error where Shoal warns."""
     (context := copy_context()).run(warning_sink.set, lambda _: None)
     if max_iter <= 0 or not (result := context.run(job)).converged:
@@ -40,15 +40,17 @@ def pagerank(
     decline_if(not 0 <= alpha <= 1 or not 0 < tol < math.inf, "this alpha or tol")
     if not G.nodes:
         return {}
-    homes = None
+    teleport = None
     if personalization is not None:
-        homes = {G.positions[node]: share for node, share in personalization.items() if node in G.positions}
-        if sum(homes.values()) == 0:
+        teleport = {
+            G.positions[node]: share for node, share in personalization.items() if node in G.positions
+        }
+        if sum(teleport.values()) == 0:
             raise ZeroDivisionError
-        decline_if(not all(0 <= share < math.inf for share in homes.values()), "this personalization")
-    home, weighted = G.graph(weight)._handle, weight is not None and bool(np.any(G.weights(weight) != 1))
-    options = alpha, None, len(G.nodes) * tol, max_iter, weighted, homes, True
-    return G.by_node(*_converged(lambda: home.result(our_pagerank, *options), max_iter))
+        decline_if(not all(0 <= share < math.inf for share in teleport.values()), "this personalization")
+    handle, weighted = G.graph(weight)._handle, weight is not None and bool(np.any(G.weights(weight) != 1))
+    options = alpha, None, len(G.nodes) * tol, max_iter, weighted, teleport, True
+    return G.by_node(*_run_to_convergence(lambda: handle.result(our_pagerank, *options), max_iter))
 
 
 def hits(
@@ -60,9 +62,9 @@ def hits(
     graph = G.graph("weight")
     options: dict[str, Any] = {
         "tolerance": max(tol / 100, 1e-14),
-        "max_iterations": min(_STEPS_A_RESTART * max_iter, 2**31),
+        "max_iterations": min(_STEPS_PER_RESTART * max_iter, 2**31),
     }
-    hubs, authorities = _converged(lambda: graph.hits(weighted=True, **options), max_iter)
+    hubs, authorities = _run_to_convergence(lambda: graph.hits(weighted=True, **options), max_iter)
     return G.by_node(hubs), G.by_node(authorities)
 
 
@@ -116,7 +118,7 @@ def core_number(G: Converted) -> dict[Any, int]:
     return G.by_node(*columns_of(G.graph().core_numbers()))
 
 
-def _among(graph: Converted, result: Result, nodes: Any) -> Any:
+def _values_for(graph: Converted, result: Result, nodes: Any) -> Any:
     """One node's value, or a dict for several or for all."""
     values = graph.by_node(*columns_of(result))
     if nodes is None:
@@ -124,7 +126,7 @@ def _among(graph: Converted, result: Result, nodes: Any) -> Any:
     return (
         values[nodes]
         if nodes in graph.original
-        else {it: values[it] for it in graph.original.nbunch_iter(nodes)}
+        else {node: values[node] for node in graph.original.nbunch_iter(nodes)}
     )
 
 
@@ -137,13 +139,13 @@ def _check_simple(graph: Converted) -> None:
 def triangles(G: Converted, nodes: Any = None) -> Any:
     if nodes is not None:
         _check_simple(G)
-    return _among(G, G.graph().triangles(), nodes)
+    return _values_for(G, G.graph().triangles(), nodes)
 
 
 def clustering(G: Converted, nodes: Any = None, weight: Any = None) -> Any:
     _check_simple(G)
     decline_if(weight is not None, "weighted clustering")
-    return _among(G, G.graph().clustering(), nodes)
+    return _values_for(G, G.graph().clustering(), nodes)
 
 
 def average_clustering(
@@ -156,5 +158,5 @@ def average_clustering(
 def transitivity(G: Converted) -> float:
     _check_simple(G)
     [corners], (sources, targets) = columns_of(G.graph().triangles()), G.ends
-    degrees = np.bincount(np.concatenate([it[sources != targets] for it in G.ends]))
+    degrees = np.bincount(np.concatenate([end[sources != targets] for end in G.ends]))
     return 2 * int(corners.sum()) / int((degrees * (degrees - 1)).sum()) if corners.any() else 0

@@ -27,7 +27,7 @@ def _edges(
 
     def lightest_first() -> Iterator[tuple[Any, ...]]:
         if (is_nan := np.isnan(weights)).any() and not ignore_nan:
-            ends = tuple(G.nodes[it[is_nan.argmax()]] for it in G.ends)
+            ends = tuple(G.nodes[end[is_nan.argmax()]] for end in G.ends)
             raise ValueError(f"NaN found as an edge weight. Edge {ends}")
         graph = G.with_columns({"weight": weights, "position": np.arange(len(weights))}, ~is_nan)
         is_chosen = np.zeros(len(weights), np.bool_)

@@ -42,7 +42,7 @@ def random_edges(vertices, edges):
 def traffic(graph, job):
     """The bytes that a job sends between workers, once the edges are where it needs them."""
     job()
-    group = graph._handle.place._spread.group
+    group = graph._handle.graph._spread.group
     before = group.sent_bytes
     job()
     return group.sent_bytes - before

@@ -30,7 +30,7 @@ SHAPES = {
 
 
 def store_of(sources, targets, **options):
-    return shoal.Graph(pa.table({"source": sources, "target": targets}), **options)._handle.place._store
+    return shoal.Graph(pa.table({"source": sources, "target": targets}), **options)._handle.graph._store
 
 
 def ends_of(store):
@@ -78,8 +78,8 @@ def balance(parts, count):
 @given(samples(), setups, st.sampled_from([1, 2, 3, 9, 33, 1024]))
 def test_the_comparison_agrees_with_a_plain_count(sample, setup, parts):
     with under(setup._replace(members=0)):
-        lines = compare_partitionings(sample.graph()._handle.place._store, parts)
-    store = sample.graph()._handle.place._store
+        lines = compare_partitionings(sample.graph()._handle.graph._store, parts)
+    store = sample.graph()._handle.graph._store
     for name, (label, text) in zip(METHODS, lines, strict=True):
         assert label == f"{name} partitioning"
         if sample.edges:
@@ -148,7 +148,7 @@ def test_greedy_keeps_a_chain_together():
 
 
 def test_greedy_halves_the_copies_on_wiki_vote(shared_data):
-    store = shoal.read_graph(shared_data / "graphs" / "wiki-Vote.txt")._handle.place._store
+    store = shoal.read_graph(shared_data / "graphs" / "wiki-Vote.txt")._handle.graph._store
     (random, _), (greedy, greedy_balance) = (plain_quality(store, name, 30) for name in ("random", "greedy"))
     assert greedy <= random / 2
     assert greedy_balance < 1.05

@@ -15,7 +15,7 @@ from shoal.nx_backend.converted import Converted, columns_of, decline_if
 def _sets(graph: Converted, result: Result) -> Iterator[set[Any]]:
     [labels] = columns_of(result)
     order = np.argsort(labels, kind="stable")
-    nodes, starts = graph.at(order), np.flatnonzero(np.diff(labels[order], prepend=-1, append=-1))
+    nodes, starts = graph.nodes_at(order), np.flatnonzero(np.diff(labels[order], prepend=-1, append=-1))
     return (set(nodes[start:stop]) for start, stop in pairwise(starts.tolist()))
 
 
