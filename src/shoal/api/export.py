@@ -3,7 +3,7 @@
 import pyarrow as pa
 
 from shoal.api.handle import GraphHandle
-from shoal.formats.arrow.column_names import free_name
+from shoal.api.interchange import exported_edge_columns
 from shoal.formats.fs.apart import check_apart
 from shoal.formats.fs.paths import PathName
 from shoal.formats.source import Source
@@ -33,12 +33,6 @@ def _vertices(store: Store) -> Source:
 
 
 def _edges(store: Store) -> Source:
-    """Other tools know the weights only by the name `weight`, and take any column of that name for them."""
-    columns = dict(store.edge_columns)
-    if store.weight != "weight":
-        for name in [it for it in columns if it.lower() == "weight"]:
-            free = free_name(name, columns)
-            columns[free] = columns.pop(name)
-        if store.weight is not None:
-            columns["weight"] = store.edge_columns[store.weight]
-    return edges_with_ends(store, ("shoal:source", "shoal:target"), columns)
+    return edges_with_ends(
+        store, ("shoal:source", "shoal:target"), exported_edge_columns(store, ignore_case=True)
+    )

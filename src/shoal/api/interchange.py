@@ -180,6 +180,23 @@ def _library(name: str) -> Any:
         raise ShoalError(f"this needs {name}: pip install {name.partition('.')[0]}") from None
 
 
+def exported_edge_columns(store: Store, *, ignore_case: bool) -> dict[str, Column]:
+    """The edges' columns for another tool, which knows the weights only by the name `weight`.
+
+    Any other column of that name gains a `_`, or the tool would take it for the weights.
+    """
+    columns = dict(store.edge_columns)
+    if store.weight == "weight":
+        return columns
+    for name in store.edge_columns:
+        if (name.lower() if ignore_case else name) == "weight":
+            new_name = free_name(name, columns)
+            columns[new_name] = columns.pop(name)
+    if store.weight is not None:
+        columns["weight"] = store.edge_columns[store.weight]
+    return columns
+
+
 def to_networkx(store: Store) -> Any:
     networkx = _library("networkx")
     nodes = [tuple(id.values()) if isinstance(id, dict) else id for id in store.ids.values.to_pylist()]
@@ -188,10 +205,8 @@ def to_networkx(store: Store) -> Any:
     )
     is_multi = len({pair if store.directed else frozenset(pair) for pair in pairs}) < len(pairs)
     graph = getattr(networkx, f"{'Multi' * is_multi}{'Di' * store.directed}Graph")()
-    columns = dict(store.edge_columns)
-    if store.weight not in (None, "weight"):
-        name = free_name("weight", columns)
-        columns |= {name: columns.get("weight", columns[store.weight]), "weight": columns[store.weight]}
+    # Attributes come back under their original names, unless the weights need the name.
+    columns = store.edge_columns if store.weight is None else exported_edge_columns(store, ignore_case=False)
     graph.add_nodes_from(zip(nodes, _attribute_dicts(store.vertex_columns, len(nodes)), strict=True))
     rows = zip(pairs, _attribute_dicts(columns, len(pairs)), strict=True)
     graph.add_edges_from((nodes[source], nodes[target], data) for (source, target), data in rows)
