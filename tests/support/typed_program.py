@@ -82,4 +82,6 @@ def mistakes(graph: shoal.Graph, vertex: Vertex[float, int]) -> None:
     vertex.vote_to_stop()  # type: ignore[attr-defined]
     print(vertex.id + 1)  # type: ignore[operator]
     graph.pagerank(damping="0.85")  # type: ignore[arg-type]
+    shoal.read("edges.csv", skip_rows="1")  # type: ignore[arg-type]
+    shoal.read_graph("edges.csv", sep=";")  # type: ignore[call-arg]
     shoal.read_grpah("edges.csv")  # type: ignore[attr-defined]

@@ -1,14 +1,15 @@
 """Graphs from files."""
 
 import os
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Unpack
 
 from shoal.api.graph import Graph
 from shoal.api.handle import TableOrSource
 from shoal.api.loading import build_graph, open_graph, rows_of
 from shoal.errors import InputError
 from shoal.formats.fs.paths import PathName
+from shoal.formats.keywords import ReadKeywords, read_options, shows_read_keywords
 from shoal.formats.open import open_source
 from shoal.formats.options import ReadOptions
 from shoal.graph.ids.numbering import Sieve
@@ -18,6 +19,7 @@ from shoal.graph.partition.methods import Partitioning
 from shoal.graph.storage.saved import is_saved_graph
 
 
+@shows_read_keywords
 def read_graph(
     paths: PathName | Sequence[PathName],
     *,
@@ -30,39 +32,15 @@ def read_graph(
     directed: bool | None = None,
     invalid: Invalid = "error",
     partitioning: Partitioning = "range",
-    format: str | None = None,
-    header: bool | None = None,
-    names: Sequence[str] | None = None,
-    types: Mapping[str, Any] | None = None,
-    delimiter: str | None = None,
-    decimal: str | None = None,
-    encoding: str | None = None,
-    skip_rows: int = 0,
-    quote: str | None = '"',
-    escape: str | None = None,
-    sheet: str | int | None = None,
-    origin: bool = False,
     _sieve: Sieve | None = None,
+    **keywords: Unpack[ReadKeywords],
 ) -> Graph:
     """A graph from edge files in any supported format, or from a saved graph.
 
     The keywords are those of `Graph` and `read`. `vertices` is a path or a table; of `read`'s keywords,
     only `encoding`, `decimal` and `origin` apply to it too.
     """
-    options = ReadOptions(
-        format,
-        header,
-        names,
-        types,
-        delimiter,
-        decimal,
-        encoding,
-        origin,
-        skip_rows=skip_rows,
-        quote=quote,
-        escape=escape,
-        sheet=sheet,
-    )
+    options = read_options("read_graph", keywords)
     only = paths[0] if isinstance(paths, list | tuple) and len(paths) == 1 else paths
     if is_saved_graph(only):
         handle = open_graph(only, weight, partitioning)  # type: ignore[arg-type]
@@ -90,7 +68,7 @@ def read_graph(
         )
     listed: TableOrSource | None
     if _is_paths(vertices):
-        shared = ReadOptions(decimal=decimal, encoding=encoding, origin=origin)
+        shared = ReadOptions(decimal=options.decimal, encoding=options.encoding, origin=options.origin)
         listed = open_source(vertices, shared, role="vertices", expected=names_in(id))
     else:
         listed = None if vertices is None else rows_of(vertices)

@@ -1,34 +1,20 @@
 """Where tables come from."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Unpack
 
 from shoal.dataflow.foreign import foreign_source
 from shoal.dataflow.plan.operators import Futures
 from shoal.dataflow.table import Table, from_source
 from shoal.errors import InputError
 from shoal.formats.fs.paths import PathName
+from shoal.formats.keywords import ReadKeywords, read_options, shows_read_keywords
 from shoal.formats.open import open_source
-from shoal.formats.options import ReadOptions
 from shoal.runtime.scheduler.futures import Future
 
 
-def read(
-    paths: PathName | Sequence[PathName],
-    *,
-    format: str | None = None,
-    header: bool | None = None,
-    names: Sequence[str] | None = None,
-    types: Mapping[str, Any] | None = None,
-    delimiter: str | None = None,
-    decimal: str | None = None,
-    encoding: str | None = None,
-    skip_rows: int = 0,
-    quote: str | None = '"',
-    escape: str | None = None,
-    sheet: str | int | None = None,
-    origin: bool = False,
-) -> Table:
+@shows_read_keywords
+def read(paths: PathName | Sequence[PathName], **keywords: Unpack[ReadKeywords]) -> Table:
     """Files, globs or folders as one table. Whatever is not stated is found from the name and the content.
 
     format: such as "csv" or "parquet"; "lines" gives raw lines.
@@ -40,21 +26,7 @@ def read(
     sheet: which worksheet of a workbook to read.
     origin: add the columns `file` and `row`.
     """
-    options = ReadOptions(
-        format,
-        header,
-        names,
-        types,
-        delimiter,
-        decimal,
-        encoding,
-        origin,
-        skip_rows=skip_rows,
-        quote=quote,
-        escape=escape,
-        sheet=sheet,
-    )
-    return from_source(open_source(paths, options))
+    return from_source(open_source(paths, read_options("read", keywords)))
 
 
 def table(rows: Any, /) -> Table:
