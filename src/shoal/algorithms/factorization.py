@@ -25,7 +25,8 @@ from shoal.formats.arrow.arrays import from_numbers
 from shoal.formats.arrow.long_columns import with_nulls
 from shoal.graph.storage.answers import Answer
 from shoal.graph.storage.store import Direction, Store
-from shoal.jit.kernel import inline, kernel
+from shoal.jit.kernel import inline
+from shoal.jit.kernel import template as kernel
 from shoal.jit.random import keys_of, uniform
 from shoal.runtime.events import report
 from shoal.runtime.memory import manager as memory

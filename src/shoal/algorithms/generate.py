@@ -15,7 +15,8 @@ from shoal.dataflow.arguments import whole_number
 from shoal.dataflow.table import Table, from_source
 from shoal.formats.arrow.arrays import allocate, from_numbers, record_batch
 from shoal.formats.source import Reading, Source
-from shoal.jit.kernel import inline, kernel
+from shoal.jit.kernel import inline
+from shoal.jit.kernel import template as kernel
 from shoal.jit.random import keys_of, random_word, uniform
 from shoal.runtime.threads import parallel_stream
 

@@ -10,7 +10,8 @@ import numpy as np
 
 from shoal.graph.storage.csr import blocks
 from shoal.graph.storage.store import Direction, Store
-from shoal.jit.kernel import inline, kernel
+from shoal.jit.kernel import inline
+from shoal.jit.kernel import template as kernel
 from shoal.runtime.engine import current_engine
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.lookups import take

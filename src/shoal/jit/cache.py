@@ -16,11 +16,13 @@ from typing import Any
 
 import xxhash
 from llvmlite.binding import address_of_symbol
+from numba import types
 from numba.core import serialize
 from numba.core.bytecode import FunctionIdentity
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
 from numba.core.runtime import rtsys
+from numba.core.sigutils import normalize_signature
 
 from shoal.errors import warn
 from shoal.runtime.private import UntrustedError, check_private, make_private, open_private
@@ -62,8 +64,9 @@ class _DiskCache(NullCache):
     def __init__(self, key: Callable[[], str]) -> None:
         self._key = key
 
-    def _path(self, arguments: Any, codegen: Any) -> Path:
-        identity = repr((self._key(), [argument.name for argument in arguments], codegen.magic_tuple()))
+    def _path(self, signature: Any, codegen: Any) -> Path:
+        arguments, result = normalize_signature(signature)
+        identity = repr((self._key(), [*map(_name, arguments)], str(result), codegen.magic_tuple()))
         return cache_folder() / f"{xxhash.xxh3_128_hexdigest(identity.encode())}.v{_FORMAT}.code"
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
@@ -92,19 +95,21 @@ class _DiskCache(NullCache):
             target_context.refresh()
         if not all(map(address_of_symbol, symbols)):  # LLVM would abort the process
             return None
-        for argument, noted in zip(sig, notes, strict=True):
+        arguments, _ = normalize_signature(sig)
+        for argument, noted in zip(arguments, notes, strict=True):
             getattr(argument, "notes", set()).update(noted)
         loaded = CompileResult._rebuild(target_context, *reduced)
-        return loaded._replace(signature=loaded.signature.return_type(*sig))
+        return loaded._replace(signature=loaded.signature.return_type(*arguments))
 
     def save_overload(self, sig: Any, cres: Any) -> None:
+        arguments, _ = normalize_signature(sig)
         holds_addresses = cres.library.has_dynamic_globals or cres.lifted
         symbols = _external_symbols(cres.library._final_module)
         is_recursive = any(name.startswith(".numba.unresolved") for name in symbols)
         if (
             holds_addresses
             or is_recursive
-            or not all(getattr(argument, "cacheable", True) for argument in sig)
+            or not all(getattr(argument, "cacheable", True) for argument in arguments)
         ):
             return
         # Argument types can hold users' classes, and are known again on loading, so they are left out.
@@ -114,7 +119,7 @@ class _DiskCache(NullCache):
         with suppress(OSError, pickle.PicklingError, UntrustedError):
             path = self._path(sig, cres.codegen)
             payload = serialize.dumps(
-                (symbols, [getattr(argument, "notes", ()) for argument in sig], bare._reduce())
+                (symbols, [getattr(argument, "notes", ()) for argument in arguments], bare._reduce())
             )
             make_private(path.parent)
             with tempfile.NamedTemporaryFile(
@@ -123,6 +128,13 @@ class _DiskCache(NullCache):
                 file.write(xxhash.xxh3_128_digest(payload) + payload)
             os.replace(file.name, path)
             _prune(path.parent)
+
+
+def _name(argument: Any) -> Any:
+    """Numba's name for a NamedTuple leaves out the names of its fields, which the code depends on."""
+    if isinstance(argument, types.BaseTuple):
+        return argument.name, getattr(argument, "fields", ()), [*map(_name, argument)]
+    return argument.name
 
 
 def _external_symbols(module: Any) -> list[str]:

@@ -76,6 +76,9 @@ class _CompiledWalk(Walk):
         elif isinstance(value, numba.core.dispatcher.Dispatcher):
             self._write(sorted(value.targetoptions.items()), value.locals)
             self.add(value.py_func)
+        elif type(value).__module__ == "shoal.jit.kernel":  # one kernel that another calls
+            self._write(value.signatures)
+            self.add(value.py_func)
         else:
             self._add_definition(value)
 

@@ -1,43 +1,106 @@
-"""Decorators for Shoal's own native code.
+"""Decorators for Shoal's own native code. Numba is imported only when a kernel is first called.
 
-Indexing is unchecked, so a kernel trusts its caller. Keep each call short, for Ctrl-C, and allocate
-arrays in Python: NumPy functions and slice assignment inside a kernel are slow to compile.
+Indexing is unchecked, and so is writing to a read-only array: a kernel trusts its caller. Keep each call
+short, for Ctrl-C, and allocate arrays in Python.
 """
 
-from collections.abc import Callable
-from functools import cache
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator
+from functools import update_wrapper
+from importlib import import_module
+from pathlib import Path
+from typing import Any, TypeVar, cast
 
-import numba
-from numba.extending import register_jitable
-
-from shoal.jit import intrinsics_lowering  # noqa: F401
-from shoal.jit.cache import cache_on_disk
-from shoal.jit.fingerprint import fingerprint
+from shoal.jit.signatures import Signature, signatures_of
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 NO_WRAPPERS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 INLINED_OVERLOAD = {"jit_options": {"forceinline": True}, "strict": False}
 
+#: Inlined functions that Numba has yet to hear of, each with whether it may allocate.
+_unregistered: list[tuple[Callable[..., Any], bool]] = []
+
+
+class Template:
+    """A function that is compiled for the types that it is called with. It releases the GIL."""
+
+    # With `__call__` in a slot, a call reaches Numba's dispatcher without running any Python.
+    __slots__ = ("__call__", "__dict__")
+    __qualname__: str
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        update_wrapper(self, function)
+        self.py_func = function
+        self.__call__ = lambda *arguments, **named: self.dispatcher(*arguments, **named)
+
+    @property
+    def signatures(self) -> list[Signature] | None:
+        return None
+
+    @property
+    def dispatcher(self) -> Any:
+        if "_dispatcher" not in vars(self):
+            from shoal.jit.dispatch import new_dispatcher  # imports Numba
+
+            made = new_dispatcher(self.py_func, self.signatures, _unregistered)
+            self.__call__ = vars(self).setdefault("_dispatcher", made)  # another thread may have been first
+        return vars(self)["_dispatcher"]
+
+    def compile(self, types: tuple[Any, ...]) -> Callable[..., Any]:
+        """Compile or load the code for these Numba types. What it returns does not check its arguments."""
+        return self.dispatcher.compile(types)
+
+    @property
+    def _numba_type_(self) -> Any:
+        """Lets other kernels call it."""
+        return self.dispatcher._numba_type_
+
+    def __reduce__(self) -> Any:
+        return (type(self), (self.py_func,)) if "<locals>" in self.__qualname__ else self.__qualname__
+
+
+class Kernel(Template):
+    """A function that is compiled only for the signatures that its annotations declare."""
+
+    @property
+    def signatures(self) -> list[Signature]:
+        return signatures_of(self.py_func)
+
 
 def kernel(function: Function) -> Function:
-    """Compile a function that Python calls. It releases the GIL and is cached on disk."""
-    dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
-    cache_on_disk(dispatcher, cache(lambda: fingerprint(function)))
-    return dispatcher
+    """Compile a function that Python calls, for the types that it declares (see `signatures`).
+
+    It cannot allocate, and other types are a TypeError. Its code is cached on disk.
+    """
+    return cast(Function, Kernel(function))
 
 
 def template(function: Function) -> Function:
-    """A kernel that is compiled for whatever types it is called with, such as those of a user's program."""
-    return kernel(function)
+    """A kernel that is specialised for a program, for frames, or for the functions that it closes over.
+
+    It is compiled for whatever types it is called with, may allocate, and is cached under its fingerprint.
+    """
+    return cast(Function, Template(function))
 
 
 def inline(function: Function) -> Function:
     """Let kernels call a plain function, at no cost. It cannot allocate, and stays callable from Python."""
-    return register_jitable(forceinline=True, error_model="numpy", _nrt=False, **NO_WRAPPERS)(function)
+    _unregistered.append((function, False))
+    return function
 
 
 def inline_allocating(function: Function) -> Function:
     """Like `inline`, for a function that may allocate. It pays for counting references to its arrays."""
-    return register_jitable(forceinline=True, error_model="numpy", **NO_WRAPPERS)(function)
+    _unregistered.append((function, True))
+    return function
+
+
+def all_kernels() -> Iterator[Kernel]:
+    """Every `@kernel` in the package. Only the modules that define one are imported."""
+    package = Path(__file__).parents[1]
+    for path in sorted(package.rglob("*.py")):
+        if b"\n@kernel\n" in path.read_bytes():
+            module = import_module(".".join(path.relative_to(package.parent).with_suffix("").parts))
+            for value in vars(module).values():
+                if isinstance(value, Kernel) and value.__module__ == module.__name__:
+                    yield value

@@ -9,7 +9,7 @@ import math
 from typing import Any
 
 from shoal.jit.intrinsics import atomic_load
-from shoal.jit.kernel import inline, inline_allocating, kernel
+from shoal.jit.kernel import inline, inline_allocating, template
 from shoal.jit.scalars import as_float, is_integer
 from shoal.jit.views import View
 
@@ -45,7 +45,7 @@ def _add(shelf: Any, node: Any) -> None:
     shelf.spare, shelf.top = spare, top + 1
 
 
-@kernel
+@template
 def explore(problem: Any, lane: Any, tally: Any, shelf: Any) -> None:
     """Visit nodes until none is worth it, the lease is used, a solution is found or attention is wanted.
 
@@ -127,7 +127,7 @@ def _release(shelf: Any, slot: int) -> None:
     shelf.spare += 1
 
 
-@kernel
+@template
 def pool_from(shelf: Any, least: float, cutoff: float) -> None:
     _pool_from(shelf, least, cutoff)
 
@@ -150,7 +150,7 @@ def _pool_from(shelf: Any, least: float, cutoff: float) -> None:
     shelf.height = kept
 
 
-@kernel
+@template
 def stack_best(shelf: Any, count: int) -> None:
     """Move the pool's best nodes to the stack."""
     for _ in range(min(count, shelf.pooled)):

@@ -25,7 +25,8 @@ from shoal.formats.arrow.arrays import from_numbers
 from shoal.graph.storage.columns import ROUNDING_ADVICE
 from shoal.graph.storage.store import Store
 from shoal.jit.intrinsics import prefetch
-from shoal.jit.kernel import inline, kernel
+from shoal.jit.kernel import inline
+from shoal.jit.kernel import template as kernel
 from shoal.runtime.cancellation import check_cancelled, interruptible
 from shoal.runtime.events import report
 from shoal.runtime.memory import manager as memory

@@ -28,7 +28,7 @@ from shoal.graph.program.aggregators import Sum
 from shoal.graph.program.base import VertexProgram
 from shoal.graph.storage.store import Store
 from shoal.jit.intrinsics import count_bits
-from shoal.jit.kernel import kernel
+from shoal.jit.kernel import template as kernel
 from shoal.jit.kinds import Array
 from shoal.runtime.cancellation import check_cancelled
 from shoal.runtime.events import report

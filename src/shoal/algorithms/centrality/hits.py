@@ -22,7 +22,7 @@ from shoal.errors import warn
 from shoal.formats.arrow.arrays import from_numbers
 from shoal.graph.storage.store import Direction, Store
 from shoal.jit.intrinsics import prefetch
-from shoal.jit.kernel import kernel
+from shoal.jit.kernel import template as kernel
 from shoal.runtime.cancellation import interruptible
 from shoal.runtime.events import report
 from shoal.runtime.memory import manager as memory

@@ -26,7 +26,7 @@ from shoal.graph.storage.derived import facing
 from shoal.graph.storage.edges import EdgeList
 from shoal.graph.storage.forms import Forms
 from shoal.graph.storage.store import Store
-from shoal.jit.kernel import kernel
+from shoal.jit.kernel import template as kernel
 from shoal.runtime.cancellation import interruptible
 from shoal.runtime.events import report
 from shoal.runtime.memory import manager as memory

@@ -27,7 +27,8 @@ from shoal.graph.storage.answers import VertexIds
 from shoal.graph.storage.csr import Csr, blocks
 from shoal.graph.storage.store import Store
 from shoal.jit.intrinsics import prefetch
-from shoal.jit.kernel import inline, kernel
+from shoal.jit.kernel import inline
+from shoal.jit.kernel import template as kernel
 from shoal.runtime.cancellation import interruptible
 from shoal.runtime.events import report
 from shoal.runtime.memory import manager as memory

@@ -27,7 +27,8 @@ from shoal.graph.storage.csr import blocks
 from shoal.graph.storage.derived import facing
 from shoal.graph.storage.store import Store
 from shoal.jit.intrinsics import prefetch
-from shoal.jit.kernel import inline, kernel
+from shoal.jit.kernel import inline
+from shoal.jit.kernel import template as kernel
 from shoal.runtime.cancellation import check_cancelled, interruptible
 from shoal.runtime.events import report
 from shoal.runtime.memory import manager as memory

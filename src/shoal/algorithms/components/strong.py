@@ -21,7 +21,7 @@ from shoal.graph.storage.answers import VertexIds
 from shoal.graph.storage.derived import facing
 from shoal.graph.storage.edges import EdgeChunk
 from shoal.graph.storage.store import Store
-from shoal.jit.kernel import kernel
+from shoal.jit.kernel import template as kernel
 from shoal.runtime.cancellation import interruptible
 from shoal.runtime.events import report
 from shoal.runtime.memory import manager as memory

@@ -20,7 +20,7 @@ from shoal.errors import InputError, warn
 from shoal.graph.storage.answers import Answer, VertexIds
 from shoal.graph.storage.edges import EdgeChunk, EdgeList
 from shoal.graph.storage.store import Store
-from shoal.jit.kernel import kernel
+from shoal.jit.kernel import template as kernel
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.pieces import arange, copy_of, first_where
 

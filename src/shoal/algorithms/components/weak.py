@@ -23,7 +23,8 @@ from shoal.graph.storage.answers import VertexIds
 from shoal.graph.storage.edges import EdgeChunk, EdgeList
 from shoal.graph.storage.store import Store
 from shoal.jit.intrinsics import compare_and_swap, prefetch
-from shoal.jit.kernel import inline, kernel
+from shoal.jit.kernel import inline
+from shoal.jit.kernel import template as kernel
 from shoal.jit.vertex_id import NO_INDEX
 from shoal.runtime.cancellation import interruptible
 from shoal.runtime.events import report

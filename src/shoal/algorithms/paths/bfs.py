@@ -27,7 +27,7 @@ from shoal.graph.storage.answers import Answer, VertexIds
 from shoal.graph.storage.derived import facing
 from shoal.graph.storage.store import Direction, Store
 from shoal.graph.tuning import tuning
-from shoal.jit.kernel import kernel
+from shoal.jit.kernel import template as kernel
 from shoal.runtime.cancellation import check_cancelled, interruptible
 from shoal.runtime.events import report
 from shoal.runtime.memory import manager as memory

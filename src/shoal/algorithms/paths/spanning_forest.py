@@ -18,7 +18,8 @@ from shoal.graph.storage.derived import subgraph
 from shoal.graph.storage.edges import EdgeChunk, EdgeList
 from shoal.graph.storage.store import Store
 from shoal.jit.intrinsics import atomic_min, float_bits
-from shoal.jit.kernel import inline, kernel
+from shoal.jit.kernel import inline
+from shoal.jit.kernel import template as kernel
 from shoal.runtime.events import report
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.pieces import arange, fill, for_pieces, scan

@@ -18,7 +18,7 @@ from shoal.errors import InputError
 from shoal.formats.arrow.arrays import from_numbers
 from shoal.graph.storage.answers import VertexIds
 from shoal.graph.storage.store import Store
-from shoal.jit.kernel import kernel
+from shoal.jit.kernel import template as kernel
 from shoal.jit.random import keys_of, random_word, uniform
 from shoal.runtime.events import report
 from shoal.runtime.memory import manager as memory

@@ -11,7 +11,7 @@ from shoal.dataflow.result import Result
 from shoal.formats.arrow.arrays import from_numbers
 from shoal.graph.storage.csr import blocks
 from shoal.graph.storage.store import Store
-from shoal.jit.kernel import kernel
+from shoal.jit.kernel import template as kernel
 from shoal.runtime.cancellation import interruptible
 from shoal.runtime.group.communicator import communicator
 from shoal.runtime.memory import manager as memory

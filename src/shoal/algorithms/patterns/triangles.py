@@ -23,7 +23,7 @@ from shoal.graph.storage.layout import Ranges, count_degrees, partition
 from shoal.graph.storage.store import Store
 from shoal.graph.tuning import tuning
 from shoal.jit.intrinsics import fetch_add, prefetch
-from shoal.jit.kernel import kernel
+from shoal.jit.kernel import template as kernel
 from shoal.runtime.cancellation import interruptible
 from shoal.runtime.events import report
 from shoal.runtime.group.communicator import communicator

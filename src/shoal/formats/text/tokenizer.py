@@ -5,9 +5,9 @@ which line a row stands, so all delimited text goes through here.
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
 from shoal.jit.kernel import kernel
+from shoal.jit.signatures import Int32s, UInt8s, UInt64s
 
 #: The classes of bytes. All from BLANK on can end a field.
 PLAIN, MARK, BLANK, DELIMITER, LINE_END = range(5)
@@ -23,9 +23,9 @@ _HALF, _TENTH = np.uint64(2**63), np.uint64(2**64 // 10)
 
 @kernel
 def split_fields(
-    text: NDArray[np.uint8],
+    text: UInt8s,
     size: int,
-    classes: NDArray[np.uint8],
+    classes: UInt8s,
     quote: int,
     escape: int,
     max_fields: int,
@@ -33,9 +33,9 @@ def split_fields(
     keep_empty: bool,
     keep_marked: bool,
     keep_quoted: bool,
-    bounds: NDArray[np.int32],
-    firsts: NDArray[np.int32],
-    starts: NDArray[np.int32],
+    bounds: Int32s,
+    firsts: Int32s,
+    starts: Int32s,
 ) -> tuple[int, int, int]:
     """Split `text[:size]`, which ends with a line end and has a spare zero byte after it.
 
@@ -134,7 +134,7 @@ def split_fields(
 
 @kernel
 def parse_integers(
-    text: NDArray[np.uint8], bounds: NDArray[np.int32], fields: NDArray[np.int32], values: NDArray[np.uint64]
+    text: UInt8s, bounds: Int32s, fields: Int32s, values: UInt64s
 ) -> tuple[bool, int, bool, bool]:
     """Fill `values` with the bits of the fields, each of which must be empty or read back unchanged.
 

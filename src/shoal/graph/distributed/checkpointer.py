@@ -22,6 +22,7 @@ from shoal.graph.storage.edges import EdgeList
 from shoal.jit.kept_values import UnusableError
 from shoal.jit.kernel import kernel
 from shoal.jit.random import mix
+from shoal.jit.signatures import UInt64s
 from shoal.runtime.group.communicator import communicator
 from shoal.runtime.memory.pieces import for_pieces
 
@@ -107,8 +108,8 @@ def _words(values: pa.Array) -> np.ndarray:
 
 
 @kernel
-def _sum(first: int, words: np.ndarray) -> int:
+def _sum(first: int, words: UInt64s) -> np.uint64:
     total = np.uint64(0)
     for place in range(len(words)):
         total += mix(words[place] ^ mix(np.uint64(first + place + 1)))
-    return total  # type: ignore[return-value]
+    return total

@@ -19,6 +19,7 @@ from shoal.graph.storage.store import Direction, Store
 from shoal.graph.tuning import tuning
 from shoal.jit.intrinsics import prefetch
 from shoal.jit.kernel import kernel
+from shoal.jit.signatures import UInt16s, UInt32s
 from shoal.runtime.events import report
 from shoal.runtime.group.communicator import communicator
 from shoal.runtime.memory import lookups
@@ -112,7 +113,7 @@ def toward(owners: np.ndarray, sides: Collection[Direction]) -> Route:
 
 
 @kernel
-def _look_up(table: np.ndarray, places: np.ndarray, found: np.ndarray) -> None:
+def _look_up(table: UInt16s, places: UInt32s, found: UInt16s) -> None:
     """NumPy would first widen the places, and then wait for each row in turn."""
     for position in range(len(places)):
         prefetch(table, np.int64(places[min(position + 64, len(places) - 1)]))

@@ -23,7 +23,7 @@ from shoal.graph.engine.runner import Setup
 from shoal.graph.engine.thread_context import Contributions, ThreadContext
 from shoal.graph.primitives.vertex_subset import VertexSubset
 from shoal.graph.program.declaration import Declaration
-from shoal.jit.kernel import kernel
+from shoal.jit.kernel import template
 from shoal.jit.program import NativeProgram
 from shoal.runtime.memory.lookups import put, take
 from shoal.runtime.memory.pieces import concatenate
@@ -140,7 +140,7 @@ def _nothing(numbers: np.ndarray) -> None:
     pass
 
 
-@kernel
+@template
 def _gather_all(program: Any, lane: Any, numbers: np.ndarray, partials: Any) -> None:
     for position in range(len(numbers)):
         if lane.run.stop.requested:
@@ -153,7 +153,7 @@ def _gather_all(program: Any, lane: Any, numbers: np.ndarray, partials: Any) -> 
         heed_activate(lane, number, NextRound(lane.run.awake))
 
 
-@kernel
+@template
 def _apply_totals(program: Any, lane: Any, numbers: np.ndarray, partials: Any) -> None:
     for position in range(len(numbers)):
         if lane.run.stop.requested:

@@ -18,7 +18,7 @@ from shoal.graph.distributed.placement import Placement
 from shoal.graph.primitives.send_buffer import END_OF_SENDER, EVERY_NEIGHBOR, MessageBatch, SendBuffer, post
 from shoal.graph.primitives.shuffle import by_rank
 from shoal.graph.storage.layout import Ranges
-from shoal.jit.kernel import kernel
+from shoal.jit.kernel import template
 from shoal.jit.mode import Mode
 from shoal.jit.slots import SlotFamily
 from shoal.runtime.group.communicator import communicator
@@ -77,7 +77,7 @@ def replayed(
         yield
 
 
-@kernel
+@template
 def _replay(
     log: Any, order: np.ndarray, senders: np.ndarray, targets: np.ndarray, messages: Any, edges: Any
 ) -> None:

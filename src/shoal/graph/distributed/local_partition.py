@@ -18,6 +18,7 @@ from shoal.graph.partition.vertex_cuts import Cut, masters
 from shoal.graph.primitives.shuffle import by_rank
 from shoal.graph.storage.store import Direction, Store
 from shoal.jit.kernel import kernel
+from shoal.jit.signatures import Int64s, UInt8s, UInt32s
 from shoal.runtime.group.communicator import communicator
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.pieces import pieces, tabulate
@@ -149,7 +150,7 @@ def under_layout(store: Store, share: Shard) -> Store:
 
 
 @kernel
-def _flagged(bits: np.ndarray, numbers: np.ndarray, places: np.ndarray) -> int:
+def _flagged(bits: UInt8s, numbers: UInt32s | Int64s, places: Int64s) -> int:
     count = 0
     for place in range(len(numbers)):
         places[count] = place

@@ -12,6 +12,7 @@ import numpy as np
 from shoal.graph.storage.csr import Csr
 from shoal.graph.storage.store import Direction, Store
 from shoal.jit.kernel import kernel
+from shoal.jit.signatures import Int64s
 from shoal.jit.slots import Slots, read_only_slots
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.lookups import put, take, take_from_each
@@ -58,7 +59,7 @@ def _inward_slots(store: Store) -> np.ndarray:
 
 
 @kernel
-def _number(outward: Csr, inward: Csr, slots: np.ndarray, first: int, stop: int) -> None:
+def _number(outward: Csr, inward: Csr, slots: Int64s, first: int, stop: int) -> None:
     """They follow the outward slots. A loop has only one end, so it has the same slot both ways."""
     for vertex in range(first, stop):
         twin = outward.starts[vertex]

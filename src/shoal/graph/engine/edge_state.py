@@ -12,7 +12,7 @@ import numpy as np
 from shoal.graph.engine.edge_copies import EdgeCopies
 from shoal.graph.primitives.send_buffer import SendBuffer
 from shoal.graph.program.views import BareEdge
-from shoal.jit.kernel import kernel
+from shoal.jit.kernel import template
 from shoal.jit.kinds import Kind
 from shoal.jit.mode import Mode
 from shoal.jit.slots import SlotFamily
@@ -112,7 +112,7 @@ class NoEdgeState:
         )
 
 
-@kernel
+@template
 def initialise_edges(program: Any, lane: Any, numbers: np.ndarray) -> None:
     run, state = lane.run, lane.state
     edges = run.out_edges
@@ -130,14 +130,14 @@ def initialise_edges(program: Any, lane: Any, numbers: np.ndarray) -> None:
                     run.edge_state.values[edges.positions[position]] = value
 
 
-@kernel
+@template
 def _keep(state: Any, drafts: np.ndarray) -> None:
     for draft in drafts:
         if draft & 1 == 0 or not state.drafted[draft - 1]:
             state.values[draft >> 1] = state.drafts[draft]
 
 
-@kernel
+@template
 def _forget(state: Any, drafts: np.ndarray) -> None:
     for draft in drafts:
         state.drafted[draft] = 0

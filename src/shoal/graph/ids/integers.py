@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from shoal.formats.arrow.arrays import from_numbers, read_only, to_numbers
+from shoal.formats.arrow.arrays import from_numbers, to_numbers
 from shoal.graph.ids.runs import IdRuns, check_vertex_count, ranks_of
 from shoal.jit.intrinsics import compare_and_swap, count_bits, lowest_bit, prefetch
 from shoal.jit.kernel import inline, kernel
 from shoal.jit.random import mix
+from shoal.jit.signatures import Int64s, UInt32s
 from shoal.jit.vertex_id import NO_INDEX
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.pieces import pieces
@@ -91,13 +92,13 @@ class IntegerTable:
         typed = ids.view(np.uint64) if arrow_type == pa.uint64() else ids
         typed.sort()
         order = np.empty(len(ids), np.uint32)
-        _encode(read_only(ids), order, self._table, self._count)
+        _encode(ids, order, self._table, self._count)
         del self._table
         return from_numbers(typed), ranks_of(order)
 
 
 @kernel
-def _narrow(ids: np.ndarray, codes: np.ndarray) -> int:
+def _narrow(ids: Int64s, codes: UInt32s) -> int:
     """Copy the ids and return the largest, or -1 if one does not fit."""
     largest = np.uint64(0)
     for position in range(len(ids)):
@@ -115,7 +116,7 @@ def _code_at(position: int, codes: np.ndarray, words: np.ndarray) -> np.int64:
 
 
 @kernel
-def _mark(codes: np.ndarray, words: np.ndarray) -> None:
+def _mark(codes: UInt32s, words: Int64s) -> None:
     for position in range(len(codes)):
         code = _code_at(position, codes, words)
         place, bit = np.uint64(code >> 5), 1 << (code & 31)
@@ -125,7 +126,7 @@ def _mark(codes: np.ndarray, words: np.ndarray) -> None:
 
 
 @kernel
-def _list_marked(words: np.ndarray, first: int, stop: int, ids: np.ndarray, count: int) -> int:
+def _list_marked(words: Int64s, first: int, stop: int, ids: Int64s, count: int) -> int:
     for place in range(first, stop):
         bits = words[place]
         words[place] |= count << 32
@@ -137,7 +138,7 @@ def _list_marked(words: np.ndarray, first: int, stop: int, ids: np.ndarray, coun
 
 
 @kernel
-def _rank(codes: np.ndarray, words: np.ndarray) -> None:
+def _rank(codes: UInt32s, words: Int64s) -> None:
     for position in range(len(codes)):
         code = _code_at(position, codes, words)
         word = words[np.uint64(code >> 5)]
@@ -158,7 +159,7 @@ def _find(vertex: int, table: np.ndarray) -> np.int64:
 
 
 @kernel
-def _encode(ids: np.ndarray, codes: np.ndarray, table: np.ndarray, count: int) -> int:
+def _encode(ids: Int64s, codes: UInt32s, table: Int64s, count: int) -> int:
     for position in range(len(ids)):
         if position + _AHEAD < len(ids):
             prefetch(table, _home(ids[position + _AHEAD], table))
@@ -171,7 +172,7 @@ def _encode(ids: np.ndarray, codes: np.ndarray, table: np.ndarray, count: int) -
 
 
 @kernel
-def _rehash(table: np.ndarray, larger: np.ndarray) -> None:
+def _rehash(table: Int64s, larger: Int64s) -> None:
     for old in range(0, len(table), 2):
         if table[old + 1] != 0:
             slot = _find(table[old], larger)

@@ -17,6 +17,7 @@ from shoal.errors import InputError
 from shoal.formats.arrow.arrays import take
 from shoal.formats.arrow.long_columns import Collector, slices
 from shoal.jit.kernel import kernel
+from shoal.jit.signatures import UInt32s
 from shoal.jit.vertex_id import NO_INDEX
 from shoal.runtime.events import report
 from shoal.runtime.memory import manager as memory
@@ -148,6 +149,6 @@ def ranks_of(order: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def recode_now(codes: np.ndarray, new_codes: np.ndarray) -> None:
+def recode_now(codes: UInt32s, new_codes: UInt32s) -> None:
     for position in range(len(codes)):
         codes[position] = new_codes[codes[position]]

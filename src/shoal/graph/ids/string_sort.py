@@ -9,6 +9,7 @@ import numpy as np
 from shoal.graph.tuning import tuning
 from shoal.jit.intrinsics import load_word, prefetch, swap_bytes
 from shoal.jit.kernel import inline, kernel
+from shoal.jit.signatures import Int64s, Matrix, UInt8s, UInt32s, UInt64s
 from shoal.runtime.threads import parallel_map
 
 _FEW = 24
@@ -46,14 +47,14 @@ def _key(text: np.ndarray, position: int, remaining: int) -> np.uint64:
 
 @kernel
 def _refine(
-    offsets: np.ndarray,
-    text: np.ndarray,
-    keys: np.ndarray,
-    order: np.ndarray,
-    spare_keys: np.ndarray,
-    spare_order: np.ndarray,
-    ends: np.ndarray,
-    stack: np.ndarray,
+    offsets: Int64s,
+    text: UInt8s,
+    keys: UInt64s,
+    order: UInt32s,
+    spare_keys: UInt64s,
+    spare_order: UInt32s,
+    ends: Int64s,
+    stack: Matrix[np.int64],
     one_pass: bool,
 ) -> int:
     """Sort the (start, stop, depth) range on the stack, and return how many unsorted ranges it then holds."""

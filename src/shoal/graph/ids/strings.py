@@ -1,7 +1,10 @@
 """A hash table of string and binary ids, which stores each distinct id once."""
 
+from typing import TypeVar
+
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from shoal.formats.arrow.arrays import text_buffers
 from shoal.graph.ids.runs import check_vertex_count, ranks_of
@@ -9,11 +12,13 @@ from shoal.graph.ids.string_sort import sorted_order
 from shoal.jit.intrinsics import copy_items, load_word, prefetch
 from shoal.jit.kernel import inline, kernel
 from shoal.jit.random import GOLDEN_GAMMA, mix
+from shoal.jit.signatures import Int64s, UInt8s, UInt32s
 from shoal.runtime.threads import parallel_map, spans
 
 _SPAN = 1 << 16
 _AHEAD = 12
 _LOW = 0xFFFFFFFF
+_Offset = TypeVar("_Offset", np.int32, np.int64)
 
 
 class StringTable:
@@ -84,7 +89,7 @@ def _with_room(array: np.ndarray, used: int, more: int) -> np.ndarray:
 
 def _places(offsets: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Where each string starts now, and its offset once they are in order."""
-    dtype = np.int32 if offsets[-1] < 2**31 else np.int64
+    dtype: type = np.int32 if offsets[-1] < 2**31 else np.int64
     starts, new_offsets = np.empty(len(order), dtype), np.zeros(len(order) + 1, dtype)
     parallel_map(
         lambda it: _measure(offsets, order[it], starts[it], new_offsets[1:][it]), spans(len(order), _SPAN)
@@ -93,14 +98,14 @@ def _places(offsets: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, np.ndar
 
 
 @kernel
-def _measure(offsets: np.ndarray, order: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> None:
+def _measure(offsets: Int64s, order: UInt32s, starts: NDArray[_Offset], lengths: NDArray[_Offset]) -> None:
     for position in range(len(order)):
         string = np.int64(order[position])
         starts[position], lengths[position] = offsets[string], offsets[string + 1] - offsets[string]
 
 
 @kernel
-def _copy(text: np.ndarray, starts: np.ndarray, new_offsets: np.ndarray, new_text: np.ndarray) -> None:
+def _copy(text: UInt8s, starts: NDArray[_Offset], new_offsets: NDArray[_Offset], new_text: UInt8s) -> None:
     for position in range(len(starts)):
         if position + _AHEAD < len(starts):
             prefetch(text, starts[position + _AHEAD])
@@ -115,7 +120,7 @@ def _word(text: np.ndarray, position: int, remaining: int) -> np.uint64:
 
 
 @kernel
-def _hash(bounds: np.ndarray, text: np.ndarray, hashes: np.ndarray) -> None:
+def _hash(bounds: Int64s, text: UInt8s, hashes: Int64s) -> None:
     for position in range(len(hashes)):
         start, stop = bounds[position], bounds[position + 1]
         state = np.uint64(stop - start) * GOLDEN_GAMMA
@@ -134,13 +139,13 @@ def _is_same(text: np.ndarray, start: int, other: np.ndarray, other_start: int, 
 
 @kernel
 def _encode(
-    bounds: np.ndarray,
-    text: np.ndarray,
-    hashes: np.ndarray,
-    codes: np.ndarray,
-    table: np.ndarray,
-    offsets: np.ndarray,
-    stored: np.ndarray,
+    bounds: Int64s,
+    text: UInt8s,
+    hashes: Int64s,
+    codes: UInt32s,
+    table: Int64s,
+    offsets: Int64s,
+    stored: UInt8s,
     count: int,
 ) -> int:
     """`codes` first holds, for each string, the first slot that is empty or has its hash."""
@@ -197,7 +202,7 @@ def _probe(table: np.ndarray, hashed: int) -> int:
 
 
 @kernel
-def _rehash(table: np.ndarray, larger: np.ndarray) -> None:
+def _rehash(table: Int64s, larger: Int64s) -> None:
     for entry in table:
         if entry != 0:
             slot = _home(larger, (entry >> 32) & _LOW)

@@ -13,6 +13,7 @@ from shoal.graph.ids.dictionary import CHUNK, IdDictionary
 from shoal.graph.storage.layout import Layout, Ranges
 from shoal.jit.kernel import kernel
 from shoal.jit.random import random_below
+from shoal.jit.signatures import UInt16s
 from shoal.runtime.blame import user_code
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.pieces import cut, evicting, prefix_sum
@@ -58,7 +59,7 @@ def hashed_parts(span: slice, count: int) -> np.ndarray:
 
 
 @kernel
-def _hash_indexes(first: int, count: int, parts: np.ndarray) -> None:
+def _hash_indexes(first: int, count: int, parts: UInt16s) -> None:
     for place in range(len(parts)):
         parts[place] = random_below(first + place, 1, count)
 

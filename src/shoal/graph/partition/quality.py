@@ -10,6 +10,7 @@ from shoal.graph.storage.edges import EdgeChunk
 from shoal.graph.storage.layout import Layout
 from shoal.graph.storage.store import Store
 from shoal.jit.kernel import inline, kernel
+from shoal.jit.signatures import Int64s, Matrix, UInt16s, UInt32s
 from shoal.runtime.cancellation import interruptible
 from shoal.runtime.events import report
 from shoal.runtime.memory import manager as memory
@@ -69,12 +70,12 @@ def _owners(name: str, count: int, layout: Layout) -> np.ndarray:
 
 @kernel
 def _hold(
-    sources: np.ndarray,
-    targets: np.ndarray,
-    firsts: np.ndarray,
-    seconds: np.ndarray,
-    copies: np.ndarray,
-    loads: np.ndarray,
+    sources: UInt32s,
+    targets: UInt32s,
+    firsts: UInt16s,
+    seconds: UInt16s,
+    copies: Matrix[np.uint8],
+    loads: Int64s,
 ) -> None:
     for edge in range(len(sources)):
         _hold_one(sources[edge], targets[edge], firsts[edge], copies, loads)

@@ -18,6 +18,7 @@ from shoal.graph.storage.layout import Layout
 from shoal.jit.intrinsics import lowest_bit, prefetch
 from shoal.jit.kernel import inline, kernel
 from shoal.jit.random import random_below
+from shoal.jit.signatures import Bools, Int64s, UInt16s, UInt32s
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.pieces import evicting, for_pieces, pieces
 from shoal.runtime.threads import spans
@@ -59,7 +60,7 @@ def _pair(source: int, target: int) -> np.uint64:
 
 
 @kernel
-def _place_at_random(parts: int, sources: np.ndarray, targets: np.ndarray, placed: np.ndarray) -> None:
+def _place_at_random(parts: int, sources: UInt32s, targets: UInt32s, placed: UInt16s) -> None:
     for edge in range(len(placed)):
         placed[edge] = random_below(_pair(sources[edge], targets[edge]), _PAIR_DRAW, parts)
 
@@ -74,7 +75,7 @@ def _columns(parts: int) -> tuple[np.ndarray, np.ndarray]:
 
 @kernel
 def _place_on_grid(
-    firsts: np.ndarray, heights: np.ndarray, sources: np.ndarray, targets: np.ndarray, placed: np.ndarray
+    firsts: Int64s, heights: Int64s, sources: UInt32s, targets: UInt32s, placed: UInt16s
 ) -> None:
     for edge in range(len(placed)):
         # Picking a column by one of its parts gives a taller column more sources.
@@ -123,14 +124,14 @@ class _Greedy:
 
 @kernel
 def _place_greedily(
-    rows: np.ndarray,
+    rows: UInt32s,
     width: int,
-    loads: np.ndarray,
+    loads: Int64s,
     lightest: int,
     head_start: float,
-    sources: np.ndarray,
-    targets: np.ndarray,
-    placed: np.ndarray,
+    sources: UInt32s,
+    targets: UInt32s,
+    placed: UInt16s,
 ) -> int:
     """`lightest` is a part with the fewest edges, and so is what is returned."""
     parts, done, most = len(loads), 0, 0
@@ -204,7 +205,7 @@ def masters(holds: Iterable[np.ndarray], parts: int, vertex_count: int) -> np.nd
 
 
 @kernel
-def _offer(part: int, first: int, held: np.ndarray, seen: np.ndarray, chosen: np.ndarray) -> None:
+def _offer(part: int, first: int, held: Bools, seen: UInt16s, chosen: UInt16s) -> None:
     """Reservoir sampling: a vertex's nth holder takes it over with a chance of 1 in n."""
     for place in range(len(chosen)):
         if held[place]:

@@ -8,7 +8,8 @@ import numpy as np
 
 from shoal.graph.storage.layout import Ranges, range_of
 from shoal.jit.callbacks import deferring
-from shoal.jit.kernel import inline_allocating, kernel
+from shoal.jit.kernel import inline_allocating
+from shoal.jit.kernel import template as kernel
 from shoal.jit.mode import Mode
 from shoal.jit.slots import Allocate, SlotFamily, Slots
 from shoal.runtime.memory import manager as memory

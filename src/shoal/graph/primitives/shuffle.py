@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from shoal.formats.arrow.long_columns import Collector
-from shoal.jit.kernel import kernel
+from shoal.jit.kernel import template as kernel
 from shoal.runtime.group.communicator import communicator
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.pieces import evicting

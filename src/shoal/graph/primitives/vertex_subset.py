@@ -12,7 +12,8 @@ import numpy as np
 from shoal.graph.tuning import tuning
 from shoal.jit.frames import frame
 from shoal.jit.intrinsics import lowest_bit, take_flags
-from shoal.jit.kernel import inline, kernel
+from shoal.jit.kernel import inline
+from shoal.jit.kernel import template as kernel
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.pieces import evicting, fill, largest, padded, pieces, searchsorted, total
 

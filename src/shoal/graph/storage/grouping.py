@@ -10,11 +10,12 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from shoal.formats.arrow.arrays import read_only
 from shoal.graph.ids.runs import recode_now
 from shoal.graph.storage.layout import Ranges, range_of
 from shoal.jit.kernel import kernel
+from shoal.jit.signatures import Bits, Int64s, UInt32s, as_bits
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.lookups import take_in_place
 from shoal.runtime.memory.mapping import read_ahead, read_into
@@ -69,7 +70,7 @@ def group(
                 )
                 if recoding is not None and recodes_now:
                     recode_now(items, recoding)
-                _place(owners, items, first, cursors, grouped)
+                _place(owners, as_bits(items), first, cursors, as_bits(grouped))
 
     with memory.pin_if_they_fit(recoding) as recodes_now:
         parallel_map(place, range(len(partitions.bounds) - 1))
@@ -96,7 +97,7 @@ def _deal_all(
 
     def deal(task: tuple[Arcs, np.ndarray]) -> None:
         arcs, cursors = task
-        items, mirrored_items = map(read_only, arcs.items())
+        items, mirrored_items = (as_bits(np.ascontiguousarray(items)) for items in arcs.items())
         cursors, (bounds, guesses, shift) = cursors.copy(), partitions  # or they would share cache lines
         _deal(
             arcs.rows,
@@ -109,7 +110,7 @@ def _deal_all(
             shift,
             cursors,
             rows,
-            dealt,
+            as_bits(dealt),
         )
 
     counts = np.array(scan(count, chunks, lambda arcs: arcs[: 1 + arcs.mirrored]))
@@ -126,13 +127,13 @@ def _deal_all(
 
 @kernel
 def _count(
-    rows: np.ndarray,
-    others: np.ndarray,
+    rows: UInt32s,
+    others: UInt32s,
     mirrored: bool,
-    bounds: np.ndarray,
-    guesses: np.ndarray,
+    bounds: Int64s,
+    guesses: Int64s,
     shift: int,
-    counts: np.ndarray,
+    counts: Int64s,
 ) -> None:
     for position in range(len(rows)):
         counts[range_of(rows[position], bounds, guesses, shift)] += 1
@@ -142,17 +143,17 @@ def _count(
 
 @kernel
 def _deal(
-    rows: np.ndarray,
-    others: np.ndarray,
-    items: np.ndarray,
-    mirrored_items: np.ndarray,
+    rows: UInt32s,
+    others: UInt32s,
+    items: NDArray[Bits],
+    mirrored_items: NDArray[Bits],
     mirrored: bool,
-    bounds: np.ndarray,
-    guesses: np.ndarray,
+    bounds: Int64s,
+    guesses: Int64s,
     shift: int,
-    cursors: np.ndarray,
-    dealt_rows: np.ndarray,
-    dealt_items: np.ndarray,
+    cursors: Int64s,
+    dealt_rows: UInt32s,
+    dealt_items: NDArray[Bits],
 ) -> None:
     for position in range(len(rows)):
         row, other = rows[position], others[position]
@@ -168,7 +169,7 @@ def _deal(
 
 
 @kernel
-def _place(rows: np.ndarray, items: np.ndarray, first: int, cursors: np.ndarray, grouped: np.ndarray) -> None:
+def _place(rows: UInt32s, items: NDArray[Bits], first: int, cursors: Int64s, grouped: NDArray[Bits]) -> None:
     for position in range(len(rows)):
         row = np.uint64(rows[position] - first)
         grouped[np.uint64(cursors[row])] = items[position]

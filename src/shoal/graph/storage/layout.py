@@ -17,6 +17,7 @@ from shoal.graph.storage.edges import EdgeChunk, EdgeList
 from shoal.graph.tuning import tuning
 from shoal.jit.intrinsics import prefetch
 from shoal.jit.kernel import inline, kernel
+from shoal.jit.signatures import Int64s, UInt32s
 from shoal.runtime.engine import current_engine
 from shoal.runtime.events import note
 from shoal.runtime.lazy import cached_property
@@ -33,8 +34,8 @@ _AHEAD = 64
 class Ranges(NamedTuple):
     """Consecutive ranges of vertices, with a small table that all but finds the range of a vertex."""
 
-    bounds: np.ndarray
-    guesses: np.ndarray
+    bounds: Int64s
+    guesses: Int64s
     shift: int
 
     @classmethod
@@ -163,7 +164,7 @@ def count_degrees(
 
 
 @kernel
-def _count(ends: np.ndarray, others: np.ndarray, loops: bool, first: int, counts: np.ndarray) -> None:
+def _count(ends: UInt32s, others: UInt32s, loops: bool, first: int, counts: UInt32s | Int64s) -> None:
     for position in range(len(ends)):
         if position + _AHEAD < len(ends):
             prefetch(counts, np.int64(ends[position + _AHEAD]) - first)

@@ -22,7 +22,6 @@ from shoal.graph.storage.forms import Forms
 from shoal.graph.storage.grouping import Arcs, group
 from shoal.graph.storage.layout import Layout, count_degrees, lay_out
 from shoal.graph.tuning import tuning
-from shoal.runtime.cancellation import interruptible
 from shoal.runtime.events import report
 from shoal.runtime.group.communicator import ALONE, Communicator
 from shoal.runtime.memory import manager as memory

@@ -23,7 +23,7 @@ from shoal.graph.engine.runner import Setup
 from shoal.graph.engine.thread_context import Contributions, ThreadContext
 from shoal.graph.tuning import tuning
 from shoal.jit.intrinsics import atomic_load, atomic_store, fence, fetch_add, give_way
-from shoal.jit.kernel import inline, inline_allocating, kernel
+from shoal.jit.kernel import inline, inline_allocating, template
 from shoal.jit.slots import copied
 from shoal.runtime.engine import current_engine
 from shoal.runtime.memory import manager as memory
@@ -140,7 +140,7 @@ class AsynchronousRunner(GASRunner):
         self._program.compile(_drain, self._program, lane.frame, self._combining, self._active, 0, 0)
 
 
-@kernel
+@template
 def _drain(program: Any, lane: Any, combining: Any, seeds: np.ndarray, thread: int, earlier: int) -> None:
     """Update vertices until the sweep is full, or none waits and no thread can add one."""
     run, rival = lane.run, thread

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from shoal.jit.intrinsics import atomic_load, atomic_store, compare_and_swap, give_way
-from shoal.jit.kernel import kernel
+from shoal.jit.kernel import template
 from shoal.jit.mode import Mode
 from shoal.jit.views import View
 from shoal.runtime.memory import manager as memory
@@ -105,7 +105,7 @@ class SharedQueues:
         self._headers[:, [_HEAD, _SIZE]] = 0
 
 
-@kernel
+@template
 def _add_again(shared: Any, items: np.ndarray, keys: np.ndarray, ages: np.ndarray) -> None:
     for place in range(len(items)):
         now = -ages[place] if shared.by_priority else int(-keys[place])

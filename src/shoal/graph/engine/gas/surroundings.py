@@ -14,7 +14,7 @@ import numpy as np
 from shoal.graph.engine.graph_frames import NativeGraph
 from shoal.graph.storage.store import Direction
 from shoal.jit.frames import frame
-from shoal.jit.kernel import inline, kernel
+from shoal.jit.kernel import inline, template
 from shoal.jit.mode import Mode
 from shoal.jit.slots import read_only_slots
 from shoal.runtime.memory import manager as memory
@@ -93,7 +93,7 @@ def visited_neighbors(
     return neighbors, starts[:-1]
 
 
-@kernel
+@template
 def _list_neighbors(
     run: Any, numbers: np.ndarray, first_side: int, stop_side: int, listed: np.ndarray, slot: int
 ) -> None:

@@ -13,7 +13,7 @@ from shoal.graph.engine.runner import Setup
 from shoal.graph.engine.thread_context import Contributions, ThreadContext
 from shoal.graph.primitives.vertex_subset import wake
 from shoal.graph.storage.store import Direction
-from shoal.jit.kernel import kernel
+from shoal.jit.kernel import template
 from shoal.jit.slots import copied
 from shoal.jit.views import View
 from shoal.runtime.memory import manager as memory
@@ -98,7 +98,7 @@ class NextRound(View):
             wake(self._awake, number)
 
 
-@kernel
+@template
 def _apply_all(program: Any, lane: Any, combining: Any, numbers: np.ndarray, is_dense: bool) -> None:
     run = lane.run
     for position in range(len(numbers)):
@@ -109,7 +109,7 @@ def _apply_all(program: Any, lane: Any, combining: Any, numbers: np.ndarray, is_
         heed_activate(lane, number, NextRound(run.awake))
 
 
-@kernel
+@template
 def swap_values(run: Any, numbers: np.ndarray) -> None:
     for position in range(len(numbers)):
         number = int(np.int64(numbers[position]))
@@ -119,7 +119,7 @@ def swap_values(run: Any, numbers: np.ndarray) -> None:
         run.updated_at[number] = run.superstep
 
 
-@kernel
+@template
 def _scatter_all(program: Any, lane: Any, numbers: np.ndarray) -> None:
     run = lane.run
     for position in range(len(numbers)):

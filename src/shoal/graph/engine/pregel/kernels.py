@@ -7,12 +7,12 @@ import numpy as np
 from shoal.graph.engine.pregel.views import ArrayVertex, NewVertex, Vertex
 from shoal.graph.primitives.send_buffer import end_sender
 from shoal.graph.primitives.vertex_subset import wake
-from shoal.jit.kernel import inline, inline_allocating, kernel
+from shoal.jit.kernel import inline, inline_allocating, template
 from shoal.jit.slots import copied
 from shoal.jit.views import Items
 
 
-@kernel
+@template
 def initialise(program: Any, lane: Any, numbers: np.ndarray) -> None:
     state = lane.state
     for position in range(len(numbers)):
@@ -41,7 +41,7 @@ def _end(lane: Any, number: int) -> None:
         end_sender(lane.log)
 
 
-@kernel
+@template
 def compute(program: Any, lane: Any, numbers: np.ndarray) -> None:
     for position in range(len(numbers)):
         if lane.run.stop.requested:
@@ -51,7 +51,7 @@ def compute(program: Any, lane: Any, numbers: np.ndarray) -> None:
         _end(lane, number)
 
 
-@kernel
+@template
 def compute_with_arrays(program: Any, lane: Any, numbers: np.ndarray) -> None:
     for position in range(len(numbers)):
         if lane.run.stop.requested:

@@ -7,13 +7,13 @@ import numpy as np
 from shoal.graph.primitives.send_buffer import post
 from shoal.graph.primitives.vertex_subset import wake
 from shoal.jit.intrinsics import prefetch
-from shoal.jit.kernel import kernel
+from shoal.jit.kernel import template
 from shoal.jit.slots import merged
 
 _AHEAD = 128
 
 
-@kernel
+@template
 def push(log: Any, notices: Any, edges: Any, senders: np.ndarray) -> None:
     """Post each broadcast along its sender's edges."""
     for sender in senders:
@@ -24,7 +24,7 @@ def push(log: Any, notices: Any, edges: Any, senders: np.ndarray) -> None:
                 post(log, edges.neighbors[position], message)
 
 
-@kernel
+@template
 def pull(inbox: Any, awake: Any, notices: Any, edges: Any, first: int, stop: int, all_posted: bool) -> None:
     """Let each vertex combine the broadcasts of its in-neighbours."""
     messages, posted, neighbors = notices.messages, notices.posted, edges.neighbors
@@ -48,7 +48,7 @@ def pull(inbox: Any, awake: Any, notices: Any, edges: Any, first: int, stop: int
         wake(awake, vertex)
 
 
-@kernel
+@template
 def combine(inbox: Any, awake: Any, targets: np.ndarray, messages: Any, start: int, stop: int) -> None:
     for position in range(start, stop):
         target = targets[position]
@@ -60,7 +60,7 @@ def combine(inbox: Any, awake: Any, targets: np.ndarray, messages: Any, start: i
             wake(awake, target)
 
 
-@kernel
+@template
 def combine_by_method(
     program: Any,
     state: Any,
@@ -81,14 +81,14 @@ def combine_by_method(
             wake(awake, target)
 
 
-@kernel
+@template
 def count(inbox: Any, awake: Any, targets: np.ndarray, messages: Any, start: int, stop: int) -> None:
     for position in range(start, stop):
         inbox.counts[targets[position]] += 1
         wake(awake, targets[position])
 
 
-@kernel
+@template
 def line_up(inbox: Any, awake: Any, targets: np.ndarray, messages: Any, start: int, stop: int) -> None:
     """Put each counted message at the end of its target's queue."""
     for position in range(start, stop):
