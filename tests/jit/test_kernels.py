@@ -64,10 +64,11 @@ def test_other_types_are_refused(window, stop, fault):
 def test_a_kernel_cannot_allocate():
     @kernel
     def allocating(count: int) -> float:
-        return np.empty(count)[0]
+        return float(len(np.empty(count)))
 
-    with pytest.raises((NumbaError, RuntimeError), match="NRT"):
+    with pytest.raises(NumbaError, match="empty"):
         allocating(1)
+    assert template(allocating.py_func)(1) == 1.0
 
 
 def test_a_kernel_must_declare_its_types():

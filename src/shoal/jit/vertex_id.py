@@ -14,10 +14,10 @@ from numba.core.imputils import lower_constant
 from numba.extending import lower_builtin, overload, register_model, type_callable
 
 from shoal.jit.extend import WORD, lowered
+from shoal.jit.indexes import NO_INDEX
 from shoal.jit.plain_ids import check_lookup
 from shoal.jit.scalars import as_int, classes_of, is_bool
 
-NO_INDEX = 2**32 - 1
 COMPARISON_ADVICE = (
     "a VertexId can only be compared with another VertexId. To name a vertex, declare the dataclass field "
     "`start: shoal.VertexId` and write `vertex.id == self.start`; for a number, use `vertex.index`"

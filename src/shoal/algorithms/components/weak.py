@@ -22,10 +22,10 @@ from shoal.graph.primitives.shuffle import Columns, shuffled
 from shoal.graph.storage.answers import VertexIds
 from shoal.graph.storage.edges import EdgeChunk, EdgeList
 from shoal.graph.storage.store import Store
+from shoal.jit.indexes import NO_INDEX
 from shoal.jit.intrinsics import compare_and_swap, prefetch
 from shoal.jit.kernel import inline
 from shoal.jit.kernel import template as kernel
-from shoal.jit.vertex_id import NO_INDEX
 from shoal.runtime.cancellation import interruptible
 from shoal.runtime.events import report
 from shoal.runtime.group.communicator import communicator

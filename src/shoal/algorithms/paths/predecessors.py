@@ -12,9 +12,9 @@ from shoal.algorithms.rows import weight_at
 from shoal.formats.arrow.arrays import read_only
 from shoal.graph.storage.edges import EdgeChunk, EdgeList
 from shoal.graph.storage.store import Store
+from shoal.jit.indexes import NO_INDEX
 from shoal.jit.intrinsics import atomic_min
 from shoal.jit.kernel import template as kernel
-from shoal.jit.vertex_id import NO_INDEX
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.pieces import tabulate
 

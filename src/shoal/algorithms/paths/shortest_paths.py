@@ -35,10 +35,10 @@ from shoal.graph.storage.columns import ROUNDING_ADVICE
 from shoal.graph.storage.derived import facing
 from shoal.graph.storage.store import Store
 from shoal.graph.tuning import tuning
+from shoal.jit.indexes import NO_INDEX
 from shoal.jit.intrinsics import compare_and_swap, fetch_add, float_bits, prefetch
 from shoal.jit.kernel import inline
 from shoal.jit.kernel import template as kernel
-from shoal.jit.vertex_id import NO_INDEX
 from shoal.runtime.cancellation import check_cancelled, interruptible
 from shoal.runtime.events import report
 from shoal.runtime.memory import manager as memory

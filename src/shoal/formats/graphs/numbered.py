@@ -16,10 +16,10 @@ from shoal.formats.options import Role
 from shoal.formats.source import Reading, Source, batch_rows
 from shoal.formats.text.decoding import Text
 from shoal.formats.text.rows import Dialect, Fields, Line, Rows, scan_rows
+from shoal.jit.indexes import MAX_VERTICES
 from shoal.runtime.engine import current_engine
 from shoal.runtime.threads import spans
 
-MAX_VERTICES = 2**32 - 2
 #: An id, an offset, a value and a message.
 _BYTES_PER_VERTEX = 32
 _LEAST_BYTES_PER_EDGE = 2

@@ -108,8 +108,8 @@ def _words(values: pa.Array) -> np.ndarray:
 
 
 @kernel
-def _sum(first: int, words: UInt64s) -> np.uint64:
+def _sum(first: int, words: UInt64s) -> int:
     total = np.uint64(0)
     for place in range(len(words)):
         total += mix(words[place] ^ mix(np.uint64(first + place + 1)))
-    return total
+    return int(np.int64(total))

@@ -15,9 +15,10 @@ import numpy as np
 
 from shoal.graph.distributed.local_partition import Mirrors
 from shoal.graph.distributed.placement import Placement
-from shoal.graph.primitives.send_buffer import END_OF_SENDER, EVERY_NEIGHBOR, MessageBatch, SendBuffer, post
+from shoal.graph.primitives.send_buffer import MessageBatch, SendBuffer, post
 from shoal.graph.primitives.shuffle import by_rank
 from shoal.graph.storage.layout import Ranges
+from shoal.jit.indexes import END_OF_SENDER, EVERY_NEIGHBOR
 from shoal.jit.kernel import template
 from shoal.jit.mode import Mode
 from shoal.jit.slots import SlotFamily

@@ -21,6 +21,7 @@ from shoal.graph.primitives.vertex_subset import VertexSubset
 from shoal.graph.program.aggregators import overflow_of
 from shoal.graph.program.declaration import Declaration
 from shoal.graph.storage.store import Direction, Store
+from shoal.jit.indexes import NO_INDEX
 from shoal.jit.kinds import declared_kind
 from shoal.jit.mode import Mode
 from shoal.jit.program import NativeProgram
@@ -313,7 +314,7 @@ class ProgramRunner(ABC):
             return run_task
 
         def edges_of(task: slice) -> list[np.ndarray]:
-            first, last = int(active[task].min(initial=2**32 - 1)), int(active[task].max(initial=0))
+            first, last = int(active[task].min(initial=NO_INDEX)), int(active[task].max(initial=0))
             is_dense = 0 <= last - first < 8 * (task.stop - task.start)
             return graph.edges_between(first, last, directions) if is_dense else []
 

@@ -14,7 +14,7 @@ import pyarrow as pa
 from shoal.errors import InputError
 from shoal.formats.arrow.arrays import is_text, to_numbers
 from shoal.formats.arrow.long_columns import collected, concatenated, row_bytes, taken, text_lengths
-from shoal.jit.vertex_id import NO_INDEX
+from shoal.jit.indexes import NO_INDEX, GlobalIndex, GlobalIndexes
 from shoal.runtime.memory.pieces import cut, positions_where
 
 CHUNK = 1 << 18
@@ -80,7 +80,7 @@ class IdDictionary:
             raise InputError(f"{role} is {shown}, which is not a vertex of this graph")
         return position
 
-    def indexes(self, wanted: Any, role: str) -> np.ndarray:
+    def indexes(self, wanted: Any, role: str) -> GlobalIndexes:
         """Where one id or several stand, in order. A tuple is one id if ids have several parts."""
         if isinstance(wanted, pa.Array | pa.ChunkedArray | np.ndarray):
             wanted = wanted.tolist() if isinstance(wanted, np.ndarray) else wanted.to_pylist()
@@ -99,7 +99,7 @@ class IdDictionary:
                 found = positions_where(len(self), lambda it: to_numbers(pc.is_in(self.values[it], keys)))
                 if len(found) == len(keys):
                     return found
-        return np.unique(np.array([self.index(it, role) for it in wanted], np.int64))
+        return np.unique(np.array([self.index(it, role) for it in wanted], GlobalIndex))
 
 
 def as_given(ids: pa.ChunkedArray, given: pa.DataType) -> pa.Array:

@@ -7,11 +7,11 @@ import pyarrow as pa
 
 from shoal.formats.arrow.arrays import from_numbers, to_numbers
 from shoal.graph.ids.runs import IdRuns, check_vertex_count, ranks_of
+from shoal.jit.indexes import NO_INDEX, LocalIndex, LocalIndexes
 from shoal.jit.intrinsics import compare_and_swap, count_bits, lowest_bit, prefetch
 from shoal.jit.kernel import inline, kernel
 from shoal.jit.random import mix
-from shoal.jit.signatures import Int64s, UInt32s
-from shoal.jit.vertex_id import NO_INDEX
+from shoal.jit.signatures import Int64s
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.pieces import pieces
 from shoal.runtime.threads import parallel_map
@@ -91,14 +91,14 @@ class IntegerTable:
         ids = self._table[::2][self._table[1::2] != 0]
         typed = ids.view(np.uint64) if arrow_type == pa.uint64() else ids
         typed.sort()
-        order = np.empty(len(ids), np.uint32)
+        order = np.empty(len(ids), LocalIndex)
         _encode(ids, order, self._table, self._count)
         del self._table
         return from_numbers(typed), ranks_of(order)
 
 
 @kernel
-def _narrow(ids: Int64s, codes: UInt32s) -> int:
+def _narrow(ids: Int64s, codes: LocalIndexes) -> int:
     """Copy the ids and return the largest, or -1 if one does not fit."""
     largest = np.uint64(0)
     for position in range(len(ids)):
@@ -116,7 +116,7 @@ def _code_at(position: int, codes: np.ndarray, words: np.ndarray) -> np.int64:
 
 
 @kernel
-def _mark(codes: UInt32s, words: Int64s) -> None:
+def _mark(codes: LocalIndexes, words: Int64s) -> None:
     for position in range(len(codes)):
         code = _code_at(position, codes, words)
         place, bit = np.uint64(code >> 5), 1 << (code & 31)
@@ -138,7 +138,7 @@ def _list_marked(words: Int64s, first: int, stop: int, ids: Int64s, count: int) 
 
 
 @kernel
-def _rank(codes: UInt32s, words: Int64s) -> None:
+def _rank(codes: LocalIndexes, words: Int64s) -> None:
     for position in range(len(codes)):
         code = _code_at(position, codes, words)
         word = words[np.uint64(code >> 5)]
@@ -159,7 +159,7 @@ def _find(vertex: int, table: np.ndarray) -> np.int64:
 
 
 @kernel
-def _encode(ids: Int64s, codes: UInt32s, table: Int64s, count: int) -> int:
+def _encode(ids: Int64s, codes: LocalIndexes, table: Int64s, count: int) -> int:
     for position in range(len(ids)):
         if position + _AHEAD < len(ids):
             prefetch(table, _home(ids[position + _AHEAD], table))

@@ -13,7 +13,7 @@ from shoal.graph.ids.dictionary import IdDictionary, as_given, is_bytes
 from shoal.graph.ids.integers import IntegerIds
 from shoal.graph.ids.runs import IdRuns, recode
 from shoal.graph.ids.strings import StringTable
-from shoal.jit.vertex_id import NO_INDEX
+from shoal.jit.indexes import NO_INDEX, LocalIndex
 from shoal.runtime.memory.lookups import put, take_from_each
 from shoal.runtime.memory.manager import Arena
 from shoal.runtime.memory.pieces import arange, concatenate, evicting, tabulate
@@ -64,7 +64,7 @@ class Numbering:
             if (checked := self._checked(ids, place, untyped)) is not None
         }
         if not typed:
-            return [np.empty(0, np.uint32) for _ in columns]
+            return [np.empty(0, LocalIndex) for _ in columns]
         if len(typed) < len(columns):  # so there are no rows
             return self.add(*zip(*typed.values(), strict=True), untyped=untyped)[:1] * len(columns)
         columns = [ids for ids, _ in typed.values()]
@@ -85,7 +85,7 @@ class Numbering:
         ids = self._coder.finish()
         if not self._integers:
             return IdDictionary(as_given(ids, self._types[0] if len(self._types) == 1 else ids.type))
-        recode(self._integers[0], concatenate(self._integers[1], np.uint32))
+        recode(self._integers[0], concatenate(self._integers[1], LocalIndex))
         given = next((it for it in self._types if not pa.types.is_integer(it)), pa.string())
         is_mixed = len(self._types) > 1 and pa.types.is_fixed_size_binary(given)
         return IdDictionary(as_given(ids, pa.binary() if is_mixed else given))
@@ -103,7 +103,7 @@ class Numbering:
 
     def _encode(self, columns: Sequence[pa.Array], sieve: Sieve | None) -> list[np.ndarray]:
         codes: list[np.ndarray] = [
-            (np.empty if sieve else self._arena.empty)(len(it), np.uint32) for it in columns
+            (np.empty if sieve else self._arena.empty)(len(it), LocalIndex) for it in columns
         ]
         awaiting_indexes = self._coder.encode(columns, codes)
         if sieve:
@@ -152,7 +152,7 @@ class Numbering:
     def _finish_composites(self) -> pa.Array:
         """Fold the parts' indexes, a pair at a time, into one integer that sorts as the tuple does."""
         dictionaries = [part.finish() for part in self._parts]
-        members = [arange(len(dictionaries[0]), np.uint32)]
+        members = [arange(len(dictionaries[0]), LocalIndex)]
         for position in range(1, len(self._parts)):
             pairs = Numbering()
             added = [
@@ -161,7 +161,7 @@ class Numbering:
                 )
                 for codes in evicting(self._composites)
             ]
-            halves = to_numbers(pairs.finish().values).view(np.uint32)
+            halves = to_numbers(pairs.finish().values).view(LocalIndex)
             for codes, (indexes,) in evicting(zip(self._composites, added, strict=True)):
                 codes[0][:] = indexes
             members = [*take_from_each(members, halves[1::2]), halves[::2]]
@@ -189,8 +189,8 @@ class Lookup:
         return added
 
     def finish(self) -> IdDictionary:
-        indexes = tabulate(len(self._numbering.finish()), np.uint32, lambda _: NO_INDEX, is_table=True)
-        put(indexes, concatenate(self._own, np.uint32), arange(len(self._known), np.uint32))
+        indexes = tabulate(len(self._numbering.finish()), LocalIndex, lambda _: NO_INDEX, is_table=True)
+        put(indexes, concatenate(self._own, LocalIndex), arange(len(self._known), LocalIndex))
         recode(self._added, indexes)
         return self._known
 

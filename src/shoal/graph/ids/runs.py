@@ -16,16 +16,14 @@ import pyarrow as pa
 from shoal.errors import InputError
 from shoal.formats.arrow.arrays import take
 from shoal.formats.arrow.long_columns import Collector, slices
+from shoal.jit.indexes import MAX_VERTICES, LocalIndex, LocalIndexes
 from shoal.jit.kernel import kernel
-from shoal.jit.signatures import UInt32s
-from shoal.jit.vertex_id import NO_INDEX
 from shoal.runtime.events import report
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.lookups import take_in_place
 from shoal.runtime.memory.pieces import concatenate, evicting, fill
 from shoal.runtime.threads import parallel_map, spans
 
-MAX_VERTICES = NO_INDEX - 1
 _SPAN = 1 << 16
 
 
@@ -86,7 +84,7 @@ class IdRuns:
         arena, merged, count = memory.Arena(), Collector(), 0
         arena.go_to_disk()
         merged.go_to_disk()
-        indexes = [arena.empty(len(run.ids), np.uint32) for run in runs]
+        indexes = [arena.empty(len(run.ids), LocalIndex) for run in runs]
         ranges = _ranges([run.ids for run in runs])
         for done, shares in enumerate(ranges):
             report("merging ids", done, len(ranges))
@@ -95,7 +93,7 @@ class IdRuns:
                 _encode(table, run.ids[span].cast(self.type), codes)
             ids, ranks = table.finish(self.type)
             check_vertex_count(count + len(ids))
-            recode(filled, ranks + np.uint32(count))
+            recode(filled, ranks + LocalIndex(count))
             count += len(merged.add(ids.cast(self.type)))
         for run, index_of in zip(runs, indexes, strict=True):
             recode(run.coded, index_of)
@@ -136,19 +134,19 @@ def recode(arrays: list[np.ndarray], new_codes: np.ndarray) -> None:
         if fits:
             parallel_map(lambda codes: recode_now(codes, new_codes), arrays)
             return
-    take_in_place(new_codes, codes := concatenate(arrays, np.uint32))
+    take_in_place(new_codes, codes := concatenate(arrays, LocalIndex))
     for array in evicting(arrays):
         fill(array, codes.__getitem__)
         codes = codes[len(array) :]
 
 
 def ranks_of(order: np.ndarray) -> np.ndarray:
-    ranks = np.empty(len(order), np.uint32)
-    ranks[order] = np.arange(len(order), dtype=np.uint32)
+    ranks = np.empty(len(order), LocalIndex)
+    ranks[order] = np.arange(len(order), dtype=LocalIndex)
     return ranks
 
 
 @kernel
-def recode_now(codes: UInt32s, new_codes: UInt32s) -> None:
+def recode_now(codes: LocalIndexes, new_codes: LocalIndexes) -> None:
     for position in range(len(codes)):
         codes[position] = new_codes[codes[position]]

@@ -1,6 +1,6 @@
 """A hash table of string and binary ids, which stores each distinct id once."""
 
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -89,7 +89,7 @@ def _with_room(array: np.ndarray, used: int, more: int) -> np.ndarray:
 
 def _places(offsets: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Where each string starts now, and its offset once they are in order."""
-    dtype: type = np.int32 if offsets[-1] < 2**31 else np.int64
+    dtype: Any = np.int32 if offsets[-1] < 2**31 else np.int64
     starts, new_offsets = np.empty(len(order), dtype), np.zeros(len(order) + 1, dtype)
     parallel_map(
         lambda it: _measure(offsets, order[it], starts[it], new_offsets[1:][it]), spans(len(order), _SPAN)

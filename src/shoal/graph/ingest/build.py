@@ -36,7 +36,7 @@ from shoal.graph.ingest.vertex_kinds import (
 from shoal.graph.storage.columns import ABSENT, Column, as_floats
 from shoal.graph.storage.edges import EdgeList
 from shoal.graph.storage.store import Origin, Store
-from shoal.jit.vertex_id import NO_INDEX
+from shoal.jit.indexes import NO_INDEX
 from shoal.runtime.cancellation import interruptible
 from shoal.runtime.events import report
 from shoal.runtime.group.communicator import communicator

@@ -9,8 +9,9 @@ from shoal.graph.partition.vertex_cuts import CUTS, Cut
 from shoal.graph.storage.edges import EdgeChunk
 from shoal.graph.storage.layout import Layout
 from shoal.graph.storage.store import Store
+from shoal.jit.indexes import LocalIndexes
 from shoal.jit.kernel import inline, kernel
-from shoal.jit.signatures import Int64s, Matrix, UInt16s, UInt32s
+from shoal.jit.signatures import Int64s, Matrix, UInt16s
 from shoal.runtime.cancellation import interruptible
 from shoal.runtime.events import report
 from shoal.runtime.memory import manager as memory
@@ -70,8 +71,8 @@ def _owners(name: str, count: int, layout: Layout) -> np.ndarray:
 
 @kernel
 def _hold(
-    sources: UInt32s,
-    targets: UInt32s,
+    sources: LocalIndexes,
+    targets: LocalIndexes,
     firsts: UInt16s,
     seconds: UInt16s,
     copies: Matrix[np.uint8],

@@ -15,6 +15,7 @@ import numpy as np
 
 from shoal.graph.partition.methods import degrees_by_index, hashed_parts
 from shoal.graph.storage.layout import Layout
+from shoal.jit.indexes import LocalIndexes
 from shoal.jit.intrinsics import lowest_bit, prefetch
 from shoal.jit.kernel import inline, kernel
 from shoal.jit.random import random_below
@@ -60,7 +61,7 @@ def _pair(source: int, target: int) -> np.uint64:
 
 
 @kernel
-def _place_at_random(parts: int, sources: UInt32s, targets: UInt32s, placed: UInt16s) -> None:
+def _place_at_random(parts: int, sources: LocalIndexes, targets: LocalIndexes, placed: UInt16s) -> None:
     for edge in range(len(placed)):
         placed[edge] = random_below(_pair(sources[edge], targets[edge]), _PAIR_DRAW, parts)
 
@@ -75,7 +76,7 @@ def _columns(parts: int) -> tuple[np.ndarray, np.ndarray]:
 
 @kernel
 def _place_on_grid(
-    firsts: Int64s, heights: Int64s, sources: UInt32s, targets: UInt32s, placed: UInt16s
+    firsts: Int64s, heights: Int64s, sources: LocalIndexes, targets: LocalIndexes, placed: UInt16s
 ) -> None:
     for edge in range(len(placed)):
         # Picking a column by one of its parts gives a taller column more sources.
@@ -129,8 +130,8 @@ def _place_greedily(
     loads: Int64s,
     lightest: int,
     head_start: float,
-    sources: UInt32s,
-    targets: UInt32s,
+    sources: LocalIndexes,
+    targets: LocalIndexes,
     placed: UInt16s,
 ) -> int:
     """`lightest` is a part with the fewest edges, and so is what is returned."""

@@ -8,15 +8,12 @@ import numpy as np
 
 from shoal.graph.storage.layout import Ranges, range_of
 from shoal.jit.callbacks import deferring
+from shoal.jit.indexes import END_OF_SENDER
 from shoal.jit.kernel import inline_allocating
 from shoal.jit.kernel import template as kernel
 from shoal.jit.mode import Mode
 from shoal.jit.slots import Allocate, SlotFamily, Slots
 from shoal.runtime.memory import manager as memory
-
-#: In the place of a target, in a buffer that is bound for other machines: a mark that has no message, and a
-#: message for all the sender's neighbours.
-END_OF_SENDER, EVERY_NEIGHBOR = 2**32 - 1, 2**32 - 2
 
 
 class MessageBatch(NamedTuple):

@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from shoal.graph.tuning import tuning
+from shoal.jit.indexes import LocalIndex
 from shoal.runtime.memory.manager import Arena
 from shoal.runtime.memory.pieces import concatenate, evicting, scan
 from shoal.runtime.threads import spans
@@ -58,4 +59,4 @@ class EdgeList:
 
     def column(self, end: str) -> np.ndarray:
         """All the "sources" or "targets", copied into one array."""
-        return concatenate([getattr(chunk, end) for chunk in self.chunks], np.uint32)
+        return concatenate([getattr(chunk, end) for chunk in self.chunks], LocalIndex)

@@ -14,8 +14,9 @@ from numpy.typing import NDArray
 
 from shoal.graph.ids.runs import recode_now
 from shoal.graph.storage.layout import Ranges, range_of
+from shoal.jit.indexes import LocalIndex, LocalIndexes
 from shoal.jit.kernel import kernel
-from shoal.jit.signatures import Bits, Int64s, UInt32s, as_bits
+from shoal.jit.signatures import Bits, Int64s, as_bits
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.lookups import take_in_place
 from shoal.runtime.memory.mapping import read_ahead, read_into
@@ -52,7 +53,7 @@ def group(
         check_space(total * (4 + dtype.itemsize * (1 + (total * dtype.itemsize > memory.room()))))
     grouped = memory.empty(total, dtype)
     is_in_memory = is_in_memory and not memory.bytes_on_disk(grouped)
-    rows = np.empty(total, np.uint32) if is_in_memory else memory.on_disk(total, np.uint32, keeps_file=True)
+    rows = np.empty(total, LocalIndex) if is_in_memory else memory.on_disk(total, LocalIndex, keeps_file=True)
     dealt = grouped if is_in_memory else memory.on_disk(total, dtype, keeps_file=True)
     run_size = total if is_in_memory else max(memory.window() // 2 // (4 + dtype.itemsize), total >> 10, 1)
     shares = _deal_all(chunks, partitions, run_size, rows, dealt)
@@ -127,8 +128,8 @@ def _deal_all(
 
 @kernel
 def _count(
-    rows: UInt32s,
-    others: UInt32s,
+    rows: LocalIndexes,
+    others: LocalIndexes,
     mirrored: bool,
     bounds: Int64s,
     guesses: Int64s,
@@ -143,8 +144,8 @@ def _count(
 
 @kernel
 def _deal(
-    rows: UInt32s,
-    others: UInt32s,
+    rows: LocalIndexes,
+    others: LocalIndexes,
     items: NDArray[Bits],
     mirrored_items: NDArray[Bits],
     mirrored: bool,
@@ -152,7 +153,7 @@ def _deal(
     guesses: Int64s,
     shift: int,
     cursors: Int64s,
-    dealt_rows: UInt32s,
+    dealt_rows: LocalIndexes,
     dealt_items: NDArray[Bits],
 ) -> None:
     for position in range(len(rows)):
@@ -169,7 +170,9 @@ def _deal(
 
 
 @kernel
-def _place(rows: UInt32s, items: NDArray[Bits], first: int, cursors: Int64s, grouped: NDArray[Bits]) -> None:
+def _place(
+    rows: LocalIndexes, items: NDArray[Bits], first: int, cursors: Int64s, grouped: NDArray[Bits]
+) -> None:
     for position in range(len(rows)):
         row = np.uint64(rows[position] - first)
         grouped[np.uint64(cursors[row])] = items[position]

@@ -15,6 +15,7 @@ import numpy as np
 
 from shoal.graph.storage.edges import EdgeChunk, EdgeList
 from shoal.graph.tuning import tuning
+from shoal.jit.indexes import LocalIndex, LocalIndexes
 from shoal.jit.intrinsics import prefetch
 from shoal.jit.kernel import inline, kernel
 from shoal.jit.signatures import Int64s, UInt32s
@@ -80,10 +81,10 @@ class Layout:
 
     @cached_property
     def number_of(self) -> np.ndarray:
-        numbers = memory.empty(len(self.index_of), np.uint32)
+        numbers = memory.empty(len(self.index_of), LocalIndex)
 
         def invert(span: slice) -> None:
-            numbers[self.index_of[span]] = np.arange(span.start, span.stop, dtype=np.uint32)
+            numbers[self.index_of[span]] = np.arange(span.start, span.stop, dtype=LocalIndex)
 
         parallel_map(invert, self.partitions.slices)
         return numbers
@@ -109,7 +110,7 @@ def lay_out(leaving: np.ndarray, entering: np.ndarray, directed: bool) -> Layout
         return np.add(leaving[span], entering[span], dtype=np.int64)
 
     partitions = partition(vertex_count, degrees_in)
-    index_of, out_degree = memory.empty(vertex_count, np.uint32), memory.empty(vertex_count, np.int64)
+    index_of, out_degree = memory.empty(vertex_count, LocalIndex), memory.empty(vertex_count, np.int64)
     in_degree = memory.empty(vertex_count, np.int64) if directed else out_degree
 
     def order_by_degree(span: slice) -> int:
@@ -164,7 +165,9 @@ def count_degrees(
 
 
 @kernel
-def _count(ends: UInt32s, others: UInt32s, loops: bool, first: int, counts: UInt32s | Int64s) -> None:
+def _count(
+    ends: LocalIndexes, others: LocalIndexes, loops: bool, first: int, counts: UInt32s | Int64s
+) -> None:
     for position in range(len(ends)):
         if position + _AHEAD < len(ends):
             prefetch(counts, np.int64(ends[position + _AHEAD]) - first)

@@ -24,13 +24,13 @@ from shoal.graph.engine.pregel.requests import (
     Requests,
 )
 from shoal.graph.ids.dictionary import IdDictionary, as_given
-from shoal.graph.ids.runs import MAX_VERTICES
 from shoal.graph.storage.columns import ABSENT, Column
 from shoal.graph.storage.csr import Csr
 from shoal.graph.storage.edges import EdgeList
 from shoal.graph.storage.forms import Forms
 from shoal.graph.storage.layout import Layout, Ranges
 from shoal.graph.storage.store import Direction, Store
+from shoal.jit.indexes import MAX_VERTICES
 from shoal.runtime.memory.lookups import put, take
 from shoal.runtime.memory.manager import zeros
 from shoal.runtime.memory.pieces import arange, copy_of, padded, positions_where, tabulate

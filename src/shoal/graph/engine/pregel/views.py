@@ -3,8 +3,9 @@
 from typing import Any, Generic, TypeVar
 
 from shoal.graph.engine.pregel.requests import ADD_EDGE, ADD_VERTEX, NO_VALUE, REMOVE_EDGE, REMOVE_VERTEX
-from shoal.graph.primitives.send_buffer import EVERY_NEIGHBOR, post
+from shoal.graph.primitives.send_buffer import post
 from shoal.graph.program.views import RunningVertex, WritableEdge
+from shoal.jit.indexes import EVERY_NEIGHBOR
 from shoal.jit.slots import copied, merged
 from shoal.jit.vertex_id import VertexId, as_reference, index_of
 from shoal.jit.views import SequenceView
