@@ -37,7 +37,7 @@ def answers(folder: Path) -> pa.Table:
     for _ in range(PAGERANK_ROUNDS):
         shares, sums = rank / np.maximum(out_degree, 1), np.zeros(limit)
         for sources, targets in parts:
-            _spread(sources, targets, shares, sums)
+            _push(sources, targets, shares, sums)
         rank = is_vertex * (1 - DAMPING + DAMPING * rank[out_degree == 0].sum()) / len(ids) + DAMPING * sums
     while not np.array_equal(roots := parents[parents], parents):
         parents = roots
@@ -64,6 +64,6 @@ def _survey(
 
 
 @numba.njit
-def _spread(sources: np.ndarray, targets: np.ndarray, shares: np.ndarray, sums: np.ndarray) -> None:
+def _push(sources: np.ndarray, targets: np.ndarray, shares: np.ndarray, sums: np.ndarray) -> None:
     for position in range(len(sources)):
         sums[targets[position]] += shares[sources[position]]

@@ -38,7 +38,7 @@ def weigh(input: Path, output: Path, *, is_local: bool) -> dict[str, object]:
     if is_local:
         return measured
     shared = on_each(probes.shared_bytes)
-    read, held, _ = zip(*probes.holdings(graph), strict=True)
+    read, held, _ = zip(*probes.shard_sizes(graph), strict=True)
     details = {
         "worker_read_edges": read,
         "worker_held_edges": held,

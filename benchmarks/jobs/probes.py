@@ -24,7 +24,7 @@ BALANCINGS = {
 }
 
 
-class Holding(NamedTuple):
+class ShardSize(NamedTuple):
     """What one worker has after PageRank."""
 
     # Its run of the input.
@@ -47,15 +47,15 @@ def group_of(graph: shoal.Graph) -> WorkerGroup:
     return graph._handle.graph._spread.group
 
 
-def holdings(graph: shoal.Graph) -> list[Holding]:
-    return graph._handle.value(_holdings)
+def shard_sizes(graph: shoal.Graph) -> list[ShardSize]:
+    return graph._handle.value(_shard_sizes)
 
 
-def _holdings(share: Shard) -> list[Holding]:
-    placement = placement_of(share)
+def _shard_sizes(shard: Shard) -> list[ShardSize]:
+    placement = placement_of(shard)
     store, _ = placement.held.ready["inbound", False]
     mirrors = np.count_nonzero((store.row_lengths("out") > 0) & ~placement.is_own)
-    return communicator().all_gather(Holding(len(share.edges), len(store.edges), int(mirrors)))
+    return communicator().all_gather(ShardSize(len(shard.edges), len(store.edges), int(mirrors)))
 
 
 def own_core() -> int:

@@ -69,7 +69,7 @@ def measure(file: Path, workers: int) -> tuple[Point, pa.Table]:
         with listening(note):
             result = graph.pagerank(iterations=_ROUNDS)
         worker_bytes = (probes.peak_bytes() - idle) / workers
-        _, held, mirrors = zip(*probes.holdings(graph), strict=True)
+        _, held, mirrors = zip(*probes.shard_sizes(graph), strict=True)
         ranks = result.to_arrow()
     sent, cpu = np.median(np.diff([*totals.values()][_SETTLING:], axis=0), axis=0)
     return Point(workers, len(ranks), sum(held), max(held), sum(mirrors), sent, cpu, worker_bytes), ranks
