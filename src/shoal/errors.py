@@ -1,11 +1,12 @@
 """Every error and warning that Shoal raises on purpose."""
 
 import contextlib
-import os
 import sys
 import warnings
 from collections.abc import Callable
 from contextvars import ContextVar
+
+from shoal.code_origin import is_shoal_file
 
 #: Takes the warnings of a worker, for its driver to issue.
 warning_sink: ContextVar[Callable[[str], None] | None] = ContextVar("warning sink", default=None)
@@ -44,8 +45,8 @@ def warn(message: str) -> None:
     if sink := warning_sink.get():
         sink(message)
         return
-    ours = os.path.dirname(__file__) + os.sep, contextlib.__file__  # which wraps some of Shoal's functions
     frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_code.co_filename.startswith(ours):
+    # contextlib wraps some of Shoal's functions.
+    while frame.f_back and (is_shoal_file(file := frame.f_code.co_filename) or file == contextlib.__file__):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, ShoalWarning, stacklevel=level)

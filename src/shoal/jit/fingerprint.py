@@ -15,8 +15,9 @@ import numba
 import numpy as np
 import xxhash
 
+from shoal.code_origin import is_versioned
 from shoal.jit.vertex_id import VertexId, index_of
-from shoal.jit.walk import UnknownValueError, Walk, attributes_of, is_versioned
+from shoal.jit.walk import UnknownValueError, Walk, attributes_of
 
 _PLAIN = (int, float, complex, str, bytes, range, slice, np.generic, np.dtype)
 

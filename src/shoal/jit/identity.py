@@ -13,13 +13,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache, cached_property
 from importlib import import_module
-from importlib.util import find_spec, resolve_name
-from pathlib import PurePath
+from importlib.util import resolve_name
 from pickle import PickleBuffer
 from types import FunctionType, GetSetDescriptorType, MappingProxyType, MemberDescriptorType, ModuleType
 from typing import Any
 
-from shoal.jit.walk import NO_NAMES, Walk, globals_of, is_versioned, names_in, nested_code
+from shoal.code_origin import is_library
+from shoal.jit.walk import NO_NAMES, Walk, globals_of, names_in, nested_code
 from shoal.jit.walk import UnknownValueError as UnknownValueError
 
 _IMPORT = dis.opmap["IMPORT_NAME"]
@@ -38,12 +38,6 @@ def identity(*things: object) -> str:
     return walk.digest.hexdigest()
 
 
-def is_library(module: str | None) -> bool:
-    """Whether a module is Python's, Shoal's or an installed package's, and so not edited by the user."""
-    top = (module or "").partition(".")[0]
-    return top != "__main__" and (top == "shoal" or is_versioned(top) or _is_installed(top))
-
-
 def _is_importable(value: Any) -> bool:
     """Whether a function or class is what its module and name lead to."""
     found = sys.modules.get(getattr(value, "__module__", None) or "")
@@ -58,16 +52,6 @@ def members_of(cls: type) -> dict[str, Any]:
         for name, member in sorted(vars(cls).items())
         if name not in _BOOKKEEPING and not isinstance(member, GetSetDescriptorType | MemberDescriptorType)
     }
-
-
-@cache
-def _is_installed(top: str) -> bool:
-    if top in sys.modules:
-        places = [getattr(sys.modules[top], "__file__", None), *getattr(sys.modules[top], "__path__", ())]
-    else:
-        spec = find_spec(top) if top.isidentifier() else None
-        places = [spec.origin, *(spec.submodule_search_locations or ())] if spec else []
-    return any({"site-packages", "dist-packages"} & set(PurePath(place or "").parts) for place in places)
 
 
 @cache

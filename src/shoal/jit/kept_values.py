@@ -10,7 +10,8 @@ from typing import Any
 
 import cloudpickle
 
-from shoal.jit.identity import PythonWalk, is_library
+from shoal.code_origin import is_library
+from shoal.jit.identity import PythonWalk
 from shoal.runtime.scheduler.futures import futures_pickled_as
 from shoal.runtime.serialize.pickling import pack, unpack
 

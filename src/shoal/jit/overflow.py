@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from shoal.code_origin import is_installed_file
 from shoal.jit.sites import mentions_at
 from shoal.jit.walk import names_in
 
@@ -31,7 +32,7 @@ class _Watcher:
         frame = sys._getframe(1)
         mentions = mentions_at(frame.f_code, frame.f_lasti)
         kinds = {kind for mention in mentions for kind in _dtype_kinds(mention.value(frame))}
-        if "scalar" not in message or "f" in kinds or "-packages" in frame.f_code.co_filename:
+        if "scalar" not in message or "f" in kinds or is_installed_file(frame.f_code.co_filename):
             warnings.warn(message.removeprefix("Warning: ").strip(), RuntimeWarning, stacklevel=2)
         elif "u" not in kinds:
             raise OverflowError(_ADVICE)

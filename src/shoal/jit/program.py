@@ -14,6 +14,7 @@ from numba import typeof
 from numba.core.errors import NumbaError, NumbaWarning
 from numba.extending import register_model
 
+from shoal.code_origin import is_installed_file
 from shoal.errors import CompileError, ProgramError, warn
 from shoal.jit.fingerprint import fingerprint
 from shoal.jit.frames import frame, member
@@ -129,7 +130,9 @@ class NativeProgram:
             if mistake := next((failure for failure in found if failure.is_mistake), None):
                 self.forget()
                 raise ProgramError(str(mistake)) from None
-            found.sort(key=lambda failure: "-packages" in failure.file)  # the user's line, not a library's
+            found.sort(
+                key=lambda failure: is_installed_file(failure.file)
+            )  # the user's line, not a library's
             raise CompileError(str(found[0] if found else f"{self.place}: {_reason(error)}")) from error
         finally:
             for token in tokens:

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 from numba.core.dispatcher import Dispatcher
 
+from shoal.code_origin import is_versioned
 from shoal.jit.fingerprint import is_users_namespace
 from shoal.jit.python.compiler import compiled
 from shoal.jit.python.generators import LOOP_HELPERS, without_generators
-from shoal.jit.walk import attributes_of, globals_of, is_versioned, names_in
+from shoal.jit.walk import attributes_of, globals_of, names_in
 
 
 def closure_of(function: FunctionType) -> dict[str, Any]:

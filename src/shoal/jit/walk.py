@@ -3,7 +3,6 @@
 import dis
 import enum
 import marshal
-import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
@@ -14,21 +13,10 @@ import xxhash
 
 ATOMS = frozenset({type(None), type(...), bool, int, float, complex, str, bytes})
 NO_NAMES: frozenset[str] = frozenset()
-_VERSIONED = {"llvmlite", "numba", "numpy", *sys.stdlib_module_names}
 
 
 class UnknownValueError(Exception):
     """A value whose effect on code cannot be told, so that nothing may be cached under it."""
-
-
-def is_versioned(module: str | None) -> bool:
-    """Whether a module is Python's, NumPy's or Numba's own, so that a version number stands for it."""
-    top = (module or "").partition(".")[0]
-    if top not in _VERSIONED:
-        return False
-    # A user's own `code.py` or `parser.py` may hide a module of the standard library.
-    file = getattr(sys.modules.get(top), "__file__", None)
-    return top not in sys.stdlib_module_names or file is None or file.startswith(sys.base_prefix)
 
 
 def attributes_of(namespace: Any, names: Iterable[str]) -> list[str]:

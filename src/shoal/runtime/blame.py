@@ -2,7 +2,6 @@
 
 import inspect
 import linecache
-import os
 import re
 import sys
 import traceback
@@ -12,10 +11,9 @@ from difflib import get_close_matches
 from reprlib import Repr
 from types import TracebackType
 
+from shoal.code_origin import is_shoal_file, is_user_file
 from shoal.errors import ProgramError, ShoalError, ShoalWarning
 
-_STANDARD = os.path.dirname(os.__file__) + os.sep
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _brief = Repr()
 _brief.maxstring = _brief.maxother = 80
 #: A user's value, cut short for a message.
@@ -38,19 +36,16 @@ def explain(error: Exception) -> str:
     is_typo = isinstance(error, AttributeError) and error.name
     near = get_close_matches(error.name, dir(error.obj), 1) if is_typo else []  # type: ignore[attr-defined]
     hint = f"; did you mean {near[0]!r}?" if near else ""
-    return f"{type(error).__name__}: {error}{hint}{_place(_users(traceback.extract_tb(error.__traceback__)))}"
+    place = _place(_outside_shoal(traceback.extract_tb(error.__traceback__)))
+    return f"{type(error).__name__}: {error}{hint}{place}"
 
 
-def _users(frames: Iterable[traceback.FrameSummary]) -> list[traceback.FrameSummary]:
-    return [frame for frame in frames if is_users(frame.filename)]
-
-
-def is_users(file: str) -> bool:
-    return not file.startswith(_PACKAGE)
+def _outside_shoal(frames: Iterable[traceback.FrameSummary]) -> list[traceback.FrameSummary]:
+    return [frame for frame in frames if not is_shoal_file(frame.filename)]
 
 
 def has_place(error: BaseException) -> bool:
-    return bool(_users(traceback.extract_tb(error.__traceback__)))
+    return bool(_outside_shoal(traceback.extract_tb(error.__traceback__)))
 
 
 def place_at(error: BaseException, file: str, line: int) -> None:
@@ -95,26 +90,24 @@ def _definitions(program: object, name: str) -> Iterator[tuple[str, int]]:
 def _functions_in(members: Mapping[str, object]) -> Iterator[tuple[str, int]]:
     for name, member in members.items():
         code = getattr(getattr(member, "__func__", member), "__code__", None)
-        if code and is_users(code.co_filename) and not name.startswith("_"):
+        if code and not is_shoal_file(code.co_filename) and not name.startswith("_"):
             yield code.co_filename, code.co_firstlineno
 
 
 def _place(frames: list[traceback.FrameSummary]) -> str:
     """The last that is not in a library, if there is one."""
-    own = [
-        it for it in frames if "-packages" not in it.filename and not it.filename.startswith(_STANDARD)
-    ] or frames
+    own = [frame for frame in frames if is_user_file(frame.filename)] or frames
     return f" ({own[-1].filename}, line {own[-1].lineno})" if own else ""
 
 
 def _blamed(name: str, error: BaseException) -> ProgramError:
-    story = traceback.TracebackException.from_exception(error)
+    trace = traceback.TracebackException.from_exception(error)
     frames = [
-        frame for frame in story.stack if frame.name != "__exit__" or "contextlib" not in frame.filename
+        frame for frame in trace.stack if frame.name != "__exit__" or "contextlib" not in frame.filename
     ]
-    own = _users(frames)
-    story.stack[:] = own or frames
-    blamed = ProgramError(f"{name} failed: {type(error).__name__}: {story}{_place(own)}")
+    own = _outside_shoal(frames)
+    trace.stack[:] = own or frames
+    blamed = ProgramError(f"{name} failed: {type(error).__name__}: {trace}{_place(own)}")
     # A traceback does not leave its process, but a note does, and both Python and the command print it.
-    blamed.add_note("".join(story.format()).rstrip())
+    blamed.add_note("".join(trace.format()).rstrip())
     return blamed

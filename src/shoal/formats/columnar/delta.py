@@ -13,9 +13,8 @@ from shoal.errors import InputError
 from shoal.formats.arrow.arrays import from_numbers, record_batch, to_numbers
 from shoal.formats.columnar.parquet import ParquetSource
 from shoal.formats.extras import library, parsing
+from shoal.formats.fs.commit import place_at
 from shoal.formats.fs.input_file import DeltaFile, InputFile
-from shoal.formats.fs.paths import is_remote
-from shoal.formats.fs.s3 import S3Place
 from shoal.formats.retyped import RetypedSource
 from shoal.formats.source import Comparison, Source
 
@@ -39,7 +38,7 @@ class DeltaLog:
         self.root = root
         deltalake = library("deltalake", f"the Delta table {root}")
         with parsing(root, "a Delta table"):
-            table = deltalake.DeltaTable(root, storage_options=_storage_options(root))
+            table = deltalake.DeltaTable(root, storage_options=place_at(root).storage_options())
             self.version: int = table.version()
             features, metadata = set(table.protocol().reader_features or ()), table.metadata()
             schema = pa.schema(table.schema().to_arrow())
@@ -101,18 +100,6 @@ class DeltaLog:
         sink = pa.BufferOutputStream()
         pq.ParquetWriter(sink, self._schema).close()
         return DeltaFile(self._schema, {it: it for it in self._schema.names}, {}, None, sink.getvalue())
-
-
-def _storage_options(root: str) -> dict[str, str] | None:
-    """The server and region that the files are read from."""
-    if not is_remote(root):
-        return None
-    place = S3Place.at(root)
-    options = {"AWS_REGION": place.store.region}
-    if endpoint := place.endpoint:
-        url = endpoint if "://" in endpoint else f"https://{endpoint}"
-        options |= {"AWS_ENDPOINT_URL": url, "AWS_ALLOW_HTTP": str(url.startswith("http:")).lower()}
-    return options
 
 
 def open_delta_file(file: InputFile) -> Source:

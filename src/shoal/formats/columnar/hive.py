@@ -27,7 +27,7 @@ from shoal.formats.arrow.arrays import (
 from shoal.formats.arrow.casts import BadValueError, convert, try_convert
 from shoal.formats.arrow.column_names import matching
 from shoal.formats.fs.input_file import InputFile
-from shoal.formats.fs.paths import PathName, absolute, is_remote
+from shoal.formats.fs.paths import PathName, normalized
 from shoal.formats.fs.trees import WILDCARD
 from shoal.formats.source import Comparison
 from shoal.runtime.memory import manager as memory
@@ -57,7 +57,7 @@ def _text(value: object) -> str:
 
 
 def _steps(path: str) -> list[str]:
-    return (path if is_remote(path) else os.path.normpath(absolute(path))).rstrip("/").split("/")
+    return normalized(path).rstrip("/").split("/")
 
 
 def folder_keys(paths: Sequence[PathName], files: Sequence[InputFile]) -> dict[str, dict[str, str | None]]:

@@ -35,6 +35,11 @@ def output_exists(path: PathName) -> bool:
         return _target_at(path).exists()
 
 
+def make_parent(path: PathName) -> None:
+    """Make the folders that will hold an output, where they are missing."""
+    _target_at(path).make_parent()
+
+
 def check_file(path: PathName) -> Target:
     """Refuse a place where no file can be put."""
     with writing(path):
@@ -80,9 +85,13 @@ def writing_file(path: PathName) -> Iterator[pa.NativeFile]:
         commit("draft")
 
 
+def has_local_drafts(path: PathName) -> bool:
+    return not is_remote(path)
+
+
 @contextmanager
 def local_draft(path: PathName) -> Iterator[Path]:
-    """As `writing_file`, for a library that must open the file itself."""
+    """As `writing_file`, for a library that must open the file itself. It needs `has_local_drafts`."""
     with writing(path):
         (target := LocalTarget(os.fsdecode(path))).check(folder=False)
         with replacing_file(target.path) as draft:

@@ -56,6 +56,9 @@ class Target(ABC):
         """Refuse a place where no file, or no folder, can be put."""
 
     @abstractmethod
+    def make_parent(self) -> None: ...
+
+    @abstractmethod
     def contents(self) -> list[str]:
         """The names in the folder, without what Shoal's own unfinished writes have left."""
 

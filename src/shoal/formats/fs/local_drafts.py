@@ -19,7 +19,7 @@ from shoal.formats.fs.drafts import Consent, Staging, Target, UnsharedError, Win
 from shoal.formats.fs.local import LocalPlace
 from shoal.formats.fs.paths import PathName, looks_remote
 from shoal.formats.fs.refusals import UNSHARED, writing
-from shoal.runtime.durable import commit_file, drafts_beside, inherit_permissions, sync
+from shoal.runtime.durable import commit_file, drafts_beside, inherit_permissions, make_folder, sync
 from shoal.runtime.leftovers import hidden_stem
 
 _NOT_EMPTY = (errno.ENOTEMPTY, errno.EEXIST)
@@ -68,6 +68,14 @@ class LocalTarget(Target):
             raise self.refusal(f"the folder {path.parent} is read-only")
         if path.exists() and not os.access(path, os.W_OK):
             raise self.refusal("it is read-only")
+
+    def make_parent(self) -> None:
+        if looks_remote(self.label):
+            raise self.refusal("it is not a local path or s3://")
+        try:
+            make_folder(Path(os.path.abspath(self.label)).parent)
+        except OSError as error:
+            raise self.refusal(str(error.strerror)) from None
 
     def contents(self) -> list[str]:
         return LocalPlace(self.path).names()

@@ -21,3 +21,17 @@ def absolute(path: PathName) -> str:
     """A name that does not depend on the working folder."""
     name = os.fsdecode(path)
     return name if is_remote(name) or os.path.isabs(name) else os.path.join(os.getcwd(), name)
+
+
+def normalized(path: str) -> str:
+    """Absolute, and without steps such as `..`, which a URL cannot have."""
+    return path if is_remote(path) else os.path.abspath(path)
+
+
+def root_of(path: str) -> str:
+    """What stands before the first folder's name."""
+    return SCHEME if is_remote(path) else "/" if path.startswith("/") else ""
+
+
+def as_url(path: str) -> str:
+    return path if is_remote(path) else f"file://{path}"

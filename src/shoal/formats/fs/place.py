@@ -41,6 +41,10 @@ class Place(ABC):
     def remove_folder(self) -> None:
         """What cannot be removed stays, with no error."""
 
+    def storage_options(self) -> dict[str, str] | None:
+        """The server and region, for a library that reads through Rust's `object_store`."""
+        return None
+
     # Checkpoints use the rest. In a bucket, its policy decides who else can read and write them.
 
     @abstractmethod

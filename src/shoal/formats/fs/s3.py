@@ -160,6 +160,13 @@ class S3Place(Place):
             if self.info():
                 interruptible(lambda: self.store.delete_dir(self.key))
 
+    def storage_options(self) -> dict[str, str]:
+        options = {"AWS_REGION": self.store.region}
+        if endpoint := self.endpoint:
+            url = endpoint if "://" in endpoint else f"https://{endpoint}"
+            options |= {"AWS_ENDPOINT_URL": url, "AWS_ALLOW_HTTP": str(url.startswith("http:")).lower()}
+        return options
+
     def check_private(self, below: str) -> None:
         """PyArrow cannot read a bucket's policy."""
 

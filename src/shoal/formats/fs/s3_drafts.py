@@ -71,6 +71,9 @@ class S3Target(Target):
         if folder and place == place.bucket:
             raise self.refusal("that would replace the whole bucket; name a folder in it")
 
+    def make_parent(self) -> None:
+        """A bucket has no folders to make."""
+
     def contents(self) -> list[str]:
         return self._without_leftovers(self._place.names())
 

@@ -17,11 +17,12 @@ from shoal.formats.fs.commit import (
     check_folder,
     committing_file,
     committing_folder,
+    has_local_drafts,
     local_draft,
     writing_file,
 )
 from shoal.formats.fs.drafts import ONLY_EMPTY, OVERWRITE, Consent, Staging, UnsharedError
-from shoal.formats.fs.paths import PathName, is_remote
+from shoal.formats.fs.paths import PathName
 from shoal.formats.source import Source
 from shoal.formats.write.encoders import (
     BINARY_ROWS,
@@ -119,7 +120,7 @@ class Output:
 
     def local_parquet_draft(self) -> AbstractContextManager[Path] | None:
         """For one local Parquet file: an empty file that becomes the output if the block ends well."""
-        is_one_local_file = not self.is_folder and not is_remote(self.path)
+        is_one_local_file = not self.is_folder and has_local_drafts(self.path)
         is_usual = (self.format, self.codec) == ("parquet", PARQUET_CODEC)
         return local_draft(self.path) if is_one_local_file and is_usual else None
 

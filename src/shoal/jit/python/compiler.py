@@ -13,6 +13,7 @@ from numba.core.compiler_machinery import FunctionPass, PassManager, register_pa
 from numba.core.errors import TypingError
 from numba.core.ir_utils import build_definitions
 
+from shoal.code_origin import is_shoal_file
 from shoal.jit.python import passes
 from shoal.jit.python.inference import Inference
 from shoal.jit.python.lowering import PythonLower
@@ -21,7 +22,6 @@ from shoal.jit.python.rules import pipelines
 from shoal.jit.python.value_types import joined
 from shoal.jit.python.yields import yield_into_sink
 from shoal.jit.vertex_id import COMPARISON_ADVICE
-from shoal.runtime.blame import is_users
 
 
 class Failure(NamedTuple):
@@ -65,7 +65,7 @@ def _inline_closures(state: Any) -> None:
 
 
 def _guard_unassigned(state: Any) -> None:
-    if is_users(state.func_id.filename):
+    if not is_shoal_file(state.func_id.filename):
         passes.guard_unassigned(state)
 
 
@@ -158,7 +158,7 @@ pipelines.update(python=_PythonCompiler, pushing=_PushingCompiler, numba=_NumbaC
 
 def _failure(code: Any, error: Exception) -> Failure:
     inner: Failure | None = getattr(error, "failure", None)
-    if inner and is_users(inner.file):
+    if inner and not is_shoal_file(inner.file):
         return inner
     message = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
     place = getattr(error, "loc", None)

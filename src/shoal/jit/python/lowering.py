@@ -8,6 +8,7 @@ from numba.core.errors import TypingError
 from numba.core.lowering import Lower
 from numba.core.unsafe import eh
 
+from shoal.code_origin import is_shoal_file
 from shoal.jit import faults
 from shoal.jit.python import modular
 from shoal.jit.python.dicts import new_dict
@@ -15,7 +16,6 @@ from shoal.jit.python.inference import Constant, Inference, Starred, call_in, re
 from shoal.jit.python.lists import new_list
 from shoal.jit.python.rules import Code, Value
 from shoal.jit.python.value_types import Dict, Method, is_complete, required
-from shoal.runtime.blame import is_users
 
 # Numba takes any positive status for an exception, so its other bits are free.
 _RAISED, _PLACED, _UNCATCHABLE = (callconv.int32_t(bit) for bit in (1, 2, 4))
@@ -84,7 +84,7 @@ class PythonLower(Lower):
     def pre_lower(self) -> None:
         super().pre_lower()
         self._code = Code(self.context, self.builder)
-        if is_users(self.func_ir.func_id.filename):
+        if not is_shoal_file(self.func_ir.func_id.filename):
             self.builder.leave_with_error = self._leave_with_error
             if self._inference.is_recursive:
                 self.loc = self.func_ir.loc

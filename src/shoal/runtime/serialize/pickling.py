@@ -11,7 +11,6 @@ import marshal
 import os
 import pickle
 import sys
-import sysconfig
 import threading
 from collections.abc import Callable
 from functools import cache, lru_cache
@@ -21,9 +20,9 @@ from weakref import WeakSet
 
 import cloudpickle
 
+from shoal.code_origin import is_user_file
 from shoal.errors import ProgramError, ShoalError
 
-_LIBRARIES = (sysconfig.get_path("stdlib") + os.sep, __file__.rsplit(os.sep, 3)[0] + os.sep)
 _CachedFunction = type(cache(len))
 _sent_classes: WeakSet[type] = WeakSet()
 _received_classes: WeakSet[type] = WeakSet()
@@ -65,22 +64,12 @@ def unpack(packed: Packed) -> Any:
     return _Unpickler(io.BytesIO(packed.data), buffers=packed.buffers).load()
 
 
-@cache
-def _is_installed(file: str) -> bool:
-    return file.startswith(_LIBRARIES) or bool({"site-packages", "dist-packages"} & set(file.split(os.sep)))
-
-
-def _is_users(file: str) -> bool:
-    return file.endswith(".py") and not _is_installed(file)
-
-
 def _users_module(name: object) -> ModuleType | None:
     module = sys.modules.get(name) if isinstance(name, str) else None
-    return (
-        module
-        if module and module.__name__ == name and _is_users(vars(module).get("__file__") or "")
-        else None
-    )
+    if not module or module.__name__ != name:
+        return None
+    file = vars(module).get("__file__") or ""
+    return module if file.endswith(".py") and is_user_file(file) else None
 
 
 class _Pickler(cloudpickle.Pickler):
@@ -146,7 +135,7 @@ def _source_for(code: CodeType) -> list[str] | None:
         inner = (it for it in outer.co_consts if isinstance(it, CodeType))
         return any(it.co_name == "<genexpr>" or has_generator(it) for it in inner)
 
-    if _is_installed(code.co_filename) or not has_generator(code):
+    if not (is_user_file(code.co_filename) and has_generator(code)):
         return None
     return _lines_of(code.co_filename)
 

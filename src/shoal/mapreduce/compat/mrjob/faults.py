@@ -1,21 +1,12 @@
 """Errors of a job, which may also come up in our lines: in a protocol, or in a call with other arguments."""
 
-import os
-import sysconfig
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
+from shoal.code_origin import is_shoal_file, is_standard_file
 from shoal.errors import ProgramError
 from shoal.runtime.blame import user_code
-
-_STANDARD = Path(sysconfig.get_path("stdlib"))
-_NOT_THE_JOBS = (
-    f"{Path(__file__).parents[3]}{os.sep}",
-    *(str(_STANDARD / name) for name in ("json/", "contextlib.py", "ast.py")),
-    "<frozen ",
-)
 
 
 @contextmanager
@@ -27,7 +18,7 @@ def job_code(name: str, otherwise: str = "") -> Iterator[None]:
     except ProgramError as blamed:
         if (error := blamed.__cause__) and str(blamed).startswith(name):
             frames = traceback.extract_tb(error.__traceback__)
-            if all(frame.filename.startswith(_NOT_THE_JOBS) for frame in frames):
+            if all(is_shoal_file(frame.filename) or is_standard_file(frame.filename) for frame in frames):
                 blamed.args = (f"{name} failed{otherwise}: {type(error).__name__}: {error}",)
                 blamed.__notes__.clear()
         raise

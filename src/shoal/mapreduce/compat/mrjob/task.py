@@ -13,7 +13,7 @@ from shutil import copyfileobj
 from typing import IO, Any, NamedTuple
 
 from shoal.errors import ShoalError
-from shoal.formats.fs.paths import is_remote
+from shoal.formats.fs.paths import as_url
 from shoal.mapreduce.commands import (
     Shipped,
     as_variables,
@@ -137,7 +137,7 @@ class Part:
             names = sorted(file.name for file in files if file.is_archive == is_archive)
             properties[f"mapreduce.job.cache.{kind}"] = ",".join(f"{self.paths[it]}#{it}" for it in names)
             properties[f"mapreduce.job.cache.local.{kind}"] = ",".join(str(folder / it) for it in names)
-        split = source.split and source.split._replace(path=_uri(source.split.path))
+        split = source.split and source.split._replace(path=as_url(source.split.path))
         known = task_properties(properties, source.number, folder, is_map=self.role == "mapper", split=split)
         # Hadoop makes every odd character an underscore, and mrjob only dots.
         given = {name.replace(".", "_"): value for name, value in self.properties.items()}
@@ -222,10 +222,6 @@ def _lists_in(block: bytes) -> Iterator[Pair]:
 def blocks_of(lines: Iterator[bytes]) -> Iterator[bytes]:
     while some := [*islice(lines, _LINES_IN_BLOCK)]:
         yield b"\n".join([*some, b""])
-
-
-def _uri(path: str) -> str:
-    return path if is_remote(path) else f"file://{path}"
 
 
 def _copied(split: Split, folder: Path) -> str:

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 
 from shoal.errors import InputError
-from shoal.formats.fs.paths import SCHEME, is_remote
+from shoal.formats.fs.paths import root_of
 from shoal.formats.fs.trees import Tree
 
 #: An escaped character, a set of characters, or any one character.
@@ -50,7 +50,7 @@ def has_wildcard(pattern: str) -> bool:
 def matches(pattern: str, tree: Tree) -> Iterator[str]:
     """As in Hadoop, a path that two choices match comes twice only if their group holds a slash."""
     for flat in alternatives(pattern, holding="/"):
-        root = SCHEME if is_remote(flat) else "/" if flat.startswith("/") else ""
+        root = root_of(flat)
         yield from _below(root, [step for step in flat.removeprefix(root).split("/") if step], tree)
 
 

@@ -6,13 +6,12 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from shoal.dataflow.execution.stages import Stages
 from shoal.errors import InputError, ProgramError
-from shoal.formats.fs.commit import output_exists
-from shoal.formats.fs.paths import is_remote, looks_remote
+from shoal.formats.fs.commit import make_parent, output_exists
+from shoal.formats.fs.paths import normalized
 from shoal.mapreduce.commands import Shipped, digests, shipped
 from shoal.mapreduce.compat.streaming import aggregate
 from shoal.mapreduce.compat.streaming.arguments import Arguments, LaunchError, parse, words_of
@@ -24,7 +23,6 @@ from shoal.mapreduce.compat.streaming.substitution import substituted
 from shoal.mapreduce.job import Job, Shares, check_partitions
 from shoal.mapreduce.shuffle import Shuffle
 from shoal.mapreduce.splits import split_files
-from shoal.runtime.durable import make_folder
 from shoal.runtime.programs import files_named
 
 _ROLES = {"-mapper": "IdentityMapper", "-combiner": "IdentityReducer", "-reducer": "IdentityReducer"}
@@ -72,7 +70,7 @@ class _Plan:
         known = properties.values | {
             "mapreduce.job.maps": str(len(splits.each)),
             "mapreduce.job.reduces": str(self._reduces),
-            "mapreduce.output.fileoutputformat.outputdir": _absolute(self.output),
+            "mapreduce.output.fileoutputformat.outputdir": normalized(self.output),
         }
         joiner = properties.joiner("mapreduce.output.textoutputformat.separator")
         mapper, map_cut = self._mapper(known)
@@ -155,24 +153,16 @@ def _shipment(arguments: Arguments) -> list[Shipped]:
     return list(by_name.values())
 
 
-def _absolute(path: str) -> str:
-    return path if is_remote(path) else os.path.abspath(path)
-
-
 def _check_absent(output: str) -> None:
     if output_exists(output):
         raise LaunchError(f"the output {output} already exists")
 
 
 def _make_parent(output: str) -> None:
-    if is_remote(output):
-        return
-    if looks_remote(output):
-        raise LaunchError(f"cannot write {output}: it is not a local path or s3://")
     try:
-        make_folder(Path(os.path.abspath(output)).parent)
-    except OSError as error:
-        raise LaunchError(f"cannot write {output}: {error.strerror}") from None
+        make_parent(output)
+    except InputError as error:
+        raise LaunchError(str(error)) from None
 
 
 @contextmanager
