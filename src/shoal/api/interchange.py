@@ -2,17 +2,17 @@
 
 import sys
 from collections.abc import Iterator, Set
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from shoal.dataflow.foreign import foreign_source
-from shoal.errors import InputError, ShoalError
+from shoal.errors import InputError
 from shoal.formats.arrow.arrays import from_numbers, to_numbers, whole
 from shoal.formats.arrow.column_names import free_name
 from shoal.formats.arrow.large_integers import EXACT_BELOW, holds_integers
+from shoal.formats.extras import library
 from shoal.formats.graphs.attributes import Attributes, column_of, with_attributes
 from shoal.formats.source import MemorySource, Reading, Source
 from shoal.graph.ids.runs import check_vertex_count
@@ -173,13 +173,6 @@ def _from_numpy(array: np.ndarray) -> Source:
     return MemorySource(table, "the array", Reading("NumPy", named=bool(array.dtype.names)))
 
 
-def _library(name: str) -> Any:
-    try:
-        return import_module(name)
-    except ImportError:
-        raise ShoalError(f"this needs {name}: pip install {name.partition('.')[0]}") from None
-
-
 def exported_edge_columns(store: Store, *, ignore_case: bool) -> dict[str, Column]:
     """The edges' columns for another tool, which knows the weights only by the name `weight`.
 
@@ -198,7 +191,7 @@ def exported_edge_columns(store: Store, *, ignore_case: bool) -> dict[str, Colum
 
 
 def to_networkx(store: Store) -> Any:
-    networkx = _library("networkx")
+    networkx = library("networkx", "this", is_in_extra=False)
     nodes = [tuple(id.values()) if isinstance(id, dict) else id for id in store.ids.values.to_pylist()]
     pairs = list(
         zip(store.edges.column("sources").tolist(), store.edges.column("targets").tolist(), strict=True)
@@ -237,7 +230,8 @@ def to_scipy(store: Store) -> Any:
 
     def matrix(weights: np.ndarray) -> Any:
         entries = np.concatenate([weights, weights[mirrored]]), ends
-        return _library("scipy.sparse").coo_array(entries, (store.vertex_count,) * 2).tocsr()
+        sparse = library("scipy.sparse", "this", is_in_extra=False)
+        return sparse.coo_array(entries, (store.vertex_count,) * 2).tocsr()
 
     if store.weight is None:
         return matrix(np.ones(len(rows)))

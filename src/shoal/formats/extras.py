@@ -1,4 +1,4 @@
-"""The libraries that only some formats need."""
+"""The libraries that only some formats and conversions need."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,15 +8,15 @@ from typing import Any
 from shoal.errors import InputError, ShoalError
 
 
-def library(name: str, label: str) -> Any:
-    """The module that the file called `label` needs."""
+def library(name: str, label: str, *, is_in_extra: bool = True) -> Any:
+    """The module that the file, or the call, named by `label` needs."""
     try:
         return import_module(name)
     except ImportError:
         package = name.partition(".")[0]
-        raise ShoalError(
-            f"{label} needs {package}, which is in the extra `formats`: pip install 'shoal[formats]'"
-        ) from None
+        extra = ", which is in the extra `formats`: pip install 'shoal[formats]'"
+        remedy = extra if is_in_extra else f": pip install {package}"
+        raise ShoalError(f"{label} needs {package}{remedy}") from None
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """The names that people give to the two ends of an edge, and to its other columns.
 
 Two names are a pair if they differ only in a word that tells the sides apart, as `from_url` and `to_url`
-do. Whether a pair holds the ends is decided in `graph/ingest/choose_columns.py`.
+do. Whether a pair holds the ends is decided in `graph/ingest/guess_ends.py`.
 """
 
 import re
@@ -63,6 +63,12 @@ _MEASURE = re.compile(
     r"|time|timestamp|ts|t|date|datetime|at|valid|year|month|day|hour|minute|second|duration|age"
     r"|lat|latitude|lon|lng|longitude|port)s?"
 )
+
+
+#: What pandas, Polars and R call a column of row labels, when folded.
+_ROW_INDEX = re.compile(r"unnamed0\d*|(index)?level\d|rownames|rownr|")
+#: Names that a tool makes up, such as column2, _c2 and V3, say no more than a position does.
+_MADE_UP = re.compile(r"(column|col|c|v|x|f|field|)\d+|[a-z]")
 
 
 class Pair(NamedTuple):
@@ -154,3 +160,11 @@ def names_weight(words: Sequence[str]) -> bool:
 def names_measure(words: Sequence[str]) -> bool:
     """Whether the words name an amount, a score or a time, as `match_probability` does."""
     return bool(words) and _MEASURE.fullmatch(words[-1]) is not None
+
+
+def is_row_index(name: str) -> bool:
+    return _ROW_INDEX.fullmatch(folded(name)) is not None
+
+
+def is_made_up(name: str) -> bool:
+    return _MADE_UP.fullmatch(folded(name)) is not None

@@ -95,9 +95,9 @@ def _open_files(
         raise InputError(f"{whole.label} is a whole graph, so it cannot be read together with other files")
     if options.names:
         _check_same_headers(sources)
-    order = hive.written_order(parts[0].file) if key_names else ()
+    written = hive.read_written_table(parts[0].file) if key_names else hive.WrittenTable()
     if key_names or any(file.delta for file in files):
-        keys = hive.typed_keys([part.file for part in parts], texts, sources[0].names, types)
+        keys = hive.typed_keys([part.file for part in parts], texts, sources[0].names, types, written)
         parts = [part._replace(keys=it) for part, it in zip(parts, keys, strict=True)]
     label = files[0].label
     if len(files) > 1:
@@ -106,7 +106,7 @@ def _open_files(
             if isinstance(paths, str | os.PathLike)
             else f"{label} and {len(files) - 1} more"
         )
-    return PartsSource(label, parts, options.origin, _vertices, order)
+    return PartsSource(label, parts, options.origin, _vertices, written.columns)
 
 
 def _without_types_of(
@@ -173,11 +173,9 @@ def _format_by_end(file: InputFile) -> str | None:
     return "xlsx" if b"xl/workbook." in end else None
 
 
-def _find_format(text: Text, options: ReadOptions, role: Role) -> str | None:
+def _find_text_format(text: Text, options: ReadOptions, role: Role) -> str | None:
     stem, _, ending = text.file.name.rpartition(".")
     named = format_called(ending) if stem else None
-    if format := binary_format(text.file):
-        return format
     if named in _NOT_UTF8 or options.delimiter:
         return named
     start = next(text.chunks(sampling=True), None)
@@ -189,13 +187,14 @@ def _find_format(text: Text, options: ReadOptions, role: Role) -> str | None:
 
 
 def _open_file(file: InputFile, options: ReadOptions, role: Role, expected: Sequence[str]) -> Source:
-    if binary_format(file) == "xlsx" or options.format == "xlsx":
+    binary = binary_format(file)
+    if "xlsx" in (binary, options.format):
         from shoal.formats.csv.workbook import open_workbook
 
         return open_workbook(file, options, role, expected)
     refuse_container(file)
     text = Text(file, options.encoding, options.skip_rows, Quoting(options.quote, options.escape))
-    format = options.format or _find_format(text, options, role)
+    format = options.format or binary or _find_text_format(text, options, role)
     source = _open_typed(text, "delta" if file.delta else format, role)
     if source is None:
         return _open_untyped(text, format, options, role, expected)

@@ -7,9 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shoal.dataflow.shuffle.bundles import conformed
-from shoal.dataflow.shuffle.routing import Formula, chunks, reordered, takeable
+from shoal.dataflow.shuffle.routing import Formula, chunks, reordered
 from shoal.dataflow.sql.query import Rows
-from shoal.formats.arrow.arrays import to_numbers
+from shoal.formats.arrow.arrays import takeable, to_numbers
 
 
 @dataclass

@@ -15,18 +15,10 @@ from shoal.dataflow.plan.relational import Limit, Sort
 from shoal.dataflow.plan.rewrite import optimised
 from shoal.dataflow.shuffle.bundles import conformed
 from shoal.dataflow.shuffle.connectors import gather, one_to_one, shuffled, whole
-from shoal.dataflow.shuffle.routing import (
-    FINE_BUCKETS,
-    ByRange,
-    Formula,
-    framed,
-    reordered,
-    sort_key,
-    takeable,
-)
+from shoal.dataflow.shuffle.routing import FINE_BUCKETS, ByRange, Formula, framed, reordered, sort_key
 from shoal.dataflow.sql.expressions import is_key, mentioned
 from shoal.dataflow.sql.syntax import quoted
-from shoal.formats.arrow.arrays import from_numbers, take, to_numbers
+from shoal.formats.arrow.arrays import from_numbers, take, takeable, to_numbers
 from shoal.formats.arrow.arrays import whole as one_array
 from shoal.formats.source import BATCH_ROWS
 

@@ -17,14 +17,13 @@ from shoal.dataflow.sql.common_type import family, is_number
 from shoal.dataflow.sql.expressions import mentioned
 from shoal.dataflow.sql.query import restored
 from shoal.errors import InputError, ProgramError
-from shoal.formats.arrow.arrays import from_numbers, to_numbers, whole
+from shoal.formats.arrow.arrays import from_numbers, takeable, to_numbers, whole
 from shoal.runtime.blame import user_code
 from shoal.runtime.engine import current_engine
 
 #: Rows are routed to this many buckets, which become partitions once their sizes are known.
 FINE_BUCKETS = 1024
 _CHUNK_BYTES = 32 << 20
-_WITHOUT_VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
 
 
 @dataclass(frozen=True)
@@ -172,11 +171,3 @@ def reordered(rows: pa.Table, order: pa.Array) -> pa.Table:
         return rows.take(order)
     except pa.ArrowNotImplementedError as error:
         raise InputError(f"a column cannot be shuffled, so cast it to a plainer type: {error}") from error
-
-
-def takeable(rows: pa.Table) -> pa.Table:
-    """Arrow's `take` has no kernel for views."""
-    for position, old in enumerate(rows.schema):
-        if new := _WITHOUT_VIEWS.get(old.type):
-            rows = rows.set_column(position, old.name, rows.column(position).cast(new))
-    return rows

@@ -1,11 +1,15 @@
 """Arrow arrays from and to buffers. PyArrow's converters would import pandas, which takes half a second."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import DTypeLike, NDArray
+
+Columns = TypeVar("Columns", pa.Table, pa.RecordBatch)
+
+_WITHOUT_VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
 
 
 def allocate(count: int, dtype: DTypeLike) -> NDArray[Any]:
@@ -15,6 +19,10 @@ def allocate(count: int, dtype: DTypeLike) -> NDArray[Any]:
 
 def is_text(arrow_type: pa.DataType) -> bool:
     return arrow_type in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def is_numeric(kind: pa.DataType) -> bool:
+    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
 
 
 def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -79,6 +87,14 @@ def take(
     return whole(array.take(from_numbers(positions, valid)))
 
 
+def takeable(rows: Columns) -> Columns:
+    """Arrow's `take` and `filter` have no kernel for views."""
+    for position, old in enumerate(rows.schema):
+        if new := _WITHOUT_VIEWS.get(old.type):
+            rows = rows.set_column(position, old.name, rows.column(position).cast(new))
+    return rows
+
+
 def null_flags(array: pa.Array) -> np.ndarray:
     return to_numbers(array.is_null())
 
@@ -137,7 +153,7 @@ def decoded_type(kind: pa.DataType) -> pa.DataType:
     if pa.types.is_list(kind) or pa.types.is_large_list(kind):
         items = kind.value_field.with_type(decoded_type(kind.value_type))
         return pa.list_(items) if pa.types.is_list(kind) else pa.large_list(items)
-    return {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}.get(kind, kind)
+    return _WITHOUT_VIEWS.get(kind, kind)
 
 
 def decoded_schema(schema: pa.Schema) -> pa.Schema:

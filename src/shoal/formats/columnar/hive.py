@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import date
 from itertools import takewhile
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
 import numpy as np
@@ -60,6 +60,29 @@ def _steps(path: str) -> list[str]:
     return normalized(path).rstrip("/").split("/")
 
 
+class WrittenTable(NamedTuple):
+    """What Shoal noted in a file of the table whose keys became folders. Other tools note nothing."""
+
+    columns: Sequence[str] = ()
+    key_types: Mapping[str, pa.DataType] = {}
+
+
+def read_written_table(file: InputFile) -> WrittenTable:
+    written = WrittenTable()
+    if file.delta or file.compression or file.head(4) != b"PAR1":
+        return written
+    import pyarrow.parquet as pq
+
+    with file.reporting_damage(), file.open_raw() as raw:
+        footer = pq.read_metadata(raw).metadata or {}
+    with suppress(KeyError, ValueError, TypeError):
+        written = written._replace(columns=list(map(str, json.loads(footer[_ORDER]))))
+    with suppress(KeyError, ValueError):
+        keys = pa.ipc.read_schema(pa.py_buffer(b64decode(footer[_TYPES])))
+        written = written._replace(key_types={key.name: key.type for key in keys})
+    return written
+
+
 def folder_keys(paths: Sequence[PathName], files: Sequence[InputFile]) -> dict[str, dict[str, str | None]]:
     """The keys of the files' folders, as text. As in Spark, only folders below those named count."""
     folders = {os.path.dirname(file.path) for file in files if "=" in file.path and not file.delta}
@@ -80,6 +103,7 @@ def typed_keys(
     texts: Mapping[str, Mapping[str, str | None]],
     stored: Sequence[str],
     types: Mapping[str, pa.DataType],
+    written: WrittenTable,
 ) -> list[Keys]:
     """The same keys for each file, null where it lacks one. A `stored` column comes from the files."""
     folders = [os.path.dirname(file.path) for file in files]
@@ -87,40 +111,17 @@ def typed_keys(
         file.delta.keys if file.delta else texts.get(folder, {})
         for file, folder in zip(files, folders, strict=True)
     ]
-    columns, written = {}, _written_types(files[0])
+    columns = {}
     for name in dict.fromkeys(name for keys in given for name in keys):
         if name.lower() in map(str.lower, stored):
             continue
         values = [keys.get(name) for keys in given]
         wanted = next((type for key, type in types.items() if matching(key, [name])), None)
         try:
-            columns[name] = _column(values, wanted, written.get(name))
+            columns[name] = _column(values, wanted, written.key_types.get(name))
         except BadValueError as bad:
             raise InputError(f"the folder of {files[bad.position].label}: {bad.describe(name)}") from None
     return [{name: column[row] for name, column in columns.items()} for row in range(len(files))]
-
-
-def _footer(file: InputFile) -> dict[bytes, bytes]:
-    if file.delta or file.compression or file.head(4) != b"PAR1":
-        return {}
-    import pyarrow.parquet as pq
-
-    with file.reporting_damage(), file.open_raw() as raw:
-        return pq.read_metadata(raw).metadata or {}
-
-
-def written_order(file: InputFile) -> list[str]:
-    """The columns of the table that Shoal wrote this file for, or none."""
-    with suppress(KeyError, ValueError, TypeError):
-        return list(map(str, json.loads(_footer(file)[_ORDER])))
-    return []
-
-
-def _written_types(file: InputFile) -> dict[str, pa.DataType]:
-    with suppress(KeyError, ValueError):
-        entry = _footer(file)[_TYPES]
-        return {it.name: it.type for it in pa.ipc.read_schema(pa.py_buffer(b64decode(entry)))}
-    return {}
 
 
 def stored_schema(schema: pa.Schema, keys: Sequence[str]) -> pa.Schema:

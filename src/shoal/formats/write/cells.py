@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shoal.errors import InputError
-from shoal.formats.arrow.arrays import from_strings, text_buffers
+from shoal.formats.arrow.arrays import from_strings, is_numeric, text_buffers
 
 _TEXT = pa.large_string()
 _UNITS = ("s", "ms", "us", "ns")
@@ -71,7 +71,7 @@ class CsvEncoder:
         text = plain_text(column)
         # Most columns need no change, and one search shows that.
         special = "|".join(filter(None, (_NEEDS_QUOTES, self._formula)))
-        if _is_number(column.type) or not pc.match_substring_regex(text, special).true_count:
+        if is_numeric(column.type) or not pc.match_substring_regex(text, special).true_count:
             return text
         if self._formula and (formulas := pc.match_substring_regex(text, self._formula)).true_count:
             text, self.has_escaped = _where(formulas, text, "'", ""), True
@@ -143,7 +143,7 @@ def _json_values(column: pa.Array) -> pa.Array:
         if pc.is_finite(column).false_count:
             text = pc.replace_substring(pc.replace_substring(text, "inf", "Infinity"), "nan", "NaN")
             text = _where(pc.invert(pc.is_finite(column)), text, '"', '"')
-    elif _is_number(kind) or pa.types.is_boolean(kind):
+    elif is_numeric(kind) or pa.types.is_boolean(kind):
         text = plain_text(column)
     else:
         text = _json_strings(plain_text(column))
@@ -194,10 +194,6 @@ def _decoded(column: pa.Array) -> pa.Array:
     if isinstance(column, pa.ExtensionArray) and not isinstance(column.type, pa.UuidType):
         return column.storage
     return column
-
-
-def _is_number(kind: pa.DataType) -> bool:
-    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
 
 
 def _cast(column: pa.Array, kind: pa.DataType) -> pa.Array:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from shoal.errors import InputError, warn
-from shoal.formats.arrow.arrays import empty_batch, from_numbers, to_numbers
+from shoal.formats.arrow.arrays import empty_batch, from_numbers, takeable, to_numbers
 from shoal.formats.arrow.casts import with_points
 from shoal.formats.arrow.large_integers import EXACT_BELOW, holds_integers
 from shoal.formats.arrow.long_columns import Collector, collected, slices
@@ -114,24 +114,13 @@ class _IdReader:
                 raise InputError(f"{place}: column {name!r} has no id; {_DROP_ADVICE}")
             skip = np.logical_or.reduce(list(gaps.values()))
             self._skipped.append(self._arena.add(self.row_count + np.flatnonzero(skip)))
-            batch = _without(batch.select(list(missing)), skip)
+            batch = takeable(batch.select(list(missing))).filter(from_numbers(~skip))
         columns = [_ids(batch, key) for key in self.keys]
         columns = [
             of_kind(kind, ids) if kind else ids for kind, ids in zip(self._kinds, columns, strict=True)
         ]
         places = [_place(self.source, key) for key in self.keys]
         self.indexes.append(self._numbering.add(columns, places, untyped=self.is_untyped))
-
-
-def _without(batch: pa.RecordBatch, skip: np.ndarray) -> pa.RecordBatch:
-    plain = {
-        pa.string_view(): pa.large_string(),
-        pa.binary_view(): pa.large_binary(),
-    }  # views cannot be filtered
-    columns = [
-        column.cast(plain[column.type]) if column.type in plain else column for column in batch.columns
-    ]
-    return pa.RecordBatch.from_arrays(columns, batch.schema.names).filter(from_numbers(~skip))
 
 
 def _ids(batch: pa.RecordBatch, key: tuple[str, ...]) -> pa.Array:

@@ -65,6 +65,9 @@ class ColumnSample:
         return is_many and self.may_be_ids and other.may_be_ids
 
 
+Samples: TypeAlias = dict[str, ColumnSample]
+
+
 def _form(cell: str) -> Form:
     if _INTEGER.fullmatch(cell):
         return "integer"
@@ -77,7 +80,7 @@ def _form(cell: str) -> Form:
     return "measure" if is_fraction or cell.lower() in ("true", "false") else "text"
 
 
-def sample_columns(table: Source, names: Sequence[str], gather: Gather) -> dict[str, ColumnSample]:
+def sample_columns(table: Source, names: Sequence[str], gather: Gather) -> Samples:
     """The same for every shard, so that all choose the same columns."""
     rows = [row for some in gather(table.first_rows(names, SAMPLE_ROWS)) for row in some][:SAMPLE_ROWS]
     return {name: ColumnSample([row[position] for row in rows]) for position, name in enumerate(names)}
