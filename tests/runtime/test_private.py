@@ -33,10 +33,10 @@ def umask(mask):
 def superstep(folder):
     with suppress(KeyError), shoal.Engine(checkpoints=folder), checkpoints_for("job", 1, int) as kept:
         found = kept.latest(None)
-        if kept.are_kept:
-            kept.save(1, "state")
+        if kept.folder:
+            kept.commit(1, ["part"])
         raise KeyError
-    return found == (1, "state")
+    return found == (1, ["part"])
 
 
 def stage(folder):

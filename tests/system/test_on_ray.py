@@ -26,7 +26,7 @@ from processes import PATIENCE, alive, notes, signal_script, until
 
 import shoal
 from shoal.errors import ClusterError
-from shoal.graph.distributed.supervisor import Supervisor
+from shoal.graph.checkpoint.folder import Checkpoints
 from shoal.runtime.events import RECOVERING, RESUMING, listening
 
 # Engines with the same limits share their workers, which take seconds to start.
@@ -243,7 +243,7 @@ def test_a_cluster_that_does_not_answer(edges, monkeypatch):
 @contextmanager
 def killing(kill, moments, monkeypatch):
     """Kill at each moment in turn, a stage and its count. Yields what is heard."""
-    heard, waiting, stem_if_due = [], list(moments), Supervisor.stem_if_due
+    heard, waiting, commit = [], list(moments), Checkpoints.commit
 
     def reach(stage, done):
         if waiting and stage == waiting[0][0] and done >= waiting[0][1]:
@@ -254,11 +254,11 @@ def killing(kill, moments, monkeypatch):
         heard.append(progress)
         reach(progress.stage, progress.done)
 
-    def before_parts_are_written(self, superstep, size):
+    def after_parts_are_written(self, superstep, *parts):
         reach("checkpoint", superstep)
-        return stem_if_due(self, superstep, size)
+        return commit(self, superstep, *parts)
 
-    monkeypatch.setattr(Supervisor, "stem_if_due", before_parts_are_written)
+    monkeypatch.setattr(Checkpoints, "commit", after_parts_are_written)
     with listening(hear):
         yield heard
     assert not waiting

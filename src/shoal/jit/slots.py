@@ -93,13 +93,9 @@ class Slots:
         """Those that compiled code reads and writes."""
         return []
 
-    def snapshot(self) -> Any:
-        """What `restore` takes, in another process. It shares the slots' memory."""
-        raise NotImplementedError
-
-    def restore(self, snapshot: Any) -> None:
-        """The slots have the same capacity, and nothing stored."""
-        raise NotImplementedError
+    def snapshot(self, positions: np.ndarray | slice) -> Any:
+        """As `export`, but it may share the slots' memory."""
+        return self.export(positions)
 
     def grown(self, capacity: int) -> "Slots":
         raise NotImplementedError
@@ -154,13 +150,6 @@ class ObjectSlots(Slots):
                 self._values[place] = None
             else:
                 self[place] = value
-
-    def snapshot(self) -> Any:
-        return self.family.shapes, self._values
-
-    def restore(self, snapshot: Any) -> None:
-        shapes, self._values = copy.deepcopy(snapshot)  # a program may change its arrays in place
-        self.family.shapes |= shapes
 
     def grown(self, capacity: int) -> Slots:
         larger = ObjectSlots(self.family, capacity)
@@ -246,11 +235,10 @@ class NativeSlots(Slots):
     def arrays(self) -> list[np.ndarray]:
         return list(self._columns.values())
 
-    def snapshot(self) -> Any:
-        return self._columns
-
-    def restore(self, snapshot: Any) -> None:
-        self.store(slice(None), snapshot)
+    def snapshot(self, positions: np.ndarray | slice) -> Any:
+        if isinstance(positions, slice):
+            return {field: column[positions] for field, column in self._columns.items()}
+        return self.export(positions)
 
     def export(self, positions: np.ndarray | slice) -> Any:
         if isinstance(positions, slice):

@@ -266,7 +266,7 @@ def keep_task():
 
 def keep_superstep():
     with pytest.raises(KeyError), shoal.Engine(checkpoints="kept"), checkpoints_for("job", 1, int) as kept:
-        kept.save(1, "state")
+        kept.commit(1, ["part"])
         raise KeyError
 
 

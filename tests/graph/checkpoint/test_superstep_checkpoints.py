@@ -24,10 +24,11 @@ from shoal.algorithms.generate import grid, rmat
 from shoal.formats.fs import s3
 from shoal.formats.fs.commit import place_at
 from shoal.graph.checkpoint import snapshots
+from shoal.graph.checkpoint.checkpointer import checkpointing
 from shoal.graph.checkpoint.folder import Checkpoints, checkpoints_for
 from shoal.graph.checkpoint.snapshots import read_snapshot, write_snapshot
 from shoal.jit.kept_values import UnusableError
-from shoal.runtime.events import listening
+from shoal.runtime.events import listening, report
 from shoal.runtime.memory import manager as memory
 
 PLAIN = Setup(2, Tuning())
@@ -66,7 +67,7 @@ def count(edges=RING, program=Counter, **options):
 
 
 def files(folder):
-    return sorted(path.name for path in folder.glob("run-*/*"))
+    return sorted("-".join(path.name.split("-")[:2]) for path in folder.glob("run-*/*"))
 
 
 @pytest.mark.parametrize("compile", [True, False])
@@ -84,7 +85,7 @@ def test_the_master_goes_on_where_it_was(compile):
 
 def test_two_are_kept_and_a_limit_is_no_part_of_the_key(tmp_path):
     stopped(count, 5, PLAIN, tmp_path)
-    assert files(tmp_path) == ["superstep-4", "superstep-5"]
+    assert files(tmp_path) == ["part-4", "part-5", "superstep-4", "superstep-5"]
     with pytest.warns(shoal.ShoalWarning, match="max_supersteps=4"):
         wanted, (found, start) = (
             count(max_supersteps=4),
@@ -98,16 +99,17 @@ def test_two_are_kept_and_a_limit_is_no_part_of_the_key(tmp_path):
     [
         (lambda stored: b"", "is damaged"),
         (lambda stored: stored[:-30], "is damaged"),
-        (lambda stored: stored[:200] + bytes([stored[200] ^ 1]) + stored[201:], "is damaged"),
+        (lambda stored: stored[:100] + bytes([stored[100] ^ 1]) + stored[101:], "is damaged"),
         (lambda stored: stored.replace(b"checkpoint 1", b"checkpoint 2"), "is from another version"),
     ],
 )
 @pytest.mark.parametrize(("damaged", "start"), [([3], 2), ([2, 3], 0)])
-def test_a_damaged_checkpoint_gives_way_to_an_older_one(tmp_path, damage, reason, damaged, start):
+@pytest.mark.parametrize("file", ["superstep", "part"])
+def test_a_damaged_checkpoint_gives_way_to_an_older_one(tmp_path, damage, reason, damaged, start, file):
     stopped(count, 3, PLAIN, tmp_path)
-    for path in (next(tmp_path.glob(f"*/superstep-{it}")) for it in damaged):
+    for path in (next(tmp_path.glob(f"*/{file}-{it}*")) for it in damaged):
         path.write_bytes(damage(path.read_bytes()))
-    with pytest.warns(shoal.ShoalWarning, match=f"superstep-. {reason}"):
+    with pytest.warns(shoal.ShoalWarning, match=f"superstep-. (has a part that )?{reason}"):
         found, found_start = resumed(count, PLAIN, tmp_path)
     assert (answers(found), found_start) == (answers(count()), start)
 
@@ -262,6 +264,30 @@ def test_built_in_algorithms_go_on():
     assert answers(ranks) == pytest.approx(answers(wanted.pagerank()), rel=1e-12)
 
 
+def count_twice(store):
+    """Two runs that are no program, in one function. Each returns where it went on from, and with what."""
+    starts = []
+    for name in ("first", "second"):
+        with checkpointing(store, name, count_twice, ["toll"]) as checkpointer:
+            starts.append(found := checkpointer.resume(None))
+            for done in range(found[0] if found else 0, 3):
+                report("running", done if name == "second" else 0)
+                checkpointer.save_if_due(done + 1, 8, lambda: store.communicator.rank)
+    return starts
+
+
+@pytest.mark.parametrize(("before", "after"), [(0, 0), (3, 2), (1, 3)])
+def test_any_function_of_a_graph_may_keep_checkpoints(tmp_path, before, after):
+    def job():
+        return shoal.Graph(RING)._handle.value(count_twice)
+
+    stopped(job, 2, PLAIN._replace(members=before), tmp_path)
+    ranks = [*range(before or 1)]
+    assert resumed(job, PLAIN._replace(members=after), tmp_path)[0] == [(3, ranks), (2, ranks)]
+    with under(PLAIN._replace(members=after)):
+        assert job() == [None, None]
+
+
 in_s3 = pytest.mark.xdist_group("s3")
 
 
@@ -271,17 +297,19 @@ def root(request):
 
 
 def test_parts_go_with_their_checkpoint(root):
-    with shoal.Engine(checkpoints=root), checkpoints_for("job", 1, lambda: 2) as checkpoints:
+    always = Setup(1, Tuning(checkpoint_spacing=0))
+    with under(always, checkpoints=root), checkpoints_for("job", 1, lambda: 2) as checkpoints:
         folder = pickle.loads(pickle.dumps(checkpoints.folder))
         for superstep in (1, 2, 30, 3):
+            assert checkpoints.prepare(superstep, 0).startswith(f"part-{superstep}-")
             write_snapshot(folder, f"part-{superstep}-a", np.arange(superstep))
             if superstep != 30:
-                checkpoints.save(superstep, superstep)
+                checkpoints.commit(superstep, [f"part-{superstep}-a"])
         assert sorted(folder.names()) == ["part-2-a", "part-3-a", "superstep-2", "superstep-3"]
         with pytest.warns(shoal.ShoalWarning, match=f"checkpoint {root}/run-job-.*/superstep-3 is odd, so"):
             checkpoints.discard(3, "is odd")
         assert (checkpoints.latest(None), read_snapshot(folder, "part-2-a", None).tolist()) == (
-            (2, 2),
+            (2, ["part-2-a"]),
             [0, 1],
         )
         with pytest.raises(UnusableError, match="is missing"):
@@ -343,12 +371,14 @@ def test_a_large_snapshot_comes_back_mapped_and_an_interrupted_one_is_absent(buc
 @pytest.mark.parametrize("supersteps", [(3, 4), (2,)], ids=["removes it", "replaces it"])
 def test_an_equal_run_may_take_a_checkpoint_that_is_being_read(bucket, monkeypatch, supersteps):
     mine, other = (Checkpoints("job", place_at(bucket)) for _ in range(2))
-    mine.save(2, np.zeros(99))
+    mine.commit(2, ["part"] * 999)
     requests_for = s3._requests_for
 
     def meanwhile(size):
         for superstep in supersteps:
-            other.save(superstep, None)
+            with under(Setup(1, Tuning(checkpoint_spacing=0))):
+                other.prepare(superstep, 0)
+            other.commit(superstep, [])
         return requests_for(size)
 
     monkeypatch.setattr(s3, "_requests_for", meanwhile)
@@ -359,11 +389,11 @@ def test_an_equal_run_may_take_a_checkpoint_that_is_being_read(bucket, monkeypat
 @in_s3
 def test_a_checkpoint_that_cannot_be_fetched_stays(bucket, tmp_path):
     checkpoints = Checkpoints("job", place_at(bucket))
-    checkpoints.save(1, "state")
+    checkpoints.commit(1, ["part"])
     (tmp_path / "file").touch()
     with pytest.raises(shoal.ShoalError, match="scratch"), shoal.Engine(scratch=tmp_path / "file"):
         checkpoints.latest(None)
-    assert checkpoints.latest(None) == (1, "state")
+    assert checkpoints.latest(None) == (1, ["part"])
     with pytest.raises(shoal.InputError, match="no bucket absent"), shoal.Engine(checkpoints="s3://absent/c"):
         count()
 

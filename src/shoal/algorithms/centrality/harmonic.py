@@ -21,11 +21,11 @@ from shoal.dataflow.arguments import whole_number
 from shoal.dataflow.result import Result
 from shoal.errors import InputError
 from shoal.formats.arrow.arrays import from_numbers
-from shoal.graph.engine.loop import Control
 from shoal.graph.engine.pregel.views import Vertex
 from shoal.graph.engine.run import execute
 from shoal.graph.program.aggregators import Sum
 from shoal.graph.program.base import VertexProgram
+from shoal.graph.program.control import Control
 from shoal.graph.storage.store import Store
 from shoal.jit.intrinsics import count_bits
 from shoal.jit.kernel import template as kernel

@@ -18,11 +18,11 @@ from shoal.algorithms.weights import rounded
 from shoal.dataflow.arguments import whole_number
 from shoal.dataflow.result import Result
 from shoal.errors import InputError, warn
-from shoal.graph.engine.loop import Control
 from shoal.graph.engine.pregel.views import Vertex
 from shoal.graph.engine.run import execute
 from shoal.graph.program.aggregators import Sum
 from shoal.graph.program.base import VertexProgram
+from shoal.graph.program.control import Control
 from shoal.graph.storage.store import Store
 from shoal.runtime.memory.lookups import put
 from shoal.runtime.memory.manager import zeros

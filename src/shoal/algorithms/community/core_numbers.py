@@ -16,11 +16,11 @@ from shoal.algorithms.rows import Rows, distinct
 from shoal.dataflow.result import Result
 from shoal.formats.arrow.arrays import from_numbers, to_numbers
 from shoal.graph.distributed.shard import Shard, as_shard
-from shoal.graph.engine.loop import Control
 from shoal.graph.engine.pregel.views import Vertex
 from shoal.graph.engine.run import execute
 from shoal.graph.program.aggregators import Min, Sum
 from shoal.graph.program.base import VertexProgram
+from shoal.graph.program.control import Control
 from shoal.graph.storage.csr import blocks
 from shoal.graph.storage.derived import facing
 from shoal.graph.storage.edges import EdgeList

@@ -15,14 +15,13 @@ import numpy as np
 from shoal.dataflow.arguments import whole_number
 from shoal.dataflow.result import Result
 from shoal.formats.arrow.arrays import to_numbers
-from shoal.graph.checkpoint.digests import digest_of
-from shoal.graph.checkpoint.folder import checkpoints_for
+from shoal.graph.checkpoint.checkpointer import checkpointing
 from shoal.graph.distributed.shard import Shard
-from shoal.graph.engine.loop import Control
 from shoal.graph.engine.pregel.views import Vertex
 from shoal.graph.engine.run import execute
 from shoal.graph.program.aggregators import Sum
 from shoal.graph.program.base import VertexProgram
+from shoal.graph.program.control import Control
 from shoal.graph.storage.answers import VertexIds
 from shoal.graph.storage.csr import Csr, blocks
 from shoal.graph.storage.store import Store
@@ -88,16 +87,14 @@ def label_propagation(store: Store, iterations: int) -> Result:
     if isinstance(store, Shard):
         return _by_messages(store, iterations)
     rounds, done, is_changing = _Rounds(store), 0, True
-    with checkpoints_for("label_propagation", label_propagation, lambda: digest_of(store, ())) as checkpoints:
-        if found := checkpoints.latest(iterations):
-            done, (is_changing, labels) = found
+    with checkpointing(store, "label_propagation", label_propagation) as checkpointer:
+        if found := checkpointer.resume(iterations):
+            done, [(is_changing, labels)] = found
             fill(rounds.labels, labels.__getitem__)
         while done < iterations and is_changing:
             report("spreading labels", done, iterations, "rounds")
             done, is_changing = done + 1, interruptible(rounds.advance)
-            if checkpoints.is_due(lambda: rounds.labels.nbytes):
-                with checkpoints.timing():
-                    checkpoints.save(done, (is_changing, rounds.labels))
+            checkpointer.save_if_due(done, rounds.labels.nbytes, lambda: (is_changing, rounds.labels))  # noqa: B023
     return store.result({"label": VertexIds(take(rounds.labels, store.layout.number_of))}, supersteps=done)
 
 

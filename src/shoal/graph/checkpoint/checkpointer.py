@@ -1,54 +1,95 @@
-"""What a program's checkpoint holds: the worker's state, the aggregators and the master's changes."""
+"""A worker's side of checkpoints, on one machine or on a cluster.
 
-from collections.abc import Callable, Iterator
+A checkpoint takes two phases. Every worker writes its own part, and the driver then commits the list of
+parts, so a worker that is lost in between leaves no checkpoint. On one machine, the driver is this process.
+"""
+
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import partial
 from typing import Any
 
 from shoal.errors import ShoalError
-from shoal.graph.checkpoint.folder import Checkpoints
-from shoal.graph.checkpoint.program_state import NotKeptError, ProgramState
-from shoal.graph.engine.runner import ProgramRunner
-from shoal.graph.program.aggregators import Aggregates
-from shoal.runtime.scheduler.calls import Lost
+from shoal.formats.fs.local import LocalPlace
+from shoal.formats.fs.place import Place
+from shoal.formats.fs.refusals import UNSHARED
+from shoal.graph.checkpoint.digests import graph_digest
+from shoal.graph.checkpoint.folder import checkpoints_for, key_of, unless_unstorable
+from shoal.graph.checkpoint.program_state import ProgramState
+from shoal.graph.checkpoint.snapshots import read_snapshot, write_snapshot
+from shoal.graph.storage.store import Store
+from shoal.jit.kept_values import UnusableError
+from shoal.runtime.group.communicator import ALONE, Communicator
+
+#: On a cluster's worker, whether the driver's Engine keeps checkpoints. It comes with each call.
+driver_keeps_checkpoints = ContextVar("driver keeps checkpoints", default=False)
 
 
 class Checkpointer:
+    """Both methods are collectives. Without a folder they do nothing."""
+
     def __init__(
-        self, checkpoints: Checkpoints, worker: ProgramRunner, aggregates: Aggregates, program: Any
+        self, group: Communicator, folder: Place | None, ask: Callable[..., Any], work: object
     ) -> None:
-        """Make it before the run starts. `program` is None if no uncompiled code could change it."""
-        self._checkpoints, self._worker, self._aggregates = checkpoints, worker, aggregates
-        self._program = ProgramState(program) if checkpoints.are_kept and program is not None else None
+        """`ask` calls a method of the driver's `Checkpoints`, by name."""
+        self._group, self._folder, self._ask, self._work = group, folder, ask, work
 
-    def resume(self, limit: int | None) -> tuple[int, bool] | None:
-        """Restore the latest checkpoint, if any. Returns its superstep, and whether there is work."""
-        if not (found := self._checkpoints.latest(limit)):
-            return None
-        superstep, (has_work, aggregates, program, worker) = found
-        self._aggregates.restore(aggregates)
-        self._worker.restore(worker)
-        if self._program:
-            self._program.restore(program)
-        return superstep, has_work
+    def resume(self, limit: int | None) -> tuple[int, list[Any]] | None:
+        """The last sound checkpoint within `limit` supersteps: its superstep, and every worker's state.
 
-    def at_barrier(self, superstep: int, has_work: bool) -> None:
-        checkpoints = self._checkpoints
-        if not checkpoints.is_due(self._worker.state_bytes):
+        The group that saved it may have had another size. The states' arrays are mapped, and read-only.
+        """
+        while self._folder and (found := self._ask("latest", limit)):
+            (superstep, names), states, flaw = found, [], None
+            try:
+                states = [read_snapshot(self._folder, name, self._work) for name in names]
+            except UnusableError as error:
+                flaw = f"has a part that {error}"
+            if flaw := next(filter(None, self._group.all_gather(flaw)), None):
+                self._ask("discard", superstep, flaw)
+            else:
+                self._ask("resume", superstep)
+                return superstep, states
+        return None
+
+    def save_if_due(self, superstep: int, size: int, state: Callable[[], object]) -> None:
+        """Keep what `superstep` supersteps have left, if the run has worked long enough since the last time.
+
+        `size` is a guess at the bytes of this worker's state. All workers call `state`, or none does. Its
+        arrays are written a piece at a time, with no copy.
+        """
+        if not self._folder or not (stem := self._ask("prepare", superstep, size)):
             return
-        worker = self._worker.snapshot()
-        with unless_unstorable(checkpoints.give_up), checkpoints.timing():
-            program = self._program and self._program.snapshot()
-            checkpoints.save(superstep, (has_work, self._aggregates.snapshot(), program, worker))
+        names, own = [f"{stem}-{rank}" for rank in range(self._group.size)], state()
+        flaws: list[str] = []
+        with unless_unstorable(flaws.append):
+            write_snapshot(self._folder, names[self._group.rank], own)
+        flaw = next((flaw for found in self._group.all_gather(flaws) for flaw in found), None)
+        self._ask("commit", superstep, names, flaw)
 
 
 @contextmanager
-def unless_unstorable(give_up: Callable[[str], object]) -> Iterator[None]:
-    """A user's value that cannot be stored costs a run its checkpoints, not its answer."""
-    try:
-        yield
-    except NotKeptError as error:
-        give_up(str(error))
-    except (ShoalError, Lost, MemoryError):
-        raise
-    except Exception as error:
-        give_up(f"its values cannot be stored: {error}")
+def checkpointing(
+    store: Store, name: str, work: object, columns: Collection[str] | None = (), program: object = None
+) -> Iterator[Checkpointer]:
+    """A collective. `work` is the code and its parameters, and reads these `columns`, or any for None.
+
+    On one machine, what uncompiled code changes on `program` is kept too. On a cluster that is the
+    driver's task, since the master runs there.
+    """
+    group = store.communicator
+    if group is ALONE:
+        with checkpoints_for(name, work, partial(graph_digest, store, columns)) as checkpoints:
+            if checkpoints.folder and program is not None:
+                checkpoints.program = ProgramState(program)
+            yield Checkpointer(group, checkpoints.folder, checkpoints.answer, work)
+        return
+    key = folder = None
+    if driver_keeps_checkpoints.get():
+        digest = graph_digest(store, columns)
+        key = None if group.rank else key_of(name, work, digest)
+        folder = group.ask("open_checkpoints", name, key)
+    if isinstance(folder, LocalPlace) and not folder.path.is_dir():
+        raise ShoalError(f"a worker cannot see the checkpoints in {folder.path.parent}: {UNSHARED}, or s3://")
+    yield Checkpointer(group, folder, partial(group.ask, "ask_checkpoints", key), work)

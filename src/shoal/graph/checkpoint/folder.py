@@ -1,10 +1,10 @@
-"""When a run keeps a checkpoint, and which one a later run may go on from.
+"""The driver's side of checkpoints: when a run keeps one, and which one a later run may go on from.
 
 A run has a folder named by a digest of the graph's contents, the code and the parameters. Threads, memory and
 limits are no part of it. The folder goes when the Engine closes without an error, or after a few more
 runs, so that it outlasts the writing of the result.
 
-A checkpoint is a file `superstep-N`, and any files `part-N-*` that were written before it.
+A checkpoint is a file `part-N-*` from each worker, and a file `superstep-N` that lists them.
 
 A bucket has no locks, so equal runs share a folder there. Either may go on from the other's checkpoint, or
 remove it. A file is sealed and whole in itself, but a checkpoint must name parts that are its alone.
@@ -18,10 +18,11 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
-from shoal.errors import warn
+from shoal.errors import ShoalError, warn
 from shoal.formats.fs.commit import place_at
 from shoal.formats.fs.place import Place
 from shoal.formats.fs.refusals import writing
+from shoal.graph.checkpoint.program_state import NotKeptError, ProgramState
 from shoal.graph.checkpoint.snapshots import read_snapshot, write_snapshot
 from shoal.graph.storage.store import Store
 from shoal.graph.tuning import tuning
@@ -32,6 +33,7 @@ from shoal.runtime.engine import Engine, current_engine, on_close
 from shoal.runtime.events import RESUMING, report
 from shoal.runtime.leftovers import Unlock
 from shoal.runtime.private import UntrustedError
+from shoal.runtime.scheduler.calls import Lost
 
 _PREFIX = "superstep-"
 _CHECKPOINT = re.compile(rf"{_PREFIX}(\d+)")
@@ -51,15 +53,17 @@ class Checkpoints:
 
     def __init__(self, name: str, folder: Place | None = None, context: object = None) -> None:
         self._name, self.folder, self._context = name, folder, context
+        #: It is kept with the list of parts.
+        self.program: ProgramState | None = None
+        self._found_program: Any = None
         self._since = time.monotonic()
         self._cost: float | None = None
 
-    @property
-    def are_kept(self) -> bool:
-        return self.folder is not None
+    def answer(self, method: str, *arguments: Any) -> Any:
+        return getattr(self, method)(*arguments)
 
-    def latest(self, limit: int | None) -> tuple[int, Any] | None:
-        """The last superstep within the limit that has a sound checkpoint, and its state."""
+    def latest(self, limit: int | None) -> tuple[int, list[str]] | None:
+        """The last superstep within the limit that has a sound list of parts, and that list."""
         if self.folder is None:
             return None
         with writing(self.folder):
@@ -68,13 +72,20 @@ class Checkpoints:
             if limit is not None and superstep > limit:
                 continue
             try:
-                state = read_snapshot(self.folder, f"{_PREFIX}{superstep}", self._context)
+                parts, self._found_program = read_snapshot(
+                    self.folder, f"{_PREFIX}{superstep}", self._context
+                )
             except UnusableError as error:
                 self.discard(superstep, str(error))
             else:
-                report(RESUMING, superstep, None, "supersteps")
-                return superstep, state
+                return superstep, parts
         return None
+
+    def resume(self, superstep: int) -> None:
+        """The workers have read all the parts that `latest` gave."""
+        report(RESUMING, superstep, None, "supersteps")
+        if self.program:
+            self.program.restore(self._found_program)
 
     def discard(self, superstep: int, reason: str) -> None:
         """Warn of a checkpoint, and remove it with its parts. `reason` completes "the checkpoint ..."."""
@@ -85,37 +96,51 @@ class Checkpoints:
             path.remove_file()
             _remove_parts(self.folder, lambda it: it == superstep)
 
-    def is_due(self, size: Callable[[], int]) -> bool:
-        """`size` is a guess at a checkpoint's bytes, which stands in until one has been timed."""
-        if self.folder is None:
-            return False
-        cost = self._cost or _LEAST_SECONDS + size() / _BYTES_A_SECOND
-        return time.monotonic() - self._since >= tuning.get().checkpoint_spacing * cost
+    def prepare(self, superstep: int, size: int) -> str | None:
+        """If a checkpoint is due, make room for it and return how the names of its parts start.
 
-    def save(self, superstep: int, state: object) -> None:
-        assert self.folder
+        `size` is a guess at a part's bytes, which stands in until a checkpoint has been timed.
+        """
+        cost, now = self._cost or _LEAST_SECONDS + size / _BYTES_A_SECOND, time.monotonic()
+        if self.folder is None or now - self._since < tuning.get().checkpoint_spacing * cost:
+            return None
+        self._since = now
         report("keeping a checkpoint", superstep, None, "supersteps")
-        name = f"{_PREFIX}{superstep}"
-        with writing(self.folder / name):
-            # Room is made first. Any later ones came from a run with a higher limit, and go too.
-            found = sorted(_supersteps_in(self.folder), key=lambda it: (it < superstep, it))
+        with writing(self.folder / f"{_PREFIX}{superstep}"):
+            # Any later ones came from a run with a higher limit, and go first.
+            found = sorted(_supersteps_in(self.folder), key=lambda other: (other < superstep, other))
             for stale in found[: 1 - _KEPT]:
                 (self.folder / f"{_PREFIX}{stale}").remove_file()
-            kept = {superstep, *found[1 - _KEPT :]}
-            _remove_parts(self.folder, lambda it: it not in kept)
-        write_snapshot(self.folder, name, state)
+            _remove_parts(self.folder, lambda other: other not in found[1 - _KEPT :])
+        return f"part-{superstep}-{os.urandom(8).hex()}"
 
-    @contextmanager
-    def timing(self) -> Iterator[None]:
-        """For all the work of keeping one."""
-        started = time.monotonic()
-        yield
-        self._since = time.monotonic()
+    def commit(self, superstep: int, parts: list[str], flaw: str | None = None) -> None:
+        """`flaw` says why a worker could not write its part."""
+        assert self.folder
+        with unless_unstorable(self._give_up):
+            if flaw:
+                raise NotKeptError(flaw)
+            program = self.program and self.program.snapshot()
+            write_snapshot(self.folder, f"{_PREFIX}{superstep}", (parts, program))
+        started, self._since = self._since, time.monotonic()
         self._cost = self._since - started
 
-    def give_up(self, reason: object) -> None:
+    def _give_up(self, reason: object) -> None:
         _tell_none(self._name, reason)
         self.folder = None
+
+
+@contextmanager
+def unless_unstorable(give_up: Callable[[str], object]) -> Iterator[None]:
+    """A user's value that cannot be stored costs a run its checkpoints, not its answer."""
+    try:
+        yield
+    except NotKeptError as error:
+        give_up(str(error))
+    except (ShoalError, Lost, MemoryError):
+        raise
+    except Exception as error:
+        give_up(f"its values cannot be stored: {error}")
 
 
 @contextmanager
@@ -147,7 +172,7 @@ def checkpoints_for(name: str, work: object, digest: Callable[[], object]) -> It
 def key_of(name: str, *things: object) -> str | None:
     """What a run's checkpoints are kept under. None, after a warning, if it can keep none."""
     try:
-        return identity(*things)
+        return identity(name, *things)
     except UnknownValueError as error:
         _tell_none(name, f"nothing shows whether its {error} has changed")
         return None

@@ -11,10 +11,9 @@ import numpy as np
 
 from shoal.graph.distributed.gas import DistributedGASRunner
 from shoal.graph.distributed.local_partition import LocalPartition
-from shoal.graph.distributed.runner import State
 from shoal.graph.engine.gas.asynchronous import AsynchronousRunner
 from shoal.graph.engine.gas.queues import CLOSED, IDLE
-from shoal.graph.engine.loop import Orders, Report
+from shoal.graph.engine.runner import Orders, Report
 from shoal.graph.engine.thread_context import Contributions
 from shoal.graph.storage.store import Direction
 from shoal.runtime.group.communicator import communicator
@@ -41,18 +40,12 @@ class DistributedAsynchronousRunner(DistributedGASRunner, AsynchronousRunner):
         self._is_inner = tabulate(len(is_own), np.bool_, lambda span: ~is_outer[span])
         self._own_count, self._inner_updates = total(is_own), total(self._is_inner) // communicator().size
 
-    def state(self) -> State:
-        state = super().state()
-        return state | {name: take(it, state["numbers"]) for name, it in self._more_state().items()}
+    def _vertex_arrays(self) -> dict[str, np.ndarray]:
+        return super()._vertex_arrays() | {"wanted": self._wanted}
 
-    def _absorb(self, state: State) -> None:
-        super()._absorb(state)
-        for name, array in self._more_state().items():
-            put(array, state["numbers"], state[name])
+    def _forget_others(self) -> None:
+        super()._forget_others()
         fill(self._wanted, lambda span: self._wanted[span] * self.site.placement.is_own[span])
-
-    def _more_state(self) -> dict[str, np.ndarray]:
-        return {"wanted": self._wanted, "draws": self._draws}
 
     def _round(self, orders: Orders) -> Report:
         self._prepare(orders)

@@ -12,20 +12,18 @@ from typing import Any
 import numpy as np
 
 from shoal.graph.distributed.local_partition import LocalPartition
-from shoal.graph.distributed.runner import DistributedRunner, State
+from shoal.graph.distributed.runner import DistributedRunner
 from shoal.graph.engine.gas.phases import apply, before_update, gather, heed_activate
 from shoal.graph.engine.gas.runner import GASRunner
 from shoal.graph.engine.gas.synchronous import NextRound, SynchronousRunner, swap_values
-from shoal.graph.engine.loop import Orders, Report
 from shoal.graph.engine.pregel import message_kernels
 from shoal.graph.engine.pregel.message_store import Inbox
-from shoal.graph.engine.runner import Setup
+from shoal.graph.engine.runner import Orders, Report, Setup
 from shoal.graph.engine.thread_context import Contributions, ThreadContext
 from shoal.graph.primitives.vertex_subset import VertexSubset
 from shoal.graph.program.declaration import Declaration
 from shoal.jit.kernel import template
 from shoal.jit.program import NativeProgram
-from shoal.runtime.memory.lookups import put, take
 from shoal.runtime.memory.pieces import concatenate
 
 
@@ -44,14 +42,6 @@ class DistributedGASRunner(DistributedRunner, GASRunner):
         for numbers, values in self._mirrors.send(own, self.values.export):
             self.values.store(numbers, values)
         return has_work
-
-    def state(self) -> State:
-        state = super().state()
-        return state | {"updated_at": take(self._updated_at, state["numbers"])}
-
-    def _absorb(self, state: State) -> None:
-        super()._absorb(state)
-        put(self._updated_at, state["numbers"], state["updated_at"])
 
 
 class DistributedSynchronousRunner(DistributedGASRunner, SynchronousRunner):

@@ -20,14 +20,13 @@ from shoal.graph.distributed.edge_shuffle import Cargo
 from shoal.graph.distributed.in_order import Sent, replayed, sent_by
 from shoal.graph.distributed.local_partition import LocalPartition, Mirrors, Needs
 from shoal.graph.distributed.placement import windows_of
-from shoal.graph.distributed.runner import DistributedRunner, State, StepStatistics
+from shoal.graph.distributed.runner import DistributedRunner, StepStatistics
 from shoal.graph.distributed.stealing import WorkStealer
 from shoal.graph.engine.graph_frames import NativeGraph, PlainGraph, walked_by
-from shoal.graph.engine.loop import Orders, Report
 from shoal.graph.engine.pregel.requests import Asked
 from shoal.graph.engine.pregel.runner import PregelRunner
 from shoal.graph.engine.pregel.topology import Topology
-from shoal.graph.engine.runner import Setup
+from shoal.graph.engine.runner import Orders, Report, Setup
 from shoal.graph.engine.thread_context import Contributions
 from shoal.graph.primitives.send_buffer import MessageBatch, SendBuffer, Spill
 from shoal.graph.storage.csr import tasks_over
@@ -75,23 +74,19 @@ class DistributedPregelRunner(DistributedRunner, PregelRunner):
     def hear(self, tidings: list[StepStatistics]) -> None:
         self._noticed_edges = sum(it.noticed_edges for it in tidings)
 
-    def state(self) -> State:
-        if self._noticed_edges:
-            self._deliver_notices()
-        state = super().state()
-        history = self._history if communicator().rank == 0 else []
-        return state | {"mail": self._mail.letters(state["awake"]), "history": history}
+    def _snapshot_changes(self) -> Any:
+        """No worker holds all the edges, so a snapshot has the requests that changed them."""
+        return None if communicator().rank else self._history
 
-    def _absorb(self, state: State) -> None:
-        for parts in state["history"]:  # which come first
-            self._apply_all(parts)
-        if state["history"]:
-            self._frontier.keep(np.zeros(len(self._layout.index_of), np.bool_))
-        super()._absorb(state | {"counters": state["counters"] | {"ignored_additions": 0}})
+    def _restore_changes(self, changes: Any) -> None:
+        for requests in changes:
+            self._apply_all(requests)
+        self._frontier.keep(np.zeros(len(self._layout.index_of), np.bool_))
+
+    def _forget_others(self) -> None:
+        self._mail.drop(self._frontier.keep(self.site.placement.is_own))
+        super()._forget_others()
         self._keep_counters()
-        targets, messages = state["mail"]
-        chosen = np.flatnonzero(self.site.placement.is_own[targets])
-        self._receive(targets[chosen], messages, chosen)
 
     def gather_values(self) -> None:
         super().gather_values()
@@ -138,12 +133,8 @@ class DistributedPregelRunner(DistributedRunner, PregelRunner):
             return mail.incoming.frame.messages.export(numbers)
 
         for targets, messages in self.site.to_owners(leaving, take_out):
-            self._receive(targets, messages)
-
-    def _receive(self, targets: np.ndarray, exported: Any, chosen: np.ndarray | None = None) -> None:
-        if len(targets):
-            (messages := self._messages.new(len(targets))).store(slice(None), exported, chosen)
-            self._mail.deliver([MessageBatch(targets.astype(np.uint32), messages, [0, len(targets)])])
+            slots = self._messages.holding(messages, len(targets))
+            mail.deliver([MessageBatch(targets.astype(np.uint32), slots, [0, len(targets)])])
 
     def _inbound_edges(self) -> tuple[Store, Mirrors, Any]:
         if self._inbound is None:

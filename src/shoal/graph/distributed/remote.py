@@ -13,6 +13,7 @@ from shoal.dataflow.sql import clock
 from shoal.dataflow.table import Table, as_source
 from shoal.errors import ClusterError, InputError, warn
 from shoal.formats.source import MemorySource, Source
+from shoal.graph.checkpoint.checkpointer import driver_keeps_checkpoints
 from shoal.graph.distributed.inputs import NOT_THE_SAME, Delivery, to_all
 from shoal.graph.distributed.shard import Shard, as_shard
 from shoal.graph.distributed.supervisor import Master, Supervisor
@@ -27,6 +28,7 @@ from shoal.graph.storage.edges import EdgeList
 from shoal.graph.storage.store import Store
 from shoal.graph.storage.tables import edge_table, vertex_table
 from shoal.graph.tuning import Tuning, tuning
+from shoal.runtime.engine import current_engine
 from shoal.runtime.group.communicator import communicator
 from shoal.runtime.group.driver import Distributed, WorkerGroup
 
@@ -67,15 +69,14 @@ class DistributedGraph:
         return DistributedGraph(self._make(_derived, clock.now(), function, *arguments))
 
     def result(self, function: Callable[..., Result], *arguments: Any) -> Result:
-        with Supervisor() as host:
-            return _result_in(self._make(_result, function, *arguments, host=host))
+        return _result_in(self._make(_result, function, *arguments))
 
     def rows(self, function: Callable[[Store], Source], *, are_vertices: bool = False) -> Source:
         return DistributedTable(self._make(_rows, function, are_vertices), "rows", is_sorted=are_vertices)
 
     def value(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """What the first member returns."""
-        return self._spread.group.evaluate(_call, tuning.get(), _value, self._spread, function, *arguments)[0]
+        return self._make(_value, function, *arguments, summarise=_itself).summaries[0]
 
     def run(self, function: Callable[..., Ran], program: Any, *arguments: Any) -> tuple[Result, Any, Source]:
         declaration, master = declaration_of(program), None
@@ -85,24 +86,21 @@ class DistributedGraph:
         check = _check
         if any(isinstance(it, Schedule) and it.name != "sync" for it in arguments):
             self._spread.group.is_repeatable, check = False, _check_and_warn
-        with Supervisor(master) as host:
-            spread = _make(
-                self._spread.group, _ran, self._spread, function, program, *arguments, host=host, check=check
-            )
+        spread = self._make(_ran, function, program, *arguments, master=master, check=check)
         graph = DistributedGraph(spread) if spread.summaries[0].facts else self
         return _result_in(spread), graph, DistributedTable(spread, "edges")
 
     def here(self) -> Store:
         """All of the graph, brought to the driver."""
-        parts = self._spread.group.evaluate(_call, tuning.get(), _value, self._spread, _contents)
+        parts = self._make(_value, _contents, summarise=_itself).summaries
         store, vertices = parts[0][:2]
         edges = MemorySource(pa.concat_tables([it[2] for it in parts]), store["origin"].label)
         columns = [{name: Column(it, name) for name in it.names} for it in (edges, MemorySource(vertices))]
         ends = EdgeList([[it.copy() for it in part[3]] for part in parts])
         return Store(edges=ends, edge_columns=columns[0], vertex_columns=columns[1], **store)
 
-    def _make(self, adapter: Callable[..., _Kept], *arguments: Any, host: object = None) -> Distributed:
-        return _make(self._spread.group, adapter, self._spread, *arguments, host=host)
+    def _make(self, adapter: Callable[..., Any], *arguments: Any, **options: Any) -> Distributed:
+        return _make(self._spread.group, adapter, self._spread, *arguments, **options)
 
 
 def _result_in(spread: Distributed) -> Result:
@@ -124,24 +122,32 @@ def _check_and_warn(first: list[_Summary], again: list[_Summary]) -> None:
 
 def _make(
     group: WorkerGroup,
-    adapter: Callable[..., _Kept],
+    adapter: Callable[..., Any],
     *arguments: Any,
-    host: object = None,
-    check: Any = _check,
+    master: Master | None = None,
+    **options: Any,
 ) -> Distributed:
-    return group.make(_call, tuning.get(), adapter, *arguments, summarise=_summary, host=host, check=check)
+    options = {"summarise": _summary, "check": _check} | options
+    with Supervisor(master) as host:
+        keeps_checkpoints = bool(current_engine().checkpoints)
+        return group.make(_call, tuning.get(), keeps_checkpoints, adapter, *arguments, host=host, **options)
 
 
 # The rest runs on the members.
 
 
-def _call(sizes: Tuning, adapter: Callable[..., Any], *arguments: Any) -> Any:
+def _itself(value: Any) -> Any:
+    return value
+
+
+def _call(sizes: Tuning, keeps_checkpoints: bool, adapter: Callable[..., Any], *arguments: Any) -> Any:
     def opened(argument: Any) -> Any:
         if isinstance(argument, _Kept):
             return argument.share
         return argument.source() if isinstance(argument, Delivery) else argument
 
     tuning.set(sizes)
+    driver_keeps_checkpoints.set(keeps_checkpoints)
     return adapter(*map(opened, arguments))
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from shoal.errors import ProgramError
 from shoal.graph.distributed.edge_shuffle import Cargo, ShuffledEdges
 from shoal.graph.distributed.local_partition import LocalPartition, Needs
+from shoal.graph.engine.edge_state import EdgeState
 from shoal.graph.engine.runner import ProgramRunner
 from shoal.graph.primitives.shuffle import by_rank
 from shoal.graph.storage.store import Direction
@@ -16,10 +17,6 @@ from shoal.jit.slots import Slots
 from shoal.runtime.group.communicator import communicator
 from shoal.runtime.memory.lookups import take
 from shoal.runtime.memory.pieces import pieces, positions_where
-
-#: One member's part of a run's state. It names vertices by number and edges by position among all, so any
-#: member can take from it what it owns.
-State = dict[str, Any]
 
 
 class StepStatistics(NamedTuple):
@@ -66,33 +63,17 @@ class DistributedRunner(ProgramRunner):
         self._agree_on_shapes()
         return not self._frontier.is_empty()
 
-    def state(self) -> State:
-        own, flags = self._owned(), self._frontier.flags
-        state = {
-            "numbers": own,
-            "values": self.values.export(own),
-            "awake": positions_where(len(self.site.placement.is_own), flags.__getitem__),
-            "counters": self.counters,
-        }
-        if self.edge_state:
-            edges = self.own_edges()
-            state["edges"] = self.positions_of(edges), self.edge_state.values.export(edges)
-        return state
+    def _snapshot_edges(self, state: EdgeState) -> Any:
+        edges = self.own_edges()
+        return self.positions_of(edges), state.values.export(edges)
 
-    def take_over(self, states: Iterable[State]) -> None:
-        """In the place of `start`. The states are those of all the members of some earlier group."""
-        self._load()
-        for state in states:
-            self._absorb(state)
-        super()._begin_edges()
+    def _restore_edges(self, state: EdgeState, snapshot: Any) -> None:
+        self._store_edges(state.values, *snapshot)
 
-    def _absorb(self, state: State) -> None:
-        self.values.store(state["numbers"], state["values"])
-        self._frontier.wake(state["awake"][self.site.placement.is_own[state["awake"]]])
-        for name, count in state["counters"].items():
-            self.counters[name] = self.counters.get(name, 0) + count * (communicator().rank == 0)
-        if self.edge_state:
-            self._store_edges(self.edge_state.values, *state["edges"])
+    def _forget_others(self) -> None:
+        self._frontier.keep(self.site.placement.is_own)
+        if communicator().rank:  # The first worker carries the counts so far.
+            self.counters = dict.fromkeys(self.counters, 0)
 
     def gather_values(self) -> None:
         """Give every member the values of all vertices, and the counts of all members."""
@@ -182,8 +163,9 @@ class DistributedRunner(ProgramRunner):
         for positions, exported in chain(*communicator().all_to_all(sent)):
             self._store_edges(values, positions, exported)
 
-    def _begin_edges(self) -> None:
-        if self._sets_edges and not self.is_cut:
+    def _initialise_edges(self) -> None:
+        super()._initialise_edges()
+        if not self.is_cut:
             sources, targets = self._ends()
             index_of, is_own = self._layout.index_of, self.site.placement.is_own
 
@@ -193,7 +175,6 @@ class DistributedRunner(ProgramRunner):
 
             self._publish_edges(positions_where(len(sources), were_set))
             self._agree_on_shapes()
-        super()._begin_edges()
 
     def _take_drafts(self) -> list[np.ndarray]:
         """Both holders of an edge get both its drafts, and so settle on the same value."""

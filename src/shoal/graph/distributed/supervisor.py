@@ -4,19 +4,16 @@ The master runs here, once for each superstep, so its effects are those that it 
 decisions are kept. Members that go back after a loss are told them again.
 """
 
-import os
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 from shoal.errors import ClusterError
 from shoal.formats.fs.place import Place
-from shoal.graph.checkpoint.checkpointer import unless_unstorable
 from shoal.graph.checkpoint.folder import Checkpoints, checkpoints_for
-from shoal.graph.checkpoint.program_state import NotKeptError, ProgramState
-from shoal.graph.engine.compiling import guarded_master
-from shoal.graph.engine.loop import Control
+from shoal.graph.checkpoint.program_state import ProgramState
 from shoal.graph.program.aggregators import Aggregates
+from shoal.graph.program.control import Control, call_master
 from shoal.graph.program.declaration import Declaration
 from shoal.jit.program import NativeProgram
 from shoal.jit.vertex_id import id_at
@@ -57,45 +54,38 @@ class Master:
     ) -> None:
         """`bound` is the copy of the program that has the graph's own ids."""
         self._find_id = find_id
-        self.program, self._bound, self._declaration = program, bound, declaration
-        self._decisions: dict[int, Decision] = {}
-        self._state = ProgramState(bound) if current_engine().checkpoints else None
+        self.program, self.bound, self._declaration = program, bound, declaration
+        self.decisions: dict[int, Decision] = {}
         self._native: NativeProgram | None = None
         self._sent: dict[str, Packed] | None = None
         self.next_superstep = 0
 
     def begin(self, is_native: bool) -> None:
         if self._sent is None:
-            self._native = NativeProgram(self._bound, self._declaration.entries) if is_native else None
+            self._native = NativeProgram(self.bound, self._declaration.entries) if is_native else None
             self._sent = self._as_it_is()
 
     def decide(self, superstep: int, aggregated: dict[str, Any], is_first: bool) -> Decision:
         if superstep == self.next_superstep:
-            self._decisions[superstep] = self._consult(superstep, aggregated)
+            self.decisions[superstep] = self._consult(superstep, aggregated)
             self.next_superstep += 1
-        if superstep not in self._decisions:
+        if superstep not in self.decisions:
             raise ClusterError(
                 f"a machine was lost, and the checkpoint that {self._declaration.name} went on from is gone; "
                 "run it again"
             )
         if not is_first:
-            return self._decisions[superstep]
-        earlier = (it.changes for step, it in self._decisions.items() if step <= superstep)
-        return self._decisions[superstep]._replace(changes={name: it[name] for it in earlier for name in it})
-
-    def snapshot(self) -> Any:
-        return self._state and self._state.snapshot()
-
-    def resume(self, superstep: int, snapshot: Any) -> None:
-        if self._state and not self._decisions:
-            self._state.restore(snapshot)
-            self.next_superstep = superstep
+            return self.decisions[superstep]
+        earlier = (it.changes for step, it in self.decisions.items() if step <= superstep)
+        return self.decisions[superstep]._replace(changes={name: it[name] for it in earlier for name in it})
 
     def _consult(self, superstep: int, aggregated: dict[str, Any]) -> Decision:
         control = Control(superstep, aggregates := _Recorded(self._declaration, aggregated))
         token = id_at.set(self._find_id)
         try:
-            guarded_master(self._bound, self._native, self._declaration.name)(control)
+            call_master(self.bound, self._declaration.name, control)
+            if self._native:
+                self._native.refresh()
         finally:
             id_at.reset(token)
         sent, self._sent = self._sent or {}, self._as_it_is()
@@ -104,13 +94,28 @@ class Master:
         return Decision(values, control._halted, control._activates_all, changes)
 
     def _as_it_is(self) -> dict[str, Packed]:
-        bound = self._bound
+        bound = self.bound
         parts = (
             {it: getattr(bound, it) for it in self._native.parameters}
             if self._native
             else {WHOLE_PROGRAM: bound}
         )
         return {name: pack(value, self._declaration.name, snapshot=True) for name, value in parts.items()}
+
+
+class _MasterState(ProgramState):
+    def __init__(self, master: Master) -> None:
+        super().__init__(master.bound)
+        self._master = master
+
+    def snapshot(self) -> Any:
+        return self._master.next_superstep, super().snapshot()
+
+    def restore(self, snapshot: Any) -> None:
+        """After a loss only the workers go back, since the master was not lost."""
+        if not self._master.decisions:
+            self._master.next_superstep = snapshot[0]
+            super().restore(snapshot[1])
 
 
 class Supervisor(ExitStack):
@@ -122,55 +127,28 @@ class Supervisor(ExitStack):
         self._keeps = bool(current_engine().checkpoints)
         self.callback(setattr, self, "_keeps", False)
         self._opened: dict[str, Checkpoints] = {}
-        self._checkpoints = Checkpoints("")
-        self._found: tuple[int, Any] = 0, None
-        self._saving = ExitStack()
 
-    def begin(self, is_native: bool) -> tuple[bool, bool]:
-        """Whether the master runs here, and whether checkpoints are kept."""
+    def begin(self, is_native: bool) -> bool:
+        """Whether the master runs here."""
         if self._master:
             self._master.begin(is_native)
-        return self._master is not None, self._keeps
+        return self._master is not None
 
     def decide(self, superstep: int, aggregated: dict[str, Any], is_first: bool) -> Decision:
         assert self._master
         return self._master.decide(superstep, aggregated, is_first)
 
-    def open(self, name: str, key: str | None) -> Place | None:
-        if key is None:
+    def open_checkpoints(self, name: str, key: str | None) -> Place | None:
+        if key is None or not self._keeps:
             return None
         if key not in self._opened:
             classes = self._master and type(self._master.program)
             self._opened[key] = self.enter_context(checkpoints_for(name, classes, lambda: key))
-        self._checkpoints = self._opened[key]
-        return self._checkpoints.folder
+            if self._master and self._opened[key].folder:
+                self._opened[key].program = _MasterState(self._master)
+        return self._opened[key].folder
 
-    def latest(self, limit: int | None) -> tuple[int, bool, list[str]] | None:
-        if not (found := self._checkpoints.latest(limit)):
-            return None
-        superstep, (has_work, names, program) = found
-        self._found = superstep, program
-        return superstep, has_work, names
-
-    def discard(self, superstep: int, reason: str) -> None:
-        self._checkpoints.discard(superstep, reason)
-
-    def resume(self) -> None:
-        if self._master:
-            self._master.resume(*self._found)
-
-    def stem_if_due(self, superstep: int, size: int) -> str | None:
-        """How the names of the parts start."""
-        is_behind_master = self._master and superstep != self._master.next_superstep
-        if is_behind_master or not self._checkpoints.is_due(lambda: size):
-            return None
-        self._saving = ExitStack()
-        self._saving.enter_context(self._checkpoints.timing())
-        return f"part-{superstep}-{os.urandom(8).hex()}"
-
-    def commit(self, superstep: int, has_work: bool, names: list[str], flaw: str | None) -> None:
-        checkpoints = self._checkpoints
-        with self._saving, unless_unstorable(checkpoints.give_up):
-            if flaw:
-                raise NotKeptError(flaw)
-            checkpoints.save(superstep, (has_work, names, self._master and self._master.snapshot()))
+    def ask_checkpoints(self, key: str, method: str, *arguments: Any) -> Any:
+        if method == "prepare" and self._master and arguments[0] != self._master.next_superstep:
+            return None  # The workers are catching up after a loss, so the master's state is of a later time.
+        return self._opened[key].answer(method, *arguments)

@@ -62,14 +62,14 @@ class EdgeState:
         return [*self.values.arrays(), *self.frame.drafts.arrays(), self.frame.drafted]
 
     def snapshot(self) -> Any:
-        return self._capacity, self.values.snapshot()
+        return self._capacity, self.values.snapshot(slice(None))
 
     def restore(self, snapshot: Any) -> None:
         """`begin` must follow."""
         capacity, values = snapshot
         if capacity != self._capacity:
             self.values, self._capacity = self.family.new(capacity, memory.table), capacity
-        self.values.restore(values)
+        self.values.store(slice(None), values)
 
     def forget(self, log: SendBuffer) -> bool:
         """Empty a log of drafts, if settling will not need it."""

@@ -11,27 +11,23 @@ import numpy as np
 from shoal.dataflow.arguments import whole_number
 from shoal.dataflow.result import Result
 from shoal.errors import InputError, warn
-from shoal.graph.checkpoint.checkpointer import Checkpointer
-from shoal.graph.checkpoint.digests import digest_of
-from shoal.graph.checkpoint.folder import checkpoints_for
+from shoal.graph.checkpoint.checkpointer import checkpointing
 from shoal.graph.distributed.asynchronous import DistributedAsynchronousRunner
 from shoal.graph.distributed.gas import DistributedSynchronousRunner, VertexCutRunner, suits_a_cut
 from shoal.graph.distributed.pregel import DistributedPregelRunner
-from shoal.graph.distributed.running import run_together
+from shoal.graph.distributed.running import DistributedRun
 from shoal.graph.distributed.shard import Shard
-from shoal.graph.engine.compiling import compiled, guarded_master
 from shoal.graph.engine.gas.asynchronous import AsynchronousRunner
 from shoal.graph.engine.gas.synchronous import SynchronousRunner
 from shoal.graph.engine.loop import run_supersteps
-from shoal.graph.engine.outcome import Outcome, outcome_of
+from shoal.graph.engine.outcome import Outcome
 from shoal.graph.engine.pregel.runner import PregelRunner
-from shoal.graph.engine.runner import ProgramRunner, Setup
+from shoal.graph.engine.program_run import ProgramRun
+from shoal.graph.engine.runner import Setup
 from shoal.graph.partition.vertex_cuts import CUTS
-from shoal.graph.program.aggregators import Aggregates
 from shoal.graph.program.declaration import Declaration, declaration_of
 from shoal.graph.program.parameters import bound_to
 from shoal.graph.storage.store import Store
-from shoal.jit.vertex_id import id_at
 from shoal.runtime.cancellation import interruptible
 from shoal.runtime.engine import current_engine
 from shoal.runtime.events import note
@@ -79,39 +75,23 @@ def execute(
     setup = Setup(store, bound_to(program, store.ids), declaration, seed)
     work = program, seed, schedule, _classes(declaration)
     note("program", name=declaration.name)
-    if isinstance(store, Shard):
-        return run_together(setup, new_worker, compile, limit, schedule.active, work)
-    aggregates = Aggregates(declaration.aggregators, setup.program)
     with current_engine():  # entered, so that its settings are read once
-        worker: ProgramRunner
-        native, worker = compiled(new_worker, setup, compile) or (None, new_worker(setup))
-        master = guarded_master(setup.program, native, declaration.name) if declaration.has_master else None
+        run = (DistributedRun if isinstance(store, Shard) else ProgramRun)(setup, new_worker, compile)
+        work = work, bool(run.native), type(run.runner).__name__
+        changeable = setup.program if declaration.has_master or not run.native else None
+        with checkpointing(
+            store, declaration.name, work, run.runner.columns_read(), changeable
+        ) as checkpointer:
 
-        def loop(keeper: Checkpointer) -> tuple[int, bool]:
-            id_at.set(lambda index: worker.ids[index])
-            start = keeper.resume(limit) or (0, worker.start(aggregates.as_dict(), schedule.active))
-            has_vertices = store.vertex_count > 0
-            return run_supersteps(
-                worker,
-                master,
-                aggregates,
-                limit,
-                has_vertices,
-                start,
-                keeper.at_barrier,
-                not declaration.phases,
-            )
+            def loop() -> tuple[int, bool]:
+                return copy_context().run(run_supersteps, run, checkpointer, limit, schedule.active)
 
-        digest = partial(digest_of, store, worker.columns_read())
-        with checkpoints_for(declaration.name, (work, bool(native)), digest) as checkpoints:
-            changeable = setup.program if master or not native else None
-            run = partial(loop, Checkpointer(checkpoints, worker, aggregates, changeable))
             try:
                 # Interpreted code stays on the caller's thread, where a debugger expects it.
-                supersteps, converged = interruptible(run) if native else copy_context().run(run)
+                supersteps, converged = interruptible(loop) if run.native else loop()
             finally:
-                worker.stop()
-    return outcome_of(worker, aggregates, supersteps, converged)
+                run.runner.stop()
+    return run.outcome(supersteps, converged)
 
 
 def _classes(declaration: Declaration) -> list[Any]:

@@ -12,7 +12,6 @@ from shoal.errors import ProgramError, ShoalError
 from shoal.graph.engine.edge_copies import EdgeCopies
 from shoal.graph.engine.edge_state import EdgeState, NoEdgeState, initialise_edges
 from shoal.graph.engine.graph_frames import NativeGraph, PlainGraph, read_from
-from shoal.graph.engine.loop import Orders, Report
 from shoal.graph.engine.pregel.kernels import initialise
 from shoal.graph.engine.thread_context import Contributions, ThreadContext
 from shoal.graph.ids.dictionary import IdDictionary
@@ -28,11 +27,16 @@ from shoal.jit.program import NativeProgram
 from shoal.jit.slots import Allocate, SlotFamily, Slots
 from shoal.runtime.blame import explain, place_at_member
 from shoal.runtime.memory import manager as memory
-from shoal.runtime.memory.lookups import take
-from shoal.runtime.memory.pieces import reading_ahead
+from shoal.runtime.memory.lookups import put, take
+from shoal.runtime.memory.pieces import fill, reading_ahead
 
 # The attributes of an edge that look up the index of its other end.
 _FAR_END = ("other", "source", "target", "value")
+
+
+#: One worker's part of a run's state, whatever its threads and its budget. It names vertices by number and
+#: edges by position, so a worker of another group can take from it what it owns.
+Snapshot = dict[str, Any]
 
 
 class Setup(NamedTuple):
@@ -41,6 +45,22 @@ class Setup(NamedTuple):
     program: Any
     declaration: Declaration
     seed: int
+
+
+class Orders(NamedTuple):
+    superstep: int
+    aggregated: dict[str, Any]
+    activate_all: bool
+
+
+class Report(NamedTuple):
+    #: A vertex is still active, or a message is under way.
+    has_work: bool
+    #: (aggregator, partial value), in an order that does not depend on the threads.
+    contributions: list[tuple[str, Any]]
+    #: For the monitor: how many vertices ran, and how many messages they sent.
+    active: int = 0
+    messages: int = 0
 
 
 class Remains(NamedTuple):
@@ -147,24 +167,55 @@ class ProgramRunner(ABC):
         weights = {self._store.weight or ""} if "weight" in read_from(read, "Edge") else set()
         return read_from(read, "Row") | weights
 
-    def snapshot(self) -> dict[str, Any]:
-        """All that the supersteps so far have left, whatever the threads and the budget. It shares memory."""
+    def snapshot(self) -> Snapshot:
+        """All that the supersteps have left for this worker's vertices. On one machine it shares memory."""
+        own, arrays = self._owned(), self._vertex_arrays()
         return {
-            "values": self.values.snapshot(),
-            "edges": self.edge_state and self.edge_state.snapshot(),
-            "awake": self._frontier.flags,
+            "numbers": own,
+            "arrays": {
+                name: array if isinstance(own, slice) else take(array, own) for name, array in arrays.items()
+            },
+            "values": self.values.snapshot(own),
+            "edges": self.edge_state and self._snapshot_edges(self.edge_state),
             "counters": self.counters,
         }
 
-    def restore(self, snapshot: dict[str, Any]) -> None:
-        """In the place of `start`."""
+    def restore(self, snapshots: list[Snapshot]) -> None:
+        """In the place of `start`. The snapshots are those of all the workers of an earlier group."""
         self._load()
-        self.values.restore(snapshot["values"])
-        if self.edge_state:
-            self.edge_state.restore(snapshot["edges"])
+        counters: dict[str, int] = {}
+        for snapshot in snapshots:
+            numbers = snapshot["numbers"]
+            for name, array in self._vertex_arrays().items():
+                if isinstance(numbers, slice):
+                    fill(array, snapshot["arrays"][name].__getitem__)
+                else:
+                    put(array, numbers, snapshot["arrays"][name])
+            self.values.store(numbers, snapshot["values"])
+            if self.edge_state:
+                self._restore_edges(self.edge_state, snapshot["edges"])
+            counters |= {name: counters.get(name, 0) + count for name, count in snapshot["counters"].items()}
+        self.counters |= counters
+        self._frontier.wake_flagged(self._frontier.flags)
+        self._forget_others()
         self._begin_edges()
-        self._frontier.wake_flagged(snapshot["awake"])
-        self.counters |= snapshot["counters"]
+
+    def _owned(self) -> np.ndarray | slice:
+        """The numbers of the vertices that run here."""
+        return slice(None)
+
+    def _forget_others(self) -> None:  # noqa: B027
+        """Drop what `restore` has taken up for the vertices that run elsewhere."""
+
+    def _vertex_arrays(self) -> dict[str, np.ndarray]:
+        """What a snapshot has for each vertex, beside its value."""
+        return {"awake": self._frontier.flags}
+
+    def _snapshot_edges(self, state: EdgeState) -> Any:
+        return state.snapshot()
+
+    def _restore_edges(self, state: EdgeState, snapshot: Any) -> None:
+        state.restore(snapshot)
 
     def round(self, orders: Orders) -> Report:
         updates = self.counters.get("updates")

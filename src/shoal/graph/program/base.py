@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 from shoal.graph.engine.gas.views import GASVertex, Neighbor
-from shoal.graph.engine.loop import Control
 from shoal.graph.engine.pregel.views import Vertex
 from shoal.graph.program.aggregators import Aggregator
+from shoal.graph.program.control import Control
 from shoal.graph.program.views import BareEdge, ReadOnlyEdge, WritableEdge
 
 Value = TypeVar("Value")

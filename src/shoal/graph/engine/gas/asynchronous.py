@@ -18,8 +18,7 @@ from shoal.graph.engine.gas.phases import (
 )
 from shoal.graph.engine.gas.queues import BATCH, DUE, IDLE, Queues, SharedQueues
 from shoal.graph.engine.gas.runner import GASRunner
-from shoal.graph.engine.loop import Orders, Report
-from shoal.graph.engine.runner import Setup
+from shoal.graph.engine.runner import Orders, Report, Setup, Snapshot
 from shoal.graph.engine.thread_context import Contributions, ThreadContext
 from shoal.graph.tuning import tuning
 from shoal.jit.intrinsics import atomic_load, atomic_store, fence, fetch_add, give_way
@@ -27,7 +26,7 @@ from shoal.jit.kernel import inline, inline_allocating, template
 from shoal.jit.slots import copied
 from shoal.runtime.engine import current_engine
 from shoal.runtime.memory import manager as memory
-from shoal.runtime.memory.pieces import evicting, fill
+from shoal.runtime.memory.pieces import evicting
 
 _MAX_THREADS = 255  # a ticket is a byte
 # The counts that a sweep's threads share, each in a cache line of its own.
@@ -67,13 +66,15 @@ class AsynchronousRunner(GASRunner):
         self._run.keeps_draws = int(self._reads("GASVertex.random"))
         self._run.keeps_times = int(self._reads("Neighbor.updated_at"))
 
-    def snapshot(self) -> dict[str, Any]:
-        return super().snapshot() | {"draws": self._draws, "queues": self._queues.snapshot()}
+    def snapshot(self) -> Snapshot:
+        return super().snapshot() | {"queues": self._queues.snapshot()}
 
-    def restore(self, snapshot: dict[str, Any]) -> None:
-        super().restore(snapshot)
-        fill(self._draws, snapshot["draws"].__getitem__)
-        self._queues.restore(snapshot["queues"])
+    def restore(self, snapshots: list[Snapshot]) -> None:
+        super().restore(snapshots)
+        self._queues.restore([run for snapshot in snapshots for run in snapshot["queues"]])
+
+    def _vertex_arrays(self) -> dict[str, np.ndarray]:
+        return super()._vertex_arrays() | {"draws": self._draws}
 
     def _random_reads(self) -> dict[str, list[np.ndarray]]:
         assert self._surroundings

@@ -15,10 +15,10 @@ from shoal.dataflow.arguments import whole_number
 from shoal.dataflow.result import Result
 from shoal.errors import InputError
 from shoal.graph.engine.gas.functions import Function, check_functions, of_two, program_class, starting
-from shoal.graph.engine.loop import Control
 from shoal.graph.engine.run import execute, result_of
 from shoal.graph.program.aggregators import Sum
 from shoal.graph.program.base import GASProgram, Message, Value
+from shoal.graph.program.control import Control
 from shoal.graph.program.declaration import declaration_of
 from shoal.graph.storage.store import Store
 

@@ -59,12 +59,8 @@ class GASRunner(ProgramRunner):
         if isinstance(self._graph, NativeGraph):
             self._surroundings = Surroundings(self._run, self._graph, self._program.attributes_read)
 
-    def snapshot(self) -> dict[str, Any]:
-        return super().snapshot() | {"updated_at": self._updated_at}
-
-    def restore(self, snapshot: dict[str, Any]) -> None:
-        super().restore(snapshot)
-        fill(self._updated_at, snapshot["updated_at"].__getitem__)
+    def _vertex_arrays(self) -> dict[str, np.ndarray]:
+        return super()._vertex_arrays() | {"updated_at": self._updated_at}
 
     def _reads(self, attribute: str) -> bool:
         """Whether the program may read an attribute of a view."""

@@ -8,8 +8,7 @@ import numpy as np
 from shoal.graph.engine.gas.phases import gather_and_apply, heed_activate, scatter
 from shoal.graph.engine.gas.runner import GASRunner
 from shoal.graph.engine.gas.surroundings import visited_neighbors
-from shoal.graph.engine.loop import Orders, Report
-from shoal.graph.engine.runner import Setup
+from shoal.graph.engine.runner import Orders, Report, Setup
 from shoal.graph.engine.thread_context import Contributions, ThreadContext
 from shoal.graph.primitives.vertex_subset import wake
 from shoal.graph.storage.store import Direction

@@ -21,7 +21,7 @@ from shoal.graph.primitives.send_buffer import MessageBatch
 from shoal.jit.mode import Mode
 from shoal.jit.slots import SlotFamily, Slots
 from shoal.runtime.memory import manager as memory
-from shoal.runtime.memory.pieces import cut, evicting, fill, padded, reading_ahead
+from shoal.runtime.memory.pieces import cut, evicting, fill, padded, pieces, prefix_sum, reading_ahead, total
 
 #: Takes an inbox, the frontier's flags, and a share.
 Delivery = Callable[[Any, Any, np.ndarray, Slots, int, int], None]
@@ -124,44 +124,46 @@ class MessageStore:
         if len(frontier) != 1:
             self.incoming, self._spare = self._spare, self.incoming
 
-    def snapshot(self) -> Any:
-        """No notice may be waiting."""
-        inbox = self.incoming
-        self._line_up(np.arange(it.start, it.stop) for it in cut(len(inbox.counts)))
-        messages = inbox.frame.messages
-        return inbox.counts, inbox.ends, messages.capacity, messages.snapshot()
+    def snapshot(self, numbers: np.ndarray | slice) -> Any:
+        """The waiting messages, which are all for these vertices. No broadcast may be waiting."""
+        self._line_up(self._all_vertices())
+        return self.incoming.frame.messages.snapshot(numbers if self._combine else slice(None))
 
-    def letters(self, receivers: np.ndarray) -> tuple[np.ndarray, Any]:
-        """The target of each message that waits, and the messages in order. No notice may be waiting."""
-        inbox = self.incoming
-        self._line_up(receivers[it] for it in cut(len(receivers)))
-        counts = inbox.counts[receivers].astype(np.int64)
-        places = targets = np.repeat(receivers, counts)
+    def restore(self, parts: Iterable[tuple[np.ndarray | slice, np.ndarray, Any]]) -> None:
+        """Each part has some vertices, their counts and their snapshot. The inbox has its counts already."""
+        inbox = self.incoming.frame
         if not self._combine:
-            places = np.repeat(inbox.ends[receivers] - np.cumsum(counts), counts) + np.arange(len(targets))
-        return targets, inbox.frame.messages.export(places)
+            self._make_room(self._all_vertices())
+        for numbers, counts, messages in parts:
+            if self._combine:
+                inbox.messages.store(numbers, messages)
+                continue
+            ends = prefix_sum(len(counts), counts.__getitem__)[1:]
+            for span in pieces(total(counts), self._family.slot_bytes):
+                places = np.arange(span.start, span.stop)
+                rows = np.searchsorted(ends, places, "right")
+                targets = (rows if isinstance(numbers, slice) else numbers[rows]).astype(np.uint32)
+                (batch := self._family.new(len(places), memory.buffer)).store(slice(None), messages, places)
+                self._mode.call(message_kernels.line_up, inbox, self._awake, targets, batch, 0, len(places))
 
-    def restore(self, snapshot: Any) -> None:
-        (counts, ends, capacity, messages), inbox = snapshot, self.incoming
-        fill(inbox.counts, counts.__getitem__)
-        fill(inbox.ends, ends.__getitem__)
-        if not self._combine:
-            inbox.frame.messages = self._family.new(capacity)
-        inbox.frame.messages.restore(messages)
+    def _all_vertices(self) -> Iterable[np.ndarray]:
+        return (np.arange(span.start, span.stop) for span in cut(len(self.incoming.counts)))
 
     def _line_up(self, receivers: Iterable[np.ndarray]) -> None:
         """Give the messages that were only counted their places in the inbox."""
-        if not self._held:
-            return
-        inbox, total = self.incoming, 0
+        if self._held:
+            self._make_room(receivers)
+            self._for_each_run(partial(self._mode.call, message_kernels.line_up), self._held)
+            self._held = []
+
+    def _make_room(self, receivers: Iterable[np.ndarray]) -> None:
+        inbox, used = self.incoming, 0
         for numbers in evicting(receivers):
             counts = inbox.counts[numbers]
-            inbox.ends[numbers] = total + np.cumsum(counts) - counts
-            total += int(counts.sum())
+            inbox.ends[numbers] = used + np.cumsum(counts) - counts
+            used += int(counts.sum())
         self._spare.frame.messages = inbox.frame.messages = self._family.new(0)
-        inbox.frame.messages = self._family.new(total)
-        self._for_each_run(partial(self._mode.call, message_kernels.line_up), self._held)
-        self._held = []
+        inbox.frame.messages = self._family.new(used)
 
     def _for_each_run(self, receive: Delivery, parcels: list[MessageBatch]) -> None:
         deliver(parcels, self._mode, partial(receive, self.incoming.frame, self._awake))

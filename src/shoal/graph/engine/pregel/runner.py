@@ -10,12 +10,11 @@ import numpy as np
 
 from shoal.graph.engine.edge_state import NoEdgeState
 from shoal.graph.engine.graph_frames import read_from
-from shoal.graph.engine.loop import Orders, Report
 from shoal.graph.engine.pregel import kernels, message_kernels
 from shoal.graph.engine.pregel.message_store import BroadcastValues, Delivery, MessageStore
 from shoal.graph.engine.pregel.requests import REQUEST, Asked, Requests
 from shoal.graph.engine.pregel.topology import Topology
-from shoal.graph.engine.runner import ProgramRunner, Remains, Setup
+from shoal.graph.engine.runner import Orders, ProgramRunner, Remains, Report, Setup, Snapshot
 from shoal.graph.engine.thread_context import Contributions, ThreadContext
 from shoal.graph.ids.dictionary import IdDictionary
 from shoal.graph.primitives.outbox import Outbox
@@ -64,21 +63,32 @@ class PregelRunner(ProgramRunner):
     def remains(self) -> Remains:
         return Remains(*self._changed.as_store()) if self._changed else super().remains()
 
-    def snapshot(self) -> dict[str, Any]:
+    def snapshot(self) -> Snapshot:
         if self._noticed_edges:  # the next superstep would begin with this anyway
             self._deliver_notices()
-        changes = self._changed and self._changed.snapshot()
-        return super().snapshot() | {"mail": self._mail.snapshot(), "changes": changes}
+        messages = self._mail.snapshot(self._owned())
+        return super().snapshot() | {"messages": messages, "changes": self._snapshot_changes()}
 
-    def restore(self, snapshot: dict[str, Any]) -> None:
-        if snapshot["changes"]:
-            self._changed = Topology(self._store)
-            self._changed.restore(snapshot["changes"])
-            self._make_room(self._changed)
-        super().restore(snapshot)
-        self._mail.restore(snapshot["mail"])
+    def restore(self, snapshots: list[Snapshot]) -> None:
+        if changes := snapshots[0]["changes"]:
+            self._restore_changes(changes)
+        super().restore(snapshots)
+        self._mail.restore(
+            [(part["numbers"], part["arrays"]["counts"], part["messages"]) for part in snapshots]
+        )
         if self._changed:
             self._follow(self._changed)
+
+    def _vertex_arrays(self) -> dict[str, np.ndarray]:
+        return super()._vertex_arrays() | {"counts": self._mail.incoming.counts}
+
+    def _snapshot_changes(self) -> Any:
+        return self._changed and self._changed.snapshot()
+
+    def _restore_changes(self, changes: Any) -> None:
+        self._changed = Topology(self._store)
+        self._changed.restore(changes)
+        self._make_room(self._changed)
 
     def _round(self, orders: Orders) -> Report:
         if self._noticed_edges:
