@@ -7,6 +7,7 @@ Each pass splits a range on the highest bits in which its keys differ, so shared
 import numpy as np
 
 from shoal.graph.tuning import tuning
+from shoal.jit.counting_sort import count_key, next_place, start_cursors
 from shoal.jit.intrinsics import load_word, prefetch, swap_bytes
 from shoal.jit.kernel import inline, kernel
 from shoal.jit.signatures import Int64s, Matrix, UInt8s, UInt32s, UInt64s
@@ -28,7 +29,7 @@ def sorted_order(offsets: np.ndarray, text: np.ndarray) -> np.ndarray:
         is_large = size > 4 * tuning.get().grain
         stack = np.empty((1 << _BITS if is_large else size // 2 + 1, 3), np.int64)
         stack[0] = 0, size, depth
-        spare = (np.empty(size, np.uint64), np.empty(size, np.uint32), np.empty((1 << _BITS) + 1, np.int64))
+        spare = (np.empty(size, np.uint64), np.empty(size, np.uint32), np.empty(1 << _BITS, np.int64))
         left = _refine(offsets, text, keys[start:stop], order[start:stop], *spare, stack, is_large)
         return (stack[:left] + np.array([start, start, 0])).tolist()
 
@@ -53,7 +54,7 @@ def _refine(
     order: UInt32s,
     spare_keys: UInt64s,
     spare_order: UInt32s,
-    ends: Int64s,
+    cursors: Int64s,
     stack: Matrix[np.int64],
     one_pass: bool,
 ) -> int:
@@ -90,18 +91,17 @@ def _refine(
             shift, mask = np.uint64(0), np.uint64((1 << _BITS) - 1)
             while differing >> shift > mask:
                 shift += np.uint64(1)
-            for digit in range(len(ends)):
-                ends[digit] = 0
+            for digit in range(len(cursors)):
+                cursors[digit] = 0
             for place in range(start, stop):
-                ends[np.int64(keys[place] >> shift & mask) + 1] += 1
-            ends[0] = start
-            for digit in range(1 << _BITS):
-                ends[digit + 1] += ends[digit]
-                top = _push(stack, top, ends[digit], ends[digit + 1], depth)
+                count_key(cursors, keys[place] >> shift & mask)
+            start_cursors(cursors, start)
             for place in range(start, stop):
-                bucket = keys[place] >> shift & mask
-                spare_keys[ends[bucket]], spare_order[ends[bucket]] = keys[place], order[place]
-                ends[bucket] += 1
+                moved_to = next_place(cursors, keys[place] >> shift & mask)
+                spare_keys[moved_to], spare_order[moved_to] = keys[place], order[place]
+            run = start
+            for end in cursors:
+                top, run = _push(stack, top, run, end, depth), end
             for place in range(start, stop):
                 keys[place], order[place] = spare_keys[place], spare_order[place]
         if one_pass:

@@ -8,9 +8,9 @@ import numpy as np
 
 from shoal.graph.storage.layout import Ranges, range_of
 from shoal.jit.callbacks import deferring
+from shoal.jit.counting_sort import count_key, next_place, start_cursors
 from shoal.jit.indexes import END_OF_SENDER
-from shoal.jit.kernel import inline_allocating
-from shoal.jit.kernel import template as kernel
+from shoal.jit.kernel import inline_allocating, template
 from shoal.jit.mode import Mode
 from shoal.jit.slots import Allocate, SlotFamily, Slots
 from shoal.runtime.memory import manager as memory
@@ -65,10 +65,10 @@ class SendBuffer:
     def take_sorted(self, partitions: Ranges, allocate: Allocate) -> MessageBatch:
         count = self.frame.count
         targets, messages = allocate((count,), np.uint32), self._family.new(count, allocate)
-        starts = np.zeros(len(partitions.bounds) + 1, np.int64)
-        self._mode.call(_sort_by_partition, self.frame, *partitions, starts, targets, messages)
+        starts = np.zeros(len(partitions.bounds), np.int64)
+        self._mode.call(_sort_by_partition, self.frame, partitions, starts[1:], targets, messages)
         self.frame.count = 0
-        return MessageBatch(targets, messages, starts[:-1].tolist())
+        return MessageBatch(targets, messages, starts.tolist())
 
 
 @inline_allocating
@@ -91,24 +91,16 @@ def end_sender(buffer: Any) -> None:
     buffer.count += 1
 
 
-@kernel
+@template
 def _sort_by_partition(
-    buffer: Any,
-    bounds: np.ndarray,
-    guesses: np.ndarray,
-    shift: int,
-    starts: np.ndarray,
-    targets: np.ndarray,
-    messages: Any,
+    buffer: Any, partitions: Ranges, cursors: np.ndarray, targets: np.ndarray, messages: Any
 ) -> None:
-    """Copy a buffer so that partition p lies, in its order, from `starts[p]` to `starts[p + 1]`."""
+    """Copy a buffer so that each partition's messages lie together, in the order in which they were sent."""
     sent_targets, sent_messages = buffer.targets, buffer.messages
     for position in range(buffer.count):
-        starts[range_of(sent_targets[position], bounds, guesses, shift) + 2] += 1
-    for partition in range(2, len(starts)):
-        starts[partition] += starts[partition - 1]
+        count_key(cursors, range_of(partitions, sent_targets[position]))
+    start_cursors(cursors, 0)
     for position in range(buffer.count):
-        cursor = range_of(sent_targets[position], bounds, guesses, shift) + 1
-        targets[starts[cursor]] = sent_targets[position]
-        messages[starts[cursor]] = sent_messages[position]
-        starts[cursor] += 1
+        place = next_place(cursors, range_of(partitions, sent_targets[position]))
+        targets[place] = sent_targets[position]
+        messages[place] = sent_messages[position]

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from shoal.formats.arrow.long_columns import Collector
-from shoal.jit.kernel import template as kernel
+from shoal.jit.counting_sort import sort_by_key
 from shoal.runtime.group.communicator import communicator
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.pieces import evicting
@@ -23,11 +23,8 @@ _ROUND_BYTES = 96 << 20
 
 def by_rank(ranks: np.ndarray, more: np.ndarray | None = None) -> Iterator[tuple[int, np.ndarray]]:
     """Each rank with the places, in order, at which either array names it."""
-    more = ranks if more is None else more
-    starts = np.zeros(communicator().size + 2, np.int64)
-    places = np.empty(len(ranks) * (1 + (more is not ranks)), np.int64)
-    _sort_by_rank(ranks, more, starts, places)
-    for rank in np.flatnonzero(np.diff(starts[:-1])).tolist():
+    places, starts = sort_by_key(ranks, communicator().size, more)
+    for rank in np.flatnonzero(np.diff(starts)).tolist():
         yield rank, places[starts[rank] : starts[rank + 1]]
 
 
@@ -51,19 +48,3 @@ def shuffled(
         for rank, stream in enumerate(communicator().all_to_all(chain.from_iterable(dealt))):
             kept[rank] += (list(map(keep, rows)) for rows in evicting(stream))
     return list(chain(*kept))
-
-
-@kernel
-def _sort_by_rank(ranks: np.ndarray, more: np.ndarray, starts: np.ndarray, places: np.ndarray) -> None:
-    for place in range(len(ranks)):
-        starts[ranks[place] + 2] += 1
-        if more[place] != ranks[place]:
-            starts[more[place] + 2] += 1
-    for rank in range(2, len(starts)):
-        starts[rank] += starts[rank - 1]
-    for place in range(len(ranks)):
-        places[starts[ranks[place] + 1]] = place
-        starts[ranks[place] + 1] += 1
-        if more[place] != ranks[place]:
-            places[starts[more[place] + 1]] = place
-            starts[more[place] + 1] += 1

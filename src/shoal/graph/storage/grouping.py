@@ -7,13 +7,14 @@ memory, and a partition is placed from its share of each.
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from shoal.graph.ids.runs import recode_now
 from shoal.graph.storage.layout import Ranges, range_of
+from shoal.jit.counting_sort import count_key, next_place
 from shoal.jit.indexes import LocalIndex, LocalIndexes
 from shoal.jit.kernel import kernel
 from shoal.jit.signatures import Bits, Int64s, as_bits
@@ -33,6 +34,10 @@ class Arcs(NamedTuple):
     mirrored: bool
     #: Loads an item for each edge, and one for its mirror image.
     items: Callable[[], tuple[np.ndarray, np.ndarray]]
+
+
+#: The first three fields of `Arcs`.
+_Ends: TypeAlias = tuple[LocalIndexes, LocalIndexes, bool]
 
 
 def group(
@@ -93,26 +98,14 @@ def _deal_all(
 
     def count(arcs: Arcs) -> np.ndarray:
         counts = np.zeros(len(partitions.bounds) - 1, np.int64)
-        _count(arcs.rows, arcs.others, arcs.mirrored, *partitions, counts)
+        _count(arcs[:3], partitions, counts)
         return counts
 
     def deal(task: tuple[Arcs, np.ndarray]) -> None:
         arcs, cursors = task
-        items, mirrored_items = (as_bits(np.ascontiguousarray(items)) for items in arcs.items())
-        cursors, (bounds, guesses, shift) = cursors.copy(), partitions  # or they would share cache lines
-        _deal(
-            arcs.rows,
-            arcs.others,
-            items,
-            mirrored_items,
-            arcs.mirrored,
-            bounds,
-            guesses,
-            shift,
-            cursors,
-            rows,
-            as_bits(dealt),
-        )
+        items, mirrored_items = (as_bits(np.ascontiguousarray(loaded)) for loaded in arcs.items())
+        own_cursors = cursors.copy()  # or those of two threads would share cache lines
+        _deal(arcs[:3], (items, mirrored_items), partitions, own_cursors, rows, as_bits(dealt))
 
     counts = np.array(scan(count, chunks, lambda arcs: arcs[: 1 + arcs.mirrored]))
     sizes = counts.sum(axis=1)
@@ -127,46 +120,31 @@ def _deal_all(
 
 
 @kernel
-def _count(
-    rows: LocalIndexes,
-    others: LocalIndexes,
-    mirrored: bool,
-    bounds: Int64s,
-    guesses: Int64s,
-    shift: int,
-    counts: Int64s,
-) -> None:
+def _count(ends: _Ends, partitions: Ranges, counts: Int64s) -> None:
+    rows, others, mirrored = ends
     for position in range(len(rows)):
-        counts[range_of(rows[position], bounds, guesses, shift)] += 1
+        count_key(counts, range_of(partitions, rows[position]))
         if mirrored and rows[position] != others[position]:
-            counts[range_of(others[position], bounds, guesses, shift)] += 1
+            count_key(counts, range_of(partitions, others[position]))
 
 
 @kernel
 def _deal(
-    rows: LocalIndexes,
-    others: LocalIndexes,
-    items: NDArray[Bits],
-    mirrored_items: NDArray[Bits],
-    mirrored: bool,
-    bounds: Int64s,
-    guesses: Int64s,
-    shift: int,
+    ends: _Ends,
+    items: tuple[NDArray[Bits], NDArray[Bits]],
+    partitions: Ranges,
     cursors: Int64s,
     dealt_rows: LocalIndexes,
     dealt_items: NDArray[Bits],
 ) -> None:
+    rows, others, mirrored = ends
     for position in range(len(rows)):
         row, other = rows[position], others[position]
-        part = np.uint64(range_of(row, bounds, guesses, shift))
-        place = np.uint64(cursors[part])
-        cursors[part] += 1
-        dealt_rows[place], dealt_items[place] = row, items[position]
+        place = next_place(cursors, range_of(partitions, row))
+        dealt_rows[place], dealt_items[place] = row, items[0][position]
         if mirrored and row != other:
-            part = np.uint64(range_of(other, bounds, guesses, shift))
-            place = np.uint64(cursors[part])
-            cursors[part] += 1
-            dealt_rows[place], dealt_items[place] = other, mirrored_items[position]
+            place = next_place(cursors, range_of(partitions, other))
+            dealt_rows[place], dealt_items[place] = other, items[1][position]
 
 
 @kernel
@@ -174,6 +152,4 @@ def _place(
     rows: LocalIndexes, items: NDArray[Bits], first: int, cursors: Int64s, grouped: NDArray[Bits]
 ) -> None:
     for position in range(len(rows)):
-        row = np.uint64(rows[position] - first)
-        grouped[np.uint64(cursors[row])] = items[position]
-        cursors[row] += 1
+        grouped[next_place(cursors, rows[position] - first)] = items[position]

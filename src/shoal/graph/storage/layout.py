@@ -57,9 +57,9 @@ class Ranges(NamedTuple):
 
 
 @inline
-def range_of(vertex: int, bounds: np.ndarray, guesses: np.ndarray, shift: int) -> int:
-    found = guesses[vertex >> shift]
-    while vertex >= bounds[found + 1]:
+def range_of(ranges: Ranges, vertex: int) -> int:
+    found = ranges.guesses[vertex >> ranges.shift]
+    while vertex >= ranges.bounds[found + 1]:
         found += 1
     return found
 
