@@ -12,10 +12,10 @@ from benchmarks.jobs.searches import ITEM_COUNTS, correlated
 from shoal.search.declaration import declared
 from shoal.search.kernels import STRATEGIES
 from shoal.search.nodes import Nodes, State
-from shoal.search.plan import Plan
-from shoal.search.rounds import Worked, in_rounds
+from shoal.search.plan import SearchPlan
+from shoal.search.rounds import RoundResult, in_rounds
 from shoal.search.searcher import Searcher
-from shoal.search.threads import Crew
+from shoal.search.threads import ThreadedSearch
 
 SERIAL_SECONDS = (600, 3600)
 WORKER_COUNTS = (16, 128)
@@ -31,12 +31,14 @@ class Simulated:
     def now(self) -> float:
         return time.perf_counter() + self._ahead
 
-    def run(self, shares: list[tuple[State, Plan]]) -> list[Worked]:
+    def run(self, shares: list[tuple[State, SearchPlan]]) -> list[RoundResult]:
         began, worked, size = self.now(), [], 0
         for state, plan in shares:
             nodes = max(1, int(plan.seconds / self._node_seconds))
-            left = Crew(self._searcher, state, plan._replace(seconds=float("inf"), nodes=nodes), 1).run()
-            worked.append(Worked(left, left.visited * self._node_seconds))
+            left = ThreadedSearch(
+                self._searcher, state, plan._replace(seconds=float("inf"), nodes=nodes), 1
+            ).run()
+            worked.append(RoundResult(left, left.visited * self._node_seconds))
             size += (len(state.open) + len(left.open)) * self._searcher.node_bytes(state.open)
         overhead = ROUND_SECONDS + TASK_SECONDS * len(shares) + size / BYTES_A_SECOND
         self._ahead = began + overhead + max(it.seconds for it in worked) - time.perf_counter()
@@ -54,7 +56,7 @@ def main() -> None:
     print(f"{nodes:,} nodes")
     for seconds, count in product(SERIAL_SECONDS, WORKER_COUNTS):
         workers = Simulated(searcher, count, seconds / nodes)
-        end = in_rounds(searcher, start, Plan(STRATEGIES["dive"], 2**30), workers)
+        end = in_rounds(searcher, start, SearchPlan(STRATEGIES["dive"], 2**30), workers)
         assert end.visited == nodes and not len(end.open), "it is another tree"
         print(
             f"{seconds} s for one worker; {count} workers: {seconds / count / workers.now():.0%}", flush=True

@@ -4,7 +4,7 @@ from collections import defaultdict
 import pytest
 
 from shoal.mapreduce.buffers import Buffer
-from shoal.mapreduce.shuffle import Limits
+from shoal.mapreduce.shuffle import ShuffleLimits
 
 
 class Name(str):
@@ -26,7 +26,7 @@ def drawn_pairs(draw):
 def test_a_buffer_gives_each_key_its_own_values_in_order(seed):
     draw = random.Random(seed)
     pairs, room = list(drawn_pairs(draw)), draw.choice([2_000, 50_000, 10**7])
-    buffer, waiting = Buffer(Limits(room, 1024, 2, draw.choice([0, 5]), room)), iter(pairs)
+    buffer, waiting = Buffer(ShuffleLimits(room, 1024, 2, draw.choice([0, 5]), room)), iter(pairs)
     expected, found, is_full = defaultdict(list), defaultdict(list), True
     for key, value in pairs:
         expected[key].append(repr(value))
@@ -42,7 +42,7 @@ def test_a_buffer_gives_each_key_its_own_values_in_order(seed):
 @pytest.mark.parametrize("room", [200_000, 10**7])
 def test_counted_values_come_before_those_that_differ(room):
     pairs = [(str(at % 97), value) for value in (1, 1.0, 1) for at in range(40_000)]
-    buffer, waiting, found = Buffer(Limits(room, 1024, 2, 3, room)), iter(pairs), defaultdict(list)
+    buffer, waiting, found = Buffer(ShuffleLimits(room, 1024, 2, 3, room)), iter(pairs), defaultdict(list)
     is_full = True
     while is_full:
         is_full = buffer.fill(waiting)
@@ -61,7 +61,7 @@ def test_a_list_that_the_mapper_goes_on_changing_is_copied():
         for value[0] in range(500):
             yield str(value[0]), value
 
-    buffer, waiting, found = Buffer(Limits(10**7, 1024, 2, 3, 10**7)), pairs(), {}
+    buffer, waiting, found = Buffer(ShuffleLimits(10**7, 1024, 2, 3, 10**7)), pairs(), {}
     for _ in range(2):
         buffer.fill(waiting)
         for held in buffer.empty():

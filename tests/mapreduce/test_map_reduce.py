@@ -22,7 +22,7 @@ from processes import note, notes, until
 
 import shoal
 from shoal import InputError, ProgramError, ShoalWarning
-from shoal.mapreduce.shuffle import Limits
+from shoal.mapreduce.shuffle import ShuffleLimits
 
 # Its worker processes take a second to start.
 pytestmark = pytest.mark.xdist_group("mapreduce")
@@ -88,7 +88,9 @@ def test_word_count_of_a_book(shared_data, tmp_path):
 @examples(40)
 @given(
     st.lists(st.tuples(st.sampled_from([0] * 12 + [*range(30)]), st.integers(0, 9)), max_size=300),
-    st.builds(Limits, st.sampled_from([1, 3000, 10**9]), st.sampled_from([1, 500, 10**6]), st.integers(2, 9)),
+    st.builds(
+        ShuffleLimits, st.sampled_from([1, 3000, 10**9]), st.sampled_from([1, 500, 10**6]), st.integers(2, 9)
+    ),
     st.sampled_from([False, True, lambda value: -value[0]]),
     st.integers(1, 4),
     st.sampled_from([None, lambda key, values: ((key, value) for value in values)]),
@@ -101,7 +103,7 @@ def test_any_limits_give_the_groups_of_a_dict(drawn, limits, order, partitions, 
     for values in groups.values() if order else ():
         values.sort(key=None if order is True else order)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Limits, "within", lambda memory: limits)
+        patch.setattr(ShuffleLimits, "within", lambda memory: limits)
         result = shoal.map_reduce(
             *giving(given_pairs),
             lambda key, values: [(key, repr(list(values)))],

@@ -21,11 +21,11 @@ from processes import note, notes
 import shoal
 from shoal.runtime.events import listening
 from shoal.search import rounds
-from shoal.search.plan import SEARCHING, Tuning, tuning
-from shoal.search.threads import Crew
+from shoal.search.plan import SEARCHING, SearchTuning, tuning
+from shoal.search.threads import ThreadedSearch
 
 STRATEGIES = ["dive", "depth", "best"]
-EAGER = Tuning(tick_seconds=1e-4, most_lease=3, alone_seconds=0, most_round_nodes=7, dealt_bytes=300)
+EAGER = SearchTuning(tick_seconds=1e-4, most_lease=3, alone_seconds=0, most_round_nodes=7, dealt_bytes=300)
 
 
 class Node(NamedTuple):
@@ -126,7 +126,7 @@ class InTurn:
 
     def run(self, shares):
         plans = ((state, plan._replace(seconds=math.inf)) for state, plan in shares)
-        return [rounds.Worked(Crew(self._searcher, *it, 1).run(), 0.1) for it in plans]
+        return [rounds.RoundResult(ThreadedSearch(self._searcher, *it, 1).run(), 0.1) for it in plans]
 
 
 legs = st.tuples(
@@ -141,7 +141,7 @@ def test_the_optimum_lies_between_objective_and_bound_at_every_stop(problem, leg
         plan = plan._replace(room=room)
         if in_rounds:
             return rounds.in_rounds(searcher, state, plan, InTurn(searcher, workers))
-        return Crew(searcher, state, plan, workers).run()
+        return ThreadedSearch(searcher, state, plan, workers).run()
 
     resume, nodes = None, 0
     with TemporaryDirectory() as folder, tuned(EAGER), pytest.MonkeyPatch.context() as patch:
@@ -169,7 +169,7 @@ def test_threads_visit_each_node_of_a_fixed_tree_once(strategy):
     problem = random_knapsack(22)
     optimum, counts = shoal.solve(problem).objective, set()
     for workers in (1, 2, 5):
-        with shoal.Engine(workers=workers), tuned(Tuning(tick_seconds=1e-4)):
+        with shoal.Engine(workers=workers), tuned(SearchTuning(tick_seconds=1e-4)):
             result = shoal.solve(problem, optimum, strategy=strategy)
         assert (result.status, result.objective, result.best) == ("optimal", optimum, None)
         counts.add(result.nodes)
@@ -281,7 +281,7 @@ def test_every_node_goes_to_bound_first():
 
 def test_nodes_within_the_gap_do_not_pile_up(monkeypatch):
     monkeypatch.setattr("shoal.search.solve._COPIES", 2**62)
-    with shoal.Engine(workers=1), tuned(Tuning(most_lease=20)):
+    with shoal.Engine(workers=1), tuned(SearchTuning(most_lease=20)):
         result = shoal.solve(random_knapsack(60), gap=0.2, strategy="depth", node_limit=40_000)
     assert len(result._stopped.state.open) <= 61
 
@@ -387,7 +387,7 @@ def test_a_dead_node_loses_no_open_node(cluster_nodes):
 
     problem = random_knapsack(22)
     expected = shoal.solve(problem, optimum := shoal.solve(problem).objective)
-    sizes = Tuning(alone_seconds=0, most_round_nodes=expected.nodes // 30)
+    sizes = SearchTuning(alone_seconds=0, most_round_nodes=expected.nodes // 30)
     with shoal.Engine(cluster=cluster_nodes.address, workers=1), tuned(sizes), listening(kill):
         result = shoal.solve(problem, optimum, compile=True)
     assert (result.status, result.nodes, len(cluster_nodes.ids)) == ("optimal", expected.nodes, 1)

@@ -17,7 +17,7 @@ import shoal
 from shoal.cli.commands import app
 from shoal.solvers import checks
 from shoal.solvers.catalogue import SOLVERS
-from shoal.solvers.instances import Items, Network, Terminals, read_items
+from shoal.solvers.instances import KnapsackInstance, Network, Terminals, read_items
 
 # One process compiles the four solvers.
 pytestmark = pytest.mark.xdist_group("solvers")
@@ -92,7 +92,7 @@ def optimum(kind, instance):
 def test_knapsacks(pairs, capacity, is_correlated):
     profits, weights = [it[1] + 5 if is_correlated else it[0] for it in pairs], [it[1] for it in pairs]
     choices = [it for it in product((0, 1), repeat=len(pairs)) if np.dot(it, weights) <= capacity]
-    assert optimum("knapsack", Items(profits, weights, capacity)) == max(
+    assert optimum("knapsack", KnapsackInstance(profits, weights, capacity)) == max(
         np.dot(it, profits) for it in choices
     )
 
@@ -147,7 +147,7 @@ def test_steiner_trees(count, most, seed, is_cover):
 
 
 def test_the_checks_refuse_what_is_no_solution(monkeypatch):
-    items, triangle = Items([3, 4], [2, 2], 3), Network(4, [(0, 1), (1, 2), (0, 2)])
+    items, triangle = KnapsackInstance([3, 4], [2, 2], 3), Network(4, [(0, 1), (1, 2), (0, 2)])
     assert [checks.packing_profit(items, it) for it in ([2], [1, 2], [3])] == [4, None, None]
     assert [checks.tour_length(np.ones((3, 3)), it) for it in ([1, 3, 2], [1, 2], [1, 2, 2])] == [
         3,
@@ -251,7 +251,7 @@ def test_terminals_that_cannot_be_joined():
 
 def test_the_capacity_of_a_knapsack_may_have_a_line_of_its_own(tmp_path):
     (path := tmp_path / "a.kp").write_text("\n2\n9\n\n6 5\n8 7\n")
-    assert read_items(str(path)) == Items([6, 8], [5, 7], 9)
+    assert read_items(str(path)) == KnapsackInstance([6, 8], [5, 7], 9)
     path.write_text("2\n6 5\n8 7\n")
     with pytest.raises(shoal.InputError, match="line 1: expected `items capacity`"):
         read_items(str(path))

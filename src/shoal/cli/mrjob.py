@@ -39,10 +39,10 @@ def mrjob(
     from shoal.formats.fs.drafts import ONLY_NEW
     from shoal.mapreduce.commands import counters_text
     from shoal.mapreduce.compat.mrjob.driver import run
-    from shoal.mapreduce.compat.mrjob.plan import Plan, launch
+    from shoal.mapreduce.compat.mrjob.plan import JobPlan, launch
     from shoal.mapreduce.compat.mrjob.stand_ins.job import Helped
 
-    def run_plan(plan: Plan) -> None:
+    def run_plan(plan: JobPlan) -> None:
         if plan.output:
             check_apart(plan.output, [job, *plan.inputs])
             check_folder(plan.output, ONLY_NEW)

@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from shoal.dataflow.plan.operators import Needs
+from shoal.dataflow.plan.operators import Resources
 from shoal.dataflow.sql.syntax import check_unique
 from shoal.errors import InputError
 from shoal.runtime.sizes import parse_size
@@ -53,8 +53,8 @@ def whole_number(value: Any, name: str, least: int = 0, most: float = _MOST) -> 
     return int(value)
 
 
-def needs(cpus: Any, memory: Any) -> Needs:
-    return Needs(whole_number(cpus, "cpus", 1), None if memory is None else parse_size(str(memory)))
+def needs(cpus: Any, memory: Any) -> Resources:
+    return Resources(whole_number(cpus, "cpus", 1), None if memory is None else parse_size(str(memory)))
 
 
 def schema(given: Any) -> pa.Schema | None:

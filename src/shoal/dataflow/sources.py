@@ -7,7 +7,7 @@ from functools import partial
 import pyarrow as pa
 
 from shoal.dataflow.execution.digests import digest_of, plan_may_vary, total
-from shoal.dataflow.execution.job import Job
+from shoal.dataflow.execution.job import QueryJob
 from shoal.dataflow.execution.streams import spool
 from shoal.dataflow.plan.nodes import Node, Scan, postorder
 from shoal.dataflow.plan.operators import Cache
@@ -28,7 +28,7 @@ class PlanSource(Source):
         return self.plan.output_schema
 
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
-        with Job(self.plan) as job:
+        with QueryJob(self.plan) as job:
             yield from job.batches(columns)
 
 
@@ -37,7 +37,7 @@ class SpooledSource(MemorySource):
 
     def __init__(self, plan: Node) -> None:
         self._plain = _plain_source(plan)
-        with Job(plan) as job:
+        with QueryJob(plan) as job:
             if isinstance(job.plan, Scan) and isinstance(job.plan.source, MemorySource):
                 rows = job.plan.source.table
             else:
@@ -54,7 +54,7 @@ def partitioned(plan: Node) -> tuple[str, Reading, pa.Schema, list[Stored | pa.T
 
     The first two describe them. The last is their digest, or 0 if every run must give the same rows.
     """
-    with Job(plan) as job:
+    with QueryJob(plan) as job:
         refs, schema = refs_of(job.partitions()), job.plan.output_schema
         digests = [job.stages.submit(_digest, ref)[0] for ref in refs] if plan_may_vary(plan) else []
         digest = total([ref.result() for ref in digests])

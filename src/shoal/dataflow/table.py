@@ -29,7 +29,7 @@ from shoal.runtime.monitor.watching import watched
 from shoal.runtime.scheduler.futures import Future
 
 if TYPE_CHECKING:
-    from shoal.dataflow.execution.job import Job
+    from shoal.dataflow.execution.job import QueryJob
 
 
 class Table:
@@ -267,11 +267,11 @@ class Table:
     def _caption(self) -> str:
         return ""
 
-    def _job(self) -> Job:
+    def _job(self) -> QueryJob:
         # DuckDB is slow to import, and a table that is only read or written does not need it.
-        from shoal.dataflow.execution.job import Job
+        from shoal.dataflow.execution.job import QueryJob
 
-        return Job(self._node)
+        return QueryJob(self._node)
 
     def _source(self) -> Source:
         if isinstance(self._node, Scan) or not self._node.known:
@@ -321,7 +321,7 @@ def as_source(table: Table) -> Source:
     return SpooledSource(table._node)
 
 
-def job_of(table: Table) -> Job:
+def job_of(table: Table) -> QueryJob:
     return table._job()
 
 

@@ -30,7 +30,7 @@ _MOST_DECODED_BYTES = 32 << 20
 _DIGITS = re.compile(rb"\d+")
 
 
-class _Member(NamedTuple):
+class _SmallFile(NamedTuple):
     file: InputFile
     #: Its lines below any header, as bytes, or its rows, as a table.
     body: Any
@@ -41,7 +41,7 @@ class _Member(NamedTuple):
 class JoinedFile(InputFile):
     """It has the name of its first member, and its places are those in the members."""
 
-    def __init__(self, members: Sequence[_Member], contents: bytes, header_lines: int) -> None:
+    def __init__(self, members: Sequence[_SmallFile], contents: bytes, header_lines: int) -> None:
         first = members[0].file
         vars(self).update(vars(spool(first.label, io.BytesIO(contents))))
         self.is_shared, self.share = True, first.share
@@ -72,15 +72,15 @@ def joined(files: Sequence[InputFile], first: Source, options: ReadOptions) -> I
 
 def _runs(
     files: Sequence[InputFile],
-    member_of: Callable[[InputFile, bytes], _Member | None],
-    join: Callable[[Sequence[_Member]], JoinedFile],
+    read_alike: Callable[[InputFile, bytes], _SmallFile | None],
+    join: Callable[[Sequence[_SmallFile]], JoinedFile],
 ) -> Iterator[InputFile]:
-    run: list[_Member] = []
+    run: list[_SmallFile] = []
     size, last_kind = 0, None
     for file in files:
         check_cancelled()
         is_small = file.is_local and file.size <= _SMALL_BYTES and not file.compression
-        member = member_of(file, file.head(file.size)) if is_small and not file.delta else None
+        member = read_alike(file, file.head(file.size)) if is_small and not file.delta else None
         # A folder's name may give its files a column, and an ending gives the format.
         kind = file.path.rpartition(os.sep)[0], file.name.rpartition(".")[2] if "." in file.name else ""
         if run and (member is None or kind != last_kind or size >= _RUN_BYTES):
@@ -107,17 +107,17 @@ def _text_runs(
     header, form = top + line_end if layout.header else b"", _DIGITS.sub(b"0", top)
     dialect = Dialect(layout.delimiter, keep_marked=True)
 
-    def member_of(file: InputFile, data: bytes) -> _Member | None:
+    def read_alike(file: InputFile, data: bytes) -> _SmallFile | None:
         is_alike = data.startswith(header) if header else _DIGITS.sub(b"0", data.partition(b"\n")[0]) == form
         body = (data if data.endswith(b"\n") else data + b"\n")[len(header) :]
         if not is_alike or b"\0" in body or _ends_in_quotes(body, dialect, quoting):
             return None
-        return _Member(file, body, count_lines(body), len(body))
+        return _SmallFile(file, body, count_lines(body), len(body))
 
-    def join(run: Sequence[_Member]) -> JoinedFile:
+    def join(run: Sequence[_SmallFile]) -> JoinedFile:
         return JoinedFile(run, header + b"".join(it.body for it in run), header_lines=count_lines(header))
 
-    return _runs(files, member_of, join)
+    return _runs(files, read_alike, join)
 
 
 def _ends_in_quotes(lines: bytes, dialect: Dialect, quoting: Quoting) -> bool:
@@ -139,7 +139,7 @@ def _parquet_runs(model: InputFile, files: Sequence[InputFile]) -> Iterator[Inpu
     if any(column.physical_type == "INT96" for column in stored):  # each file chooses their unit
         return iter(files)
 
-    def member_of(file: InputFile, data: bytes) -> _Member | None:
+    def read_alike(file: InputFile, data: bytes) -> _SmallFile | None:
         reader = pq.ParquetReader()
         try:
             reader.open(pa.BufferReader(data), page_checksum_verification=True, arrow_extensions_enabled=True)
@@ -151,11 +151,11 @@ def _parquet_runs(model: InputFile, files: Sequence[InputFile]) -> Iterator[Inpu
         except (OSError, pa.ArrowException, UnicodeDecodeError):
             return None
         size = table.get_total_buffer_size()
-        return _Member(file, table, table.num_rows, size) if table.schema.equals(schema) else None
+        return _SmallFile(file, table, table.num_rows, size) if table.schema.equals(schema) else None
 
-    def join(run: Sequence[_Member]) -> JoinedFile:
+    def join(run: Sequence[_SmallFile]) -> JoinedFile:
         table = pa.concat_tables(it.body for it in run).combine_chunks()
         pq.write_table(table, sink := io.BytesIO(), compression="none", use_dictionary=False)
         return JoinedFile(run, sink.getvalue(), header_lines=0)
 
-    return _runs(files, member_of, join)
+    return _runs(files, read_alike, join)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self, TypeVar
 import pyarrow as pa
 
 from shoal.formats.arrow.casts import with_points
-from shoal.formats.text.inference import Contents, Kind
+from shoal.formats.text.inference import CellKind, Contents
 from shoal.formats.write.cells import plain_text
 from shoal.runtime.memory import manager as memory
 
@@ -135,7 +135,7 @@ class Source(ABC):
         commas = [
             name
             for name in numerals
-            if any(Kind.COMMA in file.kinds[own].kind for file, own in self.inferred_from(name))
+            if any(CellKind.COMMA in file.kinds[own].kind for file, own in self.inferred_from(name))
         ]
         return self._with(schema=self._with_strings(numerals), kept_as_text=numerals, _with_commas=commas)
 

@@ -26,7 +26,7 @@ SCHEMA = pa.schema(
 _OBJECT_BYTES, _GROUP_OBJECTS = 48, 4
 
 
-class Kind(IntEnum):
+class BlockKind(IntEnum):
     GROUPS = 0
     #: More values of the last group.
     MORE = 1
@@ -34,7 +34,7 @@ class Kind(IntEnum):
     TALLY = 2
 
 
-class Row(NamedTuple):
+class BlockRow(NamedTuple):
     kind: int
     first: bytes
     block: Any
@@ -50,7 +50,7 @@ def unpickled(block: Any) -> Any:
     return value
 
 
-class Gauge:
+class BlockSizer:
     """Learns from each block how many objects make one of a given size."""
 
     def __init__(self, block_bytes: int) -> None:
@@ -64,31 +64,31 @@ class Gauge:
         return block
 
 
-def rows_of(groups: Iterable[Group], gauge: Gauge, arrange: Callable[[Any], Any]) -> Iterator[Row]:
+def rows_of(groups: Iterable[Group], sizer: BlockSizer, arrange: Callable[[Any], Any]) -> Iterator[BlockRow]:
     """`arrange` puts a list of values in order. Short groups can wait for the merge to do that."""
     held: list[Group] = []
     objects = 0
     for group in groups:
         values = group[2]
-        if type(values) is list and len(values) <= gauge.objects:
+        if type(values) is list and len(values) <= sizer.objects:
             held.append(group)
             objects += len(values) + _GROUP_OBJECTS
-            if objects < gauge.objects:
+            if objects < sizer.objects:
                 continue
             rest: Iterator[Any] = iter(())
         else:
             held.append((*group[:2], []))
             objects += _GROUP_OBJECTS
             rest = iter(arrange(values) if type(values) is list else values)
-        yield Row(Kind.GROUPS, held[0][0], gauge.pickled(held, objects))
+        yield BlockRow(BlockKind.GROUPS, held[0][0], sizer.pickled(held, objects))
         held, objects = [], 0
-        while piece := list(islice(rest, gauge.objects)):
-            yield Row(Kind.MORE, b"", gauge.pickled(piece, len(piece)))
+        while piece := list(islice(rest, sizer.objects)):
+            yield BlockRow(BlockKind.MORE, b"", sizer.pickled(piece, len(piece)))
     if held:
-        yield Row(Kind.GROUPS, held[0][0], gauge.pickled(held, objects))
+        yield BlockRow(BlockKind.GROUPS, held[0][0], sizer.pickled(held, objects))
 
 
-def batch_of(rows: Sequence[Row], partitions: Sequence[int]) -> pa.RecordBatch:
+def batch_of(rows: Sequence[BlockRow], partitions: Sequence[int]) -> pa.RecordBatch:
     kinds, firsts, blocks = zip(*rows, strict=True)
     columns = [
         from_numbers(np.array(kinds, np.uint8)),
@@ -99,10 +99,10 @@ def batch_of(rows: Sequence[Row], partitions: Sequence[int]) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays(columns, schema=SCHEMA)
 
 
-def rows_in(batch: pa.RecordBatch) -> Iterator[Row]:
+def rows_in(batch: pa.RecordBatch) -> Iterator[BlockRow]:
     """The blocks stay where they are."""
     kinds, firsts, blocks, _ = batch.columns
-    return map(Row, to_numbers(kinds).tolist(), map(bytes, views_of(firsts)), views_of(blocks))
+    return map(BlockRow, to_numbers(kinds).tolist(), map(bytes, views_of(firsts)), views_of(blocks))
 
 
 def views_of(column: pa.Array) -> Iterator[memoryview]:

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shoal.formats.arrow.arrays import from_bytes, take, text_buffers, to_numbers
-from shoal.mapreduce.shuffle import Limits, Pair
+from shoal.mapreduce.shuffle import Pair, ShuffleLimits
 from shoal.mapreduce.values import ATOMS, snapshot
 from shoal.runtime.memory.object_sizes import weight
 from shoal.runtime.threads import spans
@@ -30,7 +30,7 @@ _MOST_UNWEIGHED = 2048
 _NOTHING = object()
 
 
-class Held(NamedTuple):
+class GroupedPairs(NamedTuple):
     """Distinct keys, and each one's values in the order that they came."""
 
     keys: list[Any]
@@ -38,7 +38,7 @@ class Held(NamedTuple):
 
 
 class Buffer:
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: ShuffleLimits) -> None:
         self._limits = limits
         self._by_key = ByKey(limits.held_bytes, limits.few_keys)
         self._log: _Log | None = None
@@ -52,7 +52,7 @@ class Buffer:
             self._by_key.fill(iter(self._log.stray))
         return is_full
 
-    def empty(self) -> Iterator[Held]:
+    def empty(self) -> Iterator[GroupedPairs]:
         """A key may be in several, the earlier values first."""
         if self._log:
             yield from self._log.empty()
@@ -89,8 +89,8 @@ class ByKey:
             self._step = _next_step(step, self._room, each)
         return True
 
-    def take(self) -> Held:
-        held = Held(list(self._groups), list(self._groups.values()))
+    def take(self) -> GroupedPairs:
+        held = GroupedPairs(list(self._groups), list(self._groups.values()))
         self._groups.clear()
         self._size = 0
         return held
@@ -115,12 +115,12 @@ class ListsByKey:
                 return True
         return False
 
-    def take(self) -> Held:
-        held = Held(list(self._groups), list(self._groups.values()))
+    def take(self) -> GroupedPairs:
+        held = GroupedPairs(list(self._groups), list(self._groups.values()))
         self._groups, self._size = {}, 0
         return held
 
-    def empty(self) -> Iterator[Held]:
+    def empty(self) -> Iterator[GroupedPairs]:
         yield self.take()
 
 
@@ -195,7 +195,7 @@ class _Log:
         else:
             self._codes.append(codes)
 
-    def empty(self) -> Iterator[Held]:
+    def empty(self) -> Iterator[GroupedPairs]:
         """In order of key, so that the objects lie in memory in the order in which they will be read."""
         if self._first is _NOTHING:
             return
@@ -213,7 +213,7 @@ class _Log:
                 cuts = pairwise(bounds[span.start : span.stop + 1].tolist())
                 tails = (values[start:stop].tolist() for start, stop in cuts)
                 lists = [head + tail if head else tail for head, tail in zip(lists, tails, strict=True)]
-            yield Held(_unpacked(take(distinct, order[span]), self._kind), lists)
+            yield GroupedPairs(_unpacked(take(distinct, order[span]), self._kind), lists)
 
 
 def _in_order(

@@ -12,7 +12,7 @@ from shoal.dataflow.plan.operators import name_of
 from shoal.errors import InputError, ProgramError, ShoalError, warn
 from shoal.mapreduce.records import Records
 from shoal.mapreduce.report import current_report
-from shoal.mapreduce.shuffle import Groups, Pair, Stretches
+from shoal.mapreduce.shuffle import Groups, Pair, PairBatches
 from shoal.mapreduce.single_pass import SinglePass
 from shoal.mapreduce.values import snapshot
 from shoal.runtime.blame import brief, user_code
@@ -29,9 +29,9 @@ class Mapper:
     #: Its keys are grouped, so they must be hashable.
     is_shuffled: bool
 
-    def __call__(self, stretches: Iterator[Records], task: int) -> Stretches:
+    def __call__(self, batches: Iterator[Records], task: int) -> PairBatches:
         call = _yielding(self.function)
-        for records in stretches:
+        for records in batches:
             if self.skip_records:
                 yield self._skipping(call, records)
                 continue
@@ -83,7 +83,7 @@ class Reducer:
 
     function: Function
 
-    def __call__(self, groups: Groups, task: int = 0) -> Stretches:
+    def __call__(self, groups: Groups, task: int = 0) -> PairBatches:
         name, call = name_of(self.function), _yielding(self.function)
         latest: list[Any] = [None]
 

@@ -156,9 +156,11 @@ def through_command(
         command = [f"./{command[0]}", *command[1:]]
     if _is_bare_script(folder / command[0]):
         command = ["/bin/sh", *command]
-    hear = partial(count_reported, reporter=reporter)
+    read_stderr = partial(count_reported, reporter=reporter)
     variables = {"PWD": str(folder), **variables}
-    return through_program(command, blocks, success=success, folder=folder, variables=variables, hear=hear)
+    return through_program(
+        command, blocks, success=success, folder=folder, variables=variables, read_stderr=read_stderr
+    )
 
 
 def _is_bare_script(program: Path) -> bool:

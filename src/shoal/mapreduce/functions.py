@@ -27,7 +27,7 @@ from shoal.mapreduce.calls import (
     check_function,
     too_many_skipped,
 )
-from shoal.mapreduce.job import Job, Share, Shares, check_partitions
+from shoal.mapreduce.job import LazyPartition, LazyPartitions, MapReduceJob, check_partitions
 from shoal.mapreduce.records import Lines, Records, earlier_pairs, table_rows
 from shoal.mapreduce.result import Pairs, blocks_of, result_of
 from shoal.mapreduce.shuffle import Shuffle
@@ -70,7 +70,7 @@ def map_reduce(
     how = _shuffle(reducer, combiner, partitions, partitioner, sort_values)
     skip_records = arguments.whole_number(skip_records, "skip_records", 0)
     with _records(source, split_size, encoding, combiner is not None) as (stages, records, paths):
-        job = Job(stages)
+        job = MapReduceJob(stages)
         pairs = records.through(f"map with {name_of(mapper)}", Mapper(mapper, skip_records, bool(reducer)))
         if reducer:
             groups = job.shuffle(pairs, how)
@@ -102,7 +102,7 @@ def _shuffle(reducer: Any, combiner: Any, partitions: Any, partitioner: Any, sor
     )
 
 
-def _check_skipped(job: Job, limit: int) -> None:
+def _check_skipped(job: MapReduceJob, limit: int) -> None:
     """Each task knows only of its own."""
     if limit and job.counters[SKIPPED] > limit:
         raise ProgramError(f"{too_many_skipped(limit)}: {job.counters[SKIPPED]:,} in all")
@@ -111,7 +111,7 @@ def _check_skipped(job: Job, limit: int) -> None:
 @contextmanager
 def _records(
     source: Any, split_size: Any, encoding: str | None, combined: bool
-) -> Iterator[tuple[Stages, Shares[Records], frozenset[str]]]:
+) -> Iterator[tuple[Stages, LazyPartitions[Records], frozenset[str]]]:
     files = _text_files(source)
     if files:
         lines = Lines(ReadOptions(encoding=encoding).encoding or "utf-8")
@@ -128,8 +128,8 @@ def _records(
         with job_of(given := table(source) if files is None else read(source)) as job:
             flow = job.spread()
             parts = flow.parts()
-            each = [Share(Recipe.batches, (recipe,)) for recipe in parts.recipes]
-            rows: Shares[Any] = Shares(each, parts.size, parts, parts.owners, flow.steps)
+            each = [LazyPartition(Recipe.batches, (recipe,)) for recipe in parts.recipes]
+            rows: LazyPartitions[Any] = LazyPartitions(each, parts.size, parts, parts.owners, flow.steps)
             yield job.stages, rows.through("read rows", table_rows), read_from(given)
 
 

@@ -1,4 +1,4 @@
-"""The driver of a MapReduce job: lazy shares of work, and the three ways to run them as a stage."""
+"""The driver of a MapReduce job: lazy partitions, and the three ways to run them as a stage."""
 
 from __future__ import annotations
 
@@ -12,21 +12,21 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import pyarrow as pa
 
-from shoal.dataflow.execution.flow import Flow, Layout, Parts, Recipe, Work
+from shoal.dataflow.execution.flow import Distribution, Flow, Parts, Recipe, Work
 from shoal.dataflow.execution.stages import Stage, Stages
 from shoal.dataflow.plan.operators import MAX_PARTITIONS
 from shoal.dataflow.shuffle.bundles import Bundle, closing_note
 from shoal.dataflow.shuffle.connectors import pieces
-from shoal.dataflow.shuffle.routing import AsSorted, Route
+from shoal.dataflow.shuffle.routing import AsSorted, Router
 from shoal.errors import InputError
 from shoal.formats.arrow.arrays import from_bytes
 from shoal.formats.fs.commit import committing_folder
 from shoal.formats.fs.drafts import ONLY_NEW, SUCCESS, Staging
 from shoal.mapreduce import blocks
 from shoal.mapreduce.merge import merged
-from shoal.mapreduce.report import Report, current_report, reporting
+from shoal.mapreduce.report import TaskReport, current_report, reporting
 from shoal.mapreduce.runs import sorted_runs
-from shoal.mapreduce.shuffle import Limits, Shuffle
+from shoal.mapreduce.shuffle import Shuffle, ShuffleLimits
 from shoal.runtime.scheduler.calls import replaced
 from shoal.runtime.scheduler.tasks import Ref
 
@@ -37,8 +37,8 @@ _KEPT = pa.schema({"block": pa.large_binary()})
 _ENDINGS = {None: "", "gzip": ".gz", "bz2": ".bz2", "zstd": ".zst"}
 
 
-class Share(NamedTuple):
-    """One task's items. The arguments may hold other shares, and Refs, which the task gets as values."""
+class LazyPartition(NamedTuple):
+    """One task's items. The arguments may hold other partitions, and Refs, which the task gets as values."""
 
     step: Callable[..., Iterator[Any]]
     arguments: tuple[Any, ...]
@@ -48,8 +48,8 @@ class Share(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Shares(Generic[Item]):
-    each: Sequence[Share]
+class LazyPartitions(Generic[Item]):
+    each: Sequence[LazyPartition]
     #: About how many bytes they come from.
     size: int
     #: Whatever decides the items, for a checkpoint's key; None if that is unknown.
@@ -58,24 +58,27 @@ class Shares(Generic[Item]):
     owners: Sequence[Stage] = ()
     titles: tuple[str, ...] = ()
 
-    def through(self, title: str, step: Callable[..., Iterator[Made]], *handed: Any) -> Shares[Made]:
+    def through(self, title: str, step: Callable[..., Iterator[Made]], *handed: Any) -> LazyPartitions[Made]:
         """`step(items, task number, *handed)` in the same tasks. Nothing runs yet.
 
         `handed` may hold Refs. It is no part of a checkpoint's key, so `step` must tell what they hold.
         """
-        each = [Share(_through, (step, share, number, handed)) for number, share in enumerate(self.each)]
-        return Shares(each, self.size, [self.origin, step], self.owners, (*self.titles, title))
+        each = [
+            LazyPartition(_through, (step, partition, number, handed))
+            for number, partition in enumerate(self.each)
+        ]
+        return LazyPartitions(each, self.size, [self.origin, step], self.owners, (*self.titles, title))
 
 
-class Job:
+class MapReduceJob:
     def __init__(self, stages: Stages) -> None:
         self.stages = stages
-        self.limits = Limits.within(stages.tasks.slot_memory)
+        self.limits = ShuffleLimits.within(stages.tasks.slot_memory)
         #: The sums over the stages that have run.
         self.counters: Counter[Hashable] = Counter()
 
-    def shuffle(self, mapped: Shares[Any], how: Shuffle) -> Shares[tuple[Any, Iterator[Any]]]:
-        """Run tasks whose items are `Stretches` of pairs. Gives each partition's keys with their values."""
+    def shuffle(self, mapped: LazyPartitions[Any], how: Shuffle) -> LazyPartitions[tuple[Any, Iterator[Any]]]:
+        """Run tasks whose items are `PairBatches` of pairs. Gives each partition's keys with their values."""
         count = how.partitions or min(self.stages.partitions_for(mapped.size), 2 * self.stages.tasks.slots)
         check_partitions(count)
         how = replace(how, partitions=count)
@@ -85,34 +88,36 @@ class Job:
             tallies.update(report.tallies)
         found = pieces(self.stages, stage, [range(at, at + 1) for at in range(count)])
         each = [
-            Share(merged, ([bundle for bundle, _, _ in some], at, tallies[at], how, self.limits))
+            LazyPartition(merged, ([bundle for bundle, _, _ in some], at, tallies[at], how, self.limits))
             for at, some in enumerate(found)
         ]
-        return Shares(each, stage.bytes, stage.token or None, [stage])
+        return LazyPartitions(each, stage.bytes, stage.token or None, [stage])
 
-    def keep(self, made: Shares[bytes]) -> tuple[Shares[memoryview], list[Any]]:
-        """Run tasks and keep their blocks. Also gives the receipt in each task's report."""
+    def keep(self, made: LazyPartitions[bytes]) -> tuple[LazyPartitions[memoryview], list[Any]]:
+        """Run tasks and keep their blocks. Also gives the `result` in each task's report."""
         stage, reports = self._run(made, _KEPT, None, _batched)
-        each = [Share(_unbatched, (bundle,)) for bundle in stage.bundles]
-        return Shares(each, stage.bytes, stage.token or None, [stage]), [it.receipt for it in reports]
+        each = [LazyPartition(_unbatched, (bundle,)) for bundle in stage.bundles]
+        return LazyPartitions(each, stage.bytes, stage.token or None, [stage]), [it.result for it in reports]
 
-    def write(self, made: Shares[bytes], folder: str, compression: str | None = None) -> None:
+    def write(self, made: LazyPartitions[bytes], folder: str, compression: str | None = None) -> None:
         """Run tasks, each of which writes a file. Those, and then `_SUCCESS`, become the new folder."""
         with committing_folder(folder, ONLY_NEW) as (staging, commit):
             _, reports = self._run(replace(made, origin=None), _KEPT, None, _written, staging, compression)
             with staging.create(SUCCESS):
                 pass
-            parts = [(it.receipt, f"part-{at:05}{_ENDINGS[compression]}") for at, it in enumerate(reports)]
+            parts = [(it.result, f"part-{at:05}{_ENDINGS[compression]}") for at, it in enumerate(reports)]
             commit([*parts, (SUCCESS, SUCCESS)])
 
     def _run(
-        self, shares: Shares[Any], schema: pa.Schema, route: Route | None, *sink: Any
-    ) -> tuple[Stage, list[Report]]:
-        recipes = [Recipe(_task, (share, *sink)) for share in shares.each]
-        parts = Parts(schema, _types(schema), recipes, shares.size, [shares.origin, sink], shares.owners)
-        flow = Flow.of(parts, Layout(pinned=True), Work(own=True, python=True), *shares.titles)
-        stage = self.stages.store(flow, "sorted merge by key" if route else "one-to-one", route)
-        reports = [Report.from_text(summary.note) for summary in stage.summaries]
+        self, partitions: LazyPartitions[Any], schema: pa.Schema, router: Router | None, *sink: Any
+    ) -> tuple[Stage, list[TaskReport]]:
+        recipes = [Recipe(_task, (partition, *sink)) for partition in partitions.each]
+        parts = Parts(
+            schema, _types(schema), recipes, partitions.size, [partitions.origin, sink], partitions.owners
+        )
+        flow = Flow.of(parts, Distribution(pinned=True), Work(own=True, python=True), *partitions.titles)
+        stage = self.stages.store(flow, "sorted merge by key" if router else "one-to-one", router)
+        reports = [TaskReport.from_text(summary.note) for summary in stage.summaries]
         for report in reports:
             self.counters.update(report.counters)
         return stage, reports
@@ -123,10 +128,10 @@ def check_partitions(count: int) -> None:
         raise InputError(f"there can be at most {MAX_PARTITIONS:,} partitions, not {count:,}")
 
 
-def fetched(shares: Shares[Item]) -> Iterator[Item]:
+def fetched(partitions: LazyPartitions[Item]) -> Iterator[Item]:
     """All items, in this process."""
-    for share in shares.each:
-        yield from replaced(share, Ref, Ref.result).items()
+    for partition in partitions.each:
+        yield from replaced(partition, Ref, Ref.result).items()
 
 
 def _types(schema: pa.Schema) -> dict[str, str]:
@@ -134,19 +139,21 @@ def _types(schema: pa.Schema) -> dict[str, str]:
     return dict.fromkeys(schema.names, "BLOB")
 
 
-def _through(step: Callable[..., Iterator[Any]], share: Share, number: int, handed: Sequence[Any]) -> Any:
-    return step(share.items(), number, *handed)
+def _through(
+    step: Callable[..., Iterator[Any]], partition: LazyPartition, number: int, handed: Sequence[Any]
+) -> Any:
+    return step(partition.items(), number, *handed)
 
 
 def _task(
-    share: Share, sink: Callable[..., Iterator[pa.RecordBatch]], *rest: Any
+    partition: LazyPartition, sink: Callable[..., Iterator[pa.RecordBatch]], *rest: Any
 ) -> Iterator[pa.RecordBatch]:
     thresholds = gc.get_threshold()
     # A task makes millions of lists that live long, and each collection would walk them all again.
     gc.set_threshold(200_000, 20, 1000)
     try:
         with reporting() as report:
-            yield from sink(share.items(), *rest)
+            yield from sink(partition.items(), *rest)
     finally:
         gc.set_threshold(*thresholds)
     yield closing_note(report.as_text())
@@ -162,7 +169,7 @@ def _unbatched(bundle: Bundle) -> Iterator[memoryview]:
 
 
 def _written(made: Iterator[bytes], staging: Staging, compression: str | None) -> Iterator[pa.RecordBatch]:
-    name = current_report().receipt = os.urandom(8).hex()
+    name = current_report().result = os.urandom(8).hex()
     with (
         staging.create(name) as file,
         pa.CompressedOutputStream(file, compression) if compression else nullcontext(file) as sink,

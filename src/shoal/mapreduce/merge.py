@@ -13,17 +13,17 @@ from shoal.dataflow.shuffle.bundles import Bundle
 from shoal.errors import ProgramError
 from shoal.mapreduce.blocks import (
     SCHEMA,
-    Gauge,
+    BlockKind,
+    BlockRow,
+    BlockSizer,
     Group,
-    Kind,
     LongValues,
-    Row,
     batch_of,
     rows_in,
     rows_of,
     unpickled,
 )
-from shoal.mapreduce.shuffle import Groups, Limits, Shuffle
+from shoal.mapreduce.shuffle import Groups, Shuffle, ShuffleLimits
 
 _SORT_KEY = itemgetter(0)
 _SPOOLED_BLOCKS = 16
@@ -39,13 +39,15 @@ class _Block(NamedTuple):
 _Run = list[_Block]
 
 
-def merged(bundles: Sequence[Bundle], partition: int, tally: int, how: Shuffle, limits: Limits) -> Groups:
+def merged(
+    bundles: Sequence[Bundle], partition: int, tally: int, how: Shuffle, limits: ShuffleLimits
+) -> Groups:
     """A partition's groups, in order. `tally` is the number of pairs that the mappers reported for it."""
     runs = []
     for bundle in bundles:
         for batch in bundle.between(range(partition, partition + 1)):
             rows = list(rows_in(batch))
-            if rows[0].kind == Kind.TALLY:
+            if rows[0].kind == BlockKind.TALLY:
                 tally -= unpickled(rows[0].block)
             else:
                 runs.append(_run_of(iter(rows)))
@@ -61,33 +63,33 @@ def merged(bundles: Sequence[Bundle], partition: int, tally: int, how: Shuffle, 
         yield key, iter(how.arranged(values) if how.sort_values and type(values) is list else values)
 
 
-def _run_of(rows: Iterator[Row]) -> _Run:
+def _run_of(rows: Iterator[BlockRow]) -> _Run:
     run: _Run = []
     for kind, first, block in rows:
-        if kind == Kind.GROUPS:
+        if kind == BlockKind.GROUPS:
             run.append(_Block(first, block, []))
         else:
             run[-1].more.append(block)
     return run
 
 
-def _spooled(groups: Iterator[Group], how: Shuffle, limits: Limits) -> _Run:
-    rows = rows_of(groups, Gauge(limits.block_bytes), how.arranged)
+def _spooled(groups: Iterator[Group], how: Shuffle, limits: ShuffleLimits) -> _Run:
+    rows = rows_of(groups, BlockSizer(limits.block_bytes), how.arranged)
     pieces = iter(lambda: list(islice(rows, _SPOOLED_BLOCKS)), [])
     table = spool(SCHEMA, (batch_of(piece, [0] * len(piece)) for piece in pieces))
     return _run_of(chain.from_iterable(map(rows_in, table.to_batches())))
 
 
 def _groups(runs: Sequence[_Run], partition: int, how: Shuffle) -> Iterator[Group]:
-    for stretch in _stretches(runs, partition, how):
+    for batch in _sorted_batches(runs, partition, how):
         if len(runs) == 1:
-            yield from stretch
+            yield from batch
             continue
-        for _, (first, *others) in groupby(stretch, _SORT_KEY):
+        for _, (first, *others) in groupby(batch, _SORT_KEY):
             yield (*first[:2], _joined([first[2], *map(itemgetter(2), others)], how)) if others else first
 
 
-def _stretches(runs: Sequence[_Run], partition: int, how: Shuffle) -> Iterator[list[Group]]:
+def _sorted_batches(runs: Sequence[_Run], partition: int, how: Shuffle) -> Iterator[list[Group]]:
     """Sorted lists, in which equal keys are side by side in the order of their runs.
 
     Blocks are read in order of their first keys. Whatever lies below the next block's is then complete.
@@ -97,13 +99,13 @@ def _stretches(runs: Sequence[_Run], partition: int, how: Shuffle) -> Iterator[l
     step = max(1, len(runs) // 2)
     for count, (first, at, block) in enumerate(blocks):
         if count % step == 0:
-            stretch = []
+            batch = []
             for groups in held:
                 cut = bisect_left(groups, first, key=_SORT_KEY)
-                stretch += groups[:cut]
+                batch += groups[:cut]
                 del groups[:cut]
-            stretch.sort(key=_SORT_KEY)
-            yield stretch
+            batch.sort(key=_SORT_KEY)
+            yield batch
         held[at] += _groups_in(block, partition, how)
     yield sorted(chain.from_iterable(held), key=_SORT_KEY)
 

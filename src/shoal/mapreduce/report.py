@@ -13,28 +13,28 @@ from shoal.errors import ProgramError, warn
 
 
 @dataclass
-class Report:
+class TaskReport:
     counters: Counter[Hashable] = field(default_factory=Counter)
     #: How many pairs the mapper gave for each partition.
     tallies: dict[int, int] = field(default_factory=dict)
     #: Whatever the task's last step has to say of what it made.
-    receipt: Any = None
+    result: Any = None
 
     def as_text(self) -> str:
         return base64.b64encode(pickle.dumps(self)).decode()
 
     @staticmethod
-    def from_text(text: str) -> "Report":
+    def from_text(text: str) -> "TaskReport":
         return pickle.loads(base64.b64decode(text))
 
 
 # A worker process runs one task at a time, and that task's own threads may count too.
-_open: list[Report] = []
+_open: list[TaskReport] = []
 
 
 @contextmanager
-def reporting() -> Iterator[Report]:
-    _open[:] = [report := Report()]
+def reporting() -> Iterator[TaskReport]:
+    _open[:] = [report := TaskReport()]
     try:
         yield report
     finally:
@@ -42,7 +42,7 @@ def reporting() -> Iterator[Report]:
             _open.clear()
 
 
-def current_report() -> Report:
+def current_report() -> TaskReport:
     return _open[0]
 
 

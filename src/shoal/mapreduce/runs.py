@@ -8,16 +8,16 @@ from operator import eq, itemgetter
 import numpy as np
 import pyarrow as pa
 
-from shoal.mapreduce.blocks import Gauge, Group, Kind, Row, batch_of, pickled, rows_of
-from shoal.mapreduce.buffers import Buffer, ByKey, Held, ListsByKey
+from shoal.mapreduce.blocks import BlockKind, BlockRow, BlockSizer, Group, batch_of, pickled, rows_of
+from shoal.mapreduce.buffers import Buffer, ByKey, GroupedPairs, ListsByKey
 from shoal.mapreduce.report import current_report
-from shoal.mapreduce.shuffle import Limits, Pair, Shuffle, Stretches, consume
+from shoal.mapreduce.shuffle import Pair, PairBatches, Shuffle, ShuffleLimits, consume
 
 
-def sorted_runs(stretches: Stretches, how: Shuffle, limits: Limits) -> Iterator[pa.RecordBatch]:
+def sorted_runs(batches: PairBatches, how: Shuffle, limits: ShuffleLimits) -> Iterator[pa.RecordBatch]:
     """A batch for each run, and a last one of tallies."""
     buffer = ListsByKey(limits.held_bytes) if how.gives_lists else Buffer(limits)
-    gauge, tallies = Gauge(limits.block_bytes), Counter[int]()
+    sizer, tallies = BlockSizer(limits.block_bytes), Counter[int]()
 
     def flush() -> Iterator[pa.RecordBatch]:
         for held in buffer.empty():
@@ -34,21 +34,21 @@ def sorted_runs(stretches: Stretches, how: Shuffle, limits: Limits) -> Iterator[
                 partitions = _partitions(groups, how)
                 tallies.update(dict.fromkeys(partitions.tolist(), 0))
         if groups:
-            yield _run(groups, partitions, gauge, how)
+            yield _run(groups, partitions, sizer, how)
 
     def take(pairs: Iterator[Pair]) -> Iterator[pa.RecordBatch]:
         while buffer.fill(pairs):
             yield from flush()
 
-    yield from consume(stretches, take)
+    yield from consume(batches, take)
     yield from flush()
     current_report().tallies = dict(tallies)
     if tallies:
         filled = sorted(tallies)
-        yield batch_of([Row(Kind.TALLY, b"", pickled(tallies[at])) for at in filled], filled)
+        yield batch_of([BlockRow(BlockKind.TALLY, b"", pickled(tallies[at])) for at in filled], filled)
 
 
-def _sorted(held: Held, how: Shuffle) -> list[Group]:
+def _sorted(held: GroupedPairs, how: Shuffle) -> list[Group]:
     """`held` is used up."""
     groups = sorted(zip(how.order(held.keys), *held, strict=True), key=itemgetter(0))
     held.values.clear()
@@ -74,19 +74,19 @@ def _combined(groups: list[Group], how: Shuffle) -> list[Group]:
     assert how.combiner
     groups.reverse()
     taken = (groups.pop() for _ in range(len(groups)))
-    stretches = how.combiner((key, iter(how.arranged(values))) for _, key, values in taken)
+    batches = how.combiner((key, iter(how.arranged(values))) for _, key, values in taken)
     buffer = ListsByKey() if how.gives_lists else ByKey()
-    for _ in consume(stretches, lambda pairs: iter([buffer.fill(pairs)])):
+    for _ in consume(batches, lambda pairs: iter([buffer.fill(pairs)])):
         pass
     return _sorted(buffer.take(), how)
 
 
-def _run(groups: list[Group], partitions: np.ndarray, gauge: Gauge, how: Shuffle) -> pa.RecordBatch:
+def _run(groups: list[Group], partitions: np.ndarray, sizer: BlockSizer, how: Shuffle) -> pa.RecordBatch:
     order = np.argsort(partitions, kind="stable")
     filled, starts = np.unique(partitions[order], return_index=True)
-    rows: list[Row] = []
+    rows: list[BlockRow] = []
     owners: list[int] = []
     for partition, (start, stop) in zip(filled.tolist(), pairwise([*starts, len(order)]), strict=True):
-        rows += rows_of(map(groups.__getitem__, order[start:stop].tolist()), gauge, how.arranged)
+        rows += rows_of(map(groups.__getitem__, order[start:stop].tolist()), sizer, how.arranged)
         owners += [partition] * (len(rows) - len(owners))
     return batch_of(rows, owners)

@@ -11,9 +11,9 @@ from shoal.mapreduce.keys import sort_keys
 from shoal.runtime.blame import user_code
 
 Pair = tuple[Any, Any]
-#: Pairs, a stretch at a time. An exception that is raised while a stretch is read is thrown into the
+#: Pairs, a batch at a time. An exception that is raised while a batch is read is thrown into the
 #: generator, which can then say what it was working on. So no Python code need run between pairs.
-Stretches = Generator[Iterable[Pair], None, None]
+PairBatches = Generator[Iterable[Pair], None, None]
 #: Each key with an iterator of its values, which is good until the next key is asked for.
 Groups = Iterator[tuple[Any, Iterator[Any]]]
 Outcome = TypeVar("Outcome")
@@ -28,7 +28,7 @@ class Shuffle:
     #: From a key and the number of partitions to one of them. By default, a hash of the key's bytes.
     partitioner: Callable[[Any, int], int] | None = None
     #: Gets all that a mapper holds, in order, each time that it is full and at the end.
-    combiner: Callable[[Groups], Stretches] | None = None
+    combiner: Callable[[Groups], PairBatches] | None = None
     #: As `sorted` would order them, with this as its `key` if it is a function. Otherwise in input order.
     sort_values: bool | Callable[[Any], Any] = False
     #: The mapper and the combiner give each key with a list of values, which nothing else holds or changes.
@@ -54,7 +54,7 @@ class Shuffle:
         return values
 
 
-class Limits(NamedTuple):
+class ShuffleLimits(NamedTuple):
     """The driver sets them, so that a task that is run again cuts its output at the same places."""
 
     held_bytes: int
@@ -66,19 +66,19 @@ class Limits(NamedTuple):
     logged_bytes: int
 
     @classmethod
-    def within(cls, memory: int) -> "Limits":
+    def within(cls, memory: int) -> "ShuffleLimits":
         # A larger dict would cost more in cache misses and new pages than it saves in merging.
         held, block = min(memory // 3, 128 << 20), min(max(memory // 1024, 1 << 10), 1 << 20)
         few_keys, logged = min(held >> 12, 1 << 13), min(memory // 3, 512 << 20)
         return cls(held, block, max(2, memory // 4 // block), few_keys, logged)
 
 
-def consume(stretches: Stretches, take: Callable[[Iterator[Pair]], Iterator[Outcome]]) -> Iterator[Outcome]:
-    """What `take` yields for each stretch."""
-    with closing(stretches):
-        for stretch in stretches:
+def consume(batches: PairBatches, take: Callable[[Iterator[Pair]], Iterator[Outcome]]) -> Iterator[Outcome]:
+    """What `take` yields for each batch."""
+    with closing(batches):
+        for batch in batches:
             try:
-                yield from take(iter(stretch))
+                yield from take(iter(batch))
             except (Exception, SystemExit) as error:
-                stretches.throw(error)
+                batches.throw(error)
                 raise

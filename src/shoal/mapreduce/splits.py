@@ -10,7 +10,7 @@ from shoal.formats.fs.input_file import InputFile
 from shoal.formats.source import even_runs
 from shoal.formats.text.decoding import MAX_LINE_BYTES, Text
 from shoal.formats.text.line_cuts import ANY_LINE_END, LINE_FEED, line_cuts
-from shoal.mapreduce.job import Share, Shares
+from shoal.mapreduce.job import LazyPartition, LazyPartitions
 
 MAX_SPLITS = 100_000
 BLOCK_BYTES = 1 << 18
@@ -48,7 +48,7 @@ def split_files(
     together: bool = False,
     combined: bool = False,
     as_text: Callable[[InputFile], Text] | None = None,
-) -> Shares[Split]:
+) -> LazyPartitions[Split]:
     """A task for each split of about `size` bytes, and at least one for each file, and one if there is none.
 
     together: small files share a task.
@@ -80,4 +80,6 @@ def split_files(
     # Bytes that only this process has are handed out as each task starts.
     tasks: list[Any] = [it if all(s.text.file.is_shared for s in it) else stages.tasks.put(it) for it in runs]
     identities = tuple(tuple((split.path, split.text.identity()) for split in run) for run in runs)
-    return Shares([Share(iter, (task,)) for task in tasks], total, identities if is_known else None)
+    return LazyPartitions(
+        [LazyPartition(iter, (task,)) for task in tasks], total, identities if is_known else None
+    )

@@ -49,7 +49,7 @@ def note(kind: str, /, **facts: Any) -> None:
 
 def observing(observer: Observer) -> AbstractContextManager[None]:
     """As `listening`, for notes."""
-    return _joining(observers, observer)
+    return _subscribing(observers, observer)
 
 
 def report(
@@ -70,13 +70,13 @@ def listen_alone(listener: Callable[[Progress], None]) -> None:
 
 def listening(listener: Callable[[Progress], None]) -> AbstractContextManager[None]:
     """Pass the block's reports to `listener`, which must be quick and may be called on any thread."""
-    return _joining(_listeners, listener)
+    return _subscribing(_listeners, listener)
 
 
 @contextmanager
-def _joining(audience: ContextVar[tuple[Any, ...]], member: object) -> Iterator[None]:
-    token = audience.set((*audience.get(), member))
+def _subscribing(subscribers: ContextVar[tuple[Any, ...]], subscriber: object) -> Iterator[None]:
+    token = subscribers.set((*subscribers.get(), subscriber))
     try:
         yield
     finally:
-        audience.reset(token)
+        subscribers.reset(token)

@@ -41,24 +41,24 @@ def through_program(
     success: Sequence[int] | None = (0,),
     folder: Path | None = None,
     variables: Mapping[str, str] | None = None,
-    hear: Callable[[IO[bytes]], None] | None = None,
+    read_stderr: Callable[[IO[bytes]], None] | None = None,
 ) -> Generator[bytes, None, None]:
     """The program's output, in blocks of whole lines. Another thread feeds it.
 
     success: the good exit statuses; None takes any.
     variables: added to this process's environment.
-    hear: is given the program's standard error, once it has ended well.
+    read_stderr: is given the program's standard error, once it has ended well.
     """
     shown = shlex.join(command)
     with scratch_folder() as scratch:
-        complaints = TemporaryFile(dir=scratch)  # noqa: SIM115
+        stderr = TemporaryFile(dir=scratch)  # noqa: SIM115
     failures: list[BaseException] = []
     over = threading.Event()
     with (
-        complaints,
+        stderr,
         ExitStack() as afterwards,
         _keeping_status(command) as (words, status_of),
-        _running(words, complaints, cwd=folder, env={**os.environ, **(variables or {})}) as process,
+        _running(words, stderr, cwd=folder, env={**os.environ, **(variables or {})}) as process,
     ):
         assert process.stdout
         feeder = threading.Thread(
@@ -77,13 +77,13 @@ def through_program(
             raise failures[0]
         status = status_of(process)
         if success is not None and status not in success:
-            complaints.seek(max(0, complaints.seek(0, os.SEEK_END) - _SHOWN_BYTES))
-            said = complaints.read().decode(errors="replace").strip()
+            stderr.seek(max(0, stderr.seek(0, os.SEEK_END) - _SHOWN_BYTES))
+            said = stderr.read().decode(errors="replace").strip()
             ending = f"was stopped by signal {-status}" if status < 0 else f"ended with status {status}"
             raise ProgramError(f"{shown} {ending}" + (f":\n{said}" if said else ""))
-        if hear:
-            complaints.seek(0)
-            hear(complaints)
+        if read_stderr:
+            stderr.seek(0)
+            read_stderr(stderr)
 
 
 @contextmanager
@@ -112,9 +112,7 @@ def _keeping_status(
 
 
 @contextmanager
-def _running(
-    command: Sequence[str], complaints: IO[bytes], **surroundings: Any
-) -> Iterator[subprocess.Popen[bytes]]:
+def _running(command: Sequence[str], stderr: IO[bytes], **options: Any) -> Iterator[subprocess.Popen[bytes]]:
     """A program that is killed, with its children, when the block ends or this process dies."""
 
     def start(words: Sequence[str], stdout: int) -> subprocess.Popen[bytes]:
@@ -122,9 +120,9 @@ def _running(
             words,
             stdin=subprocess.PIPE,
             stdout=stdout,
-            stderr=complaints,
+            stderr=stderr,
             start_new_session=True,
-            **surroundings,
+            **options,
         )
 
     try:

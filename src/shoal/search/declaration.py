@@ -13,13 +13,13 @@ METHODS = ("bound", "objective", "branch")
 _SIGNS = {"min": 1, "max": -1}
 
 
-class Declaration(NamedTuple):
+class ProblemDeclaration(NamedTuple):
     name: str
     kind: Kind
     sign: int
 
 
-def declared(problem: object) -> tuple[Declaration, Any]:
+def declared(problem: object) -> tuple[ProblemDeclaration, Any]:
     """Also gives the root, whose arrays show how many dimensions all nodes' have."""
     if not isinstance(problem, SearchProblem):
         is_class = isinstance(problem, type) and issubclass(problem, SearchProblem)
@@ -37,4 +37,6 @@ def declared(problem: object) -> tuple[Declaration, Any]:
     with user_code(f"{name}.root()"):
         root = kind.conform(problem.root())
     arrays = (part for leaf, part in zip(kind.leaves, kind.split(root), strict=True) if leaf.is_array)
-    return Declaration(name, kind.with_dimensions(it.ndim for it in arrays), _SIGNS[problem.sense]), root
+    return ProblemDeclaration(
+        name, kind.with_dimensions(it.ndim for it in arrays), _SIGNS[problem.sense]
+    ), root

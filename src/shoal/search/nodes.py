@@ -66,21 +66,21 @@ class State:
     cost: float = math.inf
     visited: int = 0
     #: A solution's cost, and a bound that it should not have beaten.
-    doubt: tuple[float, float] | None = None
+    bound_violation: tuple[float, float] | None = None
 
     @property
     def bound(self) -> float:
         return float(self.open.bounds.min(initial=self.cost))
 
     @classmethod
-    def joined(cls, shares: Sequence["State"]) -> "State":
-        leader = min(shares, key=lambda it: (it.cost, it.best is None))
-        nodes = Nodes.joined([it.open for it in shares])
+    def joined(cls, parts: Sequence["State"]) -> "State":
+        leader = min(parts, key=lambda it: (it.cost, it.best is None))
+        nodes = Nodes.joined([it.open for it in parts])
         is_alive = nodes.bounds < leader.cost
         return cls(
             nodes if is_alive.all() else nodes[is_alive],
             leader.best,
             leader.cost,
-            sum(it.visited for it in shares),
-            next((it.doubt for it in shares if it.doubt), None),
+            sum(it.visited for it in parts),
+            next((it.bound_violation for it in parts if it.bound_violation), None),
         )

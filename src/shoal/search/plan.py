@@ -9,7 +9,7 @@ from shoal.runtime.events import report
 SEARCHING = "searching"
 
 
-class Plan(NamedTuple):
+class SearchPlan(NamedTuple):
     strategy: int
     #: The bytes that the open nodes may take before the search turns to depth first.
     room: int
@@ -22,10 +22,10 @@ class Plan(NamedTuple):
         return cost - self.gap * abs(cost) if math.isfinite(cost) else cost
 
 
-class Tuning(NamedTuple):
+class SearchTuning(NamedTuple):
     """What may change the speed of a search, but not its optimum. Tests make each tiny."""
 
-    #: How often threads look up from their nodes, to even them out.
+    #: How often threads return to Python, to even out their nodes.
     tick_seconds: float = 0.03
     most_lease: int = 2**62
     #: How long the driver searches before it starts processes or calls on a cluster.
@@ -36,7 +36,7 @@ class Tuning(NamedTuple):
     dealt_bytes: int = 4 << 20
 
 
-tuning: ContextVar[Tuning] = ContextVar("search tuning", default=Tuning())  # noqa: B039
+tuning: ContextVar[SearchTuning] = ContextVar("search tuning", default=SearchTuning())  # noqa: B039
 
 
 def relative_gap(cost: float, bound: float) -> float:

@@ -5,7 +5,7 @@ import os
 from typing import Generic, Literal
 
 from shoal.search import saved
-from shoal.search.declaration import Declaration
+from shoal.search.declaration import ProblemDeclaration
 from shoal.search.plan import relative_gap
 from shoal.search.problem import Node
 
@@ -19,7 +19,7 @@ class SearchResult(Generic[Node]):
     nodes: how many were visited, those of resumed searches included.
     """
 
-    def __init__(self, declaration: Declaration, stopped: saved.Stopped) -> None:
+    def __init__(self, declaration: ProblemDeclaration, stopped: saved.Stopped) -> None:
         self._stopped = stopped
         state, sign = stopped.state, declaration.sign
         has_solution = state.cost < math.inf

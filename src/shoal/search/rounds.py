@@ -15,30 +15,30 @@ import numpy as np
 from shoal.runtime.scheduler.tasks import Ref, current_tasks
 from shoal.search.kernels import DEPTH
 from shoal.search.nodes import State
-from shoal.search.plan import Plan, report_search, tuning
+from shoal.search.plan import SearchPlan, report_search, tuning
 from shoal.search.searcher import Searcher
-from shoal.search.threads import Crew
+from shoal.search.threads import ThreadedSearch
 
 # Short rounds share the incumbent sooner and lose less to Ctrl-C, so they grow only while that pays.
 _LONG_SECONDS, _LONG_OVERHEADS, _LONGEST_SECONDS = 1, 30, 60
 _SHORTEST_SECONDS = 0.005
 
 
-class Worked(NamedTuple):
+class RoundResult(NamedTuple):
     state: State
     seconds: float
 
 
-class Workers(Protocol):
+class RoundWorkers(Protocol):
     @property
     def count(self) -> int: ...
 
     def now(self) -> float: ...
 
-    def run(self, shares: Sequence[tuple[State, Plan]]) -> list[Worked]: ...
+    def run(self, parts: Sequence[tuple[State, SearchPlan]]) -> list[RoundResult]: ...
 
 
-def in_rounds(searcher: Searcher, state: State, plan: Plan, workers: Workers) -> State:
+def in_rounds(searcher: Searcher, state: State, plan: SearchPlan, workers: RoundWorkers) -> State:
     """Ctrl-C gives the state after the last whole round."""
     started, before, length = workers.now(), state.visited, tuning.get().first_round_seconds
     try:
@@ -48,10 +48,10 @@ def in_rounds(searcher: Searcher, state: State, plan: Plan, workers: Workers) ->
             if seconds <= 0 or not nodes:
                 break
             this_round = plan._replace(seconds=min(length, seconds), nodes=nodes)
-            kept, shares = _dealt(searcher, state, this_round, count)
-            worked = workers.run(shares)
-            state = State.joined([kept, *(it.state for it in worked)])
-            busy, ended = [it.seconds for it in worked], workers.now()
+            kept, parts = _dealt(searcher, state, this_round, count)
+            results = workers.run(parts)
+            state = State.joined([kept, *(it.state for it in results)])
+            busy, ended = [it.seconds for it in results], workers.now()
             length = _next_length(length, max(busy) - sum(busy) / count, ended - began - max(busy))
             rate = (state.visited - before) / (ended - started)
             report_search(searcher.declaration.sign, state.visited, rate, state.cost, state.bound)
@@ -67,8 +67,8 @@ def _next_length(length: float, idle: float, overhead: float) -> float:
 
 
 def _dealt(
-    searcher: Searcher, state: State, plan: Plan, count: int
-) -> tuple[State, list[tuple[State, Plan]]]:
+    searcher: Searcher, state: State, plan: SearchPlan, count: int
+) -> tuple[State, list[tuple[State, SearchPlan]]]:
     """What stays with the driver, and the workers' shares."""
     nodes, size, dealt_bytes = state.open, searcher.node_bytes(state.open), tuning.get().dealt_bytes
     room = plan.room - len(nodes) * size
@@ -81,7 +81,7 @@ def _dealt(
     # Like cards, so that each worker has nodes of every size.
     wanted = wanted[np.argsort(keys, kind="stable")]
     count = min(count, len(wanted), plan.nodes)
-    shares = []
+    parts = []
     for number in range(count):
         hand = nodes[wanted[number::count]]
         own = plan._replace(
@@ -89,8 +89,8 @@ def _dealt(
             room=len(hand) * size + min(room // count, dealt_bytes),
             nodes=min((plan.nodes + number) // count, tuning.get().most_round_nodes),
         )
-        shares.append((State(hand, cost=state.cost), own))
-    return replace(state, open=nodes[np.delete(np.arange(len(nodes)), wanted)]), shares
+        parts.append((State(hand, cost=state.cost), own))
+    return replace(state, open=nodes[np.delete(np.arange(len(nodes)), wanted)]), parts
 
 
 class TaskWorkers:
@@ -110,19 +110,19 @@ class TaskWorkers:
     def now(self) -> float:
         return time.monotonic()
 
-    def run(self, shares: Sequence[tuple[State, Plan]]) -> list[Worked]:
+    def run(self, parts: Sequence[tuple[State, SearchPlan]]) -> list[RoundResult]:
         sent = time.time()
         refs = [
-            self._tasks.submit(_round, *self._job, _Share(*share, sent), python=True, name=self._name)[0]
-            for share in shares
+            self._tasks.submit(_round, *self._job, _Assignment(*part, sent), python=True, name=self._name)[0]
+            for part in parts
         ]
         self._tasks.wait(refs, quietly=True)
         return [ref.result() for ref in refs]
 
 
-class _Share(NamedTuple):
+class _Assignment(NamedTuple):
     state: State
-    plan: Plan
+    plan: SearchPlan
     sent: float
 
 
@@ -130,13 +130,13 @@ class _Share(NamedTuple):
 _searchers: dict[str, Searcher] = {}
 
 
-def _round(token: str, job: tuple[Any, ...], share: _Share) -> Worked:
+def _round(token: str, job: tuple[Any, ...], assignment: _Assignment) -> RoundResult:
     if token not in _searchers:
         _searchers.clear()
         _searchers[token] = Searcher.of(*job)
-    state, plan, sent = share
+    state, plan, sent = assignment
     # A late worker, or one whose clock is wrong, still does some work.
     seconds = min(max(sent + plan.seconds - time.time(), plan.seconds / 4), plan.seconds)
     started = time.monotonic()
-    state = Crew(_searchers[token], state, plan._replace(seconds=seconds), 1).run()
-    return Worked(state, time.monotonic() - started)
+    state = ThreadedSearch(_searchers[token], state, plan._replace(seconds=seconds), 1).run()
+    return RoundResult(state, time.monotonic() - started)

@@ -16,7 +16,7 @@ from shoal.errors import InputError
 from shoal.formats.fs.commit import check_file, local_draft
 from shoal.formats.fs.paths import looks_remote
 from shoal.runtime.blame import user_code
-from shoal.search.declaration import Declaration
+from shoal.search.declaration import ProblemDeclaration
 from shoal.search.nodes import Nodes, State
 
 _FORMAT, _VERSION = "shoal search", 1
@@ -38,7 +38,7 @@ class Stopped:
     state: State
 
 
-def label_of(problem: object, declaration: Declaration, earlier: Label | None = None) -> Label:
+def label_of(problem: object, declaration: ProblemDeclaration, earlier: Label | None = None) -> Label:
     kind = declaration.kind
     names = kind.fields or [""] * len(kind.leaves)
     node = [

@@ -1,4 +1,4 @@
-"""A problem made ready for the kernels, compiled or interpreted, and a thread's way into it."""
+"""A problem made ready for the kernels, compiled or interpreted, and each thread's context for it."""
 
 import math
 from collections.abc import Iterable
@@ -15,7 +15,7 @@ from shoal.jit.program import NativeProgram, first_compiled
 from shoal.jit.slots import SlotFamily
 from shoal.runtime.blame import place_at_member, user_code
 from shoal.runtime.memory.object_sizes import weight
-from shoal.search.declaration import METHODS, Declaration
+from shoal.search.declaration import METHODS, ProblemDeclaration
 from shoal.search.kernels import COST, PROMISED, Children, explore
 from shoal.search.nodes import Nodes, State
 from shoal.search.open_list import SLOT_BYTES, OpenList
@@ -26,15 +26,15 @@ _TOLERANCE = 1e-6
 
 @dataclass(frozen=True)
 class Searcher:
-    declaration: Declaration
+    declaration: ProblemDeclaration
     program: Any
 
     @classmethod
-    def of(cls, problem: Any, declaration: Declaration, compile: bool | None) -> "Searcher":
+    def of(cls, problem: Any, declaration: ProblemDeclaration, compile: bool | None) -> "Searcher":
         def compiled(native: NativeProgram) -> Searcher:
             if not declaration.kind.is_native:
                 raise CompileError(f"{native.place}: nodes of type {declaration.kind} do not compile")
-            Lane(searcher := cls(declaration, native), np.zeros(2), 0).compile()
+            SearchContext(searcher := cls(declaration, native), np.zeros(2), 0).compile()
             return searcher
 
         new_native = partial(NativeProgram, problem, METHODS, pushing="branch")
@@ -63,12 +63,14 @@ class _Interpreted:
             children.add(child)
 
 
-class Lane:
+class SearchContext:
+    """What one thread searches with: its open list, its counters and its best solution."""
+
     def __init__(self, searcher: Searcher, costs: np.ndarray, strategy: int) -> None:
         self._searcher, self._mode = searcher, Mode(native=searcher.is_native)
         _, kind, sign = searcher.declaration
         family = SlotFamily(kind, native=searcher.is_native)
-        self.shelf = OpenList(family, self._mode)
+        self.open_list = OpenList(family, self._mode)
         # Padded, so that two threads' share no cache line.
         self.attention, self._found = np.zeros(16, np.int64), np.full(16, math.inf)
         self._best = family.new(1)
@@ -79,11 +81,11 @@ class Lane:
         }
         arrays = {"costs": costs, "attention": self.attention, "found": self._found}
         frame = self._mode.frame(fixed | arrays | {"best": self._best, "current": family.new(1)})
-        self.tally = self._mode.frame(
+        self.counters = self._mode.frame(
             dict.fromkeys(("lease", "dived", "method", "pool_limit"), 0), mutable=True
         )
-        self._arguments = searcher.program, frame, self.tally, self.shelf.frame
-        self._doubt: tuple[float, float] | None = None
+        self._arguments = searcher.program, frame, self.counters, self.open_list.frame
+        self._bound_violation: tuple[float, float] | None = None
 
     def compile(self) -> None:
         self._searcher.program.compile(explore, *self._arguments)
@@ -100,16 +102,16 @@ class Lane:
             self._blame(error)
         cost, promised = self.cost, float(self._found[PROMISED])
         if cost < promised and not math.isclose(cost, promised, rel_tol=_TOLERANCE, abs_tol=_TOLERANCE):
-            self._doubt = cost, promised
+            self._bound_violation = cost, promised
 
     def _blame(self, error: BaseException) -> None:
         name, kind, _ = self._searcher.declaration
-        node = self.shelf.next().value(kind)
+        node = self.open_list.next().value(kind)
         shown = ", ".join(map(brief, node)) if kind.record else brief(node)
-        place_at_member(error, self._searcher.program.written, method := METHODS[self.tally.method])
+        place_at_member(error, self._searcher.program.written, method := METHODS[self.counters.method])
         with user_code(f"{name}.{method}() for the node ({shown})"):
             raise error
 
     def state(self) -> State:
         best = Nodes.in_slot(self._best) if self.cost < math.inf else None
-        return State(self.shelf.all(), best, self.cost, 0, self._doubt)
+        return State(self.open_list.all(), best, self.cost, 0, self._bound_violation)

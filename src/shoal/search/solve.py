@@ -17,15 +17,15 @@ from shoal.runtime.events import note
 from shoal.runtime.monitor.watching import watched
 from shoal.runtime.serialize.pickling import pack
 from shoal.search import saved
-from shoal.search.declaration import Declaration, declared
+from shoal.search.declaration import ProblemDeclaration, declared
 from shoal.search.kernels import STRATEGIES
 from shoal.search.nodes import Nodes, State
-from shoal.search.plan import Plan, tuning
+from shoal.search.plan import SearchPlan, tuning
 from shoal.search.problem import Node, SearchProblem
 from shoal.search.result import SearchResult, stopped_of
 from shoal.search.rounds import TaskWorkers, in_rounds
 from shoal.search.searcher import Searcher
-from shoal.search.threads import Crew
+from shoal.search.threads import ThreadedSearch
 
 # Slots grow by half, beside their old selves, and are copied twice into the result.
 _COPIES = 4
@@ -62,8 +62,8 @@ def solve(
     if incumbent is not None:
         state = State.joined([state, _warm_start(problem, declaration, incumbent, state.open[:0])])
     state = _search(problem, Searcher.of(problem, declaration, compile), state, plan)
-    if state.doubt:
-        cost, bound = (declaration.sign * it for it in state.doubt)
+    if state.bound_violation:
+        cost, bound = (declaration.sign * it for it in state.bound_violation)
         warn(
             f"{declaration.name}.bound() gave {bound:g} for a node that leads to a solution of {cost:g}, "
             f'so better ones may have been cut off; check it, and that the sense is "{problem.sense}"'
@@ -72,20 +72,22 @@ def solve(
     return SearchResult(declaration, saved.Stopped(saved.label_of(problem, declaration, label), state))
 
 
-def _plan(strategy: Any, time_limit: Any, node_limit: Any, gap: Any) -> Plan:
+def _plan(strategy: Any, time_limit: Any, node_limit: Any, gap: Any) -> SearchPlan:
     if not isinstance(strategy, str) or strategy not in STRATEGIES:
         raise InputError(f"strategy must be one of {', '.join(STRATEGIES)}, not {strategy!r}")
     seconds = math.inf if time_limit is None else time_limit
     for name, value in (("time_limit", seconds), ("gap", gap)):
         if not isinstance(value, Real) or isinstance(value, bool) or not float(value) >= 0:
             raise InputError(f"{name} must be a number of at least 0, not {value!r}")
-    plan = Plan(STRATEGIES[strategy], current_engine().memory // _COPIES, float(seconds), gap=min(gap, 1e300))
+    plan = SearchPlan(
+        STRATEGIES[strategy], current_engine().memory // _COPIES, float(seconds), gap=min(gap, 1e300)
+    )
     if node_limit is None:
         return plan
     return plan._replace(nodes=min(plan.nodes, whole_number(node_limit, "node_limit", 0, math.inf)))
 
 
-def _resumed(problem: Any, declaration: Declaration, label: saved.Label, resume: Any) -> State:
+def _resumed(problem: Any, declaration: ProblemDeclaration, label: saved.Label, resume: Any) -> State:
     if isinstance(resume, SearchResult):
         what, stopped = "the result", stopped_of(resume)
         saved.check_alike(stopped.label, label, what)
@@ -102,7 +104,7 @@ def _resumed(problem: Any, declaration: Declaration, label: saved.Label, resume:
     return state
 
 
-def _warm_start(problem: Any, declaration: Declaration, incumbent: Any, none: Nodes) -> State:
+def _warm_start(problem: Any, declaration: ProblemDeclaration, incumbent: Any, none: Nodes) -> State:
     kind = declaration.kind
     if isinstance(incumbent, Real) and (kind.record or kind.leaves[0].cls not in (int, float, bool)):
         if not -sys.float_info.max <= incumbent <= sys.float_info.max:  # type: ignore[operator]
@@ -119,29 +121,31 @@ def _warm_start(problem: Any, declaration: Declaration, incumbent: Any, none: No
     return State(none, Nodes.of(kind, node), cost)
 
 
-def _cost(problem: Any, declaration: Declaration, node: Any) -> float:
+def _cost(problem: Any, declaration: ProblemDeclaration, node: Any) -> float:
     with user_code(f"{declaration.name}.objective() for the incumbent"):
         objective = problem.objective(node)
         return math.inf if objective is None else declaration.sign * float(objective)
 
 
-def _search(problem: Any, searcher: Searcher, state: State, plan: Plan) -> State:
+def _search(problem: Any, searcher: Searcher, state: State, plan: SearchPlan) -> State:
     engine = current_engine()
     if not engine.cluster and (searcher.is_native or engine.workers == 1):
-        return Crew(searcher, state, plan, engine.workers).run()
+        return ThreadedSearch(searcher, state, plan, engine.workers).run()
     # A small search is over before workers would start, and a large one gains nodes to deal out.
     started, visited = time.monotonic(), state.visited
-    crew = Crew(searcher, state, plan._replace(seconds=min(plan.seconds, tuning.get().alone_seconds)), 1)
-    state = crew.run()
+    search = ThreadedSearch(
+        searcher, state, plan._replace(seconds=min(plan.seconds, tuning.get().alone_seconds)), 1
+    )
+    state = search.run()
     plan = plan._replace(
         seconds=plan.seconds - (time.monotonic() - started), nodes=plan.nodes - (state.visited - visited)
     )
-    if crew.was_interrupted or state.bound >= plan.goal(state.cost) or plan.seconds <= 0 or not plan.nodes:
+    if search.was_interrupted or state.bound >= plan.goal(state.cost) or plan.seconds <= 0 or not plan.nodes:
         return state
     if not engine.cluster:
         try:
             pack((problem, replace(state, open=state.open[:1])), searcher.declaration.name)
         except ProgramError as error:
             warn(f"the search uses one core: {error}")
-            return Crew(searcher, state, plan, 1).run()
+            return ThreadedSearch(searcher, state, plan, 1).run()
     return in_rounds(searcher, state, plan, TaskWorkers(problem, searcher))

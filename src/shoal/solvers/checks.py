@@ -4,10 +4,10 @@ from itertools import combinations, pairwise
 
 import numpy as np
 
-from shoal.solvers.instances import Items, Network, Terminals
+from shoal.solvers.instances import KnapsackInstance, Network, Terminals
 
 
-def packing_profit(items: Items, chosen: list[int]) -> float | None:
+def packing_profit(items: KnapsackInstance, chosen: list[int]) -> float | None:
     if not _are_distinct(chosen, len(items.profits)):
         return None
     fits = sum(items.weights[it - 1] for it in chosen) <= items.capacity

@@ -5,7 +5,7 @@ from itertools import dropwhile, islice
 from typing import NamedTuple
 
 from shoal.errors import InputError, warn
-from shoal.solvers.lines import Line, lines_of, scaled
+from shoal.solvers.lines import InstanceLine, lines_of, scaled
 
 MOST_ITEMS, MOST_CLIQUE_VERTICES, MOST_STEINER_VERTICES = 50_000, 5_000, 100_000
 _MOST_EDGES = 10**8
@@ -13,7 +13,7 @@ _MOST_EDGES = 10**8
 _IDLE_SECTIONS = ("", "COMMENT", "COMMENTS", "COORDINATES", "TREEDECOMPOSITION")
 
 
-class Items(NamedTuple):
+class KnapsackInstance(NamedTuple):
     profits: list[int]
     weights: list[int]
     capacity: int
@@ -33,7 +33,7 @@ class Terminals(NamedTuple):
     scale: int = 1
 
 
-def read_items(path: str) -> Items:
+def read_items(path: str) -> KnapsackInstance:
     lines = dropwhile(lambda line: not line.is_numbers, lines_of(path))
     if (first := next(lines, None)) is None:
         raise InputError(f"{path} has no line `items capacity`")
@@ -55,7 +55,7 @@ def read_items(path: str) -> Items:
         raise rest[0].error(f"the file goes on after the {count:,} items that it announces")
     profits_scaled, scale = scaled(profits, f"{path}: the profits")
     sizes, _ = scaled([*weights, min(capacity, sum(weights, Decimal()))], f"{path}: the weights")
-    return Items(profits_scaled, sizes[:-1], sizes[-1], scale)
+    return KnapsackInstance(profits_scaled, sizes[:-1], sizes[-1], scale)
 
 
 def read_dimacs(path: str) -> Network:
@@ -80,8 +80,8 @@ def read_dimacs(path: str) -> Network:
 
 
 def read_stp(path: str) -> Terminals:
-    counts: dict[str, Line] = {}
-    rows: dict[str, list[Line]] = {"E": [], "T": []}
+    counts: dict[str, InstanceLine] = {}
+    rows: dict[str, list[InstanceLine]] = {"E": [], "T": []}
     is_wanted = False
     for line in lines_of(path):
         if line.keyword in ("SECTION", "END"):
@@ -107,10 +107,10 @@ def read_stp(path: str) -> Terminals:
     return Terminals(network, costs, sorted({_vertex(it, 1, count) for it in rows["T"]}), scale)
 
 
-def _vertex(line: Line, position: int, count: int) -> int:
+def _vertex(line: InstanceLine, position: int, count: int) -> int:
     return line.whole(position, "a vertex", 1, count) - 1
 
 
-def _check_count(line: Line, announced: int, found: int, name: str) -> None:
+def _check_count(line: InstanceLine, announced: int, found: int, name: str) -> None:
     if announced != found:
         raise line.error(f"it announces {announced:,} {name}, but the file has {found:,}")

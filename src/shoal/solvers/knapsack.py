@@ -9,7 +9,7 @@ import numpy as np
 
 from shoal.jit.kinds import Array
 from shoal.search.problem import SearchProblem
-from shoal.solvers.instances import Items
+from shoal.solvers.instances import KnapsackInstance
 
 
 class Packing(NamedTuple):
@@ -31,7 +31,7 @@ class Knapsack(SearchProblem[Packing]):
 
     sense = "max"
 
-    def __init__(self, items: Items) -> None:
+    def __init__(self, items: KnapsackInstance) -> None:
         profits, weights = np.array(items.profits, np.int64), np.array(items.weights, np.int64)
         useful = np.flatnonzero((profits > 0) & (weights <= items.capacity))
         self.numbers = useful[_by_density(profits[useful], weights[useful])]

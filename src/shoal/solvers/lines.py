@@ -15,7 +15,7 @@ _NUMBER = re.compile(r"[+-]?(\d{1,40}\.?\d{0,40}|\.\d{1,40})(e[+-]?\d{1,2})?", r
 MOST_TOTAL = 10**14
 
 
-class Line(NamedTuple):
+class InstanceLine(NamedTuple):
     place: str
     fields: list[str]
 
@@ -49,7 +49,7 @@ class Line(NamedTuple):
         return int(number)
 
 
-def lines_of(path: str) -> Iterator[Line]:
+def lines_of(path: str) -> Iterator[InstanceLine]:
     """Those that are not empty. TSPLIB's files come as `.gz`."""
     opened = gzip.open if path.lower().endswith(".gz") else open
     try:
@@ -61,7 +61,7 @@ def lines_of(path: str) -> Iterator[Line]:
         raise InputError(f"{path} is not text in UTF-8; unpack it, or save it again")
     for number, line in enumerate(text.splitlines(), 1):
         if fields := _FIELD.findall(line):
-            yield Line(f"{path}, line {number}", fields)
+            yield InstanceLine(f"{path}, line {number}", fields)
 
 
 def scaled(numbers: Sequence[Decimal], what: str) -> tuple[list[int], int]:

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from shoal.errors import InputError
-from shoal.solvers.lines import MOST_TOTAL, Line, lines_of
+from shoal.solvers.lines import MOST_TOTAL, InstanceLine, lines_of
 
 MOST_CITIES = 1000
 _MOST_DISTANCE = MOST_TOTAL // MOST_CITIES
@@ -21,9 +21,9 @@ _CELLS = {
 
 
 def read_tsplib(path: str) -> np.ndarray:
-    header: dict[str, Line] = {}
-    sections: dict[str, list[Line]] = {}
-    section: list[Line] | None = None
+    header: dict[str, InstanceLine] = {}
+    sections: dict[str, list[InstanceLine]] = {}
+    section: list[InstanceLine] | None = None
     for line in lines_of(path):
         if line.keyword == "EOF":
             break
@@ -59,7 +59,7 @@ def read_tsplib(path: str) -> np.ndarray:
     return distances.astype(np.int64)
 
 
-def _listed(path: str, lines: list[Line], layout: str, count: int) -> np.ndarray:
+def _listed(path: str, lines: list[InstanceLine], layout: str, count: int) -> np.ndarray:
     rows, columns = _CELLS[layout](count)  # type: ignore[operator]
     values = [it.whole(at, "a distance", 0, _MOST_DISTANCE) for it in lines for at in range(len(it.fields))]
     if len(values) != len(rows):
@@ -76,7 +76,7 @@ def _listed(path: str, lines: list[Line], layout: str, count: int) -> np.ndarray
     return distances
 
 
-def _points(path: str, lines: list[Line], count: int) -> np.ndarray:
+def _points(path: str, lines: list[InstanceLine], count: int) -> np.ndarray:
     points: dict[int, list[float]] = {}
     for line in lines:
         line.expect("city x y")

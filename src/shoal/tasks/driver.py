@@ -23,8 +23,8 @@ from shoal.runtime.scheduler.futures import Future
 from shoal.runtime.scheduler.tasks import Ref, Tasks, current_tasks
 from shoal.runtime.serialize.pickling import pack
 from shoal.tasks.checkpoints import Entry, save
-from shoal.tasks.goals import Agenda, Goal, Job, Pursuit
-from shoal.tasks.plan import OWN_CODE, Blob, Key, Link, Plan, Step
+from shoal.tasks.goals import Goal, GoalCoroutine, GoalGraph, RootCall
+from shoal.tasks.plan import OWN_CODE, Blob, CacheKey, CallPlan, Link, PlannedCall
 from shoal.tasks.recorder import Recorder, loaded
 from shoal.tasks.worker import digest, run_step
 
@@ -37,7 +37,7 @@ class _Code(NamedTuple):
 class _Call(NamedTuple):
     """A step with goals in place of its links, and Refs in place of its large pickles."""
 
-    step: Step
+    step: PlannedCall
     code: _Code | None
     arguments: list[bytes | Ref]
     inputs: list[Goal]
@@ -66,7 +66,7 @@ class Driver:
     def __init__(self, tasks: Tasks, checkpoints: Path | str | None) -> None:
         self._post = tasks._scheduler.callbacks.post
         self._checkpoints = checkpoints
-        self._agenda = Agenda()
+        self._goals = GoalGraph()
         self._cache: dict[tuple[str, str], Goal] = {}
         self._cached_values: WeakSet[Ref] = WeakSet()
         self._stored: WeakValueDictionary[bytes, Ref] = WeakValueDictionary()
@@ -83,7 +83,9 @@ class Driver:
         name = xxhash.xxh3_128_digest(pickled)
         return self._stored.get(name) or self._stored.setdefault(name, tasks.put(pickled))
 
-    def _begin(self, future: _TaskFuture, plan: Plan, large: list[Ref], outside: list[Future[Any]]) -> None:
+    def _begin(
+        self, future: _TaskFuture, plan: CallPlan, large: list[Ref], outside: list[Future[Any]]
+    ) -> None:
         def fulfil(goal: Goal) -> None:
             future._shared = not future._tasks.remote and goal.ref in self._cached_values
             if goal.error is None:
@@ -91,11 +93,11 @@ class Driver:
             else:
                 future._backing.set_exception(goal.error)
 
-        job = Job(future._tasks)
-        call = self._expand(job, plan, _Code(b"", [self._goal_of(it) for it in outside]), large, set())
-        goal = Goal(call.step.name, job, on_end=fulfil)
-        self._agenda.add(goal, self._pursue(job, goal, call, set()))
-        self._agenda.run()
+        root = RootCall(future._tasks)
+        call = self._expand(root, plan, _Code(b"", [self._goal_of(it) for it in outside]), large, set())
+        goal = Goal(call.step.name, root, on_end=fulfil)
+        self._goals.add(goal, self._resolve(root, goal, call, set()))
+        self._goals.run()
 
     def _goal_of(self, future: Future[Any]) -> Goal:
         """A goal that ends with a future of any Engine."""
@@ -108,8 +110,8 @@ class Driver:
 
         def end(ref: Ref | None, error: BaseException | None) -> None:
             self._outside.pop(id(future), None)
-            self._agenda.end(goal, None if error else ref, error)
-            self._agenda.run()
+            self._goals.end(goal, None if error else ref, error)
+            self._goals.run()
 
         if known := self._outside.get(id(future)):
             return known
@@ -117,7 +119,9 @@ class Driver:
         future._backing.add_done_callback(backed)
         return goal
 
-    def _expand(self, job: Job, plan: Plan, own: _Code, large: Sequence[Ref], reads: set[Read]) -> _Call:
+    def _expand(
+        self, root: RootCall, plan: CallPlan, own: _Code, large: Sequence[Ref], reads: set[Read]
+    ) -> _Call:
         """Start all but the last of a plan's steps, and return that one. They add to `reads` as they end."""
         goals: list[Goal] = []
 
@@ -129,7 +133,7 @@ class Driver:
 
         code: dict[int | None, _Code | None] = {None: None, OWN_CODE: own}
 
-        def resolved(step: Step) -> _Call:
+        def resolved(step: PlannedCall) -> _Call:
             if step.code is not None and step.code not in code:
                 blob, captured = plan.code[step.code]
                 code[step.code] = _Code(placed(blob), linked(captured))
@@ -140,11 +144,11 @@ class Driver:
             return _Call(step, code[step.code], arguments, linked(step.inputs), linked(step.after), parts)
 
         for step in plan.steps[:-1]:
-            goal = Goal(step.name, job)
-            goals.append(self._agenda.add(goal, self._pursue(job, goal, resolved(step), reads)))
+            goal = Goal(step.name, root)
+            goals.append(self._goals.add(goal, self._resolve(root, goal, resolved(step), reads)))
         return resolved(plan.steps[-1])
 
-    def _pursue(self, job: Job, goal: Goal, call: _Call, callers_reads: set[Read]) -> Pursuit:
+    def _resolve(self, root: RootCall, goal: Goal, call: _Call, callers_reads: set[Read]) -> GoalCoroutine:
         keys: list[tuple[str, str]] = []
         entries: list[Entry] = []
         try:
@@ -154,29 +158,31 @@ class Driver:
                 if call.inputs or call.after:
                     yield [*call.inputs, *call.after]
                 if step.key:
-                    key = step.key.code, (yield from self._digest_arguments(job, call))
-                    if equal := (yield from self._equal_call(job, goal, key)):
+                    key = step.key.code, (yield from self._digest_arguments(root, call))
+                    if equal := (yield from self._equal_call(root, goal, key)):
                         value = equal.value
                         goal.reads |= equal.reads
                         break
                     self._cache[key] = goal
                     keys.append(key)
                     entry = self._entry(step.key, key[1])
-                value, report = yield partial(_submit, job.tasks, call, entry)
+                value, report = yield partial(_submit, root.tasks, call, entry)
                 ending, reads = report.result()
                 goal.reads |= reads
                 if entry and ending != "restored":
                     entries.append(entry)
-                if not isinstance(ending, Plan):
+                if not isinstance(ending, CallPlan):
                     break
                 large = [value]
                 if ending.large > 1:  # apart, so that a call fetches only its own
-                    large = yield partial(job.tasks.submit, list, value, outputs=ending.large, name=step.name)
+                    large = yield partial(
+                        root.tasks.submit, list, value, outputs=ending.large, name=step.name
+                    )
                 assert call.code is not None
-                call = self._expand(job, ending, call.code, large, goal.reads)
+                call = self._expand(root, ending, call.code, large, goal.reads)
             if entries:
                 yield partial(
-                    job.tasks.submit, save, entries, value, frozenset(goal.reads), name="saving a checkpoint"
+                    root.tasks.submit, save, entries, value, frozenset(goal.reads), name="saving a checkpoint"
                 )
         except BaseException:  # also when the goal is given up; the next equal call starts afresh
             for key in keys:
@@ -187,16 +193,18 @@ class Driver:
         callers_reads |= goal.reads
         return value
 
-    def _equal_call(self, job: Job, goal: Goal, key: tuple[str, str]) -> Generator[Any, Any, Goal | None]:
+    def _equal_call(
+        self, root: RootCall, goal: Goal, key: tuple[str, str]
+    ) -> Generator[Any, Any, Goal | None]:
         """The finished goal of an equal call, unless there is none or a file that it read has changed."""
         while equal := self._cache.get(key):
-            self._agenda.followers[goal] = None
+            self._goals.followers[goal] = None
             yield [equal]
-            del self._agenda.followers[goal]
+            del self._goals.followers[goal]
             if not equal.reads:
                 return equal
             (verdict,) = yield partial(
-                job.tasks.submit, are_unchanged, frozenset(equal.reads), name=goal.name
+                root.tasks.submit, are_unchanged, frozenset(equal.reads), name=goal.name
             )
             if verdict.result():
                 return equal
@@ -204,17 +212,17 @@ class Driver:
                 del self._cache[key]
         return None
 
-    def _digest_arguments(self, job: Job, call: _Call) -> Generator[list[Goal], None, str]:
+    def _digest_arguments(self, root: RootCall, call: _Call) -> Generator[list[Goal], None, str]:
         """A future counts by its value, since the call that made it may give another the next time."""
 
-        def pursue(source: Goal) -> Pursuit:
+        def resolve(source: Goal) -> GoalCoroutine:
             yield [source]
-            (ref,) = yield partial(job.tasks.submit, digest, call.step.name, source.value)
+            (ref,) = yield partial(root.tasks.submit, digest, call.step.name, source.value)
             return ref
 
         def digested(source: Goal) -> Goal:
             if source.digest is None or source.digest.error:
-                source.digest = self._agenda.add(Goal(source.name, job), pursue(source))
+                source.digest = self._goals.add(Goal(source.name, root), resolve(source))
             return source.digest
 
         parts = [part if isinstance(part, str) else digested(part) for part in call.key_parts]
@@ -222,7 +230,7 @@ class Driver:
             yield goals
         return identity([part if isinstance(part, str) else part.value.result() for part in parts])
 
-    def _entry(self, key: Key, arguments: str) -> Entry | None:
+    def _entry(self, key: CacheKey, arguments: str) -> Entry | None:
         if self._checkpoints is None:
             return None
         entry = Entry.of(self._checkpoints, key.function, key.code, arguments)

@@ -1,6 +1,6 @@
 """Values that the driver is working towards, and which of them wait for which.
 
-Each goal is pursued by a generator, which yields the goals or the task that it needs next and returns
+Each goal is computed by a coroutine, which yields the goals or the task that it needs next and returns
 the Ref of its value. Everything here runs on one thread, and nothing recurses.
 """
 
@@ -14,16 +14,16 @@ from shoal.errors import CancelledError, ProgramError
 from shoal.formats.fs.reads import Read
 from shoal.runtime.scheduler.tasks import Ref, Tasks
 
-#: Submits a task. Its Refs are sent back into the generator once it has finished.
+#: Submits a task. Its Refs are sent back into the coroutine once it has finished.
 Submission = Callable[[], list[Ref]]
-Pursuit = Generator[Sequence["Goal"] | Submission, Any, Ref]
+GoalCoroutine = Generator[Sequence["Goal"] | Submission, Any, Ref]
 
 _TASKS_PER_SLOT = 4
 _NAMES_SHOWN = 8
 
 
 @dataclass(eq=False, slots=True)
-class Job:
+class RootCall:
     """One call by the driver. Its tasks are held back and taken newest first, so recursion goes deep."""
 
     tasks: Tasks
@@ -34,8 +34,8 @@ class Job:
 @dataclass(eq=False, slots=True, weakref_slot=True)
 class Goal:
     name: str
-    job: Job | None = None
-    pursuit: Pursuit | None = None
+    root: RootCall | None = None
+    coroutine: GoalCoroutine | None = None
     ref: Ref | None = None
     error: BaseException | None = None
     awaited: dict["Goal", None] = field(default_factory=dict)
@@ -57,15 +57,15 @@ class Goal:
         return self.ref
 
 
-class Agenda:
+class GoalGraph:
     def __init__(self) -> None:
         #: Goals that wait for an equal cached call. Every cycle passes through one.
         self.followers: dict[Goal, None] = {}
         self._due: deque[tuple[Goal, object]] = deque()
         self._submitted = 0
 
-    def add(self, goal: Goal, pursuit: Pursuit) -> Goal:
-        goal.pursuit = pursuit
+    def add(self, goal: Goal, coroutine: GoalCoroutine) -> Goal:
+        goal.coroutine = coroutine
         self._due.append((goal, None))
         return goal
 
@@ -85,10 +85,10 @@ class Agenda:
             if goal.ended:
                 continue
             goal.ref, goal.error = ref, error
-            if goal.job and goal.submitted:
-                stopped.setdefault(goal.job.tasks, []).extend(goal.submitted)
-            if goal.pursuit:
-                goal.pursuit.close()
+            if goal.root and goal.submitted:
+                stopped.setdefault(goal.root.tasks, []).extend(goal.submitted)
+            if goal.coroutine:
+                goal.coroutine.close()
             for other in goal.awaited:
                 del other.waiters[goal]
                 if not (other.waiters or other.on_end):
@@ -102,24 +102,24 @@ class Agenda:
             if goal.on_end:
                 goal.on_end(goal)
             self.followers.pop(goal, None)
-            goal.job, goal.pursuit, goal.on_end, goal.submitted = None, None, None, ()
+            goal.root, goal.coroutine, goal.on_end, goal.submitted = None, None, None, ()
             goal.awaited, goal.waiters = {}, {}
         for tasks, refs in stopped.items():
             tasks.cancel(refs)
 
     def _advance(self, goal: Goal, sent: object) -> None:
-        if goal.pursuit is None or goal.job is None:
+        if goal.coroutine is None or goal.root is None:
             return
         try:
-            need = goal.pursuit.send(sent)
+            need = goal.coroutine.send(sent)
         except StopIteration as stop:
             self.end(goal, stop.value)
         except BaseException as error:
             self.end(goal, None, error)
         else:
             if callable(need):
-                goal.job.held.append((goal, need))
-                self._submit_held(goal.job)
+                goal.root.held.append((goal, need))
+                self._submit_held(goal.root)
             else:
                 self._wait(goal, need)
 
@@ -132,9 +132,9 @@ class Agenda:
         elif not goal.awaited:
             self._due.append((goal, None))
 
-    def _submit_held(self, job: Job) -> None:
-        while job.held and (not job.submitted or job.submitted < _TASKS_PER_SLOT * job.tasks.slots):
-            goal, submit = job.held.pop()
+    def _submit_held(self, root: RootCall) -> None:
+        while root.held and (not root.submitted or root.submitted < _TASKS_PER_SLOT * root.tasks.slots):
+            goal, submit = root.held.pop()
             if goal.ended:
                 continue
             try:
@@ -142,12 +142,12 @@ class Agenda:
             except Exception as error:
                 self.end(goal, None, error)
                 continue
-            job.submitted += 1
+            root.submitted += 1
             self._submitted += 1
-            goal.submitted[-1].on_done(partial(self._finished, job, goal))
+            goal.submitted[-1].on_done(partial(self._finished, root, goal))
 
-    def _finished(self, job: Job, goal: Goal, last: Ref) -> None:
-        job.submitted -= 1
+    def _finished(self, root: RootCall, goal: Goal, last: Ref) -> None:
+        root.submitted -= 1
         self._submitted -= 1
         refs, goal.submitted = goal.submitted, ()
         if (error := last.error()) is not None:
@@ -156,7 +156,7 @@ class Agenda:
             self._advance(goal, refs)
         while self._due:  # its children come before what was held back earlier
             self._advance(*self._due.popleft())
-        self._submit_held(job)
+        self._submit_held(root)
         self.run()
 
     def _break_cycle(self) -> bool:

@@ -11,7 +11,7 @@ Blob = bytes | int
 OWN_CODE = -1
 
 
-class Code(NamedTuple):
+class PickledCode(NamedTuple):
     """A task function, pickled with all that it reads, including other task functions."""
 
     blob: Blob
@@ -19,7 +19,7 @@ class Code(NamedTuple):
     captured: list[Link]
 
 
-class Key(NamedTuple):
+class CacheKey(NamedTuple):
     """What makes two cached calls equal."""
 
     function: str
@@ -28,13 +28,13 @@ class Key(NamedTuple):
     parts: list[str | Link]
 
 
-class Step(NamedTuple):
+class PlannedCall(NamedTuple):
     name: str
     #: A position in the plan's code, or OWN_CODE. With None the step gives its one argument.
     code: int | None
     #: Which of the task functions in that code.
     function: int
-    #: The last of them are passed by `keywords`. Each `Hole` in them is a position in `inputs`.
+    #: The last of them are passed by `keywords`. Each `Placeholder` in them is a position in `inputs`.
     arguments: list[Blob]
     keywords: tuple[str, ...]
     inputs: list[Link]
@@ -42,12 +42,12 @@ class Step(NamedTuple):
     after: tuple[Link, ...] = ()
     cpus: int = 1
     memory: int | None = None
-    key: Key | None = None
+    key: CacheKey | None = None
 
 
-class Plan(NamedTuple):
+class CallPlan(NamedTuple):
     """The last step gives the result, and depends on all the others."""
 
-    code: list[Code]
-    steps: list[Step]
+    code: list[PickledCode]
+    steps: list[PlannedCall]
     large: int

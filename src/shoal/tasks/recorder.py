@@ -10,10 +10,10 @@ from typing import Any, NamedTuple, NoReturn
 from shoal.errors import ProgramError
 from shoal.jit.identity import UnknownValueError, identity
 from shoal.jit.walk import ATOMS
-from shoal.runtime.scheduler.calls import Hole, replaced
+from shoal.runtime.scheduler.calls import Placeholder, replaced
 from shoal.runtime.scheduler.futures import IDIOM, Future, futures_pickled_as
 from shoal.runtime.serialize.pickling import Packed, pack, unpack
-from shoal.tasks.plan import OWN_CODE, Blob, Code, Key, Link, Plan, Step
+from shoal.tasks.plan import OWN_CODE, Blob, CacheKey, CallPlan, Link, PickledCode, PlannedCall
 
 #: A larger pickle is kept out of the plan, and so away from the driver.
 _SMALL_BYTES = 16 << 10
@@ -21,7 +21,7 @@ _SMALL_BYTES = 16 << 10
 #: The recorder of the task that is running here.
 running: ContextVar["Recorder | None"] = ContextVar("running", default=None)
 #: The task functions met so far in the code that is being pickled, by id.
-_bundled: ContextVar["dict[int, _Member] | None"] = ContextVar("bundled", default=None)
+_bundled: ContextVar["dict[int, _BundledTask] | None"] = ContextVar("bundled", default=None)
 
 
 class TaskDefinition:
@@ -40,22 +40,22 @@ class TaskDefinition:
         return self.__wrapped__
 
 
-class Stamp(NamedTuple):
+class CodeDigest(NamedTuple):
     """The digest of a function and what it reads, but for the values of the futures among that."""
 
     digest: str
     futures: list[Future[Any]]
 
 
-class _Member(NamedTuple):
+class _BundledTask(NamedTuple):
     """One of the task functions in a pickle of code."""
 
     task: TaskDefinition
     position: int
-    stamp: Stamp | None
+    code_digest: CodeDigest | None
 
 
-class Promised(Future[Any]):
+class RecordedFuture(Future[Any]):
     """A future inside a task. Only the driver will see it fulfilled."""
 
     def __init__(self, recorder: "Recorder", link: Link) -> None:
@@ -72,7 +72,7 @@ class Promised(Future[Any]):
 class Recorder:
     def __init__(self, *, on_driver: bool) -> None:
         self.token = object()
-        self.steps: list[Step] = []
+        self.steps: list[PlannedCall] = []
         #: On the driver, the futures that the links below 0 stand for.
         self.outside: list[Future[Any]] = []
         #: Large pickles and their positions. Equal ones are kept once.
@@ -82,53 +82,66 @@ class Recorder:
         self._links: dict[int, tuple[Link, Future[Any]]] = {}
         #: The task functions that arrived in the running task's code, by position and by id.
         self.functions: dict[int, TaskDefinition] = {}
-        self._arrived: dict[int, _Member] = {}
+        self._arrived: dict[int, _BundledTask] = {}
 
-    def call(self, task: TaskDefinition, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Promised:
+    def call(self, task: TaskDefinition, args: tuple[Any, ...], kwargs: dict[str, Any]) -> RecordedFuture:
         # A function that came with the running task is not pickled or digested again.
         if id(task) in self._arrived:
-            code, (_, position, stamp) = OWN_CODE, self._arrived[id(task)]
+            code, (_, position, code_digest) = OWN_CODE, self._arrived[id(task)]
         else:
-            code, (_, position, stamp) = self._add_code(task)
+            code, (_, position, code_digest) = self._add_code(task)
         inputs: list[Link] = []
-        values = [self._holed(value, inputs) for value in (*args, *kwargs.values())]
+        values = [self._with_placeholders(value, inputs) for value in (*args, *kwargs.values())]
         blobs = [self._blob(value, f"an argument of {task.name}") for value in values]
-        key = self._key(task, stamp, args, kwargs) if task.cache else None
+        key = self._key(task, code_digest, args, kwargs) if task.cache else None
         return self._add(
-            Step(task.name, code, position, blobs, tuple(kwargs), inputs, (), task.cpus, task.memory, key)
+            PlannedCall(
+                task.name, code, position, blobs, tuple(kwargs), inputs, (), task.cpus, task.memory, key
+            )
         )
 
     def delegates(self, name: str, returned: Any) -> bool:
         """End the recording with what the task returned. False if that is its value as it stands."""
         inputs: list[Link] = []
-        holed = self._holed(returned, inputs)
+        template = self._with_placeholders(returned, inputs)
         if not (self.steps or inputs):
             return False
         used = {*inputs, *(link for step in self.steps for link in step.inputs)}
         unused = tuple(link for link in range(len(self.steps)) if link not in used)
-        if unused or not self.steps or not isinstance(holed, Hole) or inputs != [len(self.steps) - 1]:
-            self._add(Step(name, None, 0, [self._blob(holed, f"the result of {name}")], (), inputs, unused))
+        if (
+            unused
+            or not self.steps
+            or not isinstance(template, Placeholder)
+            or inputs != [len(self.steps) - 1]
+        ):
+            self._add(
+                PlannedCall(
+                    name, None, 0, [self._blob(template, f"the result of {name}")], (), inputs, unused
+                )
+            )
         return True
 
-    def plan(self) -> Plan:
-        return Plan([Code(blob, list(links)) for blob, links in self._code], self.steps, len(self.large))
+    def plan(self) -> CallPlan:
+        return CallPlan(
+            [PickledCode(blob, list(links)) for blob, links in self._code], self.steps, len(self.large)
+        )
 
-    def _add(self, step: Step) -> Promised:
+    def _add(self, step: PlannedCall) -> RecordedFuture:
         self.steps.append(step)
-        return Promised(self, len(self.steps) - 1)
+        return RecordedFuture(self, len(self.steps) - 1)
 
-    def _holed(self, value: Any, inputs: list[Link]) -> Any:
-        def hole(future: Future[Any]) -> Hole:
+    def _with_placeholders(self, value: Any, inputs: list[Link]) -> Any:
+        def placeholder(future: Future[Any]) -> Placeholder:
             inputs.append(self._link(future))
-            return Hole(len(inputs) - 1)
+            return Placeholder(len(inputs) - 1)
 
         try:
-            return replaced(value, Future, hole)
+            return replaced(value, Future, placeholder)
         except RecursionError:  # it holds itself; pickling refuses any future in it
             return value
 
     def _link(self, future: Future[Any]) -> Link:
-        if isinstance(future, Promised):
+        if isinstance(future, RecordedFuture):
             if future._owner is not self.token:
                 raise ProgramError("a future was kept beyond the task that made it")
             return future._link
@@ -138,7 +151,7 @@ class Recorder:
                 self.outside.append(future)
             else:  # of a job inside this task, which ends with it
                 value = self._blob(future.result(), "a future's value")
-                link = self._add(Step("a future's value", None, 0, [value], (), []))._link
+                link = self._add(PlannedCall("a future's value", None, 0, [value], (), []))._link
             self._links[id(future)] = link, future
         return self._links[id(future)][0]
 
@@ -146,32 +159,36 @@ class Recorder:
         data = pickle.dumps(value, 5) if type(value) in ATOMS else pack(value, what, snapshot=True).data
         return data if len(data) <= _SMALL_BYTES else self.large.setdefault(data, len(self.large))
 
-    def _add_code(self, task: TaskDefinition) -> tuple[int, _Member]:
+    def _add_code(self, task: TaskDefinition) -> tuple[int, _BundledTask]:
         captured: list[Future[Any]] = []
-        members: dict[int, _Member] = {}
-        token = _bundled.set(members)
+        bundled: dict[int, _BundledTask] = {}
+        token = _bundled.set(bundled)
         try:
             with futures_pickled_as(_numbering(captured)):
                 blob = self._blob(task, task.name)
         finally:
             _bundled.reset(token)
         code = self._code.setdefault((blob, tuple(map(self._link, captured))), len(self._code))
-        return code, members[id(task)]
+        return code, bundled[id(task)]
 
     def _key(
-        self, task: TaskDefinition, stamp: Stamp | None, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> Key:
+        self,
+        task: TaskDefinition,
+        code_digest: CodeDigest | None,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+    ) -> CacheKey:
         args, kwargs = _spelled_out(task, args, kwargs)
         try:
-            stamp = stamp or _stamp(task)
-            parts: list[str | Link] = [*map(self._link, stamp.futures), " ".join(kwargs)]
+            code_digest = code_digest or _digest_code(task)
+            parts: list[str | Link] = [*map(self._link, code_digest.futures), " ".join(kwargs)]
             for value in (*args, *kwargs.values()):
                 inputs: list[Link] = []
-                holed = self._holed(value, inputs)
-                parts += inputs if isinstance(holed, Hole) else [identity(holed), *inputs]
+                template = self._with_placeholders(value, inputs)
+                parts += inputs if isinstance(template, Placeholder) else [identity(template), *inputs]
         except UnknownValueError as error:
             raise uncacheable(task.name, error) from None
-        return Key(getattr(task, "__qualname__", task.name), stamp.digest, parts)
+        return CacheKey(getattr(task, "__qualname__", task.name), code_digest.digest, parts)
 
 
 def uncacheable(name: str, error: UnknownValueError) -> ProgramError:
@@ -187,26 +204,26 @@ def _reduce_task(task: TaskDefinition) -> tuple[Any, ...]:
     bundled = _bundled.get()
     if bundled is None:
         return object.__new__, (type(task),), vars(task)
-    stamp = None
+    code_digest = None
     if task.cache:
         with suppress(UnknownValueError):  # an error only if it is called
-            stamp = _stamp(task)
-    member = bundled.setdefault(id(task), _Member(task, len(bundled), stamp))
-    return _arrive, (type(task), member.position, stamp), vars(task)
+            code_digest = _digest_code(task)
+    entry = bundled.setdefault(id(task), _BundledTask(task, len(bundled), code_digest))
+    return _arrive, (type(task), entry.position, code_digest), vars(task)
 
 
-def _arrive(kind: type[TaskDefinition], position: int, stamp: Stamp | None) -> TaskDefinition:
+def _arrive(kind: type[TaskDefinition], position: int, code_digest: CodeDigest | None) -> TaskDefinition:
     recorder = running.get()
     assert recorder is not None
     task = recorder.functions[position] = object.__new__(kind)
-    recorder._arrived[id(task)] = _Member(task, position, stamp)
+    recorder._arrived[id(task)] = _BundledTask(task, position, code_digest)
     return task
 
 
-def _captured(position: int) -> Promised:
+def _captured(position: int) -> RecordedFuture:
     recorder = running.get()
     assert recorder is not None
-    return Promised(recorder, ~position)
+    return RecordedFuture(recorder, ~position)
 
 
 def _numbering(futures: list[Future[Any]]) -> Callable[[Future[Any]], tuple[Any, ...]]:
@@ -221,10 +238,10 @@ def _numbering(futures: list[Future[Any]]) -> Callable[[Future[Any]], tuple[Any,
     return reduce
 
 
-def _stamp(task: TaskDefinition) -> Stamp:
+def _digest_code(task: TaskDefinition) -> CodeDigest:
     futures: list[Future[Any]] = []
     with futures_pickled_as(_numbering(futures)):
-        return Stamp(identity(task), futures)
+        return CodeDigest(identity(task), futures)
 
 
 def _spelled_out(

@@ -4,14 +4,14 @@ from typing import Any, Literal, NamedTuple
 
 from shoal.formats.fs.reads import Read, recording
 from shoal.jit.identity import UnknownValueError, identity
-from shoal.runtime.scheduler.calls import Hole, replaced
+from shoal.runtime.scheduler.calls import Placeholder, replaced
 from shoal.tasks.checkpoints import Entry
-from shoal.tasks.plan import Plan
+from shoal.tasks.plan import CallPlan
 from shoal.tasks.recorder import Recorder, loaded, running, uncacheable
 
 
-class Report(NamedTuple):
-    ending: Plan | Literal["computed", "restored"]
+class StepReport(NamedTuple):
+    ending: CallPlan | Literal["computed", "restored"]
     reads: frozenset[Read] = frozenset()
 
 
@@ -23,20 +23,20 @@ def run_step(
     keywords: tuple[str, ...],
     inputs: list[Any],
     checkpoint: Entry | None,
-) -> tuple[Any, Report]:
+) -> tuple[Any, StepReport]:
     """Gives the value, or else a plan's large pickles, and a report. The driver fetches only the report."""
     values = [loaded(argument) for argument in arguments]
     if inputs:
-        values = replaced(values, Hole, lambda hole: inputs[hole.position])
+        values = replaced(values, Placeholder, lambda placeholder: inputs[placeholder.position])
     if code is None:
-        return values[0], Report("computed")
+        return values[0], StepReport("computed")
     recorder = Recorder(on_driver=False)
     token = running.set(recorder)
     try:
         loaded(code)
         task = recorder.functions[function]
         if checkpoint and (found := checkpoint.load(name, (task, values))):
-            return found.value, Report("restored", found.reads)
+            return found.value, StepReport("restored", found.reads)
         positional = len(values) - len(keywords)
         with recording() as reads:
             returned = task.__wrapped__(
@@ -45,9 +45,9 @@ def run_step(
     finally:
         running.reset(token)
     if not recorder.delegates(name, returned):
-        return returned, Report("computed", frozenset(reads))
+        return returned, StepReport("computed", frozenset(reads))
     large = list(recorder.large)
-    return large[0] if len(large) == 1 else large, Report(recorder.plan(), frozenset(reads))
+    return large[0] if len(large) == 1 else large, StepReport(recorder.plan(), frozenset(reads))
 
 
 def digest(name: str, value: Any) -> str:

@@ -8,7 +8,7 @@ import pytest
 
 from shoal.mapreduce.compat.streaming.arguments import words_of
 from shoal.mapreduce.compat.streaming.key_fields import KeyFields
-from shoal.mapreduce.compat.streaming.lines import Cut, lines_of
+from shoal.mapreduce.compat.streaming.lines import KeySplitter, lines_of
 
 PIECES = [
     b"",
@@ -68,7 +68,7 @@ def test_lines_are_cut_at_the_right_separator(separator):
             found = line.split(separator, fields)
             expected.append((separator.join(found[:fields]), b"".join(b"\t" + it for it in found[fields:])))
         block = b"\n".join(lines) + b"\n"
-        assert list(Cut(separator, fields).pairs(block)) == expected
+        assert list(KeySplitter(separator, fields).pairs(block)) == expected
         assert b"".join(lines_of(((key, iter([value])) for key, value in expected), separator)) == block
 
 

@@ -274,8 +274,8 @@ def test_a_pipe_gets_json_or_nothing(tmp_path):
 def test_the_line_gives_rate_time_left_and_retries(monkeypatch):
     monkeypatch.setattr(time, "monotonic", iter([0, 10, 12]).__next__)
     status = line.Status()
-    status.hear(events.Progress("reading\x07", 10**6, 61 * 10**6, "bytes"))
-    status.hear(events.Progress("reading\x07", 21 * 10**6, 61 * 10**6, "bytes"))
+    status.on_progress(events.Progress("reading\x07", 10**6, 61 * 10**6, "bytes"))
+    status.on_progress(events.Progress("reading\x07", 21 * 10**6, 61 * 10**6, "bytes"))
     status.observe("attempt", {"outcome": "lost"})
     assert re.fullmatch(
         r"Reading\\x07: 21MB of 61MB, 10MB/s, 0:00:04 left, memory \S+B, .*retries 1", status.text()

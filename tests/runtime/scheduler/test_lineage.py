@@ -8,7 +8,7 @@ import pytest
 
 from shoal import Engine
 from shoal.errors import ClusterError
-from shoal.runtime.scheduler.calls import Lost, Outcome, Stored
+from shoal.runtime.scheduler.calls import AttemptResult, Lost, Stored
 from shoal.runtime.scheduler.tasks import Tasks
 from shoal.runtime.serialize.pickling import unpack
 
@@ -38,12 +38,12 @@ class Forgetful:
         try:
             arguments = [value.fetch() for value in inputs]
         except Lost as loss:
-            end(Outcome(error=loss))
+            end(AttemptResult(error=loss))
         else:
             self.runs += 1
             values = [Kept(value) for value in unpack(task.call.call).run(arguments, self.engine)]
             self.kept.update(values)
-            end(Outcome(values))
+            end(AttemptResult(values))
         return lambda: None
 
     def lose(self, chosen=lambda value: True):

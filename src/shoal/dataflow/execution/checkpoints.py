@@ -23,7 +23,7 @@ import pyarrow as pa
 from shoal.dataflow.execution.flow import Flow, Parts
 from shoal.dataflow.plan.nodes import Node, Scan, postorder
 from shoal.dataflow.shuffle.bundles import Summary
-from shoal.dataflow.shuffle.routing import Route
+from shoal.dataflow.shuffle.routing import Router
 from shoal.dataflow.sql.catalog import time_zone
 from shoal.errors import InputError, warn
 from shoal.formats.fs.local import LocalPlace
@@ -110,7 +110,7 @@ class Checkpoints:
         #: It has reached a stage that no earlier run finished.
         self._is_afresh = False
 
-    def claim(self, flow: Flow, route: Route | None) -> Checkpoint | None:
+    def claim(self, flow: Flow, route: Router | None) -> Checkpoint | None:
         if not isinstance(root := self._folder, Path):
             raise InputError(
                 f"a table's checkpoints need a folder that every machine has mounted, not {root}"

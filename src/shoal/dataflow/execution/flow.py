@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from shoal.dataflow.plan.nodes import Leaf, Node, Project, Scan, postorder, selected
-from shoal.dataflow.plan.operators import Needs
+from shoal.dataflow.plan.nodes import LeafNode, Node, Project, Scan, postorder, selected
+from shoal.dataflow.plan.operators import Resources
 from shoal.dataflow.plan.relational import Hashed, Join
 from shoal.dataflow.shuffle.bundles import conformed
 from shoal.dataflow.sql.expressions import may_vary
@@ -28,7 +28,7 @@ class Recipe(NamedTuple):
         return self.step(*self.arguments)
 
 
-class Parts(Leaf):
+class Parts(LeafNode):
     """The leaf of a stage's query: a recipe for each partition.
 
     origin: whatever decides the rows, for a checkpoint's key.
@@ -69,7 +69,7 @@ class Parts(Leaf):
 
 
 @dataclass(frozen=True)
-class Layout:
+class Distribution:
     """What is known of the way that rows lie in partitions."""
 
     #: The user has shaped the partitions, so they are not cut anew for a user's operator.
@@ -89,14 +89,14 @@ class Work:
     own: bool = False
     #: It holds the GIL.
     python: bool = False
-    needs: Needs = Needs()  # noqa: RUF009 (it is frozen)
+    needs: Resources = Resources()  # noqa: RUF009 (it is frozen)
     #: A task that is run again may give other rows.
     may_vary: bool = False
 
     def __or__(self, other: Work) -> Work:
         """Fused operators take turns on the CPUs, but hold their memory at the same time."""
         ours, theirs = self.needs, other.needs
-        needs = Needs(max(ours.cpus, theirs.cpus), (ours.memory or 0) + (theirs.memory or 0) or None)
+        needs = Resources(max(ours.cpus, theirs.cpus), (ours.memory or 0) + (theirs.memory or 0) or None)
         return Work(
             self.own or other.own, self.python or other.python, needs, self.may_vary or other.may_vary
         )
@@ -108,13 +108,15 @@ class Flow:
 
     node: Node
     count: int = 1
-    layout: Layout = Layout()
+    layout: Distribution = Distribution()
     work: Work = Work()
     #: The operators since the last connector, for `explain`.
     steps: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, parts: Parts, layout: Layout = Layout(), work: Work = Work(), *steps: str) -> Flow:
+    def of(
+        cls, parts: Parts, layout: Distribution = Distribution(), work: Work = Work(), *steps: str
+    ) -> Flow:
         return cls(parts, len(parts.recipes), layout, work, steps)
 
     def then(self, node: Node, **changes: Any) -> Flow:
@@ -183,7 +185,7 @@ class Flow:
         return rows
 
 
-class Settled(Leaf):
+class Settled(LeafNode):
     """Stands in a plan for a branch that has run."""
 
     relational = False

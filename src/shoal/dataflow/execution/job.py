@@ -8,12 +8,12 @@ from typing import Any, Self, TypeVar
 
 import pyarrow as pa
 
-from shoal.dataflow.execution.flow import Flow, Layout, Parts, Recipe, Settled, Work, conforming
+from shoal.dataflow.execution.flow import Distribution, Flow, Parts, Recipe, Settled, Work, conforming
 from shoal.dataflow.execution.functions import as_batches, collected, common_schema
 from shoal.dataflow.execution.planner import flow_of, is_one_query, planned
 from shoal.dataflow.execution.stages import Stage, Stages
 from shoal.dataflow.execution.streams import spool
-from shoal.dataflow.plan.nodes import Node, Scan, Step, postorder, selected, substituted
+from shoal.dataflow.plan.nodes import Node, Scan, SqlStep, postorder, selected, substituted
 from shoal.dataflow.plan.operators import Cache, Futures, Operator
 from shoal.dataflow.plan.refusals import refuse_collated_columns, refuse_inferred_floats
 from shoal.dataflow.plan.rewrite import optimised
@@ -31,7 +31,7 @@ from shoal.runtime.scheduler.tasks import Ref
 Outcome = TypeVar("Outcome")
 
 
-class Job:
+class QueryJob:
     """Entering it runs the branches that must run before the rest can be planned; `plan` is that rest."""
 
     def __init__(self, plan: Node) -> None:
@@ -100,7 +100,7 @@ class Job:
                     stages.tasks.cancel(refs)
                 written = [ref.result() for ref in refs]
                 record.rows, record.bytes = (sum(it[at] for it in written) for at in (1, 2))
-                record.tell()
+                record.publish()
                 return [it[0] for it in written]
 
             output.write_parts(produce)
@@ -129,7 +129,7 @@ class Job:
         with drafting as draft:
             record.rows = recipe.step.write_parquet(draft, schema, *inputs)  # type: ignore[attr-defined]
             record.bytes = draft.stat().st_size
-        record.tell()
+        record.publish()
         return True
 
     def _flow(self, plan: Node, columns: Sequence[str] | None = None) -> Flow:
@@ -176,7 +176,7 @@ class Job:
         if isinstance(node, Futures):
             recipes = [Recipe(as_batches, (ref, "a task")) for ref in refs_of(node.futures)]
             rows = Parts(pa.schema([]), None, recipes, 0, None)
-            return Flow.of(rows, Layout(pinned=True, numbered=True), Work(own=True), node.title)
+            return Flow.of(rows, Distribution(pinned=True, numbered=True), Work(own=True), node.title)
         if node.known:
             return self._flow(node)
         return flow_of(self.stages, node, [self._flow(child) for child in node.inputs])
@@ -186,7 +186,7 @@ class Job:
             if cache.kept is None:
                 refuse_collated_columns(rows)
                 flow = self._flow(rows)
-                if self.stages.staged or flow.layout != Layout() or flow.work.own:
+                if self.stages.staged or flow.layout != Distribution() or flow.work.own:
                     flow = flow if flow.is_stored else one_to_one(self.stages.store(flow))
                     self.stages.keep(flow)
                     cache.kept = Settled(flow, "cache", rows)
@@ -202,7 +202,9 @@ def _must_run_first(node: Node) -> bool:
 
 def _with_types_of(rows: Node, scan: Scan) -> Node:
     return (
-        scan if scan.types == rows.types else Step(scan, "cache", (restored(rows.schema, rows.types, ""), ""))
+        scan
+        if scan.types == rows.types
+        else SqlStep(scan, "cache", (restored(rows.schema, rows.types, ""), ""))
     )
 
 

@@ -7,11 +7,11 @@ from operator import or_
 
 import pyarrow as pa
 
-from shoal.dataflow.execution.flow import Flow, Layout, Parts, Recipe, Settled, Work
+from shoal.dataflow.execution.flow import Distribution, Flow, Parts, Recipe, Settled, Work
 from shoal.dataflow.execution.functions import applied
 from shoal.dataflow.execution.pipe import line_of, piped
 from shoal.dataflow.execution.stages import Stages
-from shoal.dataflow.plan.nodes import Node, Project, Scan, Step, postorder, use_counts
+from shoal.dataflow.plan.nodes import Node, Project, Scan, SqlStep, postorder, use_counts
 from shoal.dataflow.plan.operators import Broadcast, MapPartitions, Pipe, Repartition
 from shoal.dataflow.plan.relational import Distinct, Filter, Join, Limit, Select, Sort, Union
 from shoal.dataflow.shuffle.aggregates import grouped
@@ -99,11 +99,11 @@ def _united(stages: Stages, union: Union, sides: Sequence[Flow]) -> Flow:
         pairs = zip(values, union.types.items(), strict=True)
         items = ", ".join(f"CAST({value} AS {kind}) AS {quoted(name)}" for value, (name, kind) in pairs)
         side = side if stages.staged else spread(stages, side)
-        parts.append(side.then(Step(side.node, "", (f"SELECT {items} FROM ", ""))).parts())
+        parts.append(side.then(SqlStep(side.node, "", (f"SELECT {items} FROM ", ""))).parts())
     first, second = parts
     recipes, owners = [*first.recipes, *second.recipes], [*first.owners, *second.owners]
     both = Parts(union.schema, union.types, recipes, first.size + second.size, [first, second], owners)
-    layout = Layout(pinned=any(side.layout.pinned for side in sides))
+    layout = Distribution(pinned=any(side.layout.pinned for side in sides))
     return Flow.of(both, layout, sides[0].work | sides[1].work, *steps)
 
 
@@ -119,7 +119,7 @@ def _mapped(stages: Stages, node: MapPartitions, inputs: Sequence[Flow]) -> Flow
         raise InputError(f"{node.title}: its inputs have {' and '.join(map(str, counts))} partitions")
     paired = {at: spread(stages, flow) for at, flow in paired.items()}
     first = next(iter(paired.values()), None)
-    count, layout = (first.count, replace(first.layout, keys=())) if first else (1, Layout(True, True))
+    count, layout = (first.count, replace(first.layout, keys=())) if first else (1, Distribution(True, True))
     flows = [paired.get(at) or for_all(stages, flow, count) for at, flow in enumerate(inputs)]
 
     schemas = [child.output_schema for child in node.inputs]

@@ -17,8 +17,8 @@ import pyarrow as pa
 from shoal.dataflow.execution.checkpoints import Checkpoint, Checkpoints
 from shoal.dataflow.execution.digests import Digest
 from shoal.dataflow.execution.flow import Flow, Recipe
-from shoal.dataflow.shuffle.bundles import Bundle, Checked, Shelf, Summary, bundled, conformed
-from shoal.dataflow.shuffle.routing import Route
+from shoal.dataflow.shuffle.bundles import Bundle, BundleStorage, CheckedBundle, Summary, bundled, conformed
+from shoal.dataflow.shuffle.routing import Router
 from shoal.formats.fs.reads import note_reads, recording
 from shoal.runtime.cancellation import check_cancelled
 from shoal.runtime.engine import current_engine
@@ -33,7 +33,7 @@ _HELD_BYTES = 1 << 20
 
 
 @dataclass
-class Tuning:
+class StageTuning:
     """Tests change these, to reach every path with a few rows."""
 
     most_bytes: int = 128 << 20
@@ -43,17 +43,17 @@ class Tuning:
     always_staged: bool = False
 
 
-tuning = Tuning()
+tuning = StageTuning()
 
 
 @dataclass(eq=False)
-class Record:
+class StageRecord:
     """What `explain` tells of a stage."""
 
     steps: Sequence[str]
     connector: str
     tasks: int
-    inputs: list[Record]
+    inputs: list[StageRecord]
     rows: int = 0
     bytes: int = 0
     seconds: float = 0.0
@@ -64,7 +64,7 @@ class Record:
     def title(self) -> str:
         return "; ".join(filter(None, self.steps)) or "a stage"
 
-    def tell(self, *, is_counted: bool = True) -> None:
+    def publish(self, *, is_counted: bool = True) -> None:
         note(
             "step",
             number=self.number,
@@ -79,8 +79,8 @@ class Record:
 class Stage:
     """A flow's outputs. Its scratch files go when nothing refers to it any more."""
 
-    def __init__(self, flow: Flow, route: Route | None, channel: str | None, record: Record) -> None:
-        self.route, self.channel, self.record = route, channel, record
+    def __init__(self, flow: Flow, router: Router | None, channel: str | None, record: StageRecord) -> None:
+        self.router, self.channel, self.record = router, channel, record
         self.layout, self.schema, self.types = flow.layout, flow.schema, flow.node.types
         self.bundles: list[Ref] = []
         self.summaries: list[Summary] = []
@@ -98,10 +98,10 @@ class Stage:
     def bytes_by_bucket(self) -> np.ndarray:
         return np.sum([summary.bytes_by_bucket() for summary in self.summaries], axis=0)
 
-    def output(self, at: int) -> Ref | Checked:
+    def output(self, at: int) -> Ref | CheckedBundle:
         """One task's bundle, to pass to the tasks that read it."""
         digest = self.summaries[at].digest
-        return Checked(self.bundles[at], digest) if digest else self.bundles[at]
+        return CheckedBundle(self.bundles[at], digest) if digest else self.bundles[at]
 
     def note(self, revision: str) -> None:
         self.record.notes.append(revision)
@@ -114,7 +114,7 @@ class Stages:
         engine = current_engine()
         self.tasks = current_tasks()
         self.staged = self.tasks.remote or tuning.always_staged
-        self.records: list[Record] = []
+        self.records: list[StageRecord] = []
         #: The bytes that a partition should have.
         self.target = max(1, min(tuning.most_bytes, self.tasks.slot_memory // 4))
         #: And may have, where fewer partitions save work.
@@ -168,31 +168,31 @@ class Stages:
                 function, recipe, *arguments, outputs=outputs, group=group, name=name, **options
             )
 
-    def record(self, flow: Flow, connector: str) -> Record:
+    def record(self, flow: Flow, connector: str) -> StageRecord:
         inputs = list(dict.fromkeys(stage.record for stage in flow.owners()))
-        self.records.append(Record(flow.steps, connector, flow.count, inputs))
-        self.records[-1].tell(is_counted=False)
+        self.records.append(StageRecord(flow.steps, connector, flow.count, inputs))
+        self.records[-1].publish(is_counted=False)
         return self.records[-1]
 
     def store(
         self,
         flow: Flow,
         connector: str = "one-to-one",
-        route: Route | None = None,
+        router: Router | None = None,
         channel: str | None = None,
     ) -> Stage:
-        return self.finish([self.start(flow, connector, route, channel)])[0]
+        return self.finish([self.start(flow, connector, router, channel)])[0]
 
     def start(
         self,
         flow: Flow,
         connector: str = "one-to-one",
-        route: Route | None = None,
+        router: Router | None = None,
         channel: str | None = None,
     ) -> tuple[Stage, list[Ref], float]:
-        stage, began = Stage(flow, route, channel, self.record(flow, connector)), time.monotonic()
+        stage, began = Stage(flow, router, channel, self.record(flow, connector)), time.monotonic()
         self._stages.add(stage)
-        stage.checkpoint = checkpoint = self._checkpoints.claim(flow, route) if self._checkpoints else None
+        stage.checkpoint = checkpoint = self._checkpoints.claim(flow, router) if self._checkpoints else None
         if checkpoint and (saved := checkpoint.load(self.submit)):
             stage.token, stage.summaries = saved
             stage.bundles = [
@@ -201,12 +201,16 @@ class Stages:
             ]
             stage.note("skipped: restored from its checkpoint")
             return stage, [], began
-        shelf = Shelf(checkpoint.folder, checksums=True) if checkpoint else self._shelf(stage, flow.count)
+        storage = (
+            BundleStorage(checkpoint.folder, checksums=True)
+            if checkpoint
+            else self._storage(stage, flow.count)
+        )
         # Only a cluster loses finished outputs. An even split deals rows by position, so their order counts.
         digest = None
         if self.tasks.remote and flow.work.may_vary:
             digest = Digest(is_ordered=connector == "even split")
-        outputs = list(self.run_each(flow, _stored, route, shelf, digest, outputs=2))
+        outputs = list(self.run_each(flow, _stored, router, storage, digest, outputs=2))
         stage.bundles = [bundle for bundle, _ in outputs]
         # The tasks read their inputs' files until they end.
         stage.upstream = flow.owners()
@@ -224,10 +228,10 @@ class Stages:
                 stage.upstream = ()
             stage.record.rows = sum(int(summary.rows.sum()) for summary in stage.summaries)
             stage.record.bytes, stage.record.seconds = stage.bytes, time.monotonic() - began
-            stage.record.tell()
+            stage.record.publish()
             if is_observed() and stage.summaries:
                 by_task_and_bucket = [summary.rows for summary in stage.summaries]
-                sizes = np.sum(by_task_and_bucket, axis=0 if stage.route else 1).tolist()
+                sizes = np.sum(by_task_and_bucket, axis=0 if stage.router else 1).tolist()
                 note("partitions", name=f"the output of “{stage.record.title}”", unit="rows", sizes=sizes)
         return [stage for stage, _, _ in started]
 
@@ -238,21 +242,21 @@ class Stages:
             record.rows, record.bytes = record.rows + batch.num_rows, record.bytes + batch.nbytes
             yield conformed(batch, schema)
         record.seconds = time.monotonic() - began
-        record.tell()
+        record.publish()
 
     def read(self, flow: Flow) -> Iterator[pa.RecordBatch]:
         """A flow's rows, computed in this process."""
         for recipe in flow.recipes():
             yield from replaced(recipe, Ref, Ref.result).batches()
 
-    def _streamed(self, flow: Flow, record: Record) -> Iterator[pa.RecordBatch]:
+    def _streamed(self, flow: Flow, record: StageRecord) -> Iterator[pa.RecordBatch]:
         if flow.is_stored or not (self.tasks.remote or flow.work.own):
             yield from self.read(flow)
             return
         stage = Stage(flow, None, None, record)
         self._stages.add(stage)
         window = 2 * self.tasks.slots
-        waiting = self.run_each(flow, _stored, None, self._shelf(stage, window), None, outputs=2)
+        waiting = self.run_each(flow, _stored, None, self._storage(stage, window), None, outputs=2)
         ahead: deque[list[Ref]] = deque()
         for done in range(flow.count):
             while len(ahead) < window and (outputs := next(waiting, None)):
@@ -265,15 +269,15 @@ class Stages:
             if bundle.path:
                 bundle.path.unlink()
 
-    def _shelf(self, stage: Stage, bundles: int) -> Shelf:
+    def _storage(self, stage: Stage, bundles: int) -> BundleStorage:
         if stage.channel == "memory" or (self.tasks.remote and stage.channel != "files"):
-            return Shelf()
+            return BundleStorage()
         removal = ExitStack()
         stage.discard = weakref.finalize(stage, removal.close)
         with scratch_folder() as scratch:
             sweep(scratch)  # what a killed driver left
             folder = removal.enter_context(temporary_folder(scratch))
-        return Shelf(
+        return BundleStorage(
             folder, 0 if stage.channel == "files" else min(self._memory // 16 // bundles, _HELD_BYTES)
         )
 
@@ -293,12 +297,12 @@ def _wait_for_first(refs: Sequence[Ref]) -> None:
 
 
 def _stored(
-    recipe: Recipe, route: Route | None, shelf: Shelf, digest: Digest | None
+    recipe: Recipe, router: Router | None, storage: BundleStorage, digest: Digest | None
 ) -> tuple[Bundle, Summary]:
     with recording() as reads:
-        batches = route.routed(recipe.batches()) if route else recipe.batches()
+        batches = router.routed(recipe.batches()) if router else recipe.batches()
         bundle, summary = bundled(
-            digest.passing(batches) if digest else batches, route.buckets if route else None, shelf
+            digest.passing(batches) if digest else batches, router.buckets if router else None, storage
         )
     summary.reads, summary.digest = sorted(reads), digest.value if digest else 0
     return replace(bundle, digest=summary.digest), summary

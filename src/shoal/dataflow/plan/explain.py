@@ -3,9 +3,9 @@
 from collections import deque
 from collections.abc import Iterable, Sequence
 
-from shoal.dataflow.execution.job import Job
+from shoal.dataflow.execution.job import QueryJob
 from shoal.dataflow.execution.planner import is_one_query
-from shoal.dataflow.execution.stages import Record, tuning
+from shoal.dataflow.execution.stages import StageRecord, tuning
 from shoal.dataflow.plan.nodes import Node, postorder
 from shoal.dataflow.plan.operators import Broadcast, Repartition
 from shoal.dataflow.plan.relational import Distinct, Filter, Join, Limit, Select, Sort
@@ -54,7 +54,7 @@ def _connector(node: Node, staged: bool) -> str:
 
 
 def explained_run(plan: Node, format: str) -> str:
-    with Job(plan) as job:
+    with QueryJob(plan) as job:
         job.collect(lambda batches: deque(batches, maxlen=0))
     records = job.stages.records
     numbers = {record: number for number, record in enumerate(records)}
@@ -70,7 +70,7 @@ def explained_run(plan: Node, format: str) -> str:
     return _dot(texts, edges)
 
 
-def _lines(record: Record, numbers: dict[Record, int]) -> list[str]:
+def _lines(record: StageRecord, numbers: dict[StageRecord, int]) -> list[str]:
     inputs = " and ".join(f"stage {numbers[it] + 1}" if it in numbers else "a cache" for it in record.inputs)
     tasks = f"{record.tasks} task{'s' * (record.tasks != 1)}"
     return [

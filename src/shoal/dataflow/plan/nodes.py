@@ -156,7 +156,7 @@ class Node:
         return "\n".join(lines)
 
 
-class Leaf(Node):
+class LeafNode(Node):
     """Arrow batches that a query reads."""
 
     def _columns(self) -> list[str]:
@@ -172,7 +172,7 @@ class Leaf(Node):
         return {field.name: field.type for field in fields}
 
 
-class Scan(Leaf):
+class Scan(LeafNode):
     """Some of a source's columns. Rows that fail a comparison may be left out."""
 
     def __init__(
@@ -227,7 +227,7 @@ class Project(Node):
         return lambda rows: rows, [wanted]
 
 
-class Step(Node):
+class SqlStep(Node):
     """A query that the planner writes. `template` has its input's place between its two halves."""
 
     def __init__(self, rows: Node, title: str, template: tuple[str, str]) -> None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from shoal.dataflow.plan.nodes import Leaf, Node, Pruned
+from shoal.dataflow.plan.nodes import LeafNode, Node, Pruned
 from shoal.dataflow.plan.relational import operand, read_by
 from shoal.errors import InputError
 from shoal.runtime.lazy import cached_property
@@ -26,7 +26,7 @@ def name_of(function: object) -> str:
     return f"{getattr(function, '__name__', type(function).__name__)}()"
 
 
-class Operator(Leaf):
+class Operator(LeafNode):
     """Rows that a user's code makes. Without a schema, its columns are known only once it has run."""
 
     relational = False
@@ -43,7 +43,7 @@ class Operator(Leaf):
 
 
 @dataclass(frozen=True)
-class Needs:
+class Resources:
     """What one call of a user's code takes up."""
 
     cpus: int = 1
@@ -57,7 +57,7 @@ class MapPartitions(Operator):
         function: Callable[..., Any],
         schema: pa.Schema | None,
         stream: bool,
-        needs: Needs,
+        needs: Resources,
     ) -> None:
         super().__init__(f"map partitions with {name_of(function)}", inputs, schema)
         self.function, self.stream, self.needs = function, stream, needs
@@ -67,7 +67,7 @@ class MapPartitions(Operator):
 
 
 class Pipe(Operator):
-    def __init__(self, rows: Node, command: Sequence[str], success: Sequence[int], needs: Needs) -> None:
+    def __init__(self, rows: Node, command: Sequence[str], success: Sequence[int], needs: Resources) -> None:
         super().__init__(f"pipe through {' '.join(command)}", [rows], pa.schema([("line", pa.string())]))
         self.command, self.success, self.needs = command, success, needs
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from shoal.dataflow.execution.flow import Flow, Layout
+from shoal.dataflow.execution.flow import Distribution, Flow
 from shoal.dataflow.execution.stages import Stage, Stages, tuning
-from shoal.dataflow.plan.nodes import Node, Step
+from shoal.dataflow.plan.nodes import Node, SqlStep
 from shoal.dataflow.plan.relational import Distinct, Select
 from shoal.dataflow.shuffle.connectors import coalesced, gather, reading, received, shuffled, whole
 from shoal.dataflow.shuffle.routing import ByHash, types_of
@@ -48,24 +48,24 @@ def grouped(stages: Stages, node: Select | Distinct, flow: Flow) -> Flow:
         and (stages.staged or flow.work.own)
     ):
         kept = isinstance(node, Distinct) or set(flow.layout.keys) <= node.passed_on.keys()
-        return flow.then(node, layout=Layout(keys=flow.layout.keys if kept else ()))
+        return flow.then(node, layout=Distribution(keys=flow.layout.keys if kept else ()))
 
-    layout = Layout(keys=tuple(node.columns[: len(keys)]))
+    layout = Distribution(keys=tuple(node.columns[: len(keys)]))
     # On one machine, combining early only pays inside the tasks that run a user's code.
     phases = _phases(node, keys) if stages.staged or flow.work.own else None
     if phases is None:
         if not stages.staged or not keys:
             return whole(stages, flow).then(node)
         stage = stages.store(flow, "hash of the keys", ByHash.of(flow, keys))
-        return shuffled(stages, stage, Layout()).then(node, layout=layout)
+        return shuffled(stages, stage, Distribution()).then(node, layout=layout)
 
-    flow = flow.then(phases.partial, layout=Layout())
+    flow = flow.then(phases.partial, layout=Distribution())
     if not stages.staged or not keys:
         return _through_tree(stages, stages.store(flow, "gather"), phases).then(phases.final)
     stage = stages.store(flow, "hash of the keys", ByHash.of(flow, phases.keys))
     if len(coalesced(stages, stage.bytes_by_bucket())) == 1:
         return _through_tree(stages, stage, phases).then(phases.final)
-    return shuffled(stages, stage, Layout()).then(phases.final, layout=layout)
+    return shuffled(stages, stage, Distribution()).then(phases.final, layout=layout)
 
 
 def _through_tree(stages: Stages, stage: Stage, phases: Phases) -> Flow:
@@ -154,8 +154,8 @@ def _split(node: Select, keys: Sequence[str]) -> Phases | None:
     last = listing([*key_names, *rest], names)
 
     partial = _States(rows, "combine early", (first, group_by))
-    finished = Step(partial, "", (values, group_by))
-    final = Step(partial, node.title, (f"SELECT {last} FROM ({values}", f"{group_by})"))
+    finished = SqlStep(partial, "", (values, group_by))
+    final = SqlStep(partial, node.title, (f"SELECT {last} FROM ({values}", f"{group_by})"))
     if final.types != node.types or aggregates([last], stand_in(finished.types)):
         return None
     return Phases(partial, _States(partial, "merge states", (middle, group_by)), final, key_names)
@@ -166,7 +166,7 @@ def _has_portable_state(kind: str) -> bool:
     return is_number(kind) or kind in ("BOOLEAN", "VARCHAR")
 
 
-class _States(Step):
+class _States(SqlStep):
     def _types(self) -> dict[str, str]:
         plain = imported_types(self.schema)
         return {name: plain[name] if name.startswith("state:") else kind for name, kind in self.described()}

@@ -60,7 +60,7 @@ class Bundle:
                 yield batch.slice(start, stop - start)
 
 
-class Checked(NamedTuple):
+class CheckedBundle(NamedTuple):
     """A bundle that must hold the rows that its task gave the first time. On the driver it is a Ref."""
 
     bundle: Any
@@ -101,7 +101,7 @@ class Summary:
 
 
 @dataclass(frozen=True)
-class Shelf:
+class BundleStorage:
     """Where a stage's tasks keep their bundles: in memory, or past `limit` bytes in `folder`."""
 
     folder: Path | None = None
@@ -114,7 +114,9 @@ def closing_note(text: str) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays([], schema=pa.schema([], {_NOTE: text}))
 
 
-def bundled(batches: Iterable[pa.RecordBatch], buckets: int | None, shelf: Shelf) -> tuple[Bundle, Summary]:
+def bundled(
+    batches: Iterable[pa.RecordBatch], buckets: int | None, storage: BundleStorage
+) -> tuple[Bundle, Summary]:
     summary = Summary(np.zeros(buckets or 1, np.int64))
 
     def segments() -> Iterator[pa.Buffer]:
@@ -136,20 +138,23 @@ def bundled(batches: Iterable[pa.RecordBatch], buckets: int | None, shelf: Shelf
     held: list[pa.Buffer] = []
     for segment in (rest := segments()):
         held.append(segment)
-        if shelf.folder and summary.bytes > shelf.limit:
+        if storage.folder and summary.bytes > storage.limit:
             break
     else:
         return Bundle(held), summary
-    if not shelf.folder.is_dir():
-        raise ShoalError(f"a worker cannot see the folder {shelf.folder}: {UNSHARED}")
+    if not storage.folder.is_dir():
+        raise ShoalError(f"a worker cannot see the folder {storage.folder}: {UNSHARED}")
     # Two attempts at one task may run at once.
     summary.file = f"{os.urandom(8).hex()}.arrows"
-    with writing(f"stage files in {shelf.folder.parent}"), open(shelf.folder / summary.file, "wb") as file:
+    with (
+        writing(f"stage files in {storage.folder.parent}"),
+        open(storage.folder / summary.file, "wb") as file,
+    ):
         for segment in chain((held.pop(0) for _ in range(len(held))), rest):
             file.write(segment)
-            if shelf.checksums:
+            if storage.checksums:
                 summary.checksum = zlib.crc32(segment, summary.checksum)
-    return Bundle(path=shelf.folder / summary.file), summary
+    return Bundle(path=storage.folder / summary.file), summary
 
 
 def _serialised(batch: pa.RecordBatch) -> pa.Buffer:
@@ -163,7 +168,7 @@ def _serialised(batch: pa.RecordBatch) -> pa.Buffer:
     return segment
 
 
-def cut(bundles: Sequence[Bundle | Checked], ranges: Sequence[range]) -> list[Bundle] | Bundle:
+def cut(bundles: Sequence[Bundle | CheckedBundle], ranges: Sequence[range]) -> list[Bundle] | Bundle:
     """A bundle for each range of buckets, so that no machine fetches rows that are not its own."""
     pieces = [
         Bundle([_serialised(batch) for bundle in bundles for batch in bundle.between(buckets)])
@@ -173,7 +178,7 @@ def cut(bundles: Sequence[Bundle | Checked], ranges: Sequence[range]) -> list[Bu
 
 
 def unbundled(
-    schema: pa.Schema, bundles: Sequence[Bundle | Checked], buckets: range | None, expected: int
+    schema: pa.Schema, bundles: Sequence[Bundle | CheckedBundle], buckets: range | None, expected: int
 ) -> Iterator[pa.RecordBatch]:
     """The columns of `schema` from some bundles, in order."""
     rows = 0

@@ -7,24 +7,24 @@ from itertools import accumulate, pairwise
 import numpy as np
 import pyarrow as pa
 
-from shoal.dataflow.execution.flow import Flow, Layout, Parts, Recipe, Work, scanned, sliced
+from shoal.dataflow.execution.flow import Distribution, Flow, Parts, Recipe, Work, scanned, sliced
 from shoal.dataflow.execution.stages import Stage, Stages, tuning
 from shoal.dataflow.execution.streams import spool
 from shoal.dataflow.plan.nodes import Node, Project, Scan, rebuilt
 from shoal.dataflow.plan.relational import Filter, Select
-from shoal.dataflow.shuffle.bundles import Checked, cut, unbundled
+from shoal.dataflow.shuffle.bundles import CheckedBundle, cut, unbundled
 from shoal.formats.source import BATCH_ROWS, MemorySource, even_runs
 from shoal.runtime.scheduler.tasks import Ref
 
 #: A bundle that holds some of a partition, with the rows and bytes that it has.
-Piece = tuple[Ref | Checked, int, int]
+Piece = tuple[Ref | CheckedBundle, int, int]
 
 
 def received(
     stage: Stage,
     recipes: Sequence[Recipe],
     how: object,
-    layout: Layout = Layout(),  # noqa: B008
+    layout: Distribution = Distribution(),  # noqa: B008
     sizes: Sequence[int] = (),
 ) -> Flow:
     origin = [stage.token, how] if stage.token else None
@@ -49,7 +49,7 @@ def gather(stage: Stage) -> Flow:
 def whole(stages: Stages, flow: Flow) -> Flow:
     """One partition. On one machine its query then has all the cores, so users' code stays out of it."""
     if flow.count == 1 and (stages.staged or not flow.work.own):
-        return replace(flow, layout=Layout())
+        return replace(flow, layout=Distribution())
     if flow.is_stored:
         return Flow.of(flow.parts().merged(1))
     return gather(stages.store(flow, "gather"))
@@ -61,7 +61,7 @@ def for_all(stages: Stages, flow: Flow, count: int) -> Flow:
     return Flow.of(parts.with_recipes(list(parts.recipes) * count))
 
 
-def evenly(stage: Stage, count: int, layout: Layout) -> Flow:
+def evenly(stage: Stage, count: int, layout: Distribution) -> Flow:
     """Runs of rows of equal length, in order."""
     starts = [0, *accumulate(int(summary.rows.sum()) for summary in stage.summaries)]
     recipes = []
@@ -95,7 +95,7 @@ def pieces(
         sizes = np.add.reduceat(sum(stage.summaries[at].bytes_by_bucket() for at in group), starts)
         filled = np.flatnonzero(rows).tolist()
         bundles = [stage.output(at) for at in group]
-        refs: Sequence[Ref | Checked] = bundles * len(filled)
+        refs: Sequence[Ref | CheckedBundle] = bundles * len(filled)
         if needs_cut and filled:
             wanted = [ranges[at] for at in filled]
             refs = stages.submit(cut, bundles, wanted, outputs=len(filled), name="a shuffle")
@@ -108,7 +108,9 @@ def assembled(stage: Stage, buckets: range, some: Sequence[Piece]) -> Recipe:
     return Recipe(unbundled, (stage.schema, [it[0] for it in some], buckets, sum(it[1] for it in some)))
 
 
-def shuffled(stages: Stages, stage: Stage, layout: Layout, ranges: Sequence[range] | None = None) -> Flow:
+def shuffled(
+    stages: Stages, stage: Stage, layout: Distribution, ranges: Sequence[range] | None = None
+) -> Flow:
     """A partition for each range of buckets, which by default follow the measured sizes."""
     if ranges is None:
         ranges = coalesced(stages, stage.bytes_by_bucket())
@@ -122,7 +124,7 @@ def split_scan(stages: Stages, scan: Scan) -> Flow:
     source, columns = scan.narrowed, scan.columns
     if splits := source.splits(stages.partitions_for(scan.size)):
         recipes = [Recipe(scanned, (split, columns)) for split in splits]
-        return Flow.of(Parts(scan.schema, None, recipes, scan.size, scan), Layout(), Work(), scan.title)
+        return Flow.of(Parts(scan.schema, None, recipes, scan.size, scan), Distribution(), Work(), scan.title)
     is_held = isinstance(source, MemorySource)
     rows = source.table.select(columns) if is_held else spool(scan.schema, source.batches(columns))  # type: ignore[attr-defined]
     count = max(1, min(stages.partitions_for(rows.nbytes), rows.num_rows))

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from shoal.dataflow.execution.flow import Flow, Layout
+from shoal.dataflow.execution.flow import Distribution, Flow
 from shoal.dataflow.execution.stages import Stage, Stages
 from shoal.dataflow.plan.relational import Join
 from shoal.dataflow.shuffle.connectors import (
@@ -34,7 +34,7 @@ def joined(stages: Stages, join: Join, sides: Sequence[Flow]) -> Flow:
         if sides[side].layout.broadcast and sides[1 - side].count > 1:
             return _broadcast(stages, join, side, sides[side], sides[1 - side])
     if not stages.staged or all(side.count == 1 for side in sides):
-        return _paired(join, [whole(stages, side) for side in sides], Layout())
+        return _paired(join, [whole(stages, side) for side in sides], Distribution())
 
     # The side that looks smaller runs first. If it is small, the other is never shuffled.
     routes = _routes(join, sides)
@@ -74,7 +74,7 @@ def _routes(join: Join, sides: Sequence[Flow]) -> list[ByHash]:
     ]
 
 
-def _paired(join: Join, sides: Sequence[Flow], layout: Layout) -> Flow:
+def _paired(join: Join, sides: Sequence[Flow], layout: Distribution) -> Flow:
     left, right = sides
     steps = (*left.steps, *right.steps, join.title)
     return Flow(join.over(left.node, right.node), left.count, layout, left.work | right.work, steps)
@@ -83,8 +83,8 @@ def _paired(join: Join, sides: Sequence[Flow], layout: Layout) -> Flow:
 def _broadcast(stages: Stages, join: Join, side: int, small: Flow, large: Flow) -> Flow:
     copies = for_all(stages, small, large.count)
     if side == 0:
-        return _paired(join, [copies, large], Layout())
-    return _paired(join, [large, copies], Layout(keys=large.layout.keys))
+        return _paired(join, [copies, large], Distribution())
+    return _paired(join, [large, copies], Distribution(keys=large.layout.keys))
 
 
 def _shuffled(stages: Stages, join: Join, sides: Sequence[Stage]) -> Flow:
@@ -117,4 +117,4 @@ def _shuffled(stages: Stages, join: Join, sides: Sequence[Stage]) -> Flow:
         recipes = [assembled(stage, at, some[side]) for at, some in chosen]
         measured = [sum(size for _, _, size in some[side]) for _, some in chosen]
         flows.append(received(stage, recipes, "joined", sizes=measured))
-    return _paired(join, flows, Layout(keys=() if heavy else tuple(join.partners)))
+    return _paired(join, flows, Distribution(keys=() if heavy else tuple(join.partners)))

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from shoal.dataflow.shuffle.bundles import conformed
 from shoal.dataflow.shuffle.routing import Formula, chunks, reordered
-from shoal.dataflow.sql.query import Rows
+from shoal.dataflow.sql.query import QueryInput
 from shoal.formats.arrow.arrays import takeable, to_numbers
 
 
@@ -19,7 +19,7 @@ class _Head:
     keys: pa.Array
 
 
-def merged(schema: pa.Schema, key: Formula, *runs: Rows) -> Iterator[pa.RecordBatch]:
+def merged(schema: pa.Schema, key: Formula, *runs: QueryInput) -> Iterator[pa.RecordBatch]:
     def head(rest: Iterator[pa.Table]) -> _Head | None:
         rows = next(rest, None)
         return None if rows is None else _Head(rest, takeable(rows), key(rows))

@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shoal.dataflow.execution.flow import Flow, Layout, Parts, Recipe, Work, chained
+from shoal.dataflow.execution.flow import Distribution, Flow, Parts, Recipe, Work, chained
 from shoal.dataflow.execution.functions import collected
 from shoal.dataflow.execution.stages import Stages
-from shoal.dataflow.plan.nodes import Step
+from shoal.dataflow.plan.nodes import SqlStep
 from shoal.dataflow.plan.relational import Limit, Sort
 from shoal.dataflow.plan.rewrite import optimised
 from shoal.dataflow.shuffle.bundles import conformed
@@ -39,7 +39,7 @@ def sorted_flow(stages: Stages, sort: Sort, flow: Flow) -> Flow:
     buckets = min(FINE_BUCKETS, _BUCKETS_A_PARTITION * stages.partitions_for(flow.node.size))
     flow, route = by_range(stages, flow, sort.operands, sort.descending, buckets)
     stage = stages.store(flow, "range of the keys", route)
-    flow = shuffled(stages, stage, Layout())
+    flow = shuffled(stages, stage, Distribution())
     if stage.bytes_by_bucket().max() > stages.target:
         return flow.then(sort)  # DuckDB can spill
     parts = flow.parts()
@@ -48,7 +48,7 @@ def sorted_flow(stages: Stages, sort: Sort, flow: Flow) -> Flow:
     order = Formula(f'SELECT "shoal:row" {sort.sql(numbered)}', columns)
     recipes = [Recipe(_sorted_by_keys, (parts.schema, order, recipe)) for recipe in parts.recipes]
     in_order = Parts(parts.schema, parts.types, recipes, parts.size, [order.sql, parts], parts.owners)
-    return Flow.of(in_order, Layout(), Work(), sort.title)
+    return Flow.of(in_order, Distribution(), Work(), sort.title)
 
 
 def _sorted_by_keys(schema: pa.Schema, order: Formula, recipe: Recipe) -> Iterator[pa.RecordBatch]:
@@ -72,7 +72,9 @@ def by_range(
     recipes = [Recipe(_sampled, (schema, size, recipe)) for recipe in parts.recipes]
     drawn = Parts(schema, parts.types | {_WEIGHT: "DOUBLE"}, recipes, 0, ["sample", parts], parts.owners)
     template = (f"SELECT {key}[:{_KEY_BYTES}] AS key, {quoted(_WEIGHT)} AS weight FROM ", "")
-    sampling = Flow.of(drawn, Layout(), Work(), *flow.steps).then(Step(drawn, "sample the keys", template))
+    sampling = Flow.of(drawn, Distribution(), Work(), *flow.steps).then(
+        SqlStep(drawn, "sample the keys", template)
+    )
     stored = gather(stages.store(sampling, "gather"))
     sample = pa.Table.from_batches(list(stages.read(stored)), stored.schema)
     order = to_numbers(pc.sort_indices(sample["key"]))
@@ -108,7 +110,7 @@ def limited(stages: Stages, limit: Limit, flow: Flow) -> Flow:
         wave = Parts(
             parts.schema, parts.types, parts.recipes[start : 4 * start + 1], parts.size, None, parts.owners
         )
-        stage = stages.store(Flow.of(wave, Layout(), flow.work, *flow.steps, limit.title), "gather")
+        stage = stages.store(Flow.of(wave, Distribution(), flow.work, *flow.steps, limit.title), "gather")
         waves.append(gather(stage).parts())
         start, rows = 4 * start + 1, rows + stage.record.rows
     recipe = Recipe(chained, tuple(wave.recipes[0] for wave in waves))

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from shoal.dataflow.execution.flow import Flow, Layout, Recipe, Work
+from shoal.dataflow.execution.flow import Distribution, Flow, Recipe, Work
 from shoal.dataflow.execution.stages import Stages
 from shoal.dataflow.plan.operators import MAX_PARTITIONS, Repartition
 from shoal.dataflow.plan.relational import Sort, operand
@@ -22,7 +22,7 @@ from shoal.dataflow.shuffle.routing import (
     ByFunction,
     ByHash,
     Formula,
-    Route,
+    Router,
     canonical,
     sort_key,
 )
@@ -38,7 +38,7 @@ def repartitioned(stages: Stages, node: Repartition, flow: Flow) -> Flow:
     if odd := [key for key in (*keys, *order) if not is_key(key)]:
         raise InputError(f"cannot repartition by {odd[0]}; make it a column with select first")
     columns = tuple(how.by) if set(how.by) <= set(rows.columns) else ()
-    layout = Layout(
+    layout = Distribution(
         pinned=True, numbered=bool(how.count) and (not how.ranges or how.count == 1), keys=columns
     )
     is_routed = bool(keys or how.partitioner or (order and how.count))
@@ -54,7 +54,7 @@ def repartitioned(stages: Stages, node: Repartition, flow: Flow) -> Flow:
 
     # A merge needs each sender's rows for a partition to be one sorted run, so its buckets cannot be joined.
     count = how.count or (min(MAX_PARTITIONS, max(flow.count, stages.tasks.slots)) if order else None)
-    route: Route
+    route: Router
     if how.ranges:
         flow, route = by_range(stages, flow, keys, ranged.descending, count or FINE_BUCKETS)
     elif how.partitioner:

@@ -50,7 +50,7 @@ def framed(flow: Flow, expressions: Sequence[str]) -> tuple[list[str], str]:
 
 
 @dataclass(frozen=True)
-class Route(ABC):
+class Router(ABC):
     buckets: int
 
     @abstractmethod
@@ -58,7 +58,7 @@ class Route(ABC):
 
 
 @dataclass(frozen=True)
-class AsSorted(Route):
+class AsSorted(Router):
     """For batches that come sorted by a bucket column of their own."""
 
     def routed(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -66,7 +66,7 @@ class AsSorted(Route):
 
 
 @dataclass(frozen=True)
-class _ByRow(Route):
+class _ByRow(Router):
     @abstractmethod
     def buckets_of(self, rows: pa.Table) -> np.ndarray: ...
 

@@ -27,7 +27,7 @@ _MAX_NESTING = 40
 _GLOB_MARKS = set("*?[]\\")
 
 
-class Rows(Protocol):
+class QueryInput(Protocol):
     def batches(self) -> Iterator[pa.RecordBatch]: ...
 
 
@@ -44,11 +44,11 @@ class Query:
     #: What the user's subqueries open.
     paths: Sequence[str]
 
-    def __call__(self, *inputs: Rows) -> Iterator[pa.RecordBatch]:
+    def __call__(self, *inputs: QueryInput) -> Iterator[pa.RecordBatch]:
         with self._database(inputs) as database:
             yield from database.read(self.sql)
 
-    def write_parquet(self, path: Path, schema: pa.Schema, *inputs: Rows) -> int:
+    def write_parquet(self, path: Path, schema: pa.Schema, *inputs: QueryInput) -> int:
         """For a schema that `is_plain`. DuckDB encodes on all cores. Returns the number of rows."""
         # Left alone, it writes a sum of integers as a float, and a column with no null as required.
         items = ", ".join(
@@ -61,7 +61,7 @@ class Query:
             return database.execute(copy)[0][0]
 
     @contextmanager
-    def _database(self, inputs: Sequence[Rows]) -> Iterator[Database]:
+    def _database(self, inputs: Sequence[QueryInput]) -> Iterator[Database]:
         for path in self.paths:
             note_read(path)
         with Database() as database:

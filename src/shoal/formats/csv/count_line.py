@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 
 from shoal.formats.text.decoding import Text
-from shoal.formats.text.rows import BLANKS, Dialect, Line, scan_rows
+from shoal.formats.text.rows import BLANKS, Dialect, SampledRow, scan_rows
 
 #: With fewer edges, the first row of a plain list may match them by chance.
 _SURE_EDGES = 100
 _LEAST_BYTES_PER_EDGE = 4
 
 
-def has_count_line(text: Text, lines: Sequence[Line], delimiter: str) -> bool:
+def has_count_line(text: Text, lines: Sequence[SampledRow], delimiter: str) -> bool:
     """Whether the first of the sampled `lines` is `n m`, `n n m` or `m`, above m edges among n vertices."""
     first, rows = lines[0], [line.cells for line in lines[1:] if not line.marked]
     ends = [cell for cells in rows for cell in cells[:2]]

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from shoal.formats.arrow.arrays import is_text, record_batch
 from shoal.formats.arrow.casts import try_convert, with_decimal_points
-from shoal.formats.csv.layout import DECIMAL_ADVICE, Layout
+from shoal.formats.csv.layout import DECIMAL_ADVICE, CsvLayout
 from shoal.formats.csv.punctuation import EITHER_MARK
 from shoal.formats.csv.ruled import drawn_starts, is_drawn
 from shoal.formats.options import ReadOptions
@@ -19,7 +19,7 @@ from shoal.formats.source import Reading
 from shoal.formats.text import tokenizer
 from shoal.formats.text.cuts import pieces_of
 from shoal.formats.text.decoding import Text, TextError
-from shoal.formats.text.inference import Contents, Kind, contents_of_integers, contents_of_text
+from shoal.formats.text.inference import CellKind, Contents, contents_of_integers, contents_of_text
 from shoal.formats.text.lines import line_starts
 from shoal.formats.text.rows import (
     BACKSLASHES,
@@ -57,7 +57,7 @@ def _are_spreadsheet_errors(fields: Fields) -> NDArray[np.bool_]:
 
 
 class DelimitedSource(UntypedSource):
-    def __init__(self, text: Text, layout: Layout, options: ReadOptions) -> None:
+    def __init__(self, text: Text, layout: CsvLayout, options: ReadOptions) -> None:
         super().__init__(text, layout.names, options)
         self.layout = layout
         self._positions = {name: position for position, name in enumerate(self.names)}
@@ -177,13 +177,13 @@ class DelimitedSource(UntypedSource):
         kinds = {name: Contents() for name in self.names if name not in self.declared}
 
         def classify(rows: Rows) -> dict[str, Contents]:
-            open_names = [name for name in kinds if Kind.TEXT not in kinds[name].kind]
+            open_names = [name for name in kinds if CellKind.TEXT not in kinds[name].kind]
             return {name: self._contents(self.fields(rows, self._positions[name])) for name in open_names}
 
         for found in self.scan(classify):
             for name, contents in found.items():
                 kinds[name] |= contents
-            if all(Kind.TEXT in it.kind for it in kinds.values()):
+            if all(CellKind.TEXT in it.kind for it in kinds.values()):
                 break
         return kinds
 

@@ -14,7 +14,7 @@ from shoal.formats.csv.punctuation import SAMPLE_ROWS, find_decimal, find_delimi
 from shoal.formats.csv.ruled import is_drawn
 from shoal.formats.options import ReadOptions, Role
 from shoal.formats.text.decoding import NOT_UTF8, Text
-from shoal.formats.text.rows import BLANKS, Dialect, Line, sample_lines
+from shoal.formats.text.rows import BLANKS, Dialect, SampledRow, sample_lines
 
 _HEADER_ADVICE = "pass --header if it names the columns, or --no-header if not (header= in Python)"
 DECIMAL_ADVICE = "name the decimal mark with --decimal (decimal= in Python)"
@@ -28,7 +28,7 @@ _ARROW_NAMES = ["source", "arrow", "target"]
 
 
 @dataclass(frozen=True)
-class Layout:
+class CsvLayout:
     delimiter: str
     decimal: str
     names: list[str]
@@ -70,13 +70,13 @@ class Layout:
 
 def find_layout(
     text: Text, format: str | None, options: ReadOptions, role: Role, expected: Sequence[str]
-) -> Layout:
+) -> CsvLayout:
     delimiter = options.delimiter or (BLANKS if format == "edgelist" else find_delimiter(text, format, role))
     expected = [*expected, *(options.names or ()), *(options.types or ())]
     lines = _sample(text, delimiter, expected)
     if not lines:
         names = options.names or distinct_names([""] * (2 if role == "edges" else 1))
-        return Layout(delimiter, options.decimal or ".", list(names), is_blank=True, numbered=False)
+        return CsvLayout(delimiter, options.decimal or ".", list(names), is_blank=True, numbered=False)
 
     doubts = []
     titles, has_header = _top(text, lines, delimiter, options, expected)
@@ -116,7 +116,7 @@ def find_layout(
         problem = f"{unclear} may be a fraction or thousands, and is left as text"
         doubts.append((offset, f"{problem}; {DECIMAL_ADVICE}"))
     quotes_all = all(all(line.quoted) for line in lines[titles:] if not line.marked)
-    return Layout(
+    return CsvLayout(
         delimiter,
         options.decimal or decimal,
         _names(text, header, unmarked, options.names, delimiter),
@@ -137,8 +137,8 @@ def find_layout(
 
 
 def _without_rules(
-    text: Text, lines: list[Line], delimiter: str, options: ReadOptions, expected: Sequence[str]
-) -> tuple[list[Line], int] | None:
+    text: Text, lines: list[SampledRow], delimiter: str, options: ReadOptions, expected: Sequence[str]
+) -> tuple[list[SampledRow], int] | None:
     """The rows and the position of their header, if a rule stands directly under it."""
     kept = [at for at, it in enumerate(lines) if any(it.quoted) or not is_drawn(delimiter.join(it.cells))]
     if options.header is False or len(kept) in (0, len(lines)):
@@ -150,7 +150,7 @@ def _without_rules(
     return (rows, titles) if is_header and below < len(lines) and below not in kept else None
 
 
-def _refuse_possible_header(text: Text, first: Line, below: Sequence[Line]) -> None:
+def _refuse_possible_header(text: Text, first: SampledRow, below: Sequence[SampledRow]) -> None:
     """A title would pass for an edge with one end, and dropping that would make an edge of the header."""
     if below and not any(cell in line.cells[:2] for cell in first.cells[:2] for line in below):
         above = text.line_at(first.offset) - 1
@@ -161,7 +161,7 @@ def _refuse_possible_header(text: Text, first: Line, below: Sequence[Line]) -> N
         )
 
 
-def _refuse_units(text: Text, header: Line, first: Line, below: Sequence[Line]) -> None:
+def _refuse_units(text: Text, header: SampledRow, first: SampledRow, below: Sequence[SampledRow]) -> None:
     """A second row of the header, as with units, would add a vertex."""
     ends = first.cells[:2]
     if any(map(is_number, first.cells)) or not all(ends) or any(it.lower() in MISSING for it in ends):
@@ -181,8 +181,8 @@ def _refuse_units(text: Text, header: Line, first: Line, below: Sequence[Line]) 
 
 
 def _with_row_names(
-    text: Text, lines: list[Line], titles: int, has_header: bool | None, options: ReadOptions
-) -> tuple[Line, Line] | None:
+    text: Text, lines: list[SampledRow], titles: int, has_header: bool | None, options: ReadOptions
+) -> tuple[SampledRow, SampledRow] | None:
     """The header as it is written and with a cell for the row names, which R's write.table leaves out."""
     position = titles if has_header or not titles else titles - 1
     header, rows = lines[position], [line for line in lines[position + 1 :] if not line.marked]
@@ -207,11 +207,11 @@ def _with_row_names(
     return None
 
 
-def _sample(text: Text, delimiter: str, expected: Sequence[str]) -> list[Line]:
+def _sample(text: Text, delimiter: str, expected: Sequence[str]) -> list[SampledRow]:
     """The first rows, with those marked lines that may be rows or a header."""
     wanted = {folded(name) for name in expected} - {""}
-    lines: list[Line] = []
-    plain: list[Line] = []
+    lines: list[SampledRow] = []
+    plain: list[SampledRow] = []
     for line in sample_lines(text, Dialect(delimiter, keep_marked=True)):
         if line.marked and not plain and len(wanted) > 1 and wanted <= set(map(folded, line.cells)):
             line = _uncommented(line, delimiter)
@@ -225,14 +225,16 @@ def _sample(text: Text, delimiter: str, expected: Sequence[str]) -> list[Line]:
     return [line for line in lines if not line.marked or min(2, width) <= len(line.cells) <= width]
 
 
-def _uncommented(line: Line, delimiter: str) -> Line:
+def _uncommented(line: SampledRow, delimiter: str) -> SampledRow:
     first = line.cells[0].lstrip("#% ")
-    return Line(
+    return SampledRow(
         line.offset, [first, *line.cells[1:]] if first or delimiter != BLANKS else line.cells[1:], False
     )
 
 
-def _top(text: Text, lines: list[Line], delimiter: str, options: ReadOptions, expected: Sequence[str]) -> Top:
+def _top(
+    text: Text, lines: list[SampledRow], delimiter: str, options: ReadOptions, expected: Sequence[str]
+) -> Top:
     if options.header is False:
         return Top(0, False)
     head = b"".join(b" " * offset + data for offset, data in islice(text.chunks(sampling=True), 1))
@@ -260,7 +262,11 @@ def _follows_empty_line(before: bytes) -> bool:
 
 
 def _names(
-    text: Text, header: Line | None, data: Sequence[Line], given: Sequence[str] | None, delimiter: str
+    text: Text,
+    header: SampledRow | None,
+    data: Sequence[SampledRow],
+    given: Sequence[str] | None,
+    delimiter: str,
 ) -> list[str]:
     width = max((filled_width(line.cells) for line in data), default=0)
     if header:

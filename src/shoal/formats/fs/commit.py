@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from shoal.formats.fs.drafts import SUCCESS, Consent, Staging, Target, Winners
+from shoal.formats.fs.drafts import SUCCESS, OverwritePolicy, Staging, Target, Winners
 from shoal.formats.fs.local import LocalPlace
 from shoal.formats.fs.local_drafts import LocalTarget
 from shoal.formats.fs.paths import PathName, is_remote
@@ -47,11 +47,11 @@ def check_file(path: PathName) -> Target:
     return target
 
 
-def check_folder(path: PathName, consent: Consent) -> Target:
+def check_folder(path: PathName, policy: OverwritePolicy) -> Target:
     """Refuse a place where no folder can be put, or that holds a file which must not be lost."""
     with writing(path):
         (target := _target_at(path)).check(folder=True)
-        consent.check(target.label, target.contents())
+        policy.check(target.label, target.contents())
     return target
 
 
@@ -65,15 +65,15 @@ def committing_file(path: PathName) -> Iterator[tuple[Staging, Callable[[str], N
 
 @contextmanager
 def committing_folder(
-    path: PathName, consent: Consent, seal: str = SUCCESS
+    path: PathName, policy: OverwritePolicy, seal: str = SUCCESS
 ) -> Iterator[tuple[Staging, Callable[[Winners], None]]]:
     """Yields where attempts write their drafts, and a function that makes some of them the folder.
 
-    `consent` is checked now and again at the commit. A file called `seal` is the last to appear.
+    `policy` is checked now and again at the commit. A file called `seal` is the last to appear.
     """
-    target = check_folder(path, consent)
+    target = check_folder(path, policy)
     with writing(path), target.staging(folder=True) as staging:
-        yield staging, partial(target.commit_folder, consent=consent, seal=seal)
+        yield staging, partial(target.commit_folder, policy=policy, seal=seal)
 
 
 @contextmanager

@@ -20,7 +20,7 @@ class UnsharedError(ShoalError):
     """A worker cannot see a folder that the driver can."""
 
 
-class Consent(NamedTuple):
+class OverwritePolicy(NamedTuple):
     """What the user has agreed to lose when a folder is replaced."""
 
     #: Of the names in the folder, those that must not be lost.
@@ -33,8 +33,8 @@ class Consent(NamedTuple):
             raise InputError(f"{label} is not empty: it holds {min(protected)}{more}; {self.remedy}")
 
 
-OVERWRITE = Consent(lambda names: ())
-ONLY_EMPTY = Consent(lambda names: names, "overwrite=True (--overwrite) replaces all in it")
+OVERWRITE = OverwritePolicy(lambda names: ())
+ONLY_EMPTY = OverwritePolicy(lambda names: names, "overwrite=True (--overwrite) replaces all in it")
 #: For commands that have no --overwrite.
 ONLY_NEW = ONLY_EMPTY._replace(remedy="remove it, or choose another")
 
@@ -74,7 +74,7 @@ class Target(ABC):
     def commit_file(self, draft: str) -> None: ...
 
     @abstractmethod
-    def commit_folder(self, winners: Winners, consent: Consent, seal: str) -> None:
+    def commit_folder(self, winners: Winners, policy: OverwritePolicy, seal: str) -> None:
         """No reader sees a file called `seal` beside a part of the output, or beside old files."""
 
     def refusal(self, reason: str) -> InputError:

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from shoal.formats.fs.drafts import Consent, Staging, Target, UnsharedError, Winners
+from shoal.formats.fs.drafts import OverwritePolicy, Staging, Target, UnsharedError, Winners
 from shoal.formats.fs.local import LocalPlace
 from shoal.formats.fs.paths import PathName, looks_remote
 from shoal.formats.fs.refusals import UNSHARED, writing
@@ -98,7 +98,7 @@ class LocalTarget(Target):
     def commit_file(self, draft: str) -> None:
         commit_file(self._attempts / draft, self.path)
 
-    def commit_folder(self, winners: Winners, consent: Consent, seal: str) -> None:
+    def commit_folder(self, winners: Winners, policy: OverwritePolicy, seal: str) -> None:
         (new := self._attempts.with_name("new")).mkdir()
         folders = sorted({new / it for _, name in winners for it in Path(name).parents} - {new})
         for folder in folders:
@@ -114,9 +114,9 @@ class LocalTarget(Target):
                 if not (names := self.contents()):
                     _remove_if_empty(self.path)  # some file systems rename over no folder at all
                     continue
-                consent.check(self.label, names)
+                policy.check(self.label, names)
                 if old := self._replace_with(new):
-                    self._rescue(old, consent)
+                    self._rescue(old, policy)
                     break
         except BaseException:
             recover(self.path)
@@ -137,9 +137,9 @@ class LocalTarget(Target):
             backup.rename(new.with_name(os.urandom(8).hex()))
         return None
 
-    def _rescue(self, old: Path, consent: Consent) -> None:
+    def _rescue(self, old: Path, policy: OverwritePolicy) -> None:
         """Move the files that arrived between the last check and the rename into the new folder."""
-        for name in consent.protected(LocalPlace(old).names()):
+        for name in policy.protected(LocalPlace(old).names()):
             is_taken = os.path.lexists(self.path / name)
             (old / name).rename(self.path / (f"{name}.{os.urandom(4).hex()}" if is_taken else name))
             sync(self.path)

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from shoal.errors import ShoalError
-from shoal.formats.fs.drafts import SUCCESS, Consent, Staging, Target, Winners
+from shoal.formats.fs.drafts import SUCCESS, OverwritePolicy, Staging, Target, Winners
 from shoal.formats.fs.refusals import writing
 from shoal.formats.fs.s3 import S3Place
 from shoal.runtime.cancellation import check_cancelled, interruptible, start_thread
@@ -117,7 +117,7 @@ class S3Target(Target):
         report("putting in place")
         interruptible(lambda: (self._drafts / draft).copy_to(self._place, size))
 
-    def commit_folder(self, winners: Winners, consent: Consent, seal: str) -> None:
+    def commit_folder(self, winners: Winners, policy: OverwritePolicy, seal: str) -> None:
         folder, marker = self._place, self._place / INCOMPLETE
         plan = "".join(f"{self._drafts.name}/{draft} {name}\n" for draft, name in winners).encode()
 
@@ -130,7 +130,7 @@ class S3Target(Target):
             old = [it for it in folder.entries() if not it.base_name.startswith(self._drafts.name)]
             names = [entry.base_name for entry in old]
             contents = self._without_leftovers(names)
-            consent.check(self.label, contents)
+            policy.check(self.label, contents)
             sizes = self._sizes([draft for draft, _ in winners])
             # The new marker will not list what an earlier writer left, so that goes first.
             left = {name for name in names if not name.startswith(DRAFT)} - {INCOMPLETE, *contents}

@@ -9,12 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shoal.formats.csv.delimited import DelimitedSource
-from shoal.formats.csv.layout import Layout
+from shoal.formats.csv.layout import CsvLayout
 from shoal.formats.csv.punctuation import SAMPLE_ROWS, is_number
 from shoal.formats.options import ReadOptions
 from shoal.formats.source import MemorySource, Reading, Source
 from shoal.formats.text.decoding import Text
-from shoal.formats.text.inference import Kind, kind_of_integers
+from shoal.formats.text.inference import CellKind, kind_of_integers
 from shoal.formats.text.rows import BLANKS, Dialect, Fields, Rows, sample_lines
 
 
@@ -42,7 +42,7 @@ class AdjacencySource(NeighborListsSource):
         )
         if has_commas and not options.delimiter:
             raise text.error(lines[0].offset, "the lists hold commas; name the delimiter with --delimiter")
-        layout = Layout(
+        layout = CsvLayout(
             options.delimiter or BLANKS,
             ".",
             ["source", "target"],
@@ -76,9 +76,9 @@ def vertices_of(graphs: Sequence[NeighborListsSource]) -> Source:
         return pc.unique(graphs[0].ids(rows).ids()).drop_null()
 
     pieces = [piece for graph in graphs for piece in graph.scan(distinct_ids)]
-    kind = Kind.NOTHING
+    kind = CellKind.NOTHING
     for piece in pieces:
-        kind |= Kind.TEXT if piece.type == pa.string() else kind_of_integers(piece)
+        kind |= CellKind.TEXT if piece.type == pa.string() else kind_of_integers(piece)
     wide = pa.large_string() if kind.arrow_type == pa.string() else kind.arrow_type
     ids = pc.unique(pa.chunked_array([piece.cast(wide) for piece in pieces], wide))
     return MemorySource(

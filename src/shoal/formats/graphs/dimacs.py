@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from shoal.errors import InputError
 from shoal.formats.arrow.arrays import from_numbers, to_numbers
-from shoal.formats.graphs.numbered import OTHER_FORMAT_ADVICE, EdgePerLine, Edges, imbalance_of
+from shoal.formats.graphs.numbered import OTHER_FORMAT_ADVICE, EdgePerLine, ParsedEdges, imbalance_of
 from shoal.formats.options import Role
 from shoal.formats.text.decoding import Text
 from shoal.formats.text.rows import Dialect, Rows, sample_lines
@@ -63,7 +63,7 @@ class DimacsSource(EdgePerLine):
             imbalance += imbalance_of(sources, targets, weights[0] if weights else None)
         return imbalance % 2**64 == 0
 
-    def edges(self) -> Iterator[Edges]:
+    def edges(self) -> Iterator[ParsedEdges]:
         if self._tag != "e" or not self._lists_both_ways:
             yield from super().edges()
             return
@@ -71,7 +71,7 @@ class DimacsSource(EdgePerLine):
         for columns, offsets in self.listed_edges():
             once = to_numbers(columns[0]) <= to_numbers(columns[1])
             lines, found = lines + len(once), found + int(once.sum())
-            yield Edges([column.filter(from_numbers(once)) for column in columns], offsets[once])
+            yield ParsedEdges([column.filter(from_numbers(once)) for column in columns], offsets[once])
         # Some headers count the lines, and some the edges.
         if found != self.edge_count:
             self.check_edge_count(lines)

@@ -20,7 +20,7 @@ from shoal.formats.write.cells import plain_text
 Data = dict[str, Any]
 
 
-class Edge(NamedTuple):
+class DocumentEdge(NamedTuple):
     source: Any
     target: Any
     directed: bool
@@ -30,7 +30,7 @@ class Edge(NamedTuple):
 class Document(NamedTuple):
     #: Each vertex's attributes, by the name that the edges use.
     vertices: dict[Any, Data]
-    edges: Sequence[Edge]
+    edges: Sequence[DocumentEdge]
     #: The direction of a graph with no edges.
     directed: bool
     #: The file's own names are mere numbers, so the labels are the ids if they tell all vertices apart.

@@ -3,7 +3,7 @@
 import re
 
 from shoal.formats.extras import library
-from shoal.formats.graphs.documents import Document, Edge, whole_text
+from shoal.formats.graphs.documents import Document, DocumentEdge, whole_text
 from shoal.formats.text.decoding import Text
 
 _SKIPPED = r'"[^"]*"|#[^\n]*'
@@ -19,5 +19,5 @@ def read_gml(text: Text) -> Document:
     content = _EXPONENT.sub(lambda found: f"{found[0]}.0" if found[1] else found[0], content)
     graph = networkx.parse_gml(content, label="id")
     directed = graph.is_directed()
-    edges = [Edge(source, target, directed, data) for source, target, data in graph.edges(data=True)]
+    edges = [DocumentEdge(source, target, directed, data) for source, target, data in graph.edges(data=True)]
     return Document(dict(graph.nodes(data=True)), edges, directed, prefers_labels=True)

@@ -12,7 +12,7 @@ from shoal.formats.csv.punctuation import SAMPLE_ROWS
 from shoal.formats.graphs.numbered import OTHER_FORMAT_ADVICE, EdgePerLine
 from shoal.formats.options import Role
 from shoal.formats.text.decoding import Text
-from shoal.formats.text.rows import Dialect, Line, Rows, sample_lines, scan_rows
+from shoal.formats.text.rows import Dialect, Rows, SampledRow, sample_lines, scan_rows
 
 _VALUES = [("weight", pa.float64()), ("time", pa.float64())]
 _REMOVAL = (
@@ -69,5 +69,5 @@ class KonectSource(EdgePerLine):
         return [source, target + self._shift]
 
 
-def _words(line: Line) -> list[str]:
+def _words(line: SampledRow) -> list[str]:
     return " ".join(line.cells).lstrip("%").lower().split() if line.marked else []

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from shoal.errors import InputError
-from shoal.formats.graphs.numbered import OTHER_FORMAT_ADVICE, EdgePerLine, Edges
+from shoal.formats.graphs.numbered import OTHER_FORMAT_ADVICE, EdgePerLine, ParsedEdges
 from shoal.formats.options import Role
 from shoal.formats.text.decoding import Text
 from shoal.formats.text.rows import Dialect, Rows, sample_lines
@@ -58,9 +58,9 @@ class MatrixMarketSource(EdgePerLine):
     def ends(self, rows: Rows) -> list[NDArray[np.int64]]:
         return [self.vertex_numbers(rows.column(end), self.names[end], self._shape[end]) for end in (0, 1)]
 
-    def edges(self) -> Iterator[Edges]:
+    def edges(self) -> Iterator[ParsedEdges]:
         for edges in super().edges():
             yield edges
             if self._symmetry == "skew-symmetric":
                 source, target, *weight = edges.columns
-                yield Edges([target, source, *map(pc.negate, weight)], edges.offsets)
+                yield ParsedEdges([target, source, *map(pc.negate, weight)], edges.offsets)

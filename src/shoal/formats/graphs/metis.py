@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from shoal.errors import InputError
 from shoal.formats.arrow.arrays import from_numbers, record_batch, to_numbers
-from shoal.formats.graphs.numbered import Edges, NumberedGraph, VertexRange, imbalance_of
+from shoal.formats.graphs.numbered import NumberedGraph, ParsedEdges, VertexRange, imbalance_of
 from shoal.formats.options import Role
 from shoal.formats.source import Source
 from shoal.formats.text.decoding import Text
@@ -89,7 +89,7 @@ class MetisSource(NumberedGraph):
         if self.vertex_columns and seen < self.vertex_count:
             raise InputError(f"{self.label} declares {self.vertex_count:,} vertices but has {seen:,}")
 
-    def edges(self) -> Iterator[Edges]:
+    def edges(self) -> Iterator[ParsedEdges]:
         found = imbalance = 0
         for first, lists in self.lists():
             sources = lists.owners + np.int64(first)
@@ -97,7 +97,9 @@ class MetisSource(NumberedGraph):
             found += int(once.sum())
             imbalance += imbalance_of(sources, lists.neighbors, lists.weights)
             columns = [it for it in (sources, lists.neighbors, lists.weights) if it is not None]
-            yield Edges([from_numbers(column[once]) for column in columns], lists.offsets[lists.owners[once]])
+            yield ParsedEdges(
+                [from_numbers(column[once]) for column in columns], lists.offsets[lists.owners[once]]
+            )
         self.check_edge_count(found)
         if imbalance % 2**64:
             raise InputError(

@@ -15,7 +15,7 @@ from shoal.formats.arrow.large_integers import EXACT_BELOW, first_rounded
 from shoal.formats.options import Role
 from shoal.formats.source import Reading, Source, batch_rows
 from shoal.formats.text.decoding import Text
-from shoal.formats.text.rows import Dialect, Fields, Line, Rows, scan_rows
+from shoal.formats.text.rows import Dialect, Fields, Rows, SampledRow, scan_rows
 from shoal.jit.indexes import MAX_VERTICES
 from shoal.runtime.engine import current_engine
 from shoal.runtime.threads import spans
@@ -26,7 +26,7 @@ _LEAST_BYTES_PER_EDGE = 2
 OTHER_FORMAT_ADVICE = "if it is a plain list of edges, pass --format edgelist"
 
 
-class Edges(NamedTuple):
+class ParsedEdges(NamedTuple):
     """The edges of one chunk."""
 
     columns: Sequence[pa.Array]
@@ -46,7 +46,7 @@ class NumberedGraph(Source):
         self.edge_count: int | None = None
 
     def declare(
-        self, format: str, header: Line, *, directed: bool, values: Sequence[tuple[str, pa.DataType]]
+        self, format: str, header: SampledRow, *, directed: bool, values: Sequence[tuple[str, pa.DataType]]
     ) -> None:
         """The edges follow `header`, and have the columns `values` after their ends."""
         self.header = header
@@ -80,7 +80,7 @@ class NumberedGraph(Source):
                 f"memory; the limit is {memory:,} (--memory)"
             )
 
-    def counts(self, line: Line, cells: Sequence[str], form: str, least: int, most: int) -> list[int]:
+    def counts(self, line: SampledRow, cells: Sequence[str], form: str, least: int, most: int) -> list[int]:
         if not least <= len(cells) <= most or not all(re.fullmatch(r"[0-9]{1,40}", cell) for cell in cells):
             raise self.text.error(line.offset, f"expected the sizes, as `{form}`; {OTHER_FORMAT_ADVICE}")
         return [int(cell) for cell in cells]
@@ -107,7 +107,7 @@ class NumberedGraph(Source):
         return numbers
 
     @abstractmethod
-    def edges(self) -> Iterator[Edges]:
+    def edges(self) -> Iterator[ParsedEdges]:
         """Every edge, ending with an error if the file does not hold what it declares."""
 
     def check_edge_count(self, found: int) -> None:
@@ -148,7 +148,7 @@ class EdgePerLine(NumberedGraph):
             for position, name in enumerate(self.names[:2])
         ]
 
-    def _parse(self, rows: Rows) -> Edges:
+    def _parse(self, rows: Rows) -> ParsedEdges:
         self.select_edges(rows)
         most = self.tags + len(self.names)
         least = self.tags + 2 if self.optional_values else most
@@ -156,12 +156,12 @@ class EdgePerLine(NumberedGraph):
         columns: list[Any] = [from_numbers(numbers) for numbers in self.ends(rows)]
         for position, field in list(enumerate(self.schema))[2:]:
             columns.append(self.edge_values(rows.column(self.tags + position), field))
-        return Edges(columns, rows.offsets())
+        return ParsedEdges(columns, rows.offsets())
 
-    def listed_edges(self) -> Iterator[Edges]:
+    def listed_edges(self) -> Iterator[ParsedEdges]:
         return scan_rows(self.text, self.dialect, self.header.offset, self._parse)
 
-    def edges(self) -> Iterator[Edges]:
+    def edges(self) -> Iterator[ParsedEdges]:
         found = 0
         for edges in self.listed_edges():
             found += len(edges.offsets)

@@ -11,7 +11,7 @@ from typing import Any
 
 from shoal.errors import InputError
 from shoal.formats.extras import library
-from shoal.formats.graphs.documents import Data, Document, Edge, whole_text
+from shoal.formats.graphs.documents import Data, Document, DocumentEdge, whole_text
 from shoal.formats.text.decoding import Text
 from shoal.runtime.engine import current_engine
 
@@ -39,7 +39,7 @@ def read_pajek(text: Text) -> Document:
             int(number)
         ]
     edges = [
-        Edge(int(source), int(target), directed, data | relation)
+        DocumentEdge(int(source), int(target), directed, data | relation)
         for directed, relation, lines in reader.edges
         for source, target, data in networkx.parse_pajek(["*vertices 0", "*arcs", *lines]).edges(data=True)
     ]

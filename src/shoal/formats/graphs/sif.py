@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from shoal.formats.csv.layout import Layout
+from shoal.formats.csv.layout import CsvLayout
 from shoal.formats.graphs.adjacency import NeighborListsSource
 from shoal.formats.options import ReadOptions
 from shoal.formats.text.decoding import Text
@@ -16,7 +16,7 @@ class SifSource(NeighborListsSource):
         # As in Cytoscape, one tab anywhere makes spaces part of the names.
         has_tabs = any(b"\t" in chunk.data for chunk in text.chunks())
         delimiter = options.delimiter or ("\t" if has_tabs else BLANKS)
-        layout = Layout(delimiter, ".", ["source", "target", "interaction"], numbered=False)
+        layout = CsvLayout(delimiter, ".", ["source", "target", "interaction"], numbered=False)
         super().__init__(text, layout, replace(options, names=None))
         self.reading = replace(self.reading, format="sif", named=True)
         self._dialect = replace(self._dialect, has_lists=True)

@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element, fromstring
 
 from shoal.formats.extras import library
 from shoal.formats.fs.input_file import InputFile
-from shoal.formats.graphs.documents import Data, Document, Edge
+from shoal.formats.graphs.documents import Data, Document, DocumentEdge
 from shoal.formats.text.decoding import Text
 
 _DIRECTIONS = {"true": True, "1": True, "directed": True, "false": False, "0": False, "undirected": False}
@@ -45,7 +45,9 @@ def read_graphml(text: Text) -> Document:
         for it in graph.findall(f"{space}edge"):
             ends = _required(it, "source"), _required(it, "target")
             edges.append(
-                Edge(*ends, _DIRECTIONS[it.get("directed", default)], _own(it, "id") | data(it, "edge"))
+                DocumentEdge(
+                    *ends, _DIRECTIONS[it.get("directed", default)], _own(it, "id") | data(it, "edge")
+                )
             )
     return Document(vertices, edges, directed)
 
@@ -85,7 +87,7 @@ def read_gexf(text: Text) -> Document:
     edges = []
     for it in graph.iter(f"{space}edge"):
         source, target, kind = _required(it, "source"), _required(it, "target"), it.get("type", default)
-        edges.append(Edge(source, target, kind == "mutual" or _DIRECTIONS[kind], data(it, "edge")))
+        edges.append(DocumentEdge(source, target, kind == "mutual" or _DIRECTIONS[kind], data(it, "edge")))
         if kind == "mutual" and source != target:
             edges.append(edges[-1]._replace(source=target, target=source))
     return Document(vertices, edges, default != "undirected")

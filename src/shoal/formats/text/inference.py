@@ -28,7 +28,7 @@ _HARMLESS_NUMBER = (
 )
 
 
-class Kind(Flag):
+class CellKind(Flag):
     """What has been seen in a column. Pieces combine with `|`."""
 
     NOTHING = 0
@@ -56,33 +56,33 @@ class Kind(Flag):
 
     @property
     def arrow_type(self) -> pa.DataType:
-        if Kind.BOOLEAN in self:
-            return pa.bool_() if self == Kind.BOOLEAN else pa.string()
-        if not self or Kind.TEXT in self:
+        if CellKind.BOOLEAN in self:
+            return pa.bool_() if self == CellKind.BOOLEAN else pa.string()
+        if not self or CellKind.TEXT in self:
             return pa.string()
-        if Kind.FRACTION in self:
-            return pa.string() if Kind.PAST_DOUBLE in self else pa.float64()
-        if Kind.NUMBER_WORD in self or Kind.NEGATIVE | Kind.PAST_INT64 in self:
+        if CellKind.FRACTION in self:
+            return pa.string() if CellKind.PAST_DOUBLE in self else pa.float64()
+        if CellKind.NUMBER_WORD in self or CellKind.NEGATIVE | CellKind.PAST_INT64 in self:
             return pa.string()
-        return pa.uint64() if Kind.PAST_INT64 in self else pa.int64()
+        return pa.uint64() if CellKind.PAST_INT64 in self else pa.int64()
 
 
-def kind_of_range(least: int, most: int) -> Kind:
+def kind_of_range(least: int, most: int) -> CellKind:
     if least < -(2**63) or most >= 2**64:
-        return Kind.TEXT
-    kind = Kind.INTEGER
+        return CellKind.TEXT
+    kind = CellKind.INTEGER
     if least < 0:
-        kind |= Kind.NEGATIVE
+        kind |= CellKind.NEGATIVE
     if most >= 2**63:
-        kind |= Kind.PAST_INT64
+        kind |= CellKind.PAST_INT64
     if max(-least, most) > _MAX_EXACT:
-        kind |= Kind.PAST_DOUBLE
+        kind |= CellKind.PAST_DOUBLE
     return kind
 
 
-def kind_of_integers(integers: pa.Array) -> Kind:
+def kind_of_integers(integers: pa.Array) -> CellKind:
     if integers.null_count == len(integers):
-        return Kind.NOTHING
+        return CellKind.NOTHING
     extremes = pc.min_max(integers).as_py()
     return kind_of_range(extremes["min"], extremes["max"])
 
@@ -91,7 +91,7 @@ def kind_of_integers(integers: pa.Array) -> Kind:
 class Contents:
     """A column's kind, and the numbers of digits after its decimal points. Pieces combine with `|`."""
 
-    kind: Kind = Kind.NOTHING
+    kind: CellKind = CellKind.NOTHING
     #: NO_POINT stands for an integer.
     decimals: frozenset[int] = frozenset()
 
@@ -101,16 +101,16 @@ class Contents:
     @property
     def are_numerals(self) -> bool:
         """Whether they are numbers, not all integers, that SQL can read once their mark is a point."""
-        is_plain = Kind.NUMERAL in self.kind and Kind.GROUPED not in self.kind
+        is_plain = CellKind.NUMERAL in self.kind and CellKind.GROUPED not in self.kind
         return is_plain and self.kind.arrow_type == pa.float64()
 
     @property
     def may_coincide(self) -> bool:
         """Whether two numerals could be one double. A program's never are, as it writes all in one form."""
         return (
-            Kind.ODD_FORM in self.kind
-            or (Kind.PADDED in self.kind and len(self.decimals) > 1)
-            or (Kind.POINT_ZERO in self.kind and NO_POINT in self.decimals)
+            CellKind.ODD_FORM in self.kind
+            or (CellKind.PADDED in self.kind and len(self.decimals) > 1)
+            or (CellKind.POINT_ZERO in self.kind and NO_POINT in self.decimals)
         )
 
 
@@ -122,10 +122,10 @@ def contents_of_integers(integers: pa.Array) -> Contents:
 def contents_of_text(strings: pa.Array, decimal: str) -> Contents:
     """For text that is not all plain integers."""
     if try_convert(strings[:16], pa.float64(), decimal) is None:
-        return Contents(Kind.TEXT)
+        return Contents(CellKind.TEXT)
     strings, commas = strings.drop_null(), Contents()
     if "," in decimal and (has_comma := pc.match_substring_regex(strings, _PLAIN_WITH_COMMA)).true_count:
-        commas = Contents(Kind.COMMA) | _plain_contents(with_points(strings.filter(has_comma)))
+        commas = Contents(CellKind.COMMA) | _plain_contents(with_points(strings.filter(has_comma)))
         strings = strings.filter(pc.invert(has_comma))
     is_plain = pc.match_substring_regex(strings, _PLAIN_NUMBER)
     if "," in decimal:  # then a point may group thousands
@@ -142,12 +142,12 @@ def _plain_contents(numbers: pa.Array) -> Contents:
     ends_in_zero = to_numbers(pc.ends_with(numbers, "0"))
     long = numbers.filter(from_numbers(lengths > _DIGITS + 1))
     signs = {
-        Kind.FRACTION | Kind.NUMERAL: points >= 0,
-        Kind.POINT_ZERO: ends_in_zero & (decimals == 1),
-        Kind.PADDED: ends_in_zero & (decimals > 1),
-        Kind.ODD_FORM: to_numbers(pc.binary_length(pc.ascii_ltrim(long, "-0."))) > _DIGITS + 1,
+        CellKind.FRACTION | CellKind.NUMERAL: points >= 0,
+        CellKind.POINT_ZERO: ends_in_zero & (decimals == 1),
+        CellKind.PADDED: ends_in_zero & (decimals > 1),
+        CellKind.ODD_FORM: to_numbers(pc.binary_length(pc.ascii_ltrim(long, "-0."))) > _DIGITS + 1,
     }
-    kind = reduce(or_, (kind for kind, flags in signs.items() if flags.any()), Kind.NOTHING)
+    kind = reduce(or_, (kind for kind, flags in signs.items() if flags.any()), CellKind.NOTHING)
     return Contents(kind, frozenset((np.flatnonzero(np.bincount(decimals + 1)) - 1).tolist()))
 
 
@@ -155,20 +155,22 @@ def _other_contents(strings: pa.Array, decimal: str) -> Contents:
     if not len(strings):
         return Contents()
     if try_convert(strings, pa.float64(), decimal) is None:
-        return Contents(Kind.TEXT)
+        return Contents(CellKind.TEXT)
     numbers = with_decimal_points(strings, decimal)
     harmless = pc.match_substring_regex(numbers, _HARMLESS_NUMBER)
     # The pattern stops at 15 digits, but integers are exact a little further.
     rest = numbers.filter(pc.invert(harmless))
-    if not all_match(rest, r"^-?[1-9]\d{15}$") or Kind.PAST_DOUBLE in kind_of_integers(rest.cast(pa.int64())):
-        return Contents(Kind.TEXT)
+    if not all_match(rest, r"^-?[1-9]\d{15}$") or CellKind.PAST_DOUBLE in kind_of_integers(
+        rest.cast(pa.int64())
+    ):
+        return Contents(CellKind.TEXT)
     if all_match(strings, r"^-?\d+$|^\D+$"):
-        return Contents(Kind.INTEGER if len(rest) == len(strings) else Kind.NUMBER_WORD)
-    kind = Kind.FRACTION | Kind.NUMERAL
+        return Contents(CellKind.INTEGER if len(rest) == len(strings) else CellKind.NUMBER_WORD)
+    kind = CellKind.FRACTION | CellKind.NUMERAL
     if not numbers.equals(strings):
-        kind |= Kind.COMMA if numbers.equals(with_points(strings)) else Kind.GROUPED
+        kind |= CellKind.COMMA if numbers.equals(with_points(strings)) else CellKind.GROUPED
     if not all_match(strings, r"[eE][+-]|^-?\d+$|^\D+$"):
-        kind |= Kind.ODD_FORM
+        kind |= CellKind.ODD_FORM
     if pc.match_substring_regex(strings, _CODE).true_count:
-        kind |= Kind.CODE
+        kind |= CellKind.CODE
     return Contents(kind)

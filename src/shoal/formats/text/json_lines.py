@@ -24,7 +24,7 @@ from shoal.formats.source import Reading
 from shoal.formats.text import untyped
 from shoal.formats.text.cuts import pieces_of
 from shoal.formats.text.decoding import NOT_UTF8, Chunk, Text, TextError
-from shoal.formats.text.inference import Contents, Kind, kind_of_integers, kind_of_range
+from shoal.formats.text.inference import CellKind, Contents, kind_of_integers, kind_of_range
 from shoal.formats.text.untyped import FORMATTED_IDS, UntypedSource, are_formatted_integers
 from shoal.runtime.engine import current_engine
 
@@ -39,12 +39,12 @@ _ARRAY = (
     "jq -c '.[]', or load it with pandas.read_json and pass that to Shoal"
 )
 _DECODER = json.JSONDecoder()
-_KINDS: dict[type, Kind] = {float: Kind.FRACTION, bool: Kind.BOOLEAN}
+_KINDS: dict[type, CellKind] = {float: CellKind.FRACTION, bool: CellKind.BOOLEAN}
 
 
 class _Column(NamedTuple):
     values: pa.Array
-    kind: Kind
+    kind: CellKind
 
 
 class _Piece(NamedTuple):
@@ -116,7 +116,7 @@ class JsonLinesSource(UntypedSource):
         return _Piece(chunk, len(records), columns)
 
     def _find_kinds(self) -> dict[str, Contents]:
-        kinds = {name: Kind.NOTHING for name in self.names if name not in self.declared}
+        kinds = {name: CellKind.NOTHING for name in self.names if name not in self.declared}
         for columns in self._scan(list(kinds), lambda piece: piece.columns):
             for name, column in columns.items():
                 kinds[name] |= column.kind
@@ -128,8 +128,8 @@ class JsonLinesSource(UntypedSource):
         def array(piece: _Piece, name: str, wanted: pa.DataType | None) -> pa.Array:
             values, kind = piece.columns[name]
             if wanted is None:
-                wanted = kind.arrow_type if name not in ids or Kind.INTEGER in kind else pa.string()
-                wanted = pa.string() if name in ids and Kind.FRACTION in kind else wanted
+                wanted = kind.arrow_type if name not in ids or CellKind.INTEGER in kind else pa.string()
+                wanted = pa.string() if name in ids and CellKind.FRACTION in kind else wanted
             if pa.types.is_floating(values.type) and not pa.types.is_floating(wanted):
                 # Only the text tells 1.0 from 1.
                 values = self._parse_exactly(piece.chunk, [name]).columns[name].values
@@ -142,7 +142,7 @@ class JsonLinesSource(UntypedSource):
 
         def batch(piece: _Piece) -> tuple[int | None, pa.RecordBatch]:
             rows = record_batch([array(piece, *column) for column in types], names, piece.rows)
-            floats = [name for name in inferred_ids if Kind.FRACTION in piece.columns[name].kind]
+            floats = [name for name in inferred_ids if CellKind.FRACTION in piece.columns[name].kind]
             is_doubtful = any(are_formatted_integers(rows[name]) for name in floats)
             return piece.chunk.offset if is_doubtful else None, rows
 
@@ -232,20 +232,20 @@ def _records(chunk: Chunk) -> Iterator[tuple[int, Record]]:
         yield offset, record
 
 
-def _kind(values: Sequence[object]) -> Kind:
-    kind = Kind.NOTHING
+def _kind(values: Sequence[object]) -> CellKind:
+    kind = CellKind.NOTHING
     for found in set(map(type, values)) - {type(None), int}:
-        kind |= _KINDS.get(found, Kind.TEXT)
+        kind |= _KINDS.get(found, CellKind.TEXT)
     integers = [value for value in values if type(value) is int]
     return kind | kind_of_range(min(integers), max(integers)) if integers else kind
 
 
-def _kind_if_exact(values: pa.Array) -> Kind | None:
+def _kind_if_exact(values: pa.Array) -> CellKind | None:
     """None for doubles that may have been integers."""
     if values.null_count == len(values):
-        return Kind.NOTHING
+        return CellKind.NOTHING
     if pa.types.is_integer(values.type):
         return kind_of_integers(values)
     if pa.types.is_floating(values.type):
-        return Kind.FRACTION if pc.max(pc.abs(values)).as_py() < 2**53 else None
-    return Kind.BOOLEAN if values.type == pa.bool_() else Kind.TEXT
+        return CellKind.FRACTION if pc.max(pc.abs(values)).as_py() < 2**53 else None
+    return CellKind.BOOLEAN if values.type == pa.bool_() else CellKind.TEXT

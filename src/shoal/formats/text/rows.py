@@ -62,7 +62,7 @@ class Dialect:
         return classes
 
 
-class Line(NamedTuple):
+class SampledRow(NamedTuple):
     """A row of a sample."""
 
     offset: int
@@ -154,7 +154,7 @@ class Rows:
         origins = self.firsts + 2 * skip - 2 * step * (np.cumsum(counts) - counts)
         return Fields(self, (origins[owners] + 2 * step * np.arange(len(owners))).astype(np.int32)), owners
 
-    def lines(self) -> Iterator[Line]:
+    def lines(self) -> Iterator[SampledRow]:
         for row, marked in enumerate(self.marked().tolist()):
             bounds = (
                 self.bounds[self.firsts[row] :][: 2 * min(self.widths[row], MAX_FIELDS)]
@@ -163,7 +163,7 @@ class Rows:
             )
             # Only values and names have to be UTF-8, and they are checked when they are used.
             cells = [self.text[start:end].tobytes().decode(errors="surrogateescape") for start, end in bounds]
-            yield Line(
+            yield SampledRow(
                 self.offset(row), cells, marked, [int(self.text[at - 1]) == self.quote for at, _ in bounds]
             )
 
@@ -275,7 +275,7 @@ def scan_rows(text: Text, dialect: Dialect, start: int, work: Callable[[Rows], O
         raise text.error(carried.offset, _UNCLOSED)
 
 
-def sample_lines(text: Text, dialect: Dialect) -> Iterator[Line]:
+def sample_lines(text: Text, dialect: Dialect) -> Iterator[SampledRow]:
     """The rows as Python strings, for as far as the caller reads."""
     carried = None
     for chunk in text.chunks(sampling=True):

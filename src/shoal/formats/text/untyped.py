@@ -15,7 +15,7 @@ from shoal.formats.passes import near_files
 from shoal.formats.source import TextColumns
 from shoal.formats.text.codes import any_coincide
 from shoal.formats.text.decoding import Text
-from shoal.formats.text.inference import Contents, Kind
+from shoal.formats.text.inference import CellKind, Contents
 from shoal.formats.text.source import TextSource
 from shoal.runtime.engine import current_engine
 from shoal.runtime.lazy import cached_property
@@ -95,10 +95,10 @@ def inferred_type(columns: Sequence[tuple[TextColumns, str]]) -> pa.DataType:
         return (batch[0] for source, name in columns for batch in source.read([(name, pa.string())], ()))
 
     contents = contents_of(columns)
-    is_codes = contents.are_numerals and Kind.CODE in contents.kind
+    is_codes = contents.are_numerals and CellKind.CODE in contents.kind
     if contents.are_numerals and contents.may_coincide and not is_codes:
         size = sum(it.size([name]) for it, name in columns)
-        is_codes = any_coincide(texts, size, has_commas=Kind.COMMA in contents.kind)
+        is_codes = any_coincide(texts, size, has_commas=CellKind.COMMA in contents.kind)
     return pa.string() if is_codes else contents.kind.arrow_type
 
 

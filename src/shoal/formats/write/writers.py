@@ -21,7 +21,7 @@ from shoal.formats.fs.commit import (
     local_draft,
     writing_file,
 )
-from shoal.formats.fs.drafts import ONLY_EMPTY, OVERWRITE, Consent, Staging, UnsharedError
+from shoal.formats.fs.drafts import ONLY_EMPTY, OVERWRITE, OverwritePolicy, Staging, UnsharedError
 from shoal.formats.fs.paths import PathName
 from shoal.formats.source import Source
 from shoal.formats.write.encoders import (
@@ -75,7 +75,7 @@ class Output:
         if self.compression:
             ending = os.path.splitext(stem)[1]
         if self.is_folder:
-            check_folder(self.path, self._consent)
+            check_folder(self.path, self._policy)
         else:
             check_file(self.path)
 
@@ -101,7 +101,7 @@ class Output:
             library("xlsxwriter", self.path)
 
     @property
-    def _consent(self) -> Consent:
+    def _policy(self) -> OverwritePolicy:
         return OVERWRITE if self.overwrite else ONLY_EMPTY
 
     def write(self, source: Source) -> None:
@@ -131,7 +131,7 @@ class Output:
         """
         if not self.is_folder:
             raise InputError(f"cannot write {self.path} in parts: a folder's name ends with /")
-        with committing_folder(self.path, self._consent) as (staging, commit):
+        with committing_folder(self.path, self._policy) as (staging, commit):
             receipts = cast(Sequence[list[tuple[str, str]]], produce(partial(self._write_part, staging)))
             staged = list(chain.from_iterable(receipts))
             if self.keys:  # a file outside the keys' folders only keeps the columns of a table with no rows

@@ -4,8 +4,8 @@ import threading
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
+from shoal.runtime.cancellation import interruptible
 from shoal.runtime.group.communicator import communicator
-from shoal.runtime.threads import interruptible
 
 Built = TypeVar("Built")
 

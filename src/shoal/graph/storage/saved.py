@@ -14,7 +14,7 @@ import xxhash
 from shoal.errors import InputError
 from shoal.formats.arrow.arrays import whole
 from shoal.formats.fs.commit import check_folder, committing_folder, place_at
-from shoal.formats.fs.drafts import OVERWRITE, Consent, Staging
+from shoal.formats.fs.drafts import OVERWRITE, OverwritePolicy, Staging
 from shoal.formats.fs.listing import MANIFEST
 from shoal.formats.fs.local_drafts import recover
 from shoal.formats.fs.paths import PathName
@@ -47,7 +47,7 @@ def _other_files(names: Collection[str]) -> Collection[str]:
     return names if _DISTINCT.isdisjoint(names) else set(names) - _DISTINCT - _TABLES
 
 
-_ONLY_A_GRAPH = Consent(
+_ONLY_A_GRAPH = OverwritePolicy(
     _other_files, "overwrite=True (--overwrite) replaces other files than a saved graph's"
 )
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from shoal.errors import InputError
 from shoal.runtime.cancellation import cancel_on, check_cancelled
 from shoal.runtime.engine import Engine, leased
-from shoal.runtime.scheduler.calls import Call, Outcome, Stored
+from shoal.runtime.scheduler.calls import AttemptResult, Call, Stored
 from shoal.runtime.scheduler.refs import Task
 from shoal.runtime.scheduler.serial_executor import SerialExecutor
 
@@ -38,14 +38,16 @@ class LocalExecutor:
     def claim(self, task: Task) -> tuple[int, int]:
         return task.cpus, task.memory or task.cpus * self.slot_memory
 
-    def start(self, task: Task, inputs: list[Any], end: Callable[[Outcome], None]) -> Callable[[], None]:
+    def start(
+        self, task: Task, inputs: list[Any], end: Callable[[AttemptResult], None]
+    ) -> Callable[[], None]:
         run = _Run(task, leased(self._engine, *self.claim(task)))
         name, thread = self._idle.pop() if self._idle else (f"worker {next(self._numbers)}", SerialExecutor())
 
         def work(context: Context) -> None:
             outcome = context.run(run.outcome, inputs)
             self._idle.append((name, thread))
-            end(Outcome(outcome.values, outcome.error, outcome.warnings, name))
+            end(AttemptResult(outcome.values, outcome.error, outcome.warnings, name))
 
         thread.post(work, task.context.copy() if task.context else Context())
         return run.stop
@@ -74,18 +76,18 @@ class _Run:
             if self._process:
                 self._process.kill()
 
-    def outcome(self, inputs: list[Any]) -> Outcome:
+    def outcome(self, inputs: list[Any]) -> AttemptResult:
         cancel_on(self._stopped)
         try:
             check_cancelled()
             values = [value.fetch() if isinstance(value, Stored) else value for value in inputs]
             if isinstance(self._call, Call):
-                return Outcome(self._call.run(values, self._engine))
+                return AttemptResult(self._call.run(values, self._engine))
             return self._in_process(values)
         except BaseException as error:
-            return Outcome(error=error)
+            return AttemptResult(error=error)
 
-    def _in_process(self, values: list[Any]) -> Outcome:
+    def _in_process(self, values: list[Any]) -> AttemptResult:
         from shoal.runtime.blame import user_code
         from shoal.runtime.executors import processes
         from shoal.runtime.leftovers import sweep
@@ -97,7 +99,7 @@ class _Run:
             with self._holding:
                 check_cancelled()
                 self._process = process
-            outputs, receipt = process.perform(self._call, inputs, self._engine)
+            outputs, reply = process.perform(self._call, inputs, self._engine)
             with self._holding:
                 check_cancelled()
                 self._process = None
@@ -107,4 +109,4 @@ class _Run:
             raise
         processes.give_back(process)
         with user_code(f"loading the result of {self._name}"):
-            return receipt.outcome([unpack(packed) for packed in outputs])
+            return reply.outcome([unpack(packed) for packed in outputs])

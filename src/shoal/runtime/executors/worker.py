@@ -12,68 +12,70 @@ from typing import Any, NamedTuple
 from shoal.errors import ShoalWarning
 from shoal.runtime.blame import user_code
 from shoal.runtime.engine import Engine
-from shoal.runtime.scheduler.calls import Outcome
+from shoal.runtime.scheduler.calls import AttemptResult
 from shoal.runtime.serialize.pickling import Packed, pack, unpack
 
 
-class Shipment(NamedTuple):
-    """A call as it stood when it was submitted, and the driver's surroundings then."""
+class PickledCall(NamedTuple):
+    """A call as it stood when it was submitted, and the driver's working folder and import path then."""
 
     call: Packed
     folder: str
     import_path: tuple[str, ...]
 
 
-class Receipt(NamedTuple):
+class WorkerReply(NamedTuple):
     failure: Packed | None
     warnings: list[str]
     worker: str = ""
     seconds: float = 0.0
 
-    def outcome(self, values: Sequence[Any]) -> Outcome:
+    def outcome(self, values: Sequence[Any]) -> AttemptResult:
         if self.failure is None:
-            return Outcome(values, None, self.warnings, self.worker, self.seconds)
+            return AttemptResult(values, None, self.warnings, self.worker, self.seconds)
         error, error.__cause__ = unpack(self.failure)
-        return Outcome((), error, self.warnings, self.worker, self.seconds)
+        return AttemptResult((), error, self.warnings, self.worker, self.seconds)
 
 
-def shipment_of(call: object, name: str) -> Shipment:
-    return Shipment(pack(call, name, snapshot=True), os.getcwd(), tuple(sys.path))
+def pickle_call(call: object, name: str) -> PickledCall:
+    return PickledCall(pack(call, name, snapshot=True), os.getcwd(), tuple(sys.path))
 
 
-def move_in(shipment: Shipment) -> None:
+def adopt_paths(pickled: PickledCall) -> None:
     with suppress(OSError):
-        os.chdir(shipment.folder)
-    sys.path[:0] = [folder for folder in shipment.import_path if folder not in sys.path]
+        os.chdir(pickled.folder)
+    sys.path[:0] = [folder for folder in pickled.import_path if folder not in sys.path]
 
 
 def failure_of(error: BaseException) -> Packed:
     return pack((_portable(error), _portable(error.__cause__)), "an error")
 
 
-def perform(shipment: Shipment, inputs: Sequence[Packed], engine: Engine) -> tuple[list[Packed], Receipt]:
-    move_in(shipment)
-    heard: list[str] = []
+def perform(
+    pickled: PickledCall, inputs: Sequence[Packed], engine: Engine
+) -> tuple[list[Packed], WorkerReply]:
+    adopt_paths(pickled)
+    messages: list[str] = []
     show, worker, began = (
         warnings.showwarning,
         f"{os.uname().nodename}, process {os.getpid()}",
         time.monotonic(),
     )
 
-    def hear(message: Any, category: type[Warning], *place: Any) -> None:
-        heard.append(str(message)) if category is ShoalWarning else show(message, category, *place)
+    def record(message: Any, category: type[Warning], *place: Any) -> None:
+        messages.append(str(message)) if category is ShoalWarning else show(message, category, *place)
 
     try:
         with warnings.catch_warnings(action="always", category=ShoalWarning):
-            warnings.showwarning = hear  # type: ignore[assignment]
+            warnings.showwarning = record  # type: ignore[assignment]
             with user_code("loading a task on its worker"):
-                call, values = unpack(shipment.call), [unpack(packed) for packed in inputs]
+                call, values = unpack(pickled.call), [unpack(packed) for packed in inputs]
             if "pyarrow" in sys.modules:
                 _reuse_arrow_memory()
             outputs = [pack(value, f"the result of {call.name}") for value in call.run(values, engine)]
-        return outputs, Receipt(None, heard, worker, time.monotonic() - began)
+        return outputs, WorkerReply(None, messages, worker, time.monotonic() - began)
     except BaseException as error:
-        return [], Receipt(failure_of(error), heard, worker, time.monotonic() - began)
+        return [], WorkerReply(failure_of(error), messages, worker, time.monotonic() - began)
     finally:
         with suppress(OSError, ValueError):
             sys.stdout.flush()

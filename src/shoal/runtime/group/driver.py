@@ -16,10 +16,10 @@ from typing import Any, NamedTuple, TypeVar
 from shoal.errors import ClusterError, warn
 from shoal.runtime.engine import current_engine
 from shoal.runtime.events import RECOVERING, note, report
-from shoal.runtime.executors.worker import Receipt, Shipment, shipment_of
+from shoal.runtime.executors.worker import PickledCall, WorkerReply, pickle_call
 from shoal.runtime.group.worker import Order, Start, Turn
 from shoal.runtime.group.workers import Address, InProcessWorkers, Workers, in_process_workers
-from shoal.runtime.scheduler.calls import Hole, Lost, Stored, replaced
+from shoal.runtime.scheduler.calls import Lost, Placeholder, Stored, replaced
 from shoal.runtime.scheduler.refs import scheduling
 from shoal.runtime.serialize.pickling import pack, unpack
 
@@ -38,7 +38,7 @@ class Scattered(NamedTuple):
 
 @dataclass(eq=False)
 class _Recipe:
-    shipment: Shipment
+    shipment: PickledCall
     kept: dict[int, "_Recipe"]
     dealt: dict[int, Scattered]
     host: object
@@ -114,7 +114,7 @@ class WorkerGroup:
         kept = {at: it._recipe for at, it in enumerate(arguments) if isinstance(it, Distributed)}
         dealt = {at: it for at, it in enumerate(arguments) if isinstance(it, Scattered)}
         shared = [None if at in kept or at in dealt else it for at, it in enumerate(arguments)]
-        recipe = _Recipe(shipment_of((function, summarise, shared), "the job"), kept, dealt, host, check)
+        recipe = _Recipe(pickle_call((function, summarise, shared), "the job"), kept, dealt, host, check)
         spread = Distributed(self, recipe)
         with self._lock:
             self._depth += 1
@@ -202,7 +202,7 @@ class WorkerGroup:
             own = replaced(
                 {at: values[rank] for at, values in dealt.items()},
                 Stored,
-                lambda it: stored.append(it) or Hole(len(stored) - 1),  # type: ignore[func-returns-value]
+                lambda it: stored.append(it) or Placeholder(len(stored) - 1),  # type: ignore[func-returns-value]
             )
             return Start(recipe.key, recipe.shipment, kept, pack(own, "the input"), stored)
 
@@ -243,7 +243,7 @@ class WorkerGroup:
     def _hear(self, turns: list[Turn], told: set[str]) -> None:
         self.sent_bytes += sum(turn.sent_bytes for turn in turns)
         self.cpu_seconds += max(turn.cpu_seconds for turn in turns)
-        errors = [error for it in turns if (error := Receipt(it.failure, []).outcome(()).error)]
+        errors = [error for it in turns if (error := WorkerReply(it.failure, []).outcome(()).error)]
         if loss := next((it for it in errors if isinstance(it, Lost)), None):
             raise loss
         for message in (message for turn in turns for message in turn.warnings):

@@ -14,9 +14,9 @@ from shoal.runtime.blame import user_code
 from shoal.runtime.cancellation import Cancelled, cancel_on
 from shoal.runtime.engine import Engine
 from shoal.runtime.events import Progress, listen_alone, observers
-from shoal.runtime.executors.worker import Shipment, failure_of, move_in
+from shoal.runtime.executors.worker import PickledCall, adopt_paths, failure_of
 from shoal.runtime.group.communicator import Collective, Communicator, Transport, current_communicator
-from shoal.runtime.scheduler.calls import Hole, Lost, Stored, replaced
+from shoal.runtime.scheduler.calls import Lost, Placeholder, Stored, replaced
 from shoal.runtime.serialize.pickling import Packed, pack, unpack
 
 
@@ -25,7 +25,7 @@ class Start(NamedTuple):
 
     key: int
     #: Of the function, the summarising function, and the arguments that are the same for all members.
-    shipment: Shipment
+    shipment: PickledCall
     #: The keys of the arguments that are kept here, by position.
     kept: dict[int, int]
     #: This member's own arguments, by position, with Holes for `stored`.
@@ -124,10 +124,10 @@ class Worker:
         end_turn(**outcome)
 
     def _call(self, start: Start) -> Packed:
-        move_in(start.shipment)
+        adopt_paths(start.shipment)
         with user_code("loading a job on its worker"):
             function, summarise, arguments = unpack(start.shipment.call)
-            dealt = replaced(unpack(start.dealt), Hole, lambda hole: start.stored[hole.position])
+            dealt = replaced(unpack(start.dealt), Placeholder, lambda hole: start.stored[hole.position])
         own = dealt | {position: self._values[key] for position, key in start.kept.items()}
         value = self._values[start.key] = function(*(own.get(at, it) for at, it in enumerate(arguments)))
         return pack(summarise(value), "a result", snapshot=True)

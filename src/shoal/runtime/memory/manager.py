@@ -3,7 +3,7 @@
 Arrays that are read in order may fill half of the budget. Once a graph is on disk, that half is kept for
 *state*, which every superstep writes. *Tables*, which are read at random, may fill three quarters. What does
 not fit is mapped from a scratch file. Of the last quarter, one *window* is for buffers and one for the mapped
-pages that were touched lately: `trim`, called between pieces of work, releases those.
+pages that were touched lately: `evict`, called between pieces of work, releases those.
 """
 
 import math
@@ -27,7 +27,7 @@ LEAST_MEMORY = 10**6
 #: Less than this is lost among the libraries, which take more themselves.
 _NEGLIGIBLE = 64 << 20
 #: One touch may map 2 MiB, so releasing less would release what is in use.
-_LEAST_TRIMMED = 32 << 20
+_LEAST_EVICTED = 32 << 20
 _MOST_SEGMENT = 256 << 20
 
 #: Stands for the Engine's memory, so that tests can put the smallest graph on disk.
@@ -35,7 +35,7 @@ forced_budget: ContextVar[int | None] = ContextVar("forced budget", default=None
 
 # The whole process shares these. Every change is one dict operation, so threads and finalizers need no lock.
 _charges: dict[object, int] = {}
-_kept: dict[object, Extent] = {}
+_pinned: dict[object, Extent] = {}
 _resident_after_release = 0
 _cached = 0
 
@@ -143,7 +143,7 @@ class Arena:
     """Hands out many arrays that are dropped together. Those on disk share a few files."""
 
     def __init__(self, expected_bytes: int = 0, *, keeps_files: bool = False) -> None:
-        # Part of a arena would only take the place of arrays that are read more often.
+        # Part of an arena would only take the place of arrays that are read more often.
         self._is_on_disk = expected_bytes > 0 and expected_bytes > room()
         self._expected, self._total, self._keeps_files = expected_bytes, 0, keeps_files
         self._free, self._lock = np.empty(0, np.uint8), threading.Lock()
@@ -196,8 +196,8 @@ def table_room() -> int:
 
 def fit(*tables: Any, more: int = 0) -> bool:
     """Whether these arrays, and new ones of `more` bytes, can be read at random within the budget."""
-    kept = [*_kept.values()]
-    size = more + sum(it[1] - it[0] for it in _extents_on_disk(tables) if it not in kept)
+    pinned = [*_pinned.values()]
+    size = more + sum(it[1] - it[0] for it in _extents_on_disk(tables) if it not in pinned)
     return not size or size <= table_room()
 
 
@@ -207,7 +207,7 @@ def pin(*tables: Any, what: str = "") -> Iterator[None]:
 
     If they do not fit, they are left to the system to page, with a warning that names them as `what`.
     """
-    extents = {object(): it for it in _extents_on_disk(tables) if it not in [*_kept.values()]}
+    extents = {object(): it for it in _extents_on_disk(tables) if it not in [*_pinned.values()]}
     size = sum(end - start for start, end in extents.values())
     if what and size > table_room() + _NEGLIGIBLE:
         needed = 4 * (size + sum(it.nbytes for it in tables if it is not None and not mapping_of(it)))
@@ -215,13 +215,13 @@ def pin(*tables: Any, what: str = "") -> Iterator[None]:
             f"{what} take {size_text(size)} and are read at random, so they exceed the memory budget and "
             f"may be slow; {size_text(needed)} of memory (--memory) would hold them"
         )
-    _kept.update(extents)
+    _pinned.update(extents)
     _charges[extents_key := object()] = size
     try:
         yield
     finally:
         for key in extents:
-            del _kept[key]
+            del _pinned[key]
         del _charges[extents_key]
         if size and is_streaming():
             _release()
@@ -251,20 +251,20 @@ def is_streaming(more: int = 0) -> bool:
 def evict() -> None:
     """Release the mapped pages once a window's worth has been touched."""
     global _resident_after_release
-    if mapped_bytes() > _LEAST_TRIMMED:
+    if mapped_bytes() > _LEAST_EVICTED:
         now = resident_bytes()
         _resident_after_release = min(_resident_after_release, now)
         touched = now - _resident_after_release
-        if touched > _LEAST_TRIMMED and touched > window() and is_streaming():
+        if touched > _LEAST_EVICTED and touched > window() and is_streaming():
             _release()
 
 
 def _release() -> None:
     """Always the same pages are kept: in a cycle that does not fit, the latest ones are the last needed."""
     global _resident_after_release, _cached
-    kept, spare, _cached = [*_kept.values()], max(0, room(for_tables=True)), 0
+    pinned, spare, _cached = [*_pinned.values()], max(0, room(for_tables=True)), 0
     for mapping in mappings():
         cached = min(spare - _cached, mapping.size) if mapping.is_reread else 0
         _cached += cached
-        mapping.release(sorted([*kept, (mapping.start, mapping.start + cached)]))
+        mapping.release(sorted([*pinned, (mapping.start, mapping.start + cached)]))
     _resident_after_release = resident_bytes()

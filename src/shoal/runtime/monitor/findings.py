@@ -22,7 +22,7 @@ def findings(history: History) -> Iterator[str]:
             yield "Compiled code is cached, so the next run skips that."
     for name, reason in history.interpreted.items():
         yield f"Interpreted: {name} ran as plain Python, which is many times slower, because of {reason}."
-    for it in history.balances:
+    for it in history.partition_sizes:
         if it.skew >= _SKEW and it.sizes[0] >= _LEAST_SKEWED:
             yield (
                 f"Skew: in {it.name}, the largest of {it.count_in_all:,} partitions has "

@@ -61,7 +61,7 @@ class Timeline:
             self._count += 1
 
 
-class Balance(NamedTuple):
+class PartitionSizes(NamedTuple):
     name: str
     unit: str
     count_in_all: int
@@ -75,7 +75,7 @@ class Balance(NamedTuple):
 
 
 @dataclass
-class Run:
+class ProgramRun:
     name: str
     supersteps: Series[dict[str, Any]] = field(default_factory=Series)
 
@@ -92,10 +92,10 @@ class History:
         self.timeline, self.counts = Timeline(), Counter[str]()
         self.steps: dict[int, dict[str, Any]] = {}
         self.inputs: deque[str] = deque(maxlen=10)
-        self.runs: deque[Run] = deque(maxlen=_MOST_RUNS)
+        self.runs: deque[ProgramRun] = deque(maxlen=_MOST_RUNS)
         self.searches: deque[Series[tuple[float, dict[str, float]]]] = deque(maxlen=_MOST_RUNS)
         #: Those whose largest is furthest above the mean.
-        self.balances: list[Balance] = []
+        self.partition_sizes: list[PartitionSizes] = []
         self.interpreted: dict[str, str] = {}
         #: The time, memory, scratch space and CPU time.
         self.usage: Series[tuple[float, int, int, float]] = Series()
@@ -108,7 +108,7 @@ class History:
         """The seconds from each report of progress to the next, by stage."""
         return self._seconds | {self._phase: self._seconds.get(self._phase, 0) + self.now() - self._since}
 
-    def hear(self, progress: Progress) -> None:
+    def on_progress(self, progress: Progress) -> None:
         phase = f"running {progress.unit}" if progress.stage == "running" else progress.stage
         with self.lock:
             self.counts["recoveries"] += progress.stage == RECOVERING
@@ -146,7 +146,7 @@ class History:
             del self.steps[next(iter(self.steps))]
 
     def _program(self, name: str) -> None:
-        self.runs.append(Run(name))
+        self.runs.append(ProgramRun(name))
 
     def _superstep(self, **facts: Any) -> None:
         if self.runs:
@@ -165,8 +165,10 @@ class History:
     def _partitions(self, name: str, unit: str, sizes: list[float]) -> None:
         if len(sizes) > 1 and (total := sum(sizes)):
             largest = sorted(sizes, reverse=True)[:_MOST_BARS]
-            self.balances.append(Balance(name, unit, len(sizes), total / len(sizes), largest))
-            self.balances = sorted(self.balances, key=lambda it: it.mean - it.sizes[0])[:_MOST_RUNS]
+            self.partition_sizes.append(PartitionSizes(name, unit, len(sizes), total / len(sizes), largest))
+            self.partition_sizes = sorted(self.partition_sizes, key=lambda it: it.mean - it.sizes[0])[
+                :_MOST_RUNS
+            ]
 
     def _interpreted(self, name: str, reason: str, is_asked_for: bool) -> None:
         if len(self.interpreted) < _MOST_RUNS:

@@ -27,7 +27,7 @@ class Status:
         self._superstep = ""
         self._since = time.monotonic(), 0
 
-    def hear(self, progress: Progress) -> None:
+    def on_progress(self, progress: Progress) -> None:
         before, self.latest = self.latest, progress
         self.retries += progress.stage == RECOVERING
         if (progress.stage, progress.unit) != (before.stage, before.unit) or progress.done < self._since[1]:
@@ -83,7 +83,7 @@ def showing(in_notebook: bool) -> Iterator[None]:
 
     (painter := threading.Thread(target=paint, daemon=True)).start()
     try:
-        with listening(status.hear), observing(status.observe):
+        with listening(status.on_progress), observing(status.observe):
             yield
     finally:
         finished.set()

@@ -30,7 +30,7 @@ def log(kind: str, facts: dict[str, Any]) -> None:
 def logging_json() -> Iterator[None]:
     last = "", 0.0
 
-    def hear(progress: Progress) -> None:
+    def on_progress(progress: Progress) -> None:
         nonlocal last
         if progress.stage != last[0] or time.monotonic() > last[1] + _REPEAT_SECONDS:
             last = progress.stage, time.monotonic()
@@ -49,7 +49,7 @@ def logging_json() -> Iterator[None]:
 
     token = shows_lines.set(False)
     try:
-        with listening(hear), observing(observe):
+        with listening(on_progress), observing(observe):
             yield
     finally:
         shows_lines.reset(token)

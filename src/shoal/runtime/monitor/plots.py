@@ -8,7 +8,7 @@ from typing import Any
 import pygal
 from pygal.style import Style
 
-from shoal.runtime.monitor.history import Balance, History, Run, Timeline
+from shoal.runtime.monitor.history import History, PartitionSizes, ProgramRun, Timeline
 from shoal.runtime.monitor.words import shortened
 
 _COLORS = ("#2a6fb0", "#d9822b", "#3d9970", "#8e5ea2", "#c0392b", "#555555")
@@ -38,8 +38,8 @@ def plots(history: History) -> Iterator[tuple[str, Any]]:
         yield "Workers", _timeline(history.timeline, history.now())
     for run in history.runs:
         yield from _supersteps(run)
-    for balance in history.balances:
-        yield f"Partitions of {balance.name}", _bars(balance)
+    for partitions in history.partition_sizes:
+        yield f"Partitions of {partitions.name}", _bars(partitions)
     for search in history.searches:
         lines = {
             name: [(at, figures[name]) for at, figures in search.points] for name in ("incumbent", "bound")
@@ -84,7 +84,7 @@ def _lines(across: str, lines: dict[str, list[tuple[float, float]]], *, logarith
     return chart
 
 
-def _supersteps(run: Run) -> Iterator[tuple[str, Any]]:
+def _supersteps(run: ProgramRun) -> Iterator[tuple[str, Any]]:
     if not (points := run.supersteps.points):
         return
     counts = {name: [(it["number"], it[name]) for it in points] for name in ("active", "messages")}
@@ -103,9 +103,12 @@ def _with_values(lines: dict[str, list[tuple[float, float]]]) -> dict[str, list[
     return {name: line for name, line in lines.items() if any(y for _, y in line)}
 
 
-def _bars(balance: Balance) -> Any:
-    title = f"the {len(balance.sizes)} largest of {balance.count_in_all:,}; the mean is {balance.mean:,.0f}"
-    return _chart(pygal.Bar, x_title=title, y_title=balance.unit, show_legend=False).add("", balance.sizes)
+def _bars(partitions: PartitionSizes) -> Any:
+    shown, count = len(partitions.sizes), partitions.count_in_all
+    title = f"the {shown} largest of {count:,}; the mean is {partitions.mean:,.0f}"
+    return _chart(pygal.Bar, x_title=title, y_title=partitions.unit, show_legend=False).add(
+        "", partitions.sizes
+    )
 
 
 def _timeline(timeline: Timeline, now: float) -> Any:

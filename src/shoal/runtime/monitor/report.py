@@ -44,7 +44,7 @@ class LiveReport:
             except OSError as error:
                 raise InputError(f"cannot write the report {self._path}: {error.strerror}") from None
         self._is_new, self._ended, self._stack = False, threading.Event(), ExitStack()
-        self._stack.enter_context(listening(self._history.hear))
+        self._stack.enter_context(listening(self._history.on_progress))
         self._stack.enter_context(observing(self._history.observe))
         self._refresher = threading.Thread(target=self._keep_current, daemon=True)
         self._refresher.start()

@@ -24,9 +24,9 @@ from shoal.runtime.group.workers import GLANCE_SECONDS
 from shoal.runtime.leftovers import sweep
 from shoal.runtime.ray import executor
 from shoal.runtime.ray.connection import check_connected
-from shoal.runtime.ray.machines import Limits
+from shoal.runtime.ray.machines import MachineLimits
 from shoal.runtime.ray.objects import translated
-from shoal.runtime.ray.remote import Terms, mismatch, use_threads, versions
+from shoal.runtime.ray.remote import TaskOptions, mismatch, use_threads, versions
 from shoal.runtime.scheduler.calls import Lost
 from shoal.runtime.serialize.pickling import Packed
 
@@ -56,7 +56,7 @@ class _ObjectStore:
 
 
 class _Actor:
-    def join(self, rank: int, count: int, terms: Terms) -> ClusterError | None:
+    def join(self, rank: int, count: int, terms: TaskOptions) -> ClusterError | None:
         if terms.versions != versions():
             return mismatch(terms.versions)
         import pyarrow  # noqa: F401 (so that its pool can be sized)
@@ -104,7 +104,7 @@ class _ActorAddress(NamedTuple):
 
 class RayWorkers:
     def __init__(self, engine: Engine, is_patient: bool) -> None:
-        self._limits = Limits(engine)
+        self._limits = MachineLimits(engine)
         deadline = time.monotonic() + is_patient * executor.PLACEMENT_SECONDS
         while not (machines := self._limits.machines()):
             if time.monotonic() >= deadline:
@@ -121,7 +121,9 @@ class RayWorkers:
             name = self.addresses[rank].name
             actor = _remote_actor.options(name=name, namespace=_NAMESPACE, scheduling_strategy=place).remote()
             self._actors.append(actor)
-            self._joining.append(actor.join.remote(rank, len(machines), Terms(0, *size, scratch, versions())))
+            self._joining.append(
+                actor.join.remote(rank, len(machines), TaskOptions(0, *size, scratch, versions()))
+            )
 
     def round(self, orders: Mapping[int, Order]) -> list[Turn]:
         with _translating("a graph's job"):

@@ -15,10 +15,10 @@ import ray
 from shoal.errors import ClusterError, InputError
 from shoal.runtime.engine import Engine
 from shoal.runtime.ray.connection import check_connected
-from shoal.runtime.ray.machines import Limits, Size
+from shoal.runtime.ray.machines import MachineLimits, Size
 from shoal.runtime.ray.objects import Object, put, translated
-from shoal.runtime.ray.remote import Terms, run_task, versions
-from shoal.runtime.scheduler.calls import Outcome
+from shoal.runtime.ray.remote import TaskOptions, run_task, versions
+from shoal.runtime.scheduler.calls import AttemptResult
 from shoal.runtime.scheduler.refs import Task, scheduling
 
 PLACEMENT_SECONDS = 60.0
@@ -32,12 +32,12 @@ _run_task: Any = ray.remote(max_retries=0, enable_task_events=False)(run_task)  
 
 
 @dataclass(eq=False, slots=True)
-class _Flight:
+class _RayAttempt:
     name: str
     size: Size
     inputs: list[Object]
     returns: list[Any]
-    end: Callable[[Outcome], None]
+    end: Callable[[AttemptResult], None]
     placeable_at: float
     launched_at: float = field(default_factory=time.monotonic)
 
@@ -47,10 +47,10 @@ class RayExecutor:
     memory = math.inf  # Ray accounts for it, machine by machine
 
     def __init__(self, engine: Engine) -> None:
-        self._limits = Limits(engine)
+        self._limits = MachineLimits(engine)
         self._scratch = str(engine.scratch) if "scratch" in engine._stated else None
         self._launcher = lru_cache(256)(partial(_launcher, self._limits, self._scratch))
-        self._flights: set[_Flight] = set()
+        self._attempts: set[_RayAttempt] = set()
         self._seen: frozenset[Size] = frozenset()
         if not self._survey():
             raise ClusterError(f"no machine of the cluster at {engine.cluster} has a CPU for tasks")
@@ -70,16 +70,18 @@ class RayExecutor:
     def claim(self, task: Task) -> tuple[int, int]:
         return task.cpus, task.memory or task.cpus * self.slot_memory
 
-    def start(self, task: Task, inputs: list[Any], end: Callable[[Outcome], None]) -> Callable[[], None]:
+    def start(
+        self, task: Task, inputs: list[Any], end: Callable[[AttemptResult], None]
+    ) -> Callable[[], None]:
         check_connected()
         size = Size(*self.claim(task))
         objects = [it if isinstance(it, Object) else put(it, f"an input of {task.name}") for it in inputs]
         # Ray sees only top-level ObjectRefs, and starts the task where most of their bytes are.
         returns = self._launcher(task.outputs, size)(task.call, *(it.ref for it in objects))
-        flight = _Flight(task.name, size, objects, returns, end, time.monotonic())
-        self._flights.add(flight)
-        returns[0].future().add_done_callback(partial(scheduling.post, self._land, flight))
-        return partial(self._abort, flight, Outcome())
+        attempt = _RayAttempt(task.name, size, objects, returns, end, time.monotonic())
+        self._attempts.add(attempt)
+        returns[0].future().add_done_callback(partial(scheduling.post, self._receive, attempt))
+        return partial(self._abort, attempt, AttemptResult())
 
     def store(self, value: Any) -> Any:
         return put(value, "a value")
@@ -105,41 +107,45 @@ class RayExecutor:
     def _give_up_on_unplaceable(self, machines: list[Size]) -> None:
         """Ray would wait for ever."""
         now = time.monotonic()
-        for flight in list(self._flights):
-            if any(machine.holds(flight.size) for machine in machines):
-                flight.placeable_at = now
-            elif now - flight.placeable_at > PLACEMENT_SECONDS:
+        for attempt in list(self._attempts):
+            if any(machine.holds(attempt.size) for machine in machines):
+                attempt.placeable_at = now
+            elif now - attempt.placeable_at > PLACEMENT_SECONDS:
                 lack = f"for {PLACEMENT_SECONDS:g} seconds the cluster has had no such machine"
-                self._abort(flight, Outcome(error=ClusterError(f"{flight.name} needs {flight.size}; {lack}")))
+                self._abort(
+                    attempt, AttemptResult(error=ClusterError(f"{attempt.name} needs {attempt.size}; {lack}"))
+                )
 
-    def _abort(self, flight: _Flight, outcome: Outcome) -> None:
-        if flight in self._flights:
-            if (delay := flight.launched_at + _SETTLING_SECONDS - time.monotonic()) > 0:
-                timer = threading.Timer(delay, _cancel, [flight.returns[0]])
+    def _abort(self, attempt: _RayAttempt, outcome: AttemptResult) -> None:
+        if attempt in self._attempts:
+            if (delay := attempt.launched_at + _SETTLING_SECONDS - time.monotonic()) > 0:
+                timer = threading.Timer(delay, _cancel, [attempt.returns[0]])
                 timer.daemon = True
                 timer.start()
             else:
-                _cancel(flight.returns[0])
-            self._close(flight, outcome)
+                _cancel(attempt.returns[0])
+            self._close(attempt, outcome)
 
-    def _land(self, flight: _Flight, report: Future[Any]) -> None:
-        if flight not in self._flights:
+    def _receive(self, attempt: _RayAttempt, report: Future[Any]) -> None:
+        if attempt not in self._attempts:
             return
         try:
             if error := report.exception():
-                outcome = Outcome(error=translated(error, flight.name, flight.inputs))
+                outcome = AttemptResult(error=translated(error, attempt.name, attempt.inputs))
             else:
-                receipt, machine, sizes = report.result()
-                outputs = zip(flight.returns[1:], sizes, strict=False)
-                outcome = receipt.outcome([Object(ref, machine, size) for ref, size in outputs])
+                reply, machine, sizes = report.result()
+                outputs = zip(attempt.returns[1:], sizes, strict=False)
+                outcome = reply.outcome([Object(ref, machine, size) for ref, size in outputs])
         except Exception as error:
-            outcome = Outcome(error=ClusterError(f"the error of {flight.name} cannot be loaded: {error}"))
-        self._close(flight, outcome)
+            outcome = AttemptResult(
+                error=ClusterError(f"the error of {attempt.name} cannot be loaded: {error}")
+            )
+        self._close(attempt, outcome)
 
-    def _close(self, flight: _Flight, outcome: Outcome) -> None:
-        self._flights.remove(flight)
-        flight.inputs, flight.returns = [], []
-        flight.end(outcome)
+    def _close(self, attempt: _RayAttempt, outcome: AttemptResult) -> None:
+        self._attempts.remove(attempt)
+        attempt.inputs, attempt.returns = [], []
+        attempt.end(outcome)
 
 
 def _cancel(report: Any) -> None:
@@ -149,6 +155,8 @@ def _cancel(report: Any) -> None:
         ray.cancel(report, force=True)
 
 
-def _launcher(limits: Limits, scratch: str | None, outputs: int, size: Size) -> Callable[..., list[Any]]:
+def _launcher(
+    limits: MachineLimits, scratch: str | None, outputs: int, size: Size
+) -> Callable[..., list[Any]]:
     function = _run_task.options(num_returns=1 + outputs, **limits.request(size))
-    return partial(function.remote, Terms(outputs, *size, scratch, versions()))
+    return partial(function.remote, TaskOptions(outputs, *size, scratch, versions()))

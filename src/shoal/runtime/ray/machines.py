@@ -24,7 +24,7 @@ class Size(NamedTuple):
         return f"{self.cpus} CPU{'s' * (self.cpus != 1)} and {self.memory:,} bytes"
 
 
-class Limits:
+class MachineLimits:
     """An Engine's `workers` and `memory`, which hold on each machine if they were stated."""
 
     def __init__(self, engine: Engine) -> None:

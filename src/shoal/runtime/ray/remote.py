@@ -11,7 +11,7 @@ import ray
 
 from shoal.errors import ClusterError
 from shoal.runtime.engine import Engine, leased
-from shoal.runtime.executors.worker import Receipt, Shipment, perform
+from shoal.runtime.executors.worker import PickledCall, WorkerReply, perform
 from shoal.runtime.leftovers import sweep
 from shoal.runtime.serialize.pickling import Packed, pack
 
@@ -20,7 +20,7 @@ _MUST_AGREE = ("shoal", "cloudpickle", "duckdb", "numba", "numpy", "pyarrow")
 _SWEEP_SECONDS = 2
 
 
-class Terms(NamedTuple):
+class TaskOptions(NamedTuple):
     outputs: int
     cpus: int
     memory: int
@@ -28,8 +28,8 @@ class Terms(NamedTuple):
     versions: tuple[str, ...]
 
 
-class Report(NamedTuple):
-    receipt: Receipt
+class RayReply(NamedTuple):
+    reply: WorkerReply
     machine: str
     sizes: list[int]
 
@@ -40,18 +40,18 @@ def versions() -> tuple[str, ...]:
     return (python, *(f"{name} {version(name)}" for name in _MUST_AGREE))
 
 
-def run_task(terms: Terms, shipment: Shipment, *inputs: Packed) -> list[Any]:
-    """A Report, which is all that the driver fetches, and then the outputs."""
+def run_task(options: TaskOptions, pickled: PickledCall, *inputs: Packed) -> list[Any]:
+    """A RayReply, which is all that the driver fetches, and then the outputs."""
     outputs: list[Any] = []
-    if terms.versions == versions():
-        use_threads(terms.cpus)
-        engine = leased(Engine(scratch=terms.scratch), terms.cpus, terms.memory)
+    if options.versions == versions():
+        use_threads(options.cpus)
+        engine = leased(Engine(scratch=options.scratch), options.cpus, options.memory)
         _sweep_once(engine.scratch, time.monotonic() // _SWEEP_SECONDS)
-        outputs, receipt = perform(shipment, inputs, engine)
+        outputs, reply = perform(pickled, inputs, engine)
     else:
-        receipt = Receipt(pack((mismatch(terms.versions), None), "an error"), [])
+        reply = WorkerReply(pack((mismatch(options.versions), None), "an error"), [])
     sizes = [packed.size for packed in outputs]
-    return [Report(receipt, _machine(), sizes), *(outputs or [None] * terms.outputs)]
+    return [RayReply(reply, _machine(), sizes), *(outputs or [None] * options.outputs)]
 
 
 @lru_cache(1)

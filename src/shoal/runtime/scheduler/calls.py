@@ -12,7 +12,7 @@ from shoal.runtime.engine import Engine
 
 
 @dataclass(frozen=True, slots=True)
-class Hole:
+class Placeholder:
     """Stands among the arguments for the task's input at this position."""
 
     position: int
@@ -27,7 +27,7 @@ class Call(NamedTuple):
     def run(self, inputs: Sequence[Any], engine: Engine) -> list[Any]:
         arguments = self.arguments
         if inputs:
-            arguments = replaced(arguments, Hole, lambda hole: inputs[hole.position])
+            arguments = replaced(arguments, Placeholder, lambda placeholder: inputs[placeholder.position])
         with engine, user_code(self.name):
             returned = self.function(*arguments)
             values = [returned] if self.outputs == 1 else list(returned)
@@ -54,7 +54,7 @@ class Lost(Exception):
         self.values = values
 
 
-class Outcome(NamedTuple):
+class AttemptResult(NamedTuple):
     values: Sequence[Any] = ()
     error: BaseException | None = None
     warnings: Sequence[str] = ()

@@ -62,7 +62,7 @@ class TaskQueue(ABC):
 class Task:
     scheduler: TaskQueue
     name: str
-    call: Any  # a Call for a thread, else a Shipment
+    call: Any  # a Call for a thread, else a PickledCall
     outputs: int
     cpus: int
     memory: int | None

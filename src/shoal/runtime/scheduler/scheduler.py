@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any, Protocol
 
 from shoal.errors import CancelledError, ClusterError, warn
-from shoal.runtime.scheduler.calls import Lost, Outcome
+from shoal.runtime.scheduler.calls import AttemptResult, Lost
 from shoal.runtime.scheduler.dependencies import await_inputs, finish, finish_all, reopen
 from shoal.runtime.scheduler.refs import MISSING, Attempt, Ref, Task, TaskQueue, scheduling
 
@@ -36,7 +36,9 @@ class Executor(Protocol):
     def claim(self, task: Task) -> tuple[int, int]:
         """The CPUs and memory that an attempt takes up."""
 
-    def start(self, task: Task, inputs: list[Any], end: Callable[[Outcome], None]) -> Callable[[], None]:
+    def start(
+        self, task: Task, inputs: list[Any], end: Callable[[AttemptResult], None]
+    ) -> Callable[[], None]:
         """Begin an attempt, and return what stops it. `end` is called once, on any thread, even so."""
 
     def store(self, value: Any) -> Any: ...
@@ -150,12 +152,12 @@ class Scheduler(TaskQueue):
         try:
             attempt.stop = self.executor.start(task, attempt.inputs, end)
         except Exception as error:
-            end(Outcome(error=error))
+            end(AttemptResult(error=error))
         if task.group is not None or self.remote:
             self._review_soon()
         return True
 
-    def _ended(self, attempt: Attempt, outcome: Outcome) -> None:
+    def _ended(self, attempt: Attempt, outcome: AttemptResult) -> None:
         task, inputs, error = attempt.task, attempt.inputs, outcome.error
         self._cpus -= attempt.cpus
         self._memory -= attempt.memory
@@ -223,7 +225,7 @@ class Scheduler(TaskQueue):
             self._review_soon()
 
 
-def _note_attempt(attempt: Attempt, outcome: Outcome) -> None:
+def _note_attempt(attempt: Attempt, outcome: AttemptResult) -> None:
     ending = "done" if outcome.error is None else "lost" if isinstance(outcome.error, Lost) else "failed"
     facts = {
         "task": attempt.task.name,

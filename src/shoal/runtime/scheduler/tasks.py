@@ -14,7 +14,7 @@ from shoal.errors import CancelledError, InputError
 from shoal.runtime.blame import user_code
 from shoal.runtime.engine import Engine, current_engine
 from shoal.runtime.executors.local import LocalExecutor
-from shoal.runtime.scheduler.calls import Call, Hole, replaced
+from shoal.runtime.scheduler.calls import Call, Placeholder, replaced
 from shoal.runtime.scheduler.refs import Ref, Task, scheduling, wait
 from shoal.runtime.scheduler.scheduler import Executor, Scheduler
 from shoal.runtime.sizes import parse_size
@@ -66,14 +66,16 @@ class Tasks:
             if type(count) is not int or count < 1:
                 raise InputError(f"{option} must be a whole number of at least 1, not {count!r}")
         hash(group)  # fails here, not on the scheduler's thread
-        holes: dict[Ref, Hole] = {}
-        arguments = replaced(args, Ref, lambda ref: holes.setdefault(ref, Hole(len(holes))))
+        placeholders: dict[Ref, Placeholder] = {}
+        arguments = replaced(
+            args, Ref, lambda ref: placeholders.setdefault(ref, Placeholder(len(placeholders)))
+        )
         call = Call(name, fn, arguments, outputs)
         size = None if memory is None else parse_size(str(memory))
-        task = Task(self._scheduler, name, call, outputs, cpus, size, group, None, list(holes))
+        task = Task(self._scheduler, name, call, outputs, cpus, size, group, None, list(placeholders))
         self._executor.check(task)
         if python or self.remote:
-            task.call = _shipment(call)
+            task.call = _pickled(call)
         else:
             task.context = copy_context()
         refs = [Ref(self._scheduler, task, index) for index in range(outputs)]
@@ -100,10 +102,10 @@ class Tasks:
         self._scheduler.stop(patient=patient)
 
 
-def _shipment(call: Call) -> object:
-    from shoal.runtime.executors.worker import shipment_of
+def _pickled(call: Call) -> object:
+    from shoal.runtime.executors.worker import pickle_call
 
-    return shipment_of(call, call.name)
+    return pickle_call(call, call.name)
 
 
 _implicit: dict[Hashable, Tasks] = {}

@@ -6,27 +6,27 @@ from typing import Any, cast
 
 from shoal.dataflow.execution.stages import Stages
 from shoal.mapreduce.compat.mrjob.inputs import input_files
-from shoal.mapreduce.compat.mrjob.plan import Plan, Step
-from shoal.mapreduce.compat.mrjob.task import Combiner, Mapper, Reducer
+from shoal.mapreduce.compat.mrjob.plan import JobPlan, PlannedStep
+from shoal.mapreduce.compat.mrjob.task import StepCombiner, StepMapper, StepReducer
 from shoal.mapreduce.compat.mrjob.wire import key_order, line_order
-from shoal.mapreduce.job import Job, Shares, fetched
+from shoal.mapreduce.job import LazyPartitions, MapReduceJob, fetched
 from shoal.mapreduce.shuffle import Shuffle
 from shoal.mapreduce.splits import split_files
 
 
-def run(plan: Plan, show: Callable[[Iterable[Any]], None]) -> Sequence[Counter[Hashable]]:
+def run(plan: JobPlan, show: Callable[[Iterable[Any]], None]) -> Sequence[Counter[Hashable]]:
     """Gives each step's counters. `show` gets the output's blocks, if they are to be printed."""
     inputs, counters = input_files(plan.inputs), []
     with Stages() as stages:
         size = 1 + sum(file.size for file in inputs) if plan.steps[0].reads_whole_files else None
-        lines: Shares[Any] = split_files(stages, inputs, size)
+        lines: LazyPartitions[Any] = split_files(stages, inputs, size)
         files = stages.tasks.put(plan.files)
         for number, step in enumerate(plan.steps, 1):
-            job = Job(stages)
+            job = MapReduceJob(stages)
             lines = _through(job, step, f"step {number}", lines, files)
             is_last = number == len(plan.steps)
             if not is_last or plan.prints_output:
-                lines = cast(Shares[Any], job.keep(lines)[0])
+                lines = cast(LazyPartitions[Any], job.keep(lines)[0])
             if is_last and plan.output:
                 job.write(lines, plan.output)
             counters.append(job.counters)
@@ -35,14 +35,16 @@ def run(plan: Plan, show: Callable[[Iterable[Any]], None]) -> Sequence[Counter[H
     return counters
 
 
-def _through(job: Job, step: Step, title: str, lines: Shares[Any], files: Any) -> Shares[Any]:
+def _through(
+    job: MapReduceJob, step: PlannedStep, title: str, lines: LazyPartitions[Any], files: Any
+) -> LazyPartitions[Any]:
     mapper, combiner, reducer = map(step.parts.get, ("mapper", "combiner", "reducer"))
     last = reducer or combiner
-    mapped = lines.through(f"{title}: map", Mapper(mapper, bool(last), not lines.size), files)
+    mapped = lines.through(f"{title}: map", StepMapper(mapper, bool(last), not lines.size), files)
     if not last:
         return mapped
     order = line_order if last.sort_values else key_order
-    combine = Combiner(combiner) if combiner else None
+    combine = StepCombiner(combiner) if combiner else None
     how = Shuffle(step.reducers, order, None, combine, last.sort_values, gives_lists=True)
     groups = job.shuffle(mapped, how)
-    return groups.through(f"{title}: reduce", Reducer(reducer, not groups.size), files)
+    return groups.through(f"{title}: reduce", StepReducer(reducer, not groups.size), files)

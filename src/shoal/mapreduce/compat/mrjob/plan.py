@@ -16,7 +16,7 @@ from shoal.mapreduce.compat.mrjob.stand_ins.conf import combine_dicts
 from shoal.mapreduce.compat.mrjob.stand_ins.job import MRJob
 from shoal.mapreduce.compat.mrjob.stand_ins.step import MRStep
 from shoal.mapreduce.compat.mrjob.stand_ins.util import cmd_line, expand_path
-from shoal.mapreduce.compat.mrjob.task import Part
+from shoal.mapreduce.compat.mrjob.task import Substep
 from shoal.mapreduce.property_names import NEW_NAMES
 
 _NEVER_CALLED = ("run_mapper", "run_combiner", "run_reducer", "map_pairs", "combine_pairs", "reduce_pairs")
@@ -32,15 +32,15 @@ _ONLY_ON_HADOOP = (
 )
 
 
-class Step(NamedTuple):
-    parts: Mapping[str, Part]
+class PlannedStep(NamedTuple):
+    parts: Mapping[str, Substep]
     reducers: int | None
     reads_whole_files: bool
 
 
 @dataclass(frozen=True)
-class Plan:
-    steps: Sequence[Step]
+class JobPlan:
+    steps: Sequence[PlannedStep]
     files: list[Shipped]
     inputs: list[str]
     output: str | None
@@ -49,7 +49,7 @@ class Plan:
 
 
 def launch(
-    path: str, arguments: Sequence[str], run: Callable[[Plan], None], taken: Collection[str] = ()
+    path: str, arguments: Sequence[str], run: Callable[[JobPlan], None], taken: Collection[str] = ()
 ) -> None:
     """Run the job's script, in which `run` stands for mrjob's runner.
 
@@ -73,7 +73,7 @@ def launch(
     script.run(arguments, start)
 
 
-def _plan_of(job: MRJob, script: Script, arguments: Sequence[str]) -> Plan:
+def _plan_of(job: MRJob, script: Script, arguments: Sequence[str]) -> JobPlan:
     add_configured(options := job.options)
     files, paths, names = _files(job, script)
     beside = {name: os.path.join(os.path.dirname(script.path), name) for name in paths}
@@ -83,7 +83,7 @@ def _plan_of(job: MRJob, script: Script, arguments: Sequence[str]) -> Plan:
     ):
         script = replace(script, is_shadowed=True)
     passed = [*(f"--_shipped={given}/{name}" for given, name in names.items()), *arguments]
-    part = partial(Part, script, passed, options.cmdenv, bool(job.sort_values()), digests(files), paths)
+    part = partial(Substep, script, passed, options.cmdenv, bool(job.sort_values()), digests(files), paths)
     steps = []
     for number, step in enumerate(job.steps()):
         if not isinstance(step, MRStep):
@@ -94,10 +94,10 @@ def _plan_of(job: MRJob, script: Script, arguments: Sequence[str]) -> Plan:
             combine_dicts(options.conf_jobconf, job.jobconf(), options.jobconf, step["jobconf"])
         )
         parts = {role: part(number, role, properties, *_calls(step, role)) for role in step.roles(number)}
-        steps.append(Step(parts, _reducers(properties), bool(step["mapper_raw"])))
+        steps.append(PlannedStep(parts, _reducers(properties), bool(step["mapper_raw"])))
     prints = not options.output_dir if options.cat_output is None else options.cat_output
     inputs = [name.removeprefix("file://") for name in options.args] or ["-"]
-    return Plan(steps, files, inputs, options.output_dir, prints, options.quiet)
+    return JobPlan(steps, files, inputs, options.output_dir, prints, options.quiet)
 
 
 def _check(job: MRJob, taken: Collection[str]) -> None:
@@ -153,7 +153,7 @@ def _files(job: MRJob, script: Script) -> tuple[list[Shipped], dict[str, str], d
 
 
 def _calls(step: MRStep, role: str) -> tuple[str | None, str | None, bool]:
-    """The part's command, its filter, and whether it is `mapper_raw`."""
+    """The substep's command, its filter, and whether it is `mapper_raw`."""
     if not isinstance(command := step[f"{role}_cmd"], str | None):
         command = cmd_line(command)
     return command, step[f"{role}_pre_filter"], role == "mapper" and bool(step["mapper_raw"])

@@ -49,7 +49,7 @@ class Request(NamedTuple):
     whole_file: tuple[str, str] | None
 
 
-class Outcome(NamedTuple):
+class ProcessResult(NamedTuple):
     counters: Counter[Hashable]
     error: ShoalError | None
 
@@ -68,7 +68,7 @@ def main() -> None:
         except ShoalError as raised:
             error = raised
         sys.stderr.flush()
-        stderr.write(b"\n" + OUTCOME_PREFIX + frame(Outcome(counters, error)))
+        stderr.write(b"\n" + OUTCOME_PREFIX + frame(ProcessResult(counters, error)))
 
 
 def _run(request: Request, frames: Iterator[Any]) -> None:

@@ -25,11 +25,11 @@ from shoal.mapreduce.commands import (
 from shoal.mapreduce.compat.mrjob import wire
 from shoal.mapreduce.compat.mrjob.conf_files import combined_variables
 from shoal.mapreduce.compat.mrjob.frames import frame, frames_of_groups, unframed
-from shoal.mapreduce.compat.mrjob.process import OUTCOME_PREFIX, Outcome, Request
+from shoal.mapreduce.compat.mrjob.process import OUTCOME_PREFIX, ProcessResult, Request
 from shoal.mapreduce.compat.mrjob.script import Script
 from shoal.mapreduce.compat.mrjob.stand_ins.util import file_ext
 from shoal.mapreduce.report import current_report
-from shoal.mapreduce.shuffle import Groups, Pair, Stretches
+from shoal.mapreduce.shuffle import Groups, Pair, PairBatches
 from shoal.mapreduce.splits import Split
 from shoal.runtime.programs import through_program
 from shoal.runtime.scheduler.calls import Lost
@@ -51,7 +51,7 @@ class _ProcessLost(Lost, ShoalError):
     """The task is run again, as if its worker had died. Any error but a ShoalError is blamed on the job."""
 
 
-class Source(NamedTuple):
+class TaskInput(NamedTuple):
     """What a task reads: blocks of lines, or the groups of a shuffle."""
 
     number: int
@@ -64,8 +64,8 @@ class Source(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Part:
-    """One of the three parts of a step."""
+class Substep:
+    """A step's mapper, combiner or reducer."""
 
     script: Script
     arguments: Sequence[str]
@@ -82,10 +82,10 @@ class Part:
     pre_filter: str | None
     is_raw: bool
 
-    def lines(self, source: Source, files: Sequence[Shipped]) -> Iterator[bytes]:
+    def lines(self, source: TaskInput, files: Sequence[Shipped]) -> Iterator[bytes]:
         return self._output(source, files, is_shuffled=False)
 
-    def pairs(self, source: Source, files: Sequence[Shipped]) -> Stretches:
+    def pairs(self, source: TaskInput, files: Sequence[Shipped]) -> PairBatches:
         with closing(self._output(source, files, is_shuffled=True)) as blocks:
             for block in blocks:
                 if self.command:
@@ -94,7 +94,7 @@ class Part:
                     yield chain.from_iterable(unframed(block.splitlines(keepends=True)))
 
     def _output(
-        self, source: Source, files: Sequence[Shipped], is_shuffled: bool
+        self, source: TaskInput, files: Sequence[Shipped], is_shuffled: bool
     ) -> Generator[bytes, None, None]:
         with task_folder(files) as folder:
             variables = self._variables(source, folder, files)
@@ -104,7 +104,7 @@ class Part:
             if self.pre_filter:
                 shell = ["/bin/sh", "-ec", self.pre_filter]
                 filtered = through_command(shell, source.lines(), folder, variables, success=_FILTER_STATUSES)
-                source = Source(source.number, filtered)
+                source = TaskInput(source.number, filtered)
             split = source.split
             request = Request(
                 self.script,
@@ -128,10 +128,10 @@ class Part:
                 success=(0, -signal.SIGKILL),
                 folder=folder,
                 variables=variables,
-                hear=_hear_outcome,
+                read_stderr=_read_result,
             )
 
-    def _variables(self, source: Source, folder: Path, files: Sequence[Shipped]) -> dict[str, str]:
+    def _variables(self, source: TaskInput, folder: Path, files: Sequence[Shipped]) -> dict[str, str]:
         properties = {**self.properties, "mapreduce.job.local.dir": str(folder)}
         for kind, is_archive in (("files", False), ("archives", True)):
             names = sorted(file.name for file in files if file.is_archive == is_archive)
@@ -146,9 +146,9 @@ class Part:
         return combined_variables(ours, self.cmdenv)
 
 
-def _hear_outcome(stderr: IO[bytes]) -> None:
+def _read_result(stderr: IO[bytes]) -> None:
     """Counts the `reporter:` lines, and passes on the others."""
-    outcome: Outcome | None = None
+    outcome: ProcessResult | None = None
     for line in stderr:
         if line.startswith(OUTCOME_PREFIX):
             outcome = next(unframed([line.removeprefix(OUTCOME_PREFIX)]), None)
@@ -164,49 +164,49 @@ def _hear_outcome(stderr: IO[bytes]) -> None:
 
 
 @dataclass(frozen=True)
-class Mapper:
-    """Without a part, the lines of the step before go on as they are."""
+class StepMapper:
+    """Without a substep, the lines of the step before go on as they are."""
 
-    part: Part | None
+    substep: Substep | None
     is_shuffled: bool
     has_no_input: bool
 
     def __call__(self, items: Iterator[Any], number: int, files: Sequence[Shipped]) -> Iterator[Any]:
         if not (needed := _if_needed(items, number, self.has_no_input)):
             return (nothing for nothing in items)
-        if self.part and self.part.step == 0:
+        if self.substep and self.substep.step == 0:
             if not (split := next(needed, None)):  # the input is an empty folder
                 return (nothing for nothing in items)
-            source = Source(number, split.blocks(), split=split)
+            source = TaskInput(number, split.blocks(), split=split)
         else:
-            source = Source(number, map(bytes, needed))
+            source = TaskInput(number, map(bytes, needed))
         if not self.is_shuffled:
-            return self.part.lines(source, files) if self.part else iter(source.blocks)
+            return self.substep.lines(source, files) if self.substep else iter(source.blocks)
         _mapping[:] = source._replace(blocks=()), files
-        return self.part.pairs(source, files) if self.part else (_lists_in(it) for it in source.blocks)
+        return self.substep.pairs(source, files) if self.substep else (_lists_in(it) for it in source.blocks)
 
 
 @dataclass(frozen=True)
-class Combiner:
-    part: Part
+class StepCombiner:
+    substep: Substep
 
-    def __call__(self, groups: Groups) -> Stretches:
+    def __call__(self, groups: Groups) -> PairBatches:
         source, files = _mapping
-        return self.part.pairs(source._replace(groups=groups), files)
+        return self.substep.pairs(source._replace(groups=groups), files)
 
 
 @dataclass(frozen=True)
-class Reducer:
-    """Without a part, the combiners' lines go on as they are."""
+class StepReducer:
+    """Without a substep, the combiners' lines go on as they are."""
 
-    part: Part | None
+    substep: Substep | None
     has_no_input: bool
 
     def __call__(self, groups: Groups, number: int, files: Sequence[Shipped]) -> Iterator[bytes]:
         if not (needed := _if_needed(groups, number, self.has_no_input)):
             return iter(())
-        source = Source(number, groups=needed)
-        return self.part.lines(source, files) if self.part else iter(source.lines())
+        source = TaskInput(number, groups=needed)
+        return self.substep.lines(source, files) if self.substep else iter(source.lines())
 
 
 def _if_needed(items: Iterator[Any], number: int, has_no_input: bool) -> Iterator[Any] | None:

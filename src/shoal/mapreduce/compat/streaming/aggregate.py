@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from shoal.errors import ProgramError
 from shoal.mapreduce.compat.streaming.lines import TAB
-from shoal.mapreduce.shuffle import Groups, Stretches
+from shoal.mapreduce.shuffle import Groups, PairBatches
 
 #: Each starts with its tab, which `int` and `float` skip.
 Values = Iterable[bytes]
@@ -65,7 +65,7 @@ _AGGREGATORS = {
 }
 
 
-def combine(groups: Groups) -> Stretches:
+def combine(groups: Groups) -> PairBatches:
     """Every value passes through here, so this is where a wrong one is found."""
     pairs = []
     for key, values in groups:

@@ -18,7 +18,7 @@ _MOST_JOINED = 1024
 
 
 @dataclass(frozen=True)
-class Cut:
+class KeySplitter:
     """A line's key is its first `fields` fields, or all of it if there are no more."""
 
     separator: bytes = TAB
@@ -49,7 +49,7 @@ def _has_one_in_each_line(block: bytes, separator: bytes) -> bool:
 
 
 @cache
-def _pattern(cut: Cut) -> re.Pattern[bytes]:
+def _pattern(cut: KeySplitter) -> re.Pattern[bytes]:
     separator = re.escape(cut.separator)
     field = (rb"[^%b\n]*" if len(cut.separator) == 1 else rb"(?:(?!%b).)*") % separator
     more = rb"(?:%b%b){0,%d}" % (separator, field, cut.fields - 1) if cut.fields > 1 else b""

@@ -7,7 +7,7 @@ from typing import Literal
 
 from shoal.errors import InputError, warn
 from shoal.mapreduce.compat.streaming.key_fields import KeyFields, hash_partition
-from shoal.mapreduce.compat.streaming.lines import TAB, Cut
+from shoal.mapreduce.compat.streaming.lines import TAB, KeySplitter
 from shoal.mapreduce.compat.streaming.substitution import substituted
 from shoal.mapreduce.property_names import NEW_NAMES
 
@@ -109,10 +109,10 @@ class Properties:
             raise self.refusal(name, "is empty")
         return separator
 
-    def cut(self, phase: str) -> Cut:
+    def cut(self, phase: str) -> KeySplitter:
         """Of the lines that the program of the phase, "map" or "reduce", writes."""
         fields = self.number(f"stream.num.{phase}.output.key.fields", 1, least=1)
-        return Cut(self.separator(f"stream.{phase}.output.field.separator"), min(fields, 1 << 30))
+        return KeySplitter(self.separator(f"stream.{phase}.output.field.separator"), min(fields, 1 << 30))
 
     def subfolders(self) -> Subfolders:
         """What becomes of a folder inside an input folder. By default Hadoop fails and Shoal reads it."""

@@ -16,11 +16,18 @@ from shoal.mapreduce.commands import Shipped, digests, shipped
 from shoal.mapreduce.compat.streaming import aggregate
 from shoal.mapreduce.compat.streaming.arguments import Arguments, LaunchError, parse, words_of
 from shoal.mapreduce.compat.streaming.inputs import input_files
-from shoal.mapreduce.compat.streaming.lines import TAB, Cut
+from shoal.mapreduce.compat.streaming.lines import TAB, KeySplitter
 from shoal.mapreduce.compat.streaming.properties import OF_OPTIONS, Properties, hadoop_class, unknown_class
-from shoal.mapreduce.compat.streaming.steps import Combiner, Mapper, Paired, Program, Reducer, Rejoined
+from shoal.mapreduce.compat.streaming.steps import (
+    Paired,
+    Rejoined,
+    StreamingCombiner,
+    StreamingMapper,
+    StreamingProgram,
+    StreamingReducer,
+)
 from shoal.mapreduce.compat.streaming.substitution import substituted
-from shoal.mapreduce.job import Job, Shares, check_partitions
+from shoal.mapreduce.job import LazyPartitions, MapReduceJob, check_partitions
 from shoal.mapreduce.shuffle import Shuffle
 from shoal.mapreduce.splits import split_files
 from shoal.runtime.programs import files_named
@@ -38,7 +45,7 @@ def run(words: Sequence[str]) -> Counter[Hashable]:
     size = plan.properties.split_size(sum(file.size for file in inputs))
     _make_parent(plan.output)
     with Stages() as stages, _advising_to_ship(arguments, plan.files):
-        job = Job(stages)
+        job = MapReduceJob(stages)
         lines = plan.lines(job, split_files(stages, inputs, size))
         _check_absent(plan.output)
         job.write(lines, plan.output, plan.compression)
@@ -58,13 +65,13 @@ class _Plan:
             name: substituted(value, properties.values) for name, value in arguments.variables.items()
         }
         self.compression = properties.compression()
-        self.files = _shipment(arguments)
+        self.files = _shipped_files(arguments)
         reducer = options.get("-reducer", "")
         self._reduces = 0 if reducer == "NONE" else properties.number("mapreduce.job.reduces", 1)
         check_partitions(self._reduces)
         self._is_aggregate = reducer.lower() == "aggregate"
 
-    def lines(self, job: Job, splits: Shares[Any]) -> Shares[bytes]:
+    def lines(self, job: MapReduceJob, splits: LazyPartitions[Any]) -> LazyPartitions[bytes]:
         """Runs the mappers, if there are reducers. Gives the tasks whose output is the job's."""
         properties = self.properties
         known = properties.values | {
@@ -89,23 +96,27 @@ class _Plan:
         elif combiner := self._program("-combiner", known):
             # It writes as a reducer does, but a key that it was given must stay whole.
             cut = map_cut if map_cut.separator == reduce_cut.separator else reduce_cut
-            how = replace(how, combiner=Combiner(combiner, reduce_joiner, cut))
+            how = replace(how, combiner=StreamingCombiner(combiner, reduce_joiner, cut))
         groups = job.shuffle(mapped.through("cut", Paired(map_cut)), how)
         if self._is_aggregate:
             groups = groups.through("aggregate", aggregate.reported)
-        reduced = groups.through("reduce", Reducer(reducer, reduce_joiner if reducer else joiner), files)
+        reduced = groups.through(
+            "reduce", StreamingReducer(reducer, reduce_joiner if reducer else joiner), files
+        )
         return reduced.through("join", Rejoined(reduce_cut, joiner)) if reducer else reduced
 
-    def _mapper(self, known: dict[str, str]) -> tuple[Mapper, Cut]:
+    def _mapper(self, known: dict[str, str]) -> tuple[StreamingMapper, KeySplitter]:
         """Also how its output is cut."""
         properties, program = self.properties, self._program("-mapper", known)
         has_keys = properties.names_class(OF_OPTIONS["-inputformat"], "KeyValueTextInputFormat")
         if properties.flag("stream.map.input.ignoreKey", not has_keys) == has_keys:
             raise properties.refusal("stream.map.input.ignoreKey", "is not supported with this input format")
         if not has_keys:
-            return Mapper(program, Cut(), TAB), properties.cut("map")
-        cut = Cut(properties.separator("mapreduce.input.keyvaluelinerecordreader.key.value.separator")[:1])
-        mapper = Mapper(program, cut, properties.joiner("stream.map.input.field.separator"))
+            return StreamingMapper(program, KeySplitter(), TAB), properties.cut("map")
+        cut = KeySplitter(
+            properties.separator("mapreduce.input.keyvaluelinerecordreader.key.value.separator")[:1]
+        )
+        mapper = StreamingMapper(program, cut, properties.joiner("stream.map.input.field.separator"))
         return mapper, properties.cut("map") if program else cut
 
     def _shuffle(self) -> Shuffle:
@@ -118,7 +129,7 @@ class _Plan:
             sort_values=True,
         )
 
-    def _program(self, option: str, known: dict[str, str]) -> Program | None:
+    def _program(self, option: str, known: dict[str, str]) -> StreamingProgram | None:
         """None for the identity."""
         arguments, properties = self._arguments, self.properties
         command = arguments.options.get(option, _ROLES[option])
@@ -130,7 +141,7 @@ class _Plan:
             raise InputError(unknown_class(option, command, ["a command", _ROLES[option]]))
         if "/" in words[0] and os.path.realpath(words[0]) in map(os.path.realpath, arguments.files):
             words[0] = os.path.basename(words[0])
-        return Program(
+        return StreamingProgram(
             tuple(words),
             known,
             self._variables,
@@ -140,7 +151,7 @@ class _Plan:
         )
 
 
-def _shipment(arguments: Arguments) -> list[Shipped]:
+def _shipped_files(arguments: Arguments) -> list[Shipped]:
     files = [*map(shipped, arguments.files), *(shipped(it, is_archive=True) for it in arguments.archives)]
     by_name: dict[str, Shipped] = {}
     for file in files:

@@ -7,9 +7,9 @@ from itertools import chain
 from typing import NamedTuple
 
 from shoal.mapreduce.commands import Shipped, as_variables, task_folder, task_properties, through_command
-from shoal.mapreduce.compat.streaming.lines import Cut, lines_of
+from shoal.mapreduce.compat.streaming.lines import KeySplitter, lines_of
 from shoal.mapreduce.compat.streaming.substitution import substituted
-from shoal.mapreduce.shuffle import Groups, Stretches
+from shoal.mapreduce.shuffle import Groups, PairBatches
 from shoal.mapreduce.splits import Split
 
 
@@ -25,7 +25,7 @@ _mapping: list[_Task] = []
 
 
 @dataclass(frozen=True)
-class Program:
+class StreamingProgram:
     words: tuple[str, ...]
     properties: Mapping[str, str]
     variables: Mapping[str, str]
@@ -48,11 +48,11 @@ class Program:
 
 
 @dataclass(frozen=True)
-class Mapper:
+class StreamingMapper:
     """Without a program, it passes its lines on."""
 
-    program: Program | None
-    input_cut: Cut
+    program: StreamingProgram | None
+    input_cut: KeySplitter
     input_joiner: bytes
 
     def __call__(self, splits: Iterator[Split], number: int, files: Sequence[Shipped]) -> Iterator[bytes]:
@@ -67,29 +67,29 @@ class Mapper:
 
 @dataclass(frozen=True)
 class Paired:
-    cut: Cut
+    cut: KeySplitter
 
-    def __call__(self, blocks: Generator[bytes, None, None], number: int = 0) -> Stretches:
+    def __call__(self, blocks: Generator[bytes, None, None], number: int = 0) -> PairBatches:
         with closing(blocks):
             for block in blocks:
                 yield self.cut.pairs(block)
 
 
 @dataclass(frozen=True)
-class Combiner:
-    program: Program
+class StreamingCombiner:
+    program: StreamingProgram
     input_joiner: bytes
-    output_cut: Cut
+    output_cut: KeySplitter
 
-    def __call__(self, groups: Groups) -> Stretches:
+    def __call__(self, groups: Groups) -> PairBatches:
         return Paired(self.output_cut)(self.program.run(lines_of(groups, self.input_joiner), _mapping[0]))
 
 
 @dataclass(frozen=True)
-class Reducer:
+class StreamingReducer:
     """Without a program, it passes its lines on."""
 
-    program: Program | None
+    program: StreamingProgram | None
     input_joiner: bytes
 
     def __call__(self, groups: Groups, number: int, files: Sequence[Shipped]) -> Iterator[bytes]:
@@ -103,7 +103,7 @@ class Reducer:
 
 @dataclass(frozen=True)
 class Rejoined:
-    cut: Cut
+    cut: KeySplitter
     joiner: bytes
 
     def __call__(self, blocks: Iterator[bytes], number: int) -> Iterator[bytes]:
