@@ -126,7 +126,7 @@ def _exact(values: Any, array: pa.Array) -> pa.Array:
         return array
     # NaN and NaT differ from themselves, and stand for nulls.
     forms = {_form(value) for value in values if value is not None and (value != value) is not True}
-    if clash := next((it for it in _CLASHES if it <= forms), None):
+    if clash := next((clash for clash in _CLASHES if clash <= forms), None):
         raise TypeError(f"no type holds {' and '.join(sorted(clash))}")
     if getattr(kind, "unit", None) == "us" and any(map(_has_nanoseconds, values)):
         return pa.array(

@@ -17,7 +17,7 @@ def as_html(node: Node, caption: str = "") -> str:
         head = f"<table>{_head(node.output_schema)}</table>" if node.known else ""
         return f"{head}<pre>Not run yet. to_arrow() runs it.\n{escape(node.outline())}</pre>"
     source = node.source
-    batches = (it for it in source.batches(source.names[:_COLUMNS]) if it.num_rows)
+    batches = (batch for batch in source.batches(source.names[:_COLUMNS]) if batch.num_rows)
     first = next(batches, None)
     rows = [] if first is None else zip(*map(shown_values, first[:_ROWS].columns), strict=True)
     body = "".join(f"<tr>{''.join(f'<td>{_text(cell)}</td>' for cell in row)}</tr>" for row in rows)
@@ -29,7 +29,8 @@ def as_html(node: Node, caption: str = "") -> str:
 
 def _head(schema: pa.Schema) -> str:
     cells = (
-        f"<th>{_text(it.name)}<br><small>{_text(str(it.type))}</small></th>" for it in [*schema][:_COLUMNS]
+        f"<th>{_text(field.name)}<br><small>{_text(str(field.type))}</small></th>"
+        for field in [*schema][:_COLUMNS]
     )
     return f"<thead><tr>{''.join(cells)}</tr></thead>"
 

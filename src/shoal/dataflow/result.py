@@ -39,7 +39,7 @@ class Result(Table):
             for name, value in facts.items()
             if value
         ]
-        return "".join(f"; {it}" for it in ["not converged"] * (not self.converged) + shown)
+        return "".join(f"; {fact}" for fact in ["not converged"] * (not self.converged) + shown)
 
     def __repr__(self) -> str:
         return f"Result(columns={self.columns}, converged={self.converged}, supersteps={self.supersteps})"

@@ -82,17 +82,23 @@ def _described(plan: Node, names: list[str], numerals: Iterable[str] = ()) -> tu
         return plain.label, replace(plain.reading, numerals=tuple(numerals))
     sources = [node.source for node in postorder(plan) if isinstance(node, Scan)]
     directions = {source.reading.directed for source in sources} - {None}
-    label = "the query over " + (" and ".join(dict.fromkeys(it.label for it in sources)) or "tasks' results")
+    label = "the query over " + (
+        " and ".join(dict.fromkeys(source.label for source in sources)) or "tasks' results"
+    )
     return label, Reading(
         "query",
         # Filtering a file with no header must not change which column is the weight.
-        named=not any(not it.reading.named and it.names == names for it in sources),
+        named=not any(not source.reading.named and source.names == names for source in sources),
         # Nor must it hide that the first edge may have been taken for a header.
-        header_guessed=any(it.reading.header_guessed and it.names[:2] == names[:2] for it in sources),
+        header_guessed=any(
+            source.reading.header_guessed and source.names[:2] == names[:2] for source in sources
+        ),
         untyped=any(source.reading.untyped for source in sources),
         directed=directions.pop() if len(directions) == 1 else None,
         numerals=tuple(numerals),
-        assumed_floats=_assumed_floats(plan) if any(it.reading.assumed_floats for it in sources) else (),
+        assumed_floats=_assumed_floats(plan)
+        if any(source.reading.assumed_floats for source in sources)
+        else (),
     )
 
 
@@ -104,5 +110,5 @@ def _assumed_floats(plan: Node) -> tuple[str, ...]:
             found[node] = dict.fromkeys(node.source.reading.assumed_floats, True)
         else:
             is_open = node.known and node.keeps_values
-            found[node] = node.carried(*(found[it] for it in node.inputs)) if is_open else {}
+            found[node] = node.carried(*(found[child] for child in node.inputs)) if is_open else {}
     return tuple(found[plan])

@@ -146,7 +146,9 @@ class Table:
 
         It reads a line for each row, with tabs between the values. `success` lists its good exit statuses.
         """
-        statuses = [arguments.whole_number(it, "an exit status", 0) for it in arguments.several(success)]
+        statuses = [
+            arguments.whole_number(status, "an exit status", 0) for status in arguments.several(success)
+        ]
         return Table(
             operators.Pipe(self._node, arguments.words(command), statuses, arguments.needs(cpus, memory))
         )
@@ -308,7 +310,7 @@ def read_from(rows: Table | Source | None) -> frozenset[str]:
         from shoal.dataflow.sql.expressions import paths_in
 
         with suppress(InputError):  # it is a column's name, or the job will refuse it
-            paths |= {absolute(os.path.expanduser(it)) for it in paths_in([text])}
+            paths |= {absolute(os.path.expanduser(path)) for path in paths_in([text])}
     return paths
 
 

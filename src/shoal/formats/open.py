@@ -76,7 +76,7 @@ def _open_files(
     from shoal.formats.small_files import joined
 
     texts = hive.folder_keys([paths] if isinstance(paths, str | os.PathLike) else paths, files)
-    key_names = {name for it in (*texts.values(), only.delta.keys if only.delta else ()) for name in it}
+    key_names = {name for keys in (*texts.values(), only.delta.keys if only.delta else ()) for name in keys}
     if len(files) == 1 and not (options.origin or key_names):
         return _open_file(only, options, role, expected)
     types = options.types or {}
@@ -87,18 +87,20 @@ def _open_files(
         if not source.is_blank:
             options, expected = _like(source, options, expected)
             later = joined(files[position:], source, options)
-            parts = [Part(it, _open_file(it, options, role, expected)) for it in later]
+            parts = [Part(file, _open_file(file, options, role, expected)) for file in later]
             break
     parts = [Part(file, source), *(part for part in parts if not part.source.is_blank)]
     sources = [part.source for part in parts]
-    if len(parts) > 1 and (whole := next((it for it in sources if it.reading.format in _WHOLE_GRAPHS), None)):
+    if len(parts) > 1 and (
+        whole := next((source for source in sources if source.reading.format in _WHOLE_GRAPHS), None)
+    ):
         raise InputError(f"{whole.label} is a whole graph, so it cannot be read together with other files")
     if options.names:
         _check_same_headers(sources)
     written = hive.read_written_table(parts[0].file) if key_names else hive.WrittenTable()
     if key_names or any(file.delta for file in files):
         keys = hive.typed_keys([part.file for part in parts], texts, sources[0].names, types, written)
-        parts = [part._replace(keys=it) for part, it in zip(parts, keys, strict=True)]
+        parts = [part._replace(keys=own) for part, own in zip(parts, keys, strict=True)]
     label = files[0].label
     if len(files) > 1:
         label = (
@@ -116,9 +118,9 @@ def _without_types_of(
     types = options.types or {}
     if not (typed := {name for name in types if matching(name, list(keys))}):
         return options
-    plain = replace(options, types={name: it for name, it in types.items() if name not in typed})
+    plain = replace(options, types={name: type for name, type in types.items() if name not in typed})
     stored = _open_file(first, plain, role, expected).names
-    kept = {name: it for name, it in types.items() if name not in typed or matching(name, stored)}
+    kept = {name: type for name, type in types.items() if name not in typed or matching(name, stored)}
     return replace(options, types=kept)
 
 
@@ -136,7 +138,7 @@ def _like(first: Source, options: ReadOptions, expected: Sequence[str]) -> tuple
 
 def _check_same_headers(sources: Sequence[Source]) -> None:
     """`names` go by position, so they would hide that a part has its columns in another order."""
-    delimited = [cast("DelimitedSource", it) for it in sources if it.reading.format in _DELIMITED]
+    delimited = [cast("DelimitedSource", source) for source in sources if source.reading.format in _DELIMITED]
     headers = [(source.label, source.layout.header) for source in delimited if source.layout.header]
     for label, header in headers:
         if list(map(folded, header)) != list(map(folded, headers[0][1])):

@@ -86,11 +86,18 @@ class PartsSource(Source):
         return [name for name in self._stored if contents_of(self.inferred_from(name)).are_numerals]
 
     def _in_parts(self, name: str) -> list[tuple[Source, str]]:
-        return [(part.source, it[name]) for part, it in zip(self._parts, self._spellings, strict=True)]
+        return [
+            (part.source, spellings[name])
+            for part, spellings in zip(self._parts, self._spellings, strict=True)
+        ]
 
     def inferred_from(self, name: str) -> list[tuple[UntypedSource, str]]:
         columns = self._in_parts(name) if name in self._stored else []
-        return [(it, own) for it, own in columns if isinstance(it, UntypedSource) and own not in it.declared]
+        return [
+            (source, own)
+            for source, own in columns
+            if isinstance(source, UntypedSource) and own not in source.declared
+        ]
 
     def _common_type(self, name: str) -> pa.DataType:
         if inferred := self.inferred_from(name):
@@ -213,7 +220,7 @@ class PartsSource(Source):
     def narrowed(self, comparisons: Sequence[Comparison]) -> Source:
         if self._keys:
             self.numerals  # noqa: B018 - the types depend on the files that are skipped too
-            kept = [at for at, it in enumerate(self._parts) if not any(map(it.fails, comparisons))]
+            kept = [at for at, part in enumerate(self._parts) if not any(map(part.fails, comparisons))]
             if len(kept) < len(self._parts):
                 return self._with(
                     _imposed=_columns(self.schema),
@@ -239,10 +246,10 @@ class PartsSource(Source):
 
     def identity(self) -> object | None:
         parts = tuple(
-            (it.source.identity(), it.file.label, it.rows_before, *map(repr, it.keys.values()))
-            for it in self._parts
+            (part.source.identity(), part.file.label, part.rows_before, *map(repr, part.keys.values()))
+            for part in self._parts
         )
-        return None if any(it[0] is None for it in parts) else (parts, tuple(self.names), self._imposed)
+        return None if any(part[0] is None for part in parts) else (parts, tuple(self.names), self._imposed)
 
 
 def _columns(schema: pa.Schema) -> tuple[tuple[str, str], ...]:

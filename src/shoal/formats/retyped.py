@@ -22,7 +22,7 @@ class RetypedSource(Source):
             raise InputError(
                 f"{self.label} has {len(source.names)} columns, but {len(self.names)} names were given"
             )
-        self._types = {find_column(name, self.names, self.label): it for name, it in types.items()}
+        self._types = {find_column(name, self.names, self.label): type for name, type in types.items()}
         renamed = zip(self.names, source.names, strict=True)
         floats = [
             new for new, old in renamed if old in source.reading.assumed_floats and new not in self._types
@@ -89,9 +89,9 @@ def narrowed_as_stored(
     """Narrow by columns that are `stored` under other names. Another type may order values another way."""
     return source.narrowed(
         [
-            it._replace(column=stored[it.column])
-            for it in comparisons
-            if it.column in stored
-            and shown.field(it.column).type == source.schema.field(stored[it.column]).type
+            comparison._replace(column=stored[comparison.column])
+            for comparison in comparisons
+            if comparison.column in stored
+            and shown.field(comparison.column).type == source.schema.field(stored[comparison.column]).type
         ]
     )

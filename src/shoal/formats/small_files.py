@@ -45,10 +45,10 @@ class JoinedFile(InputFile):
         first = members[0].file
         vars(self).update(vars(spool(first.label, io.BytesIO(contents))))
         self.is_shared, self.share = True, first.share
-        self._labels = [it.file.label for it in members]
-        self._identity = tuple(it.file.identity() for it in members)
+        self._labels = [member.file.label for member in members]
+        self._identity = tuple(member.file.identity() for member in members)
         self._header_lines = header_lines
-        self._befores = list(accumulate((it.length for it in members[:-1]), initial=0))
+        self._befores = list(accumulate((member.length for member in members[:-1]), initial=0))
 
     def identity(self) -> object:
         return self._identity
@@ -115,7 +115,9 @@ def _text_runs(
         return _SmallFile(file, body, count_lines(body), len(body))
 
     def join(run: Sequence[_SmallFile]) -> JoinedFile:
-        return JoinedFile(run, header + b"".join(it.body for it in run), header_lines=count_lines(header))
+        return JoinedFile(
+            run, header + b"".join(member.body for member in run), header_lines=count_lines(header)
+        )
 
     return _runs(files, read_alike, join)
 
@@ -154,7 +156,7 @@ def _parquet_runs(model: InputFile, files: Sequence[InputFile]) -> Iterator[Inpu
         return _SmallFile(file, table, table.num_rows, size) if table.schema.equals(schema) else None
 
     def join(run: Sequence[_SmallFile]) -> JoinedFile:
-        table = pa.concat_tables(it.body for it in run).combine_chunks()
+        table = pa.concat_tables(member.body for member in run).combine_chunks()
         pq.write_table(table, sink := io.BytesIO(), compression="none", use_dictionary=False)
         return JoinedFile(run, sink.getvalue(), header_lines=0)
 

@@ -91,8 +91,8 @@ class Source(ABC):
     kept_as_codes: Collection[str] = ()
     #: The absolute names of the files and folders that the rows come from. No output may replace them.
     read_from: frozenset[str] = frozenset()
-    #: For rows on a cluster's machines. It takes something that writes batches and returns a receipt, and
-    #: whether one call must write them all. It calls that on those machines, and returns the receipts.
+    #: For rows on a cluster's machines. It takes a function that writes batches, and whether one call must
+    #: write them all. It calls that function on those machines, and returns what the calls return.
     write_where_held: Callable[[Any, bool], Sequence[object]] | None = None
 
     @property
@@ -144,7 +144,9 @@ class Source(ABC):
         return self._with(schema=self._with_strings(numerals), kept_as_codes=[*self.kept_as_codes, *numerals])
 
     def _with_strings(self, names: Collection[str]) -> pa.Schema:
-        return pa.schema(it.with_type(pa.string()) if it.name in names else it for it in self.schema)
+        return pa.schema(
+            field.with_type(pa.string()) if field.name in names else field for field in self.schema
+        )
 
     def _pointed(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         def pointed(batch: pa.RecordBatch) -> pa.RecordBatch:
@@ -209,7 +211,7 @@ def even_runs(items: Sequence[Item], weights: Sequence[int], count: int) -> list
     weights = [max(1, weight) for weight in weights]
     total = sum(weights)
     middles = (2 * end - weight for end, weight in zip(accumulate(weights), weights, strict=True))
-    runs = groupby(zip(middles, items, strict=True), lambda it: it[0] * max(1, count) // (2 * total))
+    runs = groupby(zip(middles, items, strict=True), lambda pair: pair[0] * max(1, count) // (2 * total))
     return [[item for _, item in run] for _, run in runs] or [[]]
 
 

@@ -21,7 +21,7 @@ from shoal.jit.frames import frame, member
 from shoal.jit.kinds import Kind, Leaf, kind_of
 from shoal.jit.python.compiler import compiled, failures
 from shoal.jit.slots import SlotFamily, read_only_slots
-from shoal.jit.user_code import Reach, Translator, users_function
+from shoal.jit.user_code import ReachedValues, Translator, users_function
 from shoal.jit.views import Items, View, ViewModel, ViewType, attributes_read
 from shoal.jit.walk import UnknownValueError
 from shoal.runtime.cancellation import interruptible
@@ -45,7 +45,7 @@ register_model(_ProgramType)(ViewModel)
 _types: dict[Any, _ProgramType] = {}
 
 
-def _methods_reached(program: object, entries: Iterable[str], reach: Reach) -> dict[str, Any]:
+def _methods_reached(program: object, entries: Iterable[str], reach: ReachedValues) -> dict[str, Any]:
     """The program's methods that `entries` may call, which are added to `reach`."""
     methods: dict[str, Any] = {}
     waiting = sorted(entries)
@@ -66,7 +66,7 @@ class NativeProgram:
         """For the method `pushing`, kernels get `push(sink, argument)`, which adds its items to the sink."""
         #: The object as the user wrote it.
         self.written = program
-        self._reach = Reach()
+        self._reach = ReachedValues()
         methods, self.names = _methods_reached(program, entries, self._reach), self._reach.names
         code = inspect.unwrap(getattr(program, next(iter(entries)))).__code__
         self.place = f"{code.co_filename}, line {code.co_firstlineno}"

@@ -31,7 +31,7 @@ def users_function(value: Any) -> FunctionType | None:
     return function if isinstance(function, FunctionType) and not is_versioned(function.__module__) else None
 
 
-class Reach:
+class ReachedValues:
     """The names that functions and their helpers mention, and the values from outside that they read."""
 
     def __init__(self) -> None:

@@ -160,7 +160,11 @@ class Partitioner:
         self._function = function
         try:
             parameters = inspect.signature(function).parameters.values()
-            required = [it for it in parameters if it.default is it.empty and it.kind < it.VAR_POSITIONAL]
+            required = [
+                parameter
+                for parameter in parameters
+                if parameter.default is parameter.empty and parameter.kind < parameter.VAR_POSITIONAL
+            ]
         except ValueError:  # such as `int`
             required = []
         self.takes_count = len(required) > 1

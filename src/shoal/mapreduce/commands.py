@@ -68,7 +68,7 @@ def _packed(folder: str) -> bytes:
 
 def digests(files: Iterable[Shipped]) -> tuple[tuple[str, str, bool], ...]:
     """What a step holds so that a checkpoint's key follows the files."""
-    return tuple((it.name, xxh3_128_hexdigest(it.contents), it.is_archive) for it in files)
+    return tuple((file.name, xxh3_128_hexdigest(file.contents), file.is_archive) for file in files)
 
 
 @contextmanager

@@ -97,7 +97,9 @@ class MapReduceJob:
         """Run tasks and keep their blocks. Also gives the `result` in each task's report."""
         stage, reports = self._run(made, _KEPT, None, _batched)
         each = [LazyPartition(_unbatched, (bundle,)) for bundle in stage.bundles]
-        return LazyPartitions(each, stage.bytes, stage.token or None, [stage]), [it.result for it in reports]
+        return LazyPartitions(each, stage.bytes, stage.token or None, [stage]), [
+            report.result for report in reports
+        ]
 
     def write(self, made: LazyPartitions[bytes], folder: str, compression: str | None = None) -> None:
         """Run tasks, each of which writes a file. Those, and then `_SUCCESS`, become the new folder."""
@@ -105,7 +107,9 @@ class MapReduceJob:
             _, reports = self._run(replace(made, origin=None), _KEPT, None, _written, staging, compression)
             with staging.create(SUCCESS):
                 pass
-            parts = [(it.result, f"part-{at:05}{_ENDINGS[compression]}") for at, it in enumerate(reports)]
+            parts = [
+                (report.result, f"part-{at:05}{_ENDINGS[compression]}") for at, report in enumerate(reports)
+            ]
             commit([*parts, (SUCCESS, SUCCESS)])
 
     def _run(

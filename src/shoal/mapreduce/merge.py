@@ -58,7 +58,10 @@ def merged(
         )
     while len(runs) > limits.fan_in:
         some = (runs[start : start + limits.fan_in] for start in range(0, len(runs), limits.fan_in))
-        runs = [_spooled(_groups(it, partition, how), how, limits) if len(it) > 1 else it[0] for it in some]
+        runs = [
+            _spooled(_groups(merging, partition, how), how, limits) if len(merging) > 1 else merging[0]
+            for merging in some
+        ]
     for _, key, values in _groups(runs, partition, how):
         yield key, iter(how.arranged(values) if how.sort_values and type(values) is list else values)
 
@@ -95,7 +98,7 @@ def _sorted_batches(runs: Sequence[_Run], partition: int, how: Shuffle) -> Itera
     Blocks are read in order of their first keys. Whatever lies below the next block's is then complete.
     """
     held: list[list[Group]] = [[] for _ in runs]
-    blocks = sorted(((it.first, at, it) for at, run in enumerate(runs) for it in run), key=_SORT_KEY)
+    blocks = sorted(((block.first, at, block) for at, run in enumerate(runs) for block in run), key=_SORT_KEY)
     step = max(1, len(runs) // 2)
     for count, (first, at, block) in enumerate(blocks):
         if count % step == 0:
@@ -128,4 +131,6 @@ def _joined(parts: list[Any], how: Shuffle) -> Any:
         return list(chain.from_iterable(parts))
     if not how.sort_values:
         return chain.from_iterable(parts)
-    return heapq.merge(*(how.arranged(it) if type(it) is list else it for it in parts), key=how.value_key)
+    return heapq.merge(
+        *(how.arranged(part) if type(part) is list else part for part in parts), key=how.value_key
+    )

@@ -42,7 +42,9 @@ def shape_of(values: Collection[Any]) -> Shape:
     kinds = set(map(type, values))
     if len(kinds) == 1:
         return _shape_of_kind(kinds.pop(), values)
-    return joined_all([_shape_of_kind(kind, [it for it in values if type(it) is kind]) for kind in kinds])
+    return joined_all(
+        [_shape_of_kind(kind, [value for value in values if type(value) is kind]) for kind in kinds]
+    )
 
 
 def _shape_of_kind(kind: type, values: Collection[Any]) -> Shape:
@@ -65,16 +67,20 @@ def _shape_of_kind(kind: type, values: Collection[Any]) -> Shape:
         return Shape("list", parts=(shape_of(list(chain.from_iterable(values))),))
     if issubclass(kind, dict):
         return _shape_of_dicts(kind, values)
-    if issubclass(kind, datetime | timedelta) and all(it == it for it in values):  # unlike NaT
+    if issubclass(kind, datetime | timedelta) and all(value == value for value in values):  # unlike NaT
         # Arrow would take the first value's zone for all, and cut pandas's nanoseconds.
         unit = (
-            "ns" if any(getattr(it, "nanosecond", getattr(it, "nanoseconds", 0)) for it in values) else "us"
+            "ns"
+            if any(getattr(value, "nanosecond", getattr(value, "nanoseconds", 0)) for value in values)
+            else "us"
         )
         if issubclass(kind, timedelta):
             return Shape("plain", pa.duration(unit))
-        samples = {id(it.tzinfo): it for it in values}.values()
-        return joined_all([Shape("plain", pa.timestamp(unit, pa.scalar(it).type.tz)) for it in samples])
-    if issubclass(kind, datetime) or (issubclass(kind, time) and any(it.tzinfo for it in values)):
+        samples = {id(value.tzinfo): value for value in values}.values()
+        return joined_all(
+            [Shape("plain", pa.timestamp(unit, pa.scalar(sample).type.tz)) for sample in samples]
+        )
+    if issubclass(kind, datetime) or (issubclass(kind, time) and any(value.tzinfo for value in values)):
         return Shape("unfit", "NaT, or times of day with a zone")
     try:
         return Shape("plain", pa.array(values).type)
@@ -86,9 +92,11 @@ def _shape_of_dicts(kind: type, values: Collection[dict[Any, Any]]) -> Shape:
     names = dict.fromkeys(chain.from_iterable(values))
     # A Counter or a defaultdict is a lookup, where a plain dict may be a row.
     if kind is not dict or len(names) > _MOST_FIELDS or not all(type(name) is str for name in names):
-        items = list(chain.from_iterable(it.values() for it in values))
+        items = list(chain.from_iterable(value.values() for value in values))
         return Shape("map", parts=(shape_of(list(chain.from_iterable(values))), shape_of(items)))
-    return Shape("record", tuple(names), tuple(shape_of([it.get(name) for it in values]) for name in names))
+    return Shape(
+        "record", tuple(names), tuple(shape_of([value.get(name) for value in values]) for name in names)
+    )
 
 
 def _positions(count: int) -> tuple[str, ...]:
@@ -124,7 +132,7 @@ def joined(one: Shape, other: Shape) -> Shape:
         return Shape("record", tuple(fields), tuple(map(joined_all, fields.values())))
     if kinds <= {"record", "map"}:
         return Shape("map", parts=tuple(map(joined, _as_map(one), _as_map(other))))
-    names = sorted(_NAMES.get(it.kind) or f"values of the type {it.detail}" for it in (one, other))
+    names = sorted(_NAMES.get(shape.kind) or f"values of the type {shape.detail}" for shape in (one, other))
     return Shape("unfit", f"both {' and '.join(names)}")
 
 
@@ -196,7 +204,7 @@ def _restorer(kind: pa.DataType) -> Callable[[Any], Any] | None:
         key, item = inner(kind.key_field), inner(kind.item_field)
         return unless_null(lambda pairs: {key(name): item(value) for name, value in pairs})
     fields = [kind.field(at) for at in range(kind.num_fields)]
-    is_tuple = pa.types.is_struct(kind) and tuple(it.name for it in fields) == _positions(len(fields))
+    is_tuple = pa.types.is_struct(kind) and tuple(field.name for field in fields) == _positions(len(fields))
     if not is_tuple and not any(_restorer(field.type) for field in fields):
         return None
     steps = {field.name: inner(field) for field in fields}

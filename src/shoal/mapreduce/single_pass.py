@@ -48,12 +48,14 @@ class SinglePass:
 
 
 def _reader_at(code: CodeType, offset: int) -> Reader:
-    instructions = [it for it in dis.get_instructions(code) if it.opname != "EXTENDED_ARG"]
-    at = sum(it.offset <= offset for it in instructions) - 1
+    instructions = [
+        instruction for instruction in dis.get_instructions(code) if instruction.opname != "EXTENDED_ARG"
+    ]
+    at = sum(instruction.offset <= offset for instruction in instructions) - 1
     if instructions[at + 1].opname == "FOR_ITER":
         return "for"
     # A call starts in the source where the name of its function does.
-    starts = {_start(it) for it in instructions if it.argval == "islice"}
+    starts = {_start(instruction) for instruction in instructions if instruction.argval == "islice"}
     return "islice" if _start(instructions[at]) in starts else "other"
 
 

@@ -78,7 +78,9 @@ def split_files(
     if together and len(files) > 1:
         runs = even_runs(splits, [len(split.span) for split in splits], -(-total // size))
     # Bytes that only this process has are handed out as each task starts.
-    tasks: list[Any] = [it if all(s.text.file.is_shared for s in it) else stages.tasks.put(it) for it in runs]
+    tasks: list[Any] = [
+        run if all(s.text.file.is_shared for s in run) else stages.tasks.put(run) for run in runs
+    ]
     identities = tuple(tuple((split.path, split.text.identity()) for split in run) for run in runs)
     return LazyPartitions(
         [LazyPartition(iter, (task,)) for task in tasks], total, identities if is_known else None

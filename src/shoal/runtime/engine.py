@@ -119,7 +119,10 @@ def on_close(engine: Engine, callback: Callable[[bool], None]) -> None:
 
 
 def leased(engine: Engine, workers: int, memory: int) -> Engine:
-    """The part of an Engine that one task runs under. It is never a cluster and keeps no checkpoints."""
+    """The part of an Engine's threads and memory that one task runs under.
+
+    It is never a cluster and keeps no checkpoints.
+    """
     part = copy(engine)
     part.workers, part.memory, part.checkpoints, part.cluster = workers, memory, None, None
     part._implicit, part._entries, part._tasks, part._on_close = False, [], None, []

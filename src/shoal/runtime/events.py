@@ -1,6 +1,6 @@
 """Events, from any layer to whoever is watching.
 
-A *report* says how far the current stage is, and only the latest matters. A *note* tells of something that
+A *report* says how far the current stage is, and only the latest matters. A *note* records something that
 has happened, in plain JSON values. docs/monitoring.md lists the kinds.
 """
 

@@ -24,7 +24,9 @@ def _limits(*files: str) -> list[int]:
 def usable_cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     quotas = [_limits(f"{group}/cpu.max") for group in _groups("")]
-    quotas += [_limits(f"cpu/{it}/cpu.cfs_quota_us", f"cpu/{it}/cpu.cfs_period_us") for it in _groups("cpu")]
+    quotas += [
+        _limits(f"cpu/{group}/cpu.cfs_quota_us", f"cpu/{group}/cpu.cfs_period_us") for group in _groups("cpu")
+    ]
     return min([cores, *(math.ceil(time / period) for time, period in filter(None, quotas))])
 
 

@@ -31,7 +31,7 @@ _RELAY = '"$@"; echo $? > "$0"'
 def files_named(command: Sequence[str]) -> list[tuple[str, int, int]]:
     """What shows that a program, or a script that it is given, has changed."""
     paths = [path for path in (which(command[0]), *command[1:]) if path and os.path.isfile(path)]
-    return [(os.path.abspath(path), (it := os.stat(path)).st_size, it.st_mtime_ns) for path in paths]
+    return [(os.path.abspath(path), (status := os.stat(path)).st_size, status.st_mtime_ns) for path in paths]
 
 
 def through_program(

@@ -38,5 +38,5 @@ def declared(problem: object) -> tuple[ProblemDeclaration, Any]:
         root = kind.conform(problem.root())
     arrays = (part for leaf, part in zip(kind.leaves, kind.split(root), strict=True) if leaf.is_array)
     return ProblemDeclaration(
-        name, kind.with_dimensions(it.ndim for it in arrays), _SIGNS[problem.sense]
+        name, kind.with_dimensions(array.ndim for array in arrays), _SIGNS[problem.sense]
     ), root

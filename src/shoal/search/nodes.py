@@ -30,10 +30,10 @@ class Nodes:
 
     @classmethod
     def joined(cls, parts: Sequence["Nodes"]) -> "Nodes":
-        parts = [it for it in parts if len(it)] or parts[:1]
+        parts = [part for part in parts if len(part)] or parts[:1]
         if len(parts) == 1:
             return parts[0]
-        sides = zip(*((*it.columns, it.bounds, it.depths) for it in parts), strict=True)
+        sides = zip(*((*part.columns, part.bounds, part.depths) for part in parts), strict=True)
         *columns, bounds, depths = map(np.concatenate, sides)
         return cls(columns, bounds, depths)
 
@@ -41,11 +41,13 @@ class Nodes:
         return len(self.bounds)
 
     def __getitem__(self, chosen: np.ndarray | slice) -> "Nodes":
-        return Nodes([it[chosen] for it in self.columns], self.bounds[chosen], self.depths[chosen])
+        return Nodes([column[chosen] for column in self.columns], self.bounds[chosen], self.depths[chosen])
 
     def value(self, kind: Kind, position: int = 0) -> Any:
         """A node as the user knows it."""
-        parts = (it[position].copy() if it.ndim > 1 else it.item(position) for it in self.columns)
+        parts = (
+            column[position].copy() if column.ndim > 1 else column.item(position) for column in self.columns
+        )
         return kind.join([*parts])
 
     def store(self, slots: Slots, positions: np.ndarray) -> None:
@@ -74,13 +76,13 @@ class State:
 
     @classmethod
     def joined(cls, parts: Sequence["State"]) -> "State":
-        leader = min(parts, key=lambda it: (it.cost, it.best is None))
-        nodes = Nodes.joined([it.open for it in parts])
+        leader = min(parts, key=lambda part: (part.cost, part.best is None))
+        nodes = Nodes.joined([part.open for part in parts])
         is_alive = nodes.bounds < leader.cost
         return cls(
             nodes if is_alive.all() else nodes[is_alive],
             leader.best,
             leader.cost,
-            sum(it.visited for it in parts),
-            next((it.bound_violation for it in parts if it.bound_violation), None),
+            sum(part.visited for part in parts),
+            next((part.bound_violation for part in parts if part.bound_violation), None),
         )

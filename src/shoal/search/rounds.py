@@ -48,10 +48,10 @@ def in_rounds(searcher: Searcher, state: State, plan: SearchPlan, workers: Round
             if seconds <= 0 or not nodes:
                 break
             this_round = plan._replace(seconds=min(length, seconds), nodes=nodes)
-            kept, parts = _dealt(searcher, state, this_round, count)
+            kept, parts = _assign(searcher, state, this_round, count)
             results = workers.run(parts)
-            state = State.joined([kept, *(it.state for it in results)])
-            busy, ended = [it.seconds for it in results], workers.now()
+            state = State.joined([kept, *(result.state for result in results)])
+            busy, ended = [result.seconds for result in results], workers.now()
             length = _next_length(length, max(busy) - sum(busy) / count, ended - began - max(busy))
             rate = (state.visited - before) / (ended - started)
             report_search(searcher.declaration.sign, state.visited, rate, state.cost, state.bound)
@@ -66,7 +66,7 @@ def _next_length(length: float, idle: float, overhead: float) -> float:
     return min(max(length * (0.7 if idle > overhead else 1.5), _SHORTEST_SECONDS), longest)
 
 
-def _dealt(
+def _assign(
     searcher: Searcher, state: State, plan: SearchPlan, count: int
 ) -> tuple[State, list[tuple[State, SearchPlan]]]:
     """What stays with the driver, and the workers' shares."""
@@ -83,13 +83,13 @@ def _dealt(
     count = min(count, len(wanted), plan.nodes)
     parts = []
     for number in range(count):
-        hand = nodes[wanted[number::count]]
+        assigned = nodes[wanted[number::count]]
         own = plan._replace(
             strategy=strategy,
-            room=len(hand) * size + min(room // count, dealt_bytes),
+            room=len(assigned) * size + min(room // count, dealt_bytes),
             nodes=min((plan.nodes + number) // count, tuning.get().most_round_nodes),
         )
-        parts.append((State(hand, cost=state.cost), own))
+        parts.append((State(assigned, cost=state.cost), own))
     return replace(state, open=nodes[np.delete(np.arange(len(nodes)), wanted)]), parts
 
 

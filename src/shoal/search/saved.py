@@ -42,7 +42,8 @@ def label_of(problem: object, declaration: ProblemDeclaration, earlier: Label | 
     kind = declaration.kind
     names = kind.fields or [""] * len(kind.leaves)
     node = [
-        [name, str(it.dtype or "object"), it.dimensions] for name, it in zip(names, kind.leaves, strict=True)
+        [name, str(leaf.dtype or "object"), leaf.dimensions]
+        for name, leaf in zip(names, kind.leaves, strict=True)
     ]
     attributes = {
         name: sorted({_digest(value), *(earlier.attributes.get(name, ()) if earlier else ())})
@@ -75,10 +76,10 @@ def _digest(value: Any, depth: int = _MOST_NESTING) -> str:
         plain = [_digest(item, depth - 1) for item in value]
     elif depth and isinstance(value, Mapping | set | frozenset):
         plain = sorted(
-            _digest(it, depth - 1) for it in (value.items() if isinstance(value, Mapping) else value)
+            _digest(item, depth - 1) for item in (value.items() if isinstance(value, Mapping) else value)
         )
     elif depth and is_dataclass(value):
-        plain = _digest({it.name: getattr(value, it.name, None) for it in fields(value)}, depth - 1)
+        plain = _digest({field.name: getattr(value, field.name, None) for field in fields(value)}, depth - 1)
     else:
         plain = None
     return xxh3_128_hexdigest(ascii(plain).encode())

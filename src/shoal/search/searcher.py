@@ -48,7 +48,7 @@ class Searcher:
     def node_bytes(self, nodes: Nodes) -> int:
         """Judged by the deepest, since Python's objects tend to grow on the way down."""
         if self.is_native or not len(nodes):
-            return SLOT_BYTES + sum(it[:1].nbytes for it in nodes.columns)
+            return SLOT_BYTES + sum(column[:1].nbytes for column in nodes.columns)
         return SLOT_BYTES + 8 + weight(nodes.value(self.declaration.kind, int(nodes.depths.argmax())))
 
 

@@ -63,7 +63,7 @@ def solve(
         state = State.joined([state, _warm_start(problem, declaration, incumbent, state.open[:0])])
     state = _search(problem, Searcher.of(problem, declaration, compile), state, plan)
     if state.bound_violation:
-        cost, bound = (declaration.sign * it for it in state.bound_violation)
+        cost, bound = (declaration.sign * value for value in state.bound_violation)
         warn(
             f"{declaration.name}.bound() gave {bound:g} for a node that leads to a solution of {cost:g}, "
             f'so better ones may have been cut off; check it, and that the sense is "{problem.sense}"'

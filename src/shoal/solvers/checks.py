@@ -10,8 +10,8 @@ from shoal.solvers.instances import KnapsackInstance, Network, Terminals
 def packing_profit(items: KnapsackInstance, chosen: list[int]) -> float | None:
     if not _are_distinct(chosen, len(items.profits)):
         return None
-    fits = sum(items.weights[it - 1] for it in chosen) <= items.capacity
-    return sum(items.profits[it - 1] for it in chosen) / items.scale if fits else None
+    fits = sum(items.weights[item - 1] for item in chosen) <= items.capacity
+    return sum(items.profits[item - 1] for item in chosen) / items.scale if fits else None
 
 
 def tour_length(distances: np.ndarray, tour: list[int]) -> int | None:
@@ -32,7 +32,7 @@ def tree_cost(instance: Terminals, tree: list[list[int]]) -> float | None:
     listed = sorted(zip(instance.costs, instance.network.edges, strict=True), reverse=True)
     cheapest = {frozenset(ends): cost for cost, ends in listed}
     edges = [frozenset(end - 1 for end in ends) for ends in tree]
-    if not all(it in cheapest for it in edges):
+    if not all(edge in cheapest for edge in edges):
         return None
     around: dict[int, set[int]] = {}
     for edge in edges:
@@ -43,8 +43,8 @@ def tree_cost(instance: Terminals, tree: list[list[int]]) -> float | None:
         reached.add(vertex := waiting.pop())
         waiting += around.pop(vertex, ())
     is_tree = reached.issuperset(instance.terminals) and len(edges) == max(0, len(reached) - 1)
-    return sum(cheapest[it] for it in edges) / instance.scale if is_tree else None
+    return sum(cheapest[edge] for edge in edges) / instance.scale if is_tree else None
 
 
 def _are_distinct(numbers: list[int], count: int) -> bool:
-    return len(set(numbers)) == len(numbers) and all(1 <= it <= count for it in numbers)
+    return len(set(numbers)) == len(numbers) and all(1 <= number <= count for number in numbers)

@@ -96,15 +96,15 @@ def read_stp(path: str) -> Terminals:
             counts[line.keyword] = line
         elif is_wanted and not line.keyword.startswith("#"):
             raise line.error(f"{line.fields[0][:40]!r} is no part of a plain, undirected Steiner problem")
-    if missing := [it for it in ("Nodes", "Edges", "Terminals") if it.upper() not in counts]:
+    if missing := [name for name in ("Nodes", "Edges", "Terminals") if name.upper() not in counts]:
         raise InputError(f"{path} has no line `{missing[0]} count` in a SECTION Graph or SECTION Terminals")
     count = counts["NODES"].whole(1, "the number of nodes", 1, MOST_STEINER_VERTICES)
     for name, listed in (("edges", rows["E"]), ("terminals", rows["T"])):
         line = counts[name.upper()]
         _check_count(line, line.whole(1, f"the number of {name}", 0, _MOST_EDGES), len(listed), name)
-    network = Network(count, [(_vertex(it, 1, count), _vertex(it, 2, count)) for it in rows["E"]])
-    costs, scale = scaled([it.number(3, "a cost") for it in rows["E"]], f"{path}: the costs")
-    return Terminals(network, costs, sorted({_vertex(it, 1, count) for it in rows["T"]}), scale)
+    network = Network(count, [(_vertex(row, 1, count), _vertex(row, 2, count)) for row in rows["E"]])
+    costs, scale = scaled([row.number(3, "a cost") for row in rows["E"]], f"{path}: the costs")
+    return Terminals(network, costs, sorted({_vertex(row, 1, count) for row in rows["T"]}), scale)
 
 
 def _vertex(line: InstanceLine, position: int, count: int) -> int:

@@ -37,14 +37,14 @@ class Knapsack(SearchProblem[Packing]):
         self.numbers = useful[_by_density(profits[useful], weights[useful])]
         self.profits, self.weights = profits[self.numbers], weights[self.numbers]
         self.profits_before, self.weights_before = (
-            np.append(0, it.cumsum()) for it in (self.profits, self.weights)
+            np.append(0, values.cumsum()) for values in (self.profits, self.weights)
         )
         self.capacity, self.scale = items.capacity, items.scale
         self.most_packed = int(np.searchsorted(np.sort(self.weights).cumsum(), self.capacity, "right"))
 
         prices = range(int(self.profits.max(initial=0)))
         self.item_price = bisect_left(
-            prices, True, key=lambda it: self._priced(it + 1)[0] >= self._priced(it)[0]
+            prices, True, key=lambda price: self._priced(price + 1)[0] >= self._priced(price)[0]
         )
         _, self.room_price = self._priced(self.item_price)
         gains = np.maximum(self.profits - self.item_price - self.room_price * self.weights, 0)

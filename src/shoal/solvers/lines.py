@@ -66,7 +66,7 @@ def lines_of(path: str) -> Iterator[InstanceLine]:
 
 def scaled(numbers: Sequence[Decimal], what: str) -> tuple[list[int], int]:
     """Decimals as whole numbers, and the power of ten that made them so."""
-    ratios, scale = [it.as_integer_ratio() for it in numbers], 1
+    ratios, scale = [number.as_integer_ratio() for number in numbers], 1
     for _, denominator in ratios:
         while scale % denominator:
             scale *= 10

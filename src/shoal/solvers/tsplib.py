@@ -61,7 +61,9 @@ def read_tsplib(path: str) -> np.ndarray:
 
 def _listed(path: str, lines: list[InstanceLine], layout: str, count: int) -> np.ndarray:
     rows, columns = _CELLS[layout](count)  # type: ignore[operator]
-    values = [it.whole(at, "a distance", 0, _MOST_DISTANCE) for it in lines for at in range(len(it.fields))]
+    values = [
+        line.whole(at, "a distance", 0, _MOST_DISTANCE) for line in lines for at in range(len(line.fields))
+    ]
     if len(values) != len(rows):
         raise InputError(
             f"{path}: EDGE_WEIGHT_SECTION has {len(values):,} numbers, "

@@ -94,7 +94,7 @@ class Driver:
                 future._backing.set_exception(goal.error)
 
         root = RootCall(future._tasks)
-        call = self._expand(root, plan, _Code(b"", [self._goal_of(it) for it in outside]), large, set())
+        call = self._expand(root, plan, _Code(b"", [self._goal_of(other) for other in outside]), large, set())
         goal = Goal(call.step.name, root, on_end=fulfil)
         self._goals.add(goal, self._resolve(root, goal, call, set()))
         self._goals.run()
@@ -138,7 +138,9 @@ class Driver:
                 blob, captured = plan.code[step.code]
                 code[step.code] = _Code(placed(blob), linked(captured))
             parts = (
-                [it if isinstance(it, str) else linked([it])[0] for it in step.key.parts] if step.key else []
+                [part if isinstance(part, str) else linked([part])[0] for part in step.key.parts]
+                if step.key
+                else []
             )
             arguments = [placed(blob) for blob in step.arguments]
             return _Call(step, code[step.code], arguments, linked(step.inputs), linked(step.after), parts)

@@ -168,8 +168,8 @@ class GoalGraph:
                 goal = next(iter(goal.awaited))
             if goal in path:
                 ring = list(path)[path[goal] :]
-                culprit = next((it for it in ring if it in self.followers), goal)
-                others = list(dict.fromkeys(it.name for it in ring if it.name != culprit.name))
+                culprit = next((waiting for waiting in ring if waiting in self.followers), goal)
+                others = list(dict.fromkeys(waiting.name for waiting in ring if waiting.name != culprit.name))
                 through = f", through {', '.join(others[:_NAMES_SHOWN])}" if others else ""
                 message = f"a cached call of {culprit.name} depends on itself{through}, so it cannot end"
                 self.end(culprit, None, ProgramError(message))

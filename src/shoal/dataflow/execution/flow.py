@@ -162,7 +162,8 @@ class Flow:
             node: sizes
             for node in postorder(self.node)
             if isinstance(node, Join)
-            and len(sizes := [it.sizes for it in node.inputs if isinstance(it, Parts) and it.sizes]) == 2
+            and len(sizes := [side.sizes for side in node.inputs if isinstance(side, Parts) and side.sizes])
+            == 2
         }
 
         @cache

@@ -99,9 +99,9 @@ class QueryJob:
                 finally:
                     stages.tasks.cancel(refs)
                 written = [ref.result() for ref in refs]
-                record.rows, record.bytes = (sum(it[at] for it in written) for at in (1, 2))
+                record.rows, record.bytes = (sum(part[at] for part in written) for at in (1, 2))
                 record.publish()
-                return [it[0] for it in written]
+                return [part[0] for part in written]
 
             output.write_parts(produce)
         elif not self._write_directly(output, schema, flow):

@@ -31,7 +31,9 @@ def is_one_query(plan: Node, *, staged: bool) -> bool:
 def planned(stages: Stages, plan: Node) -> Flow:
     """The last stage of an optimised plan, once all earlier ones have run."""
     if is_one_query(plan, staged=stages.staged):
-        return Flow(plan, steps=tuple(it.title for it in postorder(plan) if not isinstance(it, Project)))
+        return Flow(
+            plan, steps=tuple(node.title for node in postorder(plan) if not isinstance(node, Project))
+        )
     uses = use_counts(plan)
     flows: dict[Node, Flow] = {}
     for node in postorder(plan):
@@ -92,7 +94,9 @@ def _row_wise(flow: Flow, node: Node, passed_on: dict[str, str]) -> Flow:
 def _united(stages: Stages, union: Union, sides: Sequence[Flow]) -> Flow:
     """The partitions of one side, then those of the other."""
     steps = (*sides[0].steps, *sides[1].steps, union.title)
-    if not stages.staged and all(it.count == 1 and not (it.work.own or it.layout.pinned) for it in sides):
+    if not stages.staged and all(
+        side.count == 1 and not (side.work.own or side.layout.pinned) for side in sides
+    ):
         return Flow(union.over(*(side.node for side in sides)), steps=steps)
     parts = []
     for side, values in zip(sides, union.values(), strict=True):
@@ -125,10 +129,12 @@ def _mapped(stages: Stages, node: MapPartitions, inputs: Sequence[Flow]) -> Flow
     schemas = [child.output_schema for child in node.inputs]
     arguments = (node.function, node.stream, node.declared, schemas)
     parts = [flow.parts() for flow in flows]
-    recipes = [Recipe(applied, (*arguments, *(it.recipes[at] for it in parts))) for at in range(count)]
-    owners = [owner for it in parts for owner in it.owners]
+    recipes = [Recipe(applied, (*arguments, *(side.recipes[at] for side in parts))) for at in range(count)]
+    owners = [owner for side in parts for owner in side.owners]
     origin = [arguments, *parts]
-    rows = Parts(node.declared or pa.schema([]), None, recipes, sum(it.size for it in parts), origin, owners)
+    rows = Parts(
+        node.declared or pa.schema([]), None, recipes, sum(side.size for side in parts), origin, owners
+    )
     work = reduce(or_, (flow.work for flow in flows), Work(True, True, node.needs, may_vary=True))
     return Flow.of(rows, layout, work, *(step for flow in flows for step in flow.steps), node.title)
 

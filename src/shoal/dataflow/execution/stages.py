@@ -69,7 +69,7 @@ class StageRecord:
             "step",
             number=self.number,
             title=f"{self.tasks:,} task{'s' * (self.tasks != 1)}: {self.title}",
-            inputs=[it.number for it in self.inputs],
+            inputs=[record.number for record in self.inputs],
             channel=self.connector,
             rows=self.rows if is_counted else None,
             bytes=self.bytes,
@@ -196,8 +196,10 @@ class Stages:
         if checkpoint and (saved := checkpoint.load(self.submit)):
             stage.token, stage.summaries = saved
             stage.bundles = [
-                self.tasks.put(Bundle((), checkpoint.folder / it.file if it.file else None, it.digest))
-                for it in stage.summaries
+                self.tasks.put(
+                    Bundle((), checkpoint.folder / summary.file if summary.file else None, summary.digest)
+                )
+                for summary in stage.summaries
             ]
             stage.note("skipped: restored from its checkpoint")
             return stage, [], began

@@ -25,9 +25,11 @@ def explained(plan: Node, format: str) -> str:
 
     if format == "dot":
         numbers = {node: number for number, node in enumerate(postorder(plan))}
-        edges = [(numbers[it], numbers[node], connector(node)) for node in numbers for it in node.inputs]
+        edges = [
+            (numbers[child], numbers[node], connector(node)) for node in numbers for child in node.inputs
+        ]
         return _dot([node.title for node in numbers], edges)
-    outline = plan.outline(lambda node: (it := connector(node)) and f"[{it}] ")
+    outline = plan.outline(lambda node: (name := connector(node)) and f"[{name}] ")
     return f"{outline}\n\n{fused(plan)[0].sql}" if is_single else outline
 
 
@@ -62,16 +64,18 @@ def explained_run(plan: Node, format: str) -> str:
     if format == "text":
         return "\n".join(texts)
     edges = [
-        (numbers[it], numbers[record], it.connector)
+        (numbers[earlier], numbers[record], earlier.connector)
         for record in records
-        for it in record.inputs
-        if it in numbers
+        for earlier in record.inputs
+        if earlier in numbers
     ]
     return _dot(texts, edges)
 
 
 def _lines(record: StageRecord, numbers: dict[StageRecord, int]) -> list[str]:
-    inputs = " and ".join(f"stage {numbers[it] + 1}" if it in numbers else "a cache" for it in record.inputs)
+    inputs = " and ".join(
+        f"stage {numbers[earlier] + 1}" if earlier in numbers else "a cache" for earlier in record.inputs
+    )
     tasks = f"{record.tasks} task{'s' * (record.tasks != 1)}"
     return [
         f"stage {numbers[record] + 1}: {tasks}{inputs and f', from {inputs}'}",

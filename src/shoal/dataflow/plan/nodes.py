@@ -70,7 +70,7 @@ class Node:
 
     def _numerals(self) -> dict[str, bool]:
         found = self.carried(*(node.numerals for node in self.inputs)) if self.keeps_values else {}
-        return {name: it for name, it in found.items() if self.types[name] == "VARCHAR"}
+        return {name: value for name, value in found.items() if self.types[name] == "VARCHAR"}
 
     def _time_types(self) -> dict[str, pa.DataType]:
         return self.carried(*(node.time_types for node in self.inputs))
@@ -152,7 +152,7 @@ class Node:
                 labels[node] = len(labels) + 1
                 prefix += f"#{labels[node]} "
             lines.append(f"{'  ' * depth}{prefix}{node.title}")
-            waiting += [(it, depth + 1, note(node)) for it in reversed(node.inputs)]
+            waiting += [(child, depth + 1, note(node)) for child in reversed(node.inputs)]
         return "\n".join(lines)
 
 
@@ -168,7 +168,11 @@ class LeafNode(Node):
         return imported_types(self.schema)
 
     def _time_types(self) -> dict[str, pa.DataType]:
-        fields = (it for it in self.schema if pa.types.is_duration(it.type) or getattr(it.type, "tz", None))
+        fields = (
+            field
+            for field in self.schema
+            if pa.types.is_duration(field.type) or getattr(field.type, "tz", None)
+        )
         return {field.name: field.type for field in fields}
 
 

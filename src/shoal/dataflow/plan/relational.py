@@ -77,7 +77,12 @@ class Select(Node):
     def with_expressions(self, edit: Callable[[str, bool], str]) -> Node:
         (rows,), (items, named) = self.inputs, self._explicit
         items = [_edited(item, rows, edit, keep_names=True) for item in items]
-        return Select(rows, items, {name: _edited(it, rows, edit) for name, it in named.items()}, self.groups)
+        return Select(
+            rows,
+            items,
+            {name: _edited(expression, rows, edit) for name, expression in named.items()},
+            self.groups,
+        )
 
     def carried(self, *marks: Mapping[str, Value]) -> dict[str, Value]:
         from shoal.dataflow.sql.expressions import sources_of
@@ -142,7 +147,11 @@ class Select(Node):
     def _expanded(self) -> list[str]:
         columns = self.inputs[0].columns
         is_star = self.groups is None and "*" not in columns
-        return [it for item in self._explicit[0] for it in (columns if is_star and item == "*" else [item])]
+        return [
+            expanded
+            for item in self._explicit[0]
+            for expanded in (columns if is_star and item == "*" else [item])
+        ]
 
     def pruned(self, wanted: Collection[str]) -> Pruned:
         from shoal.dataflow.sql.expressions import is_plain_list
@@ -348,7 +357,7 @@ class Union(Node):
 
     def sql(self, *relations: str) -> str:
         lefts, rights = self.values()
-        named = ", ".join(f"{it} AS {quoted(name)}" for it, name in zip(lefts, self.columns, strict=True))
+        named = ", ".join(f"{left} AS {quoted(name)}" for left, name in zip(lefts, self.columns, strict=True))
         return f"SELECT {named} FROM {relations[0]} UNION ALL SELECT {', '.join(rights)} FROM {relations[1]}"
 
     def pruned(self, wanted: Collection[str]) -> Pruned:
@@ -391,7 +400,11 @@ class Join(Node):
         left, right = marks
         # In these joins a key may come from either side.
         shared = self.partners if self.how in ("right", "full") else {}
-        kept = {name: it for name, it in left.items() if name not in shared or right.get(shared[name]) == it}
+        kept = {
+            name: value
+            for name, value in left.items()
+            if name not in shared or right.get(shared[name]) == value
+        }
         return kept | {name: mark for name, mark in right.items() if name in self.added}
 
     def keys(self, left: str = "", right: str = "") -> tuple[list[str], list[str]]:

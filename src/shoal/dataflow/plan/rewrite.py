@@ -53,7 +53,11 @@ def _with_bounds_pushed(plan: Node, staged: bool) -> Node:
 
     def narrowed(rows: Node, bounds: dict[Bound, bool]) -> Node:
         if isinstance(rows, Scan) and bounds:
-            rows = Scan(rows.source, rows.columns, [it for bound in bounds for it in bound.comparisons()])
+            rows = Scan(
+                rows.source,
+                rows.columns,
+                [comparison for bound in bounds for comparison in bound.comparisons()],
+            )
         return filtered(rows, [bound for bound, has_moved in bounds.items() if has_moved])
 
     def build(node: Node, inputs: list[Node]) -> Node:

@@ -131,7 +131,7 @@ def _split(node: Select, keys: Sequence[str]) -> Phases | None:
 
     rest = [unparsed(parsed(item, take_out)["select_list"][0]) for item in node.select_list()[len(keys) :]]
     # In `k + 1 AS k`, the name means another value once the groups are made.
-    if names_in(parts_of(rest)) & {it.lower() for it in rows.columns if it not in node.passed_on}:
+    if names_in(parts_of(rest)) & {name.lower() for name in rows.columns if name not in node.passed_on}:
         return None
     names = list(map(quoted, node.columns))
     key_names, states = names[: len(keys)], [quoted(name) for name in calls.values()]
@@ -147,7 +147,10 @@ def _split(node: Select, keys: Sequence[str]) -> Phases | None:
         return f"combine_aggr(cast_to_type({state}, (SELECT {call} FROM {stand_in(rows.types)})))"
 
     merged = list(map(merging, calls, states))
-    ends = [it if state in repeated else f"finalize({it})" for it, state in zip(merged, states, strict=True)]
+    ends = [
+        merge if state in repeated else f"finalize({merge})"
+        for merge, state in zip(merged, states, strict=True)
+    ]
     first = f"SELECT {listing([*keys, *calls], [*key_names, *states])} FROM "
     middle = f"SELECT {listing([*key_names, *merged], [*key_names, *states])} FROM "
     values = f"SELECT {listing([*key_names, *ends], [*key_names, *states])} FROM "

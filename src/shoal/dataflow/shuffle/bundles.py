@@ -89,7 +89,7 @@ class Summary:
     schemas: dict[builtins.bytes, bool] = field(default_factory=dict)
     file: str | None = None
     checksum: int = 0
-    #: What the task said in `closing_note`. Only the attempt that won is heard, and only once.
+    #: What the task said in `closing_note`. Only the attempt that won counts, and only once.
     note: str = ""
     #: Of the rows, where a second run of the task might give others.
     digest: int = 0

@@ -82,12 +82,14 @@ def pieces(
     stages: Stages, stage: Stage, ranges: Sequence[range], *, apart: bool = False
 ) -> list[list[Piece]]:
     """For each range of buckets, the bundles that hold its rows. `apart` keeps each sender's to itself."""
-    needs_cut = stages.tasks.remote and len(ranges) > 1 and not any(it.file for it in stage.summaries)
+    needs_cut = (
+        stages.tasks.remote and len(ranges) > 1 and not any(summary.file for summary in stage.summaries)
+    )
     groups = [[at] for at in range(len(stage.bundles))]
     if needs_cut and not apart:
         # Ray keeps small results in the driver, so small bundles are cut together.
         count = min(len(groups), stage.bytes // (len(ranges) * tuning.least_bytes))
-        groups = even_runs(range(len(groups)), [it.bytes for it in stage.summaries], count)
+        groups = even_runs(range(len(groups)), [summary.bytes for summary in stage.summaries], count)
     starts = [buckets.start for buckets in ranges]
     found: list[list[Piece]] = [[] for _ in ranges]
     for group in groups:
@@ -105,7 +107,9 @@ def pieces(
 
 
 def assembled(stage: Stage, buckets: range, some: Sequence[Piece]) -> Recipe:
-    return Recipe(unbundled, (stage.schema, [it[0] for it in some], buckets, sum(it[1] for it in some)))
+    return Recipe(
+        unbundled, (stage.schema, [piece[0] for piece in some], buckets, sum(piece[1] for piece in some))
+    )
 
 
 def shuffled(
@@ -115,7 +119,9 @@ def shuffled(
     if ranges is None:
         ranges = coalesced(stages, stage.bytes_by_bucket())
         stage.note(f"partitions chosen from the measured size: {len(ranges)}")
-    recipes = [assembled(stage, *it) for it in zip(ranges, pieces(stages, stage, ranges), strict=True)]
+    recipes = [
+        assembled(stage, *partition) for partition in zip(ranges, pieces(stages, stage, ranges), strict=True)
+    ]
     return received(stage, recipes, "shuffled", layout)
 
 

@@ -98,7 +98,7 @@ def _shuffled(stages: Stages, join: Join, sides: Sequence[Stage]) -> Flow:
         for side in _COPIED[join.how]
         for bucket in np.flatnonzero((sizes[1 - side] > 2 * fair) & (sizes[1 - side] >= sizes[side]))
     }
-    ends = {len(total), *(it.start for it in ranges), *heavy, *(bucket + 1 for bucket in heavy)}
+    ends = {len(total), *(buckets.start for buckets in ranges), *heavy, *(bucket + 1 for bucket in heavy)}
     ranges = [range(*pair) for pair in pairwise(sorted(ends))]
     found = [pieces(stages, side, ranges) for side in sides]
 

@@ -24,17 +24,19 @@ def merged(schema: pa.Schema, key: Formula, *runs: QueryInput) -> Iterator[pa.Re
         rows = next(rest, None)
         return None if rows is None else _Head(rest, takeable(rows), key(rows))
 
-    heads = [it for run in runs if (it := head(chunks(run.batches(), share=len(runs))))]
+    heads = [first for run in runs if (first := head(chunks(run.batches(), share=len(runs))))]
     while heads:
         # No stream can still bring a key below the least of the heads' last keys.
-        safe = min((it.keys[-1:] for it in heads), key=lambda last: last[0].as_py())
-        counts = [int(to_numbers(pc.search_sorted(it.keys, safe, side="right"))[0]) for it in heads]
+        safe = min((run.keys[-1:] for run in heads), key=lambda last: last[0].as_py())
+        counts = [int(to_numbers(pc.search_sorted(run.keys, safe, side="right"))[0]) for run in heads]
         taken = list(zip(heads, counts, strict=True))
-        order = pc.sort_indices(pa.concat_arrays([it.keys[:count] for it, count in taken]))
-        for batch in reordered(pa.concat_tables(it.rows[:count] for it, count in taken), order).to_batches():
+        order = pc.sort_indices(pa.concat_arrays([run.keys[:count] for run, count in taken]))
+        for batch in reordered(
+            pa.concat_tables(run.rows[:count] for run, count in taken), order
+        ).to_batches():
             yield conformed(batch, schema)
         following = (
-            _Head(it.rest, it.rows[count:], it.keys[count:]) if count < len(it.keys) else head(it.rest)
-            for it, count in taken
+            _Head(run.rest, run.rows[count:], run.keys[count:]) if count < len(run.keys) else head(run.rest)
+            for run, count in taken
         )
-        heads = [it for it in following if it]
+        heads = [run for run in following if run]

@@ -54,7 +54,7 @@ def at_time(plan: Node, time: datetime) -> Node:
         if not any(map(_MAY_READ.search, node.expressions())):
             return node
         edit = partial(
-            _at_time, f"TIMESTAMPTZ '{time.isoformat()}'", [it.lower() for it in inputs[0].columns]
+            _at_time, f"TIMESTAMPTZ '{time.isoformat()}'", [name.lower() for name in inputs[0].columns]
         )
         return node.with_expressions(lambda sql, keep_names: edited(sql, edit, keep_names=keep_names))
 

@@ -48,10 +48,12 @@ def _is_too_long(value: str, kind: Any) -> str | None:
         case "map", [(_, keys), (_, values)]:
             tests = [in_list(f"map_keys({value})", keys), in_list(f"map_values({value})", values)]
         case "union", [_, *members]:
-            tests = [_is_too_long(f"union_extract({value}, {literal(name)})", it) for name, it in members]
+            tests = [
+                _is_too_long(f"union_extract({value}, {literal(name)})", member) for name, member in members
+            ]
         case _, fields:
             numbered = enumerate(fields, 1)
-            tests = [_is_too_long(f"struct_extract_at({value}, {at})", it) for at, (_, it) in numbered]
+            tests = [_is_too_long(f"struct_extract_at({value}, {at})", field) for at, (_, field) in numbered]
     return " OR ".join(filter(None, tests)) or None
 
 

@@ -89,7 +89,9 @@ def aliases_in(items: Sequence[str]) -> dict[str, str | None]:
     """For each `AS name`, the column that it only renames, if any; all in lower case."""
     values = (value for item in items for value in parsed(item).get("select_list", ()))
     return {
-        it["alias"].lower(): it.get("column_names", [""])[-1].lower() or None for it in values if it["alias"]
+        value["alias"].lower(): value.get("column_names", [""])[-1].lower() or None
+        for value in values
+        if value["alias"]
     }
 
 
@@ -112,7 +114,9 @@ def is_local(expressions: Sequence[str]) -> bool:
 def is_plain_list(expressions: Sequence[str]) -> bool:
     """Whether none is more than a value, as `DISTINCT a` is."""
     statements = map(parsed, expressions)
-    return not any(it.get("modifiers") or it["type"] != "SELECT_NODE" for it in statements)
+    return not any(
+        statement.get("modifiers") or statement["type"] != "SELECT_NODE" for statement in statements
+    )
 
 
 def is_key(expression: str) -> bool:
@@ -140,7 +144,9 @@ def paths_in(expressions: Sequence[str]) -> list[str]:
         elif part.get("type") == "TABLE_FUNCTION" and part["function"].get("arguments"):
             with suppress(InputError):  # it is no constant, so it is no path
                 ((first,),) = rows_of(f"SELECT {arguments_of(part['function'])[0]}")
-                paths += [it for it in (first if isinstance(first, list) else [first]) if isinstance(it, str)]
+                paths += [
+                    item for item in (first if isinstance(first, list) else [first]) if isinstance(item, str)
+                ]
     return paths
 
 

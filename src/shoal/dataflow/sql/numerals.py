@@ -19,19 +19,21 @@ _Columns = frozenset[tuple[Scan, str]]
 def with_numerals_as_text(plan: Node) -> Node:
     """An equal plan whose scans give numerals as they are written, if all its operators allow that."""
     nodes = list(postorder(plan))
-    has_numerals = plan.known and any(isinstance(it, Scan) and it.source.numerals for it in nodes)
+    has_numerals = plan.known and any(isinstance(node, Scan) and node.source.numerals for node in nodes)
     if not has_numerals or not all(map(_allows_text, nodes)):
         return plan
 
     def build(node: Node, inputs: list[Node]) -> Node:
         if isinstance(node, Scan):
-            doubles = [it for it in node.source.numerals if node.source.schema.field(it).type == pa.float64()]
+            doubles = [
+                name for name in node.source.numerals if node.source.schema.field(name).type == pa.float64()
+            ]
             return Scan(node.source.as_text(doubles), node.columns) if doubles else node
         if isinstance(node, Union):
             # A column that is text on only one side goes back to being a double.
             (first, second), pairs = inputs, node.partners.items()
-            odd = [it for it in pairs if first.numerals.get(it[0]) != second.numerals.get(it[1])]
-            inputs = [_as_doubles(rows, [it[side] for it in odd]) for side, rows in enumerate(inputs)]
+            odd = [pair for pair in pairs if first.numerals.get(pair[0]) != second.numerals.get(pair[1])]
+            inputs = [_as_doubles(rows, [pair[side] for pair in odd]) for side, rows in enumerate(inputs)]
         return node.over(*inputs)
 
     return rebuilt(plan, build)
@@ -41,7 +43,7 @@ def with_codes_of_all_inputs(union: Union) -> Node:
     """The union with codes in each column that would hold them if its files were read as one table."""
     if (
         not union.known
-        or sum(isinstance(it, Scan) and it.source.reading.untyped for it in postorder(union)) < 2
+        or sum(isinstance(node, Scan) and node.source.reading.untyped for node in postorder(union)) < 2
     ):
         return union
     from shoal.formats.text.untyped import inferred_type
@@ -50,7 +52,9 @@ def with_codes_of_all_inputs(union: Union) -> Node:
     codes: dict[Scan, set[str]] = defaultdict(set)
     for columns in _origins(union, closed).values():
         doubles = [(scan, name) for scan, name in columns if scan.schema.field(name).type == pa.float64()]
-        files = list(dict.fromkeys(it for scan, name in columns for it in scan.source.inferred_from(name)))
+        files = list(
+            dict.fromkeys(column for scan, name in columns for column in scan.source.inferred_from(name))
+        )
         if not doubles or len({(scan.source, name) for scan, name in columns}) < 2:
             continue
         if any(scan.numerals.get(name) for scan, name in columns) or inferred_type(files) == pa.string():
@@ -76,22 +80,26 @@ def _origins(plan: Node, closed: Collection[Node]) -> dict[str, _Columns]:
         if node in closed:
             found[node] = {}
         elif isinstance(node, Scan):
-            numerals = [it for it in node.source.numerals if it in node.columns]
-            found[node] = {it: frozenset([(node, it)]) for it in numerals if node.source.inferred_from(it)}
+            numerals = [name for name in node.source.numerals if name in node.columns]
+            found[node] = {
+                name: frozenset([(node, name)]) for name in numerals if node.source.inferred_from(name)
+            }
         elif isinstance(node, Union):
-            first, second = (found[it] for it in node.inputs)
+            first, second = (found[child] for child in node.inputs)
             found[node] = {
                 name: first.get(name, frozenset()) | second.get(partner, frozenset())
                 for name, partner in node.partners.items()
             }
         else:
-            found[node] = node.carried(*(found[it] for it in node.inputs))
+            found[node] = node.carried(*(found[child] for child in node.inputs))
     return found[plan]
 
 
 def _as_doubles(rows: Node, columns: list[str]) -> Node:
     casts = [
-        f"CAST({quoted(it)} AS DOUBLE) AS {quoted(it)}" for it in columns if rows.numerals.get(it) is False
+        f"CAST({quoted(column)} AS DOUBLE) AS {quoted(column)}"
+        for column in columns
+        if rows.numerals.get(column) is False
     ]
     return Select(rows, [f"* REPLACE ({', '.join(casts)})"], {}) if casts else rows
 

@@ -15,7 +15,7 @@ from shoal.dataflow.sql.syntax import with_point
 from shoal.errors import InputError
 
 _EQUALITIES = {
-    f"COMPARE_{it}" for it in ("EQUAL", "NOTEQUAL", "DISTINCT_FROM", "NOT_DISTINCT_FROM", "IN", "NOT_IN")
+    f"COMPARE_{name}" for name in ("EQUAL", "NOTEQUAL", "DISTINCT_FROM", "NOT_DISTINCT_FROM", "IN", "NOT_IN")
 }
 #: They take text too, but would put "10.5" before "9.5".
 _ORDERING = {"min", "max", "least", "greatest", "median", "quantile", "quantile_disc", "list_sort"}
@@ -97,8 +97,8 @@ def _takes_text(
         return function in _text_functions() and not is_ordered
     others = [holder[key] for holder, key, _ in _children(part) if holder[key] is not codes]
     if part["type"] not in _EQUALITIES:
-        others = [it for it in others if _column_name(it) not in numerals]
-    return any(_family(it, types) == "text" for it in others)
+        others = [other for other in others if _column_name(other) not in numerals]
+    return any(_family(other, types) == "text" for other in others)
 
 
 @cache

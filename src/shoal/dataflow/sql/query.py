@@ -98,7 +98,10 @@ def fused(plan: Node, hashed: Mapping[Join, Hashed] | None = None) -> tuple[Quer
             sql = node.sql(*inputs, hashed=chosen)
         else:
             sql = node.sql(*inputs)
-        relations[node], depths[node] = f"({sql})", 1 + max((depths[it] for it in node.inputs), default=0)
+        relations[node], depths[node] = (
+            f"({sql})",
+            1 + max((depths[child] for child in node.inputs), default=0),
+        )
         if node is not plan and (uses[node] > 1 or depths[node] > _MAX_NESTING):
             relations[node], depths[node] = f"branch_{len(named)}", 0
             named.append(f"{relations[node]} AS {'' if uses[node] > 1 else 'NOT '}MATERIALIZED ({sql})")
@@ -125,10 +128,10 @@ def is_plain(schema: pa.Schema) -> bool:
     """Whether DuckDB and PyArrow read and write these types in Parquet alike."""
     others = (pa.bool_(), pa.float32(), pa.float64(), pa.date32(), pa.timestamp("us"), pa.binary())
     return all(
-        pa.types.is_integer(it)
-        or pa.types.is_decimal128(it)
-        or it in (*others, pa.string(), pa.large_string())
-        for it in schema.types
+        pa.types.is_integer(kind)
+        or pa.types.is_decimal128(kind)
+        or kind in (*others, pa.string(), pa.large_string())
+        for kind in schema.types
     )
 
 

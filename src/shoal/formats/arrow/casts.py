@@ -93,7 +93,7 @@ def _parse(array: pa.Array, wanted: pa.DataType, decimal: str) -> pa.Array:
         return _convert(array, wanted, decimal)
     parts = [_members(text, wanted.names) for text in array.cast(pa.string()).to_pylist()]
     fields = [
-        _parse(from_strings([it[at] for it in parts]), field.type, ".") for at, field in enumerate(wanted)
+        _parse(from_strings([part[at] for part in parts]), field.type, ".") for at, field in enumerate(wanted)
     ]
     return pa.StructArray.from_arrays(fields, fields=list(wanted), mask=array.is_null())
 

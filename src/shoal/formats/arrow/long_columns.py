@@ -98,7 +98,7 @@ def taken(
     for part, rows in enumerate(route.parts):
         pa.default_memory_pool().release_unused()
         held = _in_memory([column[rows]])
-        for piece, span in route.stops(part):
+        for piece, span in route.spans_in(part):
             wanted = route.positions[span]
             by_piece[piece].append(found.add(take(held, wanted - rows.start, wanted != absent)))
         del held
@@ -122,7 +122,7 @@ def concatenated(column: pa.ChunkedArray, arrow_type: pa.DataType) -> pa.Array:
     if pa.types.is_struct(arrow_type):
         parts = zip(column.flatten(), arrow_type, strict=True)
         return pa.StructArray.from_arrays(
-            [concatenated(it, field.type) for it, field in parts], fields=arrow_type
+            [concatenated(part, field.type) for part, field in parts], fields=arrow_type
         )
     offset_type = _OFFSET_TYPES.get(arrow_type)
     is_alike = column.type == arrow_type or (offset_type and offset_type == _OFFSET_TYPES.get(column.type))
@@ -165,7 +165,9 @@ def _joined_texts(column: pa.ChunkedArray, arrow_type: pa.DataType, offset_type:
 def with_nulls(values: pa.Array, is_valid: Callable[[slice], np.ndarray]) -> pa.Array | pa.ChunkedArray:
     """The values, null where they are not valid."""
     if not pa.types.is_primitive(values.type) or values.offset:
-        parts = (take(values, np.arange(it.start, it.stop), is_valid(it)) for it in pieces(len(values)))
+        parts = (
+            take(values, np.arange(span.start, span.stop), is_valid(span)) for span in pieces(len(values))
+        )
         return collected(parts, values.type)
 
     def bits(span: slice) -> np.ndarray:

@@ -46,8 +46,8 @@ class DeltaLog:
             self._check_supported(features, mapping, schema)
             self._schema = pa.schema((field.name, field.type) for field in schema)
             physical = {
-                it.name: it.name if mapping == "none" else it.metadata[_PHYSICAL_NAME].decode()
-                for it in schema
+                field.name: field.name if mapping == "none" else field.metadata[_PHYSICAL_NAME].decode()
+                for field in schema
             }
             keys = metadata.partition_columns
             stored = {name: own for name, own in physical.items() if name not in keys}
@@ -57,7 +57,7 @@ class DeltaLog:
                     for url, kept in zip(batch["filepath"], batch["selection_vector"], strict=True):
                         deleted[unquote(url.as_py())] = np.flatnonzero(~to_numbers(kept.values))
             actions = pa.table(table.get_add_actions())
-            paths = [self._path(it) for it in actions["path"].to_pylist()]
+            paths = [self._path(url) for url in actions["path"].to_pylist()]
             vectors = self._by_path(deleted, set(paths))
             #: The live files, by their paths from the root.
             self.files: dict[str, DeltaFile] = {}
@@ -66,7 +66,7 @@ class DeltaLog:
                 self.files[paths[row]] = DeltaFile(self._schema, stored, values, vectors.get(paths[row]))
 
     def _check_supported(self, features: set[str], mapping: str, schema: pa.Schema) -> None:
-        unsupported = [f"the feature {it}" for it in sorted(features - _FEATURES)]
+        unsupported = [f"the feature {feature}" for feature in sorted(features - _FEATURES)]
         if mapping not in ("none", "name"):
             unsupported.append(f"column mapping by {mapping}")
         if mapping != "none":
@@ -91,7 +91,7 @@ class DeltaLog:
         found = {}
         for url, rows in deleted.items():
             endings = (url[at + 1 :] for at, letter in enumerate(url) if letter == "/")
-            if (path := next((it for it in endings if it in paths), None)) is None:
+            if (path := next((ending for ending in endings if ending in paths), None)) is None:
                 raise InputError(f"the Delta table {self.root} has a deletion vector for no live file: {url}")
             found[path] = rows
         return found
@@ -99,7 +99,7 @@ class DeltaLog:
     def empty_file(self) -> DeltaFile:
         sink = pa.BufferOutputStream()
         pq.ParquetWriter(sink, self._schema).close()
-        return DeltaFile(self._schema, {it: it for it in self._schema.names}, {}, None, sink.getvalue())
+        return DeltaFile(self._schema, {name: name for name in self._schema.names}, {}, None, sink.getvalue())
 
 
 def open_delta_file(file: InputFile) -> Source:
@@ -122,10 +122,19 @@ class _LiveRows(Source):
         self.label, self.reading, self.names = source.label, source.reading, list(entry.stored)
         # Names in a Delta table ignore letter case.
         present = {name.lower(): name for name in source.names}
-        self._own = {name: present[it.lower()] for name, it in entry.stored.items() if it.lower() in present}
+        self._own = {
+            name: present[physical.lower()]
+            for name, physical in entry.stored.items()
+            if physical.lower() in present
+        }
         self._schema = pa.schema(
-            (it, (source.schema.field(self._own[it]) if it in self._own else entry.schema.field(it)).type)
-            for it in self.names
+            (
+                name,
+                (
+                    source.schema.field(self._own[name]) if name in self._own else entry.schema.field(name)
+                ).type,
+            )
+            for name in self.names
         )
 
     @property
@@ -134,7 +143,7 @@ class _LiveRows(Source):
 
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
         wanted = self.names if columns is None else columns
-        stored = [self._own[it] for it in dict.fromkeys(wanted) if it in self._own]
+        stored = [self._own[name] for name in dict.fromkeys(wanted) if name in self._own]
         start = 0
         for batch in self._source.batches(stored or self._source.names[:1]):
             stop = start + batch.num_rows
@@ -144,8 +153,10 @@ class _LiveRows(Source):
                 kept[self._deleted[first:last] - start] = False
                 batch = batch.filter(from_numbers(kept))
             arrays = [
-                batch[self._own[it]] if it in self._own else pa.nulls(len(batch), self.schema.field(it).type)
-                for it in wanted
+                batch[self._own[name]]
+                if name in self._own
+                else pa.nulls(len(batch), self.schema.field(name).type)
+                for name in wanted
             ]
             yield record_batch(arrays, wanted, batch.num_rows)
             start = stop
@@ -156,7 +167,7 @@ class _LiveRows(Source):
         return self._source.locate(row)
 
     def size(self, columns: Sequence[str]) -> int:
-        return self._source.size([self._own[it] for it in columns if it in self._own])
+        return self._source.size([self._own[name] for name in columns if name in self._own])
 
     def splits(self, count: int) -> list[Source] | None:
         # A deletion vector counts rows from the start of the file.
@@ -166,7 +177,11 @@ class _LiveRows(Source):
     def narrowed(self, comparisons: Sequence[Comparison]) -> Source:
         if self._deleted is not None:
             return self
-        own = [it._replace(column=self._own[it.column]) for it in comparisons if it.column in self._own]
+        own = [
+            comparison._replace(column=self._own[comparison.column])
+            for comparison in comparisons
+            if comparison.column in self._own
+        ]
         return self._with(_source=self._source.narrowed(own))
 
     def identity(self) -> object | None:

@@ -129,29 +129,30 @@ def stored_schema(schema: pa.Schema, keys: Sequence[str]) -> pa.Schema:
     fields = decoded_schema(schema)
     types = b64encode(pa.schema(map(fields.field, keys)).serialize())
     return pa.schema(
-        (it for it in fields if it.name not in keys), {_TYPES: types, _ORDER: json.dumps(fields.names)}
+        (field for field in fields if field.name not in keys),
+        {_TYPES: types, _ORDER: json.dumps(fields.names)},
     )
 
 
 def _column(values: Sequence[Any], wanted: pa.DataType | None, written: pa.DataType | None) -> pa.Array:
     """The values are text from folders' names, or scalars from a Delta table's log."""
-    types = {it.type for it in values if isinstance(it, pa.Scalar)}
-    if len(types) == 1 and all(isinstance(it, pa.Scalar) for it in values):
-        logged = pa.concat_arrays([pa.repeat(it, 1) for it in values])
+    types = {value.type for value in values if isinstance(value, pa.Scalar)}
+    if len(types) == 1 and all(isinstance(value, pa.Scalar) for value in values):
+        logged = pa.concat_arrays([pa.repeat(value, 1) for value in values])
         return convert(logged, wanted or logged.type)
-    plain = [it.as_py() if isinstance(it, pa.Scalar) else it for it in values]
-    texts = [None if it is None else _text(it).encode(errors="replace").decode() for it in plain]
+    plain = [value.as_py() if isinstance(value, pa.Scalar) else value for value in values]
+    texts = [None if value is None else _text(value).encode(errors="replace").decode() for value in plain]
     column, distinct = from_strings(texts), set(texts) - {None}
     if wanted:
         return convert(column, wanted)
     # Another tool may have added folders whose values the written type would change.
     if written and (typed := try_convert(column, written)) is not None:
-        again = [None if it is None else _text(it) for it in typed.to_pylist()]
+        again = [None if value is None else _text(value) for value in typed.to_pylist()]
         if again == texts:
             return typed
     for type, read in _READERS if distinct else ():
         with suppress(ValueError, BadValueError):
-            if all(_text(read(it)) == it for it in distinct if it is not None):
+            if all(_text(read(text)) == text for text in distinct if text is not None):
                 return convert(column, type)
     return column
 
@@ -204,7 +205,7 @@ def by_folder(
                     runs.setdefault(folder, []).append((number, span))
 
     schema = decoded_schema(schema)
-    batches = [it.drop_columns(list(keys)) for it in pa.ipc.open_stream(pa.py_buffer(spooled(spool)))]
+    batches = [batch.drop_columns(list(keys)) for batch in pa.ipc.open_stream(pa.py_buffer(spooled(spool)))]
 
     def rows_of(folder: str) -> Iterator[pa.RecordBatch]:
         for number, span in runs[folder]:
@@ -216,17 +217,17 @@ def by_folder(
 
 def _grouped(piece: pa.RecordBatch, keys: Sequence[str]) -> tuple[np.ndarray, list[tuple[str, slice]]]:
     """An order of the rows that brings each folder's together, and where they then lie."""
-    encoded = [piece[it].cast(decoded_type(piece[it].type)).dictionary_encode("encode") for it in keys]
-    codes = np.array([to_numbers(it.indices) for it in encoded])
+    encoded = [piece[key].cast(decoded_type(piece[key].type)).dictionary_encode("encode") for key in keys]
+    codes = np.array([to_numbers(column.indices) for column in encoded])
     order = np.lexsort(codes)
     starts = np.flatnonzero(np.diff(codes[:, order], prepend=-1).any(axis=0)).tolist()
     steps = [
-        [_folder_name(key, value) for value in it.dictionary.to_pylist()]
-        for key, it in zip(keys, encoded, strict=True)
+        [_folder_name(key, value) for value in column.dictionary.to_pylist()]
+        for key, column in zip(keys, encoded, strict=True)
     ]
     return order, [
         (
-            "/".join(it[code] for it, code in zip(steps, codes[:, order[start]], strict=True)),
+            "/".join(names[code] for names, code in zip(steps, codes[:, order[start]], strict=True)),
             slice(start, stop),
         )
         for start, stop in zip(starts, [*starts[1:], len(order)], strict=True)

@@ -24,7 +24,7 @@ def is_delta_table(folder: str, names: Sequence[str], tree: Tree) -> bool:
         return True
     kind = "a Hudi" if ".hoodie" in names else None
     if "metadata" in names and tree.is_folder(metadata := os.path.join(folder, "metadata")):
-        kind = "an Iceberg" if any(".metadata.json" in it for it in tree.names_in(metadata)) else kind
+        kind = "an Iceberg" if any(".metadata.json" in name for name in tree.names_in(metadata)) else kind
     if kind:
         raise InputError(
             f"{folder} is {kind} table, which Shoal does not read, and its files may hold deleted rows; "
@@ -98,7 +98,7 @@ class Lakes:
         if folder not in self._roots:
             real = tree.resolved(folder)
             parent, name = os.path.split(real)
-            marks = [it for it in _MARKS if _is_visible_folder(os.path.join(real, it), tree)]
+            marks = [mark for mark in _MARKS if _is_visible_folder(os.path.join(real, mark), tree)]
             if is_delta_table(real, marks, tree):
                 self._roots[folder] = real
             else:

@@ -39,7 +39,7 @@ class OrcSource(ColumnarSource):
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
         wanted = self.names if columns is None else list(columns)
         # PyArrow would take a name with a dot for a field of a struct.
-        stored = None if any("." in it for it in wanted) else [*dict.fromkeys(wanted or self.names[:1])]
+        stored = None if any("." in name for name in wanted) else [*dict.fromkeys(wanted or self.names[:1])]
         with self._file.reporting_damage(), self._file.open_raw() as raw:
             reader = pyarrow.orc.ORCFile(raw)
             for stripe in self._groups:

@@ -73,7 +73,7 @@ class ParquetSource(ColumnarSource):
             may_hide = (
                 chunk.physical_type == "BYTE_ARRAY"
                 and chunk.total_uncompressed_size * chunk.num_values > _HARMLESS_BYTES
-                and any("DICTIONARY" in it for it in chunk.encodings)
+                and any("DICTIONARY" in encoding for encoding in chunk.encodings)
             )
             hidden = chunk.num_values * self._entry_bytes(group, at) if may_hide else 0
             size += max(decoded_bytes(chunk), hidden)
@@ -87,7 +87,7 @@ class ParquetSource(ColumnarSource):
                 raw, metadata=self._metadata, read_dictionary=[path], buffer_size=1 << 16, pre_buffer=False
             )
             first = next(parquet.reader.iter_batches(1, [group], [leaf], use_threads=False), None)
-            entries = [it for column in (first.columns if first else ()) for it in leaves(column)]
+            entries = [leaf for column in (first.columns if first else ()) for leaf in leaves(column)]
         for values in entries:
             if len(values) > values.null_count and (is_text(values.type) or values.type == pa.binary()):
                 lengths = pc.binary_length(values.cast(pa.large_binary()))
@@ -115,16 +115,16 @@ class ParquetSource(ColumnarSource):
     def narrowed(self, comparisons: Sequence[Comparison]) -> Source:
         leaves = self._leaves()
         tests = [
-            (leaves.index(it.column), type, it)
-            for it in comparisons
-            if it.column in self.names
-            and leaves.count(it.column) == 1
-            and not pa.types.is_nested(type := self.schema.field(it.column).type)
+            (leaves.index(comparison.column), type, comparison)
+            for comparison in comparisons
+            if comparison.column in self.names
+            and leaves.count(comparison.column) == 1
+            and not pa.types.is_nested(type := self.schema.field(comparison.column).type)
         ]
 
         def may_pass(group: int) -> bool:
             chunks = self._metadata.row_group(group)
-            return not any(rules_out(chunks.column(at), type, it) for at, type, it in tests)
+            return not any(rules_out(chunks.column(at), type, comparison) for at, type, comparison in tests)
 
         kept = list(filter(may_pass, self._groups))
         return self._only(kept) if len(kept) < len(self._groups) else self
@@ -206,7 +206,7 @@ def _int96_unit(raw: pa.NativeFile, metadata: pq.FileMetaData, label: str) -> st
 
     Arrow's microseconds silently drop digits, and its nanoseconds wrap outside the years 1677 to 2262.
     """
-    paths = {at: it.path for at, it in enumerate(metadata.schema) if it.physical_type == "INT96"}
+    paths = {at: column.path for at, column in enumerate(metadata.schema) if column.physical_type == "INT96"}
     # Spark's own timestamps are microseconds, so its files need no pass.
     if not paths or b"org.apache.spark.version" in (metadata.metadata or ()):
         return "us"

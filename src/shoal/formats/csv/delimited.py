@@ -53,7 +53,7 @@ _SPREADSHEET_ERRORS = (b"#N/A", b"#REF!", b"#VALUE!", b"#NAME?", b"#NUM!", b"#DI
 
 
 def _are_spreadsheet_errors(fields: Fields) -> NDArray[np.bool_]:
-    return np.logical_or.reduce([fields.equal(it) for it in _SPREADSHEET_ERRORS])
+    return np.logical_or.reduce([fields.equal(error) for error in _SPREADSHEET_ERRORS])
 
 
 class DelimitedSource(UntypedSource):
@@ -135,7 +135,9 @@ class DelimitedSource(UntypedSource):
             if not same.any():
                 return
         # A row of data that equals the header is written with quotes on its first field alone.
-        differences = [rows.column(at).quoted() != it for at, it in enumerate(self.layout.header_quotes)]
+        differences = [
+            rows.column(at).quoted() != quotes for at, quotes in enumerate(self.layout.header_quotes)
+        ]
         if differences and not self.layout.header_quotes[0]:
             same &= ~differences[0] | np.any(differences[1:], axis=0)
         if not same.any():
@@ -151,10 +153,12 @@ class DelimitedSource(UntypedSource):
             return
         starts = line_starts(data)
         ends = rows.bounds[rows.firsts + 2 * rows.widths - 1]
-        firsts, lasts = (np.searchsorted(starts, it, "right") - 1 for it in (rows.starts, ends))
+        firsts, lasts = (np.searchsorted(starts, offsets, "right") - 1 for offsets in (rows.starts, ends))
         delimiter = self.layout.delimiter.encode()
         for row in np.flatnonzero(lasts > firsts):
-            counts = {data.count(delimiter, starts[it], starts[it + 1]) for it in (firsts[row], lasts[row])}
+            counts = {
+                data.count(delimiter, starts[line], starts[line + 1]) for line in (firsts[row], lasts[row])
+            }
             has_doubled_quote = data.count(2 * quote.encode(), rows.starts[row], starts[lasts[row] + 1])
             if counts == {len(self.names) - 1} and not has_doubled_quote:
                 raise TextError(rows.offset(row), _SWALLOWED_ROWS)
@@ -183,7 +187,7 @@ class DelimitedSource(UntypedSource):
         for found in self.scan(classify):
             for name, contents in found.items():
                 kinds[name] |= contents
-            if all(CellKind.TEXT in it.kind for it in kinds.values()):
+            if all(CellKind.TEXT in contents.kind for contents in kinds.values()):
                 break
         return kinds
 

@@ -50,7 +50,7 @@ def find_top(
         above, below = rows[:position], rows[position + 1 :]
         if _names_both_ends(cells, below, wanted) and (
             after_gap[position]
-            or all(is_title(it) or sum(map(bool, it)) < sum(map(bool, cells)) for it in above)
+            or all(is_title(row) or sum(map(bool, row)) < sum(map(bool, cells)) for row in above)
             or _is_above_numbers(cells[:2], below)
         ):
             return Top(position, True)

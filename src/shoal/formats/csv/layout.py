@@ -140,7 +140,9 @@ def _without_rules(
     text: Text, lines: list[SampledRow], delimiter: str, options: ReadOptions, expected: Sequence[str]
 ) -> tuple[list[SampledRow], int] | None:
     """The rows and the position of their header, if a rule stands directly under it."""
-    kept = [at for at, it in enumerate(lines) if any(it.quoted) or not is_drawn(delimiter.join(it.cells))]
+    kept = [
+        at for at, line in enumerate(lines) if any(line.quoted) or not is_drawn(delimiter.join(line.cells))
+    ]
     if options.header is False or len(kept) in (0, len(lines)):
         return None
     rows = [lines[at] for at in kept]
@@ -164,7 +166,7 @@ def _refuse_possible_header(text: Text, first: SampledRow, below: Sequence[Sampl
 def _refuse_units(text: Text, header: SampledRow, first: SampledRow, below: Sequence[SampledRow]) -> None:
     """A second row of the header, as with units, would add a vertex."""
     ends = first.cells[:2]
-    if any(map(is_number, first.cells)) or not all(ends) or any(it.lower() in MISSING for it in ends):
+    if any(map(is_number, first.cells)) or not all(ends) or any(end.lower() in MISSING for end in ends):
         return
     if any(cell in line.cells for cell in ends for line in below):
         return

@@ -35,8 +35,12 @@ def open_workbook(file: InputFile, options: ReadOptions, role: Role, expected: S
     content = io.BytesIO(file.read())
     with parsing(file.label, "a workbook"):
         book = calamine.CalamineWorkbook.from_filelike(content)
-        sheets = [it for it in book.sheets_metadata if it.typ == calamine.SheetTypeEnum.WorkSheet]
-        visible = [it.name for it in sheets if it.visible == calamine.SheetVisibleEnum.Visible]
+        sheets = [
+            metadata for metadata in book.sheets_metadata if metadata.typ == calamine.SheetTypeEnum.WorkSheet
+        ]
+        visible = [
+            metadata.name for metadata in sheets if metadata.visible == calamine.SheetVisibleEnum.Visible
+        ]
         sheet = interruptible(lambda: _chosen(book, visible, options.sheet, file.label, role))
         if cell := _uncomputed_cell(ZipFile(content), sheet.name):
             raise InputError(
@@ -48,7 +52,7 @@ def open_workbook(file: InputFile, options: ReadOptions, role: Role, expected: S
     text = Text(InputFile(file.label, contents), None, options.skip_rows)
     options = ReadOptions("csv", options.header, options.names, options.types, ",", options.decimal or ".")
     source = DelimitedSource(text, find_layout(text, "csv", options, role, expected), options)
-    titles = [it for it in source.reading.details if it[0] == "title rows"]
+    titles = [detail for detail in source.reading.details if detail[0] == "title rows"]
     source.reading = replace(source.reading, format="xlsx", details=(("sheet", sheet.name), *titles))
     return source
 
@@ -60,7 +64,9 @@ def _chosen(book: Any, visible: list[str], wanted: str | int | None, label: str,
         filled = [sheet for sheet in sheets if sheet.height]
         if len(filled) > 1:
             advice = _VERTEX_ADVICE if role == "vertices" else "name one with --sheet (sheet= in Python)"
-            raise InputError(f"{label} has the sheets {', '.join(repr(it.name) for it in filled)}; {advice}")
+            raise InputError(
+                f"{label} has the sheets {', '.join(repr(found.name) for found in filled)}; {advice}"
+            )
         return (filled or sheets)[0]
     if type(wanted) is int and 0 <= wanted < len(names):
         wanted = names[wanted]
@@ -74,12 +80,14 @@ def _uncomputed_cell(archive: ZipFile, sheet: str) -> str | None:
     if "xl/workbook.xml" not in archive.namelist():
         return None
     book = archive.read("xl/workbook.xml")
-    entry = next(it for it in fromstring(book).iterfind(".//{*}sheet") if it.get("name") == sheet)
+    entry = next(
+        element for element in fromstring(book).iterfind(".//{*}sheet") if element.get("name") == sheet
+    )
     link = next(value for key, value in entry.items() if key.endswith("}id"))
     links = fromstring(archive.read("xl/_rels/workbook.xml.rels"))
-    target = next(it.attrib["Target"] for it in links if it.get("Id") == link).lower()
+    target = next(relation.attrib["Target"] for relation in links if relation.get("Id") == link).lower()
     cells = archive.read(
-        next(it for it in archive.namelist() if f"/{it.lower()}" in (target, f"/xl/{target}"))
+        next(name for name in archive.namelist() if f"/{name.lower()}" in (target, f"/xl/{target}"))
     )
     if b"</f>" not in cells and b":f>" not in cells:
         return None

@@ -12,7 +12,9 @@ def check_apart(output: PathName, inputs: Iterable[str]) -> None:
     """Refuse an output that is an input, holds one, or would become part of one. Inputs may be globs."""
     output = os.fsdecode(output)
     tree = tree_of(output)
-    patterns = [os.path.expanduser(it) for it in inputs if it != "-" and is_remote(it) == is_remote(output)]
+    patterns = [
+        os.path.expanduser(path) for path in inputs if path != "-" and is_remote(path) == is_remote(output)
+    ]
     target, holders = tree.identity(output), tree.ancestors(output)
     for pattern in patterns:
         is_glob = WILDCARD.search(pattern) and not tree.exists(pattern)

@@ -72,7 +72,7 @@ def _files_at(path: str, lakes: Lakes) -> list[InputFile]:
         )
     path = path if os.path.lexists(path) else os.path.expanduser(path)
     tree = LocalTree()
-    return [_opened(_open, it) for it in lakes.live(expand(path, tree), tree)]
+    return [_opened(_open, found) for found in lakes.live(expand(path, tree), tree)]
 
 
 def _objects_at(url: str, lakes: Lakes) -> list[InputFile]:

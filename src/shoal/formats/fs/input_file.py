@@ -81,7 +81,7 @@ class InputFile:
             self.size: int = raw.size()
             self._start: bytes = raw.read(_KEPT_BYTES)
         self.compression = next(
-            (it for it, sign in _COMPRESSIONS.items() if re.match(sign, self._start)), None
+            (name for name, sign in _COMPRESSIONS.items() if re.match(sign, self._start)), None
         )
         if _COMPRESSED_ENDING.search(label.lower()) and self.size < _MAGIC_BYTES:
             raise InputError(f"{label} is cut short: {self.size} bytes are too few for a compressed file")

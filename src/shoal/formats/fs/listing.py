@@ -22,9 +22,9 @@ def expand(path: str, tree: Tree) -> list[str]:
         return [path]
     # Unfinished outputs lie in hidden folders, so a hidden name counts only where the pattern asks for it.
     asked = [step for step in path.split("/") if not _is_part(step)]
-    matches = [it for it in sorted(tree.matches(path)) if _hides_only(asked, it)]
+    matches = [match for match in sorted(tree.matches(path)) if _hides_only(asked, match)]
     # `**` matches a folder and also the files in it.
-    names = dict.fromkeys(name for it in matches for name in _files_under(it, tree))
+    names = dict.fromkeys(name for match in matches for name in _files_under(match, tree))
     if not names:
         raise InputError(f"no file matches {path}")
     return list(names)

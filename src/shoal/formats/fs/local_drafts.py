@@ -100,7 +100,7 @@ class LocalTarget(Target):
 
     def commit_folder(self, winners: Winners, policy: OverwritePolicy, seal: str) -> None:
         (new := self._attempts.with_name("new")).mkdir()
-        folders = sorted({new / it for _, name in winners for it in Path(name).parents} - {new})
+        folders = sorted({new / parent for _, name in winners for parent in Path(name).parents} - {new})
         for folder in folders:
             folder.mkdir()
         for draft, name in sorted(winners, key=lambda winner: winner[1] == seal):

@@ -127,14 +127,14 @@ class S3Target(Target):
         report("putting in place")
         with _lease(folder / f"{self._drafts.name}{_LEASE}"):
             # Only what is listed here is removed, so an object that arrives later stays.
-            old = [it for it in folder.entries() if not it.base_name.startswith(self._drafts.name)]
+            old = [entry for entry in folder.entries() if not entry.base_name.startswith(self._drafts.name)]
             names = [entry.base_name for entry in old]
             contents = self._without_leftovers(names)
             policy.check(self.label, contents)
             sizes = self._sizes([draft for draft, _ in winners])
             # The new marker will not list what an earlier writer left, so that goes first.
             left = {name for name in names if not name.startswith(DRAFT)} - {INCOMPLETE, *contents}
-            parallel_map(partial(_remove, folder), [it for it in old if it.base_name in left])
+            parallel_map(partial(_remove, folder), [entry for entry in old if entry.base_name in left])
             marker.put(plan)
             self._is_mixed = True
             for name in {seal, SUCCESS}.intersection(contents):
@@ -143,7 +143,10 @@ class S3Target(Target):
             for entry in old:
                 if not entry.is_file and entry.base_name not in left:
                     _remove(folder, entry)
-            stale = {it.base_name for it in old if it.is_file} - {INCOMPLETE, *(name for _, name in winners)}
+            stale = {entry.base_name for entry in old if entry.is_file} - {
+                INCOMPLETE,
+                *(name for _, name in winners),
+            }
             parallel_map(S3Place.remove_file, [folder / name for name in stale])
             parallel_map(copy, [winner for winner in winners if winner[1] != seal])
             try:
@@ -191,7 +194,7 @@ def _lease(lease: S3Place) -> Iterator[None]:
 def _is_only_lease(lease: S3Place) -> bool:
     """Each writes before it lists, so of two writers at least one sees the other. Times are the server's."""
     lease.put()
-    leases = (it for it in lease.parent.entries() if it.base_name.startswith(DRAFT))
-    renewed = {it.base_name: it.mtime_ns / 1e9 for it in leases if it.base_name.endswith(_LEASE)}
+    leases = (entry for entry in lease.parent.entries() if entry.base_name.startswith(DRAFT))
+    renewed = {entry.base_name: entry.mtime_ns / 1e9 for entry in leases if entry.base_name.endswith(_LEASE)}
     now = renewed.pop(lease.name, None)
     return now is not None and all(now - then > _LEASE_SECONDS for then in renewed.values())

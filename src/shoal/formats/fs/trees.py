@@ -102,7 +102,7 @@ class LocalTree:
     def _lineage(self, folder: str) -> set[Hashable]:
         if folder not in self._lineages:
             real = PurePath(os.path.realpath(folder))
-            self._lineages[folder] = {self.identity(str(it)) for it in (real, *real.parents)} - {None}
+            self._lineages[folder] = {self.identity(str(holder)) for holder in (real, *real.parents)} - {None}
         return self._lineages[folder]
 
 
@@ -134,7 +134,7 @@ class S3Tree:
         place = S3Place.at(folder)
         if place.url not in self._names:
             with reporting_damage(folder):
-                entries = [it for it in place.entries() if not it.base_name.startswith(DRAFT)]
+                entries = [entry for entry in place.entries() if not entry.base_name.startswith(DRAFT)]
             names = [entry.base_name for entry in entries]
             if INCOMPLETE in names:
                 raise InputError(

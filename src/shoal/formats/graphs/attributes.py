@@ -46,7 +46,9 @@ def with_attributes(ids: dict[str, pa.Array], rows: list[dict[Any, Any]], label:
         except InputError:
             if key == "weight":
                 raise
-            columns.arrays[name] = column_of([None if it is None else str(it) for it in values], what)
+            columns.arrays[name] = column_of(
+                [None if value is None else str(value) for value in values], what
+            )
             is_plain = False
         if name == "weight" and "source" in ids and columns.arrays[name].null_count:
             columns.arrays[name] = column_of([row.get(key, 1) for row in rows], what)

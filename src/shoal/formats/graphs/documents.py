@@ -43,10 +43,17 @@ class DocumentSource(MemorySource):
         for edge in edges:
             vertices.setdefault(edge.source, {})
             vertices.setdefault(edge.target, {})
-        labels = [str(it["label"]) for it in vertices.values() if it.get("label") not in (None, "")]
+        labels = [
+            str(attributes["label"])
+            for attributes in vertices.values()
+            if attributes.get("label") not in (None, "")
+        ]
         by_label = document.prefers_labels and len(set(labels)) == len(vertices)
         ids = _ids(labels if by_label else list(map(str, vertices)), label)
-        rows = [{k: v for k, v in it.items() if not (by_label and k == "label")} for it in vertices.values()]
+        rows = [
+            {k: v for k, v in attributes.items() if not (by_label and k == "label")}
+            for attributes in vertices.values()
+        ]
         self._vertices = MemorySource(
             pa.table(with_attributes({"id": ids}, rows, label).arrays), label, Reading(format)
         )
@@ -66,7 +73,7 @@ class DocumentSource(MemorySource):
             details=(("ids", "labels" if by_label else "numbers"),) if document.prefers_labels else (),
         )
         super().__init__(
-            pa.table(with_attributes(ends, [it.data for it in edges], label).arrays), label, reading
+            pa.table(with_attributes(ends, [edge.data for edge in edges], label).arrays), label, reading
         )
 
     def vertices(self) -> Source:
@@ -90,7 +97,9 @@ def _ids_of_parts(texts: list[str]) -> pa.Array | None:
     if all(text.startswith('{"') for text in texts):
         with suppress(ValueError, TypeError, OverflowError, RecursionError, pa.ArrowException):
             ids = pa.array(list(map(json.loads, texts)))
-            is_plain = all(it.type in (pa.int64(), pa.string()) and not it.null_count for it in ids.flatten())
+            is_plain = all(
+                part.type in (pa.int64(), pa.string()) and not part.null_count for part in ids.flatten()
+            )
             if is_plain and ids.type.num_fields > 1 and plain_text(ids).to_pylist() == texts:
                 return ids
     return None

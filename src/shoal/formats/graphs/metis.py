@@ -52,7 +52,9 @@ class MetisSource(NumberedGraph):
                 f"fmt must be up to three digits 0 or 1, and ncon at most {_MAX_VERTEX_WEIGHTS}",
             )
         has_size, has_weights, self._weighted = (digit == "1" for digit in f"{fmt:03}")
-        weights = ["weight"] if weight_count < 2 else [f"weight{it + 1}" for it in range(weight_count)]
+        weights = (
+            ["weight"] if weight_count < 2 else [f"weight{position + 1}" for position in range(weight_count)]
+        )
         self.vertex_columns = ["size"] * has_size + weights * has_weights
         self.declare("metis", header, directed=False, values=[("weight", pa.float64())] * self._weighted)
 
@@ -96,7 +98,7 @@ class MetisSource(NumberedGraph):
             once = sources <= lists.neighbors
             found += int(once.sum())
             imbalance += imbalance_of(sources, lists.neighbors, lists.weights)
-            columns = [it for it in (sources, lists.neighbors, lists.weights) if it is not None]
+            columns = [array for array in (sources, lists.neighbors, lists.weights) if array is not None]
             yield ParsedEdges(
                 [from_numbers(column[once]) for column in columns], lists.offsets[lists.owners[once]]
             )
@@ -122,5 +124,7 @@ class _WeightedVertices(VertexRange):
         for first, lists in self._graph.lists():
             if count := int(np.count_nonzero(lists.widths)):
                 ids = from_numbers(np.arange(first, first + count, dtype=np.int64))
-                batch = record_batch([ids, *(it[:count] for it in lists.vertex_values)], self.names, count)
+                batch = record_batch(
+                    [ids, *(values[:count] for values in lists.vertex_values)], self.names, count
+                )
                 yield batch.select(self.names if columns is None else columns)

@@ -49,7 +49,9 @@ class NetworkxListSource(UntypedSource):
             cells = line.decode().strip().split(self._delimiter.strip(" ") or None, 2)
             source, target, written = cells if len(cells) > 2 else (*cells, "{}")
             attributes: Any = {} if written == "{}" else ast.literal_eval(_NUMPY_NUMBER.sub(r"\1", written))
-            values = {f"{key}_" if key in _ENDS else str(key): as_text(it) for key, it in attributes.items()}
+            values = {
+                f"{key}_" if key in _ENDS else str(key): as_text(value) for key, value in attributes.items()
+            }
         except UnicodeDecodeError:
             raise TextError(offset, NOT_UTF8) from None
         except (ValueError, SyntaxError, TypeError, AttributeError, RecursionError, MemoryError):
@@ -87,9 +89,11 @@ class NetworkxListSource(UntypedSource):
 
         def batch(chunk: Chunk) -> pa.RecordBatch:
             rows = self._rows(chunk)
-            return record_batch([array(rows, *it) for it in types], [name for name, _ in types], len(rows))
+            return record_batch(
+                [array(rows, *column) for column in types], [name for name, _ in types], len(rows)
+            )
 
-        return (it for it in self._text.scan(batch) if it.num_rows)
+        return (scanned for scanned in self._text.scan(batch) if scanned.num_rows)
 
     def locate(self, row: int) -> str:
         offsets = self._text.scan(lambda chunk: np.array([at for at, _ in self._rows(chunk)], np.int64))

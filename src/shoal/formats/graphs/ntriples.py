@@ -85,9 +85,9 @@ def _triples(chunk: Chunk) -> tuple[pa.RecordBatch, NDArray[np.int64]]:
             "expected a triple, as in <subject> <predicate> <object> . (convert Turtle and N-Quads first)",
         )
     *nodes, literals = terms.flatten()
-    columns = [*(_unescaped(pc.ascii_trim(it, "<>"), offsets) for it in nodes), literals]
+    columns = [*(_unescaped(pc.ascii_trim(node, "<>"), offsets) for node in nodes), literals]
     empty, null = from_strings(["", None])
-    columns = [pc.if_else(pc.equal(it, empty), null, it) for it in columns]
+    columns = [pc.if_else(pc.equal(column, empty), null, column) for column in columns]
     return record_batch(columns, _COLUMNS, len(terms)), offsets
 
 

@@ -35,7 +35,7 @@ def read_pajek(text: Text) -> Document:
     vertices: dict[int, Data] = {number: {} for number in range(1, reader.count + 1)}
     listed = networkx.parse_pajek([f"*vertices {len(reader.vertices)}", *reader.vertices])
     for number, data in listed.nodes(data=True):
-        vertices[int(number)] = {key: it for key, it in data.items() if key != "id"} | reader.known[
+        vertices[int(number)] = {key: value for key, value in data.items() if key != "id"} | reader.known[
             int(number)
         ]
     edges = [
@@ -43,7 +43,7 @@ def read_pajek(text: Text) -> Document:
         for directed, relation, lines in reader.edges
         for source, target, data in networkx.parse_pajek(["*vertices 0", "*arcs", *lines]).edges(data=True)
     ]
-    return Document(vertices, edges, any(it[0] for it in reader.edges), prefers_labels=True)
+    return Document(vertices, edges, any(edge[0] for edge in reader.edges), prefers_labels=True)
 
 
 class _Sections:
@@ -79,7 +79,7 @@ class _Sections:
         elif section == "*vertices":
             if self.count is not None:
                 raise ValueError("the file holds a second network")
-            if not 0 < len(rest) < 3 or not all(it.isdecimal() for it in rest):
+            if not 0 < len(rest) < 3 or not all(word.isdecimal() for word in rest):
                 raise ValueError("expected the number of vertices")
             self.count, self._first_mode = int(rest[0]), int(rest[-1]) * (len(rest) - 1)
             if self.count * _VERTEX_BYTES > max(current_engine().memory, 1 << 26):
@@ -118,7 +118,7 @@ class _Sections:
                 if _weight(entry):
                     yield [self._vertex(self._matrix_rows), column, entry]
         elif self._section.endswith("list"):
-            yield from ([self._vertex(fields[0]), self._vertex(it)] for it in fields[1:])
+            yield from ([self._vertex(fields[0]), self._vertex(field)] for field in fields[1:])
         elif len(fields) < 2:
             raise ValueError("expected two vertices")
         else:

@@ -23,14 +23,20 @@ def read_graphml(text: Text) -> Document:
         raise ValueError("it has hyperedges")
     for key in root.findall(f"{space}key"):
         key.attrib = {"attr.name": _required(key, "id"), "attr.type": "string"} | key.attrib
-        key[:] = [it for it in key if it.text]
+        key[:] = [child for child in key if child.text]
     keys, defaults = reader.find_graphml_keys(root)
 
     def data(element: Element, kind: str) -> Data:
         # An empty element is a missing value, which would make text of a column of numbers.
-        element[:] = [it for it in element if it.tag != f"{space}data" or it.text or len(it) or is_text(it)]
+        element[:] = [
+            child
+            for child in element
+            if child.tag != f"{space}data" or child.text or len(child) or is_text(child)
+        ]
         given = {
-            keys[key]["name"]: it for key, it in defaults.items() if keys[key]["for"] in (kind, "all", None)
+            keys[key]["name"]: default
+            for key, default in defaults.items()
+            if keys[key]["for"] in (kind, "all", None)
         }
         return given | reader.decode_data_elements(keys, element)
 
@@ -38,15 +44,15 @@ def read_graphml(text: Text) -> Document:
         return keys[element.get("key")]["type"] is str
 
     directed = _DIRECTIONS[_only_graph(root, space).get("edgedefault", "undirected")]
-    vertices = _vertices([(it, data(it, "node")) for it in list(root.iter(f"{space}node"))])
+    vertices = _vertices([(element, data(element, "node")) for element in list(root.iter(f"{space}node"))])
     edges = []
     for graph in root.iter(f"{space}graph"):
         default = graph.get("edgedefault", str(directed).lower())
-        for it in graph.findall(f"{space}edge"):
-            ends = _required(it, "source"), _required(it, "target")
+        for edge in graph.findall(f"{space}edge"):
+            ends = _required(edge, "source"), _required(edge, "target")
             edges.append(
                 DocumentEdge(
-                    *ends, _DIRECTIONS[it.get("directed", default)], _own(it, "id") | data(it, "edge")
+                    *ends, _DIRECTIONS[edge.get("directed", default)], _own(edge, "id") | data(edge, "edge")
                 )
             )
     return Document(vertices, edges, directed)
@@ -62,7 +68,9 @@ def read_gexf(text: Text) -> Document:
     }
     defaults: dict[str, Data] = {"node": {}, "edge": {}}
     for group in graph.findall(f"{space}attributes"):
-        if group.get("mode") == "dynamic" and any(it.get("title", "").lower() == "weight" for it in group):
+        if group.get("mode") == "dynamic" and any(
+            declaration.get("title", "").lower() == "weight" for declaration in group
+        ):
             raise ValueError("its weights change over time; export one moment from Gephi")
         for attribute in group:
             attribute.set("title", attribute.get("title") or _required(attribute, "id"))
@@ -78,16 +86,16 @@ def read_gexf(text: Text) -> Document:
 
     def data(element: Element, kind: str) -> Data:
         own = _own(element, "label", "start", "end", "timestamp", *(("id", "kind") if kind == "edge" else ()))
-        weight = {name: float(it) for name, it in _own(element, "weight").items()}
+        weight = {name: float(value) for name, value in _own(element, "weight").items()}
         found = defaults[kind] | own | weight | reader.decode_attr_elements(declared[kind], element)
         return reader.add_viz(reader.add_spells(found, element), element)
 
     default = graph.get("defaultedgetype", "undirected")
-    vertices = _vertices([(it, data(it, "node")) for it in graph.iter(f"{space}node")])
+    vertices = _vertices([(node, data(node, "node")) for node in graph.iter(f"{space}node")])
     edges = []
-    for it in graph.iter(f"{space}edge"):
-        source, target, kind = _required(it, "source"), _required(it, "target"), it.get("type", default)
-        edges.append(DocumentEdge(source, target, kind == "mutual" or _DIRECTIONS[kind], data(it, "edge")))
+    for edge in graph.iter(f"{space}edge"):
+        source, target, kind = _required(edge, "source"), _required(edge, "target"), edge.get("type", default)
+        edges.append(DocumentEdge(source, target, kind == "mutual" or _DIRECTIONS[kind], data(edge, "edge")))
         if kind == "mutual" and source != target:
             edges.append(edges[-1]._replace(source=target, target=source))
     return Document(vertices, edges, default != "undirected")

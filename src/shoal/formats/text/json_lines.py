@@ -67,7 +67,9 @@ class JsonLinesSource(UntypedSource):
         super().__init__(text, list(options.names or keys or names_if_empty), options)
         self.reading = Reading("jsonl", untyped=True, details=text.file.details)
         values = {name: [record.get(name) for record in sample] for name in self.names}
-        nested = {name for name in self.names if any(isinstance(it, dict | list) for it in values[name])}
+        nested = {
+            name for name in self.names if any(isinstance(value, dict | list) for value in values[name])
+        }
         self._usual = {name: _kind(values[name]).arrow_type for name in self.names if name not in nested}
 
     def _scan(self, names: Sequence[str], work: Callable[[_Piece], Outcome]) -> Iterator[Outcome]:
@@ -166,7 +168,9 @@ def _with_new_keys(text: Text, known: Sequence[str]) -> list[Record]:
     """The first record with each other key. That may be on any line, so this costs a pass."""
     count = -(-text.file.size // untyped.INFERENCE_BYTES)
     if count > 1 and text.file.is_shared and current_engine().cluster is not None:
-        return [it for found in near_files(partial(_search, known), pieces_of(text, count)) for it in found]
+        return [
+            value for found in near_files(partial(_search, known), pieces_of(text, count)) for value in found
+        ]
     return _search(known, text)
 
 
@@ -191,7 +195,7 @@ def _has_only(chunk: Chunk, keys: Sequence[str]) -> bool:
     """True if the records surely have no other keys. A regular expression tells that faster than a parser."""
     if not 0 < len(keys) <= _MOST_MATCHED_KEYS:
         return False
-    spellings = {json.dumps(key, ensure_ascii=it).encode() for key in keys for it in (True, False)}
+    spellings = {json.dumps(key, ensure_ascii=flag).encode() for key in keys for flag in (True, False)}
     key = "|".join("".join(f"\\x{byte:02x}" for byte in spelling) for spelling in sorted(spellings))
     plain, string, nested = r'[^"\[\]{}]', r'"(?:[^"\\]|\\.)*"', r"\{\}"
     for _ in range(_MOST_MATCHED_LEVELS):

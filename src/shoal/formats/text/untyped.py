@@ -38,7 +38,7 @@ class UntypedSource(TextSource):
         self.label = text.label
         self.names = names
         self.declared = {
-            find_column(name, names, self.label): it for name, it in (options.types or {}).items()
+            find_column(name, names, self.label): type for name, type in (options.types or {}).items()
         }
         self._kinds: dict[str, Contents] | None = {} if len(self.declared) == len(names) else None
 
@@ -97,15 +97,15 @@ def inferred_type(columns: Sequence[tuple[TextColumns, str]]) -> pa.DataType:
     contents = contents_of(columns)
     is_codes = contents.are_numerals and CellKind.CODE in contents.kind
     if contents.are_numerals and contents.may_coincide and not is_codes:
-        size = sum(it.size([name]) for it, name in columns)
+        size = sum(source.size([name]) for source, name in columns)
         is_codes = any_coincide(texts, size, has_commas=CellKind.COMMA in contents.kind)
     return pa.string() if is_codes else contents.kind.arrow_type
 
 
 def infer_on_cluster(sources: Sequence[UntypedSource]) -> None:
     """Have a cluster's tasks find the sources' kinds, if there is a cluster and the text is large."""
-    waiting = [it for it in sources if it._kinds is None and it._text.file.is_shared]
-    sizes = [it.size(it.names) for it in waiting]
+    waiting = [source for source in sources if source._kinds is None and source._text.file.is_shared]
+    sizes = [source.size(source.names) for source in waiting]
     if sum(sizes) <= INFERENCE_BYTES or current_engine().cluster is None:
         return
     pieces = [

@@ -120,7 +120,7 @@ def _with_extreme_times(text: pa.Array, column: pa.Array) -> pa.Array:
     else:
         most = 2 ** (kind.bit_width - 1) - 1  # as DuckDB and PostgreSQL keep infinity
         limit, names = _MOST_DAYS * day, {most: "infinity", -most: "-infinity"}
-    if all(abs(it or 0) < limit for it in pc.min_max(counts).as_py().values()):
+    if all(abs(count or 0) < limit for count in pc.min_max(counts).as_py().values()):
         return text
     texts = text.to_pylist()
     for position, count in enumerate(counts.to_pylist()):

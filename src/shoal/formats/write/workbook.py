@@ -39,7 +39,7 @@ def write_workbook(
         book = library("xlsxwriter", label).Workbook(packed, options)
         sheet = book.add_worksheet()
         times = {date: "yyyy-mm-dd", datetime: "yyyy-mm-dd hh:mm:ss"}
-        formats = {type: book.add_format({"num_format": it}) for type, it in times.items()}
+        formats = {type: book.add_format({"num_format": pattern}) for type, pattern in times.items()}
         # Without a format, an integer of 12 digits is shown as 1.23457E+11.
         digits = book.add_format({"num_format": "0"})
         try:

@@ -1,4 +1,4 @@
-"""Rows to files, a short piece at a time, so that memory stays flat and Ctrl-C is heard."""
+"""Rows to files, a short piece at a time, so that memory stays flat and Ctrl-C is handled."""
 
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
@@ -47,7 +47,7 @@ PART_ROWS = 1 << 23
 #: Well below the 5 GB that Amazon S3 copies in one request.
 PART_BYTES = 1 << 30
 
-#: Writes rows where a commit can find them, and returns a receipt.
+#: Writes rows where a commit can find them, and returns the names of their drafts.
 WritePart = Callable[[pa.Schema, Iterable[pa.RecordBatch]], object]
 
 
@@ -107,7 +107,9 @@ class Output:
     def write(self, source: Source) -> None:
         held = source.write_where_held
         if self.is_folder:
-            self.write_parts(lambda it: held(it, False) if held else [it(source.schema, source.batches())])
+            self.write_parts(
+                lambda write: held(write, False) if held else [write(source.schema, source.batches())]
+            )
             return
         if held:
             # A file on the driver's own disk can only be written by the driver.
@@ -125,20 +127,22 @@ class Output:
         return local_draft(self.path) if is_one_local_file and is_usual else None
 
     def write_parts(self, produce: Callable[[WritePart], Sequence[object]]) -> None:
-        """Call `produce(write_part)`, and commit the parts whose receipts it returns, in that order.
+        """Call `produce(write_part)`, and commit the drafts that it returns, in that order.
 
-        `write_part` pickles, may run in any process and any number of times, and returns a receipt.
+        `write_part` pickles, may run in any process and any number of times, and names its drafts.
         """
         if not self.is_folder:
             raise InputError(f"cannot write {self.path} in parts: a folder's name ends with /")
         with committing_folder(self.path, self._policy) as (staging, commit):
-            receipts = cast(Sequence[list[tuple[str, str]]], produce(partial(self._write_part, staging)))
-            staged = list(chain.from_iterable(receipts))
+            drafts = cast(Sequence[list[tuple[str, str]]], produce(partial(self._write_part, staging)))
+            staged = list(chain.from_iterable(drafts))
             if self.keys:  # a file outside the keys' folders only keeps the columns of a table with no rows
-                staged = [it for it in staged if it[1]] or staged[:1]
+                staged = [draft for draft in staged if draft[1]] or staged[:1]
             digits = max(5, len(str(len(staged) - 1)))
             ending = self.format + (os.path.splitext(self.path)[1] if self.compression else "")
-            commit([(name, f"{at}part-{it:0{digits}}.{ending}") for it, (name, at) in enumerate(staged)])
+            commit(
+                [(name, f"{at}part-{number:0{digits}}.{ending}") for number, (name, at) in enumerate(staged)]
+            )
 
     def _write_part(
         self, staging: Staging, schema: pa.Schema, batches: Iterable[pa.RecordBatch]

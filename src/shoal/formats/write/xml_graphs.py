@@ -63,9 +63,11 @@ def _rows(source: Source, ids: int, label: str) -> _Rows:
         for batch in source.batches():
             for span in spans(batch.num_rows, 4096):
                 check_cancelled()
-                yield from zip(*(_texts(it, label) for it in batch[span].columns), strict=True)
+                yield from zip(*(_texts(column, label) for column in batch[span].columns), strict=True)
 
-    return _Rows([(_escaped(it.name, label), _xml_type(it.type)) for it in list(source.schema)[ids:]], rows())
+    return _Rows(
+        [(_escaped(field.name, label), _xml_type(field.type)) for field in list(source.schema)[ids:]], rows()
+    )
 
 
 def _xml_type(type: pa.DataType) -> str:
@@ -80,8 +82,8 @@ def _xml_type(type: pa.DataType) -> str:
 def _texts(column: pa.Array, label: str) -> list[str | None]:
     texts = plain_text(column).to_pylist()
     if _xml_type(column.type) != "string":
-        return [_FLOATS.get(it, it) for it in texts]
-    return [it and _escaped(it, label) for it in texts]
+        return [_FLOATS.get(text, text) for text in texts]
+    return [text and _escaped(text, label) for text in texts]
 
 
 def _escaped(text: str, label: str) -> str:
@@ -93,7 +95,7 @@ def _escaped(text: str, label: str) -> str:
 def _graphml(vertices: _Rows, edges: _Rows, direction: str) -> Iterator[str]:
     def data(prefix: str, values: _Row) -> str:
         return "".join(
-            f'<data key="{prefix}{at}">{it}</data>' for at, it in enumerate(values) if it is not None
+            f'<data key="{prefix}{at}">{value}</data>' for at, value in enumerate(values) if value is not None
         )
 
     yield '<graphml xmlns="http://graphml.graphdrawing.org/xmlns">'

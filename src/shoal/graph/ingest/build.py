@@ -152,7 +152,7 @@ def build(
     memory.check_budget()
     if invalid not in ("error", "drop"):
         raise InputError(f'invalid must be "error" or "drop", not {invalid!r}')
-    gather: Gather = communicator().all_gather if shares > 1 else lambda it: [it]
+    gather: Gather = communicator().all_gather if shares > 1 else lambda value: [value]
     columns = edge_columns(edges, source, target, weight, gather)
     columns = columns._replace(kinds=checked_kinds(kinds) or columns.kinds)
     if columns.kinds:
@@ -291,15 +291,15 @@ def with_integer_weights(store: Store, of_all: Callable[[float], Sequence[float]
     assert kept is not None
 
     def sizes() -> Iterator[np.ndarray]:
-        return (np.abs(to_numbers(it.drop_null())) for it in slices(kept))
+        return (np.abs(to_numbers(piece.drop_null())) for piece in slices(kept))
 
     with np.errstate(over="ignore"):
-        total = sum(of_all(sum(float(it.sum()) for it in sizes())))
+        total = sum(of_all(sum(float(piece.sum()) for piece in sizes())))
     if not total >= EXACT_BELOW:
         return store
-    if not all(of_all(all(((it < 2.0**63) & (it == np.floor(it))).all() for it in sizes()))):
+    if not all(of_all(all(((piece < 2.0**63) & (piece == np.floor(piece))).all() for piece in sizes()))):
         return store
-    integers = collected((it.cast(pa.int64()) for it in slices(kept)), pa.int64())
+    integers = collected((piece.cast(pa.int64()) for piece in slices(kept)), pa.int64())
     return replace(store, edge_columns=store.edge_columns | {column.name: replace(column, kept=integers)})
 
 

@@ -128,10 +128,12 @@ def likely_weights(types: dict[str, pa.DataType]) -> list[str]:
         for name, kind in types.items()
         if is_numeric(kind) and not (names_id(words_of(name)) or is_row_index(name) or name == "row")
     ]
-    named = [it for it in types if names_measure(words_of(it)) and not pa.types.is_temporal(types[it])]
+    named = [
+        name for name in types if names_measure(words_of(name)) and not pa.types.is_temporal(types[name])
+    ]
     return sorted(
         dict.fromkeys([*numbers, *named]),
-        key=lambda it: (it not in numbers, not names_weight(words_of(it)), it not in named),
+        key=lambda name: (name not in numbers, not names_weight(words_of(name)), name not in named),
     )
 
 

@@ -46,9 +46,9 @@ class ColumnSample:
 
     def starts_periods(self, ends: "ColumnSample") -> bool:
         """Whether these and `ends` may be the years, days or seconds at which something began and ended."""
-        periods = [(it, end) for it, end in zip(self.cells, ends.cells, strict=True) if it and end]
+        periods = [(start, end) for start, end in zip(self.cells, ends.cells, strict=True) if start and end]
         return bool(periods) and all(
-            _MOMENT.fullmatch(it) and len(it) == len(end) and it <= end for it, end in periods
+            _MOMENT.fullmatch(start) and len(start) == len(end) and start <= end for start, end in periods
         )
 
     def likeness(self, other: "ColumnSample") -> float:
@@ -60,7 +60,11 @@ class ColumnSample:
 
     def shares_ids(self, other: "ColumnSample") -> bool:
         """Whether the two have more values in common than chance would explain."""
-        shared = [it for it in self.values & other.values if len(it) >= TELLING_DIGITS or not is_number(it)]
+        shared = [
+            value
+            for value in self.values & other.values
+            if len(value) >= TELLING_DIGITS or not is_number(value)
+        ]
         is_many = 5 * len(shared) >= max(1, min(len(self.values), len(other.values)))
         return is_many and self.may_be_ids and other.may_be_ids
 

@@ -158,13 +158,17 @@ def _id_pair(table: Source, pairs: list[Pair], candidates: list[str], samples: S
         if len(ids) > 1 and samples[pair.source].starts_periods(samples[pair.target]):
             raise _unclear(table, f"{pair.source!r} and {pair.target!r} may be times", ids[:2], pair.names)
         return pair
-    best = [it for it in pairs if it.is_plain] or [it for it in pairs if names_id(it.stem)] or pairs
+    best = (
+        [pair for pair in pairs if pair.is_plain] or [pair for pair in pairs if names_id(pair.stem)] or pairs
+    )
     pair, position = best[0], min(map(table.names.index, best[0].names))
     rivals = [other.names for other in best[1:]]
     if not pair.is_plain:
         # from_bank_id does not outrank an earlier from_account, but from_bank_name only describes it.
         earlier = [name for name in candidates if table.names.index(name) < position]
-        rivals += [it.names for it in pairs if it.source in earlier and it.stem[:1] != pair.stem[:1]]
+        rivals += [
+            other.names for other in pairs if other.source in earlier and other.stem[:1] != pair.stem[:1]
+        ]
         ids = [name for name in earlier if may_be_end(name, samples)]
         ids = [name for name in ids if names_id(words_of(name)) or not names_id(pair.stem)]
         rivals += [(ids[0], ids[1])] if len(ids) > 1 else []
@@ -188,7 +192,9 @@ def _check_lists_edges(table: Source, names: list[str], samples: Samples) -> Non
             "the rows differ in length; pass --format adjlist (format= in Python) if they list neighbours"
         )
         raise _unclear(table, reason, names[:2])
-    if any(it.values and all(map(_CYTOSCAPE_EDGE.fullmatch, it.values)) for it in samples.values()):
+    if any(
+        sample.values and all(map(_CYTOSCAPE_EDGE.fullmatch, sample.values)) for sample in samples.values()
+    ):
         reason = "Cytoscape's edge table has both ends in one cell; export the network as SIF or GraphML"
         raise _unclear(table, reason)
     if cluster := next((name for name in names if "cluster" in words_of(name)), None):

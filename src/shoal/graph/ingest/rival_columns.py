@@ -38,9 +38,9 @@ def is_matrix(table: Source, samples: Samples) -> bool:
 
 
 def are_neighbor_lists(columns: Sequence[ColumnSample]) -> bool:
-    filled = [it for it in columns if it.values]
+    filled = [column for column in columns if column.values]
     is_ragged = len(filled) > 3 and None in filled[-1].cells
-    return is_ragged and all(it.form == "integer" for it in filled)
+    return is_ragged and all(column.form == "integer" for column in filled)
 
 
 def doubt_of_position(names: list[str], samples: Samples) -> str | None:

@@ -24,7 +24,7 @@ def checked_kinds(kinds: Any) -> Kinds | None:
     if (
         not isinstance(kinds, list | tuple)
         or len(kinds) != 2
-        or not all(isinstance(it, str) and it for it in kinds)
+        or not all(isinstance(kind, str) and kind for kind in kinds)
     ):
         raise InputError(
             f'kinds is a pair of names, for sources and targets, as in ("account", "device"), not {kinds!r}'
@@ -60,9 +60,9 @@ def kinded_key(table: Source, key: tuple[str, ...], kinds: set[str]) -> tuple[tu
 
 def _check_same_kinds(table: Source, column: str, kinds: set[str]) -> None:
     """Rows for other vertices are ignored, which would hide a column `kind` that means something else."""
-    given = {str(it) for batch in table.batches([column]) for it in batch.column(0).unique().drop_null()}
-    spellings = {it.casefold() for it in kinds}
-    misspelled = {it for it in given - kinds if it.strip().casefold() in spellings}
+    given = {str(kind) for batch in table.batches([column]) for kind in batch.column(0).unique().drop_null()}
+    spellings = {kind.casefold() for kind in kinds}
+    misspelled = {kind for kind in given - kinds if kind.strip().casefold() in spellings}
     if misspelled or (given and kinds and given.isdisjoint(kinds)):
         raise InputError(
             f"column {column!r} of {table.label} has {min(misspelled or given)!r}, but the graph's kinds of "
@@ -86,5 +86,5 @@ def with_kind_column(store: Store) -> Store:
     )
     column = Column(MemorySource(pa.table({"kind": kinds}), "the vertices' kinds"), "kind")
     ids = IdDictionary(pa.StructArray.from_arrays([kinds, own_ids], KIND_FIELDS))
-    others = {name: it for name, it in store.vertex_columns.items() if name.lower() != "kind"}
+    others = {name: other for name, other in store.vertex_columns.items() if name.lower() != "kind"}
     return replace(store, ids=ids, vertex_columns={"kind": column, **others})

@@ -17,8 +17,8 @@ from shoal.jit.python.elementwise import IN_PLACE
 from shoal.jit.python.rules import Operation, resolve
 from shoal.jit.python.tuples import picked
 from shoal.jit.python.value_types import (
+    BoundMethod,
     Dict,
-    Method,
     class_of_tuple,
     constant_type,
     holds_container,
@@ -44,34 +44,34 @@ class Starred(NamedTuple):
     position: int
 
 
-class Call(NamedTuple):
+class CallSite(NamedTuple):
     #: A variable, or what `resolve` takes.
     function: Any
     operands: list[Any]
     keywords: dict[str, Any]
 
 
-def call_in(statement: Any, typemap: dict[str, Any]) -> Call | None:
+def call_in(statement: Any, typemap: dict[str, Any]) -> CallSite | None:
     """A statement or its expression, as a call."""
     match statement:
         case ir.SetItem():
-            return Call(operator.setitem, [statement.target, statement.index, statement.value], {})
+            return CallSite(operator.setitem, [statement.target, statement.index, statement.value], {})
         case ir.StaticSetItem():
-            return Call(operator.setitem, [statement.target, statement.index_var, statement.value], {})
+            return CallSite(operator.setitem, [statement.target, statement.index_var, statement.value], {})
         case ir.StoreMap():
-            return Call(operator.setitem, [statement.dct, statement.key, statement.value], {})
+            return CallSite(operator.setitem, [statement.dct, statement.key, statement.value], {})
         case ir.DelItem():
-            return Call(operator.delitem, [statement.target, statement.index], {})
+            return CallSite(operator.delitem, [statement.target, statement.index], {})
         case ir.SetAttr():
-            return Call(setattr, [statement.target, Constant(statement.attr), statement.value], {})
+            return CallSite(setattr, [statement.target, Constant(statement.attr), statement.value], {})
         case ir.Print():
-            return Call(print, [], {})
+            return CallSite(print, [], {})
         case ir.Assign(value=ir.Expr() as expression) if expression.op not in COPIES:
             return _call_in_expression(expression, typemap)
     return None
 
 
-def _call_in_expression(it: Any, typemap: dict[str, Any]) -> Call:
+def _call_in_expression(it: Any, typemap: dict[str, Any]) -> CallSite:
     match it.op:
         case "call":
             operands = list(it.args)
@@ -83,30 +83,30 @@ def _call_in_expression(it: Any, typemap: dict[str, Any]) -> Call:
                 operands.append(it.vararg)
             if it.varkwarg:
                 raise TypingError("`**` in a call does not compile")
-            return Call(it.func, operands, dict(it.kws))
+            return CallSite(it.func, operands, dict(it.kws))
         case "binop":
-            return Call(it.fn, [it.lhs, it.rhs], {})
+            return CallSite(it.fn, [it.lhs, it.rhs], {})
         case "inplace_binop":
             is_changed = isinstance(required(typemap.get(it.lhs.name)), types.Array | types.List | Dict)
-            return Call(
+            return CallSite(
                 it.fn if is_changed or it.fn not in IN_PLACE else it.immutable_fn, [it.lhs, it.rhs], {}
             )
         case "unary":
-            return Call(it.fn, [it.value], {})
+            return CallSite(it.fn, [it.value], {})
         case "getitem":
-            return Call(operator.getitem, [it.value, it.index], {})
+            return CallSite(operator.getitem, [it.value, it.index], {})
         case "static_getitem":
             if isinstance(typemap.get(it.value.name), types.BaseTuple) and type(it.index) in (int, slice):
-                return Call(picked, [it.value, Constant(it.index)], {})
-            return Call(operator.getitem, [it.value, it.index_var or Constant(it.index)], {})
+                return CallSite(picked, [it.value, Constant(it.index)], {})
+            return CallSite(operator.getitem, [it.value, it.index_var or Constant(it.index)], {})
         case "getattr":
-            return Call(getattr, [it.value, Constant(it.attr)], {})
+            return CallSite(getattr, [it.value, Constant(it.attr)], {})
         case "exhaust_iter":
-            return Call("unpack", [it.value, Constant(it.count)], {})
+            return CallSite("unpack", [it.value, Constant(it.count)], {})
         case "getiter" | "iternext":
-            return Call(it.op, [it.value], {})
+            return CallSite(it.op, [it.value], {})
         case "build_tuple" | "build_set":
-            return Call(it.op, list(it.items), {})
+            return CallSite(it.op, list(it.items), {})
     raise TypingError("this expression does not compile")
 
 
@@ -208,7 +208,7 @@ class Inference:
 
     def _is_costly(self, statement: Any) -> bool:
         if isinstance(statement, ir.Assign) and getattr(statement.value, "op", None) == "call":
-            return isinstance(self.types.get(statement.value.func.name), types.Dispatcher | Method)
+            return isinstance(self.types.get(statement.value.func.name), types.Dispatcher | BoundMethod)
         return isinstance(statement, ir.SetAttr)
 
     def _fill_an_empty_container(self) -> bool:
@@ -278,7 +278,7 @@ class Inference:
             for label in self._targets(statement):
                 self._reach(label)
 
-    def _infer_call(self, statement: Any, call: Call) -> None:
+    def _infer_call(self, statement: Any, call: CallSite) -> None:
         operands = [self.type_of(operand) for operand in call.operands]
         callee = self.types[call.function.name] if isinstance(call.function, ir.Var) else call.function
         if callee is picked:
@@ -289,8 +289,8 @@ class Inference:
             )
         self.operations[id(statement)] = operation
         needs = list(operation.needs)
-        if isinstance(callee, Method) and needs:
-            self._demand(call.function, Method(needs.pop(0), callee.attribute))
+        if isinstance(callee, BoundMethod) and needs:
+            self._demand(call.function, BoundMethod(needs.pop(0), callee.attribute))
         for operand, needed in zip(call.operands, needs, strict=False):
             self._demand(operand, needed)
         if isinstance(statement, ir.Assign):
@@ -300,7 +300,7 @@ class Inference:
                     self._demand(operand, needed)
 
     def _sources(
-        self, call: Call, callee: Any, operands: list[Any], result: Any
+        self, call: CallSite, callee: Any, operands: list[Any], result: Any
     ) -> Iterator[tuple[Any, Any]]:
         """The operands from which a container in the result came, and the types that they then need."""
         owner: Any = operands[0] if operands else None
@@ -312,7 +312,7 @@ class Inference:
             parts = list(owner)
             parts[position] = result
             yield call.operands[0], tuple_type(parts)
-        elif callee is getattr and isinstance(result, Method):
+        elif callee is getattr and isinstance(result, BoundMethod):
             yield call.operands[0], result.owner
         elif callee in IN_PLACE:
             yield call.operands[0], result
@@ -324,8 +324,8 @@ class Inference:
             and not isinstance(operands[1], types.SliceType)
         ):
             yield call.operands[0], types.List(result)
-        elif isinstance(callee, Method) and callee.attribute == "setdefault":
-            yield call.function, Method(Dict(callee.owner.key_type, result), callee.attribute)
+        elif isinstance(callee, BoundMethod) and callee.attribute == "setdefault":
+            yield call.function, BoundMethod(Dict(callee.owner.key_type, result), callee.attribute)
 
     def _infer_copy(self, target: Any, value: Any) -> None:
         name = target.name

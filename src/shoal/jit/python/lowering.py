@@ -15,7 +15,7 @@ from shoal.jit.python.dicts import new_dict
 from shoal.jit.python.inference import Constant, Inference, Starred, call_in, refusal
 from shoal.jit.python.lists import new_list
 from shoal.jit.python.rules import Code, Value
-from shoal.jit.python.value_types import Dict, Method, is_complete, required
+from shoal.jit.python.value_types import BoundMethod, Dict, is_complete, required
 
 # Numba takes any positive status for an exception, so its other bits are free.
 _RAISED, _PLACED, _UNCATCHABLE = (callconv.int32_t(bit) for bit in (1, 2, 4))
@@ -137,7 +137,7 @@ class PythonLower(Lower):
     def _emit(self, statement: Any, call: Any) -> Value:
         operation, values = self._inference.operations[id(statement)], list(map(self._value, call.operands))
         if isinstance(call.function, ir.Var) and isinstance(
-            callee := self.typeof(call.function.name), Method
+            callee := self.typeof(call.function.name), BoundMethod
         ):
             values.insert(0, Value(callee.owner, self.loadvar(call.function.name)))
         named = {key: self._value(operand) for key, operand in call.keywords.items()}

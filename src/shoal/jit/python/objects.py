@@ -27,7 +27,7 @@ from shoal.jit.python.rules import (
     rule,
 )
 from shoal.jit.python.tuples import picked
-from shoal.jit.python.value_types import Dict, Known, Method, described, is_text
+from shoal.jit.python.value_types import BoundMethod, Dict, Known, described, is_text
 from shoal.jit.scalars import classes_of, is_bool, is_float
 from shoal.jit.slots_lowering import SlotsType
 from shoal.jit.views import ViewType, dispatcher_of, setter_of
@@ -72,7 +72,7 @@ def _attribute(owner: Any, attribute: Any) -> Operation | None:
     is_view_field = isinstance(owner, ViewType) and not _is_method(owner, name)
     if is_view_field or any(isinstance(owner, cls) and name in names for cls, names in _FROM_NUMBA.items()):
         return _numba_attribute(owner, name)
-    return Operation(Method(owner, name), lambda code, value, _: code.retained(value))
+    return Operation(BoundMethod(owner, name), lambda code, value, _: code.retained(value))
 
 
 def _limits(function: Any, dtype: Any) -> Operation | None:

@@ -22,10 +22,10 @@ from shoal.jit.kernel import NO_WRAPPERS
 from shoal.jit.kinds import is_named_tuple
 from shoal.jit.python.value_types import (
     UNSETTLED,
+    BoundMethod,
     Dict,
     DictView,
     Known,
-    Method,
     constant_type,
     described,
     holds_unsettled,
@@ -77,7 +77,7 @@ def resolve(function: Any, /, *operands: Any, **keywords: Any) -> Operation:
     """`function` is an object, the type of one, or `".name"` for a method of the first operand."""
     if isinstance(function, Known):
         function = function.value
-    elif isinstance(function, Method):
+    elif isinstance(function, BoundMethod):
         function, operands = f".{function.attribute}", (function.owner, *operands)
     if any(map(holds_unsettled, (*operands, *keywords.values()))) and not _only_passes_on(function, operands):
         raise TypingError(UNSETTLED)
@@ -273,7 +273,7 @@ class Code:
             return self.converted(self.unwrapped(value), wanted)
         if isinstance(given, types.BaseTuple) and isinstance(wanted, types.BaseTuple):
             return self.tuple(wanted, self.items(value))
-        if isinstance(given, Method):
+        if isinstance(given, BoundMethod):
             return Value(wanted, self.converted(Value(given.owner, value.native), wanted.owner).native)
         if isinstance(given, types.List | Dict | DictView | types.IteratorType):
             raise TypingError(f"this {described(given)} is shared, so it cannot become a {described(wanted)}")

@@ -38,7 +38,7 @@ class Known(types.Dummy):
         return id(self.value)
 
 
-class Method(types.Type):
+class BoundMethod(types.Type):
     """A bound method. Its value is its owner's."""
 
     def __init__(self, owner: Any, attribute: str) -> None:
@@ -87,7 +87,7 @@ class UnsettledArray(types.Array):
 register_model(UnsettledArray)(models.ArrayModel)
 register_model(Known)(models.OpaqueModel)
 register_model(Dict)(lambda manager, it: models.StructModel(manager, it, list(it.fields.items())))
-register_model(Method)(lambda manager, method: manager.lookup(method.owner))
+register_model(BoundMethod)(lambda manager, method: manager.lookup(method.owner))
 
 
 def constant_type(value: Any) -> Any:
@@ -161,7 +161,7 @@ def _parts(numba_type: Any) -> tuple[Any, ...]:
             return tuple(numba_type)
         case types.Optional():
             return (numba_type.type,)
-        case Method():
+        case BoundMethod():
             return (numba_type.owner,)
     return ()
 
@@ -212,8 +212,8 @@ def _joined(first: Any, second: Any) -> Any:
             return Dict(*map(_joined, first.key, second.key))
         case _ if isinstance(first, _DERIVED) and isinstance(second, _DERIVED):
             return second
-        case Method(), Method() if first.attribute == second.attribute:
-            return Method(_joined(first.owner, second.owner), first.attribute)
+        case BoundMethod(), BoundMethod() if first.attribute == second.attribute:
+            return BoundMethod(_joined(first.owner, second.owner), first.attribute)
         case types.Array(), types.Array() if (first.dtype, first.ndim) == (second.dtype, second.ndim):
             if unsettled := [it for it in (first, second) if isinstance(it, UnsettledArray)]:
                 if first.layout == second.layout and first.mutable and second.mutable:

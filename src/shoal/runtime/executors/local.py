@@ -58,7 +58,7 @@ class LocalExecutor:
     def review(self) -> None:
         """One machine does not change."""
 
-    def rest(self, *, at_once: bool) -> None:
+    def release_idle(self, *, at_once: bool) -> None:
         if retire := getattr(sys.modules.get("shoal.runtime.executors.processes"), "retire_idle", None):
             retire(at_once=at_once)
 

@@ -45,19 +45,21 @@ class Route:
         #: Where in its piece each of those stood.
         self.origins = memory.state(len(positions), np.uint32)
 
-        def deal(piece: slice) -> list[int]:
+        def sort_by_part(piece: slice) -> list[int]:
             parts = (positions[piece] // self.parts[0].stop).clip(0, len(self.parts) - 1).astype(np.uint8)
             self.origins[piece] = order = np.argsort(parts, kind="stable")
             self.positions[piece] = positions[piece].take(order)
             ends = np.cumsum(np.bincount(parts, minlength=len(self.parts)))
             return [piece.start, *(piece.start + ends).tolist()]
 
-        self._starts = np.array(parallel_map(deal, self.pieces), np.int64).reshape(-1, len(self.parts) + 1)
+        self._starts = np.array(parallel_map(sort_by_part, self.pieces), np.int64).reshape(
+            -1, len(self.parts) + 1
+        )
 
-    def stops(self, part: int) -> Iterator[tuple[int, slice]]:
+    def spans_in(self, part: int) -> Iterator[tuple[int, slice]]:
         """The pieces that have positions in a part, each with its span of them."""
         starts, ends = self._starts[:, part], self._starts[:, part + 1]
-        visits = [(int(it), slice(starts[it], ends[it])) for it in np.flatnonzero(starts < ends)]
+        visits = [(int(piece), slice(starts[piece], ends[piece])) for piece in np.flatnonzero(starts < ends)]
         for (piece, span), (_, following) in evicting(pairwise([*visits, (0, slice(0))])):
             read_ahead(self.positions[following])
             yield piece, span
@@ -66,7 +68,7 @@ class Route:
         found = memory.empty((len(self.positions), *table.shape[1:]), table.dtype)
         for part, rows in enumerate(self.parts):
             with memory.pin(table[rows]):
-                for _, span in self.stops(part):
+                for _, span in self.spans_in(part):
                     found[span] = table.take(self.positions[span], 0)
 
         def put_back(piece: slice) -> None:
@@ -76,12 +78,14 @@ class Route:
         return found
 
     def put(self, table: np.ndarray, values: np.ndarray) -> None:
-        dealt = memory.state(values.shape, values.dtype)
-        parallel_map(lambda it: dealt.__setitem__(it, values[it].take(self.origins[it], 0)), self.pieces)
+        by_part = memory.state(values.shape, values.dtype)
+        parallel_map(
+            lambda piece: by_part.__setitem__(piece, values[piece].take(self.origins[piece], 0)), self.pieces
+        )
         for part, rows in enumerate(self.parts):
             with memory.pin(table[rows]):
-                for _, span in self.stops(part):
-                    table[self.positions[span]] = dealt[span]
+                for _, span in self.spans_in(part):
+                    table[self.positions[span]] = by_part[span]
 
 
 def is_direct(positions: np.ndarray, *tables: object) -> bool:
@@ -115,7 +119,9 @@ def put(table: np.ndarray, positions: np.ndarray, values: np.ndarray | int) -> N
         Route(positions, len(table), row_size(table)).put(table, values)
         return
     with memory.pin_if_they_fit(table):
-        for_pieces(lambda it: table.__setitem__(positions[it], values[it]), len(positions), row_size(table))
+        for_pieces(
+            lambda span: table.__setitem__(positions[span], values[span]), len(positions), row_size(table)
+        )
 
 
 def take_in_place(table: np.ndarray, positions: np.ndarray) -> None:

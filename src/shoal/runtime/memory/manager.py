@@ -197,7 +197,7 @@ def table_room() -> int:
 def fit(*tables: Any, more: int = 0) -> bool:
     """Whether these arrays, and new ones of `more` bytes, can be read at random within the budget."""
     pinned = [*_pinned.values()]
-    size = more + sum(it[1] - it[0] for it in _extents_on_disk(tables) if it not in pinned)
+    size = more + sum(extent[1] - extent[0] for extent in _extents_on_disk(tables) if extent not in pinned)
     return not size or size <= table_room()
 
 
@@ -207,10 +207,12 @@ def pin(*tables: Any, what: str = "") -> Iterator[None]:
 
     If they do not fit, they are left to the system to page, with a warning that names them as `what`.
     """
-    extents = {object(): it for it in _extents_on_disk(tables) if it not in [*_pinned.values()]}
+    extents = {object(): extent for extent in _extents_on_disk(tables) if extent not in [*_pinned.values()]}
     size = sum(end - start for start, end in extents.values())
     if what and size > table_room() + _NEGLIGIBLE:
-        needed = 4 * (size + sum(it.nbytes for it in tables if it is not None and not mapping_of(it)))
+        needed = 4 * (
+            size + sum(array.nbytes for array in tables if array is not None and not mapping_of(array))
+        )
         warn(
             f"{what} take {size_text(size)} and are read at random, so they exceed the memory budget and "
             f"may be slow; {size_text(needed)} of memory (--memory) would hold them"

@@ -101,7 +101,10 @@ def mapping_of(array: Any) -> Mapping | None:
     if isinstance(owner, np.ndarray | Mapping):
         return owner if isinstance(owner, Mapping) and array.nbytes else None
     start, end = extent_of(array)
-    return next((it for it in mappings() if it.start <= start < end <= it.start + it.size), None)
+    return next(
+        (mapping for mapping in mappings() if mapping.start <= start < end <= mapping.start + mapping.size),
+        None,
+    )
 
 
 def read_into(buffer: np.ndarray, piece: np.ndarray) -> None:

@@ -29,7 +29,7 @@ def cut(count: int, row_bytes: int = 0, most_rows: int = _MOST_ROWS) -> list[sli
 
 
 def evicting(items: Iterable[Item]) -> Iterator[Item]:
-    """For a loop over pieces of work: between them, Ctrl-C is heard and mapped pages are released."""
+    """For a loop over pieces of work: between them, Ctrl-C is handled and mapped pages are evicted."""
     for item in items:
         yield item
         check_cancelled()
@@ -129,7 +129,9 @@ def prefix_sum(count: int, amounts: Callable[[slice], np.ndarray]) -> np.ndarray
 
 def searchsorted(ordered: np.ndarray, keys: np.ndarray) -> np.ndarray:
     """`np.searchsorted`."""
-    return sum((np.searchsorted(ordered[it], keys) for it in pieces(len(ordered))), np.zeros(len(keys), int))
+    return sum(
+        (np.searchsorted(ordered[span], keys) for span in pieces(len(ordered))), np.zeros(len(keys), int)
+    )
 
 
 def first_where(count: int, flags: Callable[[slice], np.ndarray]) -> int | None:
@@ -140,7 +142,10 @@ def first_where(count: int, flags: Callable[[slice], np.ndarray]) -> int | None:
 
 
 def positions_where(count: int, flags: Callable[[slice], np.ndarray]) -> np.ndarray:
-    found, done = memory.empty(sum(for_pieces(lambda it: np.count_nonzero(flags(it)), count)), np.int64), 0
+    found, done = (
+        memory.empty(sum(for_pieces(lambda span: np.count_nonzero(flags(span)), count)), np.int64),
+        0,
+    )
     for span in pieces(count):
         more = np.flatnonzero(flags(span)) + span.start
         found[done : done + len(more)] = more

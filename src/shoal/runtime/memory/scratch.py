@@ -54,7 +54,10 @@ def _scratch_file(wanted: Callable[[], int]) -> Iterator[IO[bytes]]:
 
 
 def _shortage(code: int, wanted: int) -> ShoalError:
-    scratch, used = current_engine().scratch, sum(it.size for it in mappings() if it.is_scratch)
+    scratch, used = (
+        current_engine().scratch,
+        sum(mapping.size for mapping in mappings() if mapping.is_scratch),
+    )
     free = size_text(used + shutil.disk_usage(scratch).free)
     advice = f"{free} is free; make room" if code == errno.ENOSPC else "a limit forbids that; raise it"
     return ShoalError(

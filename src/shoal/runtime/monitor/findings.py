@@ -22,11 +22,12 @@ def findings(history: History) -> Iterator[str]:
             yield "Compiled code is cached, so the next run skips that."
     for name, reason in history.interpreted.items():
         yield f"Interpreted: {name} ran as plain Python, which is many times slower, because of {reason}."
-    for it in history.partition_sizes:
-        if it.skew >= _SKEW and it.sizes[0] >= _LEAST_SKEWED:
+    for output in history.partition_sizes:
+        if output.skew >= _SKEW and output.sizes[0] >= _LEAST_SKEWED:
             yield (
-                f"Skew: in {it.name}, the largest of {it.count_in_all:,} partitions has "
-                f"{it.sizes[0]:,.0f} {it.unit}, {it.skew:.1f} times the mean. The others may wait for it."
+                f"Skew: in {output.name}, the largest of {output.count_in_all:,} partitions has "
+                f"{output.sizes[0]:,.0f} {output.unit}, {output.skew:.1f} times the mean. "
+                "The others may wait for it."
             )
     # Stages pass their rows through scratch files under any budget, so little there says nothing.
     is_tight = history.peak_spill + history.peak_memory > history.budget / 2

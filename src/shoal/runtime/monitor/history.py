@@ -166,9 +166,9 @@ class History:
         if len(sizes) > 1 and (total := sum(sizes)):
             largest = sorted(sizes, reverse=True)[:_MOST_BARS]
             self.partition_sizes.append(PartitionSizes(name, unit, len(sizes), total / len(sizes), largest))
-            self.partition_sizes = sorted(self.partition_sizes, key=lambda it: it.mean - it.sizes[0])[
-                :_MOST_RUNS
-            ]
+            self.partition_sizes = sorted(
+                self.partition_sizes, key=lambda output: output.mean - output.sizes[0]
+            )[:_MOST_RUNS]
 
     def _interpreted(self, name: str, reason: str, is_asked_for: bool) -> None:
         if len(self.interpreted) < _MOST_RUNS:

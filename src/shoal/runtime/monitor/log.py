@@ -17,7 +17,7 @@ _REPEAT_SECONDS = 0.1
 def _finite(value: Any) -> Any:
     """JSON has no infinity."""
     if isinstance(value, dict):
-        return {name: _finite(it) for name, it in value.items()}
+        return {name: _finite(item) for name, item in value.items()}
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 

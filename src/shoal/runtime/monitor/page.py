@@ -56,12 +56,12 @@ def page(history: History, state: str, settings: dict[str, str], error: str = ""
 <style>{_STYLE}</style>
 <h1>{state} <small>{seconds:,.1f} s</small></h1>
 {f"<pre>{_lines(error.splitlines())}</pre>" * bool(error)}
-<ul>{"".join(f"<li>{_text(it)}" for it in found)}</ul>
+<ul>{"".join(f"<li>{_text(finding)}" for finding in found)}</ul>
 <h2>Input and settings</h2>
 <table>{rows}</table>
 {f"<h2>Job graph</h2>{_job_graph(steps)}" * bool(steps)}
 <h2>Plots</h2>
-{"".join(_figure(*it) for it in charts)}
+{"".join(_figure(*chart) for chart in charts)}
 </html>
 """
 
@@ -91,7 +91,7 @@ def _job_graph(steps: dict[int, dict[str, Any]]) -> str:
             f'<rect x="{_MARGIN}" y="{top}" width="1000" height="{_BOX}" rx="5"/>',
             f'<text x="{left}" y="{top + 20}">{_text(title, 140)}<title>{_text(title)}</title></text>',
             f'<text class="channel" x="{left}" y="{top + _BOX + 17}">↓ {channel}</text>',
-            *(_arrow(tops[it] + _BOX - 6, top + 8) for it in step["inputs"] if it in tops),
+            *(_arrow(tops[source] + _BOX - 6, top + 8) for source in step["inputs"] if source in tops),
         ]
     size = f"0 0 1080 {_ROW * len(steps)}"
     return f'<svg role="img" aria-label="The job graph" viewBox="{size}">{"".join(parts)}</svg>'

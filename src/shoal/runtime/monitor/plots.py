@@ -21,16 +21,19 @@ _LETTERS = 22
 
 def plots(history: History) -> Iterator[tuple[str, Any]]:
     """Each has a title, and is drawn by its `render`, which needs no lock."""
-    phases = sorted(history.phases().items(), key=lambda it: it[1])[-8:]
+    phases = sorted(history.phases().items(), key=lambda phase: phase[1])[-8:]
     chart = _chart(
         pygal.HorizontalBar,
         x_title="seconds",
         show_legend=False,
-        x_labels=[shortened(it[0], _LETTERS) for it in phases],
+        x_labels=[shortened(phase[0], _LETTERS) for phase in phases],
     )
-    yield "Where the time went", chart.add("seconds", [it[1] for it in phases])
+    yield "Where the time went", chart.add("seconds", [phase[1] for phase in phases])
     usage = history.usage.points
-    sizes = {name: [(it[0], it[at] / 1e6) for it in usage] for at, name in ((1, "memory"), (2, "scratch"))}
+    sizes = {
+        name: [(sample[0], sample[at] / 1e6) for sample in usage]
+        for at, name in ((1, "memory"), (2, "scratch"))
+    }
     yield "This process, in MB", _lines("seconds", sizes)
     cores = [(b[0], (b[3] - a[3]) / (b[0] - a[0])) for a, b in pairwise(usage) if b[0] - a[0] > 0.1]
     yield "Cores that this process kept busy", _lines("seconds", {"cores": [(0, 0), *cores]})
@@ -76,7 +79,7 @@ def _lines(across: str, lines: dict[str, list[tuple[float, float]]], *, logarith
     for name, points in lines.items():
         if logarithmic:
             points = [(x, math.log10(y)) for x, y in points if y > 0]
-        points = [it for it in points if abs(it[1]) < 1e300]
+        points = [point for point in points if abs(point[1]) < 1e300]
         chart.add(shortened(name, _LETTERS), points, show_dots=len(points) < 30, dots_size=2)
     if logarithmic:
         chart.y_title = "log scale, without zeros"
@@ -87,13 +90,15 @@ def _lines(across: str, lines: dict[str, list[tuple[float, float]]], *, logarith
 def _supersteps(run: ProgramRun) -> Iterator[tuple[str, Any]]:
     if not (points := run.supersteps.points):
         return
-    counts = {name: [(it["number"], it[name]) for it in points] for name in ("active", "messages")}
+    counts = {name: [(point["number"], point[name]) for point in points] for name in ("active", "messages")}
     yield (
         f"{run.name}: active vertices and messages",
         _lines("superstep", _with_values(counts), logarithmic=True),
     )
     names = list(points[-1]["aggregates"])[:_MOST_LINES]
-    values = _with_values({name: [(it["number"], it["aggregates"][name]) for it in points] for name in names})
+    values = _with_values(
+        {name: [(point["number"], point["aggregates"][name]) for point in points] for name in names}
+    )
     if values:
         is_positive = all(y >= 0 for line in values.values() for _, y in line)
         yield f"{run.name}: convergence, by aggregator", _lines("superstep", values, logarithmic=is_positive)
@@ -122,7 +127,7 @@ def _timeline(timeline: Timeline, now: float) -> Any:
     }
     chart = _chart(
         pygal.XY,
-        [_COLORS[_KINDS[it]] for it in kinds],
+        [_COLORS[_KINDS[kind]] for kind in kinds],
         x_title="seconds",
         stroke=14,
         show_dots=False,

@@ -12,7 +12,7 @@ def memory_bytes() -> int:
 
 
 def spilled_bytes() -> int:
-    total = sum(it.size for it in mappings() if it.is_scratch)
+    total = sum(mapping.size for mapping in mappings() if mapping.is_scratch)
     for folder in live_folders.copy():
         with suppress(OSError), os.scandir(folder) as files:  # they come and go meanwhile
             total += sum(file.stat().st_size for file in files)

@@ -1,4 +1,4 @@
-"""Marks where a job begins and ends, so that its monitor can."""
+"""Marks where a job begins and ends, so that the live line and the report start and stop with it."""
 
 import os
 import sys

@@ -44,7 +44,7 @@ def connect(address: str) -> None:
             return
         report("connecting to the cluster")
         address = _resolve(address)
-        _knock(address)
+        _check_reachable(address)
         _join(address)
 
 
@@ -97,7 +97,7 @@ def _resolve(address: str) -> str:
         raise ClusterError(f"cannot find a Ray cluster at {address}: {reason}. See `ray start`") from None
 
 
-def _knock(address: str) -> None:
+def _check_reachable(address: str) -> None:
     """Ray itself would try for minutes."""
     host, _, port = address.rpartition(":")
     try:

@@ -22,7 +22,7 @@ from shoal.runtime.scheduler.calls import AttemptResult
 from shoal.runtime.scheduler.refs import Task, scheduling
 
 PLACEMENT_SECONDS = 60.0
-_SURVEY_SECONDS = 1.0
+_REFRESH_SECONDS = 1.0
 # Ray 2.61 may still run a task that is cancelled just after its submission, and then aborts the driver.
 _SETTLING_SECONDS = 0.5
 # A task waits behind each running one, so that no worker idles for a round trip to the driver.
@@ -52,7 +52,7 @@ class RayExecutor:
         self._launcher = lru_cache(256)(partial(_launcher, self._limits, self._scratch))
         self._attempts: set[_RayAttempt] = set()
         self._seen: frozenset[Size] = frozenset()
-        if not self._survey():
+        if not self._refresh_machines():
             raise ClusterError(f"no machine of the cluster at {engine.cluster} has a CPU for tasks")
 
     def check(self, task: Task) -> None:
@@ -61,7 +61,7 @@ class RayExecutor:
         def fits() -> bool:  # on a machine that has gone, too: another may take its place
             return any(machine.holds(Size(*self.claim(task))) for machine in self._seen)
 
-        if not fits() and not (self._survey() and fits()):
+        if not fits() and not (self._refresh_machines() and fits()):
             raise InputError(
                 f"{task.name} asks for {Size(*self.claim(task))}, which no machine offers. "
                 f"The largest offers {max(self._seen)}"
@@ -75,9 +75,11 @@ class RayExecutor:
     ) -> Callable[[], None]:
         check_connected()
         size = Size(*self.claim(task))
-        objects = [it if isinstance(it, Object) else put(it, f"an input of {task.name}") for it in inputs]
+        objects = [
+            value if isinstance(value, Object) else put(value, f"an input of {task.name}") for value in inputs
+        ]
         # Ray sees only top-level ObjectRefs, and starts the task where most of their bytes are.
-        returns = self._launcher(task.outputs, size)(task.call, *(it.ref for it in objects))
+        returns = self._launcher(task.outputs, size)(task.call, *(stored.ref for stored in objects))
         attempt = _RayAttempt(task.name, size, objects, returns, end, time.monotonic())
         self._attempts.add(attempt)
         returns[0].future().add_done_callback(partial(scheduling.post, self._receive, attempt))
@@ -87,16 +89,16 @@ class RayExecutor:
         return put(value, "a value")
 
     def review(self) -> None:
-        if time.monotonic() - self._surveyed > _SURVEY_SECONDS:
+        if time.monotonic() - self._refreshed_at > _REFRESH_SECONDS:
             with suppress(ClusterError):
-                scheduling.post(self._give_up_on_unplaceable, self._survey())
+                scheduling.post(self._give_up_on_unplaceable, self._refresh_machines())
 
-    def rest(self, *, at_once: bool) -> None:
+    def release_idle(self, *, at_once: bool) -> None:
         """Ray retires idle workers."""
 
-    def _survey(self) -> list[Size]:
+    def _refresh_machines(self) -> list[Size]:
         machines = [*self._limits.machines().values()]
-        self._surveyed = time.monotonic()
+        self._refreshed_at = time.monotonic()
         if machines:
             self._seen |= frozenset(machines)
             self.slot_memory = max(1, min(machine.memory // machine.cpus for machine in self._seen))

@@ -23,7 +23,7 @@ from shoal.runtime.scheduler.serial_executor import SerialExecutor
 from shoal.runtime.scheduler.stragglers import RunningTimes
 
 MISSING: Any = object()
-_GLANCE_SECONDS = 0.1
+_POLL_SECONDS = 0.1
 
 # One thread schedules for all Engines, so a task may take any Ref, and Ctrl-C never cuts a change short.
 scheduling = SerialExecutor()
@@ -182,7 +182,7 @@ def wait(refs: Sequence[Ref], *, quietly: bool = False) -> None:
 
     try:
         scheduling.post(watch)
-        while not over.wait(_GLANCE_SECONDS):
+        while not over.wait(_POLL_SECONDS):
             check_cancelled()
             if not quietly:
                 report("running", len(refs) - left, len(refs), "tasks")

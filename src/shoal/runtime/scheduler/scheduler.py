@@ -46,7 +46,7 @@ class Executor(Protocol):
     def review(self) -> None:
         """Called now and then while attempts run, on a thread that may block."""
 
-    def rest(self, *, at_once: bool) -> None:
+    def release_idle(self, *, at_once: bool) -> None:
         """Let go of idle workers."""
 
 
@@ -125,7 +125,7 @@ class Scheduler(TaskQueue):
             self.callbacks.flush(timeout)
         finally:
             scheduling.post(self._refusals.remove, error)
-        self.executor.rest(at_once=not patient)
+        self.executor.release_idle(at_once=not patient)
 
     def dispatch(self) -> None:
         while self.ready:

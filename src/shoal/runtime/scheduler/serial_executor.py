@@ -17,7 +17,7 @@ class SerialExecutor:
     def _empty(self) -> None:
         self._calls: SimpleQueue[tuple[Callable[..., object], tuple[Any, ...]]] = SimpleQueue()
         self._serving = threading.Lock()
-        self._attended = False
+        self._is_served = False
         self._thread: threading.Thread | None = None
 
     def empty_on_fork(self) -> None:
@@ -25,7 +25,7 @@ class SerialExecutor:
 
     def post(self, work: Callable[..., object], *arguments: object) -> None:
         self._calls.put((work, arguments))
-        if not self._attended and not sys.is_finalizing():
+        if not self._is_served and not sys.is_finalizing():
             # Posters that race here start spare threads, which wait their turn and find nothing.
             threading.Thread(target=self._serve, daemon=True, name="shoal").start()
 
@@ -37,15 +37,15 @@ class SerialExecutor:
             reached.wait(timeout)
 
     def _serve(self) -> None:
-        if self._attended:
+        if self._is_served:
             return
         with self._serving:
             self._thread = threading.current_thread()
             while not self._calls.empty():
-                self._attended = True
+                self._is_served = True
                 while self._call_next():
                     pass
-                self._attended = False
+                self._is_served = False
 
     def _call_next(self) -> bool:
         try:

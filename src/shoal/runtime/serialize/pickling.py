@@ -120,7 +120,8 @@ class _Unpickler(pickle.Unpickler):
             return found
 
         def fill(cls: type, state: object) -> None:
-            # A class that comes home would get copies of its methods, with frozen copies of their globals.
+            # A class that returns to the process that sent it would get copies of its methods,
+            # with frozen copies of their globals.
             if cls not in _sent_classes:
                 _received_classes.add(cls)
                 found(cls, state)
@@ -132,8 +133,8 @@ def _source_for(code: CodeType) -> list[str] | None:
     """The lines of its file, if the compiler will need them."""
 
     def has_generator(outer: CodeType) -> bool:
-        inner = (it for it in outer.co_consts if isinstance(it, CodeType))
-        return any(it.co_name == "<genexpr>" or has_generator(it) for it in inner)
+        inner = (constant for constant in outer.co_consts if isinstance(constant, CodeType))
+        return any(nested.co_name == "<genexpr>" or has_generator(nested) for nested in inner)
 
     if not (is_user_file(code.co_filename) and has_generator(code)):
         return None
@@ -165,7 +166,9 @@ def _with_annotations_resolved(cls: type, reduced: Any) -> Any:
 
     match reduced:
         case (_, _, ({"__annotations__": dict(annotations)} as attributes, _), *_) if module:
-            attributes["__annotations__"] = {name: resolved(it) for name, it in annotations.items()}
+            attributes["__annotations__"] = {
+                name: resolved(annotation) for name, annotation in annotations.items()
+            }
     return reduced
 
 

@@ -28,13 +28,15 @@ def add_configured(options: Namespace) -> None:
         paths = [path for path in map(expand_path, usual) if os.path.exists(path)][:1]
     sections = _sections([*map(expand_path, paths)], options.runner, set())
     for name in _LISTS:
-        setattr(options, name, combine_lists(*(it.get(name) for it in sections), getattr(options, name)))
+        setattr(
+            options, name, combine_lists(*(section.get(name) for section in sections), getattr(options, name))
+        )
     variables: dict[str, str] = {}
-    for given in (*(it.get("cmdenv") for it in sections), options.cmdenv):
+    for given in (*(section.get("cmdenv") for section in sections), options.cmdenv):
         variables = combined_variables(variables, given or {})
     options.cmdenv = variables
     options.conf_jobconf = {
-        name: value for it in sections for name, value in (it.get("jobconf") or {}).items()
+        name: value for section in sections for name, value in (section.get("jobconf") or {}).items()
     }
 
 
@@ -63,7 +65,8 @@ def _sections(paths: Sequence[str], runner: str | None, seen: set[str]) -> list[
             if name in ("cmdenv", "jobconf"):
                 _mapping(value, path)
         includes = [
-            os.path.join(os.path.dirname(real), expand_path(it)) for it in combine_lists(conf.get("include"))
+            os.path.join(os.path.dirname(real), expand_path(included))
+            for included in combine_lists(conf.get("include"))
         ]
         sections = [*_sections(includes, runner, seen), own, *sections]
     return sections

@@ -78,8 +78,8 @@ def _plan_of(job: MRJob, script: Script, arguments: Sequence[str]) -> JobPlan:
     files, paths, names = _files(job, script)
     beside = {name: os.path.join(os.path.dirname(script.path), name) for name in paths}
     if any(
-        os.path.exists(it) and os.path.realpath(it) != os.path.realpath(paths[name])
-        for name, it in beside.items()
+        os.path.exists(neighbor) and os.path.realpath(neighbor) != os.path.realpath(paths[name])
+        for name, neighbor in beside.items()
     ):
         script = replace(script, is_shadowed=True)
     passed = [*(f"--_shipped={given}/{name}" for given, name in names.items()), *arguments]

@@ -19,7 +19,9 @@ from shoal.errors import InputError
 from shoal.mapreduce.compat.mrjob.faults import job_code
 from shoal.mapreduce.compat.mrjob.stand_ins import compat, conf, job, protocol, py2, step, util
 
-_STAND_INS = {it.__name__.rpartition(".")[2]: it for it in (compat, conf, job, protocol, py2, step, util)}
+_STAND_INS = {
+    module.__name__.rpartition(".")[2]: module for module in (compat, conf, job, protocol, py2, step, util)
+}
 _NEVER_BESIDE = {*sys.stdlib_module_names, "mrjob", "shoal", "__main__"}
 
 
@@ -120,8 +122,12 @@ class Script(SourceLoader):
             raise failure
 
     def _only_job(self, main: ModuleType) -> job.MRJob:
-        classes = {it for it in vars(main).values() if isinstance(it, type) and it.__module__ == "__main__"}
-        jobs = [it for it in classes if issubclass(it, job.MRJob)]
+        classes = {
+            value
+            for value in vars(main).values()
+            if isinstance(value, type) and value.__module__ == "__main__"
+        }
+        jobs = [cls for cls in classes if issubclass(cls, job.MRJob)]
         if len(jobs) != 1:
             raise InputError(f"{self.path} must call run() on a subclass of mrjob.job.MRJob")
         return jobs[0]()

@@ -135,8 +135,10 @@ class Substep:
         properties = {**self.properties, "mapreduce.job.local.dir": str(folder)}
         for kind, is_archive in (("files", False), ("archives", True)):
             names = sorted(file.name for file in files if file.is_archive == is_archive)
-            properties[f"mapreduce.job.cache.{kind}"] = ",".join(f"{self.paths[it]}#{it}" for it in names)
-            properties[f"mapreduce.job.cache.local.{kind}"] = ",".join(str(folder / it) for it in names)
+            properties[f"mapreduce.job.cache.{kind}"] = ",".join(
+                f"{self.paths[name]}#{name}" for name in names
+            )
+            properties[f"mapreduce.job.cache.local.{kind}"] = ",".join(str(folder / name) for name in names)
         split = source.split and source.split._replace(path=as_url(source.split.path))
         known = task_properties(properties, source.number, folder, is_map=self.role == "mapper", split=split)
         # Hadoop makes every odd character an underscore, and mrjob only dots.
@@ -183,7 +185,11 @@ class StepMapper:
         if not self.is_shuffled:
             return self.substep.lines(source, files) if self.substep else iter(source.blocks)
         _mapping[:] = source._replace(blocks=()), files
-        return self.substep.pairs(source, files) if self.substep else (_lists_in(it) for it in source.blocks)
+        return (
+            self.substep.pairs(source, files)
+            if self.substep
+            else (_lists_in(block) for block in source.blocks)
+        )
 
 
 @dataclass(frozen=True)

@@ -60,7 +60,7 @@ _AGGREGATORS = {
     b"StringValueMin": _Aggregator(lambda values: min(values)[1:]),
     b"UniqValueCount": _Aggregator(lambda values: b"%d" % len(_distinct(values)), _distinct),
     b"ValueHistogram": _Aggregator(
-        _histogram, lambda values: [b"\t%b\t%d" % it for it in _frequencies(values).items()]
+        _histogram, lambda values: [b"\t%b\t%d" % pair for pair in _frequencies(values).items()]
     ),
 }
 

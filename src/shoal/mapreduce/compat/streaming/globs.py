@@ -38,8 +38,10 @@ def alternatives(pattern: str, holding: str = "") -> list[str]:
         elif token[0] == "}" and depth:
             depth -= 1
             if not depth and holding in (group := pattern[start + 1 : token.start()]):
-                choices = (pattern[:start] + it + pattern[token.end() :] for it in split_at_commas(group))
-                return [it for choice in choices for it in alternatives(choice, holding)]
+                choices = (
+                    pattern[:start] + choice + pattern[token.end() :] for choice in split_at_commas(group)
+                )
+                return [expanded for choice in choices for expanded in alternatives(choice, holding)]
     return [pattern]
 
 
@@ -64,7 +66,11 @@ def _below(path: str, steps: list[str], tree: Tree) -> Iterator[str]:
         names = {re.sub(r"\\(.)", r"\1", choice) for choice in choices if choice}
     elif tree.is_folder(path or "."):
         patterns = list(map(_compiled, choices))
-        names = {name for name in tree.names_in(path or ".") if any(it.fullmatch(name) for it in patterns)}
+        names = {
+            name
+            for name in tree.names_in(path or ".")
+            if any(pattern.fullmatch(name) for pattern in patterns)
+        }
     else:
         return
     for name in sorted(names):

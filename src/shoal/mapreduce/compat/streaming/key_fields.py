@@ -43,7 +43,9 @@ class KeyFields:
                 )
             else:
                 raise ValueError(f"has {word}, which is not -n, -r or -kFIELD[.BYTE][nr][,FIELD[.BYTE][nr]]")
-        lettered = [it._replace(letters=it.letters or for_all) for it in spans or [Span(1, 1, 0, 0, "")]]
+        lettered = [
+            span._replace(letters=span.letters or for_all) for span in spans or [Span(1, 1, 0, 0, "")]
+        ]
         return KeyFields(tuple(lettered), separator, "r" in for_all, bool(spans))
 
     def order(self, keys: Sequence[bytes]) -> list[bytes]:

@@ -75,7 +75,7 @@ class Properties:
             self.values[name], self._spellings[name] = value, spelling
         self.values = {name: substituted(value, self.values) for name, value in self.values.items()}
         for name, value in self.values.items():
-            known = next((it for names, it in _CLASSES.items() if re.fullmatch(names, name)), None)
+            known = next((value for names, value in _CLASSES.items() if re.fullmatch(names, name)), None)
             if known is not None and not hadoop_class(value, known):
                 raise InputError(unknown_class(self._spellings[name], value, known))
             if any(re.fullmatch(names, name) and value != usual for names, usual in _UNHONOURED.items()):

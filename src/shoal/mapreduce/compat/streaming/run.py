@@ -152,7 +152,7 @@ class _Plan:
 
 
 def _shipped_files(arguments: Arguments) -> list[Shipped]:
-    files = [*map(shipped, arguments.files), *(shipped(it, is_archive=True) for it in arguments.archives)]
+    files = [*map(shipped, arguments.files), *(shipped(spec, is_archive=True) for spec in arguments.archives)]
     by_name: dict[str, Shipped] = {}
     for file in files:
         if by_name.setdefault(file.name, file) != file:
@@ -182,7 +182,9 @@ def _advising_to_ship(arguments: Arguments, files: Sequence[Shipped]) -> Iterato
         yield
     except ProgramError as error:
         names = {file.name for file in files}
-        for word in dict.fromkeys(it for role in _ROLES for it in words_of(arguments.options.get(role, ""))):
+        for word in dict.fromkeys(
+            word for role in _ROLES for word in words_of(arguments.options.get(role, ""))
+        ):
             first = os.path.normpath(word).split("/")[0]
             if first and first not in names and os.path.isfile(word) and word in str(error):
                 name = os.path.basename(word)

@@ -67,7 +67,11 @@ class MRJob:
         self._file_arg_dests.add(self.arg_parser.add_argument(*names, **details).dest)
 
     def pass_arg_through(self, opt_str: str) -> None:
-        known = [it.dest for it in self.arg_parser._actions if opt_str in (it.dest, *it.option_strings)]
+        known = [
+            action.dest
+            for action in self.arg_parser._actions
+            if opt_str in (action.dest, *action.option_strings)
+        ]
         if not known:
             raise ValueError(f"there is no argument {opt_str} to pass through")
         self._passthru_arg_dests.add(known[0])
