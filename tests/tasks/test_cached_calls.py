@@ -179,7 +179,8 @@ def test_checkpoints_in_a_bucket(bucket, log):
         (lambda own, other: own[:-1], "is damaged"),
         (lambda own, other: own.replace(b"value", b"valve"), "is damaged"),
         (lambda own, other: other, "is damaged"),
-        (lambda own, other: own.replace(b"checkpoint 3", b"checkpoint 2"), "another version"),
+        (lambda own, other: own.replace(b"checkpoint 4", b"checkpoint 5"), "another version"),
+        (lambda own, other: b"shoal task checkpoint 3\n" + own, "another version"),
     ],
 )
 def test_a_spoiled_checkpoint_is_made_again(tmp_path, spoil, reason):

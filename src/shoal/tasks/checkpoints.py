@@ -1,28 +1,25 @@
 """The values of cached calls on disk, one file to a call: `tasks/FUNCTION/CODE/ARGUMENTS`.
 
-A file is a line with the format's version, a line with a digest of the file's name and the rest, a line
-that lists the files that the call read, and a pickle. A call that delegated to another cached call
-holds only that call's name.
+A file (see `formats.checkpoint_file`) lists the files that the call read, and holds a pickle of its value. A
+call that delegated to another cached call holds only that call's name.
 """
 
-import json
 import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import xxhash
+import numpy as np
 
 from shoal.errors import warn
+from shoal.formats.checkpoint_file import MissingError, read_checkpoint, write_checkpoint
 from shoal.formats.fs.commit import place_at
 from shoal.formats.fs.place import Place
 from shoal.formats.fs.reads import Read, are_unchanged
 from shoal.formats.fs.refusals import writing
-from shoal.jit.kept_values import UnusableError, dumps, loads, why_unusable
+from shoal.jit.kept_values import dumps, loads, why_unusable
 from shoal.runtime.private import UntrustedError
-
-_VERSION = b"shoal task checkpoint 3"
 
 
 class _SameAs(NamedTuple):
@@ -75,34 +72,26 @@ class Entry(NamedTuple):
                 other = Entry(self.folder, kept.value.name)._read(context)
                 return other and Kept(other.value, kept.reads | other.reads)
             return kept
-        except FileNotFoundError:
+        except MissingError:
             return None
         except Exception as error:
             warn(f"the checkpoint {self.path} {why_unusable(error)}; {task} is run again")
             return None
 
+    @property
+    def _file(self) -> tuple[Place, str]:
+        return self.folder / self._parent, self.name.rpartition("/")[2]
+
     def _read(self, context: object) -> Kept | None:
-        stored = (self.folder / self.name).read_private()
-        version, _, rest = stored.partition(b"\n")
-        seal, _, data = rest.partition(b"\n")
-        if version != _VERSION and re.fullmatch(rb"shoal task checkpoint \d+", version):
-            raise UnusableError("is from another version of Shoal")
-        if version != _VERSION or seal != self._seal(data):
-            raise UnusableError("is damaged")
-        listed, _, pickled = data.partition(b"\n")
-        reads = frozenset(map(tuple, json.loads(listed)))
-        return Kept(loads(pickled, context), reads) if are_unchanged(reads) else None
+        reads, pickled = read_checkpoint(*self._file, None, in_memory=True)
+        return Kept(loads(pickled.tobytes(), context), reads) if are_unchanged(reads) else None
 
     def _write(self, value: object, reads: frozenset[Read]) -> None:
-        data = json.dumps(sorted(reads)).encode() + b"\n" + dumps(value)
-        stored = b"\n".join((_VERSION, self._seal(data), data))
+        # In a pickle of its own, a value's arrays come back writable, and a stale value is never loaded.
+        pickled = np.frombuffer(dumps(value), np.uint8)
         with writing(self.path), suppress(UntrustedError):
             self.folder.make_private(self._parent)
-            with (self.folder / self.name).writing_private() as file:
-                file.write(stored)
-
-    def _seal(self, data: bytes) -> bytes:
-        return xxhash.xxh3_128_hexdigest(data, xxhash.xxh3_64_intdigest(self.name.encode())).encode()
+            write_checkpoint(*self._file, (reads, pickled))
 
 
 def save(entries: Sequence[Entry], value: object, reads: frozenset[Read]) -> None:

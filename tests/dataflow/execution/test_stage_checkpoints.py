@@ -1,6 +1,5 @@
 """A job that is run again skips its finished stages, and only if they still hold."""
 
-import json
 import signal
 
 import pyarrow as pa
@@ -97,11 +96,11 @@ def test_every_stage_of_a_relational_job_on_a_cluster_is_skipped(ray_cluster, st
 
     with shoal.Engine(cluster=ray_cluster.address, checkpoints=tmp_path / "kept"):
         break_off(job())
-        manifests = {path: path.read_bytes() for path in tmp_path.glob("kept/*/manifest.json")}
+        manifests = {path: path.read_bytes() for path in tmp_path.glob("kept/*/manifest")}
         assert len(manifests) > 4
         break_off(job())
         # A stage that ran again would have a new token.
-        assert {path: path.read_bytes() for path in tmp_path.glob("kept/*/manifest.json")} == manifests
+        assert {path: path.read_bytes() for path in tmp_path.glob("kept/*/manifest")} == manifests
         assert resumed(job()) == [4 * n + 1 for n in range(50)]
 
 
@@ -122,11 +121,11 @@ def flip_a_bit(path):
 
 
 DAMAGE = {
-    "empty manifest": ("manifest.json", lambda path: path.write_bytes(b"")),
-    "altered manifest": ("manifest.json", flip_a_bit),
+    "empty manifest": ("manifest", lambda path: path.write_bytes(b"")),
+    "altered manifest": ("manifest", flip_a_bit),
     "other format": (
-        "manifest.json",
-        lambda path: path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 0})),
+        "manifest",
+        lambda path: path.write_bytes(path.read_bytes().replace(b"checkpoint 4", b"checkpoint 5")),
     ),
     "empty file": ("*.arrows", lambda path: path.write_bytes(b"")),
     "altered file": ("*.arrows", flip_a_bit),
@@ -140,10 +139,17 @@ def test_a_damaged_checkpoint_is_computed_again(kept, source, tmp_path, damage):
     pattern, spoil = DAMAGE[damage]
     for path in kept.glob(f"*/{pattern}"):
         spoil(path)
-    with pytest.warns(ShoalWarning, match=f"damaged or of another format|{AFRESH}") as heard:
+    with pytest.warns(ShoalWarning, match=f"is damaged|another version|{AFRESH}") as heard:
         assert resumed(scaled(source, 2, tmp_path / "calls")) == list(range(0, 200, 2))
-    assert "damaged" in str(heard[0].message)
+    assert ("another version" if damage == "other format" else "is damaged") in str(heard[0].message)
     assert len(notes(tmp_path / "calls")) == 4
+
+
+def test_a_stage_of_the_released_format_is_named(kept, source, tmp_path):
+    (kept / "stage-old-1").mkdir(parents=True, mode=0o700)
+    (kept / "stage-old-1" / "manifest.json").write_text('{"format": 2}')
+    with pytest.warns(ShoalWarning, match=AFRESH):
+        assert resumed(scaled(source, 2, tmp_path / "calls")) == list(range(0, 200, 2))
 
 
 def test_changed_input_starts_afresh(place, tmp_path, source):

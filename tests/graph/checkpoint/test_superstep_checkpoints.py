@@ -21,12 +21,12 @@ from graphs import ON_DISK, SMALL, Setup, Tuning, answers, resumed, stopped, und
 
 import shoal
 from shoal.algorithms.generate import grid, rmat
+from shoal.formats import checkpoint_file
+from shoal.formats.checkpoint_file import read_checkpoint, write_checkpoint
 from shoal.formats.fs import s3
 from shoal.formats.fs.commit import place_at
-from shoal.graph.checkpoint import snapshots
 from shoal.graph.checkpoint.checkpointer import checkpointing
 from shoal.graph.checkpoint.folder import Checkpoints, checkpoints_for
-from shoal.graph.checkpoint.snapshots import read_snapshot, write_snapshot
 from shoal.jit.kept_values import UnusableError
 from shoal.runtime.events import listening, report
 from shoal.runtime.memory import manager as memory
@@ -100,7 +100,8 @@ def test_two_are_kept_and_a_limit_is_no_part_of_the_key(tmp_path):
         (lambda stored: b"", "is damaged"),
         (lambda stored: stored[:-30], "is damaged"),
         (lambda stored: stored[:100] + bytes([stored[100] ^ 1]) + stored[101:], "is damaged"),
-        (lambda stored: stored.replace(b"checkpoint 1", b"checkpoint 2"), "is from another version"),
+        (lambda stored: stored.replace(b"checkpoint 4", b"checkpoint 5"), "is from another version"),
+        (lambda stored: b"shoal superstep checkpoint 1\n" + stored, "is from another version"),
     ],
 )
 @pytest.mark.parametrize(("damaged", "start"), [([3], 2), ([2, 3], 0)])
@@ -302,24 +303,24 @@ def test_parts_go_with_their_checkpoint(root):
         folder = pickle.loads(pickle.dumps(checkpoints.folder))
         for superstep in (1, 2, 30, 3):
             assert checkpoints.prepare(superstep, 0).startswith(f"part-{superstep}-")
-            write_snapshot(folder, f"part-{superstep}-a", np.arange(superstep))
+            write_checkpoint(folder, f"part-{superstep}-a", np.arange(superstep))
             if superstep != 30:
                 checkpoints.commit(superstep, [f"part-{superstep}-a"])
         assert sorted(folder.names()) == ["part-2-a", "part-3-a", "superstep-2", "superstep-3"]
         with pytest.warns(shoal.ShoalWarning, match=f"checkpoint {root}/run-job-.*/superstep-3 is odd, so"):
             checkpoints.discard(3, "is odd")
-        assert (checkpoints.latest(None), read_snapshot(folder, "part-2-a", None).tolist()) == (
+        assert (checkpoints.latest(None), read_checkpoint(folder, "part-2-a", None).tolist()) == (
             (2, ["part-2-a"]),
             [0, 1],
         )
         with pytest.raises(UnusableError, match="is missing"):
-            read_snapshot(folder, "part-3-a", None)
+            read_checkpoint(folder, "part-3-a", None)
     assert not place_at(root).names()
 
 
 def test_a_snapshot_needs_its_local_folder(tmp_path):
     with pytest.raises(shoal.ShoalError, match=r"absent.part-1-a: No such file or directory"):
-        write_snapshot(place_at(tmp_path / "absent"), "part-1-a", 1)
+        write_checkpoint(place_at(tmp_path / "absent"), "part-1-a", 1)
 
 
 @in_s3
@@ -353,17 +354,17 @@ def test_a_bucket_with_a_cut_checkpoint_or_those_of_another_run(bucket):
 def test_a_large_snapshot_comes_back_mapped_and_an_interrupted_one_is_absent(bucket, monkeypatch):
     folder, values = place_at(bucket), np.arange(1_500_000)
     with shoal.Engine(memory="8MB"):
-        write_snapshot(folder, "whole", values)
-        found = read_snapshot(folder, "whole", None)
+        write_checkpoint(folder, "whole", values)
+        found = read_checkpoint(folder, "whole", None)
     assert np.array_equal(found, values) and memory.bytes_on_disk(found) == values.nbytes
 
     def interrupted(part):
         yield part[:10]
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(snapshots, "byte_pieces", interrupted)
+    monkeypatch.setattr(checkpoint_file, "byte_pieces", interrupted)
     with pytest.raises(KeyboardInterrupt):
-        write_snapshot(folder, "cut", values)
+        write_checkpoint(folder, "cut", values)
     assert folder.names() == ["whole"]
 
 

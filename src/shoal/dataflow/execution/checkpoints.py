@@ -1,12 +1,10 @@
 """Finished stages, kept so that a job that is run again can skip them.
 
 A stage has a folder named by a digest of its inputs, partitions, code and parameters. Its files are written
-first and `manifest.json` last. The digest covers the tokens of the stages that it read, so a stage that is
+first and `manifest` last. The digest covers the tokens of the stages that it read, so a stage that is
 computed again makes all later ones stale.
 """
 
-import base64
-import json
 import os
 import shutil
 import weakref
@@ -17,7 +15,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from shoal.dataflow.execution.flow import Flow, Parts
@@ -26,19 +23,22 @@ from shoal.dataflow.shuffle.bundles import Summary
 from shoal.dataflow.shuffle.routing import Router
 from shoal.dataflow.sql.catalog import time_zone
 from shoal.errors import InputError, warn
+from shoal.formats.checkpoint_file import read_checkpoint, write_checkpoint
 from shoal.formats.fs.local import LocalPlace
 from shoal.formats.fs.reads import are_unchanged
 from shoal.formats.fs.refusals import writing
 from shoal.formats.source import MemorySource
 from shoal.jit.identity import UnknownValueError, identity
+from shoal.jit.kept_values import UnusableError
 from shoal.runtime.durable import sync
 from shoal.runtime.leftovers import Unlock, try_lock
 from shoal.runtime.private import UntrustedError, make_private, open_private
 from shoal.runtime.scheduler.tasks import Ref
 from shoal.runtime.threads import parallel_map
 
-FORMAT = 2
-_MANIFEST = "manifest.json"
+#: Of the stages' own files.
+FORMAT = 3
+_MANIFEST = "manifest"
 
 
 class Checkpoint:
@@ -53,15 +53,9 @@ class Checkpoint:
         if self._manifest.exists():
             problem = "is damaged or of another format"
             try:
-                manifest = json.loads(LocalPlace(self._manifest).read_private())
-                if manifest["format"] != FORMAT or manifest["checksum"] != _checksum(manifest["stage"]):
-                    raise ValueError
-                token, entries = manifest["stage"]
-                summaries = [_summary(**entry) for entry in entries]
-            except UntrustedError as error:
-                problem = f"is not loaded ({error})"
-            except (ValueError, KeyError, TypeError):
-                pass
+                token, summaries = read_checkpoint(LocalPlace(self.folder), _MANIFEST, None, in_memory=True)
+            except UnusableError as error:
+                problem = str(error)
             else:
                 reads = frozenset(read for summary in summaries for read in summary.reads)
                 if reads and not submit(are_unchanged, reads)[0].result():
@@ -81,13 +75,10 @@ class Checkpoint:
 
     def commit(self, summaries: Sequence[Summary]) -> str:
         token = os.urandom(16).hex()
-        stage = [token, [_entry(summary) for summary in summaries]]
-        manifest = {"format": FORMAT, "checksum": _checksum(stage), "stage": stage}
         with writing(str(self.folder)):
             parallel_map(_make_durable, [self.folder / it.file for it in summaries if it.file])
             sync(self.folder)
-            with LocalPlace(self._manifest).writing_private() as file:
-                file.write(json.dumps(manifest).encode())
+        write_checkpoint(LocalPlace(self.folder), _MANIFEST, (token, list(summaries)))
         return token
 
     def release(self, remove: bool, owner: int) -> None:
@@ -196,8 +187,8 @@ class _NotKept(Exception):
 
 
 def _is_left_over(folder: Path) -> bool:
-    stage = LocalPlace(folder)
-    return (stage / _MANIFEST).is_file() and stage.is_idle()
+    """Earlier versions wrote `manifest.json`."""
+    return any(folder.glob(f"{_MANIFEST}*")) and LocalPlace(folder).is_idle()
 
 
 def _make_durable(file: Path) -> None:
@@ -211,22 +202,6 @@ def _versions() -> tuple[str, ...]:
     import duckdb
 
     return duckdb.__version__, pa.__version__, time_zone()
-
-
-def _checksum(stage: object) -> int:
-    return zlib.crc32(json.dumps(stage).encode())
-
-
-def _entry(summary: Summary) -> dict[str, Any]:
-    schemas = {base64.b64encode(schema).decode(): used for schema, used in summary.schemas.items()}
-    return {**vars(summary), "rows": summary.rows.tolist(), "schemas": schemas}
-
-
-def _summary(rows: list[int], schemas: dict[str, bool], reads: list[list[str]], **rest: Any) -> Summary:
-    decoded = {base64.b64decode(schema): used for schema, used in schemas.items()}
-    return Summary(
-        np.array(rows, np.int64), schemas=decoded, reads=[(path, it) for path, it in reads], **rest
-    )
 
 
 def _is_whole(folder: Path, summary: Summary) -> bool:

@@ -11,13 +11,13 @@ from functools import partial
 from typing import Any
 
 from shoal.errors import ShoalError
+from shoal.formats.checkpoint_file import read_checkpoint, write_checkpoint
 from shoal.formats.fs.local import LocalPlace
 from shoal.formats.fs.place import Place
 from shoal.formats.fs.refusals import UNSHARED
 from shoal.graph.checkpoint.digests import graph_digest
 from shoal.graph.checkpoint.folder import checkpoints_for, key_of, unless_unstorable
 from shoal.graph.checkpoint.program_state import ProgramState
-from shoal.graph.checkpoint.snapshots import read_snapshot, write_snapshot
 from shoal.graph.storage.store import Store
 from shoal.jit.kept_values import UnusableError
 from shoal.runtime.group.communicator import ALONE, Communicator
@@ -43,7 +43,7 @@ class Checkpointer:
         while self._folder and (found := self._ask("latest", limit)):
             (superstep, names), states, flaw = found, [], None
             try:
-                states = [read_snapshot(self._folder, name, self._work) for name in names]
+                states = [read_checkpoint(self._folder, name, self._work) for name in names]
             except UnusableError as error:
                 flaw = f"has a part that {error}"
             if flaw := next(filter(None, self._group.all_gather(flaw)), None):
@@ -64,7 +64,7 @@ class Checkpointer:
         names, own = [f"{stem}-{rank}" for rank in range(self._group.size)], state()
         flaws: list[str] = []
         with unless_unstorable(flaws.append):
-            write_snapshot(self._folder, names[self._group.rank], own)
+            write_checkpoint(self._folder, names[self._group.rank], own)
         flaw = next((flaw for found in self._group.all_gather(flaws) for flaw in found), None)
         self._ask("commit", superstep, names, flaw)
 

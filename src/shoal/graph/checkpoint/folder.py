@@ -19,11 +19,11 @@ from functools import partial
 from typing import Any
 
 from shoal.errors import ShoalError, warn
+from shoal.formats.checkpoint_file import read_checkpoint, write_checkpoint
 from shoal.formats.fs.commit import place_at
 from shoal.formats.fs.place import Place
 from shoal.formats.fs.refusals import writing
 from shoal.graph.checkpoint.program_state import NotKeptError, ProgramState
-from shoal.graph.checkpoint.snapshots import read_snapshot, write_snapshot
 from shoal.graph.storage.store import Store
 from shoal.graph.tuning import tuning
 from shoal.jit.identity import UnknownValueError, identity
@@ -72,7 +72,7 @@ class Checkpoints:
             if limit is not None and superstep > limit:
                 continue
             try:
-                parts, self._found_program = read_snapshot(
+                parts, self._found_program = read_checkpoint(
                     self.folder, f"{_PREFIX}{superstep}", self._context
                 )
             except UnusableError as error:
@@ -121,7 +121,7 @@ class Checkpoints:
             if flaw:
                 raise NotKeptError(flaw)
             program = self.program and self.program.snapshot()
-            write_snapshot(self.folder, f"{_PREFIX}{superstep}", (parts, program))
+            write_checkpoint(self.folder, f"{_PREFIX}{superstep}", (parts, program))
         started, self._since = self._since, time.monotonic()
         self._cost = self._since - started
 

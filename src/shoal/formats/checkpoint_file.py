@@ -1,7 +1,9 @@
-"""The file that holds one checkpoint of a run. Its arrays are written and read a piece at a time.
+"""The file that holds any checkpoint: of a superstep, of a table's stage, or of a cached call.
 
 It has a line with the format's version; a line of JSON with the sizes of a pickle and of the arrays that are
-kept outside it; those parts, each from a multiple of 64 bytes; and an XXH3-128 of its name and all that.
+kept outside it; those parts, each from a multiple of 64 bytes; and a seal, which is an XXH3-128 of its name,
+its folder's name and all that. Arrays are written and read a piece at a time. Loading a pickle runs code, so
+the file is private, and is refused if another user could have written it.
 """
 
 import io
@@ -23,12 +25,18 @@ from shoal.runtime.memory.pieces import byte_pieces
 from shoal.runtime.private import UntrustedError
 from shoal.runtime.sizes import size_text
 
-_VERSION = b"shoal superstep checkpoint 1\n"
+_VERSION = b"shoal checkpoint 4\n"
+#: Earlier versions had a format for each kind of checkpoint.
+_ANY_VERSION = re.compile(rb"shoal (\w+ )?checkpoint \d+\n")
 _ALIGNMENT = 64
 _SEAL_BYTES = 16
 
 
-def write_snapshot(folder: Place, name: str, state: object) -> None:
+class MissingError(UnusableError):
+    pass
+
+
+def write_checkpoint(folder: Place, name: str, state: object) -> None:
     buffers: list[pickle.PickleBuffer] = []
     parts = [memoryview(dumps(state, buffers)), *(buffer.raw() for buffer in buffers)]
     header = _VERSION + json.dumps([part.nbytes for part in parts]).encode() + b"\n"
@@ -41,22 +49,28 @@ def write_snapshot(folder: Place, name: str, state: object) -> None:
         file.write(seal.digest())
 
 
-def read_snapshot(folder: Place, name: str, context: object) -> Any:
-    """Its arrays are mapped from the file, or from a copy in scratch, and read-only.
+def read_checkpoint(folder: Place, name: str, context: object, *, in_memory: bool = False) -> Any:
+    """The state, with the classes that can be reached from `context`. Its arrays are read-only.
 
+    They are mapped from the file or from a copy in scratch, unless the file is read `in_memory`.
     Raises UnusableError if the fault is the file's, and a ShoalError if it is the network's or scratch's.
     """
+    file = folder / name
     try:
-        stored = read_only((folder / name).mapped(private=True))
+        stored = (
+            np.frombuffer(file.read_private(), np.uint8)
+            if in_memory
+            else read_only(file.mapped(private=True))
+        )
     except FileNotFoundError:
-        raise UnusableError("is missing") from None
+        raise MissingError("is missing") from None
     except (OSError, UntrustedError) as error:
         raise UnusableError(why_unusable(error)) from error
     version = io.BytesIO(stored[:100].tobytes()).readline()
-    if version != _VERSION and re.fullmatch(rb"shoal superstep checkpoint \d+\n", version):
+    if version != _VERSION and _ANY_VERSION.fullmatch(version):
         raise UnusableError("is from another version of Shoal")
-    seal = _new_seal(folder, name)
-    for piece in byte_pieces(stored[:-_SEAL_BYTES]):
+    seal, sealed = _new_seal(folder, name), stored[:-_SEAL_BYTES]
+    for piece in [sealed.data] if in_memory else byte_pieces(sealed):
         seal.update(piece)
     if seal.digest() != stored[-_SEAL_BYTES:].tobytes():
         raise UnusableError("is damaged")
