@@ -19,7 +19,8 @@ from shoal.formats.fs.drafts import ONLY_EMPTY, OVERWRITE
 from shoal.graph.checkpoint.folder import checkpoints_for
 from shoal.mapreduce.compat.streaming.run import run as stream
 from shoal.runtime.leftovers import sweep, temporary_folder
-from shoal.solvers.knapsack import Items, Knapsack
+from shoal.solvers.instances import KnapsackInstance
+from shoal.solvers.knapsack import Knapsack
 from shoal.tasks.checkpoints import Entry, save
 
 EDGES = "source,target\n1,2\n2,3\n"
@@ -276,7 +277,9 @@ def keep_stage():
 
 
 def save_search():
-    shoal.solve(Knapsack(Items([10, 7, 7], [5, 4, 4], 8)), node_limit=1, compile=False).save("search")
+    shoal.solve(Knapsack(KnapsackInstance([10, 7, 7], [5, 4, 4], 8)), node_limit=1, compile=False).save(
+        "search"
+    )
 
 
 def write_report():
