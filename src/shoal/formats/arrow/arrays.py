@@ -7,6 +7,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import DTypeLike, NDArray
 
+from shoal.jit.ragged import Ragged
+
 Columns = TypeVar("Columns", pa.Table, pa.RecordBatch)
 
 _WITHOUT_VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
@@ -48,11 +50,8 @@ def to_numbers(array: pa.Array) -> np.ndarray:
 
 def text_buffers(array: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     """The offsets and bytes of a large_binary or large_string array."""
-    _, offsets, data = array.buffers()
-    if not len(array):
-        return np.zeros(1, np.int64), _view(None, np.dtype(np.uint8))
-    bounds = _view(offsets, np.dtype(np.int64))[array.offset : array.offset + len(array) + 1]
-    return bounds, _view(data, np.dtype(np.uint8))
+    offsets, text = Ragged.from_arrow(array).used()
+    return read_only(offsets), read_only(text)
 
 
 def _view(buffer: pa.Buffer | None, dtype: np.dtype) -> np.ndarray:
@@ -60,7 +59,7 @@ def _view(buffer: pa.Buffer | None, dtype: np.dtype) -> np.ndarray:
 
 
 def read_only(array: np.ndarray) -> np.ndarray:
-    """Arrow's buffers may be writable or not, and a kernel would be compiled for each case."""
+    """Arrow's buffers may be writable or not, and a template would be compiled for each case."""
     view = array.view()
     view.flags.writeable = False
     return view

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 import pyarrow as pa
 
-from shoal.formats.arrow.arrays import take, text_buffers, whole
+from shoal.formats.arrow.arrays import take, whole
+from shoal.jit.ragged import Ragged
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.lookups import Route, is_direct
 from shoal.runtime.memory.pieces import cut, pieces, tabulate
@@ -152,14 +153,11 @@ def text_lengths(column: pa.ChunkedArray) -> Iterator[np.ndarray]:
 
 
 def _joined_texts(column: pa.ChunkedArray, arrow_type: pa.DataType, offset_type: type) -> pa.Array:
-    offsets, row = memory.zeros(len(column) + 1, offset_type), 0
-    data = memory.empty(sum(int(lengths.sum()) for lengths in text_lengths(column)), np.uint8)
+    size = sum(int(lengths.sum()) for lengths in text_lengths(column))
+    joined = Ragged.empty(np.uint8, len(column), size, offset_type=offset_type)
     for piece in slices(column):
-        bounds, text = text_buffers(piece.cast(pa.large_binary()))
-        offsets[row : row + len(bounds)] = bounds - bounds[0] + offsets[row]
-        data[offsets[row] : offsets[row + len(piece)]] = text[bounds[0] : bounds[-1]]
-        row += len(piece)
-    return pa.Array.from_buffers(arrow_type, len(column), [None, pa.py_buffer(offsets), pa.py_buffer(data)])
+        joined.extend(Ragged.from_arrow(piece.cast(pa.large_binary())))
+    return joined.to_arrow(arrow_type)
 
 
 def with_nulls(values: pa.Array, is_valid: Callable[[slice], np.ndarray]) -> pa.Array | pa.ChunkedArray:

@@ -6,11 +6,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from shoal.formats.arrow.arrays import text_buffers
 from shoal.graph.ids.runs import check_vertex_count, ranks_of
-from shoal.graph.ids.string_sort import sorted_order
-from shoal.jit.intrinsics import copy_items, load_word, prefetch
+from shoal.graph.ids.string_sort import PADDING, load_bytes, sorted_order
+from shoal.jit.intrinsics import copy_items, prefetch
 from shoal.jit.kernel import inline, kernel
+from shoal.jit.ragged import Ragged, Strings, append, span_of, value_count
 from shoal.jit.random import GOLDEN_GAMMA, mix
 from shoal.jit.signatures import Int64s, UInt8s, UInt32s
 from shoal.runtime.threads import parallel_map, spans
@@ -18,60 +18,51 @@ from shoal.runtime.threads import parallel_map, spans
 _SPAN = 1 << 16
 _AHEAD = 12
 _LOW = 0xFFFFFFFF
+#: A hash has 32 bits.
+_MOST_SLOTS = 2**32
 _Offset = TypeVar("_Offset", np.int32, np.int64)
 
 
 class StringTable:
-    """A slot is 32 bits of hash, then code + 1."""
+    """A slot is 32 bits of hash, then code + 1. The strings are stored in the order of their codes."""
 
     def __init__(self) -> None:
         self._table = np.zeros(0, np.int64)
-        self._count = 0
-        self._offsets = np.zeros(1, np.int64)
-        self._bytes = np.zeros(8, np.uint8)
+        self._strings = Ragged.empty(np.uint8, 0, PADDING, np.empty)
 
     @property
     def peak_bytes(self) -> int:
-        return 32 * self._count + 2 * int(self._offsets[self._count])
+        return 32 * value_count(self._strings) + 2 * self._strings.item_count
 
     def encode(self, ids: pa.Array, codes: np.ndarray) -> None:
-        offsets, data = text_buffers(ids)
-        text = np.empty(offsets[-1] - offsets[0] + 8, np.uint8)  # padded, to be read a word at a time
-        text[:-8] = data[offsets[0] : offsets[-1]]
-        bounds = offsets - offsets[0]
-        self._reserve(len(bounds), len(text))
+        given = Ragged.from_arrow(ids)
+        batch = Ragged.empty(np.uint8, len(ids), given.item_count + PADDING, np.empty)
+        batch.extend(given)
+        self._strings = self._strings.with_room(len(ids), len(batch.items), _generously)
+        self._reserve(value_count(self._strings) + len(ids) + 1)
         hashes = np.empty(len(ids), np.int64)
-        _hash(bounds, text, hashes)
-        self._count = _encode(
-            bounds, text, hashes, codes, self._table, self._offsets, self._bytes, self._count
-        )
-        check_vertex_count(self._count)
+        _hash(batch, hashes)
+        _encode(batch, hashes, codes, self._table, self._strings)
+        check_vertex_count(value_count(self._strings))
 
     def finish(self, arrow_type: pa.DataType) -> tuple[pa.Array, np.ndarray]:
         del self._table
         pa.default_memory_pool().release_unused()  # the reader's buffers, before memory peaks
-        offsets = self._offsets[: self._count + 1]
-        order = sorted_order(offsets, self._bytes)
+        order, text = sorted_order(self._strings), self._strings.items
         ranks = ranks_of(order)
         # Each array is dropped once it is copied, since the ids are most of a graph's memory.
-        starts, new_offsets = _places(offsets, order)
-        del offsets, order, self._offsets
-        data = np.empty(new_offsets[-1], np.uint8)
+        starts, offsets = _places(self._strings, order)
+        del order, self._strings
+        data = np.empty(offsets[-1], np.uint8)
         parallel_map(
-            lambda it: _copy(self._bytes, starts[it], new_offsets[it.start :], data),
-            spans(len(starts), _SPAN),
+            lambda span: _copy(text, starts[span], offsets[span.start :], data), spans(len(starts), _SPAN)
         )
-        del self._bytes
-        stored_type = pa.binary() if new_offsets.dtype == np.int32 else arrow_type
-        buffers = [None, pa.py_buffer(new_offsets), pa.py_buffer(data)]
-        return pa.Array.from_buffers(stored_type, self._count, buffers), ranks
+        stored_type = pa.binary() if offsets.dtype == np.int32 else arrow_type
+        return Ragged.of(offsets, data).to_arrow(stored_type), ranks
 
-    def _reserve(self, ids: int, size: int) -> None:
-        used = self._offsets[self._count]
-        self._offsets = _with_room(self._offsets, self._count + 1, ids)
-        self._bytes = _with_room(self._bytes, used, size)
-        if (self._count + ids) * 5 > len(self._table) * 4 and len(self._table) < 2**32:
-            larger = np.zeros(min(2 * (self._count + ids), 2**32), np.int64)
+    def _reserve(self, count: int) -> None:
+        if count * 5 > len(self._table) * 4 and len(self._table) < _MOST_SLOTS:
+            larger = np.zeros(min(2 * count, _MOST_SLOTS), np.int64)
             # Both tables are in order of hash, so one can shrink as the other's pages are first written.
             for span in reversed(spans(len(self._table), 1 << 20)):
                 _rehash(self._table[span], larger)
@@ -79,29 +70,25 @@ class StringTable:
             self._table = larger
 
 
-def _with_room(array: np.ndarray, used: int, more: int) -> np.ndarray:
-    if used + more <= len(array):
-        return array
-    larger = np.empty(4 * (used + more), array.dtype)  # pages cost nothing until they are written
-    larger[:used] = array[:used]
-    return larger
+def _generously(length: int, dtype: Any) -> np.ndarray:
+    """Pages cost nothing until they are written, and `peak_bytes` accounts for those that are."""
+    return np.empty(2 * length, dtype)
 
 
-def _places(offsets: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _places(strings: Strings, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Where each string starts now, and its offset once they are in order."""
-    dtype: Any = np.int32 if offsets[-1] < 2**31 else np.int64
-    starts, new_offsets = np.empty(len(order), dtype), np.zeros(len(order) + 1, dtype)
+    dtype: Any = np.int32 if strings.item_count < 2**31 else np.int64
+    starts, offsets = np.empty(len(order), dtype), np.zeros(len(order) + 1, dtype)
     parallel_map(
-        lambda it: _measure(offsets, order[it], starts[it], new_offsets[1:][it]), spans(len(order), _SPAN)
+        lambda span: _measure(strings, order[span], starts[span], offsets[1:][span]), spans(len(order), _SPAN)
     )
-    return starts, np.cumsum(new_offsets, out=new_offsets)
+    return starts, np.cumsum(offsets, out=offsets)
 
 
 @kernel
-def _measure(offsets: Int64s, order: UInt32s, starts: NDArray[_Offset], lengths: NDArray[_Offset]) -> None:
+def _measure(strings: Strings, order: UInt32s, starts: NDArray[_Offset], lengths: NDArray[_Offset]) -> None:
     for position in range(len(order)):
-        string = np.int64(order[position])
-        starts[position], lengths[position] = offsets[string], offsets[string + 1] - offsets[string]
+        starts[position], lengths[position] = span_of(strings, np.int64(order[position]))
 
 
 @kernel
@@ -113,41 +100,27 @@ def _copy(text: UInt8s, starts: NDArray[_Offset], new_offsets: NDArray[_Offset],
         copy_items(new_text, start, text, starts[position], new_offsets[position + 1] - start)
 
 
-@inline
-def _word(text: np.ndarray, position: int, remaining: int) -> np.uint64:
-    word = load_word(text, position)
-    return word if remaining >= 8 else word & ((np.uint64(1) << np.uint64(8 * remaining)) - np.uint64(1))
-
-
 @kernel
-def _hash(bounds: Int64s, text: UInt8s, hashes: Int64s) -> None:
+def _hash(batch: Strings, hashes: Int64s) -> None:
     for position in range(len(hashes)):
-        start, stop = bounds[position], bounds[position + 1]
-        state = np.uint64(stop - start) * GOLDEN_GAMMA
-        for place in range(start, stop, 8):
-            state = mix(state ^ _word(text, place, stop - place))
+        start, length = span_of(batch, position)
+        state = np.uint64(length) * GOLDEN_GAMMA
+        for done in range(0, length, 8):
+            state = mix(state ^ load_bytes(batch.items, start + done, length - done))
         hashes[position] = state >> np.uint64(32)
 
 
 @inline
-def _is_same(text: np.ndarray, start: int, other: np.ndarray, other_start: int, length: int) -> bool:
+def _is_same(one: Strings, start: int, other: Strings, other_start: int, length: int) -> bool:
     for done in range(0, length, 8):
-        if _word(text, start + done, length - done) != _word(other, other_start + done, length - done):
+        left = length - done
+        if load_bytes(one.items, start + done, left) != load_bytes(other.items, other_start + done, left):
             return False
     return True
 
 
 @kernel
-def _encode(
-    bounds: Int64s,
-    text: UInt8s,
-    hashes: Int64s,
-    codes: UInt32s,
-    table: Int64s,
-    offsets: Int64s,
-    stored: UInt8s,
-    count: int,
-) -> int:
+def _encode(batch: Strings, hashes: Int64s, codes: UInt32s, table: Int64s, stored: Strings) -> None:
     """`codes` first holds, for each string, the first slot that is empty or has its hash."""
     for position in range(-3 * _AHEAD, len(codes)):
         # A look-up misses the cache three times over: at the slot, the offset and the bytes.
@@ -156,31 +129,25 @@ def _encode(
             prefetch(table, (_home(table, hashes[position + 3 * _AHEAD])) + 8)
         if 0 <= position + 2 * _AHEAD < len(codes):
             codes[position + 2 * _AHEAD] = slot = _probe(table, hashes[position + 2 * _AHEAD])
-            prefetch(offsets, table[slot] & _LOW)
+            prefetch(stored.offsets, table[slot] & _LOW)
         if 0 <= position + _AHEAD < len(codes):
             likely = table[codes[position + _AHEAD]] & _LOW
-            prefetch(stored, offsets[likely - (likely > 0)])
-            prefetch(stored, offsets[likely])
+            prefetch(stored.items, stored.offsets[likely - (likely > 0)])
+            prefetch(stored.items, stored.offsets[likely])
         if position < 0:
             continue
-        start, length = bounds[position], bounds[position + 1] - bounds[position]
+        start, length = span_of(batch, position)
         slot = int(np.int64(codes[position]))
         while table[slot] != 0:
-            code = (table[slot] & _LOW) - 1
-            if (
-                (table[slot] >> 32) & _LOW == hashes[position]
-                and offsets[code + 1] - offsets[code] == length
-                and _is_same(text, start, stored, offsets[code], length)
-            ):
-                break
+            if (table[slot] >> 32) & _LOW == hashes[position]:
+                stored_start, stored_length = span_of(stored, (table[slot] & _LOW) - 1)
+                if stored_length == length and _is_same(batch, start, stored, stored_start, length):
+                    break
             slot = _next(table, slot)
         if table[slot] == 0:
-            copy_items(stored, offsets[count], text, start, length)
-            offsets[count + 1] = offsets[count] + length
-            count += 1
-            table[slot] = (hashes[position] << 32) | count
+            append(stored, batch.items, start, length)
+            table[slot] = (hashes[position] << 32) | value_count(stored)
         codes[position] = (table[slot] & _LOW) - 1
-    return count
 
 
 @inline
