@@ -140,7 +140,7 @@ def test_a_kernel_is_pickled_by_name():
 def test_numba_is_imported_at_the_first_call():
     script = """
 import sys
-import shoal.formats.text.tokenizer, shoal.graph.storage.grouping, shoal.graph.ids.numbering
+import shoal.formats.text.tokenizer, shoal.graph.storage.store, shoal.graph.ids.numbering
 from shoal.graph.partition.methods import hashed_parts, _hash_indexes
 assert _hash_indexes.signatures and not {"numba", "llvmlite"} & set(sys.modules)
 assert hashed_parts(slice(0, 3), 7).tolist() == [6, 3, 4] and "numba" in sys.modules

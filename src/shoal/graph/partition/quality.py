@@ -1,6 +1,7 @@
 """How many copies of vertices each way of partitioning makes, and how evenly it shares the edges."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -52,21 +53,16 @@ def _holders(name: str, count: int, layout: Layout) -> Holders:
     if name in CUTS:
         cut = Cut(name, count, layout)
         return lambda chunk: (parts := cut(*chunk.ends), parts)
-    owners = _owners(name, count, layout)
+    if name == "hash":
+        parts_in = partial(hashed_parts, count=count)
+    else:
+        parts_in = partial(_ranges_in, id_ranges(layout, count).bounds)
+    owners = tabulate(len(layout.index_of), np.uint16, parts_in, is_table=True)
     return lambda chunk: (owners.take(chunk.sources), owners.take(chunk.targets))
 
 
-def _owners(name: str, count: int, layout: Layout) -> np.ndarray:
-    vertices = len(layout.index_of)
-    if name == "hash":
-        return tabulate(vertices, np.uint16, lambda span: hashed_parts(span, count), is_table=True)
-    ends = id_ranges(layout, count).bounds[1:]
-    return tabulate(
-        vertices,
-        np.uint16,
-        lambda it: ends.searchsorted(np.arange(it.start, it.stop), "right"),
-        is_table=True,
-    )
+def _ranges_in(bounds: np.ndarray, span: slice) -> np.ndarray:
+    return bounds[1:].searchsorted(np.arange(span.start, span.stop), "right")
 
 
 @kernel

@@ -10,6 +10,7 @@ a part that is too far ahead of the mean is closed until the others catch up.
 import math
 from collections.abc import Callable, Iterable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from shoal.jit.indexes import LocalIndexes
 from shoal.jit.intrinsics import lowest_bit, prefetch
 from shoal.jit.kernel import inline, kernel
 from shoal.jit.random import random_below
-from shoal.jit.signatures import Bools, Int64s, UInt16s, UInt32s
+from shoal.jit.signatures import Bools, Int64s, Matrix, UInt16s
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.pieces import evicting, for_pieces, pieces
 from shoal.runtime.threads import spans
@@ -40,12 +41,13 @@ class Cut:
 
     def __init__(self, name: str, parts: int, layout: Layout) -> None:
         self._parts = parts
-        makers: dict[str, Callable[[], Callable[..., None]]] = {
-            "random": lambda: partial(_place_at_random, parts),
-            "grid": lambda: partial(_place_on_grid, *_columns(parts)),
-            "greedy": lambda: _Greedy(parts, layout),
-        }
-        self._place = makers[name]()
+        self._place: Callable[..., None]
+        if name == "greedy":
+            self._place = _Greedy(parts, layout)
+        elif name == "grid":
+            self._place = partial(_place_on_grid, *_columns(parts))
+        else:
+            self._place = partial(_place_at_random, parts)
 
     def __call__(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """The part of each edge, given the indexes of its ends."""
@@ -84,80 +86,73 @@ def _place_on_grid(
         placed[edge] = firsts[part] + random_below(targets[edge], _TARGET_DRAW, heights[part])
 
 
+class _Tables(NamedTuple):
+    #: For each vertex, its degree and then a bit for each part that holds it: one cache miss for both.
+    rows: Matrix[np.uint32]
+    #: The edges that each part has so far.
+    loads: Int64s
+    #: How many edges a part may be ahead by, besides the slack.
+    head_start: float
+
+
 class _Greedy:
     def __init__(self, parts: int, layout: Layout) -> None:
-        count, self._width = len(layout.number_of), 1 + -(-parts // 32)
-        #: For each vertex, its degree and then a bit for each part that holds it: one cache miss for both.
-        self._rows = memory.zeros(count * self._width, np.uint32, is_table=True)
+        count, width = len(layout.number_of), 1 + -(-parts // 32)
+        rows = memory.zeros((count, width), np.uint32, is_table=True)
 
         def note_degrees(span: slice) -> int:
             degrees = degrees_by_index(layout, span)
-            self._rows[:: self._width][span] = degrees.clip(1, 2**32 - 1)
+            rows[span, 0] = degrees.clip(1, 2**32 - 1)
             return int(degrees.sum())
 
-        edges = sum(for_pieces(note_degrees, count, 4 * self._width)) // 2
+        edges = sum(for_pieces(note_degrees, count, 4 * width)) // 2
         # With as many Cuts as parts, their head starts still add up to no more than the slack.
-        self._head_start = max(1.0, _SLACK * edges / parts**2)
-        self._loads = np.zeros(parts, np.int64)
+        self._tables = _Tables(rows, np.zeros(parts, np.int64), max(1.0, _SLACK * edges / parts**2))
         self._lightest = 0
         self._names: np.ndarray | None = None
 
     def __call__(self, sources: np.ndarray, targets: np.ndarray, placed: np.ndarray) -> None:
-        parts, warned_of = len(self._loads), ""
+        parts, warned_of = len(self._tables.loads), ""
         if self._names is None:
             # Ties go to low parts, so Cuts of different edges each turn the parts round by their own amount.
             _place_at_random(parts, sources, targets, placed[:1])
             self._names = np.roll(np.arange(parts, dtype=np.uint16), placed[0])
             warned_of = "the greedy cut's tables"
-        with memory.pin(self._rows, what=warned_of):
-            self._lightest = _place_greedily(
-                self._rows,
-                self._width,
-                self._loads,
-                self._lightest,
-                self._head_start,
-                sources,
-                targets,
-                placed,
-            )
+        with memory.pin(self._tables.rows, what=warned_of):
+            self._lightest = _place_greedily(self._tables, self._lightest, sources, targets, placed)
         placed[:] = self._names.take(placed)
 
 
 @kernel
 def _place_greedily(
-    rows: UInt32s,
-    width: int,
-    loads: Int64s,
-    lightest: int,
-    head_start: float,
-    sources: LocalIndexes,
-    targets: LocalIndexes,
-    placed: UInt16s,
+    tables: _Tables, lightest: int, sources: LocalIndexes, targets: LocalIndexes, placed: UInt16s
 ) -> int:
     """`lightest` is a part with the fewest edges, and so is what is returned."""
+    rows, loads, head_start = tables
     parts, done, most = len(loads), 0, 0
     for load in loads:
         done, most = done + load, max(most, load)
     growth = (1 + _SLACK) / parts
     for edge in range(len(placed)):
         if edge + _AHEAD < len(placed):
-            prefetch(rows, sources[edge + _AHEAD] * width)
-            prefetch(rows, targets[edge + _AHEAD] * width)
-        source, target = sources[edge] * width, targets[edge] * width
+            prefetch(rows, sources[edge + _AHEAD] * rows.shape[1])
+            prefetch(rows, targets[edge + _AHEAD] * rows.shape[1])
+        source, target = sources[edge], targets[edge]
         full, least = int((done + edge) * growth + head_start) + 1, loads[lightest]
 
         # A part with both ends outscores all others, and one with either outscores those with neither.
-        part, load = _lightest_holder(rows, width, loads, source, target, full)
+        part, load = _lightest_holder(tables, source, target, full)
         if part < 0:
-            part, load = _lightest_holder(rows, width, loads, source, source, full)
-            other, other_load = _lightest_holder(rows, width, loads, target, target, full)
-            lean = (float(rows[source]) - float(rows[target])) / (float(rows[source]) + float(rows[target]))
+            part, load = _lightest_holder(tables, source, source, full)
+            other, other_load = _lightest_holder(tables, target, target, full)
+            source_degree, target_degree = float(rows[source, 0]), float(rows[target, 0])
+            lean = (source_degree - target_degree) / (source_degree + target_degree)
             if part < 0 or (other >= 0 and lean * (1 + most - least) > other_load - load):
                 part = other if other >= 0 else lightest
 
         placed[edge] = part
-        rows[source + 1 + (part >> 5)] |= 1 << (part & 31)
-        rows[target + 1 + (part >> 5)] |= 1 << (part & 31)
+        rows[source, 1 + (part >> 5)] |= 1 << (part & 31)
+        rows[target, 1 + (part >> 5)] |= 1 << (part & 31)
         loads[part] += 1
         most = max(most, loads[part])
         if part == lightest:
@@ -166,13 +161,12 @@ def _place_greedily(
 
 
 @inline
-def _lightest_holder(
-    rows: np.ndarray, width: int, loads: np.ndarray, one: int, other: int, full: int
-) -> tuple[int, int]:
+def _lightest_holder(tables: _Tables, one: int, other: int, full: int) -> tuple[int, int]:
     """Of the parts in both rows that have fewer edges than `full`, the lightest, or -1, and its load."""
+    rows, loads, _ = tables
     found, least = -1, full
-    for word in range(1, width):
-        bits = np.int64(rows[one + word] & rows[other + word])
+    for word in range(1, rows.shape[1]):
+        bits = np.int64(rows[one, word] & rows[other, word])
         while bits:
             part = 32 * (word - 1) + lowest_bit(bits)
             if loads[part] < least:
