@@ -19,7 +19,7 @@ from shoal.formats.fs.input_file import InputFile, spool
 from shoal.formats.options import ReadOptions
 from shoal.formats.source import Source
 from shoal.formats.text.decoding import Chunk, Quoting, TextError, count_lines
-from shoal.formats.text.rows import Dialect, Rows
+from shoal.formats.text.rows import Dialect, TextRows
 from shoal.runtime.cancellation import check_cancelled
 
 #: With fewer files there is little to gain.
@@ -126,7 +126,7 @@ def _ends_in_quotes(lines: bytes, dialect: Dialect, quoting: Quoting) -> bool:
     if not quoting.quote or quoting.quote.encode() not in lines:
         return False
     try:
-        return Rows(Chunk(0, lines), dialect, quoting).unfinished is not None
+        return TextRows(Chunk(0, lines), dialect, quoting).unfinished is not None
     except TextError:
         return True
 

@@ -220,7 +220,7 @@ def test_a_cluster_reads_the_text_instead_of_the_driver(tmp_path, ray_cluster, m
     with Engine(cluster=ray_cluster.address), monkeypatch.context() as driver:
         driver.setattr(untyped, "INFERENCE_BYTES", 500)
         driver.setattr(Text, "scan", None)
-        driver.setattr("shoal.formats.text.cuts.Rows", None)
+        driver.setattr("shoal.formats.text.cuts.TextRows", None)
         with pytest.warns(ShoalWarning, match=r"2\.csv, line 202: rows that repeat the header") as heard:
             splits = shipped(source, 5)
     assert len(heard) == 1

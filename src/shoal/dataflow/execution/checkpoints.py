@@ -41,7 +41,7 @@ FORMAT = 3
 _MANIFEST = "manifest"
 
 
-class Checkpoint:
+class StageCheckpoint:
     """One stage's folder, locked against other jobs."""
 
     def __init__(self, folder: Path, unlock: Unlock) -> None:
@@ -61,7 +61,9 @@ class Checkpoint:
                 if reads and not submit(are_unchanged, reads)[0].result():
                     problem = "was made from a file that has changed since"
                 else:
-                    checks = [submit(_is_whole, self.folder, it)[0] for it in summaries if it.file]
+                    checks = [
+                        submit(_is_whole, self.folder, summary)[0] for summary in summaries if summary.file
+                    ]
                     if all([check.result() for check in checks]):  # noqa: C419 (none may still be running)
                         return token, summaries
             warn(f"the checkpoint {self.folder} {problem}, so its stage runs again")
@@ -76,7 +78,7 @@ class Checkpoint:
     def commit(self, summaries: Sequence[Summary]) -> str:
         token = os.urandom(16).hex()
         with writing(str(self.folder)):
-            parallel_map(_make_durable, [self.folder / it.file for it in summaries if it.file])
+            parallel_map(_make_durable, [self.folder / summary.file for summary in summaries if summary.file])
             sync(self.folder)
         write_checkpoint(LocalPlace(self.folder), _MANIFEST, (token, list(summaries)))
         return token
@@ -88,12 +90,12 @@ class Checkpoint:
         self._unlock()
 
 
-class Checkpoints:
+class StageCheckpoints:
     """Those of one job."""
 
     def __init__(self, folder: Path | str) -> None:
         self._folder = folder
-        self._claimed: list[Checkpoint] = []
+        self._claimed: list[StageCheckpoint] = []
         self._digests: weakref.WeakKeyDictionary[Node, str] = weakref.WeakKeyDictionary()
         self._warned: set[str] = set()
         #: A job may have equal stages, and each needs its own folder.
@@ -101,7 +103,7 @@ class Checkpoints:
         #: It has reached a stage that no earlier run finished.
         self._is_afresh = False
 
-    def claim(self, flow: Flow, route: Router | None) -> Checkpoint | None:
+    def claim(self, flow: Flow, route: Router | None) -> StageCheckpoint | None:
         if not isinstance(root := self._folder, Path):
             raise InputError(
                 f"a table's checkpoints need a folder that every machine has mounted, not {root}"
@@ -131,10 +133,10 @@ class Checkpoints:
             unlock = try_lock(folder)
         if unlock is None:  # an equal job is running
             return None
-        self._claimed.append(Checkpoint(folder, unlock))
+        self._claimed.append(StageCheckpoint(folder, unlock))
         return self._claimed[-1]
 
-    def hand_over(self, checkpoint: Checkpoint, holder: object) -> None:
+    def hand_over(self, checkpoint: StageCheckpoint, holder: object) -> None:
         self._claimed.remove(checkpoint)
         weakref.finalize(holder, checkpoint.release, True, os.getpid())
 
@@ -179,7 +181,7 @@ class Checkpoints:
             raise _NotKept
         if isinstance(origin, Node):
             return self._digest(origin)
-        return [self._origin(it) for it in origin] if isinstance(origin, list) else origin
+        return [self._origin(part) for part in origin] if isinstance(origin, list) else origin
 
 
 class _NotKept(Exception):

@@ -14,7 +14,7 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
-from shoal.dataflow.execution.checkpoints import Checkpoint, Checkpoints
+from shoal.dataflow.execution.checkpoints import StageCheckpoint, StageCheckpoints
 from shoal.dataflow.execution.digests import Digest
 from shoal.dataflow.execution.flow import Flow, Recipe
 from shoal.dataflow.shuffle.bundles import Bundle, BundleStorage, CheckedBundle, Summary, bundled, conformed
@@ -86,7 +86,7 @@ class Stage:
         self.summaries: list[Summary] = []
         #: Tells this run of the stage from any other.
         self.token = ""
-        self.checkpoint: Checkpoint | None = None
+        self.checkpoint: StageCheckpoint | None = None
         self.discard: Callable[[], object] = lambda: None
         #: Kept while a lost output may need them.
         self.upstream: Sequence[Any] = ()
@@ -119,7 +119,7 @@ class Stages:
         self.target = max(1, min(tuning.most_bytes, self.tasks.slot_memory // 4))
         #: And may have, where fewer partitions save work.
         self.largest = min(16 * self.target, self.tasks.slot_memory // 4)
-        self._checkpoints = Checkpoints(engine.checkpoints) if engine.checkpoints else None
+        self._checkpoints = StageCheckpoints(engine.checkpoints) if engine.checkpoints else None
         self._memory = engine.memory
         self._pending: weakref.WeakSet[Ref] = weakref.WeakSet()
         self._stages: weakref.WeakSet[Stage] = weakref.WeakSet()

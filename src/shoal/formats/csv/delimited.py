@@ -27,7 +27,7 @@ from shoal.formats.text.rows import (
     NO_QUOTES,
     Dialect,
     Fields,
-    Rows,
+    TextRows,
     sample_lines,
     scan_rows,
 )
@@ -81,10 +81,10 @@ class DelimitedSource(UntypedSource):
             details=(*details, *text.file.details),
         )
 
-    def scan(self, work: Callable[[Rows], Outcome]) -> Iterator[Outcome]:
+    def scan(self, work: Callable[[TextRows], Outcome]) -> Iterator[Outcome]:
         has_top = not self._text.span.start
 
-        def on_data(rows: Rows) -> Outcome:
+        def on_data(rows: TextRows) -> Outcome:
             if self.layout.header and has_top:
                 rows.drop_row_at(self.layout.start)
             if self.layout.is_ruled:
@@ -104,7 +104,7 @@ class DelimitedSource(UntypedSource):
     def _settings(self) -> tuple[object, ...]:
         return *super()._settings(), repr(self.layout)
 
-    def _drop_comments(self, rows: Rows) -> None:
+    def _drop_comments(self, rows: TextRows) -> None:
         """Ids such as #tag make some marked lines rows. No line that could be one goes unmentioned."""
         if not self._dialect.keep_marked or not (b"#" in rows.chunk.data or b"%" in rows.chunk.data):
             return
@@ -125,7 +125,7 @@ class DelimitedSource(UntypedSource):
                 rows.doubts.append((rows.offset(found.argmax()), message))
         rows.keep(~marked | kept)
 
-    def _drop_repeated_headers(self, rows: Rows) -> None:
+    def _drop_repeated_headers(self, rows: TextRows) -> None:
         """Files that were joined end to end have a header each."""
         if not self.layout.header or self.layout.header_guessed:
             return
@@ -145,7 +145,7 @@ class DelimitedSource(UntypedSource):
         rows.doubts.append((rows.offset(same.argmax()), "rows that repeat the header are skipped"))
         rows.keep(~same)
 
-    def _check_line_breaks(self, rows: Rows) -> None:
+    def _check_line_breaks(self, rows: TextRows) -> None:
         """Outside CSV, many writers quote nothing. Two stray quotes would then swallow the rows between."""
         (quote, escape), data = self._text.quoting, rows.chunk.data
         is_in_doubt = self.layout.delimiter not in (",", ";", BLANKS) and len(self.names) > 1 and not escape
@@ -163,7 +163,7 @@ class DelimitedSource(UntypedSource):
             if counts == {len(self.names) - 1} and not has_doubled_quote:
                 raise TextError(rows.offset(row), _SWALLOWED_ROWS)
 
-    def check_rows(self, rows: Rows) -> None:
+    def check_rows(self, rows: TextRows) -> None:
         width = len(self.names)
         if len(rows) and rows.widths.max() > width:
             extra, owners = rows.tails(width)
@@ -174,13 +174,13 @@ class DelimitedSource(UntypedSource):
                 advice += f"; {BACKSLASHES}"
             rows.refuse(too_long, f"the row has more fields than the table's {width} columns; {advice}")
 
-    def fields(self, rows: Rows, position: int) -> Fields:
+    def fields(self, rows: TextRows, position: int) -> Fields:
         return rows.column(position)
 
     def _find_kinds(self) -> dict[str, Contents]:
         kinds = {name: Contents() for name in self.names if name not in self.declared}
 
-        def classify(rows: Rows) -> dict[str, Contents]:
+        def classify(rows: TextRows) -> dict[str, Contents]:
             open_names = [name for name in kinds if CellKind.TEXT not in kinds[name].kind]
             return {name: self._contents(self.fields(rows, self._positions[name])) for name in open_names}
 
@@ -210,7 +210,7 @@ class DelimitedSource(UntypedSource):
     def read(
         self, types: Sequence[tuple[str, pa.DataType | None]], ids: Collection[str]
     ) -> Iterator[pa.RecordBatch]:
-        def array(rows: Rows, name: str, wanted: pa.DataType | None) -> pa.Array:
+        def array(rows: TextRows, name: str, wanted: pa.DataType | None) -> pa.Array:
             fields = self.fields(rows, self._positions[name])
             if wanted is not None:
                 if pa.types.is_floating(wanted) or pa.types.is_decimal(wanted):
@@ -230,7 +230,7 @@ class DelimitedSource(UntypedSource):
             # Where it fails, the numbers get points, so that the caller's error names the value at fault.
             return with_decimal_points(values, self.layout.notation) if numbers is None else numbers
 
-        def batch(rows: Rows) -> pa.RecordBatch:
+        def batch(rows: TextRows) -> pa.RecordBatch:
             arrays = [array(rows, name, wanted) for name, wanted in types]
             return record_batch(arrays, [name for name, _ in types], len(self.fields(rows, 0).fields))
 

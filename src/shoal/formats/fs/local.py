@@ -40,6 +40,9 @@ class LocalPlace(Place):
     def is_file(self) -> bool:
         return os.path.isfile(self.path)
 
+    def is_unshared(self) -> bool:
+        return not self.path.is_dir()
+
     def mapped(self, *, private: bool = False) -> np.ndarray:
         with open_private(self.path) if private else self.path.open("rb") as file:
             return mapped(file)

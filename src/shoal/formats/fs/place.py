@@ -41,6 +41,10 @@ class Place(ABC):
     def remove_folder(self) -> None:
         """What cannot be removed stays, with no error."""
 
+    def is_unshared(self) -> bool:
+        """Whether this machine cannot see a folder that another has. All machines see the same bucket."""
+        return False
+
     def storage_options(self) -> dict[str, str] | None:
         """The server and region, for a library that reads through Rust's `object_store`."""
         return None

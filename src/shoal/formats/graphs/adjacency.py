@@ -15,14 +15,14 @@ from shoal.formats.options import ReadOptions
 from shoal.formats.source import MemorySource, Reading, Source
 from shoal.formats.text.decoding import Text
 from shoal.formats.text.inference import CellKind, kind_of_integers
-from shoal.formats.text.rows import BLANKS, Dialect, Fields, Rows, sample_lines
+from shoal.formats.text.rows import BLANKS, Dialect, Fields, TextRows, sample_lines
 
 
 class NeighborListsSource(DelimitedSource):
     """A line has a vertex and any number of its neighbours, so a vertex need not have an edge."""
 
     @abstractmethod
-    def ids(self, rows: Rows) -> Fields:
+    def ids(self, rows: TextRows) -> Fields:
         """The fields that name vertices."""
 
     def vertices(self) -> Source:
@@ -53,7 +53,7 @@ class AdjacencySource(NeighborListsSource):
         self.reading = replace(self.reading, format="adjlist", named=True)
         self._dialect = replace(self._dialect, has_lists=True)
 
-    def check_rows(self, rows: Rows) -> None:
+    def check_rows(self, rows: TextRows) -> None:
         if self._colons:
             ends = rows.firsts + 1
             has_colon = (rows.text[rows.bounds[ends] - 1] == ord(":")) & (rows.column(0).lengths() > 0)
@@ -61,18 +61,18 @@ class AdjacencySource(NeighborListsSource):
             rows.bounds[ends] -= 1
         rows.refuse(rows.column(0).lengths() == 0, "the line has neighbours but no vertex")
 
-    def fields(self, rows: Rows, position: int) -> Fields:
+    def fields(self, rows: TextRows, position: int) -> Fields:
         neighbors, owners = rows.tails(1)
         return Fields(rows, (neighbors.fields if position else rows.firsts[owners])[neighbors.lengths() > 0])
 
-    def ids(self, rows: Rows) -> Fields:
+    def ids(self, rows: TextRows) -> Fields:
         return rows.tails(0)[0]
 
 
 def vertices_of(graphs: Sequence[NeighborListsSource]) -> Source:
     """Every id that has a line or is a neighbour, once."""
 
-    def distinct_ids(rows: Rows) -> pa.Array:
+    def distinct_ids(rows: TextRows) -> pa.Array:
         return pc.unique(graphs[0].ids(rows).ids()).drop_null()
 
     pieces = [piece for graph in graphs for piece in graph.scan(distinct_ids)]

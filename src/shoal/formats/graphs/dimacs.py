@@ -9,7 +9,7 @@ from shoal.formats.arrow.arrays import from_numbers, to_numbers
 from shoal.formats.graphs.numbered import OTHER_FORMAT_ADVICE, EdgePerLine, ParsedEdges, imbalance_of
 from shoal.formats.options import Role
 from shoal.formats.text.decoding import Text
-from shoal.formats.text.rows import Dialect, Rows, sample_lines
+from shoal.formats.text.rows import Dialect, TextRows, sample_lines
 from shoal.runtime.lazy import cached_property
 
 #: The letter that starts an edge line in each problem. The PACE challenges use none.
@@ -44,7 +44,7 @@ class DimacsSource(EdgePerLine):
         weight = [("weight", pa.float64())] if first and len(first.cells) > self.tags + 2 else []
         self.declare("dimacs", problem, directed=self._tag == "a", values=weight)
 
-    def select_edges(self, rows: Rows) -> None:
+    def select_edges(self, rows: TextRows) -> None:
         rows.drop_row_at(self.header.offset)
         if self._tag:
             tags = rows.column(0)

@@ -13,7 +13,7 @@ from shoal.formats.fs.input_file import InputFile
 from shoal.formats.options import ReadOptions
 from shoal.formats.source import Source
 from shoal.formats.text.decoding import Text
-from shoal.formats.text.rows import Rows
+from shoal.formats.text.rows import TextRows
 
 
 class GraphalyticsSource(DelimitedSource):
@@ -41,7 +41,7 @@ class GraphalyticsSource(DelimitedSource):
         found = re.search(pattern, settings.decode("latin-1"))
         return found[1] if found else ""
 
-    def scan(self, work: Callable[[Rows], Outcome]) -> Iterator[Outcome]:
+    def scan(self, work: Callable[[TextRows], Outcome]) -> Iterator[Outcome]:
         found = 0
         for count, outcome in super().scan(lambda rows: (len(rows), work(rows))):
             found += count

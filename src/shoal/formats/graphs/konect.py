@@ -12,7 +12,7 @@ from shoal.formats.csv.punctuation import SAMPLE_ROWS
 from shoal.formats.graphs.numbered import OTHER_FORMAT_ADVICE, EdgePerLine
 from shoal.formats.options import Role
 from shoal.formats.text.decoding import Text
-from shoal.formats.text.rows import Dialect, Rows, SampledRow, sample_lines, scan_rows
+from shoal.formats.text.rows import Dialect, SampledRow, TextRows, sample_lines, scan_rows
 
 _VALUES = [("weight", pa.float64()), ("time", pa.float64())]
 _REMOVAL = (
@@ -52,17 +52,17 @@ class KonectSource(EdgePerLine):
             )
 
     def _count_left_side(self) -> int:
-        def largest(rows: Rows) -> int:
+        def largest(rows: TextRows) -> int:
             return int(self.vertex_numbers(rows.column(0), "source", None).max(initial=0))
 
         return self._sides[0] or max(scan_rows(self.text, self.dialect, 0, largest))
 
-    def select_edges(self, rows: Rows) -> None:
+    def select_edges(self, rows: TextRows) -> None:
         super().select_edges(rows)
         if self._refuses_removals:
             rows.refuse(to_numbers(rows.column(2).typed(pa.float64(), "weight").fill_null(1)) < 0, _REMOVAL)
 
-    def ends(self, rows: Rows) -> list[NDArray[np.int64]]:
+    def ends(self, rows: TextRows) -> list[NDArray[np.int64]]:
         source, target = (
             self.vertex_numbers(rows.column(end), self.names[end], self._sides[end]) for end in (0, 1)
         )

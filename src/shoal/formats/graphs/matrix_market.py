@@ -11,7 +11,7 @@ from shoal.errors import InputError
 from shoal.formats.graphs.numbered import OTHER_FORMAT_ADVICE, EdgePerLine, ParsedEdges
 from shoal.formats.options import Role
 from shoal.formats.text.decoding import Text
-from shoal.formats.text.rows import Dialect, Rows, sample_lines
+from shoal.formats.text.rows import Dialect, TextRows, sample_lines
 
 _VALUES = {
     "pattern": None,
@@ -55,7 +55,7 @@ class MatrixMarketSource(EdgePerLine):
         weight = [] if _VALUES[values] is None else [("weight", _VALUES[values])]
         self.declare("mtx", sizes, directed=self._symmetry != "symmetric", values=weight)
 
-    def ends(self, rows: Rows) -> list[NDArray[np.int64]]:
+    def ends(self, rows: TextRows) -> list[NDArray[np.int64]]:
         return [self.vertex_numbers(rows.column(end), self.names[end], self._shape[end]) for end in (0, 1)]
 
     def edges(self) -> Iterator[ParsedEdges]:

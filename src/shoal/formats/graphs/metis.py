@@ -17,7 +17,7 @@ from shoal.formats.graphs.numbered import NumberedGraph, ParsedEdges, VertexRang
 from shoal.formats.options import Role
 from shoal.formats.source import Source
 from shoal.formats.text.decoding import Text
-from shoal.formats.text.rows import Dialect, Rows, sample_lines, scan_rows
+from shoal.formats.text.rows import Dialect, TextRows, sample_lines, scan_rows
 
 _FORM = "vertices edges [fmt [ncon]]"
 _MAX_VERTEX_WEIGHTS = 1024
@@ -58,7 +58,7 @@ class MetisSource(NumberedGraph):
         self.vertex_columns = ["size"] * has_size + weights * has_weights
         self.declare("metis", header, directed=False, values=[("weight", pa.float64())] * self._weighted)
 
-    def _parse(self, rows: Rows) -> _Lists:
+    def _parse(self, rows: TextRows) -> _Lists:
         rows.drop_row_at(self.header.offset)
         skip, step = len(self.vertex_columns), 1 + self._weighted
         uneven = (rows.widths > 0) & ((rows.widths < skip) | ((rows.widths - skip) % step > 0))

@@ -15,7 +15,7 @@ from shoal.formats.arrow.large_integers import EXACT_BELOW, first_rounded
 from shoal.formats.options import Role
 from shoal.formats.source import Reading, Source, batch_rows
 from shoal.formats.text.decoding import Text
-from shoal.formats.text.rows import Dialect, Fields, Rows, SampledRow, scan_rows
+from shoal.formats.text.rows import Dialect, Fields, SampledRow, TextRows, scan_rows
 from shoal.jit.indexes import MAX_VERTICES
 from shoal.runtime.engine import current_engine
 from shoal.runtime.threads import spans
@@ -139,16 +139,16 @@ class EdgePerLine(NumberedGraph):
     #: The values may be left out.
     optional_values = False
 
-    def select_edges(self, rows: Rows) -> None:
+    def select_edges(self, rows: TextRows) -> None:
         rows.drop_row_at(self.header.offset)
 
-    def ends(self, rows: Rows) -> list[NDArray[np.int64]]:
+    def ends(self, rows: TextRows) -> list[NDArray[np.int64]]:
         return [
             self.vertex_numbers(rows.column(self.tags + position), name, self.vertex_count)
             for position, name in enumerate(self.names[:2])
         ]
 
-    def _parse(self, rows: Rows) -> ParsedEdges:
+    def _parse(self, rows: TextRows) -> ParsedEdges:
         self.select_edges(rows)
         most = self.tags + len(self.names)
         least = self.tags + 2 if self.optional_values else most

@@ -8,7 +8,7 @@ from shoal.formats.csv.layout import CsvLayout
 from shoal.formats.graphs.adjacency import NeighborListsSource
 from shoal.formats.options import ReadOptions
 from shoal.formats.text.decoding import Text
-from shoal.formats.text.rows import BLANKS, Fields, Rows
+from shoal.formats.text.rows import BLANKS, Fields, TextRows
 
 
 class SifSource(NeighborListsSource):
@@ -21,7 +21,7 @@ class SifSource(NeighborListsSource):
         self.reading = replace(self.reading, format="sif", named=True)
         self._dialect = replace(self._dialect, has_lists=True)
 
-    def check_rows(self, rows: Rows) -> None:
+    def check_rows(self, rows: TextRows) -> None:
         partners, owners = rows.tails(2)
         has_partner = np.zeros(len(rows), np.bool_)
         has_partner[owners[partners.lengths() > 0]] = True
@@ -32,10 +32,10 @@ class SifSource(NeighborListsSource):
             "for a plain list of edges, pass --format edgelist",
         )
 
-    def fields(self, rows: Rows, position: int) -> Fields:
+    def fields(self, rows: TextRows, position: int) -> Fields:
         partners, owners = rows.tails(2)
         fields = (rows.firsts[owners], partners.fields, rows.column(1).fields[owners])[position]
         return Fields(rows, fields[partners.lengths() > 0])
 
-    def ids(self, rows: Rows) -> Fields:
+    def ids(self, rows: TextRows) -> Fields:
         return Fields(rows, np.sort(np.concatenate([rows.firsts, rows.tails(2)[0].fields])))

@@ -7,7 +7,7 @@ from itertools import pairwise
 from shoal.formats.passes import near_files
 from shoal.formats.text.decoding import Chunk, Quoting, Text, TextError
 from shoal.formats.text.line_cuts import line_cuts
-from shoal.formats.text.rows import BLANKS, Dialect, Rows
+from shoal.formats.text.rows import BLANKS, Dialect, TextRows
 from shoal.runtime.cancellation import check_cancelled
 
 #: In place of an offset: the open row began before the piece, or the piece cannot be read that way.
@@ -61,7 +61,7 @@ def _open_row_after(chunk: Chunk, dialect: Dialect, quoting: Quoting, before: in
     # The lead puts the tokenizer where a quoted field that began on an earlier line would.
     lead = b"" if before is None else f"{quoting.quote}\n".encode()
     try:
-        unfinished = Rows(Chunk(chunk.offset - len(lead), lead + chunk.data), dialect, quoting).unfinished
+        unfinished = TextRows(Chunk(chunk.offset - len(lead), lead + chunk.data), dialect, quoting).unfinished
     except TextError:
         return _MALFORMED
     if unfinished is None:

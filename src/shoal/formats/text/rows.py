@@ -73,7 +73,7 @@ class SampledRow(NamedTuple):
     quoted: Sequence[bool] = ()
 
 
-class Rows:
+class TextRows:
     """The rows of one chunk."""
 
     def __init__(self, chunk: Chunk, dialect: Dialect, quoting: Quoting) -> None:
@@ -181,7 +181,7 @@ def _with_stand_ins(chunk: Chunk, dialect: Dialect) -> bytes:
 class Fields:
     """Some fields of a chunk. An empty one is a null."""
 
-    rows: Rows
+    rows: TextRows
     fields: NDArray[np.int32]
 
     def lengths(self) -> NDArray[np.int32]:
@@ -248,7 +248,9 @@ class Fields:
             raise self.error(bad.position, bad.describe(name)) from None
 
 
-def scan_rows(text: Text, dialect: Dialect, start: int, work: Callable[[Rows], Outcome]) -> Iterator[Outcome]:
+def scan_rows(
+    text: Text, dialect: Dialect, start: int, work: Callable[[TextRows], Outcome]
+) -> Iterator[Outcome]:
     """`work(rows)` for each chunk from offset `start`, in order, on all cores.
 
     Each chunk is split as if it began a row. Where a quoted line break proves that wrong, it is split again.
@@ -256,7 +258,7 @@ def scan_rows(text: Text, dialect: Dialect, start: int, work: Callable[[Rows], O
 
     def attempt(chunk: Chunk) -> tuple[Chunk, Chunk | None, list[tuple[int, str]], Outcome | TextError]:
         try:
-            rows = Rows(chunk, dialect, text.quoting)
+            rows = TextRows(chunk, dialect, text.quoting)
             return chunk, rows.unfinished, rows.doubts, work(rows)
         except TextError as fault:
             return chunk, None, [], fault
@@ -280,7 +282,7 @@ def sample_lines(text: Text, dialect: Dialect) -> Iterator[SampledRow]:
     carried = None
     for chunk in text.chunks(sampling=True):
         try:
-            rows = Rows(
+            rows = TextRows(
                 Chunk(carried.offset, carried.data + chunk.data) if carried else chunk, dialect, text.quoting
             )
         except TextError as fault:

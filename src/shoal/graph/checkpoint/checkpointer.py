@@ -4,6 +4,7 @@ A checkpoint takes two phases. Every worker writes its own part, and the driver 
 parts, so a worker that is lost in between leaves no checkpoint. On one machine, the driver is this process.
 """
 
+import os
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -12,7 +13,6 @@ from typing import Any
 
 from shoal.errors import ShoalError
 from shoal.formats.checkpoint_file import read_checkpoint, write_checkpoint
-from shoal.formats.fs.local import LocalPlace
 from shoal.formats.fs.place import Place
 from shoal.formats.fs.refusals import UNSHARED
 from shoal.graph.checkpoint.digests import graph_digest
@@ -90,6 +90,8 @@ def checkpointing(
         digest = graph_digest(store, columns)
         key = None if group.rank else key_of(name, work, digest)
         folder = group.ask("open_checkpoints", name, key)
-    if isinstance(folder, LocalPlace) and not folder.path.is_dir():
-        raise ShoalError(f"a worker cannot see the checkpoints in {folder.path.parent}: {UNSHARED}, or s3://")
+    if folder and folder.is_unshared():
+        raise ShoalError(
+            f"a worker cannot see the checkpoints in {os.path.dirname(str(folder))}: {UNSHARED}, or s3://"
+        )
     yield Checkpointer(group, folder, partial(group.ask, "ask_checkpoints", key), work)

@@ -8,7 +8,6 @@ import pyarrow as pa
 
 from shoal.errors import InputError
 from shoal.formats.arrow.long_columns import slices
-from shoal.formats.fs.local import LocalPlace
 from shoal.formats.fs.place import Place
 from shoal.formats.fs.refusals import UNSHARED
 from shoal.formats.source import Source
@@ -69,7 +68,7 @@ def _with_all_ids(store: Store) -> Store:
 
 def open_shard(path: Place, checksum: str, weight: Any, partitioning: Partitioning) -> Shard:
     """Of a saved graph."""
-    if isinstance(path, LocalPlace) and not path.path.is_dir():
+    if path.is_unshared():
         raise InputError(f"a worker cannot see {path}: it was removed, or {UNSHARED}, or s3://")
     whole = open_saved(path, checksum).with_weight(weight)
     run = communicator().own_slice(len(whole.edges))

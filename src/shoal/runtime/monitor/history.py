@@ -75,7 +75,7 @@ class PartitionSizes(NamedTuple):
 
 
 @dataclass
-class ProgramRun:
+class SuperstepSeries:
     name: str
     supersteps: Series[dict[str, Any]] = field(default_factory=Series)
 
@@ -92,7 +92,7 @@ class History:
         self.timeline, self.counts = Timeline(), Counter[str]()
         self.steps: dict[int, dict[str, Any]] = {}
         self.inputs: deque[str] = deque(maxlen=10)
-        self.runs: deque[ProgramRun] = deque(maxlen=_MOST_RUNS)
+        self.runs: deque[SuperstepSeries] = deque(maxlen=_MOST_RUNS)
         self.searches: deque[Series[tuple[float, dict[str, float]]]] = deque(maxlen=_MOST_RUNS)
         #: Those whose largest is furthest above the mean.
         self.partition_sizes: list[PartitionSizes] = []
@@ -146,7 +146,7 @@ class History:
             del self.steps[next(iter(self.steps))]
 
     def _program(self, name: str) -> None:
-        self.runs.append(ProgramRun(name))
+        self.runs.append(SuperstepSeries(name))
 
     def _superstep(self, **facts: Any) -> None:
         if self.runs:

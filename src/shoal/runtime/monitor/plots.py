@@ -8,7 +8,7 @@ from typing import Any
 import pygal
 from pygal.style import Style
 
-from shoal.runtime.monitor.history import History, PartitionSizes, ProgramRun, Timeline
+from shoal.runtime.monitor.history import History, PartitionSizes, SuperstepSeries, Timeline
 from shoal.runtime.monitor.words import shortened
 
 _COLORS = ("#2a6fb0", "#d9822b", "#3d9970", "#8e5ea2", "#c0392b", "#555555")
@@ -87,7 +87,7 @@ def _lines(across: str, lines: dict[str, list[tuple[float, float]]], *, logarith
     return chart
 
 
-def _supersteps(run: ProgramRun) -> Iterator[tuple[str, Any]]:
+def _supersteps(run: SuperstepSeries) -> Iterator[tuple[str, Any]]:
     if not (points := run.supersteps.points):
         return
     counts = {name: [(point["number"], point[name]) for point in points] for name in ("active", "messages")}
