@@ -38,7 +38,7 @@ settings.load_profile("shoal")
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="leave out the tests in slow.txt")
     parser.addoption("--budget", type=int, metavar="BYTES", help="give graphs only this much memory")
-    parser.addoption("--members", type=int, default=0, metavar="N", help="spread graphs over N workers")
+    parser.addoption("--workers", type=int, default=0, metavar="N", help="spread graphs over N workers")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -57,7 +57,7 @@ def pytest_collection_modifyitems(config, items):
 @pytest.fixture(autouse=True, scope="session")
 def _forced_budget(request):
     forced_budget.set(request.config.getoption("--budget"))
-    in_process_workers.set(request.config.getoption("--members"))
+    in_process_workers.set(request.config.getoption("--workers"))
 
 
 @pytest.fixture(scope="session")

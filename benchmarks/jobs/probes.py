@@ -44,7 +44,7 @@ def warmed_up() -> shoal.Graph:
 
 
 def group_of(graph: shoal.Graph) -> WorkerGroup:
-    return graph._handle.graph._spread.group
+    return graph._handle.graph._distributed.group
 
 
 def shard_sizes(graph: shoal.Graph) -> list[ShardSize]:

@@ -136,7 +136,7 @@ def test_hits_ignores_the_scale_of_the_weights(scale):
     assert column(scaled, "hub") == pytest.approx(column(graph_of(*edges).hits(weighted=True), "hub"))
 
 
-@pytest.mark.parametrize("setup", [TINY, TINY._replace(members=2)], ids=["alone", "on a group"])
+@pytest.mark.parametrize("setup", [TINY, TINY._replace(workers=2)], ids=["alone", "on a group"])
 def test_the_diameter_goes_on_from_a_checkpoint(setup, tmp_path):
     def job():
         return graph_of(*[(it, it + 1) for it in range(12)]).effective_diameter()
@@ -181,7 +181,7 @@ def test_steps_are_taken_in_proportion(weighted, shares):
 
 @pytest.mark.parametrize(
     "setup",
-    [SMALL, SMALL._replace(budget=2000), Setup(1, SMALL.sizes, members=3)],
+    [SMALL, SMALL._replace(budget=2000), Setup(1, SMALL.sizes, workers=3)],
     ids=["memory", "disk", "group"],
 )
 def test_factors_predict_ratings_that_they_were_not_given(setup):

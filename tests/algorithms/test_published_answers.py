@@ -54,7 +54,7 @@ def test_graphalytics(shared_data, name, algorithm, setup):
     assert found == expected
 
 
-@pytest.mark.parametrize("setup", [DEFAULT, SMALL, SMALL._replace(members=3)])
+@pytest.mark.parametrize("setup", [DEFAULT, SMALL, SMALL._replace(workers=3)])
 @pytest.mark.parametrize(
     ("name", "vertices", "components", "largest", "triangles"),
     [

@@ -176,7 +176,7 @@ def test_threads_that_race_agree_with_igraph(setup):
 def test_searches_for_the_giant_may_be_cut_short(monkeypatch):
     monkeypatch.setattr(strong, "_MOST_SUPERSTEPS", 3)
     edges = [(it, it + 1) for it in range(30)] + [(it + 1, it) for it in range(3, 20)] + [(30, 25)]
-    with under(SMALL._replace(members=2)):
+    with under(SMALL._replace(workers=2)):
         found = answers(graph_of(*edges).strong_components())
     assert found == labelled(nx.strongly_connected_components(nx.DiGraph(edges)))
 
@@ -234,7 +234,7 @@ def test_graphs_without_edges(vertices):
 
 
 def test_a_cluster_says_what_it_cannot_share_out():
-    with under(SMALL._replace(members=2)), warnings.catch_warnings(record=True, action="always") as heard:
+    with under(SMALL._replace(workers=2)), warnings.catch_warnings(record=True, action="always") as heard:
         graph = graph_of((1, 2), (2, 3))
         graph.communities(), graph.strong_components(), graph.hits(), graph.harmonic_centrality()
     assert [str(it.message)[:38] for it in heard] == ["communities cannot share out the edges"]

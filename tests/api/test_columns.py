@@ -146,10 +146,10 @@ def test_a_subgraph_equals_the_graph_of_the_same_rows(sample, setup):
     )
 
 
-@pytest.mark.parametrize("members", [0, 3])
-def test_a_float32_score_meets_the_condition_that_it_prints_as(members):
+@pytest.mark.parametrize("workers", [0, 3])
+def test_a_float32_score_meets_the_condition_that_it_prints_as(workers):
     scores = pa.array([0.9, 0.89], pa.float32())
-    with under(SMALL._replace(members=members)):
+    with under(SMALL._replace(workers=workers)):
         graph = shoal.Graph(pa.table({"source": [1, 2], "target": [2, 3], "weight": scores}))
         assert answers(graph.subgraph("weight >= 0.9").components()) == {1: 1, 2: 1, 3: 3}
         assert answers(graph.shortest_paths(1))[2] == scores[0].as_py()

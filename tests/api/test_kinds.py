@@ -11,8 +11,8 @@ import shoal
 from shoal.runtime.group.workers import in_process_workers
 
 
-@pytest.fixture(params=[0, 3], ids=["here", "on three members"], autouse=True)
-def _members(request):
+@pytest.fixture(params=[0, 3], ids=["here", "on three workers"], autouse=True)
+def _workers(request):
     token = in_process_workers.set(request.param or in_process_workers.get())
     with shoal.Engine():
         yield

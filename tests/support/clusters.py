@@ -95,21 +95,21 @@ class RayCluster:
     def kill(self, node_id=None, *, wait=False):
         """End a node as a power cut would. With `wait`, return only once Ray has noticed."""
         node_id = node_id or self.ids[0]
-        members = self.members(node_id)
+        workers = self.workers(node_id)
         self._cluster.remove_node(self._nodes.pop(node_id), allow_graceful=False)
-        _kill_all(members)  # they would outlive it for a moment
+        _kill_all(workers)  # they would outlive it for a moment
         while wait and node_id in self._cluster.global_state._live_node_ids():
             time.sleep(0.05)
 
-    def members(self, node_id=None):
+    def workers(self, node_id=None):
         """The ids of the processes that hold graphs, on one node or on all."""
         actors = self._cluster.global_state.actor_table(None).values()
         living = (it for it in actors if it["State"] == "ALIVE")
         return [it["Pid"] for it in living if node_id in (None, it["Address"]["NodeID"])]
 
-    def kill_members(self, node_id):
+    def kill_workers(self, node_id):
         """Much cheaper than killing the node, and the same loss to a graph."""
-        _kill_all(self.members(node_id))
+        _kill_all(self.workers(node_id))
 
     def restore(self):
         for node_id, node in list(self._nodes.items()):

@@ -76,12 +76,12 @@ def samples(draw):
 
 
 class Setup(NamedTuple):
-    workers: int
+    threads: int
     sizes: Tuning
     #: Bytes, far below what an Engine allows, so that the smallest graph goes to disk.
     budget: int | None = None
     #: So many workers in this process stand in for a cluster.
-    members: int = 0
+    workers: int = 0
     partitioning: Any = "range"
 
 
@@ -114,15 +114,15 @@ ON_DISK = Setup(2, Tuning(partition_size=20_000, block_size=10_000, grain=5000),
 
 @contextmanager
 def under(setup, **settings):
-    workers, sizes, budget, members, method = Setup(*setup)
+    threads, sizes, budget, workers, method = Setup(*setup)
     tokens = (
         tuning.set(sizes),
         forced_budget.set(budget or forced_budget.get()),
-        in_process_workers.set(members or in_process_workers.get()),
+        in_process_workers.set(workers or in_process_workers.get()),
         partitioning.set(method),
     )
     try:
-        with shoal.Engine(workers=workers, **settings):
+        with shoal.Engine(workers=threads, **settings):
             yield
     finally:
         for token in tokens:
@@ -165,8 +165,8 @@ def with_a_break(job, superstep, before, after):
             return job()
     with TemporaryDirectory() as folder:
         stopped(job, superstep, before, folder)
-        members = before.members and (after.members or 1)  # a cluster's checkpoints are for clusters
-        after = after._replace(sizes=after.sizes._replace(**cuts), members=members)
+        workers = before.workers and (after.workers or 1)  # a cluster's checkpoints are for clusters
+        after = after._replace(sizes=after.sizes._replace(**cuts), workers=workers)
         result, start = resumed(job, after._replace(partitioning=before.partitioning), folder)
         assert (start, os.listdir(folder)) == (min(superstep, result.supersteps), [])
     return result

@@ -81,7 +81,7 @@ def test_a_forest_has_the_same_components(tmp_path_factory, spelling, seed, vert
     with under(setup):
         forest = read_graph(folder, _sieve=Forest())
         assert answers(forest.components()) == plain_components(pairs)
-    if spelling != "sparse" and not memory.forced_budget.get() and not (setup.budget or setup.members):
+    if spelling != "sparse" and not memory.forced_budget.get() and not (setup.budget or setup.workers):
         loops = {source for source, target in pairs if source == target}  # kept if they bring a new vertex
         assert forest.edge_count < forest.vertex_count + len(loops)
 

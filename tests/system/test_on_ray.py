@@ -26,7 +26,7 @@ from processes import PATIENCE, alive, notes, signal_script, until
 
 import shoal
 from shoal.errors import ClusterError
-from shoal.graph.checkpoint.folder import Checkpoints
+from shoal.graph.checkpoint.folder import CheckpointFolder
 from shoal.runtime.events import RECOVERING, RESUMING, listening
 
 # Engines with the same limits share their workers, which take seconds to start.
@@ -67,7 +67,7 @@ def drivers_alone(path):
     [published.CASES[4 * (it % 6) + (it + it // 6) % 4] for it in range(min(24, scaled(6)))],
 )
 def test_graphalytics(shared_data, name, algorithm):
-    published.test_graphalytics(shared_data, name, algorithm, TINY._replace(workers=WORKERS))
+    published.test_graphalytics(shared_data, name, algorithm, TINY._replace(threads=WORKERS))
 
 
 @pytest.mark.parametrize(
@@ -95,7 +95,7 @@ def test_any_graph_gives_the_answers_of_one_machine(partitioning, program, sampl
             assert answers(job(graph)) == here(lambda job=job: job(local))
 
 
-def test_algorithms_that_pool_their_members_arrays(edges):
+def test_algorithms_that_pool_their_workers_arrays(edges):
     def rows():
         graph = shoal.read_graph(edges)
         tables = graph.strong_components(), graph.minimum_spanning_forest().edges, graph.random_walks(3)
@@ -243,7 +243,7 @@ def test_a_cluster_that_does_not_answer(edges, monkeypatch):
 @contextmanager
 def killing(kill, moments, monkeypatch):
     """Kill at each moment in turn, a stage and its count. Yields what is heard."""
-    heard, waiting, commit = [], list(moments), Checkpoints.commit
+    heard, waiting, commit = [], list(moments), CheckpointFolder.commit
 
     def reach(stage, done):
         if waiting and stage == waiting[0][0] and done >= waiting[0][1]:
@@ -258,7 +258,7 @@ def killing(kill, moments, monkeypatch):
         reach("checkpoint", superstep)
         return commit(self, superstep, *parts)
 
-    monkeypatch.setattr(Checkpoints, "commit", after_parts_are_written)
+    monkeypatch.setattr(CheckpointFolder, "commit", after_parts_are_written)
     with listening(hear):
         yield heard
     assert not waiting
@@ -300,7 +300,7 @@ def survive(kill, phase, trial, edges, folder, monkeypatch):
 @pytest.mark.parametrize("phase", ["build", "checkpoint"])
 def test_a_worker_dies(ray_cluster, phase, trial, edges, tmp_path, monkeypatch):
     def kill():
-        ray_cluster.kill_members(ray_cluster.ids[trial % 2])
+        ray_cluster.kill_workers(ray_cluster.ids[trial % 2])
 
     survive(kill, phase, trial, edges, tmp_path / "kept", monkeypatch)
 
@@ -312,7 +312,7 @@ def test_a_result_outlives_its_engine_and_a_worker(ray_cluster, edges):
     batches = pa.RecordBatchReader.from_stream(result)
     first = batches.read_next_batch()
     assert 0 < len(first) < len(expected)
-    ray_cluster.kill_members(None)
+    ray_cluster.kill_workers(None)
     rows = pa.Table.from_batches([first, *batches])
     assert list(zip(*rows.to_pydict().values(), strict=True)) == list(expected.items())
 
@@ -327,9 +327,9 @@ NODE_TRIALS = [
 def test_a_node_dies(cluster_nodes, phase, trial, edges, tmp_path, monkeypatch):
     def kill():
         # A node that joined while an earlier test's graph was still held has no member.
-        busy = [it for it in cluster_nodes.ids if cluster_nodes.members(it)]
+        busy = [it for it in cluster_nodes.ids if cluster_nodes.workers(it)]
         victim = busy[trial % len(busy)]
-        (cluster_nodes.kill if len(cluster_nodes.ids) > 1 else cluster_nodes.kill_members)(victim)
+        (cluster_nodes.kill if len(cluster_nodes.ids) > 1 else cluster_nodes.kill_workers)(victim)
 
     gc.collect()
     if phase == "recovery" and trial:
@@ -358,11 +358,11 @@ STUCK = """
 
 @pytest.mark.parametrize("trial", range(scaled(1)))
 def test_a_killed_driver_is_resumed(ray_cluster, trial, edges, tmp_path):
-    superstep, others, own = 2 + trial % (SUPERSTEPS - 2), set(ray_cluster.members()), set()
+    superstep, others, own = 2 + trial % (SUPERSTEPS - 2), set(ray_cluster.workers()), set()
 
     def is_stuck():
         if notes(tmp_path / "stuck"):
-            own.update(set(ray_cluster.members()) - others)
+            own.update(set(ray_cluster.workers()) - others)
         return own
 
     script = STUCK.format(support=str(SUPPORT), superstep=superstep, workers=WORKERS)

@@ -12,7 +12,7 @@ import pyarrow as pa
 from shoal.errors import warn
 from shoal.formats.arrow.arrays import from_numbers
 from shoal.formats.source import MemorySource
-from shoal.graph.distributed.edge_shuffle import Cargo, shuffle_edges, toward
+from shoal.graph.distributed.edge_shuffle import EdgeFields, shuffle_edges, toward
 from shoal.graph.distributed.local_partition import under_layout
 from shoal.graph.distributed.shard import Shard, plain
 from shoal.graph.partition.methods import hashed_parts
@@ -79,4 +79,4 @@ def own_rows(store: Store, direction: Direction, *, weighted: bool) -> Store:
         return store
     owners = hashed_parts(slice(0, store.vertex_count), communicator().size)
     columns = frozenset([store.weight] if weighted and store.weight else [])
-    return under_layout(shuffle_edges(store, toward(owners, [direction]), Cargo(columns)), store)
+    return under_layout(shuffle_edges(store, toward(owners, [direction]), EdgeFields(columns)), store)

@@ -14,7 +14,7 @@ from shoal.formats.fs.trees import tree_of
 from shoal.formats.source import Source
 from shoal.graph import operations
 from shoal.graph.distributed.remote import DistributedGraph
-from shoal.graph.operations import Facts, LocalGraph
+from shoal.graph.operations import Facts, InProcessGraph
 from shoal.graph.storage import saved
 from shoal.graph.storage.store import Store
 from shoal.runtime.events import is_observed, note, step_numbers
@@ -34,7 +34,7 @@ class GraphHandle:
 
     def __init__(
         self,
-        graph: LocalGraph | DistributedGraph,
+        graph: InProcessGraph | DistributedGraph,
         title: str,
         read_from: frozenset[str],
         inputs: Sequence[int] = (),
@@ -90,7 +90,7 @@ class GraphHandle:
         """The result, the graph after the run, and its edges. `options` are those of `run_program`."""
         plain, paths = self._unwrap(options)
         finish = self._start_step(type(program).__name__, paths)
-        result, graph, edges = self.graph.run(operations.run_program, program, *plain)
+        result, graph, edges = self.graph.run(program, *plain)
         after = copy(self)
         after.graph, after.read_from, edges.read_from = graph, paths, paths
         return finish(result), after, edges
@@ -98,7 +98,7 @@ class GraphHandle:
     @watched()
     def collect(self) -> Store:
         """Bring the whole graph into this process."""
-        return self.graph.here()
+        return self.graph.collect()
 
     @watched()
     def save(self, path: PathName, overwrite: bool) -> None:

@@ -10,12 +10,12 @@ from shoal.dataflow.table import Table, as_source, read_from
 from shoal.formats.fs.commit import place_at
 from shoal.formats.fs.paths import PathName, absolute
 from shoal.formats.source import Source
-from shoal.graph.distributed.inputs import in_runs, to_all
+from shoal.graph.distributed.inputs import replicate_rows, scatter_rows
 from shoal.graph.distributed.reading import open_shard, read_shard
 from shoal.graph.distributed.remote import DistributedGraph
 from shoal.graph.ingest.build import build
 from shoal.graph.ingest.choose_columns import Weight
-from shoal.graph.operations import LocalGraph
+from shoal.graph.operations import InProcessGraph
 from shoal.graph.partition.methods import Partitioning, check_partitioning
 from shoal.graph.storage.saved import checksum_of, open_saved
 from shoal.runtime.events import note
@@ -56,14 +56,16 @@ def build_graph(
 
 def _build(
     edges: TableOrSource, vertices: TableOrSource | None, partitioning: Partitioning, options: dict[str, Any]
-) -> LocalGraph | DistributedGraph:
+) -> InProcessGraph | DistributedGraph:
     if (group := current_group()) is None:
         listed = None if vertices is None else _local_source(vertices)
-        return LocalGraph(build(_local_source(edges), listed, **options))
+        return InProcessGraph(build(_local_source(edges), listed, **options))
     if vertices is None:
         vertices = edges.vertices() if isinstance(edges, Source) else _declared_vertices(edges)
-    for_every_worker = None if vertices is None else to_all(vertices)
-    return DistributedGraph.built(group, read_shard, in_runs(edges), for_every_worker, partitioning, options)
+    for_every_worker = None if vertices is None else replicate_rows(vertices)
+    return DistributedGraph.built(
+        group, read_shard, scatter_rows(edges), for_every_worker, partitioning, options
+    )
 
 
 @watched()
@@ -73,9 +75,9 @@ def open_graph(path: PathName, weight: Weight, partitioning: Partitioning) -> Gr
     return GraphHandle(_open(path, weight, partitioning), f"open {path}", frozenset([absolute(path)]))
 
 
-def _open(path: PathName, weight: Weight, partitioning: Partitioning) -> LocalGraph | DistributedGraph:
+def _open(path: PathName, weight: Weight, partitioning: Partitioning) -> InProcessGraph | DistributedGraph:
     if (group := current_group()) is None:
-        return LocalGraph(open_saved(path).with_weight(weight))
+        return InProcessGraph(open_saved(path).with_weight(weight))
     place = place_at(absolute(path))
     return DistributedGraph.built(group, open_shard, place, checksum_of(place), weight, partitioning)
 

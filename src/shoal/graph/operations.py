@@ -1,4 +1,4 @@
-"""What the public Graph does to a store, whether that is a whole graph or one member's share of it."""
+"""What the public Graph does to a store, whether that is a whole graph or one worker's shard of it."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ from shoal.dataflow.result import Result
 from shoal.dataflow.table import Table, as_source
 from shoal.formats.fs.drafts import Staging
 from shoal.formats.source import Source
-from shoal.graph.distributed.edge_shuffle import Cargo, as_runs, gathered, shuffle_edges
+from shoal.graph.distributed.edge_shuffle import EdgeFields, gather_on_first, reshard, shuffle_edges
 from shoal.graph.distributed.shard import Shard
 from shoal.graph.engine.run import Schedule, execute, result_of
 from shoal.graph.ingest.build import attach, listed_vertices
@@ -19,7 +19,6 @@ from shoal.graph.partition.methods import hashed_parts
 from shoal.graph.storage import derived, saved, statistics
 from shoal.graph.storage.store import Store
 from shoal.graph.storage.tables import degree_columns, edge_table, valued_edges, vertex_table
-from shoal.runtime.group.communicator import communicator
 
 #: An SQL condition, or a table of ids.
 Choice = str | Source | None
@@ -32,18 +31,11 @@ class Facts(NamedTuple):
     counters: dict[str, int]
 
 
-class Ran(NamedTuple):
-    result: Result
-    #: The graph as the program left it, and its edges with their values.
-    store: Store
-    edges: Source
-
-
 def facts_of(store: Store) -> Facts:
     return Facts(store.vertex_count, len(store.edges), store.directed, store.origin.counters)
 
 
-class LocalGraph:
+class InProcessGraph:
     """A graph in this process. Each method calls a function on its store."""
 
     def __init__(self, store: Store) -> None:
@@ -53,8 +45,8 @@ class LocalGraph:
         """What reaches a function as a Source."""
         return as_source(rows) if isinstance(rows, Table) else rows
 
-    def derived(self, function: Callable[..., Store], *arguments: Any) -> "LocalGraph":
-        return LocalGraph(function(self._store, *arguments))
+    def derived(self, function: Callable[..., Store], *arguments: Any) -> "InProcessGraph":
+        return InProcessGraph(function(self._store, *arguments))
 
     def result(self, function: Callable[..., Result], *arguments: Any) -> Result:
         return function(self._store, *arguments)
@@ -65,11 +57,11 @@ class LocalGraph:
     def value(self, function: Callable[..., Any], *arguments: Any) -> Any:
         return function(self._store, *arguments)
 
-    def run(self, function: Callable[..., Ran], program: Any, *arguments: Any) -> tuple[Result, Any, Source]:
-        result, store, edges = function(self._store, program, *arguments)
-        return result, LocalGraph(store), edges
+    def run(self, program: Any, *arguments: Any) -> tuple[Result, Any, Source]:
+        result, store, edges = run_program(self._store, program, *arguments)
+        return result, InProcessGraph(store), edges
 
-    def here(self) -> Store:
+    def collect(self) -> Store:
         return self._store
 
 
@@ -81,10 +73,11 @@ def run_program(
     compile: bool | None,
     schedule: Schedule,
     active: Choice,
-) -> Ran:
-    outcome = execute(store, program, limit, seed, compile, schedule._replace(active=_flagged(store, active)))
-    result = result_of(outcome, type(program).__name__, f"max_supersteps={limit}")
-    return Ran(result, outcome.store, valued_edges(outcome.store, outcome.edge_columns))
+) -> tuple[Result, Store, Source]:
+    """The result, the graph as the program left it, and that graph's edges with their values."""
+    output = execute(store, program, limit, seed, compile, schedule._replace(active=_flagged(store, active)))
+    result = result_of(output, type(program).__name__, f"max_supersteps={limit}")
+    return result, output.store, valued_edges(output.store, output.edge_columns)
 
 
 def degrees(store: Store) -> Result:
@@ -101,36 +94,31 @@ def with_vertices(store: Store, rows: Source, key: Key) -> Store:
 
 def subgraph(store: Store, edges: str | None, vertices: Choice) -> Store:
     kept = _flagged(store, vertices)
-    if isinstance(store, Shard) and isinstance(edges, str) and not is_row_wise(edge_table(store), edges):
-        store = gathered(store)
+    if store.communicator.size > 1 and isinstance(edges, str) and not is_row_wise(edge_table(store), edges):
+        store = gather_on_first(store)
     return derived.subgraph(store, None if edges is None else rows_matching(edge_table(store), edges), kept)
 
 
 def merge_edges(store: Store, aggregates: Mapping[str, str]) -> Store:
     if not isinstance(store, Shard):
         return derived.merged_edges(store, aggregates)[0]
-    ranks = hashed_parts(slice(0, store.vertex_count), communicator().size)
-    together = shuffle_edges(store, lambda it: (ranks.take(np.minimum(*it.ends)), None), Cargo.of_all(store))
+    ranks = hashed_parts(slice(0, store.vertex_count), store.communicator.size)
+    together = shuffle_edges(
+        store, lambda chunk: (ranks.take(np.minimum(*chunk.ends)), None), EdgeFields.of_all(store)
+    )
     merged, firsts = derived.merged_edges(together, aggregates)
     assert together.positions is not None
-    return as_runs(store, merged, np.arange(len(firsts)), together.positions[firsts])[0]
+    return reshard(store, merged, np.arange(len(firsts)), together.positions[firsts])[0]
 
 
 def describe(store: Store, partitions: int | None) -> list[tuple[str, str]]:
-    whole = _on_one_machine(store)
-    return statistics.describe(whole, partitions) if whole else []
+    whole = gather_on_first(store)
+    return [] if store.communicator.rank else statistics.describe(whole, partitions)
 
 
 def write_drafts(store: Store, staging: Staging) -> list[str]:
-    whole = _on_one_machine(store)
-    return saved.write_drafts(whole, staging) if whole else []
-
-
-def _on_one_machine(store: Store) -> Store | None:
-    if not isinstance(store, Shard):
-        return store
-    whole = gathered(store)
-    return None if communicator().rank else whole
+    whole = gather_on_first(store)
+    return [] if store.communicator.rank else saved.write_drafts(whole, staging)
 
 
 def _flagged(store: Store, vertices: Choice) -> np.ndarray | None:
@@ -143,4 +131,4 @@ def _flagged(store: Store, vertices: Choice) -> np.ndarray | None:
             return rows_matching(vertex_table(store), vertices)
         return listed_vertices(store, vertices, id_columns(vertices, "id", store.origin.source))
 
-    return communicator().broadcast(flags, np.bool_) if isinstance(store, Shard) else flags()
+    return store.communicator.broadcast(flags, np.bool_)

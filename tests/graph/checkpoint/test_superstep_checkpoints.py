@@ -26,7 +26,7 @@ from shoal.formats.checkpoint_file import read_checkpoint, write_checkpoint
 from shoal.formats.fs import s3
 from shoal.formats.fs.commit import place_at
 from shoal.graph.checkpoint.checkpointer import checkpointing
-from shoal.graph.checkpoint.folder import Checkpoints, checkpoints_for
+from shoal.graph.checkpoint.folder import CheckpointFolder, checkpoints_for
 from shoal.jit.kept_values import UnusableError
 from shoal.runtime.events import listening, report
 from shoal.runtime.memory import manager as memory
@@ -282,10 +282,10 @@ def test_any_function_of_a_graph_may_keep_checkpoints(tmp_path, before, after):
     def job():
         return shoal.Graph(RING)._handle.value(count_twice)
 
-    stopped(job, 2, PLAIN._replace(members=before), tmp_path)
+    stopped(job, 2, PLAIN._replace(workers=before), tmp_path)
     ranks = [*range(before or 1)]
-    assert resumed(job, PLAIN._replace(members=after), tmp_path)[0] == [(3, ranks), (2, ranks)]
-    with under(PLAIN._replace(members=after)):
+    assert resumed(job, PLAIN._replace(workers=after), tmp_path)[0] == [(3, ranks), (2, ranks)]
+    with under(PLAIN._replace(workers=after)):
         assert job() == [None, None]
 
 
@@ -371,7 +371,7 @@ def test_a_large_snapshot_comes_back_mapped_and_an_interrupted_one_is_absent(buc
 @in_s3
 @pytest.mark.parametrize("supersteps", [(3, 4), (2,)], ids=["removes it", "replaces it"])
 def test_an_equal_run_may_take_a_checkpoint_that_is_being_read(bucket, monkeypatch, supersteps):
-    mine, other = (Checkpoints("job", place_at(bucket)) for _ in range(2))
+    mine, other = (CheckpointFolder("job", place_at(bucket)) for _ in range(2))
     mine.commit(2, ["part"] * 999)
     requests_for = s3._requests_for
 
@@ -389,7 +389,7 @@ def test_an_equal_run_may_take_a_checkpoint_that_is_being_read(bucket, monkeypat
 
 @in_s3
 def test_a_checkpoint_that_cannot_be_fetched_stays(bucket, tmp_path):
-    checkpoints = Checkpoints("job", place_at(bucket))
+    checkpoints = CheckpointFolder("job", place_at(bucket))
     checkpoints.commit(1, ["part"])
     (tmp_path / "file").touch()
     with pytest.raises(shoal.ShoalError, match="scratch"), shoal.Engine(scratch=tmp_path / "file"):

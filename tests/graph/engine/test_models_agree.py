@@ -224,10 +224,10 @@ def test_shared_blocks_are_pulled_though_some_vertices_never_broadcast(compile):
 
 @pytest.mark.parametrize("partitioning", [*PARTITIONINGS, SAVED])
 @pytest.mark.parametrize("algorithm", [components, shortest_paths])
-@given(sample=samples(), members=st.integers(2, 4), model=st.sampled_from(MODELS))
+@given(sample=samples(), workers=st.integers(2, 4), model=st.sampled_from(MODELS))
 @examples(3)
-def test_every_partitioning(algorithm, partitioning, sample, members, model):
-    with under(Setup(1, Tuning(), None, members, partitioning)):
+def test_every_partitioning(algorithm, partitioning, sample, workers, model):
+    with under(Setup(1, Tuning(), None, workers, partitioning)):
         found = [answers(algorithm(sample.graph(), it, False)) for it in {"sync", model}]
     assert found == [references(sample.vertices, sample.arcs())[algorithm]] * len(found)
 

@@ -250,7 +250,7 @@ def test_shuffled_and_padded_columns_give_the_pair_or_a_refusal(tmp_path, ends):
 
 def test_shards_agree_on_the_columns_and_the_direction():
     """Each has one row or none, which alone would show too little."""
-    with under(Setup(1, Tuning(), members=3)):
+    with under(Setup(1, Tuning(), workers=3)):
         assert edges(shoal.Graph({"note": ["x"], "city_a": [7], "city_b": [8]})) == [(7, 8)]
         assert not shoal.Graph({"Source": [1], "Target": [2], "Type": ["Undirected"]}).directed
         with pytest.raises(InputError, match="'vendor' may be an end"):

@@ -77,7 +77,7 @@ def balance(parts, count):
 @settings(max_examples=25)
 @given(samples(), setups, st.sampled_from([1, 2, 3, 9, 33, 1024]))
 def test_the_comparison_agrees_with_a_plain_count(sample, setup, parts):
-    with under(setup._replace(members=0)):
+    with under(setup._replace(workers=0)):
         lines = compare_partitionings(sample.graph()._handle.graph._store, parts)
     store = sample.graph()._handle.graph._store
     for name, (label, text) in zip(METHODS, lines, strict=True):

@@ -57,9 +57,9 @@ def notes_of(job, kind):
     return [facts for it, facts in heard if it == kind]
 
 
-@pytest.mark.parametrize("members", [0, 2])
-def test_supersteps_count_their_vertices_and_messages(members):
-    with under(SMALL._replace(members=members, budget=100)):
+@pytest.mark.parametrize("workers", [0, 2])
+def test_supersteps_count_their_vertices_and_messages(workers):
+    with under(SMALL._replace(workers=workers, budget=100)):
         graph = graph_of("ab", "ac", "bc", "cd")
         search, ranks = (notes_of(it, "superstep") for it in (lambda: graph.bfs("a"), graph.pagerank))
     assert [(it["active"], it["messages"]) for it in search] == [(4, 2), (2, 2), (2, 0)]
@@ -140,8 +140,8 @@ def test_rows_between_stages_are_no_spill(path):
     assert "Spilling" not in read(path).text
 
 
-@pytest.mark.parametrize("members", [0, 2])
-def test_a_program_that_never_halts_is_told_so(members, monkeypatch):
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_program_that_never_halts_is_told_so(workers, monkeypatch):
     class Restless(shoal.VertexProgram[int, int]):
         def initial(self, vertex):
             return 0
@@ -154,7 +154,7 @@ def test_a_program_that_never_halts_is_told_so(members, monkeypatch):
     monkeypatch.setattr("shoal.graph.engine.loop._SUSPECT_SILENCE", 5)
     heard = []
     with (
-        under(SMALL._replace(members=members)),
+        under(SMALL._replace(workers=workers)),
         events.observing(
             lambda kind, facts: heard.extend([facts["messages"]] if kind == "superstep" else [])
         ),

@@ -48,7 +48,7 @@ _FINISHED_KEPT = 4
 _finished: dict[Engine, dict[Place, Callable[[bool], None]]] = {}
 
 
-class Checkpoints:
+class CheckpointFolder:
     """Those of one run. Without a folder there are none."""
 
     def __init__(self, name: str, folder: Place | None = None, context: object = None) -> None:
@@ -94,7 +94,7 @@ class Checkpoints:
         warn(f"the checkpoint {path} {reason}, so {self._name} starts from before it")
         with writing(path):
             path.remove_file()
-            _remove_parts(self.folder, lambda it: it == superstep)
+            _remove_parts(self.folder, lambda other: other == superstep)
 
     def prepare(self, superstep: int, size: int) -> str | None:
         """If a checkpoint is due, make room for it and return how the names of its parts start.
@@ -126,7 +126,7 @@ class Checkpoints:
         self._cost = self._since - started
 
     def _give_up(self, reason: object) -> None:
-        _tell_none(self._name, reason)
+        _warn_of_none(self._name, reason)
         self.folder = None
 
 
@@ -144,16 +144,16 @@ def unless_unstorable(give_up: Callable[[str], object]) -> Iterator[None]:
 
 
 @contextmanager
-def checkpoints_for(name: str, work: object, digest: Callable[[], object]) -> Iterator[Checkpoints]:
+def checkpoints_for(name: str, work: object, digest: Callable[[], object]) -> Iterator[CheckpointFolder]:
     """`work` is the code and its parameters. `digest` stands for the input, and is called only if needed."""
     with current_engine() as engine:
         if not (claim := engine.checkpoints and _claim(place_at(engine.checkpoints), name, work, digest)):
-            yield Checkpoints(name)
+            yield CheckpointFolder(name)
             return
         folder, unlock = claim
         release = partial(_release, folder, unlock, os.getpid())
         try:
-            yield Checkpoints(name, folder, work)
+            yield CheckpointFolder(name, folder, work)
         except BaseException:
             release(False)
             raise
@@ -174,7 +174,7 @@ def key_of(name: str, *things: object) -> str | None:
     try:
         return identity(name, *things)
     except UnknownValueError as error:
-        _tell_none(name, f"nothing shows whether its {error} has changed")
+        _warn_of_none(name, f"nothing shows whether its {error} has changed")
         return None
 
 
@@ -195,7 +195,7 @@ def _claim(root: Place, name: str, work: object, digest: Callable[[], object]) -
         try:
             root.make_private(folder.name)
         except UntrustedError as error:
-            _tell_none(name, error)
+            _warn_of_none(name, error)
             return None
         if not _supersteps_in(folder) and (other := _other_run(root, family)):
             warn(
@@ -218,7 +218,7 @@ def _other_run(root: Place, family: str) -> Place | None:
     return None
 
 
-def _tell_none(name: str, reason: object) -> None:
+def _warn_of_none(name: str, reason: object) -> None:
     warn(f"{name} keeps no checkpoint: {reason}")
 
 

@@ -61,7 +61,7 @@ class ProgramState:
             )
         if kept:
             kept = _with_their_sharers(kept, attributes)
-            _check_copyable(kept, {id(it) for it in _objects_in(outside)} | {id(self._program)})
+            _check_copyable(kept, {id(item) for item in _objects_in(outside)} | {id(self._program)})
         draws = {name: get() for name, (get, _) in _GENERATORS.items()}
         drawn = {name: state for name, state in draws.items() if identity(state) != self._draws[name]}
         return kept, [name for name in self._first if name not in attributes], drawn
@@ -70,7 +70,7 @@ class ProgramState:
         kept, deleted, drawn = copy.deepcopy(snapshot)  # its arrays are the file's
         for name in deleted:
             object.__delattr__(self._program, name)
-        uses, old_uses = (Counter(map(id, _objects_in([*it.values()]))) for it in (kept, self._first))
+        uses, old_uses = (Counter(map(id, _objects_in([*state.values()]))) for state in (kept, self._first))
         for name, value in kept.items():
             old = self._first.get(name)
             if not (uses[id(value)] == old_uses[id(old)] == 1 and _refill(old, value)):
@@ -89,11 +89,14 @@ class ProgramState:
         """A digest of the program's code with all that it reads, and those things."""
         walk = PythonWalk()
         walk.follow(
-            (type(self._program), [it for it in self._first.values() if isinstance(it, FunctionType)])
+            (type(self._program), [item for item in self._first.values() if isinstance(item, FunctionType)])
         )
         scopes = [*map(globals_of, walk.functions), *map(members_of, walk.classes)]
         scopes += [{name: vars(module)[name] for name in read} for module, read in walk.modules.items()]
-        return walk.digest.hexdigest(), [*walk.functions, *(it for scope in scopes for it in scope.values())]
+        return walk.digest.hexdigest(), [
+            *walk.functions,
+            *(item for scope in scopes for item in scope.values()),
+        ]
 
 
 def _attributes(program: Any) -> dict[str, Any]:
@@ -130,11 +133,14 @@ def _check_copyable(kept: dict[str, Any], outside: set[int]) -> None:
     objects = {name: list(_objects_in([value])) for name, value in kept.items()}
     uses = Counter(map(id, _objects_in(list(kept.values()))))
     for name, found in objects.items():
-        if any(id(it) in outside or isinstance(it, FunctionType) for it in found):
+        if any(id(item) in outside or isinstance(item, FunctionType) for item in found):
             raise NotKeptError(
                 f"self.{name} holds a function, or something that a global or the class holds too"
             )
-        if any(isinstance(it, np.ndarray) and it.base is not None and uses[id(it.base)] > 1 for it in found):
+        if any(
+            isinstance(item, np.ndarray) and item.base is not None and uses[id(item.base)] > 1
+            for item in found
+        ):
             raise NotKeptError(f"self.{name} holds a view of another array")
 
 

@@ -1,1 +1,1 @@
-"""Graphs that are spread over the members of a group. See "On a cluster" in docs/architecture.md."""
+"""Graphs that are distributed over the workers of a group. See "On a cluster" in docs/architecture.md."""

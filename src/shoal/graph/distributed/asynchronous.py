@@ -1,8 +1,8 @@
-"""Asynchronous GAS on one member of a group.
+"""Asynchronous GAS on one worker of a group.
 
-In a sweep the members take turns. The one whose turn it is may update any of its vertices, and then tells the
+In a sweep the workers take turns. The one whose turn it is may update any of its vertices, and then tells the
 others what changed. Meanwhile they drain their queues of *inner* vertices, whose updates can touch nothing
-that another member's do. So every run is one that a single machine could have made.
+that another worker's do. So every run is one that a single machine could have made.
 """
 
 from typing import Any
@@ -13,7 +13,7 @@ from shoal.graph.distributed.gas import DistributedGASRunner
 from shoal.graph.distributed.local_partition import LocalPartition
 from shoal.graph.engine.gas.asynchronous import AsynchronousRunner
 from shoal.graph.engine.gas.queues import CLOSED, IDLE
-from shoal.graph.engine.runner import Orders, Report
+from shoal.graph.engine.runner import SuperstepInput
 from shoal.graph.engine.thread_context import Contributions
 from shoal.graph.storage.store import Direction
 from shoal.runtime.group.communicator import communicator
@@ -28,12 +28,12 @@ class DistributedAsynchronousRunner(DistributedGASRunner, AsynchronousRunner):
     def _sides(self) -> tuple[Direction, ...]:
         return "in", "out"
 
-    def join(self, site: LocalPartition) -> None:
-        super().join(site)
+    def join(self, local: LocalPartition) -> None:
+        super().join(local)
         self._run.keeps_times = 1
         #: The priority with which each vertex waits, between turns.
         self._wanted = memory.zeros(self._store.vertex_count, np.float64, is_table=True)
-        is_own = site.placement.is_own
+        is_own = local.placement.is_own
         is_outer = tabulate(len(is_own), np.bool_, lambda span: ~is_own[span])
         for _ in range(1 + self._run.holds_neighbors):
             is_outer = self._with_neighbors(is_outer)
@@ -45,12 +45,12 @@ class DistributedAsynchronousRunner(DistributedGASRunner, AsynchronousRunner):
 
     def _forget_others(self) -> None:
         super()._forget_others()
-        fill(self._wanted, lambda span: self._wanted[span] * self.site.placement.is_own[span])
+        fill(self._wanted, lambda span: self._wanted[span] * self.local.placement.is_own[span])
 
-    def _round(self, orders: Orders) -> Report:
-        self._prepare(orders)
+    def _superstep(self, step: SuperstepInput) -> Contributions:
+        self._prepare(step)
         put(self._wanted, self._active, np.full(len(self._active), np.inf))
-        contributions, is_own = Contributions(), self.site.placement.is_own
+        contributions, is_own = Contributions(), self.local.placement.is_own
         last_update = self.counters["updates"] + self._own_count
         for turn in range(communicator().size):
             is_mine = turn == communicator().rank
@@ -59,8 +59,11 @@ class DistributedAsynchronousRunner(DistributedGASRunner, AsynchronousRunner):
                 contributions += self._take_turn(is_own, left)
             else:
                 contributions += self._take_turn(self._is_inner, min(left, self._inner_updates))
-            self._tell_changes(is_mine, orders.superstep)
-        return Report(any(self._wanted[it].any() for it in pieces(len(is_own))), contributions)
+            self._publish_changes(is_mine, step.superstep)
+        return contributions
+
+    def _has_work(self) -> bool:
+        return any(self._wanted[span].any() for span in pieces(len(self._wanted)))
 
     def _take_turn(self, is_open: np.ndarray, most_updates: int) -> Contributions:
         queues, wanted = self._queues, self._wanted
@@ -74,14 +77,16 @@ class DistributedAsynchronousRunner(DistributedGASRunner, AsynchronousRunner):
         queues.add_all(waiting.astype(np.uint32), take(wanted, waiting))
         put(wanted, waiting, 0)
         contributions = self._sweep([], most_updates)
-        fill(wanted, lambda it: np.maximum(wanted[it], np.where(is_open[it], 0, queues.asked[it])))
+        fill(wanted, lambda span: np.maximum(wanted[span], np.where(is_open[span], 0, queues.asked[span])))
         for numbers, priorities in queues.withdraw():
             put(wanted, numbers, priorities)
         return contributions
 
-    def _tell_changes(self, is_mine: bool, superstep: int) -> None:
-        is_own, wanted, count = self.site.placement.is_own, self._wanted, len(self._wanted) * is_mine
-        is_updated = tabulate(count, np.bool_, lambda it: is_own[it] & (self._updated_at[it] == superstep))
+    def _publish_changes(self, is_mine: bool, superstep: int) -> None:
+        is_own, wanted, count = self.local.placement.is_own, self._wanted, len(self._wanted) * is_mine
+        is_updated = tabulate(
+            count, np.bool_, lambda span: is_own[span] & (self._updated_at[span] == superstep)
+        )
 
         def news(numbers: np.ndarray) -> tuple[Any, np.ndarray]:
             return self.values.export(numbers), self._updated_at.take(numbers)
@@ -90,7 +95,7 @@ class DistributedAsynchronousRunner(DistributedGASRunner, AsynchronousRunner):
             changed = positions_where(count, self._with_neighbors(is_updated).__getitem__)
             told = communicator().others(
                 communicator().all_gather_streams(
-                    (changed[it], news(changed[it])) for it in pieces(len(changed))
+                    (changed[span], news(changed[span])) for span in pieces(len(changed))
                 )
             )
         else:
@@ -102,17 +107,17 @@ class DistributedAsynchronousRunner(DistributedGASRunner, AsynchronousRunner):
         if self.edge_state:
             ends = self._ends()
             touched = positions_where(
-                len(ends[0]) * is_mine, lambda it: is_updated[ends[0][it]] | is_updated[ends[1][it]]
+                len(ends[0]) * is_mine, lambda span: is_updated[ends[0][span]] | is_updated[ends[1][span]]
             )
             self._publish_edges(touched)
 
         elsewhere = positions_where(count, lambda span: ~is_own[span] & (wanted[span] > 0))
-        for numbers, priorities in self.site.to_owners(elsewhere, wanted.take):
+        for numbers, priorities in self.local.to_owners(elsewhere, wanted.take):
             wanted[numbers] = np.maximum(wanted[numbers], priorities)
         put(wanted, elsewhere, 0)
 
     def _with_neighbors(self, flags: np.ndarray) -> np.ndarray:
-        """Also flag the vertices that share a held edge with a flagged one."""
+        """Also flag the vertices that share a local edge with a flagged one."""
         wider = tabulate(len(flags), np.bool_, flags.__getitem__, is_table=True)
         sources, targets = self._ends()
         for span in pieces(len(sources) * bool(len(flags))):

@@ -1,7 +1,7 @@
-"""Decides when parts should move off a member that stays slow.
+"""Decides when parts should move off a worker that stays slow.
 
 How long a run will last is unknown, so it is the ski-rental rule: move once the waiting has cost as much as a
-move would. Every member reaches the same verdict, from the same times.
+move would. Every worker reaches the same verdict, from the same times.
 """
 
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from shoal.graph.tuning import tuning
 _SETTLING_SUPERSTEPS = 2
 _LEAST_SUPERSTEPS = 3
 _LEAST_GAIN = 1.25
-#: A member with no parts may have recovered. A mistake costs two moves, so trying it waits this many more.
+#: A worker with no parts may have recovered. A mistake costs two moves, so trying it waits this many more.
 _RETRY_PATIENCE = 7
 
 
@@ -26,8 +26,8 @@ class Balancer:
         self._busy = np.zeros(len(self._setup))
         self._supersteps = 0
 
-    def advice(self, seconds: Sequence[float]) -> Placement | None:
-        """After each superstep, with the time that each member worked in it."""
+    def better_placement(self, seconds: Sequence[float]) -> Placement | None:
+        """After each superstep, with the time that each worker worked in it."""
         self._supersteps += 1
         if self._supersteps <= _SETTLING_SUPERSTEPS:
             self._setup += seconds
@@ -39,7 +39,7 @@ class Balancer:
         speeds = loads / np.maximum(self._busy, 1e-9)
         speeds[loads == 0] = speeds[loads > 0].min()
         waited = self._busy.max() - loads.sum() / speeds.sum()
-        # After a move the work is even, so it costs what the last did for members of these speeds.
+        # After a move the work is even, so it costs what the last did for workers of these speeds.
         cost = max(float(np.average(self._setup, weights=speeds)), tuning.get().least_move_seconds)
         if waited < cost * (tuning.get().move_patience + (0 if loads.all() else _RETRY_PATIENCE)):
             return None

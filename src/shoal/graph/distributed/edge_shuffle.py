@@ -1,4 +1,4 @@
-"""Moves edges from the members that read them to those that work on them, and back."""
+"""Moves edges from the workers that read them to those that work on them, and back."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -27,7 +27,7 @@ from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.pieces import concatenate, cut, tabulate
 
 #: Gives a rank for each edge of a chunk, and perhaps a second one.
-Route = Callable[[EdgeChunk], tuple[np.ndarray, np.ndarray | None]]
+EdgeRouter = Callable[[EdgeChunk], tuple[np.ndarray, np.ndarray | None]]
 
 
 @dataclass(frozen=True)
@@ -44,24 +44,24 @@ class ShuffledEdges(Store):
             sides = self.counted_ends((int(direction == "in"),) if self.directed else (0, 1))
             found = lookups.take_from_each(sides, index_of)
             return tabulate(
-                len(index_of), np.int64, lambda it: sum(one[it].astype(np.int64) for one in found)
+                len(index_of), np.int64, lambda span: sum(one[span].astype(np.int64) for one in found)
             )
 
         return self.built.get(("row lengths", self.stored_direction(direction)), count)
 
 
-class Cargo(NamedTuple):
+class EdgeFields(NamedTuple):
     """What goes with the ends of the edges."""
 
     columns: frozenset[str] = frozenset()
     has_positions: bool = False
 
     @classmethod
-    def of_all(cls, share: Shard) -> "Cargo":
-        return cls(frozenset(share.edge_columns), has_positions=True)
+    def of_all(cls, shard: Shard) -> "EdgeFields":
+        return cls(frozenset(shard.edge_columns), has_positions=True)
 
 
-class _HeldRows(MemorySource):
+class _ShuffledRows(MemorySource):
     def __init__(self, table: pa.Table, label: str, positions: np.ndarray | None) -> None:
         super().__init__(table, label)
         self._positions = positions
@@ -71,38 +71,38 @@ class _HeldRows(MemorySource):
 
 
 def shuffle_edges(
-    share: Shard, route: Route, cargo: Cargo, chunks: Sequence[EdgeChunk] | None = None
+    shard: Shard, route: EdgeRouter, fields: EdgeFields, chunks: Sequence[EdgeChunk] | None = None
 ) -> ShuffledEdges:
-    """The edges that `route` sends here. A column that is not among the cargo must not be read."""
+    """The edges that `route` sends here. A column that is not among the `fields` must not be read."""
     report("moving edges")
-    names, first = sorted(cargo.columns), share.first_position
-    values = [share.edge_columns[name].values for name in names]
+    names, first = sorted(fields.columns), shard.first_position
+    values = [shard.edge_columns[name].values for name in names]
 
     def deal(chunk: EdgeChunk) -> Iterator[tuple[int, Columns]]:
-        columns = [whole(it[chunk.span]) for it in values]
+        columns = [whole(column[chunk.span]) for column in values]
         for rank, places in by_rank(*route(chunk)):
-            positions = [first + chunk.span.start + places] * cargo.has_positions
-            ends = [it.take(places) for it in chunk.ends]
-            yield rank, [*ends, *(take(it, places) for it in columns), *positions]
+            positions = [first + chunk.span.start + places] * fields.has_positions
+            ends = [end.take(places) for end in chunk.ends]
+            yield rank, [*ends, *(take(column, places) for column in columns), *positions]
 
-    chunks = share.edges.chunks if chunks is None else chunks
+    chunks = shard.edges.chunks if chunks is None else chunks
     longest = max((len(chunk.sources) for chunk in chunks), default=0)
     arrived = shuffled(chunks, longest * (16 + sum(map(row_bytes, values))), deal)
-    positions = concatenate([rows[-1] for rows in arrived], np.int64) if cargo.has_positions else None
-    table = pa.table([_column(arrived, 2 + at, it.type) for at, it in enumerate(values)], names)
-    source = _HeldRows(table, share.origin.label, positions)
+    positions = concatenate([rows[-1] for rows in arrived], np.int64) if fields.has_positions else None
+    table = pa.table([_column(arrived, 2 + at, column.type) for at, column in enumerate(values)], names)
+    source = _ShuffledRows(table, shard.origin.label, positions)
     memory.charge(source, table.nbytes - memory.bytes_on_disk(*_buffers(table)))
-    columns = share.edge_columns | {name: Column(source, name) for name in names}
+    columns = shard.edge_columns | {name: Column(source, name) for name in names}
     edges = EdgeList(_in_long_chunks(arrived))
-    return replace(none_held(share), edges=edges, edge_columns=columns, positions=positions)
+    return replace(without_edges(shard), edges=edges, edge_columns=columns, positions=positions)
 
 
-def none_held(share: Shard) -> ShuffledEdges:
-    return replace(ShuffledEdges(**parts_of(share)), edges=EdgeList([]), built=Forms())
+def without_edges(shard: Shard) -> ShuffledEdges:
+    return replace(ShuffledEdges(**parts_of(shard)), edges=EdgeList([]), built=Forms())
 
 
-def toward(owners: np.ndarray, sides: Collection[Direction]) -> Route:
-    """To the members that own an edge's source, for "out", and its target, for "in". `owners` is by index."""
+def toward(owners: np.ndarray, sides: Collection[Direction]) -> EdgeRouter:
+    """To the workers that own an edge's source, for "out", and its target, for "in". `owners` is by index."""
     first, *second = (int(side == "in") for side in sorted(sides))
 
     def ranks_of(ends: np.ndarray) -> np.ndarray:
@@ -120,56 +120,66 @@ def _look_up(table: UInt16s, places: UInt32s, found: UInt16s) -> None:
         found[position] = table[places[position]]
 
 
-def arcs_of(share: Shard) -> list[EdgeChunk]:
+def arcs_of(shard: Shard) -> list[EdgeChunk]:
     """The edges as vertices see them: undirected, each both ways and a loop once."""
-    if share.directed:
-        return share.edges.chunks
-    mirrored = share.edges.rewritten(lambda it: [ends[it.sources != it.targets] for ends in it.ends[::-1]])
-    return share.edges.chunks + mirrored.chunks
+    if shard.directed:
+        return shard.edges.chunks
+    mirrored = shard.edges.rewritten(
+        lambda chunk: [ends[chunk.sources != chunk.targets] for ends in chunk.ends[::-1]]
+    )
+    return shard.edges.chunks + mirrored.chunks
 
 
-def gathered(share: Shard) -> Store:
-    """The whole graph on the first member, and its vertices alone on the others."""
-    found = shuffle_edges(share, lambda it: (np.zeros(len(it.sources), np.uint16), None), Cargo.of_all(share))
-    return plain(share, edges=found.edges, edge_columns=found.edge_columns, built=Forms())
+def gather_on_first(shard: Store) -> Store:
+    """The whole graph on the first worker, and its vertices alone on the others."""
+    if not isinstance(shard, Shard):
+        return shard
+    found = shuffle_edges(
+        shard, lambda chunk: (np.zeros(len(chunk.sources), np.uint16), None), EdgeFields.of_all(shard)
+    )
+    return plain(shard, edges=found.edges, edge_columns=found.edge_columns, built=Forms())
 
 
-def sent_home(
+def send_to_shards(
     columns: Sequence[pa.Array | pa.ChunkedArray], rows: np.ndarray, positions: np.ndarray, starts: np.ndarray
 ) -> list[pa.ChunkedArray]:
-    """Send some rows of the columns to the members whose runs of edges have their `positions`.
+    """Send some rows of the columns to the workers whose runs of edges have their `positions`.
 
-    `starts` is where each member's run begins. Returns what arrives, in order of position.
+    `starts` is where each worker's run begins. Returns what arrives, in order of position.
     """
 
     def deal(span: slice) -> Iterator[tuple[int, Columns]]:
         ranks = (np.searchsorted(starts, positions[span], "right") - 1).astype(np.uint16)
         first = int(rows[span].min())
-        parts = [whole(it[first : int(rows[span].max()) + 1]) for it in columns]
+        parts = [whole(column[first : int(rows[span].max()) + 1]) for column in columns]
         for rank, places in by_rank(ranks):
-            yield rank, [positions[span][places], *(take(it, rows[span][places] - first) for it in parts)]
+            yield (
+                rank,
+                [positions[span][places], *(take(column, rows[span][places] - first) for column in parts)],
+            )
 
     size = 8 + sum(map(row_bytes, columns))
     spans = cut(len(rows), size)
     arrived = shuffled(spans, size * (spans[0].stop if spans else 0), deal)
     order = np.argsort(concatenate([piece[0] for piece in arrived], np.int64), kind="stable")
     return [
-        collected(taken(_column(arrived, 1 + at, it.type), order), it.type) for at, it in enumerate(columns)
+        collected(taken(_column(arrived, 1 + at, column.type), order), column.type)
+        for at, column in enumerate(columns)
     ]
 
 
-def as_runs(
+def reshard(
     like: Shard, store: Store, rows: np.ndarray, positions: np.ndarray, more: Sequence[Any] = ()
 ) -> tuple[Shard, list[pa.ChunkedArray]]:
-    """A graph of some `rows` of each member's `store`, in order of `positions`. `more` columns go along."""
+    """A graph of some `rows` of each worker's `store`, in order of `positions`. `more` columns go along."""
     count = max(communicator().all_gather(int(positions.max(initial=0)))) + 1
     starts = np.array([count * rank // communicator().size for rank in range(communicator().size)])
     ends = [from_numbers(store.edges.column(end)) for end in ("sources", "targets")]
     names = list(store.edge_columns)
     columns = [*ends, *(store.edge_columns[name].values for name in names), *more]
-    sources, targets, *rest = sent_home(columns, rows, positions, starts)
+    sources, targets, *rest = send_to_shards(columns, rows, positions, starts)
     source = MemorySource(pa.table(rest[: len(names)], names), store.origin.label)
-    pair = [concatenate(list(map(to_numbers, it.chunks)), np.uint32) for it in (sources, targets)]
+    pair = [concatenate(list(map(to_numbers, column.chunks)), np.uint32) for column in (sources, targets)]
     edge_columns = {name: Column(source, name) for name in names}
     run = replace(store, edges=EdgeList([pair]), edge_columns=edge_columns, built=Forms())
     return as_shard(run, like.partitioning), rest[len(names) :]
@@ -184,7 +194,7 @@ def _buffers(table: pa.Table) -> list[pa.Buffer]:
 
 
 def _in_long_chunks(arrived: list[Columns]) -> list[list[np.ndarray]]:
-    """Among many members each piece is short, and every chunk costs a few calls in each later pass."""
+    """Among many workers each piece is short, and every chunk costs a few calls in each later pass."""
     chunks: list[list[np.ndarray]] = []
     run: list[Columns] = []
     length, arena = 0, memory.Arena()
@@ -192,7 +202,7 @@ def _in_long_chunks(arrived: list[Columns]) -> list[list[np.ndarray]]:
         run.append(rows)
         length += len(rows[0])
         if length >= tuning.get().block_size // 8 or place == len(arrived) - 1:
-            joins = (arena.add(np.concatenate([it[end] for it in run])) for end in (0, 1))
+            joins = (arena.add(np.concatenate([piece[end] for piece in run])) for end in (0, 1))
             chunks.append(rows[:2] if len(run) == 1 else list(joins))
             run, length = [], 0
     return chunks

@@ -1,8 +1,8 @@
-"""Messages that must arrive in order of sender, whichever members own the senders.
+"""Messages that must arrive in order of sender, whichever workers own the senders.
 
 They travel with their senders, in pieces that each lie in one *window* of ids. A receiver takes the windows
-in turn, sorts each, and logs its messages as if they had been sent there. A broadcast goes once to each
-member that mirrors its sender, and is spread there along the edges into that member's vertices, as in GPS.
+in turn, sorts each, and posts its messages as if they had been sent there. A broadcast goes once to each
+worker that mirrors its sender, and is copied there along the edges into that worker's vertices, as in GPS.
 """
 
 import heapq
@@ -26,7 +26,7 @@ from shoal.runtime.group.communicator import communicator
 from shoal.runtime.memory.pieces import concatenate, evicting
 
 
-class Sent(NamedTuple):
+class SentMessages(NamedTuple):
     window: int
     #: By index, and in order.
     senders: np.ndarray
@@ -34,14 +34,14 @@ class Sent(NamedTuple):
     messages: Any
 
 
-def sent_by(
-    numbers: np.ndarray, logged: MessageBatch, placement: Placement, mirrors: Mirrors | None, windows: Ranges
-) -> Iterator[tuple[int, Sent]]:
-    """Address what some vertices logged, each ending with a mark."""
-    targets = logged.targets[: logged.starts[1]]
+def address_messages(
+    numbers: np.ndarray, batch: MessageBatch, placement: Placement, mirrors: Mirrors | None, windows: Ranges
+) -> Iterator[tuple[int, SentMessages]]:
+    """Address what some vertices sent. The messages of each end with a mark."""
+    targets = batch.targets[: batch.starts[1]]
     sender_at = np.cumsum(targets == END_OF_SENDER)
     direct = np.flatnonzero(targets < EVERY_NEIGHBOR)
-    chosen = {rank: direct[it] for rank, it in by_rank(placement.owner.take(targets[direct]))}
+    chosen = {rank: direct[places] for rank, places in by_rank(placement.owner.take(targets[direct]))}
     if mirrors and len(broadcasts := np.flatnonzero(targets == EVERY_NEIGHBOR)):
         for rank in range(communicator().size):
             mirrored = broadcasts[mirrors.places(rank, numbers[sender_at[broadcasts]])]
@@ -52,40 +52,43 @@ def sent_by(
         for window, (start, stop) in enumerate(pairwise(cuts)):
             if start < stop:
                 some = places[start:stop]
-                yield rank, Sent(window, senders[start:stop], targets[some], logged.messages.export(some))
+                yield (
+                    rank,
+                    SentMessages(window, senders[start:stop], targets[some], batch.messages.export(some)),
+                )
 
 
-def replayed(
-    streams: list[Iterator[Sent]],
-    log: SendBuffer,
+def replay(
+    streams: list[Iterator[SentMessages]],
+    outgoing: SendBuffer,
     family: SlotFamily,
     number_of: np.ndarray,
     edges: Any,
     mode: Mode,
 ) -> Iterator[None]:
-    """Post what arrived to `log`, pausing after each window."""
+    """Post what arrived to `outgoing`, pausing after each window."""
     window = attrgetter("window")
     for _, group in evicting(groupby(heapq.merge(*streams, key=window), window)):
         parts = list(group)
-        senders = concatenate([it.senders for it in parts], np.uint32)
-        targets = concatenate([it.targets for it in parts], np.uint32)
+        senders = concatenate([part.senders for part in parts], np.uint32)
+        targets = concatenate([part.targets for part in parts], np.uint32)
         messages, done = family.new(len(senders)), 0
         for part in parts:
             messages.store(slice(done, done + len(part.senders)), part.messages)
             done += len(part.senders)
         order = np.argsort(senders, kind="stable")
-        mode.call(_replay, log.frame, order, number_of.take(senders), targets, messages, edges)
+        mode.call(_replay, outgoing.frame, order, number_of.take(senders), targets, messages, edges)
         yield
 
 
 @template
 def _replay(
-    log: Any, order: np.ndarray, senders: np.ndarray, targets: np.ndarray, messages: Any, edges: Any
+    outgoing: Any, order: np.ndarray, senders: np.ndarray, targets: np.ndarray, messages: Any, edges: Any
 ) -> None:
     for place in order:
         message = messages[place]
         if targets[place] != EVERY_NEIGHBOR:
-            post(log, targets[place], message)
+            post(outgoing, targets[place], message)
             continue
         for position in range(edges.offsets[senders[place]], edges.offsets[senders[place] + 1]):
-            post(log, edges.neighbors[position], message)
+            post(outgoing, edges.neighbors[position], message)

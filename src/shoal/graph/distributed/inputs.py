@@ -1,4 +1,4 @@
-"""Tables on their way to the members: files by name, a query's partitions by reference, the rest by value."""
+"""Tables on their way to the workers: files by name, a query's partitions by reference, the rest by value."""
 
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
@@ -11,14 +11,14 @@ from shoal.dataflow.table import Table
 from shoal.errors import ClusterError
 from shoal.formats.arrow.long_columns import collected
 from shoal.formats.source import MemorySource, Reading, Source, even_runs
-from shoal.graph.distributed.tables import DistributedTable, RowsLostError, Run
+from shoal.graph.distributed.tables import DistributedTable, RemoteRows, RowsLostError
 from shoal.graph.storage.answers import AnswerSource
 from shoal.graph.storage.columns import ColumnSource
 from shoal.runtime.engine import current_engine
 from shoal.runtime.group.driver import Scattered
 from shoal.runtime.scheduler.calls import Lost, Stored
 
-Part: TypeAlias = Source | Stored | pa.Table
+InputPart: TypeAlias = Source | Stored | pa.Table
 
 NOT_THE_SAME = (
     "a graph was built again after a machine was lost, and is not what it was; its queries and "
@@ -26,24 +26,24 @@ NOT_THE_SAME = (
 )
 
 
-class Delivery(NamedTuple):
+class TableInput(NamedTuple):
     label: str
     reading: Reading
     schema: pa.Schema
-    parts: Sequence[Part]
+    parts: Sequence[InputPart]
     #: Of the first row among all, where the parts cannot say.
     first_row: int = 0
 
     def source(self) -> Source:
-        if runs := [it for it in self.parts if isinstance(it, Run)]:
-            # Fetched now: members that read from each other while they serve readers could all wait for ever.
-            return _Chain(self._replace(parts=list(map(_fetched, runs))))
+        if runs := [part for part in self.parts if isinstance(part, RemoteRows)]:
+            # Fetched now: workers that read from each other while they serve readers could all wait for ever.
+            return _Chain(self._replace(parts=list(map(_fetch, runs))))
         return self.parts[0] if len(self.parts) == 1 and isinstance(self.parts[0], Source) else _Chain(self)
 
 
-def _fetched(run: Source) -> Source:
+def _fetch(run: Source) -> Source:
     columns = [
-        collected((it.column(0) for it in run.batches([name])), run.schema.field(name).type)
+        collected((batch.column(0) for batch in run.batches([name])), run.schema.field(name).type)
         for name in run.names
     ]
     return _Fetched(pa.table(columns, schema=run.schema), run.label)
@@ -55,7 +55,7 @@ class _Fetched(MemorySource):
 
 
 class _Chain(Source):
-    def __init__(self, delivery: Delivery) -> None:
+    def __init__(self, delivery: TableInput) -> None:
         self.label, self.reading, self._schema, self._parts, self._first_row = delivery
         self.names = self._schema.names
 
@@ -76,7 +76,7 @@ class _Chain(Source):
             if row < (rows := sum(batch.num_rows for batch in part.loose_batches(self.names[:1]))):
                 return part.locate(row)
             row -= rows
-        is_known = all(isinstance(it, pa.Table) for it in self._parts)
+        is_known = all(isinstance(part, pa.Table) for part in self._parts)
         return super().locate(self._first_row + row) if is_known else self.label
 
     def _sources(self) -> Iterator[Source]:
@@ -85,24 +85,24 @@ class _Chain(Source):
             yield rows if isinstance(rows, Source) else MemorySource(rows)
 
 
-def in_runs(rows: Source | Table) -> Scattered:
-    """Each member gets a run of the rows, in order of rank."""
+def scatter_rows(rows: Source | Table) -> Scattered:
+    """Each worker gets a run of the rows, in order of rank."""
     deliver = _Supplier(rows)
 
-    def deal(count: int) -> list[Delivery]:
+    def deal(count: int) -> list[TableInput]:
         every = deliver(count)
         runs = even_runs(every.parts, list(map(_size, every.parts)), count)
         dealt, first_row = [], 0
         for run in runs + [[]] * (count - len(runs)):
             dealt.append(every._replace(parts=run, first_row=first_row))
-            first_row += sum(len(it) for it in run if isinstance(it, pa.Table))
+            first_row += sum(len(part) for part in run if isinstance(part, pa.Table))
         return dealt
 
     return Scattered(deal)
 
 
-def to_all(rows: Source | Table) -> Scattered:
-    """Each member gets all the rows."""
+def replicate_rows(rows: Source | Table) -> Scattered:
+    """Each worker gets all the rows."""
     deliver = _Supplier(rows)
     return Scattered(lambda count: [deliver(None)] * count)
 
@@ -114,16 +114,16 @@ class _Supplier:
         self._rows, self._engine, self._time = rows, current_engine(), clock.now()
         self._digest: int | None = None
 
-    def __call__(self, count: int | None) -> Delivery:
+    def __call__(self, count: int | None) -> TableInput:
         """In about `count` parts, or as it comes."""
         with self._engine, clock.stopped_at(self._time):
             if not isinstance(self._rows, Table):
-                return _delivery(self._rows, count)
+                return _table_input(self._rows, count)
             if isinstance(self._rows._node, Scan):
-                return _delivery(self._rows._source(), count)
+                return _table_input(self._rows._source(), count)
             return self._query(self._rows._node)
 
-    def _query(self, plan: Node) -> Delivery:
+    def _query(self, plan: Node) -> TableInput:
         from shoal.dataflow.sources import partitioned
 
         try:
@@ -133,11 +133,11 @@ class _Supplier:
         if self._digest not in (None, digest):
             raise ClusterError(NOT_THE_SAME)
         self._digest = digest
-        return Delivery(label, reading, schema, parts)
+        return TableInput(label, reading, schema, parts)
 
 
-def _delivery(source: Source, count: int | None) -> Delivery:
-    parts: Sequence[Part]
+def _table_input(source: Source, count: int | None) -> TableInput:
+    parts: Sequence[InputPart]
     if isinstance(source, DistributedTable):
         parts = source.runs(count or 1)
     elif isinstance(source, MemorySource | ColumnSource | AnswerSource):
@@ -147,11 +147,11 @@ def _delivery(source: Source, count: int | None) -> Delivery:
     elif count:
         parts = source.splits(count) or [source]
     else:
-        return Delivery(source.label, source.reading, pa.schema([]), [source])
-    return Delivery(source.label, source.reading, source.schema, parts)
+        return TableInput(source.label, source.reading, pa.schema([]), [source])
+    return TableInput(source.label, source.reading, source.schema, parts)
 
 
-def _size(part: Part) -> int:
+def _size(part: InputPart) -> int:
     if isinstance(part, Source):
         return part.size(part.names)
     return len(part) if isinstance(part, pa.Table) else getattr(part, "size", 1)

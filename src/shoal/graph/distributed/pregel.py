@@ -1,9 +1,9 @@
-"""A vertex program's supersteps on one member of a group.
+"""A vertex program's supersteps on one worker of a group.
 
-| Messages | Between members |
+| Messages | Between workers |
 |---|---|
 | Combined | They are delivered to inboxes here, and each inbox of another's vertex then goes to its owner |
-| Broadcast, under a built-in combiner | A notice goes once to each mirror, which pulls or pushes it |
+| Broadcast, under a built-in combiner | The value goes once to each mirror, which pulls or pushes it |
 | In order of sender | See `in_order` |
 """
 
@@ -11,26 +11,27 @@ from collections.abc import Iterable, Iterator
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
-from itertools import chain
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
 
-from shoal.graph.distributed.edge_shuffle import Cargo
-from shoal.graph.distributed.in_order import Sent, replayed, sent_by
-from shoal.graph.distributed.local_partition import LocalPartition, Mirrors, Needs
+from shoal.graph.distributed.edge_shuffle import EdgeFields
+from shoal.graph.distributed.in_order import SentMessages, address_messages, replay
+from shoal.graph.distributed.local_partition import EdgeNeeds, LocalPartition, Mirrors
 from shoal.graph.distributed.placement import windows_of
-from shoal.graph.distributed.runner import DistributedRunner, StepStatistics
+from shoal.graph.distributed.runner import DistributedRunner
 from shoal.graph.distributed.stealing import WorkStealer
 from shoal.graph.engine.graph_frames import NativeGraph, PlainGraph, walked_by
-from shoal.graph.engine.pregel.requests import Asked
+from shoal.graph.engine.pregel.requests import ThreadRequests
 from shoal.graph.engine.pregel.runner import PregelRunner
 from shoal.graph.engine.pregel.topology import Topology
-from shoal.graph.engine.runner import Orders, Report, Setup
-from shoal.graph.engine.thread_context import Contributions
+from shoal.graph.engine.runner import RunSetup
+from shoal.graph.engine.thread_context import Contributions, ThreadContext
 from shoal.graph.primitives.send_buffer import MessageBatch, SendBuffer, Spill
 from shoal.graph.storage.csr import tasks_over
 from shoal.graph.storage.store import Direction, Store
+from shoal.jit.slots import Slots
 from shoal.runtime.engine import current_engine
 from shoal.runtime.group.communicator import communicator
 from shoal.runtime.memory.pieces import concatenate
@@ -40,39 +41,33 @@ _CHANGES = ("Edge.remove", "Vertex.remove_vertex", "Vertex.add_vertex", "Vertex.
 
 
 class DistributedPregelRunner(DistributedRunner, PregelRunner):
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: RunSetup) -> None:
         self._is_marking = [False]
         super().__init__(setup)
-        self._pull_from, self._pulled_edges = -1, self._pull_from  # so that every broadcast is a notice
-        #: The vertices that may have posted a notice.
-        self._noticers = np.empty(0, np.uint32)
-        self._thief = WorkStealer()
+        self._pull_from, self._pulled_edges = -1, self._pull_from  # so that every broadcast is stored
+        #: The vertices that may have posted a broadcast.
+        self._broadcasters = np.empty(0, np.uint32)
+        self._stealer = WorkStealer()
         #: Every barrier's requests to change the graph, from which a checkpoint's graph is made again.
         self._history: list[list[Any]] = []
-        self._relays = self._mode.native and self._broadcasts and not self._declaration.merge
+        self._relays = self._mode.native and self._may_broadcast and not self._declaration.merge
 
     def _may(self, *calls: str) -> bool:
-        return not self._mode.native or any(it.endswith(calls) for it in self._program.attributes_read)
+        return not self._mode.native or any(read.endswith(calls) for read in self._program.attributes_read)
 
     def _sides(self) -> Iterable[Direction]:
         return ("in", "out") if self._may(*_CHANGES) else walked_by(self._program.attributes_read)
 
-    def needs(self) -> Needs:
+    def needs(self) -> EdgeNeeds:
         needs = super().needs()
         if self._may(*_CHANGES):
-            return needs._replace(cargo=Cargo(frozenset(self._store.edge_columns), has_positions=True))
+            return needs._replace(fields=EdgeFields(frozenset(self._store.edge_columns), has_positions=True))
         return needs
 
-    def join(self, site: LocalPartition) -> None:
-        super().join(site)
+    def join(self, local: LocalPartition) -> None:
+        super().join(local)
         self._sends, self._changes = self._may(".send", *_CHANGES), self._may(*_CHANGES)
         self._inbound: tuple[Store, Mirrors, Any] | None = None
-
-    def noticed_edges(self) -> int:
-        return self._noticed_edges
-
-    def hear(self, tidings: list[StepStatistics]) -> None:
-        self._noticed_edges = sum(it.noticed_edges for it in tidings)
 
     def _snapshot_changes(self) -> Any:
         """No worker holds all the edges, so a snapshot has the requests that changed them."""
@@ -84,7 +79,7 @@ class DistributedPregelRunner(DistributedRunner, PregelRunner):
         self._frontier.keep(np.zeros(len(self._layout.index_of), np.bool_))
 
     def _forget_others(self) -> None:
-        self._mail.drop(self._frontier.keep(self.site.placement.is_own))
+        self._messages.drop(self._frontier.keep(self.local.placement.is_own))
         super()._forget_others()
         self._keep_counters()
 
@@ -96,91 +91,81 @@ class DistributedPregelRunner(DistributedRunner, PregelRunner):
         return self._changed.living_edges() if self._changed else None
 
     def _keep_counters(self) -> None:
-        """Every member sees every request, so this count is not to be added up."""
+        """Every worker sees every request, so this count is not to be added up."""
         self.counters.pop("ignored_additions", None)
         if self._changed:
             self.counters["ignored_additions"] = self._changed.ignored_additions
 
-    def _round(self, orders: Orders) -> Report:
-        if self._noticed_edges:
-            self._deliver_notices()
-        self._prepare(orders)
+    def _compute_all(self) -> Contributions:
         is_combined = self._declaration.merge or (
-            self._declaration.combines and self.site.placement.is_in_order and not self._relays
+            self._declaration.combines and self.local.placement.is_in_order and not self._relays
         )
-        if is_combined and not (self._changed and self._declaration.has_combiner_method):
-            contributions = self._run_tasks(partial(self._call, "compute", self._compute))
-            if self._noticed_edges:
-                self._noticers = self._active.copy()
-            if self._sends:
-                self._send_inboxes()
-        else:
-            contributions = self._compute_in_order()
-        self._settle_edges()
-        if self._changes:
-            self._heed_requests()
-        return Report(bool(self._noticed_edges) or not self._frontier.is_empty(), contributions)
+        if not is_combined or (self._changed and self._declaration.has_combiner_method):
+            return self._compute_in_order()
+        contributions = super()._compute_all()
+        if self.broadcast_edges:
+            self._broadcasters = self._active.copy()
+        if self._sends:
+            self._send_inboxes()
+        return contributions
 
     def _send_inboxes(self) -> None:
-        mail, is_own = self._mail, self.site.placement.is_own
+        inbox, is_own = self._messages.incoming, self.local.placement.is_own
         leaving = self._frontier.keep(is_own)
-        if self._declaration.has_combiner_method:  # then this member's own must take their turn by rank
+        if self._declaration.has_combiner_method:  # then this worker's own must take their turn by rank
             awake = self._frontier.peek()
-            leaving = concatenate([leaving, awake[mail.incoming.counts[awake] != 0]], np.uint32)
+            leaving = concatenate([leaving, awake[inbox.counts[awake] != 0]], np.uint32)
 
         def take_out(numbers: np.ndarray) -> Any:
-            mail.incoming.counts[numbers] = 0
-            return mail.incoming.frame.messages.export(numbers)
+            inbox.counts[numbers] = 0
+            return inbox.frame.messages.export(numbers)
 
-        for targets, messages in self.site.to_owners(leaving, take_out):
-            slots = self._messages.holding(messages, len(targets))
-            mail.deliver([MessageBatch(targets.astype(np.uint32), slots, [0, len(targets)])])
+        for targets, messages in self.local.to_owners(leaving, take_out):
+            slots = self._message_family.holding(messages, len(targets))
+            self._messages.deliver([MessageBatch(targets.astype(np.uint32), slots, [0, len(targets)])])
 
     def _inbound_edges(self) -> tuple[Store, Mirrors, Any]:
         if self._inbound is None:
-            store, mirrors = self.site.inbound(no_others=self._relays)
+            store, mirrors = self.local.inbound(no_others=self._relays)
             graph = NativeGraph(store, (), has_edge_values=False) if self._mode.native else PlainGraph(store)
             self._inbound = store, mirrors, graph
         return self._inbound
 
-    def _deliver_notices(self) -> None:
-        (store, mirrors, graph), mail = self._inbound_edges(), self._mail
-        edges, self._noticed_edges = self._noticed_edges, 0
-        noticers, self._noticers = self._noticers, self._noticers[:0]
-        is_shared = bool(self.site.placement.blocks)
-        can_pull = all(communicator().all_gather(mail.can_pull)) if is_shared else mail.can_pull
+    def _deliver_broadcasts(self) -> None:
+        store, mirrors, graph = self._inbound_edges()
+        posted, values = self._messages.posted, self._messages.broadcasts.messages
+        edges, self.broadcast_edges = self.broadcast_edges, 0
+        broadcasters, self._broadcasters = self._broadcasters, self._broadcasters[:0]
+        is_shared, can_pull = bool(self.local.placement.blocks), self._messages.can_pull
+        can_pull = all(communicator().all_gather(can_pull)) if is_shared else can_pull
         pulls = edges > self._pulled_edges and can_pull
         if pulls and is_shared:
-            self._share_all_notices()
+            self._all_gather_broadcasts(posted, values)
         else:
-            senders = [noticers[np.asarray(mail.posted)[noticers] != 0]]
+            senders = [broadcasters[np.asarray(posted)[broadcasters] != 0]]
         if not is_shared:
-            for numbers, messages in mirrors.send(senders[0], mail.notices.messages.export):
-                mail.notices.messages.store(numbers, messages)
-                mail.posted[numbers] = 1
+            for numbers, messages in mirrors.send(senders[0], values.export):
+                values.store(numbers, messages)
+                posted[numbers] = 1
                 senders += [] if pulls else [numbers.copy()]
         if pulls:
-            pull = partial(mail.pull, graph.neighbors("in"), all_posted=edges == self._arc_count)
+            pull = partial(self._messages.pull, graph.neighbors("in"), all_posted=edges == self._arc_count)
             if is_shared:
-                self._thief.pull(pull, self.site.placement, self._send_inboxes)
+                self._stealer.pull(pull, self.local.placement, self._send_inboxes)
             else:
                 pull(store.blocks("in"))
-            mail.take_down_notices()
+            self._messages.clear_broadcasts()
         else:
             self._active, self._bounds = np.sort(concatenate(senders, np.uint32)), None
             self._tasks = tasks_over(store.row_lengths("out").take(self._active))
-            self._push_notices(graph.neighbors("out"))
+            self._push_broadcasts(graph.neighbors("out"))
             if is_shared:
                 self._send_inboxes()
 
-    def _share_all_notices(self) -> None:
-        """Every member may pull any block. Blocks are runs of numbers, so these need no gathering."""
-        placement, posted, messages = self.site.placement, self._mail.posted, self._mail.notices.messages
-        own = (
-            it
-            for it, rank in zip(placement.blocks, placement.owner_of_part, strict=True)
-            if rank == communicator().rank
-        )
+    def _all_gather_broadcasts(self, posted: np.ndarray, messages: Slots) -> None:
+        """Every worker may pull any block. Blocks are runs of numbers, so these need no gathering."""
+        placement = self.local.placement
+        own = compress(placement.blocks, placement.owner_of_part == communicator().rank)
         sent = ((rows, posted[rows].copy(), messages.export(rows)) for rows in own)
         for rows, flags, exported in communicator().others(communicator().all_gather_streams(sent)):
             posted[rows] = flags
@@ -188,82 +173,62 @@ class DistributedPregelRunner(DistributedRunner, PregelRunner):
 
     def _spill(self) -> Spill:
         spill, is_marking = super()._spill(), self._is_marking
-        return lambda log: not is_marking[0] and spill(log)
+        return lambda outgoing: not is_marking[0] and spill(outgoing)
 
     def _compute_in_order(self) -> Contributions:
         relays, run = self._relays and not self._changed, self._run
         _, mirrors, graph = self._inbound_edges() if relays else (None, None, None)
-        windows, contributions = windows_of(self.site.share), Contributions()
+        windows, contributions = windows_of(self.local.shard), Contributions()
 
-        def run_task(task: slice) -> tuple[list[tuple[int, Sent]], Contributions]:
-            lane, numbers = self._borrow_lane(), self._active[task]
-            self._call("compute", self._compute, lane, numbers)
-            sent = list(sent_by(numbers, lane.logs["log"].take(), self.site.placement, mirrors, windows))
-            outcome = sent, lane.take_contributions()
-            self._idle_lanes.append(lane)
-            return outcome
+        def compute(context: ThreadContext, task: slice) -> list[tuple[int, SentMessages]]:
+            self._call("compute", self._compute, context, numbers := self._active[task])
+            batch = context.buffers["outgoing"].take()
+            return list(address_messages(numbers, batch, self.local.placement, mirrors, windows))
 
-        def sent() -> Iterator[tuple[int, Sent]]:
-            for wave in spans(len(self._tasks), 4 * current_engine().workers):
-                for letters, partials in self._mode.map(run_task, self._tasks[wave]):
+        def sent() -> Iterator[tuple[int, SentMessages]]:
+            for span in spans(len(self._tasks), 4 * current_engine().workers):
+                for addressed, partials in self._mode.map(
+                    partial(self._in_context, compute), self._tasks[span]
+                ):
                     contributions.extend(partials)
-                    yield from letters
+                    yield from addressed
 
         self._is_marking[0], run.marks_senders, run.relays = True, 1, int(relays)
         streams = communicator().all_to_all(sent())
         self._is_marking[0], run.marks_senders, run.relays = False, 0, 0
-        outbox, log = self._outbox, SendBuffer(self._messages, self._mode, self._outbox.spill)
+        outbox, outgoing = self._outbox, SendBuffer(self._message_family, self._mode, self._outbox.spill)
         outbox.partitions = self._layout.partitions
         edges = self._graph.edges["out"] if graph is None else graph.neighbors("out")
         outbox.clear()
-        for _ in replayed(streams, log, self._messages, self._layout.number_of, edges, self._mode):
-            self._deliver(outbox.take(log, is_alone=False))
-            if self._mail.takes_waves:
+        for _ in replay(streams, outgoing, self._message_family, self._layout.number_of, edges, self._mode):
+            self._deliver(outbox.take(outgoing, is_alone=False))
+            if self._messages.can_flush:
                 outbox.clear()
         return contributions
 
-    def _heed_requests(self) -> None:
-        found = communicator().all_gather((self._has_requests(), self._noticed_edges))
+    def _handle_requests(self) -> None:
+        """Every worker receives every request, so all agree on the vertices and the places of new edges."""
+        if not self._changes:
+            return
+        found = communicator().all_gather((self._has_requests(), self.broadcast_edges))
         if any(has_requests for has_requests, _ in found):
-            self._noticed_edges = sum(edges for _, edges in found)
-            self._change_graph()
+            self.broadcast_edges = sum(edges for _, edges in found)
+            exported = [part.export(self.positions_of) for part in self._take_requests()]
+            self._apply_all(list(chain(*communicator().all_gather_streams(exported))))
         if self._changed:
-            self._frontier.keep(self.site.placement.is_own)
-            self.counters["dropped_messages"] += self._mail.drop(self._frontier.keep(self._changed.alive))
-
-    def _change_graph(self) -> None:
-        """Every member hears every request, so all agree on the vertices and on the places of new edges."""
-        if self._noticed_edges:
-            self._deliver_notices()
-        asked = [
-            it.with_removed_edges(lambda edges, _: self.positions_of(edges))
-            for it in self._asked(self._topology())
-        ]
-        exported = [
-            (askers, columns, {name: (it.export(np.arange(n)), n) for name, (it, n) in values.items()})
-            for askers, columns, values in asked
-        ]
-        self._apply_all(list(chain(*communicator().all_gather_streams(exported))))
+            self._frontier.keep(self.local.placement.is_own)
 
     def _apply_all(self, parts: list[Any]) -> None:
         self._history.append(parts := deepcopy(parts))  # what was received would pin the object store
         families = {"new_values": self.values.family}
         if self.edge_state:
             families["new_edge_values"] = self.edge_state.family
-        asked = [
-            Asked(
-                askers,
-                columns,
-                {name: (families[name].holding(it, n), n) for name, (it, n) in values.items()},
-            )
-            for askers, columns, values in parts
-        ]
-        self._apply([it.with_removed_edges(lambda positions, _: self._here(positions)) for it in asked])
+        self._apply([ThreadRequests.from_export(part, families, self._local_edges) for part in parts])
 
     def _make_room(self, changed: Topology) -> None:
         super()._make_room(changed)
-        if len(changed.layout.index_of) > len(self.site.placement.part_of):
-            self.site = replace(self.site, placement=self.site.placement.grown(changed.layout))
+        if len(changed.layout.index_of) > len(self.local.placement.part_of):
+            self.local = replace(self.local, placement=self.local.placement.grown(changed.layout))
 
     def _wake_all(self) -> None:
         super()._wake_all()

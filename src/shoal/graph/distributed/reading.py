@@ -1,4 +1,4 @@
-"""Builds the members' shares of a graph, each from its own run of the input."""
+"""Builds the workers' shards of a graph, each from its own run of the input."""
 
 from dataclasses import replace
 from typing import Any
@@ -30,7 +30,7 @@ from shoal.runtime.memory.pieces import concatenate, evicting, tabulate
 def read_shard(
     edges: Source, vertices: Source | None, partitioning: Partitioning, options: dict[str, Any]
 ) -> Shard:
-    """`options` are those of `build`. Every member reads all the `vertices`."""
+    """`options` are those of `build`. Every worker reads all the `vertices`."""
     store = build(edges, vertices, shares=communicator().size, **options)
     if not (vertices or edges.vertices()):
         store = _with_all_ids(store)
@@ -49,7 +49,7 @@ def read_shard(
 
 
 def _with_all_ids(store: Store) -> Store:
-    """Each member has numbered its own ids. Now each numbers them all, and renumbers its edges."""
+    """Each worker has numbered its own ids. Now each numbers them all, and renumbers its edges."""
     if not any(communicator().all_gather(store.vertex_count)):
         return store
     report("merging ids")

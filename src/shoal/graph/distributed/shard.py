@@ -1,7 +1,7 @@
-"""One member's part of a graph: every vertex, and one run of the edges in input order.
+"""One worker's part of a graph: every vertex, and one run of the edges in input order.
 
 The runs follow each other by rank. Whatever is known by vertex, such as the ids and the layout, is the same
-on every member, so an index or a number means the same everywhere.
+on every worker, so an index or a number means the same everywhere.
 """
 
 from dataclasses import dataclass, fields, replace
@@ -15,16 +15,16 @@ from shoal.graph.storage.layout import Layout, lay_out
 from shoal.graph.storage.store import Store
 from shoal.runtime.group.communicator import Communicator, communicator
 
-#: The key of the form that holds how long each member took over the same work.
+#: The key of the form that holds how long each worker took over the same work.
 PACES = "paces"
-#: The key of the form that holds a saved graph, all of which every member can read.
+#: The key of the form that holds a saved graph, all of which every worker can read.
 WHOLE = "whole"
 
 
 @dataclass(frozen=True)
 class Shard(Store):
     partitioning: Partitioning = "range"
-    #: The position of each member's first edge, and then the number of all edges.
+    #: The position of each worker's first edge, and then the number of all edges.
     starts: tuple[int, ...] = ()
 
     @property
@@ -37,7 +37,7 @@ class Shard(Store):
 
     @property
     def layout(self) -> Layout:
-        """Of the whole graph. The first use is a meeting."""
+        """Of the whole graph. Its first use is a collective, which all workers must make together."""
         return self.built.get_together("layout", self._lay_out)
 
     @property
@@ -63,7 +63,7 @@ class Shard(Store):
 
 
 def as_shard(store: Store, partitioning: Partitioning) -> Shard:
-    """For a store that has every vertex, and this member's run of the edges."""
+    """For a store that has every vertex, and this worker's run of the edges."""
     starts = tuple(accumulate(communicator().all_gather(len(store.edges)), initial=0))
     return Shard(**parts_of(store), partitioning=partitioning, starts=starts)
 
@@ -72,6 +72,6 @@ def parts_of(store: Store) -> dict[str, Any]:
     return {field.name: getattr(store, field.name) for field in fields(Store)}
 
 
-def plain(share: Shard, **changes: Any) -> Store:
-    """As a store that knows of no other member."""
-    return replace(Store(**parts_of(share)), **changes)
+def plain(shard: Shard, **changes: Any) -> Store:
+    """As a store that knows of no other worker."""
+    return replace(Store(**parts_of(shard)), **changes)

@@ -1,7 +1,7 @@
-"""The driver's part in a run: the user's master, and the list of checkpoints. Members `ask` for it.
+"""The driver's part in a run: the user's master, and the list of checkpoints. Workers `ask` for it.
 
 The master runs here, once for each superstep, so its effects are those that it would have on one machine. Its
-decisions are kept. Members that go back after a loss are told them again.
+decisions are kept. Workers that go back after a loss are told them again.
 """
 
 from collections.abc import Callable
@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 from shoal.errors import ClusterError
 from shoal.formats.fs.place import Place
-from shoal.graph.checkpoint.folder import Checkpoints, checkpoints_for
+from shoal.graph.checkpoint.folder import CheckpointFolder, checkpoints_for
 from shoal.graph.checkpoint.program_state import ProgramState
 from shoal.graph.program.aggregators import Aggregates
 from shoal.graph.program.control import Control, call_master
-from shoal.graph.program.declaration import Declaration
+from shoal.graph.program.declaration import ProgramDeclaration
 from shoal.jit.program import NativeProgram
 from shoal.jit.vertex_id import id_at
 from shoal.runtime.engine import current_engine
@@ -38,7 +38,7 @@ class Decision(NamedTuple):
 
 
 class _Recorded(Aggregates):
-    def __init__(self, declaration: Declaration, snapshot: dict[str, Any]) -> None:
+    def __init__(self, declaration: ProgramDeclaration, snapshot: dict[str, Any]) -> None:
         super().__init__(declaration.aggregators, None)
         self.restore(snapshot)
         self.names_set: set[str] = set()
@@ -50,7 +50,7 @@ class _Recorded(Aggregates):
 
 class Master:
     def __init__(
-        self, program: Any, bound: Any, declaration: Declaration, find_id: Callable[[int], Any]
+        self, program: Any, bound: Any, declaration: ProgramDeclaration, find_id: Callable[[int], Any]
     ) -> None:
         """`bound` is the copy of the program that has the graph's own ids."""
         self._find_id = find_id
@@ -63,9 +63,10 @@ class Master:
     def begin(self, is_native: bool) -> None:
         if self._sent is None:
             self._native = NativeProgram(self.bound, self._declaration.entries) if is_native else None
-            self._sent = self._as_it_is()
+            self._sent = self._pack_program()
 
     def decide(self, superstep: int, aggregated: dict[str, Any], is_first: bool) -> Decision:
+        """`is_first` is true for workers that have had no decision yet, and so lack all earlier changes."""
         if superstep == self.next_superstep:
             self.decisions[superstep] = self._consult(superstep, aggregated)
             self.next_superstep += 1
@@ -76,8 +77,10 @@ class Master:
             )
         if not is_first:
             return self.decisions[superstep]
-        earlier = (it.changes for step, it in self.decisions.items() if step <= superstep)
-        return self.decisions[superstep]._replace(changes={name: it[name] for it in earlier for name in it})
+        earlier = (decision.changes for step, decision in self.decisions.items() if step <= superstep)
+        return self.decisions[superstep]._replace(
+            changes={name: changed[name] for changed in earlier for name in changed}
+        )
 
     def _consult(self, superstep: int, aggregated: dict[str, Any]) -> Decision:
         control = Control(superstep, aggregates := _Recorded(self._declaration, aggregated))
@@ -88,15 +91,15 @@ class Master:
                 self._native.refresh()
         finally:
             id_at.reset(token)
-        sent, self._sent = self._sent or {}, self._as_it_is()
-        changes = {name: it for name, it in self._sent.items() if it != sent.get(name)}
+        sent, self._sent = self._sent or {}, self._pack_program()
+        changes = {name: value for name, value in self._sent.items() if value != sent.get(name)}
         values = {name: aggregates[name] for name in aggregates.names_set}
         return Decision(values, control._halted, control._activates_all, changes)
 
-    def _as_it_is(self) -> dict[str, Packed]:
+    def _pack_program(self) -> dict[str, Packed]:
         bound = self.bound
         parts = (
-            {it: getattr(bound, it) for it in self._native.parameters}
+            {name: getattr(bound, name) for name in self._native.parameters}
             if self._native
             else {WHOLE_PROGRAM: bound}
         )
@@ -124,9 +127,9 @@ class Supervisor(ExitStack):
     def __init__(self, master: Master | None = None) -> None:
         super().__init__()
         self._master = master
-        self._keeps = bool(current_engine().checkpoints)
-        self.callback(setattr, self, "_keeps", False)
-        self._opened: dict[str, Checkpoints] = {}
+        self.keeps = bool(current_engine().checkpoints)
+        self.callback(setattr, self, "keeps", False)
+        self._opened: dict[str, CheckpointFolder] = {}
 
     def begin(self, is_native: bool) -> bool:
         """Whether the master runs here."""
@@ -134,12 +137,12 @@ class Supervisor(ExitStack):
             self._master.begin(is_native)
         return self._master is not None
 
-    def decide(self, superstep: int, aggregated: dict[str, Any], is_first: bool) -> Decision:
+    def decide(self, *arguments: Any) -> Decision:
         assert self._master
-        return self._master.decide(superstep, aggregated, is_first)
+        return self._master.decide(*arguments)
 
     def open_checkpoints(self, name: str, key: str | None) -> Place | None:
-        if key is None or not self._keeps:
+        if key is None or not self.keeps:
             return None
         if key not in self._opened:
             classes = self._master and type(self._master.program)

@@ -1,4 +1,4 @@
-"""Tables that stay on the members that made them. A reader asks those members for a piece at a time."""
+"""Tables that stay on the workers that made them. A reader asks those workers for a piece at a time."""
 
 import threading
 from collections.abc import Iterator, Sequence
@@ -13,7 +13,7 @@ from shoal.formats.arrow.arrays import record_batch, whole
 from shoal.formats.arrow.long_columns import collected, row_bytes
 from shoal.formats.source import Reading, Source, batch_rows
 from shoal.runtime.group.communicator import communicator
-from shoal.runtime.group.driver import MOST_LOSSES, Distributed, Holder
+from shoal.runtime.group.driver import MOST_LOSSES, Distributed, RemotePart
 from shoal.runtime.scheduler.calls import Lost
 
 _PIECE_BYTES = 16 << 20
@@ -29,8 +29,8 @@ class RowsLostError(ClusterError):
         )
 
 
-class Listing(NamedTuple):
-    """What the driver knows of one member's Rows."""
+class PartSummary(NamedTuple):
+    """What the driver knows of one worker's TablePart."""
 
     label: str
     reading: Reading
@@ -39,25 +39,25 @@ class Listing(NamedTuple):
 
 
 class TablePart:
-    """A member's part of a table: `span` of the rows of a source."""
+    """A worker's part of a table: `span` of the rows of a source."""
 
     def __init__(self, source: Source, span: slice) -> None:
         self._source, self._span = source, span
         self._columns: dict[str, pa.ChunkedArray] = {}
         self._loading = threading.Lock()
-        self.listing = Listing(source.label, source.reading, source.schema, span.stop - span.start)
+        self.summary = PartSummary(source.label, source.reading, source.schema, span.stop - span.start)
 
     def piece(self, names: Sequence[str], start: int, stop: int) -> pa.RecordBatch:
-        """The first of the rows between."""
+        """A batch from row `start` on, which may end before `stop`."""
         columns = list(map(self._column, names))
         size = sum(map(row_bytes, columns))
         count = min(stop - start, batch_rows(size), max(1, _PIECE_BYTES // max(1, size)))
         return record_batch(
-            [whole(it.slice(self._span.start + start, count)) for it in columns], names, count
+            [whole(column.slice(self._span.start + start, count)) for column in columns], names, count
         )
 
     def batches(self) -> Iterator[pa.RecordBatch]:
-        done, (*_, schema, count) = 0, self.listing
+        done, (*_, schema, count) = 0, self.summary
         while done < count:
             yield (batch := self.piece(schema.names, done, count))
             done += batch.num_rows
@@ -66,16 +66,16 @@ class TablePart:
         with self._loading:
             if name not in self._columns:
                 chunks = (batch.column(0) for batch in self._source.batches([name]))
-                self._columns[name] = collected(chunks, self.listing.schema.field(name).type)
+                self._columns[name] = collected(chunks, self.summary.schema.field(name).type)
             return self._columns[name]
 
 
-class Run(Source):
-    """Some of one member's rows. It pickles."""
+class RemoteRows(Source):
+    """Some of one worker's rows. It pickles."""
 
-    def __init__(self, listing: Listing, holder: Holder, table: str, span: slice) -> None:
-        self.label, self.reading, self._schema, _ = listing
-        self.names, self._holder, self._table, self._span = self._schema.names, holder, table, span
+    def __init__(self, summary: PartSummary, part: RemotePart, table: str, span: slice) -> None:
+        self.label, self.reading, self._schema, _ = summary
+        self.names, self._part, self._table, self._span = self._schema.names, part, table, span
 
     @property
     def schema(self) -> pa.Schema:
@@ -84,7 +84,7 @@ class Run(Source):
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
         names, done = self.names if columns is None else list(columns), self._span.start
         while done < self._span.stop:
-            count, batch = self._holder.read(_piece, self._table, names, done, self._span.stop)
+            count, batch = self._part.read(_piece, self._table, names, done, self._span.stop)
             yield batch if names else record_batch([], [], count)
             done += count
 
@@ -95,7 +95,7 @@ class Run(Source):
         return self.label
 
 
-class _FinalRun(Run):
+class _FinalRows(RemoteRows):
     """For a reader that cannot have the rows made again."""
 
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
@@ -106,12 +106,12 @@ class _FinalRun(Run):
 
 
 class DistributedTable(Source):
-    """The Rows called `table` of a Spread whose values, and summaries, have `tables`."""
+    """The TableParts called `table` of a Distributed whose values, and summaries, have `tables`."""
 
-    def __init__(self, spread: Distributed, table: str, *, is_sorted: bool = False) -> None:
-        """Rows that are sorted by id come in the same order from any members."""
-        self._spread, self._table, self._is_sorted = spread, table, is_sorted
-        self.label, self.reading, self._schema, _ = self._listings()[0]
+    def __init__(self, distributed: Distributed, table: str, *, is_sorted: bool = False) -> None:
+        """Rows that are sorted by id come in the same order from any workers."""
+        self._distributed, self._table, self._is_sorted = distributed, table, is_sorted
+        self.label, self.reading, self._schema, _ = self._summaries()[0]
         self.names = self._schema.names
 
     @property
@@ -129,47 +129,53 @@ class DistributedTable(Source):
                 return
             except Lost as loss:
                 losses += 1
-                can_go_on = not done or (self._is_sorted and self._spread.group.is_repeatable)
+                can_go_on = not done or (self._is_sorted and self._distributed.group.is_repeatable)
                 if not can_go_on or losses == MOST_LOSSES:
                     raise RowsLostError.of(self.label, loss) from None
 
     @property
     def row_count(self) -> int:
-        return sum(it.count for it in self._listings())
+        return sum(other.count for other in self._summaries())
 
     def size(self, columns: Sequence[str]) -> int:
         return _size(self._schema, columns, self.row_count)
 
     def splits(self, count: int) -> list[Source] | None:
-        runs = self.runs(count, _FinalRun)
-        return [*runs] if runs[0]._holder.address.is_remote else None
+        runs = self.runs(count, _FinalRows)
+        return [*runs] if runs[0]._part.address.is_remote else None
 
-    def runs(self, count: int, kind: type[Run] = Run) -> list[Run]:
-        """At least `count` or so, and at least one for each member. They may raise Lost."""
-        holders, listings, runs = self._spread.holders(), self._listings(), list[Run]()
-        for holder, listing in zip(holders, listings, strict=True):
-            parts = max(1, count * listing.count // max(1, sum(it.count for it in listings)))
+    def runs(self, count: int, kind: type[RemoteRows] = RemoteRows) -> list[RemoteRows]:
+        """At least `count` or so, and at least one for each worker. They may raise Lost."""
+        remote_parts, summaries, runs = (
+            self._distributed.remote_parts(),
+            self._summaries(),
+            list[RemoteRows](),
+        )
+        for part, summary in zip(remote_parts, summaries, strict=True):
+            parts = max(1, count * summary.count // max(1, sum(other.count for other in summaries)))
             spans = (
-                slice(listing.count * it // parts, listing.count * (it + 1) // parts) for it in range(parts)
+                slice(summary.count * number // parts, summary.count * (number + 1) // parts)
+                for number in range(parts)
             )
-            runs += (kind(listing, holder, self._table, span) for span in spans)
+            runs += (kind(summary, part, self._table, span) for span in spans)
         return runs
 
     def write_where_held(self, write: Any, is_one_call: bool) -> Sequence[object]:
-        return self._spread.group.evaluate(_write, self._spread, self._table, write, is_one_call)
+        return self._distributed.group.evaluate(_write, self._distributed, self._table, write, is_one_call)
 
-    def _runs_after(self, skipped: int) -> Iterator[Run]:
-        for holder, listing in zip(self._spread.holders(), self._listings(), strict=True):
-            yield Run(listing, holder, self._table, slice(min(skipped, listing.count), listing.count))
-            skipped = max(0, skipped - listing.count)
+    def _runs_after(self, skipped: int) -> Iterator[RemoteRows]:
+        for part, summary in zip(self._distributed.remote_parts(), self._summaries(), strict=True):
+            yield RemoteRows(summary, part, self._table, slice(min(skipped, summary.count), summary.count))
+            skipped = max(0, skipped - summary.count)
 
-    def _listings(self) -> list[Listing]:
-        return [summary.tables[self._table] for summary in self._spread.summaries]
+    def _summaries(self) -> list[PartSummary]:
+        return [summary.tables[self._table] for summary in self._distributed.summaries]
 
 
 def _size(schema: pa.Schema, columns: Sequence[str], rows: int) -> int:
     widths = (
-        it.type.bit_width // 8 if pa.types.is_primitive(it.type) else 24 for it in selected(schema, columns)
+        field.type.bit_width // 8 if pa.types.is_primitive(field.type) else 24
+        for field in selected(schema, columns)
     )
     return rows * sum(widths)
 
@@ -183,9 +189,9 @@ def _write(value: Any, table: str, write: Any, is_one_call: bool) -> object:
     rows: TablePart = value.tables[table]
     if not is_one_call:
         return (
-            write(rows.listing.schema, rows.batches())
-            if rows.listing.count or not communicator().rank
+            write(rows.summary.schema, rows.batches())
+            if rows.summary.count or not communicator().rank
             else []
         )
     streams = communicator().all_to_all((0, batch) for batch in rows.batches())
-    return None if communicator().rank else write(rows.listing.schema, chain(*streams))
+    return None if communicator().rank else write(rows.summary.schema, chain(*streams))

@@ -22,9 +22,9 @@ from shoal.runtime.threads import parallel_map
 
 class EdgeCopies:
     def __init__(self, store: Store, walked: Collection[Direction]) -> None:
-        stored = sorted({store.stored_direction(it) for it in walked}, reverse=True)
+        stored = sorted({store.stored_direction(side) for side in walked}, reverse=True)
         #: The edge that each slot stands for.
-        self._positions = concatenate([store.edge_positions(it) for it in stored], np.int64)
+        self._positions = concatenate([store.edge_positions(side) for side in stored], np.int64)
         first = arange(int(store.offsets("out")[-1]), np.int64)
         self.slots = dict.fromkeys(walked, first)
         if len(stored) == 2:

@@ -71,10 +71,10 @@ class EdgeState:
             self.values, self._capacity = self.family.new(capacity, memory.table), capacity
         self.values.store(slice(None), values)
 
-    def forget(self, log: SendBuffer) -> bool:
-        """Empty a log of drafts, if settling will not need it."""
+    def forget(self, outgoing: SendBuffer) -> bool:
+        """Empty a buffer of drafts, if settling will not need it."""
         if self._copies is not None:
-            log.frame.count = 0
+            outgoing.frame.count = 0
         return self._copies is not None
 
     def settle(self, written: Sequence[np.ndarray]) -> None:
@@ -113,8 +113,8 @@ class NoEdgeState:
 
 
 @template
-def initialise_edges(program: Any, lane: Any, numbers: np.ndarray) -> None:
-    run, state = lane.run, lane.state
+def initialise_edges(program: Any, context: Any, numbers: np.ndarray) -> None:
+    run, state = context.run, context.state
     edges = run.out_edges
     for place in range(len(numbers)):
         if run.stop.requested:
@@ -122,7 +122,7 @@ def initialise_edges(program: Any, lane: Any, numbers: np.ndarray) -> None:
         state.vertex = number = int(np.int64(numbers[place]))
         for position in range(edges.offsets[number], edges.ends[number]):
             if run.directed or run.index_of[number] <= run.index_of[edges.neighbors[position]]:
-                value = program.initial_edge(BareEdge(edges, False, lane, number, position))
+                value = program.initial_edge(BareEdge(context, edges, False, number, position))
                 if run.edge_state.has_copies:
                     run.edge_state.drafts[2 * edges.positions[position]] = value
                     run.edge_state.drafted[2 * edges.positions[position]] = 1

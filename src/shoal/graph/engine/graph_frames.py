@@ -97,7 +97,7 @@ class NativeGraph:
     ) -> list[np.ndarray]:
         """The parts of the edges' arrays that a pass over these rows reads. By default the program's pass."""
         found = []
-        for edges in (self.edges[it] for it in directions or self.walked):
+        for edges in (self.edges[side] for side in directions or self.walked):
             rows = slice(edges.offsets[first], edges.ends[last])
             found += [edges.neighbors[rows], edges.weights[rows], edges.positions[rows]]
         return found

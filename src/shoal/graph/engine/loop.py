@@ -5,7 +5,7 @@ import numpy as np
 from shoal.errors import warn
 from shoal.graph.checkpoint.checkpointer import Checkpointer
 from shoal.graph.engine.program_run import ProgramRun
-from shoal.graph.engine.runner import Orders
+from shoal.graph.engine.runner import SuperstepInput
 from shoal.graph.program.control import Control
 from shoal.jit.vertex_id import id_at
 from shoal.runtime.cancellation import check_cancelled
@@ -46,8 +46,8 @@ def run_supersteps(
         if superstep == limit:
             return superstep, False
         report("running", superstep, None, "supersteps")
-        orders = Orders(superstep, aggregates.as_dict(), control._activates_all)
-        has_work, contributions, active, messages = run.round(orders)
+        step = SuperstepInput(superstep, aggregates.as_dict(), control._activates_all)
+        has_work, contributions, active, messages = run.run_superstep(step)
         aggregates.advance(contributions)
         silent = 0 if messages else silent + 1
         if silent == _SUSPECT_SILENCE and has_work and ends_only_by_vote:

@@ -6,16 +6,16 @@ from functools import partial
 from typing import Any
 
 from shoal.errors import CompileError
-from shoal.graph.engine.outcome import Outcome, outcome_of
-from shoal.graph.engine.runner import Orders, ProgramRunner, Report, Setup, Snapshot
+from shoal.graph.engine.output import RunOutput, collect_output
+from shoal.graph.engine.runner import ProgramRunner, RunSetup, Snapshot, SuperstepInput, SuperstepResult
 from shoal.graph.program.aggregators import Aggregates
 from shoal.graph.program.control import Control, call_master
-from shoal.graph.program.declaration import Declaration
+from shoal.graph.program.declaration import ProgramDeclaration
 from shoal.jit.program import NativeProgram, first_compiled
 
 
 class ProgramRun:
-    def __init__(self, setup: Setup, new_runner: Callable[[Setup], Any], compile: bool | None) -> None:
+    def __init__(self, setup: RunSetup, new_runner: Callable[[RunSetup], Any], compile: bool | None) -> None:
         self.setup, self._new_runner = setup, new_runner
         self.aggregates = Aggregates(setup.declaration.aggregators, setup.program)
         self.native: NativeProgram | None
@@ -27,18 +27,24 @@ class ProgramRun:
         if self.native:
             self.native.refresh()
 
-    def round(self, orders: Orders) -> Report:
-        return self.runner.round(orders)
+    def run_superstep(self, step: SuperstepInput) -> SuperstepResult:
+        return self.runner.run_superstep(step)
 
     def restore(self, snapshots: list[Snapshot]) -> None:
-        # An interpreted program may change its values in place, and a snapshot's arrays are read-only.
-        self.runner.restore(snapshots if self.native else deepcopy(snapshots))
+        if not self.native:  # It may change a value in place, and a snapshot's arrays are read-only.
+            snapshots = [
+                part | deepcopy({key: part.get(key) for key in ("values", "messages")}) for part in snapshots
+            ]
+        self.runner.restore(snapshots)
 
-    def outcome(self, supersteps: int, converged: bool) -> Outcome:
-        return outcome_of(self.runner, self.aggregates, supersteps, converged)
+    def stop(self) -> None:
+        self.runner.stop()
 
-    def _compile(self, setup: Setup, compile: bool | None) -> tuple[NativeProgram, Any] | None:
-        def attempt(case: Declaration, native: NativeProgram) -> Any:
+    def output(self, supersteps: int, converged: bool) -> RunOutput:
+        return collect_output(self.runner, self.aggregates, supersteps, converged)
+
+    def _compile(self, setup: RunSetup, compile: bool | None) -> tuple[NativeProgram, Any] | None:
+        def attempt(case: ProgramDeclaration, native: NativeProgram) -> Any:
             if kind := next((kind for kind in (case.value, case.message) if not kind.is_native), None):
                 raise CompileError(f"{native.place}: values and messages of type {kind} do not compile")
             return self._new_runner(setup._replace(program=native, declaration=case))

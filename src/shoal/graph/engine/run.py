@@ -1,4 +1,4 @@
-"""Runs a program of any model, on one machine or as one member of a group."""
+"""Runs a program of any model, on one machine or as one worker of a group."""
 
 from collections.abc import Callable
 from contextvars import copy_context
@@ -15,17 +15,17 @@ from shoal.graph.checkpoint.checkpointer import checkpointing
 from shoal.graph.distributed.asynchronous import DistributedAsynchronousRunner
 from shoal.graph.distributed.gas import DistributedSynchronousRunner, VertexCutRunner, suits_a_cut
 from shoal.graph.distributed.pregel import DistributedPregelRunner
-from shoal.graph.distributed.running import DistributedRun
+from shoal.graph.distributed.program_run import DistributedRun
 from shoal.graph.distributed.shard import Shard
 from shoal.graph.engine.gas.asynchronous import AsynchronousRunner
 from shoal.graph.engine.gas.synchronous import SynchronousRunner
 from shoal.graph.engine.loop import run_supersteps
-from shoal.graph.engine.outcome import Outcome
+from shoal.graph.engine.output import RunOutput
 from shoal.graph.engine.pregel.runner import PregelRunner
 from shoal.graph.engine.program_run import ProgramRun
-from shoal.graph.engine.runner import Setup
+from shoal.graph.engine.runner import RunSetup
 from shoal.graph.partition.vertex_cuts import CUTS
-from shoal.graph.program.declaration import Declaration, declaration_of
+from shoal.graph.program.declaration import ProgramDeclaration, declaration_of
 from shoal.graph.program.parameters import bound_to
 from shoal.graph.storage.store import Store
 from shoal.runtime.cancellation import interruptible
@@ -44,16 +44,16 @@ class Schedule(NamedTuple):
     active: np.ndarray | None = None
 
 
-def result_of(outcome: Outcome, name: str, limit: str) -> Result:
-    if not outcome.converged:
+def result_of(output: RunOutput, name: str, limit: str) -> Result:
+    if not output.converged:
         warn(f"{name} had not converged when it reached {limit}")
-    result = outcome.store.result(
-        outcome.columns,
-        converged=outcome.converged,
-        supersteps=outcome.supersteps,
-        aggregates=outcome.aggregates,
+    result = output.store.result(
+        output.columns,
+        converged=output.converged,
+        supersteps=output.supersteps,
+        aggregates=output.aggregates,
     )
-    result.counters |= outcome.counters
+    result.counters |= output.counters
     return result
 
 
@@ -64,24 +64,23 @@ def execute(
     seed: int = 0,
     compile: bool | None = True,
     schedule: Schedule = Schedule(),  # noqa: B008
-) -> Outcome:
+) -> RunOutput:
     if limit is not None:
         whole_number(limit, "max_supersteps")
     if not isinstance(seed, Integral):
         raise InputError(f"seed must be a whole number, not {seed!r}")
     check_budget()
     declaration = declaration_of(program)
-    new_worker = _kind_of_worker(store, program, declaration, schedule)
-    setup = Setup(store, bound_to(program, store.ids), declaration, seed)
+    new_runner = _runner_class(store, program, declaration, schedule)
+    setup = RunSetup(store, bound_to(program, store.ids), declaration, seed)
     work = program, seed, schedule, _classes(declaration)
     note("program", name=declaration.name)
     with current_engine():  # entered, so that its settings are read once
-        run = (DistributedRun if isinstance(store, Shard) else ProgramRun)(setup, new_worker, compile)
+        run = (DistributedRun if isinstance(store, Shard) else ProgramRun)(setup, new_runner, compile)
         work = work, bool(run.native), type(run.runner).__name__
         changeable = setup.program if declaration.has_master or not run.native else None
-        with checkpointing(
-            store, declaration.name, work, run.runner.columns_read(), changeable
-        ) as checkpointer:
+        columns = run.runner.columns_read()
+        with checkpointing(store, declaration.name, work, columns, changeable) as checkpointer:
 
             def loop() -> tuple[int, bool]:
                 return copy_context().run(run_supersteps, run, checkpointer, limit, schedule.active)
@@ -90,19 +89,19 @@ def execute(
                 # Interpreted code stays on the caller's thread, where a debugger expects it.
                 supersteps, converged = interruptible(loop) if run.native else loop()
             finally:
-                run.runner.stop()
-    return run.outcome(supersteps, converged)
+                run.stop()
+    return run.output(supersteps, converged)
 
 
-def _classes(declaration: Declaration) -> list[Any]:
+def _classes(declaration: ProgramDeclaration) -> list[Any]:
     """What the program's type parameters stand for. Its class shows no sign of them to `identity`."""
     kinds = filter(None, (declaration.value, declaration.message, declaration.edge))
     return [(kind.record, [(leaf.cls, str(leaf)) for leaf in kind.leaves]) for kind in kinds]
 
 
-def _kind_of_worker(
-    store: Store, program: Any, declaration: Declaration, schedule: Schedule
-) -> Callable[[Setup], Any]:
+def _runner_class(
+    store: Store, program: Any, declaration: ProgramDeclaration, schedule: Schedule
+) -> Callable[[RunSetup], Any]:
     name, consistency, _ = schedule
     if name not in SCHEDULES:
         raise InputError(f"schedule must be one of {', '.join(SCHEDULES)}, not {name!r}")

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ from shoal.graph.ids.dictionary import IdDictionary
 from shoal.graph.primitives.send_buffer import SendBuffer
 from shoal.graph.primitives.vertex_subset import VertexSubset
 from shoal.graph.program.aggregators import overflow_of
-from shoal.graph.program.declaration import Declaration
+from shoal.graph.program.declaration import ProgramDeclaration
 from shoal.graph.storage.store import Direction, Store
 from shoal.jit.indexes import NO_INDEX
 from shoal.jit.kinds import declared_kind
@@ -37,33 +38,35 @@ _FAR_END = ("other", "source", "target", "value")
 #: One worker's part of a run's state, whatever its threads and its budget. It names vertices by number and
 #: edges by position, so a worker of another group can take from it what it owns.
 Snapshot = dict[str, Any]
+#: Runs some vertices on one thread.
+VertexTask = Callable[[ThreadContext, np.ndarray], None]
 
 
-class Setup(NamedTuple):
+class RunSetup(NamedTuple):
     store: Store
-    #: A NativeProgram is compiled by the worker, which may raise CompileError. Any other is interpreted.
+    #: A NativeProgram is compiled by the runner, which may raise CompileError. Any other is interpreted.
     program: Any
-    declaration: Declaration
+    declaration: ProgramDeclaration
     seed: int
 
 
-class Orders(NamedTuple):
+class SuperstepInput(NamedTuple):
     superstep: int
     aggregated: dict[str, Any]
     activate_all: bool
 
 
-class Report(NamedTuple):
+class SuperstepResult(NamedTuple):
     #: A vertex is still active, or a message is under way.
     has_work: bool
     #: (aggregator, partial value), in an order that does not depend on the threads.
     contributions: list[tuple[str, Any]]
     #: For the monitor: how many vertices ran, and how many messages they sent.
-    active: int = 0
-    messages: int = 0
+    active: int
+    messages: int
 
 
-class Remains(NamedTuple):
+class FinalGraph(NamedTuple):
     """The graph at the end of a run, with the slots of its vertices' values and of its edges'."""
 
     store: Store
@@ -74,9 +77,12 @@ class Remains(NamedTuple):
 class ProgramRunner(ABC):
     """A subclass's constructor makes its own arrays, and then calls `_assemble`."""
 
+    #: How many edges the broadcasts that wait for delivery will go along.
+    broadcast_edges = 0
+
     def __init__(
         self,
-        setup: Setup,
+        setup: RunSetup,
         work: np.ndarray,
         *,
         has_barriers: bool = True,
@@ -107,9 +113,11 @@ class ProgramRunner(ABC):
         )
         self.edge_state = EdgeState(edge, len(store.edges), mode, has_drafts=has_barriers) if edge else None
         self.counters: dict[str, int] = {}
+        #: The messages that this superstep has delivered.
+        self._sent = 0
         self._aggregated = {
-            name: SlotFamily(it.kind, native=mode.native).new(1)
-            for name, it in declaration.aggregators.items()
+            name: SlotFamily(spec.kind, native=mode.native).new(1)
+            for name, spec in declaration.aggregators.items()
         }
 
     @property
@@ -118,11 +126,11 @@ class ProgramRunner(ABC):
         return self._store.ids
 
     @property
-    def declaration(self) -> Declaration:
+    def declaration(self) -> ProgramDeclaration:
         return self._declaration
 
-    def remains(self) -> Remains:
-        return Remains(self._store, self._layout.number_of)
+    def final_graph(self) -> FinalGraph:
+        return FinalGraph(self._store, self._layout.number_of)
 
     def start(self, aggregated: dict[str, Any], active: np.ndarray | None) -> bool:
         """Load what the program reads, give out the initial values, and say whether any vertex is active.
@@ -131,13 +139,13 @@ class ProgramRunner(ABC):
         """
         self._load()
         self._copy_edges_if_needed()
-        self._prepare(Orders(-1, aggregated, activate_all=True))
+        self._prepare(SuperstepInput(-1, aggregated, activate_all=True))
         self._run.superstep = 0
         if self._sets_edges:
             self._initialise_edges()
         self._begin_edges()
         contributions = self._run_tasks(
-            lambda lane, numbers: self._call("initial", initialise, lane, numbers)
+            lambda context, numbers: self._call("initial", initialise, context, numbers)
         )
         self._settle_edges()
         if contributions or self._has_acted():
@@ -152,7 +160,9 @@ class ProgramRunner(ABC):
         return bool(self._store.vertex_count) and not self._frontier.is_empty()
 
     def _initialise_edges(self) -> None:
-        self._run_tasks(lambda lane, numbers: self._call("initial_edge", initialise_edges, lane, numbers))
+        self._run_tasks(
+            lambda context, numbers: self._call("initial_edge", initialise_edges, context, numbers)
+        )
 
     def state_bytes(self) -> int:
         """About the size of a snapshot."""
@@ -217,25 +227,23 @@ class ProgramRunner(ABC):
     def _restore_edges(self, state: EdgeState, snapshot: Any) -> None:
         state.restore(snapshot)
 
-    def round(self, orders: Orders) -> Report:
+    def run_superstep(self, step: SuperstepInput) -> SuperstepResult:
         updates = self.counters.get("updates")
-        has_work, contributions, *_ = self._round_in_memory(orders)
+        if self._mode.native and memory.is_streaming():
+            tables = self._random_reads()
+            on_disk = [name for name, arrays in tables.items() if memory.bytes_on_disk(*arrays)]
+            with memory.pin(*chain(*tables.values()), what=" and ".join(on_disk)):
+                contributions = self._superstep(step)
+        else:
+            contributions = self._superstep(step)
         active = len(self._active) if updates is None else self.counters["updates"] - updates
-        return Report(has_work, contributions, active, self._message_count())
-
-    def _message_count(self) -> int:
-        return 0
-
-    def _round_in_memory(self, orders: Orders) -> Report:
-        if not (self._mode.native and memory.is_streaming()):
-            return self._round(orders)
-        what, tables = zip(*self._random_reads().items(), strict=True)
-        on_disk = [name for name, arrays in zip(what, tables, strict=True) if memory.bytes_on_disk(*arrays)]
-        with memory.pin(*(it for arrays in tables for it in arrays), what=" and ".join(on_disk)):
-            return self._round(orders)
+        return SuperstepResult(self._has_work(), contributions, active, self._sent + self.broadcast_edges)
 
     @abstractmethod
-    def _round(self, orders: Orders) -> Report: ...
+    def _superstep(self, step: SuperstepInput) -> Contributions: ...
+
+    def _has_work(self) -> bool:
+        return bool(self.broadcast_edges) or not self._frontier.is_empty()
 
     def _random_reads(self) -> dict[str, list[np.ndarray]]:
         """The arrays that a compiled superstep cannot read in order, by what a user would call them."""
@@ -252,14 +260,14 @@ class ProgramRunner(ABC):
         self._run.stop.requested = 1
 
     @abstractmethod
-    def _lane_fields(self) -> dict[str, Any]: ...
+    def _context_fields(self) -> dict[str, Any]: ...
 
     @abstractmethod
-    def _compile(self, lane: ThreadContext) -> None:
+    def _compile(self, context: ThreadContext) -> None:
         """Compile the model's own kernels."""
 
     def _finish_run(self) -> None:  # noqa: B027
-        """Make what needs the run's frame, and that lanes need."""
+        """Make what needs the run's frame, and that thread contexts need."""
 
     def _walked(self) -> Collection[Direction]:
         """The directions whose edges the model's kernels hand to the program."""
@@ -317,45 +325,47 @@ class ProgramRunner(ABC):
             }
         )
         self._finish_run()
-        lane = self._new_lane()
-        self._idle_lanes = [lane]
+        context = self._new_context()
+        self._idle_contexts = [context]
         if mode.native:
             for kernel in (initialise, *[initialise_edges] * self._sets_edges):
-                self._program.compile(kernel, self._program, lane.frame, self._active)
-            self._compile(lane)
+                self._program.compile(kernel, self._program, context.frame, self._active)
+            self._compile(context)
 
-    def _prepare(self, orders: Orders) -> int:
+    def _prepare(self, step: SuperstepInput) -> int:
         """Take the frontier, and return a bound on its work."""
-        if orders.activate_all:
+        if step.activate_all:
             self._wake_all()
         self._bounds = self._layout.streaming_bounds()
         self._active, self._tasks, work = self._frontier.take(self._bounds)
-        self._run.superstep = orders.superstep
-        self._run.random_key = xxhash.xxh3_64_intdigest(b"%d %d" % (self._seed, orders.superstep)) >> 1
-        for name, value in orders.aggregated.items():
+        self._run.superstep = step.superstep
+        self._run.random_key = xxhash.xxh3_64_intdigest(b"%d %d" % (self._seed, step.superstep)) >> 1
+        for name, value in step.aggregated.items():
             self._aggregated[name][0] = value
         return work
 
     def _wake_all(self) -> None:
         self._frontier.wake_all()
 
-    def _run_tasks(
-        self, work: Callable[[ThreadContext, np.ndarray], None], *directions: Direction
-    ) -> Contributions:
+    def _run_tasks(self, work: VertexTask, *directions: Direction) -> Contributions:
         """Run `work` over the active vertices. It walks the edges in `directions`, or as the program does."""
 
         def run_task(task: slice) -> Contributions:
-            return self._in_lane(work, self._active[task])
+            return self._in_context(work, self._active[task])[1]
 
-        outcomes = self._mode.map(self._reading_ahead(run_task, *directions), self._tasks)
-        return [it for contributions in outcomes for it in contributions]
+        return [*chain(*self._mode.map(self._reading_ahead(run_task, *directions), self._tasks))]
 
-    def _in_lane(self, work: Callable[[ThreadContext, Any], None], argument: Any) -> Contributions:
-        lane = self._borrow_lane()
-        work(lane, argument)
-        contributions = lane.take_contributions()
-        self._idle_lanes.append(lane)
-        return contributions
+    def _in_context(
+        self, work: Callable[[ThreadContext, Any], Any], argument: Any
+    ) -> tuple[Any, Contributions]:
+        """Call `work` with a thread context that no other task has. Returns what it aggregated too."""
+        try:
+            context = self._idle_contexts.pop()
+        except IndexError:
+            context = self._new_context()
+        outcome = work(context, argument), context.take_contributions()
+        self._idle_contexts.append(context)
+        return outcome
 
     def _reading_ahead(
         self, run_task: Callable[[slice], Any], *directions: Direction
@@ -377,33 +387,27 @@ class ProgramRunner(ABC):
 
     def _take_drafts(self) -> list[np.ndarray]:
         """Which drafts of edges' values were written, valid until a kernel next runs."""
-        logs = [lane.logs["drafted"] for lane in self._idle_lanes]
-        return [_logged(*log.take()[1:]) for log in logs if log.frame.count]
+        buffers = [context.buffers["drafted"] for context in self._idle_contexts]
+        return [_draft_numbers(*outgoing.take()[1:]) for outgoing in buffers if outgoing.frame.count]
 
-    def _new_lane(self) -> ThreadContext:
-        own, mode = self._lane_fields(), self._mode
+    def _new_context(self) -> ThreadContext:
+        own, mode = self._context_fields(), self._mode
         if self.edge_state:
             own["drafted"] = SendBuffer(
                 SlotFamily(declared_kind(int), native=mode.native), mode, self.edge_state.forget
             )
         return ThreadContext(self._run, self._declaration, mode, own)
 
-    def _borrow_lane(self) -> ThreadContext:
+    def _call(self, method: str, kernel: Any, context: ThreadContext, *arguments: Any) -> None:
         try:
-            return self._idle_lanes.pop()
-        except IndexError:
-            return self._new_lane()
-
-    def _call(self, method: str, kernel: Any, lane: ThreadContext, *arguments: Any) -> None:
-        try:
-            self._mode.call(kernel, self._program, lane.frame, *arguments)
+            self._mode.call(kernel, self._program, context.frame, *arguments)
         except (ShoalError, MemoryError):
             raise
         except Exception as error:
-            raise self._blame(method, lane, error) from error
+            raise self._blame(method, context, error) from error
 
-    def _blame(self, method: str, lane: ThreadContext, error: Exception) -> ProgramError:
-        vertex = self.ids[self._layout.index_of[lane.state.vertex]]
+    def _blame(self, method: str, context: ThreadContext, error: Exception) -> ProgramError:
+        vertex = self.ids[self._layout.index_of[context.state.vertex]]
         when = "before superstep 0" if method.startswith("initial") else f"in superstep {self._run.superstep}"
         place_at_member(error, self._written, method)
         name, given = self._declaration.name, self._declaration.functions.get(method)
@@ -411,5 +415,5 @@ class ProgramRunner(ABC):
         return ProgramError(f"{failed} at vertex {vertex!r} {when}: {explain(error)}")
 
 
-def _logged(drafts: Slots, starts: list[int]) -> np.ndarray:
+def _draft_numbers(drafts: Slots, starts: list[int]) -> np.ndarray:
     return drafts.columns(None if drafts.family.native else np.arange(starts[1]))[0][: starts[1]]

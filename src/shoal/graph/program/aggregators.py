@@ -9,7 +9,7 @@ from shoal.jit.scalars import OVERFLOW
 from shoal.runtime.blame import explain, place_at_member
 
 
-class Rule(NamedTuple):
+class AggregatorSpec(NamedTuple):
     kind: Kind
     merge: Merge
     persistent: bool
@@ -22,7 +22,9 @@ class Aggregator:
 
     def __init_subclass__(cls) -> None:
         own = [
-            name for name, it in vars(cls).items() if callable(it) and name not in ("__init__", "__repr__")
+            name
+            for name, member in vars(cls).items()
+            if callable(member) and name not in ("__init__", "__repr__")
         ]
         if own and cls.__module__ != __name__:
             raise ProgramError(
@@ -37,7 +39,7 @@ class Aggregator:
                 f"an aggregator holds float, int, bool, VertexId or a NamedTuple of those, not {value_type!r}"
             )
         kind.check_mergeable(self._merge)
-        self._rule = Rule(kind, self._merge, persistent)
+        self._rule = AggregatorSpec(kind, self._merge, persistent)
 
 
 class Sum(Aggregator):
@@ -67,7 +69,7 @@ def overflow_of(program: object, member: str) -> ProgramError:
 class Aggregates:
     """The aggregators' current values in one run."""
 
-    def __init__(self, aggregators: dict[str, Rule], program: object) -> None:
+    def __init__(self, aggregators: dict[str, AggregatorSpec], program: object) -> None:
         self._aggregators, self._program = aggregators, program
         self._values: dict[str, Any] = {}
 
@@ -98,7 +100,7 @@ class Aggregates:
                 raise overflow_of(self._program, "aggregators") from None
         self._values = values
 
-    def _named(self, name: str) -> Rule:
+    def _named(self, name: str) -> AggregatorSpec:
         if name not in self._aggregators:
             raise KeyError(f"there is no aggregator {name!r}")
         return self._aggregators[name]

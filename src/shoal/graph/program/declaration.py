@@ -9,7 +9,7 @@ from types import FunctionType, NoneType
 from typing import Any
 
 from shoal.errors import ProgramError
-from shoal.graph.program.aggregators import Aggregator, Rule
+from shoal.graph.program.aggregators import Aggregator, AggregatorSpec
 from shoal.graph.program.base import GASProgram, Program, VertexProgram
 from shoal.jit.kinds import Kind, Merge, declared_kind, type_arguments
 
@@ -18,7 +18,7 @@ EDGE_CHOICES = ("in", "out", "all", "none")
 
 
 @dataclass(frozen=True)
-class Declaration:
+class ProgramDeclaration:
     name: str
     value: Kind
     #: Of a GAS program, the accumulator.
@@ -29,7 +29,7 @@ class Declaration:
     #: The methods that kernels call.
     entries: tuple[str, ...]
     has_master: bool
-    aggregators: dict[str, Rule]
+    aggregators: dict[str, AggregatorSpec]
     #: Which edges a GAS program gathers from and scatters to.
     phases: tuple[str, str] | None
     #: As `Program._shoal_functions`.
@@ -43,7 +43,7 @@ class Declaration:
     def combines(self) -> bool:
         return self.merge is not None or self.has_combiner_method
 
-    def with_each_dimensionality(self) -> list["Declaration"]:
+    def with_each_dimensionality(self) -> list["ProgramDeclaration"]:
         """`Array` does not say how many dimensions it has, so the compiler is offered the likely cases."""
         kinds = [self.value, self.message, *filter(None, [self.edge])]
         arrays = sum(kind.array_count for kind in kinds)
@@ -75,7 +75,7 @@ def column_names(kind: Kind) -> list[str]:
     return list(kind.fields) or [f"value{position}" for position in range(len(kind.leaves))]
 
 
-def declaration_of(program: object) -> Declaration:
+def declaration_of(program: object) -> ProgramDeclaration:
     if not isinstance(program, VertexProgram | GASProgram):
         is_class = isinstance(program, type) and issubclass(program, Program)
         advice = ": call it, as in graph.run(Program())" if is_class else ""
@@ -108,11 +108,11 @@ def declaration_of(program: object) -> Declaration:
 
     aggregators = program.aggregators
     if not isinstance(aggregators, Mapping) or not all(
-        isinstance(name, str) and isinstance(it, Aggregator) for name, it in aggregators.items()
+        isinstance(name, str) and isinstance(given, Aggregator) for name, given in aggregators.items()
     ):
         raise ProgramError(f'{cls.__name__}.aggregators must look like {{"total": shoal.Sum(float)}}')
-    has_master, rules = _defines(cls, "master"), {name: it._rule for name, it in aggregators.items()}
-    return Declaration(
+    has_master, rules = _defines(cls, "master"), {name: given._rule for name, given in aggregators.items()}
+    return ProgramDeclaration(
         cls.__name__,
         value,
         message,

@@ -95,7 +95,7 @@ def _annotations(cls: type) -> dict[str, Any]:
             except (NameError, AttributeError) as error:
                 if "VertexId" in annotation:
                     raise ProgramError(f"the type of {cls.__name__}.{name} cannot be read: {error}") from None
-    return {name: it for name, it in found.items() if typing.get_origin(it) is not typing.ClassVar}
+    return {name: hint for name, hint in found.items() if typing.get_origin(hint) is not typing.ClassVar}
 
 
 def _holds_ids(annotation: Any) -> bool:

@@ -1,6 +1,6 @@
 """What programs of every model see of a vertex and an edge. Compiled, these classes vanish into the kernel.
 
-Each holds its thread's lane, a frame that leads to all the run's arrays (see `lane`).
+Each holds its thread's context, a frame that leads to all the run's arrays (see `engine.thread_context`).
 """
 
 from typing import Any
@@ -12,7 +12,7 @@ from shoal.jit.slots import copied, merged
 from shoal.jit.vertex_id import VertexId, to_vertex_id
 from shoal.jit.views import Row, View
 
-#: A lane's scratch slots start this far in, so that those of two threads share no cache line.
+#: A context's scratch slots start this far in, so that those of two threads share no cache line.
 SCRATCH = 64
 SCRATCH_SLOTS = 2 * SCRATCH
 
@@ -28,10 +28,10 @@ class EdgeRow(Row):
 class BareEdge(View):
     """An edge with no value, as seen from the vertex that is running."""
 
-    __slots__ = ("_edges", "_inward", "_lane", "_number", "_position")
+    __slots__ = ("_context", "_edges", "_inward", "_number", "_position")
 
-    def __init__(self, edges: Any, inward: bool, lane: Any, number: int, position: int) -> None:
-        self._edges, self._inward, self._lane = edges, inward, lane
+    def __init__(self, context: Any, edges: Any, inward: bool, number: int, position: int) -> None:
+        self._context, self._edges, self._inward = context, edges, inward
         self._number, self._position = number, position
 
     @property
@@ -48,23 +48,23 @@ class BareEdge(View):
 
     @property
     def weight(self) -> float:
-        return self._edges.weights[self._position] if self._lane.run.weighted else 1.0
+        return self._edges.weights[self._position] if self._context.run.weighted else 1.0
 
     @property
     def data(self) -> Any:
-        run = self._lane.run
+        run = self._context.run
         if run.first_added_edge >= 0 and self._edges.positions[self._position] >= run.first_added_edge:
             raise AttributeError("an edge that the program added has no data")
         return EdgeRow(self._edges.columns, self._position)
 
     def _end(self, number: int) -> VertexId:
-        return to_vertex_id(self._lane.run.index_of[number])
+        return to_vertex_id(self._context.run.index_of[number])
 
     def __repr__(self) -> str:
         return f"Edge(source={self.source}, target={self.target}, weight={self.weight!r})"
 
     def _from_other_end(self) -> "FarEdge":
-        return FarEdge(self._edges, self._inward, self._lane, self._number, self._position)
+        return FarEdge(self._context, self._edges, self._inward, self._number, self._position)
 
 
 class FarEdge(BareEdge):
@@ -82,7 +82,7 @@ class ReadOnlyEdge(BareEdge):
 
     @property
     def value(self) -> Any:
-        return copied(self._lane.run.edge_state.settled, self._edges.positions[self._position])
+        return copied(self._context.run.edge_state.settled, self._edges.positions[self._position])
 
 
 class WritableEdge(BareEdge):
@@ -92,14 +92,14 @@ class WritableEdge(BareEdge):
 
     @property
     def value(self) -> Any:
-        state = self._lane.run.edge_state
+        state = self._context.run.edge_state
         if state.has_drafts and state.drafted[self._draft()]:
             return copied(state.shown_drafts, self._draft())
         return copied(state.settled, self._edges.positions[self._position])
 
     @value.setter
     def value(self, value: Any) -> None:
-        state = self._lane.run.edge_state
+        state = self._context.run.edge_state
         if not state.has_drafts:
             state.values[self._edges.positions[self._position]] = value
             return
@@ -107,45 +107,45 @@ class WritableEdge(BareEdge):
         state.drafts[draft] = value
         if not state.drafted[draft]:
             state.drafted[draft] = 1
-            post(self._lane.drafted, self._number, draft)
+            post(self._context.drafted, self._number, draft)
 
     def _draft(self) -> int:
-        indexes = self._lane.run.index_of
+        indexes = self._context.run.index_of
         is_larger = indexes[self._number] > indexes[self._edges.neighbors[self._position]]
         return 2 * self._edges.positions[self._position] + is_larger
 
 
 class AnyVertex(View):
-    __slots__ = ("_lane", "_number")
+    __slots__ = ("_context", "_number")
 
-    def __init__(self, lane: Any, number: int) -> None:
-        self._lane, self._number = lane, number
+    def __init__(self, context: Any, number: int) -> None:
+        self._context, self._number = context, number
 
     @property
     def id(self) -> VertexId:
-        return to_vertex_id(self._lane.run.index_of[self._number])
+        return to_vertex_id(self._context.run.index_of[self._number])
 
     @property
     def index(self) -> int:
         """The id's position in sorted order."""
-        return self._lane.run.index_of[self._number]
+        return self._context.run.index_of[self._number]
 
     @property
     def data(self) -> Any:
-        if self._number >= self._lane.run.first_added_vertex:
+        if self._number >= self._context.run.first_added_vertex:
             raise AttributeError("a vertex that the program added has no data")
-        return VertexRow(self._lane.run.columns, self._number)
+        return VertexRow(self._context.run.columns, self._number)
 
     @property
     def out_degree(self) -> int:
-        return self._lane.run.out_degree[self._number]
+        return self._context.run.out_degree[self._number]
 
     @property
     def in_degree(self) -> int:
-        return self._lane.run.in_degree[self._number]
+        return self._context.run.in_degree[self._number]
 
     def __repr__(self) -> str:
-        return f"Vertex(id={self.id}, value={self._lane.run.values[self._number]!r})"
+        return f"Vertex(id={self.id}, value={self._context.run.values[self._number]!r})"
 
 
 class RunningVertex(AnyVertex):
@@ -153,14 +153,14 @@ class RunningVertex(AnyVertex):
 
     @property
     def superstep(self) -> int:
-        return self._lane.run.superstep
+        return self._context.run.superstep
 
     @property
     def vertex_count(self) -> int:
-        return self._lane.run.vertex_count
+        return self._context.run.vertex_count
 
     def aggregate(self, name: str, value: Any) -> None:
-        partial = member(self._lane.partials, name)
+        partial = member(self._context.partials, name)
         values = partial.values
         values[SCRATCH + 1] = value
         given = values[SCRATCH + 1]
@@ -169,10 +169,10 @@ class RunningVertex(AnyVertex):
 
     def aggregated(self, name: str) -> Any:
         """What the superstep before aggregated, or what `master` set."""
-        return member(self._lane.run.aggregated, name)[0]
+        return member(self._context.run.aggregated, name)[0]
 
     def random(self) -> float:
         """The next number in [0, 1) of a sequence that depends only on the seed, vertex and superstep."""
-        state = self._lane.state
+        state = self._context.state
         state.draws += 1
-        return uniform(random_word(self._lane.run.random_key, self.index), state.draws)
+        return uniform(random_word(self._context.run.random_key, self.index), state.draws)

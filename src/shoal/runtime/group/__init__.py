@@ -1,4 +1,4 @@
-"""Stateful workers: one *member* on each machine, which all run the same function and meet to swap data.
+"""A group has one worker on each machine. All run the same function, and exchange data in collectives.
 
-`driver` is the driver's side, `member` a machine's, and `peers` what the function sees of the others.
+`driver` is the driver's side, `worker` a machine's, and `communicator` what the function sees of the others.
 """

@@ -27,59 +27,59 @@ _EVERYONE = -1
 
 
 class Transport(Protocol):
-    """Carries bundles between members. A ticket is small, and passes through the driver."""
+    """Carries bundles between workers. A reference to one is small, and passes through the driver."""
 
     def send(self, bundle: list[Packed]) -> object: ...
 
-    def collect(self, ticket: Any) -> list[Packed]: ...
+    def collect(self, ref: Any) -> list[Packed]: ...
 
 
 class Collective(NamedTuple):
-    """What one member brings. What it takes away has a row of these fields for each member."""
+    """One worker's part in a collective. In return it gets the payload or the references of each worker."""
 
-    said: Packed | None = None
-    #: For each member, the tickets of the bundles for it.
-    tickets: list[list[object]] | None = None
+    payload: Packed | None = None
+    #: For each worker, the references to the bundles for it.
+    refs: list[list[object]] | None = None
     is_for_driver: bool = False
 
 
 class Communicator:
     def __init__(
-        self, rank: int, size: int, post: Transport, meet: Callable[[Collective], list[Any]]
+        self, rank: int, size: int, transport: Transport, join_collective: Callable[[Collective], list[Any]]
     ) -> None:
-        self.rank, self.size, self._post, self._meet = rank, size, post, meet
+        self.rank, self.size, self._transport, self._join_collective = rank, size, transport, join_collective
         self.sent_bytes = 0
         self._waited = 0.0
 
     def busy_seconds(self) -> float:
-        """A clock that stands still while this member waits for the others."""
+        """A clock that stands still while this worker waits for the others."""
         return time.perf_counter() - self._waited
 
     def all_gather(self, value: Value) -> list[Value]:
         """Each worker's small value."""
         if self.size == 1:
             return [value]
-        return [unpack(said) for said in self._wait(Collective(pack(value, "a report", snapshot=True)))]
+        return [unpack(payload) for payload in self._wait(Collective(pack(value, "a report", snapshot=True)))]
 
     def ask(self, method: str, *arguments: Any) -> Any:
-        """What the call's host, in the driver, answers to the first member's arguments."""
-        said = None if self.rank else pack((method, arguments), "a request", snapshot=True)
-        return unpack(self._wait(Collective(said, is_for_driver=True))[0])
+        """What the call's host, in the driver, answers to the first worker's arguments."""
+        payload = None if self.rank else pack((method, arguments), "a request", snapshot=True)
+        return unpack(self._wait(Collective(payload, is_for_driver=True))[0])
 
     def all_to_all(self, sent: Iterable[tuple[int, Value]]) -> list[Iterator[Value]]:
-        """Send each value to a rank. Returns what each member sent here, in its order.
+        """Send each value to a rank. Returns what each worker sent here, in its order.
 
         A value must not change once it is sent, and its arrays may arrive read-only.
         """
         own: list[Value] = []
-        tickets: list[list[object]] = [[] for _ in range(self.size)]
+        refs: list[list[object]] = [[] for _ in range(self.size)]
         bundles: dict[int, list[Packed]] = defaultdict(list)
         sizes: dict[int, int] = defaultdict(int)
 
         def flush(to: int) -> None:
-            ticket, size = self._post.send(bundles.pop(to)), sizes.pop(to)
+            ref, size = self._transport.send(bundles.pop(to)), sizes.pop(to)
             for rank in set(range(self.size)) - {self.rank} if to == _EVERYONE else [to]:
-                tickets[rank].append(ticket)
+                refs[rank].append(ref)
                 self.sent_bytes += size
 
         for to, value in sent:
@@ -95,15 +95,18 @@ class Communicator:
             flush(to)
         if self.size == 1:
             return [iter(own)]
-        arrived = self._wait(Collective(tickets=tickets))
-        return [iter(own) if rank == self.rank else self._opened(it) for rank, it in enumerate(arrived)]
+        arrived = self._wait(Collective(refs=refs))
+        return [
+            iter(own) if rank == self.rank else self._receive(own_refs)
+            for rank, own_refs in enumerate(arrived)
+        ]
 
     def all_gather_streams(self, values: Iterable[Value]) -> list[Iterator[Value]]:
-        """`all_to_all`, with every value going to every member."""
+        """`all_to_all`, with every value going to every worker."""
         return self.all_to_all((_EVERYONE, value) for value in values)
 
     def others(self, streams: list[Iterator[Value]]) -> Iterator[Value]:
-        """All that came from other members."""
+        """All that came from other workers."""
         return (value for rank, stream in enumerate(streams) if rank != self.rank for value in stream)
 
     def own_slice(self, count: int, rank: int | None = None) -> slice:
@@ -151,15 +154,15 @@ class Communicator:
                 whole[span] = combine(whole[span], piece) if rank else piece
         return whole
 
-    def _opened(self, tickets: list[object]) -> Iterator[Any]:
-        while tickets:
+    def _receive(self, refs: list[object]) -> Iterator[Any]:
+        while refs:
             check_cancelled()
-            yield from map(unpack, self._post.collect(tickets.pop(0)))
+            yield from map(unpack, self._transport.collect(refs.pop(0)))
 
-    def _wait(self, meeting: Collective) -> list[Any]:
+    def _wait(self, collective: Collective) -> list[Any]:
         started = time.perf_counter()
         try:
-            return self._meet(meeting)
+            return self._join_collective(collective)
         finally:
             self._waited += time.perf_counter() - started
 

@@ -1,6 +1,6 @@
-"""The driver's side of a group: it runs functions on all members, and remembers how each value was made.
+"""The driver's side of a group: it runs functions on all workers, and remembers how each value was made.
 
-Any loss ends all the members. New ones start on the machines that are left, and make the values that are
+Any loss ends all the workers. New ones start on the machines that are left, and make the values that are
 still needed again, by the same calls.
 """
 
@@ -17,13 +17,13 @@ from shoal.errors import ClusterError, warn
 from shoal.runtime.engine import current_engine
 from shoal.runtime.events import RECOVERING, note, report
 from shoal.runtime.executors.worker import PickledCall, WorkerReply, pickle_call
-from shoal.runtime.group.worker import Order, Start, Turn
-from shoal.runtime.group.workers import Address, InProcessWorkers, Workers, in_process_workers
+from shoal.runtime.group.worker import Command, StartCall, WorkerUpdate
+from shoal.runtime.group.workers import Address, InProcessWorkers, WorkerSet, in_process_workers
 from shoal.runtime.scheduler.calls import Lost, Placeholder, Stored, replaced
 from shoal.runtime.scheduler.refs import scheduling
 from shoal.runtime.serialize.pickling import pack, unpack
 
-Outcome = TypeVar("Outcome")
+Value = TypeVar("Value")
 
 #: Losses that leave the same machines, such as a worker that is killed for lack of memory.
 MOST_LOSSES = 4
@@ -31,70 +31,70 @@ _keys = itertools.count()
 
 
 class Scattered(NamedTuple):
-    """An argument that differs by member. `deal(count)` gives each one's, anew after every loss."""
+    """An argument that differs by worker. `scatter(count)` gives each one's, anew after every loss."""
 
-    deal: Callable[[int], Sequence[Any]]
+    scatter: Callable[[int], Sequence[Any]]
 
 
 @dataclass(eq=False)
-class _Recipe:
-    shipment: PickledCall
-    kept: dict[int, "_Recipe"]
-    dealt: dict[int, Scattered]
+class _Lineage:
+    pickled: PickledCall
+    kept: dict[int, "_Lineage"]
+    scattered: dict[int, Scattered]
     host: object
     #: Is given the first summaries and later ones, and raises if they show that the value has changed.
     check: Callable[[list[Any], list[Any]], None] | None
     key: int = field(default_factory=lambda: next(_keys))
     summaries: list[Any] = field(default_factory=list)
     addresses: list[Address] = field(default_factory=list)
-    is_held: bool = True
+    is_referenced: bool = True
 
 
 class Distributed:
-    """A value on each member. They are dropped with it."""
+    """A value on each worker. They are dropped with it."""
 
-    def __init__(self, group: "WorkerGroup", recipe: _Recipe) -> None:
-        self.group, self._recipe = group, recipe
-        # A finalizer may run anywhere, so it only leaves word.
-        weakref.finalize(self, scheduling.post, group._release, recipe).atexit = False
+    def __init__(self, group: "WorkerGroup", lineage: _Lineage) -> None:
+        self.group, self._lineage = group, lineage
+        # A finalizer may run anywhere, so it only posts the work to the scheduler.
+        weakref.finalize(self, scheduling.post, group._release, lineage).atexit = False
 
     @property
     def summaries(self) -> list[Any]:
-        return self._recipe.summaries
+        return self._lineage.summaries
 
-    def holders(self) -> list["Holder"]:
+    def remote_parts(self) -> list["RemotePart"]:
         """Good until the next loss."""
         self.group.evaluate(_nothing, self)
-        return [Holder(address, self._recipe.key) for address in self._recipe.addresses]
+        return [RemotePart(address, self._lineage.key) for address in self._lineage.addresses]
 
 
-class Holder(NamedTuple):
-    """One member's part of a Spread. It pickles."""
+class RemotePart(NamedTuple):
+    """One worker's part of a Distributed. It pickles."""
 
     address: Address
     key: int
 
-    def read(self, function: Callable[..., Outcome], *arguments: Any) -> Outcome:
-        """`function(value, *arguments)`, called on the member. It may raise Lost."""
+    def read(self, function: Callable[..., Value], *arguments: Any) -> Value:
+        """`function(value, *arguments)`, called on the worker. It may raise Lost."""
         return unpack(self.address.read(self.key, pack((function, arguments), "a request")))
 
 
 class WorkerGroup:
-    def __init__(self, start: Callable[[bool], Workers]) -> None:
+    def __init__(self, start: Callable[[bool], WorkerSet]) -> None:
         """`start` is told whether to wait for machines if there are none."""
         self._start = start
-        self._members: Workers | None = None
+        self._workers: WorkerSet | None = None
         self._closing: Callable[[], object] = _nothing
         self._made: set[int] = set()
-        self._unheld: list[int] = []
-        #: Not held while an argument is dealt, which may run a query that reads from this group.
+        self._released: list[int] = []
+        #: Not held while an argument is scattered, which may run a query that reads from this group.
         self._lock = threading.RLock()
         #: The calls under way.
         self._depth = 0
         self._process = os.getpid()
         #: False once a value has depended on timing, and so may differ when it is made again.
         self.is_repeatable = True
-        #: Of all calls: the bytes between members, and the sum over meetings of the longest turn.
+        #: The bytes that workers have exchanged, and the CPU time of the slowest between collectives.
         self.sent_bytes, self.cpu_seconds = 0, 0.0
 
     def make(
@@ -105,183 +105,188 @@ class WorkerGroup:
         host: object = None,
         check: Callable[[list[Any], list[Any]], None] | None = None,
     ) -> Distributed:
-        """Call `function` on every member, which keeps its value and returns a small summary of it.
+        """Call `function` on every worker, which keeps its value and returns a small summary of it.
 
-        Arguments may be Spread or Dealt. The others are pickled now. `host` answers `Peers.ask`.
+        Arguments may be Distributed or Scattered. The others are pickled now. `host` answers `ask`.
         """
         if self._process != os.getpid():
             raise ClusterError("a forked process cannot use its parent's graphs on a cluster")
-        kept = {at: it._recipe for at, it in enumerate(arguments) if isinstance(it, Distributed)}
-        dealt = {at: it for at, it in enumerate(arguments) if isinstance(it, Scattered)}
-        shared = [None if at in kept or at in dealt else it for at, it in enumerate(arguments)]
-        recipe = _Recipe(pickle_call((function, summarise, shared), "the job"), kept, dealt, host, check)
-        spread = Distributed(self, recipe)
+        kept = {at: given._lineage for at, given in enumerate(arguments) if isinstance(given, Distributed)}
+        scattered = {at: given for at, given in enumerate(arguments) if isinstance(given, Scattered)}
+        shared = [None if at in kept or at in scattered else given for at, given in enumerate(arguments)]
+        lineage = _Lineage(
+            pickle_call((function, summarise, shared), "the job"), kept, scattered, host, check
+        )
+        distributed = Distributed(self, lineage)
         with self._lock:
             self._depth += 1
         try:
             with self._lock:
-                if self._depth == 1 and self._members and not self._made and not self._members.are_current():
-                    self._disband()
-            self._despite_losses(recipe)
+                if self._depth == 1 and self._workers and not self._made and not self._workers.are_current():
+                    self._stop_workers()
+            self._make_with_recovery(lineage)
         finally:
             with self._lock:
                 self._depth -= 1
-                self._drop_unheld()
-        return spread
+                self._drop_released()
+        return distributed
 
-    def evaluate(self, function: Callable[..., Outcome], *arguments: Any) -> list[Outcome]:
-        """Each member's small result."""
+    def evaluate(self, function: Callable[..., Value], *arguments: Any) -> list[Value]:
+        """Each worker's small result."""
         return self.make(function, *arguments, summarise=_itself).summaries
 
-    def _despite_losses(self, wanted: _Recipe) -> None:
+    def _make_with_recovery(self, wanted: _Lineage) -> None:
         losses: dict[Hashable, int] = {}
         while True:
-            members = self._assembled(is_patient=bool(losses))
+            workers = self._started_workers(waits_for_machines=bool(losses))
             try:
-                return self._make_all(wanted, members)
+                return self._make_all(wanted, workers)
             except Lost as loss:
-                self._disband_if_still(members)
-                losses[members.machines] = losses.get(members.machines, 0) + 1
-                if losses[members.machines] == MOST_LOSSES:
+                self._stop_if_current(workers)
+                losses[workers.machines] = losses.get(workers.machines, 0) + 1
+                if losses[workers.machines] == MOST_LOSSES:
                     raise ClusterError(
                         f"the job failed {MOST_LOSSES} times on the same machines, last because {loss}"
                     ) from None
                 report(RECOVERING, sum(losses.values()))
 
-    def _assembled(self, *, is_patient: bool) -> Workers:
+    def _started_workers(self, *, waits_for_machines: bool) -> WorkerSet:
         with self._lock:
-            if self._members is None:
-                self._members = self._start(is_patient)
-                closing = self._closing = weakref.finalize(self, scheduling.post, self._members.close)
+            if self._workers is None:
+                self._workers = self._start(waits_for_machines)
+                closing = self._closing = weakref.finalize(self, scheduling.post, self._workers.close)
                 closing.atexit = False
-            return self._members
+            return self._workers
 
-    def _disband_if_still(self, members: Workers) -> None:
+    def _stop_if_current(self, workers: WorkerSet) -> None:
         with self._lock:
-            if self._members is members:
-                self._disband()
+            if self._workers is workers:
+                self._stop_workers()
 
-    def _disband(self) -> None:
+    def _stop_workers(self) -> None:
         self._closing()
-        self._members, self._made = None, set()
+        self._workers, self._made = None, set()
 
-    def _release(self, recipe: _Recipe) -> None:
-        recipe.is_held = False
+    def _release(self, lineage: _Lineage) -> None:
+        lineage.is_referenced = False
         # While a call runs, it may need the value to make another again. It drops it when it ends.
-        self._unheld.append(recipe.key)
+        self._released.append(lineage.key)
         if self._lock.acquire(blocking=False):
             try:
-                self._drop_unheld()
+                self._drop_released()
             finally:
                 self._lock.release()
 
-    def _drop_unheld(self) -> None:
-        while self._unheld and not self._depth:
-            self._made.discard(key := self._unheld.pop())
-            if self._members:
-                self._members.drop(key)
+    def _drop_released(self) -> None:
+        while self._released and not self._depth:
+            self._made.discard(key := self._released.pop())
+            if self._workers:
+                self._workers.drop(key)
 
-    def _make_all(self, wanted: _Recipe, members: Workers) -> None:
+    def _make_all(self, wanted: _Lineage, workers: WorkerSet) -> None:
         needed, waiting = {wanted}, [wanted]
         while waiting:
-            more = {it for it in waiting.pop().kept.values() if it.key not in self._made} - needed
+            more = {used for used in waiting.pop().kept.values() if used.key not in self._made} - needed
             needed, waiting = needed | more, waiting + list(more)
-        for recipe in sorted(needed, key=lambda it: it.key):  # a recipe comes after those that it uses
-            if recipe.key not in self._made:
-                self._make(recipe, members)
-                if not recipe.is_held:
-                    self._unheld.append(recipe.key)
+        for lineage in sorted(needed, key=lambda used: used.key):  # a value comes after its inputs
+            if lineage.key not in self._made:
+                self._make(lineage, workers)
+                if not lineage.is_referenced:
+                    self._released.append(lineage.key)
 
-    def _make(self, recipe: _Recipe, members: Workers) -> None:
-        count = len(members.addresses)
-        dealt = {at: it.deal(count) for at, it in recipe.dealt.items()}
-        kept = {at: it.key for at, it in recipe.kept.items()}
+    def _make(self, lineage: _Lineage, workers: WorkerSet) -> None:
+        count = len(workers.addresses)
+        scattered = {at: given.scatter(count) for at, given in lineage.scattered.items()}
+        kept = {at: used.key for at, used in lineage.kept.items()}
 
-        def start(rank: int) -> Start:
+        def start(rank: int) -> StartCall:
             stored: list[Stored] = []
             own = replaced(
-                {at: values[rank] for at, values in dealt.items()},
+                {at: values[rank] for at, values in scattered.items()},
                 Stored,
-                lambda it: stored.append(it) or Placeholder(len(stored) - 1),  # type: ignore[func-returns-value]
+                lambda item: stored.append(item) or Placeholder(len(stored) - 1),  # type: ignore[func-returns-value]
             )
-            return Start(recipe.key, recipe.shipment, kept, pack(own, "the input"), stored)
+            return StartCall(lineage.key, lineage.pickled, kept, pack(own, "the input"), stored)
 
         with self._lock:
-            if recipe.key in self._made:  # by another thread, meanwhile
+            if lineage.key in self._made:  # by another thread, meanwhile
                 return
-            summaries = self._converse(members, {rank: start(rank) for rank in range(count)}, recipe.host)
-            if recipe.check and recipe.summaries:
-                recipe.check(recipe.summaries, summaries)
-            recipe.summaries, recipe.addresses = summaries, members.addresses
-            self._made.add(recipe.key)
+            summaries = self._run_call(workers, {rank: start(rank) for rank in range(count)}, lineage.host)
+            if lineage.check and lineage.summaries:
+                lineage.check(lineage.summaries, summaries)
+            lineage.summaries, lineage.addresses = summaries, workers.addresses
+            self._made.add(lineage.key)
 
-    def _converse(self, members: Workers, orders: dict[int, Order], host: object) -> list[Any]:
-        """Carry one call from meeting to meeting, and return its summaries."""
-        told: set[str] = set()
+    def _run_call(self, workers: WorkerSet, commands: dict[int, Command], host: object) -> list[Any]:
+        """Carry one call from collective to collective, and return its summaries."""
+        warned: set[str] = set()
         while True:
-            turns = self._round(members, orders)
+            updates = self._send(workers, commands)
             try:
-                self._hear(turns, told)
-                if not any(turn.meeting for turn in turns):
-                    return [unpack(turn.summary) for turn in turns if turn.summary]
-                orders = dict(enumerate(_replies(turns, host)))
+                self._forward_events(updates, warned)
+                if not any(update.collective for update in updates):
+                    return [unpack(update.summary) for update in updates if update.summary]
+                commands = dict(enumerate(_complete_collective(updates, host)))
             except Lost:
                 raise
             except BaseException:
-                self._round(members, {rank: None for rank, turn in enumerate(turns) if turn.meeting})
+                self._send(workers, {rank: None for rank, update in enumerate(updates) if update.collective})
                 raise
 
-    def _round(self, members: Workers, orders: dict[int, Order]) -> list[Turn]:
-        if self._members is not members:
+    def _send(self, workers: WorkerSet, commands: dict[int, Command]) -> list[WorkerUpdate]:
+        if self._workers is not workers:
             raise Lost("a machine was lost")
         try:
-            return members.round(orders)
-        except BaseException:  # such as Ctrl-C, with members still at work
-            self._disband()
+            return workers.send_commands(commands)
+        except BaseException:  # such as Ctrl-C, with workers still at work
+            self._stop_workers()
             raise
 
-    def _hear(self, turns: list[Turn], told: set[str]) -> None:
-        self.sent_bytes += sum(turn.sent_bytes for turn in turns)
-        self.cpu_seconds += max(turn.cpu_seconds for turn in turns)
-        errors = [error for it in turns if (error := WorkerReply(it.failure, []).outcome(()).error)]
-        if loss := next((it for it in errors if isinstance(it, Lost)), None):
+    def _forward_events(self, updates: list[WorkerUpdate], warned: set[str]) -> None:
+        self.sent_bytes += sum(update.sent_bytes for update in updates)
+        self.cpu_seconds += max(update.cpu_seconds for update in updates)
+        errors = [error for update in updates if (error := WorkerReply(update.failure, []).outcome(()).error)]
+        if loss := next((error for error in errors if isinstance(error, Lost)), None):
             raise loss
-        for message in (message for turn in turns for message in turn.warnings):
-            if message not in told:
-                told.add(message)
+        for message in (message for update in updates for message in update.warnings):
+            if message not in warned:
+                warned.add(message)
                 warn(message)
         if errors:
             raise errors[0]
-        for progress in turns[0].progress:
+        for progress in updates[0].progress:
             report(*progress)
-        for kind, facts in turns[0].notes:
+        for kind, facts in updates[0].notes:
             note(kind, **facts)
-        longest = max(turn.seconds for turn in turns)
-        for rank, turn in enumerate(turns, 1):
-            note("busy", worker=f"machine {rank}", seconds=turn.seconds, ago=longest - turn.seconds)
+        longest = max(update.seconds for update in updates)
+        for rank, update in enumerate(updates, 1):
+            note("busy", worker=f"machine {rank}", seconds=update.seconds, ago=longest - update.seconds)
 
 
-def _replies(turns: list[Turn], host: object) -> list[list[Any]]:
-    meetings = [turn.meeting for turn in turns if turn.meeting]
-    kinds = {(it.is_for_driver, it.tickets is None) for it in meetings}
-    assert len(meetings) == len(turns) and len(kinds) == 1, "the members are out of step"
-    if (first := meetings[0]).is_for_driver:
-        assert first.said
-        method, arguments = unpack(first.said)
-        return [[pack(getattr(host, method)(*arguments), "an answer", snapshot=True)]] * len(turns)
-    return [[it.tickets[rank] if it.tickets else it.said for it in meetings] for rank in range(len(turns))]
+def _complete_collective(updates: list[WorkerUpdate], host: object) -> list[list[Any]]:
+    collectives = [update.collective for update in updates if update.collective]
+    kinds = {(part.is_for_driver, part.refs is None) for part in collectives}
+    assert len(collectives) == len(updates) and len(kinds) == 1, "the members are out of step"
+    if (first := collectives[0]).is_for_driver:
+        assert first.payload
+        method, arguments = unpack(first.payload)
+        return [[pack(getattr(host, method)(*arguments), "an answer", snapshot=True)]] * len(updates)
+    return [
+        [part.refs[rank] if part.refs else part.payload for part in collectives]
+        for rank in range(len(updates))
+    ]
 
 
 def _nothing(*_: object) -> None:
     pass
 
 
-def _itself(value: Outcome) -> Outcome:
+def _itself(value: Value) -> Value:
     return value
 
 
 _groups: weakref.WeakValueDictionary[Hashable, WorkerGroup] = weakref.WeakValueDictionary()
-#: Starting members takes seconds, so the last group stays even when it holds nothing.
+#: Starting workers takes seconds, so the last group stays even when it holds nothing.
 _latest: list[WorkerGroup] = []
 
 
@@ -294,6 +299,6 @@ def current_group() -> WorkerGroup | None:
         return None
     from shoal.runtime.ray import members_for
 
-    key = engine.cluster, os.getpid(), *((it, getattr(engine, it)) for it in sorted(engine._stated))
+    key = engine.cluster, os.getpid(), *((name, getattr(engine, name)) for name in sorted(engine._stated))
     _latest[:] = [group := _groups.setdefault(key, WorkerGroup(partial(members_for, engine)))]
     return group

@@ -1,4 +1,4 @@
-"""One member of a group. It keeps values, and runs each call on a thread that pauses at every meeting."""
+"""One worker of a group. It keeps values, and runs each call on a thread that pauses at every collective."""
 
 import sys
 import threading
@@ -20,23 +20,23 @@ from shoal.runtime.scheduler.calls import Lost, Placeholder, Stored, replaced
 from shoal.runtime.serialize.pickling import Packed, pack, unpack
 
 
-class Start(NamedTuple):
+class StartCall(NamedTuple):
     """Call a function, keep its value under `key`, and return its summary."""
 
     key: int
-    #: Of the function, the summarising function, and the arguments that are the same for all members.
-    shipment: PickledCall
+    #: Of the function, the summarising function, and the arguments that are the same for all workers.
+    pickled: PickledCall
     #: The keys of the arguments that are kept here, by position.
     kept: dict[int, int]
-    #: This member's own arguments, by position, with Holes for `stored`.
-    dealt: Packed
+    #: This worker's own arguments, by position, with placeholders for `stored`.
+    scattered: Packed
     stored: Sequence[Stored]
 
 
-class Turn(NamedTuple):
-    """A member's work up to its next meeting, or to its end."""
+class WorkerUpdate(NamedTuple):
+    """A worker's work up to its next collective, or to its end."""
 
-    meeting: Collective | None = None
+    collective: Collective | None = None
     summary: Packed | None = None
     failure: Packed | None = None
     warnings: Sequence[str] = ()
@@ -47,29 +47,29 @@ class Turn(NamedTuple):
     notes: Sequence[tuple[str, dict[str, Any]]] = ()
 
 
-#: A call; what the others brought to a meeting; or None, to give the call up.
-Order = Start | list[Any] | None
+#: A call; what the others brought to a collective; or None, to give the call up.
+Command = StartCall | list[Any] | None
 
 
 class Worker:
-    def __init__(self, rank: int, count: int, post: Transport, engine: Engine) -> None:
-        self._rank, self._count, self._post, self._engine = rank, count, post, engine
+    def __init__(self, rank: int, count: int, transport: Transport, engine: Engine) -> None:
+        self._rank, self._count, self._transport, self._engine = rank, count, transport, engine
         self._values: dict[int, Any] = {}
-        #: One for each call under way. A host may make another call while the members wait for it.
-        self._replies: list[SimpleQueue[list[Any] | None]] = []
+        #: One for each call under way. A host may make another call while the workers wait for it.
+        self._inboxes: list[SimpleQueue[list[Any] | None]] = []
         self._cancelled = threading.Event()
-        self.turns: SimpleQueue[Turn] = SimpleQueue()
+        self.updates: SimpleQueue[WorkerUpdate] = SimpleQueue()
 
-    def take(self, order: Order, context: Context) -> None:
-        """Go on, and put one Turn in `turns`."""
-        if isinstance(order, Start):
-            self._replies.append(SimpleQueue())
-            threading.Thread(target=context.run, args=(self._run, order), daemon=True, name="shoal").start()
+    def take(self, command: Command, context: Context) -> None:
+        """Go on, and put one WorkerUpdate in `updates`."""
+        if isinstance(command, StartCall):
+            self._inboxes.append(SimpleQueue())
+            threading.Thread(target=context.run, args=(self._run, command), daemon=True, name="shoal").start()
         else:
-            self._replies[-1].put(order)
+            self._inboxes[-1].put(command)
 
     def read(self, key: int, request: Packed) -> Packed:
-        """A function of a kept value. It may come at any time, and must not meet."""
+        """A function of a kept value. It may come at any time, and must not call a collective."""
         if key not in self._values:
             raise Lost("its machine no longer holds it")
         function, arguments = unpack(request)
@@ -81,37 +81,41 @@ class Worker:
 
     def close(self) -> None:
         self._cancelled.set()
-        for replies in self._replies.copy():
-            replies.put(None)
+        for inbox in self._inboxes.copy():
+            inbox.put(None)
         self._values.clear()
 
-    def _run(self, start: Start) -> None:
-        heard: list[str] = []
+    def _run(self, start: StartCall) -> None:
+        warnings: list[str] = []
         stages: dict[str, Progress] = {}
         notes: list[tuple[str, dict[str, Any]]] = []
-        clock, began, replies = time.thread_time(), time.monotonic(), self._replies[-1]
+        clock, began, inbox = time.thread_time(), time.monotonic(), self._inboxes[-1]
 
-        def end_turn(**outcome: Any) -> None:
+        def send_update(**outcome: Any) -> None:
             nonlocal clock
             with suppress(OSError, ValueError):
                 sys.stdout.flush()
-            news = heard.copy(), [*stages.values()], peers.sent_bytes, time.thread_time() - clock
-            clock, peers.sent_bytes = time.thread_time(), 0
-            heard.clear()
+            news = warnings.copy(), [*stages.values()], group.sent_bytes, time.thread_time() - clock
+            clock, group.sent_bytes = time.thread_time(), 0
+            warnings.clear()
             stages.clear()
-            told, notes[:] = [it for it in notes if it[0] != "busy" and not self._rank], []
-            self.turns.put(Turn(None, None, None, *news, time.monotonic() - began, told)._replace(**outcome))
+            passed_on, notes[:] = [note for note in notes if note[0] != "busy" and not self._rank], []
+            self.updates.put(
+                WorkerUpdate(None, None, None, *news, time.monotonic() - began, passed_on)._replace(**outcome)
+            )
 
-        def meet(meeting: Collective) -> list[Any]:
+        def join_collective(collective: Collective) -> list[Any]:
             nonlocal began
-            end_turn(meeting=meeting)
-            if (reply := replies.get()) is None:
+            send_update(collective=collective)
+            if (received := inbox.get()) is None:
                 raise Cancelled
             began = time.monotonic()
-            return reply
+            return received
 
-        current_communicator.set(peers := Communicator(self._rank, self._count, self._post, meet))
-        warning_sink.set(heard.append)
+        current_communicator.set(
+            group := Communicator(self._rank, self._count, self._transport, join_collective)
+        )
+        warning_sink.set(warnings.append)
         listen_alone(lambda progress: stages.__setitem__(progress.stage, progress))
         observers.set((lambda kind, facts: notes.append((kind, facts)),))
         cancel_on(self._cancelled)
@@ -120,14 +124,18 @@ class Worker:
                 outcome = {"summary": self._call(start)}
         except BaseException as error:
             outcome = {"failure": failure_of(error)}
-        self._replies.remove(replies)
-        end_turn(**outcome)
+        self._inboxes.remove(inbox)
+        send_update(**outcome)
 
-    def _call(self, start: Start) -> Packed:
-        adopt_paths(start.shipment)
+    def _call(self, start: StartCall) -> Packed:
+        adopt_paths(start.pickled)
         with user_code("loading a job on its worker"):
-            function, summarise, arguments = unpack(start.shipment.call)
-            dealt = replaced(unpack(start.dealt), Placeholder, lambda hole: start.stored[hole.position])
-        own = dealt | {position: self._values[key] for position, key in start.kept.items()}
-        value = self._values[start.key] = function(*(own.get(at, it) for at, it in enumerate(arguments)))
+            function, summarise, arguments = unpack(start.pickled.call)
+            scattered = replaced(
+                unpack(start.scattered), Placeholder, lambda hole: start.stored[hole.position]
+            )
+        own = scattered | {position: self._values[key] for position, key in start.kept.items()}
+        value = self._values[start.key] = function(
+            *(own.get(at, shared) for at, shared in enumerate(arguments))
+        )
         return pack(summarise(value), "a result", snapshot=True)

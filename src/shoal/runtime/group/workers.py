@@ -1,4 +1,4 @@
-"""How the driver reaches a group's members, and members that are threads of its own process."""
+"""How the driver reaches a group's workers, and workers that are threads of its own process."""
 
 import weakref
 from collections.abc import Hashable, Mapping
@@ -9,18 +9,18 @@ from uuid import uuid4
 
 from shoal.runtime.cancellation import check_cancelled
 from shoal.runtime.engine import Engine, leased
-from shoal.runtime.group.worker import Order, Turn, Worker
+from shoal.runtime.group.worker import Command, Worker, WorkerUpdate
 from shoal.runtime.scheduler.calls import Lost
 from shoal.runtime.serialize.pickling import Packed
 
-GLANCE_SECONDS = 0.1
+POLL_SECONDS = 0.1
 
-#: So many members in this process stand in for a cluster, in tests and for measuring traffic.
+#: So many workers in this process stand in for a cluster, in tests and for measuring traffic.
 in_process_workers: ContextVar[int] = ContextVar("in-process members", default=0)
 
 
 class Address(Protocol):
-    """Pickles, and reaches one member."""
+    """Pickles, and reaches one worker."""
 
     @property
     def is_remote(self) -> bool: ...
@@ -28,15 +28,15 @@ class Address(Protocol):
     def read(self, key: int, request: Packed) -> Packed: ...
 
 
-class Workers(Protocol):
+class WorkerSet(Protocol):
     addresses: list[Any]
 
     @property
     def machines(self) -> Hashable:
         """Tells this set of machines from another."""
 
-    def round(self, orders: Mapping[int, Order]) -> list[Turn]:
-        """Give some ranks an order each, and wait for their turns. It may raise Lost."""
+    def send_commands(self, commands: Mapping[int, Command]) -> list[WorkerUpdate]:
+        """Give some ranks a command each, and wait for their updates. It may raise Lost."""
 
     def are_current(self) -> bool:
         """Whether they are still all the machines that there are."""
@@ -54,17 +54,17 @@ class _LocalAddress(NamedTuple):
     is_remote: bool = False
 
     def read(self, key: int, request: Packed) -> Packed:
-        if (member := _living.get(self.name)) is None:
+        if (worker := _living.get(self.name)) is None:
             raise Lost("its worker has ended")
-        return _copied(member.read(key, request))
+        return _copied(worker.read(key, request))
 
 
-class _LocalPost:
+class _LocalTransport:
     def send(self, bundle: list[Packed]) -> object:
         return list(map(_copied, bundle))
 
-    def collect(self, ticket: Any) -> list[Packed]:
-        return ticket
+    def collect(self, ref: Any) -> list[Packed]:
+        return ref
 
 
 def _copied(packed: Packed) -> Packed:
@@ -75,24 +75,26 @@ def _copied(packed: Packed) -> Packed:
 class InProcessWorkers:
     def __init__(self, engine: Engine, count: int) -> None:
         self.machines = count
-        self._members = [
-            Worker(rank, count, _LocalPost(), leased(engine, engine.workers, engine.memory))
+        self._workers = [
+            Worker(rank, count, _LocalTransport(), leased(engine, engine.workers, engine.memory))
             for rank in range(count)
         ]
-        self.addresses = [_LocalAddress(uuid4().hex) for _ in self._members]
-        _living.update({it.name: member for it, member in zip(self.addresses, self._members, strict=True)})
+        self.addresses = [_LocalAddress(uuid4().hex) for _ in self._workers]
+        _living.update(
+            {address.name: worker for address, worker in zip(self.addresses, self._workers, strict=True)}
+        )
 
-    def round(self, orders: Mapping[int, Order]) -> list[Turn]:
-        for rank, order in orders.items():
+    def send_commands(self, commands: Mapping[int, Command]) -> list[WorkerUpdate]:
+        for rank, command in commands.items():
             context = copy_context()
             context.run(in_process_workers.set, 0)
-            self._members[rank].take(order, context)
-        return [self._turn_of(self._members[rank]) for rank in orders]
+            self._workers[rank].take(command, context)
+        return [self._update_of(self._workers[rank]) for rank in commands]
 
-    def _turn_of(self, member: Worker) -> Turn:
+    def _update_of(self, worker: Worker) -> WorkerUpdate:
         while True:
             try:
-                return member.turns.get(timeout=GLANCE_SECONDS)
+                return worker.updates.get(timeout=POLL_SECONDS)
             except Empty:
                 check_cancelled()
 
@@ -100,9 +102,9 @@ class InProcessWorkers:
         return True
 
     def drop(self, key: int) -> None:
-        for member in self._members:
-            member.drop(key)
+        for worker in self._workers:
+            worker.drop(key)
 
     def close(self) -> None:
-        for member in self._members:
-            member.close()
+        for worker in self._workers:
+            worker.close()

@@ -4,7 +4,7 @@ from importlib.util import find_spec
 
 from shoal.errors import ClusterError
 from shoal.runtime.engine import Engine
-from shoal.runtime.group.workers import Workers
+from shoal.runtime.group.workers import WorkerSet
 from shoal.runtime.scheduler.scheduler import Executor
 
 
@@ -15,7 +15,7 @@ def executor_for(engine: Engine) -> Executor:
     return RayExecutor(engine)
 
 
-def members_for(engine: Engine, is_patient: bool) -> Workers:
+def members_for(engine: Engine, is_patient: bool) -> WorkerSet:
     _connect(engine)
     from shoal.runtime.ray.actors import RayWorkers
 

@@ -1,4 +1,4 @@
-"""A group's members as Ray actors, one to a machine.
+"""A group's workers as Ray actors, one to a machine.
 
 They claim no CPU from Ray. A graph stays on its machines between algorithms, and the tasks of the tables
 that come between would starve.
@@ -19,8 +19,8 @@ from shoal.errors import ClusterError, ShoalError
 from shoal.runtime.cancellation import check_cancelled
 from shoal.runtime.engine import Engine, leased
 from shoal.runtime.events import report
-from shoal.runtime.group.worker import Order, Turn, Worker
-from shoal.runtime.group.workers import GLANCE_SECONDS
+from shoal.runtime.group.worker import Command, Worker, WorkerUpdate
+from shoal.runtime.group.workers import POLL_SECONDS
 from shoal.runtime.leftovers import sweep
 from shoal.runtime.ray import executor
 from shoal.runtime.ray.connection import check_connected
@@ -50,9 +50,9 @@ class _ObjectStore:
         with _translating("sending to another machine"):
             return ray.put(bundle)
 
-    def collect(self, ticket: Any) -> list[Packed]:
+    def collect(self, ref: Any) -> list[Packed]:
         with _translating("fetching from another machine"):
-            return ray.get(ticket)
+            return ray.get(ref)
 
 
 class _Actor:
@@ -63,22 +63,22 @@ class _Actor:
 
         use_threads(terms.cpus)
         engine = leased(Engine(scratch=terms.scratch), terms.cpus, terms.memory)
-        sweep(engine.scratch)  # of the member that was here before, which was killed
-        self._member = Worker(rank, count, _ObjectStore(), engine)
+        sweep(engine.scratch)  # of the worker that was here before, which was killed
+        self._worker = Worker(rank, count, _ObjectStore(), engine)
         return None
 
-    def step(self, order: Order) -> Turn:
-        self._member.take(order, Context())
-        return self._member.turns.get()
+    def step(self, command: Command) -> WorkerUpdate:
+        self._worker.take(command, Context())
+        return self._worker.updates.get()
 
     def read(self, key: int, request: Packed) -> Packed | Exception:
         try:
-            return self._member.read(key, request)
+            return self._worker.read(key, request)
         except (ShoalError, Lost) as error:
             return error
 
     def drop(self, key: int) -> None:
-        self._member.drop(key)
+        self._worker.drop(key)
 
 
 _remote_actor: Any = ray.remote(num_cpus=0, max_concurrency=_THREADS, enable_task_events=False)(_Actor)  # type: ignore[call-overload]
@@ -103,14 +103,14 @@ class _ActorAddress(NamedTuple):
 
 
 class RayWorkers:
-    def __init__(self, engine: Engine, is_patient: bool) -> None:
+    def __init__(self, engine: Engine, waits_for_machines: bool) -> None:
         self._limits = MachineLimits(engine)
-        deadline = time.monotonic() + is_patient * executor.PLACEMENT_SECONDS
+        deadline = time.monotonic() + waits_for_machines * executor.PLACEMENT_SECONDS
         while not (machines := self._limits.machines()):
             if time.monotonic() >= deadline:
                 raise ClusterError(f"no machine of the cluster at {engine.cluster} has a CPU for the job")
             check_cancelled()
-            time.sleep(GLANCE_SECONDS)
+            time.sleep(POLL_SECONDS)
         report("starting workers")
         self.machines = frozenset(machines)
         self.addresses = [_ActorAddress(uuid4().hex) for _ in machines]
@@ -125,21 +125,23 @@ class RayWorkers:
                 actor.join.remote(rank, len(machines), TaskOptions(0, *size, scratch, versions()))
             )
 
-    def round(self, orders: Mapping[int, Order]) -> list[Turn]:
+    def send_commands(self, commands: Mapping[int, Command]) -> list[WorkerUpdate]:
         with _translating("a graph's job"):
             joining, self._joining = self._joining, []
             if refusal := next(filter(None, self._await(joining, executor.PLACEMENT_SECONDS)), None):
                 raise refusal
-            if joining:  # the members' own stages are heard of only when they first meet
+            if joining:  # the workers' own stages are heard of only at their first collective
                 report("working on the cluster")
-            return self._await([self._actors[rank].step.remote(order) for rank, order in orders.items()])
+            return self._await(
+                [self._actors[rank].step.remote(command) for rank, command in commands.items()]
+            )
 
     def _await(self, refs: list[Any], seconds: float = float("inf")) -> list[Any]:
         """Those that have answered are watched too, since the rest may be waiting for their data."""
         started = surveyed = time.monotonic()
         while True:
             with suppress(exceptions.GetTimeoutError):
-                return ray.get(refs, timeout=GLANCE_SECONDS)
+                return ray.get(refs, timeout=POLL_SECONDS)
             check_cancelled()
             if (now := time.monotonic()) - surveyed > _SURVEY_SECONDS:
                 surveyed = now

@@ -13,12 +13,12 @@ from shoal.graph.engine.gas.phases import (
     fetch_neighbors,
     fetch_rows,
     gather_and_apply,
-    heed_activate,
     scatter,
+    schedule_if_activated,
 )
 from shoal.graph.engine.gas.queues import BATCH, DUE, IDLE, Queues, SharedQueues
 from shoal.graph.engine.gas.runner import GASRunner
-from shoal.graph.engine.runner import Orders, Report, Setup, Snapshot
+from shoal.graph.engine.runner import RunSetup, Snapshot, SuperstepInput
 from shoal.graph.engine.thread_context import Contributions, ThreadContext
 from shoal.graph.tuning import tuning
 from shoal.jit.intrinsics import atomic_load, atomic_store, fence, fetch_add, give_way
@@ -28,7 +28,7 @@ from shoal.runtime.engine import current_engine
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.pieces import evicting
 
-_MAX_THREADS = 255  # a ticket is a byte
+_MAX_THREADS = 255  # a thread's tag is a byte
 # The counts that a sweep's threads share, each in a cache line of its own.
 _UPDATES, _SEEDS_TAKEN, _BUSY, _COUNTS = range(16, 80, 16)
 
@@ -37,12 +37,12 @@ class AsynchronousRunner(GASRunner):
     #: Whether some vertices are closed to the queues.
     _defers = False
 
-    def __init__(self, setup: Setup, *, by_priority: bool, consistency: str) -> None:
+    def __init__(self, setup: RunSetup, *, by_priority: bool, consistency: str) -> None:
         super().__init__(setup, has_barriers=False)
         store, mode = self._store, self._mode
         worth = (store.vertex_count + self._arc_count) // tuning.get().grain
         self._threads = max(1, min(current_engine().workers, _MAX_THREADS, worth)) if mode.native else 1
-        unbuilt = {store.stored_direction(it) for it in self._walked() if not store.has_built(it)}
+        unbuilt = {store.stored_direction(side) for side in self._walked() if not store.has_built(side)}
         bounds = self._layout.streaming_bounds(4 * self._arc_count * len(unbuilt))
         bounds = np.array([0, store.vertex_count]) if bounds is None or len(bounds) < 3 else bounds
         self._queues = SharedQueues(bounds, self._threads, by_priority, mode, defers=self._defers)
@@ -77,22 +77,24 @@ class AsynchronousRunner(GASRunner):
         return super()._vertex_arrays() | {"draws": self._draws}
 
     def _random_reads(self) -> dict[str, list[np.ndarray]]:
-        assert self._surroundings
+        assert self._neighbor_data
         return super()._random_reads() | {
             "the vertices of an asynchronous run": [
-                *self._surroundings.arrays(),
+                *self._neighbor_data.arrays(),
                 self._owners,
                 *self._queues.tables(),
             ]
         }
 
-    def _round(self, orders: Orders) -> Report:
-        self._prepare(orders)
+    def _superstep(self, step: SuperstepInput) -> Contributions:
+        self._prepare(step)
         is_whole = self._queues.partition_count == 1
         # The vertices that start active, or that the master wakes, come first and need no queue.
         seeds = [self._as_seeds(task) for task in evicting([slice(None)] if is_whole else self._tasks)]
-        contributions = self._sweep(seeds, self._store.vertex_count)
-        return Report(len(self._queues) > 0, contributions)
+        return self._sweep(seeds, self._store.vertex_count)
+
+    def _has_work(self) -> bool:
+        return len(self._queues) > 0
 
     def _sweep(self, seeds: list[np.ndarray], most_updates: int) -> Contributions:
         for direction in self._locked:
@@ -124,45 +126,45 @@ class AsynchronousRunner(GASRunner):
     def _drain_together(self, seeds: np.ndarray) -> Contributions:
         self._counts[_SEEDS_TAKEN] = self._counts[_BUSY] = 0
 
-        def drain(lane: ThreadContext, thread: int) -> None:
+        def drain(context: ThreadContext, thread: int) -> None:
             try:
-                self._call("", _drain, lane, self._combining, seeds, thread, self.counters["updates"])
+                self._call("", _drain, context, self._combining, seeds, thread, self.counters["updates"])
             except BaseException:
                 self.stop()  # the others may be waiting for this thread
                 raise
 
-        outcomes = self._mode.map(lambda thread: self._in_lane(drain, thread), range(self._threads))
-        return [it for contributions in outcomes for it in contributions]
+        outcomes = self._mode.map(lambda thread: self._in_context(drain, thread), range(self._threads))
+        return [partial for _, contributions in outcomes for partial in contributions]
 
-    def _lane_fields(self) -> dict[str, Any]:
-        return super()._lane_fields() | {"batch": np.empty(2 * BATCH, np.uint32)}
+    def _context_fields(self) -> dict[str, Any]:
+        return super()._context_fields() | {"batch": np.empty(2 * BATCH, np.uint32)}
 
-    def _compile(self, lane: ThreadContext) -> None:
-        self._program.compile(_drain, self._program, lane.frame, self._combining, self._active, 0, 0)
+    def _compile(self, context: ThreadContext) -> None:
+        self._program.compile(_drain, self._program, context.frame, self._combining, self._active, 0, 0)
 
 
 @template
-def _drain(program: Any, lane: Any, combining: Any, seeds: np.ndarray, thread: int, earlier: int) -> None:
+def _drain(program: Any, context: Any, combining: Any, seeds: np.ndarray, thread: int, earlier: int) -> None:
     """Update vertices until the sweep is full, or none waits and no thread can add one."""
-    run, rival = lane.run, thread
+    run, rival = context.run, thread
     fetch_add(run.counts, _BUSY, 1)
     while True:
         done = fetch_add(run.counts, _UPDATES, BATCH)
         queues, most = Queues(earlier + done, run.queues), min(BATCH, run.vertex_count - done)
-        count = _take_seeds(run, seeds, lane.batch, most) if most > 0 else 0
+        count = _take_seeds(run, seeds, context.batch, most) if most > 0 else 0
         is_seed = count > 0
         if most > 0 and not is_seed:
             rival = (rival + 1) % run.queues.count
             rival = (rival + (rival == thread)) % run.queues.count
-            count = queues.take(thread, rival, lane.batch, most)
+            count = queues.take(thread, rival, context.batch, most)
         fetch_add(run.counts, _UPDATES, count - BATCH)
         if not is_seed:
-            fetch_rows(run, lane.batch, count)
+            fetch_rows(run, context.batch, count)
         for place in range(count):
             if not is_seed and place + 1 < count:
-                fetch_neighbors(run, lane.batch[place + 1])
+                fetch_neighbors(run, context.batch[place + 1])
             if run.stop.requested or not _update(
-                program, combining, lane, lane.batch[place], queues, thread + 1, is_seed
+                program, combining, context, context.batch[place], queues, thread + 1, is_seed
             ):
                 return
         if not count:
@@ -194,27 +196,27 @@ def _wait_for_work(run: Any, queues: Any) -> bool:
 
 @inline_allocating
 def _update(
-    program: Any, combining: Any, lane: Any, number: int, queues: Any, ticket: int, is_seed: bool
+    program: Any, combining: Any, context: Any, number: int, queues: Any, thread_tag: int, is_seed: bool
 ) -> bool:
     """False if the run was stopped first."""
-    run = lane.run
+    run = context.run
     is_shared = run.queues.count > 1
     # From here a neighbour that changes queues the vertex again. Taking the lock is the fence for that.
     atomic_store(run.queues.states, number, IDLE)
-    if is_shared and not acquire(run, number, ticket):
+    if is_shared and not acquire(run, number, thread_tag):
         return False
     if run.keeps_draws:  # a vertex may be updated twice in a sweep, and must then draw other numbers
-        lane.state.draws = run.draws[number]
+        context.state.draws = run.draws[number]
     previous = copied(run.shown_values, number)
-    gather_and_apply(program, combining, lane, number, run.values, is_seed)
+    gather_and_apply(program, combining, context, number, run.values, is_seed)
     if run.keeps_times:
         run.updated_at[number] = run.superstep
     if is_shared and not run.locked_sides:
         fence()
-    scatter(program, lane, number, previous, queues)
-    heed_activate(lane, number, queues)
+    scatter(program, context, number, previous, queues)
+    schedule_if_activated(context, number, queues)
     if run.keeps_draws:
-        run.draws[number] = lane.state.draws & 0x7FFFFFFF
+        run.draws[number] = context.state.draws & 0x7FFFFFFF
     if is_shared:
-        release(run, number, ticket)
+        release(run, number, thread_tag)
     return True

@@ -12,7 +12,7 @@ from shoal.graph.storage.columns import Column
 from shoal.graph.storage.store import Store
 from shoal.graph.storage.tables import vertex_table
 
-Function = Callable[..., Any]
+UserFunction = Callable[..., Any]
 
 _OPPOSITE = {"out": "in", "in": "out", "all": "all"}
 
@@ -30,7 +30,7 @@ def program_class(
         "gather_edges": _OPPOSITE[direction],
         "scatter_edges": direction,
     }
-    return new_class(name, (layer[value_type, message_type],), exec_body=lambda it: it.update(members))
+    return new_class(name, (layer[value_type, message_type],), exec_body=lambda body: body.update(members))
 
 
 def check_functions(**functions: Any) -> None:
@@ -39,12 +39,12 @@ def check_functions(**functions: Any) -> None:
             raise InputError(f"{name} must be a function, not {function!r}")
 
 
-def of_two(function: Function) -> Function:
+def of_two(function: UserFunction) -> UserFunction:
     """A program's field compiles only if it is a Python function, which `min` and `operator.mul` are not."""
     return function if isinstance(function, FunctionType) else lambda first, second: function(first, second)
 
 
-def starting(store: Store, initial: Any) -> tuple[Store, Function]:
+def starting(store: Store, initial: Any) -> tuple[Store, UserFunction]:
     """A function that gives each vertex its first value, from one, from SQL or from a constant."""
     if callable(initial):
         return store, initial

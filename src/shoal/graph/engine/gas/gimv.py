@@ -14,7 +14,7 @@ import numpy as np
 from shoal.dataflow.arguments import whole_number
 from shoal.dataflow.result import Result
 from shoal.errors import InputError
-from shoal.graph.engine.gas.functions import Function, check_functions, of_two, program_class, starting
+from shoal.graph.engine.gas.functions import UserFunction, check_functions, of_two, program_class, starting
 from shoal.graph.engine.run import execute, result_of
 from shoal.graph.program.aggregators import Sum
 from shoal.graph.program.base import GASProgram, Message, Value
@@ -24,10 +24,10 @@ from shoal.graph.storage.store import Store
 
 
 @dataclass
-class Product(GASProgram[Value, Message]):
-    start: Function
-    combine2: Function
-    assign: Function
+class MatrixVectorProduct(GASProgram[Value, Message]):
+    start: UserFunction
+    combine2: UserFunction
+    assign: UserFunction
     tolerance: float
     differs: Any = None
     #: What `combine_all` makes of no values, if that is known.
@@ -66,7 +66,7 @@ class Product(GASProgram[Value, Message]):
 
 def gimv(
     store: Store,
-    functions: tuple[Function, Any, Function],
+    functions: tuple[UserFunction, Any, UserFunction],
     initial: Any,
     value_type: Any,
     iterations: int | None,
@@ -80,7 +80,7 @@ def gimv(
         raise InputError(f"tolerance must be 0 or more, not {tolerance!r}")
     name, limit = ("max_iterations", max_iterations) if iterations is None else ("iterations", iterations)
     store, start = starting(store, initial)
-    program = program_class("gimv", Product, value_type, value_type, combine_all)(
+    program = program_class("gimv", MatrixVectorProduct, value_type, value_type, combine_all)(
         start, of_two(combine2), of_two(assign), float(tolerance) if iterations is None else 0.0
     )
     declared = declaration_of(program)
@@ -93,9 +93,9 @@ def gimv(
     program.differs = _arrays_differ if kind.array_count else _numbers_differ if is_number else _others_differ
     if declared.merge and kind.zero() is not None:
         program.empty = kind.identity(declared.merge)
-    outcome = execute(store, program, whole_number(limit, name), compile=compile)
-    outcome = outcome._replace(converged=outcome.converged or iterations is not None, aggregates={})
-    return result_of(outcome, "gimv", f"max_iterations={max_iterations}")
+    output = execute(store, program, whole_number(limit, name), compile=compile)
+    output = output._replace(converged=output.converged or iterations is not None, aggregates={})
+    return result_of(output, "gimv", f"max_iterations={max_iterations}")
 
 
 def _numbers_differ(new: float, old: float, tolerance: float) -> bool:

@@ -11,7 +11,7 @@ from shoal.dataflow.result import Result
 from shoal.errors import InputError
 from shoal.formats.arrow.arrays import to_numbers
 from shoal.formats.arrow.long_columns import with_nulls
-from shoal.graph.engine.gas.functions import Function, check_functions, program_class, starting
+from shoal.graph.engine.gas.functions import UserFunction, check_functions, program_class, starting
 from shoal.graph.engine.run import execute, result_of
 from shoal.graph.program.base import GASProgram, Message, Value
 from shoal.graph.program.declaration import check_fields, column_names
@@ -24,8 +24,8 @@ from shoal.jit.kinds import declared_kind, leaf_annotations
 class MessageSum(GASProgram[Value, Message]):
     """The value is whether any message came, and then the fields of their total."""
 
-    send: Function
-    flagged: Function
+    send: UserFunction
+    flagged: UserFunction
     default: Any
     _shoal_functions = {"gather": "send() or merge()"}
 
@@ -45,9 +45,9 @@ class MessageSum(GASProgram[Value, Message]):
 class Pregel(GASProgram[Value, Message]):
     """Scatter wakes just the vertices that will get a message, and they gather it. Round 0 only scatters."""
 
-    start: Function
-    update: Function
-    send: Function
+    start: UserFunction
+    update: UserFunction
+    send: UserFunction
     _shoal_functions = {
         "initial": "initial",
         "gather": "send() or merge()",
@@ -74,7 +74,7 @@ class Pregel(GASProgram[Value, Message]):
 
 def aggregate_messages(
     store: Store,
-    send: Function,
+    send: UserFunction,
     merge: Any,
     direction: str,
     message_type: Any,
@@ -107,8 +107,8 @@ def aggregate_messages(
 def pregel(
     store: Store,
     initial: Any,
-    update: Function,
-    send: Function,
+    update: UserFunction,
+    send: UserFunction,
     merge: Any,
     direction: str,
     types: tuple[Any, Any],
@@ -119,9 +119,9 @@ def pregel(
     limit = None if max_supersteps is None else whole_number(max_supersteps, "max_supersteps") + 1
     store, start = starting(store, initial)
     program = program_class("pregel", Pregel, *types, merge, direction)(start, update, send)
-    outcome = execute(store, program, limit, compile=compile)
-    outcome = outcome._replace(supersteps=max(0, outcome.supersteps - 1))
-    return result_of(outcome, "pregel", f"max_supersteps={max_supersteps}")
+    output = execute(store, program, limit, compile=compile)
+    output = output._replace(supersteps=max(0, output.supersteps - 1))
+    return result_of(output, "pregel", f"max_supersteps={max_supersteps}")
 
 
 def _flagged(flag: bool, value: Any) -> Any:

@@ -5,7 +5,7 @@ A run walks its edges from some of two sides: 0 is inward and 1 is outward.
 
 from typing import Any
 
-from shoal.graph.engine.gas.surroundings import claim_slots, slot_of
+from shoal.graph.engine.gas.neighbor_data import claim_slots, slot_of
 from shoal.graph.engine.gas.views import GASVertex, Neighbor
 from shoal.graph.program.views import SCRATCH, ReadOnlyEdge, WritableEdge
 from shoal.jit.intrinsics import prefetch
@@ -19,45 +19,52 @@ _AHEAD = 64
 
 
 @inline_allocating
-def gather_and_apply(program: Any, combining: Any, lane: Any, number: int, into: Any, is_dense: bool) -> None:
+def gather_and_apply(
+    program: Any, combining: Any, context: Any, number: int, into: Any, is_dense: bool
+) -> None:
     """Store the vertex's new value `into` some slots."""
-    vertex = before_update(lane, number)
-    total, found = gather(program, combining, lane, vertex, number, is_dense)
-    apply(program, lane, vertex, number, total, found, into)
+    vertex = before_update(context, number)
+    total, found = gather(program, combining, context, vertex, number, is_dense)
+    apply(program, context, vertex, number, total, found, into)
 
 
 @inline_allocating
-def before_update(lane: Any, number: int) -> Any:
-    lane.state.vertex = number
-    return GASVertex(lane, number, lane.run.shown_values[number], copied(lane.run.values, number))
+def before_update(context: Any, number: int) -> Any:
+    context.state.vertex = number
+    return GASVertex(context, number, context.run.shown_values[number], copied(context.run.values, number))
 
 
 @inline_allocating
 def gather(
-    program: Any, combining: Any, lane: Any, vertex: Any, number: int, is_dense: bool
+    program: Any, combining: Any, context: Any, vertex: Any, number: int, is_dense: bool
 ) -> tuple[Any, bool]:
     """The total, and whether there is one. `combining` is the program if its combiner is a method.
 
     In a dense pass the next rows come next, so their neighbours are worth fetching early.
     """
-    run, sums = lane.run, lane.sums
-    lane.state.phase = _GATHER
+    run, sums = context.run, context.sums
+    context.state.phase = _GATHER
     total, found = sums[SCRATCH], False
     for side in range(run.first_gather_side, run.last_gather_side + 1):
         edges = run.out_edges if side else run.in_edges
         end = edges.ends[number]
-        last, shift = (run.arc_count if is_dense else end) - 1, claim_slots(lane, edges.offsets[number], end)
+        last, shift = (
+            (run.arc_count if is_dense else end) - 1,
+            claim_slots(context, edges.offsets[number], end),
+        )
         for position in range(edges.offsets[number], end):
             _fetch_vertex(run, edges.neighbors[min(position + _AHEAD, last)])
-            edge = ReadOnlyEdge(edges, side == 0, lane, number, position)
-            part = program.gather(vertex, edge, Neighbor(lane.around, slot_of(lane, edges, position, shift)))
+            edge = ReadOnlyEdge(context, edges, side == 0, number, position)
+            part = program.gather(
+                vertex, edge, Neighbor(context.around, slot_of(context, edges, position, shift))
+            )
             total, found = _added(combining, sums, total, found, part)
     return total, found
 
 
 @inline_allocating
-def apply(program: Any, lane: Any, vertex: Any, number: int, total: Any, found: bool, into: Any) -> None:
-    lane.state.phase = _APPLY
+def apply(program: Any, context: Any, vertex: Any, number: int, total: Any, found: bool, into: Any) -> None:
+    context.state.phase = _APPLY
     # Two calls, since `total or 0.0` does not compile for a total that may be either.
     if found:
         into[number] = program.apply(vertex, total)
@@ -104,27 +111,27 @@ def _fetch_vertex(run: Any, number: int) -> None:
 
 
 @inline_allocating
-def scatter(program: Any, lane: Any, number: int, previous: Any, schedule: Any) -> None:
-    run = lane.run
-    lane.state.vertex, lane.state.phase = number, _SCATTER
-    vertex = GASVertex(lane, number, previous, run.shown_values[number])
+def scatter(program: Any, context: Any, number: int, previous: Any, schedule: Any) -> None:
+    run = context.run
+    context.state.vertex, context.state.phase = number, _SCATTER
+    vertex = GASVertex(context, number, previous, run.shown_values[number])
     for side in range(run.first_scatter_side, run.last_scatter_side + 1):
         edges = run.out_edges if side else run.in_edges
-        shift = claim_slots(lane, edges.offsets[number], edges.ends[number])
+        shift = claim_slots(context, edges.offsets[number], edges.ends[number])
         for position in range(edges.offsets[number], edges.ends[number]):
             other = edges.neighbors[position]
-            neighbor: Any = Neighbor(lane.around, slot_of(lane, edges, position, shift))
-            edge = WritableEdge(edges, side == 0, lane, number, position)
+            neighbor: Any = Neighbor(context.around, slot_of(context, edges, position, shift))
+            edge = WritableEdge(context, edges, side == 0, number, position)
             priority = _as_priority(program.scatter(vertex, edge, neighbor))
             if priority > 0:
                 schedule.add(other, priority)
 
 
 @inline_allocating
-def heed_activate(lane: Any, number: int, schedule: Any) -> None:
-    if lane.again[SCRATCH] > 0:
-        schedule.add(number, lane.again[SCRATCH])
-        lane.again[SCRATCH] = 0.0
+def schedule_if_activated(context: Any, number: int, schedule: Any) -> None:
+    if context.again[SCRATCH] > 0:
+        schedule.add(number, context.again[SCRATCH])
+        context.again[SCRATCH] = 0.0
 
 
 @inline_allocating

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from shoal.errors import ProgramError
+from shoal.graph.engine.gas.neighbor_data import NeighborData
 from shoal.graph.engine.gas.phases import PHASES
-from shoal.graph.engine.gas.surroundings import Surroundings
 from shoal.graph.engine.graph_frames import NativeGraph
-from shoal.graph.engine.runner import ProgramRunner, Setup
+from shoal.graph.engine.runner import ProgramRunner, RunSetup
 from shoal.graph.engine.thread_context import ThreadContext
 from shoal.graph.program.views import SCRATCH_SLOTS
 from shoal.graph.storage.store import Direction
@@ -21,19 +21,19 @@ _SIDES: dict[str, tuple[Direction, ...]] = {"in": ("in",), "out": ("out",), "all
 
 
 class GASRunner(ProgramRunner):
-    def __init__(self, setup: Setup, *, has_barriers: bool) -> None:
+    def __init__(self, setup: RunSetup, *, has_barriers: bool) -> None:
         store, program, declaration, _ = setup
         assert declaration.phases
         self._gathered, self._scattered = (_SIDES[choice] for choice in declaration.phases)
         if not store.directed:  # then either side holds every edge
             self._gathered, self._scattered = self._gathered[:1], self._scattered[-1:]
-        walked = [store.row_lengths(it) for it in (*self._gathered, *self._scattered)]
+        walked = [store.row_lengths(side) for side in (*self._gathered, *self._scattered)]
         self._work = work = tabulate(
-            store.vertex_count, np.int64, lambda span: sum(it[span] for it in walked)
+            store.vertex_count, np.int64, lambda span: sum(lengths[span] for lengths in walked)
         )
         super().__init__(setup, work, has_barriers=has_barriers, allocate_values=memory.table)
         self._updated_at = fill(memory.state(store.vertex_count, np.int64), lambda _: -1)
-        self._surroundings: Surroundings | None = None
+        self._neighbor_data: NeighborData | None = None
         self._sums = SlotFamily(declaration.message, native=self._mode.native, merge=declaration.merge)
         self._combining = program if declaration.has_combiner_method else None
         self._arc_count = total(store.row_lengths("out"))
@@ -57,7 +57,7 @@ class GASRunner(ProgramRunner):
 
     def _finish_run(self) -> None:
         if isinstance(self._graph, NativeGraph):
-            self._surroundings = Surroundings(self._run, self._graph, self._program.attributes_read)
+            self._neighbor_data = NeighborData(self._run, self._graph, self._program.attributes_read)
 
     def _vertex_arrays(self) -> dict[str, np.ndarray]:
         return super()._vertex_arrays() | {"updated_at": self._updated_at}
@@ -69,13 +69,13 @@ class GASRunner(ProgramRunner):
     def _walked(self) -> Collection[Direction]:
         return {*self._gathered, *self._scattered}
 
-    def _lane_fields(self) -> dict[str, Any]:
-        around = self._mode.frame({"run": self._surroundings.frame if self._surroundings else self._run})
+    def _context_fields(self) -> dict[str, Any]:
+        around = self._mode.frame({"run": self._neighbor_data.frame if self._neighbor_data else self._run})
         return {
             "sums": self._sums.new(SCRATCH_SLOTS, np.empty),
             "again": np.zeros(SCRATCH_SLOTS),
             "around": around,
         }
 
-    def _blame(self, method: str, lane: ThreadContext, error: Exception) -> ProgramError:
-        return super()._blame(method or PHASES[lane.state.phase], lane, error)
+    def _blame(self, method: str, context: ThreadContext, error: Exception) -> ProgramError:
+        return super()._blame(method or PHASES[context.state.phase], context, error)

@@ -1,14 +1,14 @@
 """GAS in rounds. All active vertices gather and apply; then their values change; then they scatter."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from shoal.graph.engine.gas.phases import gather_and_apply, heed_activate, scatter
+from shoal.graph.engine.gas.neighbor_data import visited_neighbors
+from shoal.graph.engine.gas.phases import gather_and_apply, scatter, schedule_if_activated
 from shoal.graph.engine.gas.runner import GASRunner
-from shoal.graph.engine.gas.surroundings import visited_neighbors
-from shoal.graph.engine.runner import Orders, Report, Setup
+from shoal.graph.engine.runner import RunSetup, SuperstepInput, VertexTask
 from shoal.graph.engine.thread_context import Contributions, ThreadContext
 from shoal.graph.primitives.vertex_subset import wake
 from shoal.graph.storage.store import Direction
@@ -22,26 +22,26 @@ _SCATTER_DRAWS = 1 << 31
 
 
 class SynchronousRunner(GASRunner):
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: RunSetup) -> None:
         super().__init__(setup, has_barriers=True)
         # Until the swap they hold the new values, and after it the previous ones.
         self._others = self.values.family.new(self._store.vertex_count)
         self._assemble({"others": self._others, "shown_others": self._others.read_only()})
 
-    def _round(self, orders: Orders) -> Report:
-        self._prepare(orders)
+    def _superstep(self, step: SuperstepInput) -> Contributions:
+        self._prepare(step)
         contributions = self._apply_phase()
         self._show_new_values()
         if self._scattered:
             contributions += self._scatter_phase()
             self._settle_edges()
-        return Report(not self._frontier.is_empty(), contributions)
+        return contributions
 
     def _apply_phase(self) -> Contributions:
         self.counters["updates"] += len(self._active)
         is_dense = 2 * len(self._active) > self._store.vertex_count
         return self._run_phase(
-            lambda lane, numbers: self._call("", _apply_all, lane, self._combining, numbers, is_dense),
+            lambda context, numbers: self._call("", _apply_all, context, self._combining, numbers, is_dense),
             self._gathered,
         )
 
@@ -50,16 +50,14 @@ class SynchronousRunner(GASRunner):
 
     def _scatter_phase(self) -> Contributions:
         return self._run_phase(
-            lambda lane, numbers: self._call("", _scatter_all, lane, numbers), self._scattered
+            lambda context, numbers: self._call("", _scatter_all, context, numbers), self._scattered
         )
 
     def _random_reads(self) -> dict[str, list[np.ndarray]]:
         return super()._random_reads() | {"the vertices' flags": [self._frontier.flags]}
 
-    def _run_phase(
-        self, work: Callable[[ThreadContext, np.ndarray], None], sides: Sequence[Direction]
-    ) -> Contributions:
-        around = self._surroundings
+    def _run_phase(self, work: VertexTask, sides: Sequence[Direction]) -> Contributions:
+        around = self._neighbor_data
         if not around or not sides or self._bounds is None:
             return self._run_tasks(work, *sides)
         with memory.pin_if_they_fit(*around.arrays()) as fits:
@@ -69,24 +67,24 @@ class SynchronousRunner(GASRunner):
         neighbors, slots = visited_neighbors(self._run, self._mode, tasks, sides)
         first_slots = {int(numbers[0]): slot for numbers, slot in zip(tasks, slots, strict=True)}
 
-        def work_in_slots(lane: ThreadContext, numbers: np.ndarray) -> None:
-            lane.state.slot = first_slots[int(numbers[0])] if len(numbers) else 0
-            work(lane, numbers)
+        def work_in_slots(context: ThreadContext, numbers: np.ndarray) -> None:
+            context.state.slot = first_slots[int(numbers[0])] if len(numbers) else 0
+            work(context, numbers)
 
         with around.shuffled(neighbors):
             return self._run_tasks(work_in_slots, *sides)
 
-    def _compile(self, lane: ThreadContext) -> None:
+    def _compile(self, context: ThreadContext) -> None:
         program = self._program
-        self._compile_apply(lane)
+        self._compile_apply(context)
         if self._scattered:
-            program.compile(_scatter_all, program, lane.frame, self._active)
+            program.compile(_scatter_all, program, context.frame, self._active)
 
-    def _compile_apply(self, lane: ThreadContext) -> None:
-        self._program.compile(_apply_all, self._program, lane.frame, self._combining, self._active, True)
+    def _compile_apply(self, context: ThreadContext) -> None:
+        self._program.compile(_apply_all, self._program, context.frame, self._combining, self._active, True)
 
 
-class NextRound(View):
+class NextSuperstep(View):
     __slots__ = ("_awake",)
 
     def __init__(self, awake: Any) -> None:
@@ -98,14 +96,14 @@ class NextRound(View):
 
 
 @template
-def _apply_all(program: Any, lane: Any, combining: Any, numbers: np.ndarray, is_dense: bool) -> None:
-    run = lane.run
+def _apply_all(program: Any, context: Any, combining: Any, numbers: np.ndarray, is_dense: bool) -> None:
+    run = context.run
     for position in range(len(numbers)):
         if run.stop.requested:
             return
-        number, lane.state.draws = int(np.int64(numbers[position])), 0
-        gather_and_apply(program, combining, lane, number, run.others, is_dense)
-        heed_activate(lane, number, NextRound(run.awake))
+        number, context.state.draws = int(np.int64(numbers[position])), 0
+        gather_and_apply(program, combining, context, number, run.others, is_dense)
+        schedule_if_activated(context, number, NextSuperstep(run.awake))
 
 
 @template
@@ -119,11 +117,11 @@ def swap_values(run: Any, numbers: np.ndarray) -> None:
 
 
 @template
-def _scatter_all(program: Any, lane: Any, numbers: np.ndarray) -> None:
-    run = lane.run
+def _scatter_all(program: Any, context: Any, numbers: np.ndarray) -> None:
+    run = context.run
     for position in range(len(numbers)):
         if run.stop.requested:
             return
-        number, lane.state.draws = int(np.int64(numbers[position])), _SCATTER_DRAWS
-        scatter(program, lane, number, run.shown_others[number], NextRound(run.awake))
-        heed_activate(lane, number, NextRound(run.awake))
+        number, context.state.draws = int(np.int64(numbers[position])), _SCATTER_DRAWS
+        scatter(program, context, number, run.shown_others[number], NextSuperstep(run.awake))
+        schedule_if_activated(context, number, NextSuperstep(run.awake))

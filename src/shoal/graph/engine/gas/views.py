@@ -12,8 +12,8 @@ Value = TypeVar("Value")
 class GASVertex(RunningVertex, Generic[Value]):
     __slots__ = ("_previous", "_value")
 
-    def __init__(self, lane: Any, number: int, previous: Value, value: Value) -> None:
-        self._lane, self._number, self._previous, self._value = lane, number, previous, value
+    def __init__(self, context: Any, number: int, previous: Value, value: Value) -> None:
+        self._context, self._number, self._previous, self._value = context, number, previous, value
 
     @property
     def value(self) -> Value:
@@ -26,8 +26,8 @@ class GASVertex(RunningVertex, Generic[Value]):
 
     def activate(self, priority: float = 1.0) -> None:
         """Have this vertex updated again, whatever its neighbours do."""
-        if as_float(priority) > self._lane.again[SCRATCH]:
-            self._lane.again[SCRATCH] = as_float(priority)
+        if as_float(priority) > self._context.again[SCRATCH]:
+            self._context.again[SCRATCH] = as_float(priority)
 
 
 class Neighbor(AnyVertex, Generic[Value]):
@@ -35,20 +35,20 @@ class Neighbor(AnyVertex, Generic[Value]):
 
     @property
     def value(self) -> Value:
-        run = self._lane.run  # an array that may be replaced must not change under its reader
+        run = self._context.run  # an array that may be replaced must not change under its reader
         return (
             copied(run.shown_values, self._number) if run.holds_neighbors else run.shown_values[self._number]
         )
 
     @value.setter
     def value(self, value: Value) -> None:
-        if not self._lane.run.holds_neighbors:
+        if not self._context.run.holds_neighbors:
             raise AttributeError(
                 'a neighbour can be changed only in an asynchronous run with consistency="full"'
             )
-        self._lane.run.values[self._number] = value
+        self._context.run.values[self._number] = value
 
     @property
     def updated_at(self) -> int:
         """The superstep of its latest update, or -1."""
-        return self._lane.run.updated_at[self._number]
+        return self._context.run.updated_at[self._number]

@@ -13,51 +13,51 @@ from shoal.jit.views import Items
 
 
 @template
-def initialise(program: Any, lane: Any, numbers: np.ndarray) -> None:
-    state = lane.state
+def initialise(program: Any, context: Any, numbers: np.ndarray) -> None:
+    state = context.state
     for position in range(len(numbers)):
-        if lane.run.stop.requested:
+        if context.run.stop.requested:
             return
         state.vertex = number = int(np.int64(numbers[position]))
         state.draws = 0
-        lane.run.values[number] = program.initial(NewVertex(lane, number))
+        context.run.values[number] = program.initial(NewVertex(context, number))
 
 
 @inline
-def _begin(lane: Any, number: int) -> Any:
-    """Ready the lane for a vertex, and take its messages."""
-    state, inbox = lane.state, lane.run.inbox
+def _begin(context: Any, number: int) -> Any:
+    """Ready the context for a vertex, and take its messages."""
+    state, inbox = context.state, context.run.inbox
     state.vertex, state.draws, state.halted = number, 0, 0
     count = inbox.counts[number]
     inbox.counts[number] = 0
-    return Items(count, inbox.messages, number if lane.run.combines else inbox.ends[number] - count)
+    return Items(count, inbox.messages, number if context.run.combines else inbox.ends[number] - count)
 
 
 @inline_allocating
-def _end(lane: Any, number: int) -> None:
-    if not lane.state.halted:
-        wake(lane.run.awake, number)
-    if lane.run.marks_senders:
-        end_sender(lane.log)
+def _end(context: Any, number: int) -> None:
+    if not context.state.halted:
+        wake(context.run.awake, number)
+    if context.run.marks_senders:
+        end_sender(context.outgoing)
 
 
 @template
-def compute(program: Any, lane: Any, numbers: np.ndarray) -> None:
+def compute(program: Any, context: Any, numbers: np.ndarray) -> None:
     for position in range(len(numbers)):
-        if lane.run.stop.requested:
+        if context.run.stop.requested:
             return
         number = int(np.int64(numbers[position]))
-        program.compute(Vertex(lane, number), _begin(lane, number))
-        _end(lane, number)
+        program.compute(Vertex(context, number), _begin(context, number))
+        _end(context, number)
 
 
 @template
-def compute_with_arrays(program: Any, lane: Any, numbers: np.ndarray) -> None:
+def compute_with_arrays(program: Any, context: Any, numbers: np.ndarray) -> None:
     for position in range(len(numbers)):
-        if lane.run.stop.requested:
+        if context.run.stop.requested:
             return
         number = int(np.int64(numbers[position]))
-        held = [copied(lane.run.values, number)]
-        program.compute(ArrayVertex(lane, number, held), _begin(lane, number))
-        lane.run.values[number] = held[0]
-        _end(lane, number)
+        held = [copied(context.run.values, number)]
+        program.compute(ArrayVertex(context, number, held), _begin(context, number))
+        context.run.values[number] = held[0]
+        _end(context, number)

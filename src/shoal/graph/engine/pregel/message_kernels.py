@@ -14,20 +14,22 @@ _AHEAD = 128
 
 
 @template
-def push(log: Any, notices: Any, edges: Any, senders: np.ndarray) -> None:
+def push(outgoing: Any, broadcasts: Any, edges: Any, senders: np.ndarray) -> None:
     """Post each broadcast along its sender's edges."""
     for sender in senders:
-        if notices.posted[sender]:
-            notices.posted[sender] = 0
-            message = notices.messages[sender]
+        if broadcasts.posted[sender]:
+            broadcasts.posted[sender] = 0
+            message = broadcasts.messages[sender]
             for position in range(edges.offsets[sender], edges.offsets[sender + 1]):
-                post(log, edges.neighbors[position], message)
+                post(outgoing, edges.neighbors[position], message)
 
 
 @template
-def pull(inbox: Any, awake: Any, notices: Any, edges: Any, first: int, stop: int, all_posted: bool) -> None:
+def pull(
+    inbox: Any, awake: Any, broadcasts: Any, edges: Any, first: int, stop: int, all_posted: bool
+) -> None:
     """Let each vertex combine the broadcasts of its in-neighbours."""
-    messages, posted, neighbors = notices.messages, notices.posted, edges.neighbors
+    messages, posted, neighbors = broadcasts.messages, broadcasts.posted, edges.neighbors
     last_with_room = edges.offsets[stop] - _AHEAD
     for vertex in range(first, stop):
         start, end = edges.offsets[vertex], edges.offsets[vertex + 1]

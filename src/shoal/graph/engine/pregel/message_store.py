@@ -1,12 +1,12 @@
 """Carries one superstep's messages to the next.
 
-A task appends what it sends to its thread's log, which is then sorted by partition into a parcel. One
-thread delivers to a partition at a time, taking parcels in task order, so there are no atomics and
+A task appends what it sends to its thread's send buffer, which is then sorted into a batch. One
+thread delivers to a partition at a time, taking batches in task order, so there are no atomics and
 results repeat exactly. Under a built-in combiner, `send_to_neighbors` in a large frontier only posts
-a notice, which is pushed if there are few and pulled by the neighbours if there are many.
+a broadcast, which is pushed if there are few and pulled by the neighbours if there are many.
 
-If messages are not combined, or the inboxes are on disk, the parcels wait for the barrier, on disk if they
-must. Each partition is then brought into memory once, and takes its share of every parcel.
+If messages are not combined, or the inboxes are on disk, the batches wait for the barrier, on disk if they
+must. Each partition is then brought into memory once, and takes its share of every batch.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -23,8 +23,8 @@ from shoal.jit.slots import SlotFamily, Slots
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.pieces import cut, evicting, fill, padded, pieces, prefix_sum, reading_ahead, total
 
-#: Takes an inbox, the frontier's flags, and a share.
-Delivery = Callable[[Any, Any, np.ndarray, Slots, int, int], None]
+#: Takes an inbox, the frontier's flags, and a span of a batch.
+Receiver = Callable[[Any, Any, np.ndarray, Slots, int, int], None]
 
 
 class Inbox:
@@ -57,15 +57,15 @@ class BroadcastValues(NamedTuple):
 
 class MessageStore:
     def __init__(
-        self, vertex_count: int, notices: BroadcastValues, combine: Delivery | None, awake: Any, mode: Mode
+        self, vertex_count: int, broadcasts: BroadcastValues, combine: Receiver | None, awake: Any, mode: Mode
     ) -> None:
         """Without `combine`, messages are counted, then lined up at the barrier."""
-        self._family = family = notices.messages.family
+        self._family = family = broadcasts.messages.family
         self._awake, self._mode = awake, mode
         self._combine = combine
         self._held: list[MessageBatch] = []
-        self.posted = notices.posted
-        self.notices = mode.frame(notices._asdict())
+        self.posted = broadcasts.posted
+        self.broadcasts = mode.frame(broadcasts._asdict())
         self._spare, self.incoming = (
             Inbox(vertex_count, family, combine is not None, mode) for _ in range(2)
         )
@@ -73,22 +73,22 @@ class MessageStore:
 
     @property
     def can_pull(self) -> bool:
-        return memory.fit(self.posted, *self.notices.messages.arrays())
+        return memory.fit(self.posted, *self.broadcasts.messages.arrays())
 
     @property
-    def takes_waves(self) -> bool:
+    def can_flush(self) -> bool:
         """Whether delivering part of a superstep's messages frees their memory, and at little cost."""
         return self._combine is not None and memory.fit(
             self.incoming.counts, *self.incoming.frame.messages.arrays()
         )
 
-    def deliver(self, parcels: list[MessageBatch]) -> None:
-        self._for_each_run(self._combine or partial(self._mode.call, message_kernels.count), parcels)
+    def deliver(self, batches: list[MessageBatch]) -> None:
+        self._for_each_run(self._combine or partial(self._mode.call, message_kernels.count), batches)
         if not self._combine:
-            self._held += parcels
+            self._held += batches
 
     def grow(self, vertex_count: int) -> None:
-        """Make room for more vertices. No notice may be posted from here on."""
+        """Make room for more vertices. No broadcast may be posted from here on."""
         for inbox in (self._spare, self.incoming):
             inbox.grow(vertex_count, self._combine is not None)
 
@@ -102,7 +102,7 @@ class MessageStore:
         self, edges: Any, blocks: list[slice], all_posted: bool, until: Callable[[], bool] = bool
     ) -> int:
         """Returns how many of the blocks were done."""
-        shared = (self.incoming.frame, self._awake, self.notices, edges)
+        shared = (self.incoming.frame, self._awake, self.broadcasts, edges)
 
         def pull(rows: slice) -> None:
             self._mode.call(message_kernels.pull, *shared, rows.start, rows.stop, all_posted)
@@ -110,10 +110,10 @@ class MessageStore:
         def block(rows: slice) -> list[np.ndarray]:
             return [np.asarray(edges.neighbors[edges.offsets[rows.start] : edges.offsets[rows.stop]])]
 
-        with memory.pin(self.posted, *self.notices.messages.arrays()):
+        with memory.pin(self.posted, *self.broadcasts.messages.arrays()):
             return len(self._mode.map(reading_ahead(pull, blocks, block), blocks, until))
 
-    def take_down_notices(self) -> None:
+    def clear_broadcasts(self) -> None:
         fill(self.posted, lambda _: 0)
 
     def open(self, frontier: Sequence[np.ndarray]) -> None:
@@ -165,5 +165,5 @@ class MessageStore:
         self._spare.frame.messages = inbox.frame.messages = self._family.new(0)
         inbox.frame.messages = self._family.new(used)
 
-    def _for_each_run(self, receive: Delivery, parcels: list[MessageBatch]) -> None:
-        deliver(parcels, self._mode, partial(receive, self.incoming.frame, self._awake))
+    def _for_each_run(self, receive: Receiver, batches: list[MessageBatch]) -> None:
+        deliver(batches, self._mode, partial(receive, self.incoming.frame, self._awake))

@@ -9,7 +9,7 @@ from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.pieces import copy_of, padded, pieces, prefix_sum
 
 #: From edges' positions to a value for each.
-Lookup = Callable[[np.ndarray], np.ndarray]
+EdgeLookup = Callable[[np.ndarray], np.ndarray]
 
 
 class MutableCsr:
@@ -18,7 +18,7 @@ class MutableCsr:
         # These are the input graph's. They are full, so they are copied before anything is written.
         self.neighbors, self.positions = rows.neighbors, positions
         self._used = len(positions)
-        self._columns: dict[Hashable, tuple[np.ndarray, Lookup]] = {}
+        self._columns: dict[Hashable, tuple[np.ndarray, EdgeLookup]] = {}
 
     def grow(self, vertex_count: int) -> None:
         self.starts, self.ends = padded(self.starts, vertex_count), padded(self.ends, vertex_count)
@@ -35,7 +35,7 @@ class MutableCsr:
         lengths = self.ends[rows] - self.starts[rows]
         return np.repeat(self.ends[rows] - np.cumsum(lengths), lengths) + np.arange(lengths.sum())
 
-    def column(self, key: Hashable, lookup: Lookup) -> np.ndarray:
+    def column(self, key: Hashable, lookup: EdgeLookup) -> np.ndarray:
         """A value beside each neighbour, kept up from now on."""
         if key not in self._columns:
             self._columns[key] = padded(lookup(self.positions[: self._used]), len(self.positions)), lookup
@@ -84,5 +84,5 @@ class MutableCsr:
             return new
 
         self.neighbors, self.positions = compacted(self.neighbors), compacted(self.positions)
-        self._columns = {key: (compacted(it), lookup) for key, (it, lookup) in self._columns.items()}
+        self._columns = {key: (compacted(values), lookup) for key, (values, lookup) in self._columns.items()}
         self.starts, self.ends = copy_of(offsets[:-1]), copy_of(offsets[1:])

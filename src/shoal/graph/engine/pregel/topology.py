@@ -42,7 +42,7 @@ _CHANGING = (
 )
 
 
-class Added(NamedTuple):
+class Additions(NamedTuple):
     """The vertices and edges that one barrier made, and the request that each came from."""
 
     numbers: np.ndarray
@@ -73,7 +73,8 @@ class Topology:
         self._new_weights = np.empty(0)
         self._old_weights = cache(store.edge_weights)
         self._rows = {
-            it: MutableCsr(store.adjacency(it), store.edge_positions(it)) for it in store.stored_directions
+            side: MutableCsr(store.adjacency(side), store.edge_positions(side))
+            for side in store.stored_directions
         }
 
     def adjacency(self, direction: Direction) -> Csr:
@@ -133,7 +134,7 @@ class Topology:
         for direction, rows in snapshot["rows"].items():
             self._rows[direction].restore(rows)
 
-    def apply(self, requests: Requests, who: str) -> Added:
+    def apply(self, requests: Requests, who: str) -> Additions:
         """Remove edges, remove vertices, add vertices and add edges, in that order."""
         lost = self._remove(requests, who)
         numbers, vertex_requests = self._add_vertices(requests, who)
@@ -149,7 +150,7 @@ class Topology:
             pairs = ((sources, targets), (targets, sources), (new, new))
             rows, others, places = (np.column_stack(pair)[is_arc] for pair in pairs)
             self._rewrite("out", np.concatenate(touched), (rows, others, places))
-        return Added(numbers, vertex_requests, positions, edge_requests)
+        return Additions(numbers, vertex_requests, positions, edge_requests)
 
     def living_edges(self) -> np.ndarray:
         return positions_where(len(self._edge_is_alive), self._edge_is_alive.__getitem__)
@@ -210,7 +211,7 @@ class Topology:
         numbers = np.unique(self._numbers(requests, requests.first, requests.of_kind(REMOVE_VERTEX), who))
         self.vertex_count -= int(self.alive[numbers].sum())
         self.alive[numbers] = False
-        positions = np.concatenate(lost + [it.positions[it.places(numbers)] for it in self._rows.values()])
+        positions = np.concatenate(lost + [csr.positions[csr.places(numbers)] for csr in self._rows.values()])
         self._edge_is_alive[positions] = False
         return positions
 
@@ -244,7 +245,7 @@ class Topology:
         if span.stop > len(self._edge_is_alive):
             capacity = span.stop * 3 // 2
             self._edge_is_alive, *self._ends = (
-                padded(it, capacity) for it in (self._edge_is_alive, *self._ends)
+                padded(array, capacity) for array in (self._edge_is_alive, *self._ends)
             )
             self._new_weights = padded(self._new_weights, capacity - first)
         self._edge_is_alive[span], self._edge_count = True, span.stop
@@ -298,6 +299,8 @@ class Topology:
 
 def _subsets(columns: dict[str, Column], positions: np.ndarray, first_added: int) -> dict[str, Column]:
     rows = tabulate(
-        len(positions), np.int64, lambda it: np.where(positions[it] < first_added, positions[it], ABSENT)
+        len(positions),
+        np.int64,
+        lambda span: np.where(positions[span] < first_added, positions[span], ABSENT),
     )
     return {name: column.subset(rows) for name, column in columns.items()}

@@ -21,23 +21,23 @@ class Edge(WritableEdge, Generic[Message]):
 
     def send(self, message: Message) -> None:
         """Send to `other`."""
-        post(self._lane.log, self._edges.neighbors[self._position], message)
+        post(self._context.outgoing, self._edges.neighbors[self._position], message)
 
     def remove(self) -> None:
         """Take the edge out of the graph, at the barrier."""
         request = (REMOVE_EDGE, self._position, self._inward, 0, False, NO_VALUE, 0.0)
-        post(self._lane.requests, self._number, request)
+        post(self._context.requests, self._number, request)
 
 
 class Edges(SequenceView[Edge[Message]]):
-    __slots__ = ("_edges", "_inward", "_lane", "_length", "_number", "_start")
+    __slots__ = ("_context", "_edges", "_inward", "_length", "_number", "_start")
 
-    def __init__(self, edges: Any, inward: bool, lane: Any, length: int, number: int, start: int) -> None:
-        self._edges, self._inward, self._lane = edges, inward, lane
+    def __init__(self, context: Any, edges: Any, inward: bool, length: int, number: int, start: int) -> None:
+        self._context, self._edges, self._inward = context, edges, inward
         self._length, self._number, self._start = length, number, start
 
     def _at(self, position: int) -> Edge[Message]:
-        return Edge(self._edges, self._inward, self._lane, self._number, self._start + position)
+        return Edge(self._context, self._edges, self._inward, self._number, self._start + position)
 
 
 class Vertex(RunningVertex, Generic[Value, Message]):
@@ -47,85 +47,87 @@ class Vertex(RunningVertex, Generic[Value, Message]):
 
     @property
     def value(self) -> Value:
-        return self._lane.run.values[self._number]
+        return self._context.run.values[self._number]
 
     @value.setter
     def value(self, value: Value) -> None:
-        self._lane.run.values[self._number] = value
+        self._context.run.values[self._number] = value
 
     @property
     def edges(self) -> Edges[Message]:
         """The out-edges, in input order; in an undirected graph, all edges."""
-        edges = self._lane.run.out_edges
+        edges = self._context.run.out_edges
         start = edges.offsets[self._number]
-        return Edges(edges, False, self._lane, edges.ends[self._number] - start, self._number, start)
+        return Edges(self._context, edges, False, edges.ends[self._number] - start, self._number, start)
 
     @property
     def in_edges(self) -> Edges[Message]:
-        edges = self._lane.run.in_edges
+        edges = self._context.run.in_edges
         start = edges.offsets[self._number]
-        return Edges(edges, True, self._lane, edges.ends[self._number] - start, self._number, start)
+        return Edges(self._context, edges, True, edges.ends[self._number] - start, self._number, start)
 
     def send(self, id: VertexId, message: Message) -> None:
         """Send to any vertex."""
-        run, index = self._lane.run, index_of(id)
+        run, index = self._context.run, index_of(id)
         if index >= run.index_count:
             raise ValueError("a message cannot be sent to NO_VERTEX")
-        post(self._lane.log, run.number_of[index], message)
+        post(self._context.outgoing, run.number_of[index], message)
 
     def send_to_neighbors(self, message: Message) -> None:
         """Send along every edge of `edges`. With a built-in combiner this is much faster than a loop."""
-        lane, number = self._lane, self._number
-        run = lane.run
-        messages = run.notices.messages
+        context, number = self._context, self._number
+        run = context.run
+        messages = run.broadcasts.messages
         if run.relays:
-            post(lane.log, EVERY_NEIGHBOR, message)
-        elif not run.posts_notices:
+            post(context.outgoing, EVERY_NEIGHBOR, message)
+        elif not run.stores_broadcasts:
             for position in range(run.out_edges.offsets[number], run.out_edges.ends[number]):
-                post(lane.log, run.out_edges.neighbors[position], message)
-        elif run.notices.posted[number]:
+                post(context.outgoing, run.out_edges.neighbors[position], message)
+        elif run.broadcasts.posted[number]:
             earlier = copied(messages, number)
             messages[number] = message
             messages[number] = merged(messages, earlier, messages[number])
         elif run.out_degree[number]:
             messages[number] = message
-            run.notices.posted[number] = 1
-            lane.state.noticed_edges += run.out_degree[number]
+            run.broadcasts.posted[number] = 1
+            context.state.broadcast_edges += run.out_degree[number]
 
     def vote_to_halt(self) -> None:
         """Sleep until a message arrives."""
-        self._lane.state.halted = 1
+        self._context.state.halted = 1
 
     def remove_vertex(self, id: VertexId | int) -> None:
         """Take a vertex and its edges out of the graph, at the barrier."""
         vertex, is_plain = self._reference(id)
-        post(self._lane.requests, self._number, (REMOVE_VERTEX, vertex, is_plain, 0, False, NO_VALUE, 0.0))
+        post(self._context.requests, self._number, (REMOVE_VERTEX, vertex, is_plain, 0, False, NO_VALUE, 0.0))
 
     def add_vertex(self, id: VertexId | int, value: Value) -> None:
         """At the barrier, make an active vertex with this integer id, or bring back one that was removed."""
-        lane = self._lane
+        context = self._context
         vertex, is_plain = self._reference(id)
         post(
-            lane.requests, self._number, (ADD_VERTEX, vertex, is_plain, 0, False, lane.new_values.count, 0.0)
+            context.requests,
+            self._number,
+            (ADD_VERTEX, vertex, is_plain, 0, False, context.new_values.count, 0.0),
         )
-        post(lane.new_values, self._number, value)
+        post(context.new_values, self._number, value)
 
     def add_edge(
         self, source: VertexId | int, target: VertexId | int, weight: float = 1.0, value: Any = None
     ) -> None:
         """Add an edge, at the barrier. A plain integer is one of the graph's own ids, perhaps a new one."""
-        lane, place = self._lane, NO_VALUE
+        context, place = self._context, NO_VALUE
         if value is not None:
-            place = lane.new_edge_values.count
-            post(lane.new_edge_values, self._number, value)
+            place = context.new_edge_values.count
+            post(context.new_edge_values, self._number, value)
         first, first_is_plain = self._reference(source)
         second, second_is_plain = self._reference(target)
         request = (ADD_EDGE, first, first_is_plain, second, second_is_plain, place, weight)
-        post(lane.requests, self._number, request)
+        post(context.requests, self._number, request)
 
     def _reference(self, id: VertexId | int) -> tuple[int, bool]:
         vertex, is_plain = as_reference(id)
-        if not is_plain and vertex >= self._lane.run.index_count:
+        if not is_plain and vertex >= self._context.run.index_count:
             raise ValueError("NO_VERTEX cannot be added, removed or joined by an edge")
         return vertex, is_plain
 
@@ -138,8 +140,8 @@ class ArrayVertex(Vertex[Value, Message]):
 
     __slots__ = ("_held",)
 
-    def __init__(self, lane: Any, number: int, held: list[Value]) -> None:
-        self._lane, self._number, self._held = lane, number, held
+    def __init__(self, context: Any, number: int, held: list[Value]) -> None:
+        self._context, self._number, self._held = context, number, held
 
     @property
     def value(self) -> Value:
@@ -147,7 +149,7 @@ class ArrayVertex(Vertex[Value, Message]):
 
     @value.setter
     def value(self, value: Value) -> None:
-        values = self._lane.run.values
+        values = self._context.run.values
         values[self._number] = value
         self._held[0] = copied(values, self._number)
 

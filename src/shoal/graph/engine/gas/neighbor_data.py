@@ -29,11 +29,11 @@ _ARRAYS = {
 }
 
 
-class Surroundings:
+class NeighborData:
     def __init__(self, run: Any, graph: NativeGraph, attributes: Collection[str]) -> None:
         self._run, self._graph, self._attributes = run, graph, attributes
         constants = {"first_added_vertex": 2**62, "holds_neighbors": run.holds_neighbors}
-        #: Stands for the run, in the lane that a Neighbor has.
+        #: Stands for the run, in the thread context that a Neighbor has.
         self.frame = frame(constants | {"is_shuffled": 0} | self._own_fields(), native=True)
 
     def _own_fields(self) -> dict[str, Any]:
@@ -42,12 +42,12 @@ class Surroundings:
     def _tables(self) -> dict[tuple[str, Any], np.ndarray]:
         run, reads = self._run, lambda name: f"Neighbor.{name}" in self._attributes
         tables: dict[tuple[str, Any], np.ndarray] = {
-            ("run", name): getattr(run, name) for name, it in _ARRAYS.items() if any(map(reads, it))
+            ("run", name): getattr(run, name) for name, readers in _ARRAYS.items() if any(map(reads, readers))
         }
         if reads("value"):
-            tables |= {("values", field): it for field, it in enumerate(run.values.columns())}
+            tables |= {("values", field): array for field, array in enumerate(run.values.columns())}
         if reads("data"):
-            tables |= {("columns", name): it for name, it in self._graph.vertex_data.items()}
+            tables |= {("columns", name): array for name, array in self._graph.vertex_data.items()}
         return tables
 
     def arrays(self) -> list[np.ndarray]:
@@ -82,7 +82,9 @@ def visited_neighbors(
     """The tasks' neighbours, in the order that a phase visits them, and each task's first slot."""
     sides = range("in" not in directions, 1 + ("out" in directions))
     rows = [run.out_edges if side else run.in_edges for side in sides]
-    counts = mode.map(lambda task: sum(int((it.ends[task] - it.offsets[task]).sum()) for it in rows), tasks)
+    counts = mode.map(
+        lambda task: sum(int((csr.ends[task] - csr.offsets[task]).sum()) for csr in rows), tasks
+    )
     starts = np.cumsum([0, *counts]).tolist()
     neighbors = memory.empty(starts[-1], np.uint32)
 
@@ -106,13 +108,13 @@ def _list_neighbors(
 
 
 @inline
-def claim_slots(lane: Any, start: int, end: int) -> int:
+def claim_slots(context: Any, start: int, end: int) -> int:
     """Take the slots for a row of edges. Returns what `slot_of` needs."""
-    first = lane.state.slot
-    lane.state.slot = first + end - start
+    first = context.state.slot
+    context.state.slot = first + end - start
     return first - start
 
 
 @inline
-def slot_of(lane: Any, edges: Any, position: int, shift: int) -> int:
-    return position + shift if lane.around.run.is_shuffled else edges.neighbors[position]
+def slot_of(context: Any, edges: Any, position: int, shift: int) -> int:
+    return position + shift if context.around.run.is_shuffled else edges.neighbors[position]

@@ -1,6 +1,6 @@
 """Graphs over several in-process workers: what travels, who is slow, and losses at any moment.
 
-The property tests of the other files draw such groups too, and `pytest --members 3` puts every graph on one.
+The property tests of the other files draw such groups too, and `pytest --workers 3` puts every graph on one.
 """
 
 import itertools
@@ -27,7 +27,7 @@ from shoal.runtime.group.worker import Worker
 from shoal.runtime.group.workers import in_process_workers
 from shoal.runtime.scheduler.calls import Lost
 
-THREE = Setup(1, Tuning(), members=3)
+THREE = Setup(1, Tuning(), workers=3)
 
 
 def rows(table):
@@ -42,7 +42,7 @@ def random_edges(vertices, edges):
 def traffic(graph, job):
     """The bytes that a job sends between workers, once the edges are where it needs them."""
     job()
-    group = graph._handle.graph._spread.group
+    group = graph._handle.graph._distributed.group
     before = group.sent_bytes
     job()
     return group.sent_bytes - before
@@ -139,7 +139,7 @@ def losing_machines(moments):
 def test_losses_at_any_moment_change_no_answer(job, sample, partitioning, moments, keeps):
     with under((1, Tuning())):
         expected = JOBS[job](sample.graph())
-    setup = Setup(1, Tuning(checkpoint_spacing=0), members=4, partitioning=partitioning)
+    setup = Setup(1, Tuning(checkpoint_spacing=0), workers=4, partitioning=partitioning)
     with TemporaryDirectory() as folder:
         with under(setup, checkpoints=folder if keeps else None), losing_machines(moments | {2}) as heard:
             found = JOBS[job](sample.graph())
@@ -289,7 +289,7 @@ def test_a_vertex_cut_is_not_used_where_it_would_change_the_answer(program):
         assert answers(graph.run(program(), compile=False)) == expected
 
 
-def test_members_do_not_read_from_each_other_while_they_serve_a_reader(monkeypatch):
+def test_workers_do_not_read_from_each_other_while_they_serve_a_reader(monkeypatch):
     """On Ray each has few threads to serve with, and all of them could be waiting for another's."""
     with under(THREE):
         graph = shoal.Graph(random_edges(20, 200))
@@ -304,10 +304,10 @@ def test_members_do_not_read_from_each_other_while_they_serve_a_reader(monkeypat
         assert set(vertices.to_arrow()["component"].to_pylist()) == {0}
 
 
-@pytest.mark.parametrize("members", [0, 3])
-def test_a_graph_of_another_graphs_edges(members):
+@pytest.mark.parametrize("workers", [0, 3])
+def test_a_graph_of_another_graphs_edges(workers):
     edges = pa.table({"source": [1, 2], "target": [2, 3], "kind": ["a", "b"]})
-    with under(THREE._replace(members=members)):
+    with under(THREE._replace(workers=workers)):
         graph = shoal.Graph(shoal.Graph(edges).edges)
         assert graph.edges.to_arrow().to_pydict() == edges.to_pydict()
         assert answers(graph.pagerank(personalize=iter([3]))) == pytest.approx({1: 0, 2: 0, 3: 1}, abs=1e-5)
@@ -388,7 +388,7 @@ def test_messages_are_combined_before_they_leave():
 
 def test_a_long_chain_costs_components_few_meetings(monkeypatch):
     ids, meetings, all_to_all = np.random.default_rng(0).permutation(20_000), [], Communicator.all_to_all
-    with under(THREE._replace(members=5)):
+    with under(THREE._replace(workers=5)):
         chain = shoal.Graph({"source": ids[:-1], "target": ids[1:]})
         monkeypatch.setattr(
             Communicator, "all_to_all", lambda *it: meetings.append(it[0].rank) or all_to_all(*it)
@@ -398,7 +398,7 @@ def test_a_long_chain_costs_components_few_meetings(monkeypatch):
 
 
 def test_a_function_keeps_its_parts_together():
-    with under(THREE._replace(members=2)):
+    with under(THREE._replace(workers=2)):
         graph = shoal.Graph(random_edges(50, 400), partitioning=lambda id: id % 2)
         graph.pagerank()
         owners = graph._handle.value(lambda share: share.built.ready["placement"].owner_by_index)
@@ -439,5 +439,5 @@ def test_every_operator_gives_the_local_answer(tmp_path, name):
         return str(refusal.value), list(map(rows, tables)), facts, (tmp_path / f"{folder}.csv").read_text()
 
     expected = everything("local")
-    with under(TINY._replace(members=3, sizes=Tuning(block_size=50))):
+    with under(TINY._replace(workers=3, sizes=Tuning(block_size=50))):
         assert everything("spread") == expected

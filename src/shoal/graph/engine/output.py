@@ -19,7 +19,7 @@ from shoal.jit.slots import Slots
 from shoal.jit.vertex_id import VertexId
 
 
-class Outcome(NamedTuple):
+class RunOutput(NamedTuple):
     columns: dict[str, Answer]
     converged: bool
     supersteps: int
@@ -30,12 +30,14 @@ class Outcome(NamedTuple):
     edge_columns: dict[str, Answer]
 
 
-def outcome_of(worker: ProgramRunner, aggregates: Aggregates, supersteps: int, converged: bool) -> Outcome:
-    ids, (left, numbers, positions) = worker.ids, worker.remains()
-    columns = _columns(worker.values, numbers, ids, left.ids)
-    edge_columns = _columns(worker.edge_state.values, positions, ids, left.ids) if worker.edge_state else {}
+def collect_output(
+    runner: ProgramRunner, aggregates: Aggregates, supersteps: int, converged: bool
+) -> RunOutput:
+    ids, (left, numbers, positions) = runner.ids, runner.final_graph()
+    columns = _columns(runner.values, numbers, ids, left.ids)
+    edge_columns = _columns(runner.edge_state.values, positions, ids, left.ids) if runner.edge_state else {}
     totals = outward(aggregates.as_dict(), ids)
-    return Outcome(columns, converged, supersteps, totals, worker.counters, left, edge_columns)
+    return RunOutput(columns, converged, supersteps, totals, runner.counters, left, edge_columns)
 
 
 def _columns(

@@ -1,0 +1,155 @@
+"""What a cluster adds to a program's run: it places the edges, merges statistics and rebalances.
+
+Every worker runs the superstep loop on the same merged results, and so they stop together. What only the
+driver can do, they ask of its `Supervisor`.
+"""
+
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from shoal.formats.arrow.arrays import from_numbers, to_numbers
+from shoal.graph.distributed.balance import Balancer
+from shoal.graph.distributed.edge_shuffle import reshard, send_to_shards, without_edges
+from shoal.graph.distributed.local_partition import LocalPartition
+from shoal.graph.distributed.placement import Placement, adopt, placement_of
+from shoal.graph.distributed.runner import DistributedRunner
+from shoal.graph.distributed.shard import Shard
+from shoal.graph.distributed.supervisor import WHOLE_PROGRAM, Decision
+from shoal.graph.engine.output import RunOutput
+from shoal.graph.engine.program_run import ProgramRun
+from shoal.graph.engine.runner import RunSetup, SuperstepInput, SuperstepResult
+from shoal.graph.ids.dictionary import IdDictionary
+from shoal.graph.program.control import Control
+from shoal.graph.storage.answers import Answer, VertexIds
+from shoal.jit.program import NativeProgram
+from shoal.runtime.events import BALANCING, note, report
+from shoal.runtime.group.communicator import communicator
+from shoal.runtime.memory.pieces import concatenate
+from shoal.runtime.serialize.pickling import unpack
+
+# Numba remembers that a function failed but not where, so workers of one process must not fail side by side.
+_compiling = threading.Lock()
+
+
+class DistributedRun(ProgramRun):
+    runner: DistributedRunner
+
+    def __init__(self, setup: RunSetup, new_runner: Callable[[RunSetup], Any], compile: bool | None) -> None:
+        assert isinstance(setup.store, Shard)
+        self._shard = setup.store
+        no_ids = IdDictionary(self._shard.ids.values[:0])
+        empty = replace(without_edges(self._shard), ids=no_ids)
+        super().__init__(setup._replace(store=empty), new_runner, compile)
+        self.setup = setup._replace(declaration=self.runner.declaration)
+        #: As the runner has it: compiled, or as the driver's master last sent it.
+        self._program = self.native or setup.program
+        self._needs, self._is_cut = self.runner.needs(), self.runner.is_cut
+        self._check_columns()
+        self._better: Placement | None = None
+        self._place(placement_of(self._shard))
+        has_master, self._has_decided = setup.declaration.has_master, False
+        self._driver_runs_master = has_master and communicator().ask("begin", bool(self.native))
+
+    def _compile(self, setup: RunSetup, compile: bool | None) -> tuple[NativeProgram, Any] | None:
+        with _compiling:
+            found = super()._compile(setup, compile)
+        return found if all(communicator().all_gather(bool(found))) else None
+
+    def call_master(self, control: Control) -> None:
+        """A user's master runs in the driver. That of a built-in algorithm runs on every worker."""
+        if not self._driver_runs_master:
+            super().call_master(control)
+            return
+        totals = self.aggregates.snapshot()
+        decision: Decision = communicator().ask("decide", control.superstep, totals, not self._has_decided)
+        self._has_decided = True
+        decision.pass_to(control)
+        if WHOLE_PROGRAM in decision.changes:
+            self._program = unpack(decision.changes[WHOLE_PROGRAM])
+            self.runner.use_program(self._program)
+        elif decision.changes and self.native:
+            for name, value in decision.changes.items():
+                object.__setattr__(self.setup.program, name, unpack(value))
+            self.native.refresh()
+
+    def run_superstep(self, step: SuperstepInput) -> SuperstepResult:
+        if self._better:
+            self._move(self._better)
+        started = communicator().busy_seconds()
+        done = self.runner.run_superstep(step)
+        seconds = communicator().busy_seconds() - started
+        statistics = communicator().all_gather((*done, self.runner.broadcast_edges, seconds))
+        has_work, contributions, active, messages, broadcast_edges, busy = zip(*statistics, strict=True)
+        self.runner.broadcast_edges = sum(broadcast_edges)
+        if not self._is_cut:
+            self._better = self._balancer.better_placement(busy)
+        return SuperstepResult(any(has_work), [*chain(*contributions)], sum(active), sum(messages))
+
+    def stop(self) -> None:
+        """A worker runs its kernels to their end, or is killed."""
+
+    def output(self, supersteps: int, converged: bool) -> RunOutput:
+        runner, shard = self.runner, self._shard
+        runner.gather_values()
+        output = super().output(supersteps, converged)
+        columns = [_as_arrow(column) for column in output.edge_columns.values()]
+        if (left := runner.surviving_edges()) is not None:
+            rows = np.flatnonzero(np.isin(left, runner.own_edges(), assume_unique=True))
+            shard, columns = reshard(shard, output.store, rows, runner.positions_of(left[rows]), columns)
+        elif columns:
+            rows = runner.own_edges()
+            columns = send_to_shards(columns, rows, runner.positions_of(rows), np.array(shard.starts[:-1]))
+        pairs = zip(output.edge_columns.items(), columns, strict=True)
+        return output._replace(
+            store=shard, edge_columns={name: _like(old, new) for (name, old), new in pairs}
+        )
+
+    def _check_columns(self) -> None:
+        """Here a bad value can still be named by its file and row."""
+        shard = self._shard
+        for name in (self.runner.columns_read() or set()) & shard.edge_columns.keys():
+            values = shard.edge_columns[name].complete(shard.describe_edge)
+            if name == shard.weight and not pa.types.is_floating(values.type):
+                shard.edge_weights(rounds=True)
+
+    def _place(self, placement: Placement) -> None:
+        started, shard = communicator().busy_seconds(), self._shard
+        local = (
+            LocalPartition.of_cut(shard, self._needs.fields)
+            if self._is_cut
+            else LocalPartition.of(shard, placement, self._needs)
+        )
+        self.runner = self._new_runner(self.setup._replace(store=local.store, program=self._program))
+        self.runner.join(local)
+        loads = local.placement.loads().tolist()
+        note("partitions", name="the graph, by machine", unit="edge ends and vertices", sizes=loads)
+        self._balancer = Balancer(
+            placement, communicator().all_gather(communicator().busy_seconds() - started)
+        )
+
+    def _move(self, placement: Placement) -> None:
+        moved = np.count_nonzero(placement.owner_of_part != placement_of(self._shard).owner_of_part)
+        report(BALANCING, int(moved), None, "parts")
+        states = communicator().all_gather_streams([self.runner.snapshot()])
+        del self.runner, self._balancer  # their edges go before the new ones come
+        adopt(self._shard, placement)
+        self._place(placement)
+        self.restore([*chain(*states)])
+
+
+def _as_arrow(column: Answer) -> pa.Array | pa.ChunkedArray:
+    return from_numbers(column.indexes) if isinstance(column, VertexIds) else column
+
+
+def _like(old: Answer, new: pa.ChunkedArray) -> Answer:
+    return (
+        VertexIds(concatenate(list(map(to_numbers, new.chunks)), np.uint32))
+        if isinstance(old, VertexIds)
+        else new
+    )
