@@ -71,6 +71,31 @@ def test_any_graph_and_setup_agree_with_references(sample, setup):
     assert estimates == pytest.approx(answers(sample.graph().harmonic_centrality(registers=32, seed=5)))
 
 
+@examples(25)
+@given(samples(), setups)
+def test_katz_solves_its_equations(sample, setup):
+    peer = as_networkx(sample)
+    with under(setup):
+        graph = sample.graph()
+        for weight in None, "weight":
+            matrix = nx.to_numpy_array(peer, sorted(peer), weight=weight)
+            alpha = 0.7 / max(1, np.abs(np.linalg.eigvals(matrix)).max())
+            wanted = np.linalg.solve(np.eye(len(matrix)) - alpha * matrix.T, np.ones(len(matrix)))
+            found = column(graph.katz_centrality(alpha, weighted=bool(weight)), "katz")
+            assert found == pytest.approx(wanted / np.linalg.norm(wanted), abs=1e-8)
+
+
+def test_katz_agrees_with_networkx_and_refuses_sums_that_do_not_converge():
+    peer = nx.karate_club_graph()
+    graph = shoal.Graph(list(peer.edges), directed=False)
+    assert answers(graph.katz_centrality()) == pytest.approx(nx.katz_centrality(peer, tol=1e-12))
+    with pytest.warns(shoal.ShoalWarning, match="Katz centrality had not converged after 9"):
+        assert not graph.katz_centrality(max_iterations=9).converged
+    for endless, alpha in (graph, 0.15), (graph, 1e200), (graph_of((1, 2), (2, 1)), 1):
+        with pytest.raises(shoal.InputError, match="must be below 1 over the graph's largest eigenvalue"):
+            endless.katz_centrality(alpha)
+
+
 @pytest.mark.parametrize("name", PUBLIC_GRAPHS)
 def test_public_graphs_agree_with_igraph(shared_data, name):
     graph = shoal.read_graph(shared_data / "graphs" / name, weight=False)

@@ -176,7 +176,7 @@ def test_threads_that_race_agree_with_igraph(setup):
 def test_searches_for_the_giant_may_be_cut_short(monkeypatch):
     monkeypatch.setattr(strong, "_MOST_SUPERSTEPS", 3)
     edges = [(it, it + 1) for it in range(30)] + [(it + 1, it) for it in range(3, 20)] + [(30, 25)]
-    with under(SMALL._replace(workers=2)):
+    with under(SMALL._replace(workers=2, sizes=SMALL.sizes._replace(small_graph_edges=0))):
         found = answers(graph_of(*edges).strong_components())
     assert found == labelled(nx.strongly_connected_components(nx.DiGraph(edges)))
 
@@ -252,7 +252,7 @@ def test_a_cluster_says_what_it_cannot_share_out():
         (lambda graph: graph.communities(resolution=-1), "resolution"),
         (lambda graph: graph.communities(), "row 2: the edge 2 -> 3 has the weight -1"),
         (lambda graph: graph_of((1, 2, math.nan)).minimum_spanning_forest(), "has the weight nan"),
-        (lambda graph: graph_of((1, 2, 0.0)).betweenness(weighted=True), "vertex 1 has a weight that is 0"),
+        (lambda graph: graph_of((1, 2, 0.0)).betweenness(weighted=True), "edge to vertex 2 has a weight that is 0"),
         (lambda graph: graph_of((1, 2, 1e-320)).hits(weighted=True), "out of range for HITS"),
         (lambda graph: graph_of((1, 2, 1e-310)).communities(), "out of range for communities"),
         (lambda graph: graph.betweenness(samples=0), "samples"),

@@ -96,6 +96,7 @@ setups = st.builds(
         grain=st.sampled_from([1, 3, 1 << 15]),
         pull_share=st.sampled_from([0.0, 0.3, 2.0]),
         wave_bytes=st.sampled_from([1, 200, 1 << 26]),
+        small_graph_edges=st.sampled_from([0, 1 << 20]),
         checkpoint_spacing=st.just(16),
         move_patience=st.sampled_from([1, 0]),
         least_move_seconds=st.sampled_from([0.5, 0]),
@@ -137,7 +138,7 @@ def stopped(job, superstep, setup, folder):
     """Run a job, with a checkpoint at every barrier, and stop it after that of `superstep` or at its end."""
 
     def stop(progress):
-        if progress.stage in ("running", "spreading labels") and progress.done == superstep:
+        if progress.stage == "running" and progress.done == superstep:
             raise Stopped
 
     always = setup._replace(sizes=setup.sizes._replace(checkpoint_spacing=0))

@@ -19,12 +19,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import shoal
-from shoal.algorithms.components.weak import Forest
 from shoal.algorithms.generate import rmat
 from shoal.api.graph import describe
 from shoal.api.read_graph import read_graph
 from shoal.dataflow.table import as_source
 from shoal.formats.source import MemorySource
+from shoal.graph.primitives.union_find import Forest
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.mapping import mapped_bytes, mapping_of
 

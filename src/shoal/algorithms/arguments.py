@@ -9,8 +9,6 @@ import numpy as np
 from shoal.dataflow.arguments import whole_number
 from shoal.errors import InputError
 from shoal.graph.storage.store import Store
-from shoal.runtime.memory import manager as memory
-from shoal.runtime.memory.lookups import put
 
 
 def check_positive(name: str, value: Any, *, or_zero: bool = False) -> float:
@@ -31,12 +29,6 @@ def starts_of(store: Store, start: Any) -> np.ndarray:
     if not len(starts := store.ids.indexes(start, "start")):
         raise InputError("start is empty: it must name at least one vertex")
     return starts
-
-
-def flagged(store: Store, indexes: np.ndarray) -> np.ndarray:
-    flags = memory.zeros(store.vertex_count, np.bool_)
-    put(flags, indexes, True)
-    return flags
 
 
 def check_seed(seed: int) -> int:

@@ -10,27 +10,27 @@ slower because it makes a matrix for every edge.
 """
 
 import math
-from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from shoal.algorithms.arguments import check_positive, check_seed
-from shoal.algorithms.places import of_all, own_rows, pooled
-from shoal.algorithms.rows import Rows, weight_at
 from shoal.algorithms.weights import rounded
 from shoal.dataflow.arguments import whole_number
 from shoal.dataflow.result import Result
 from shoal.errors import InputError
 from shoal.formats.arrow.arrays import from_numbers
 from shoal.formats.arrow.long_columns import with_nulls
+from shoal.graph.primitives.arrays import zero_table
+from shoal.graph.primitives.local_graph import LocalGraph, LocalRows, VertexArray
+from shoal.graph.primitives.neighbor_reduce import neighbor_reduce
+from shoal.graph.primitives.random_access import count_edges
 from shoal.graph.storage.answers import Answer
-from shoal.graph.storage.store import Direction, Store
-from shoal.jit.kernel import inline
-from shoal.jit.kernel import template as kernel
+from shoal.graph.storage.store import Store
+from shoal.jit.kernel import inline, kernel
 from shoal.jit.random import keys_of, uniform
+from shoal.jit.signatures import Floats, Matrix, UInt32s, UInt64s
 from shoal.runtime.events import report
-from shoal.runtime.memory import manager as memory
-from shoal.runtime.memory.lookups import take
 from shoal.runtime.memory.pieces import for_pieces
 
 MOST_RANK = 1024
@@ -38,64 +38,98 @@ _EPSILON = 2.0**-52
 
 
 def factorize(store: Store, rank: int, iterations: int, penalty: float, seed: int) -> Result:
-    shape, keys = (store.vertex_count, whole_number(rank, "rank", 1, MOST_RANK)), keys_of(check_seed(seed))
+    rank, keys = whole_number(rank, "rank", 1, MOST_RANK), keys_of(check_seed(seed))
     whole_number(iterations, "iterations", 1)
     penalty = check_positive("penalty", penalty)
     if not store.directed:
         raise InputError("factorize needs a directed graph, whose edges lead from raters to what they rate")
     store.check_weights("factorize", allow_infinite=False, allow_negative=True)
-    store = rounded(store)
-    layout, targets = store.layout, memory.table(shape, np.float64)
-    for_pieces(lambda it: _draw(keys, layout.index_of[it], targets[it]), len(targets), 8 * rank)
-    fit_sources, fit_targets = _fitting(store, "out", penalty), _fitting(store, "in", penalty)
+    graph = LocalGraph(rounded(store))
+    outward, inward = graph.rows("out", weighted=True), graph.rows("in", weighted=True)
+    indexes, targets = graph.indexes(), zero_table((graph.size, rank), np.float64)
+    for_pieces(lambda span: _draw(keys, indexes[span], targets[span]), graph.size, 8 * rank)
+
+    def fit(rows: LocalRows, theirs: VertexArray) -> VertexArray:
+        ours = zero_table(theirs.shape, np.float64)
+        neighbor_reduce(graph, [rows], theirs, lambda _: _Fit(ours, np.empty((rank, rank)), penalty))
+        return ours
+
     for done in range(iterations):
         report("fitting", done, iterations, "iterations")
-        sources, _ = fit_sources(targets)
-        targets, squares = fit_targets(sources)
-    if not math.isfinite(squares):
+        targets = fit(inward, sources := fit(outward, targets))
+    if not math.isfinite(
+        squares := neighbor_reduce(graph, [inward], sources, lambda _: _SquaredErrors(targets))
+    ):
         raise InputError("factorize lost all precision: scale the weights down, or raise penalty")
 
-    def column(vectors: np.ndarray, degrees: np.ndarray) -> Answer:
-        counts = take(degrees, layout.number_of)
-        return with_nulls(from_numbers(take(vectors, layout.number_of)), lambda it: counts[it] > 0)
+    def column(vectors: VertexArray, rows: LocalRows) -> Answer:
+        degrees = graph.by_index(rows.lengths)
+        return with_nulls(from_numbers(graph.by_index(vectors)), lambda span: degrees[span] > 0)
 
-    columns = {
-        "source_factors": column(sources, layout.out_degree),
-        "target_factors": column(targets, layout.in_degree),
-    }
-    error = math.sqrt(squares / max(sum(of_all(store, len(store.edges))), 1))
-    return store.result(columns, supersteps=iterations, aggregates={"rmse": error})
+    columns = {"source_factors": column(sources, outward), "target_factors": column(targets, inward)}
+    error = math.sqrt(squares / max(count_edges(store), 1))
+    return graph.result(columns, supersteps=iterations, aggregates={"rmse": error})
 
 
-def _fitting(
-    store: Store, side: Direction, penalty: float
-) -> Callable[[np.ndarray], tuple[np.ndarray, float]]:
-    """Gives one side's best vectors for the other's, and the sum of the squared errors that they leave."""
-    own = own_rows(store, side, weighted=True)
-    rows, tasks = Rows.of(own, side, weighted=True), own.blocks(side)
+class _Fit(NamedTuple):
+    """Each vertex's best vector for those of its neighbours. A total is just the vertex and its degree."""
 
-    def fit(theirs: np.ndarray) -> tuple[np.ndarray, float]:
-        ours, rank = memory.zeros(theirs.shape, np.float64, is_table=True), theirs.shape[1]
+    vectors: Matrix[np.float64]
+    matrix: Matrix[np.float64]
+    penalty: float
 
-        def fit_rows(span: slice) -> float:
-            return _fit(rows, theirs, penalty, ours, np.empty((rank, rank)), span.start, span.stop)
+    def condition(self, vertex: int, degree: int) -> bool:
+        return degree > 0
 
-        with memory.pin(theirs, what="the factors"):
-            squares = sum(rows.scan(fit_rows, tasks))
-        return pooled(store, ours), sum(of_all(store, squares))
+    def begin(self, vertex: int, degree: int) -> tuple[int, int]:
+        for row in range(len(self.matrix)):
+            for column in range(row + 1):
+                self.matrix[row, column] = self.penalty * degree * (row == column)
+        return vertex, degree
 
-    return fit
+    def add(
+        self, total: tuple[int, int], theirs: Matrix[np.float64], place: int, weight: float
+    ) -> tuple[int, int]:
+        for row in range(len(self.matrix)):
+            part = theirs[place, row]
+            self.vectors[total[0], row] += part * weight
+            for column in range(row + 1):
+                self.matrix[row, column] += part * theirs[place, column]
+        return total
+
+    def finish(self, vertex: int, total: tuple[int, int]) -> float:
+        _raise_penalty(self.matrix, self.penalty * total[1], total[1])
+        _solve(self.matrix, self.vectors[vertex])
+        return 0.0
+
+
+class _SquaredErrors(NamedTuple):
+    vectors: Matrix[np.float64]
+
+    def begin(self, vertex: int, degree: int) -> tuple[int, float]:
+        return vertex, 0.0
+
+    def add(
+        self, total: tuple[int, float], theirs: Matrix[np.float64], place: int, weight: float
+    ) -> tuple[int, float]:
+        (vertex, squares), error = total, weight + 0.0
+        for row in range(theirs.shape[1]):
+            error -= self.vectors[vertex, row] * theirs[place, row]
+        return vertex, squares + error * error
+
+    def finish(self, vertex: int, total: tuple[int, float]) -> float:
+        return total[1]
 
 
 @kernel
-def _draw(keys: np.ndarray, indexes: np.ndarray, vectors: np.ndarray) -> None:
+def _draw(keys: UInt64s, indexes: UInt32s, vectors: Matrix[np.float64]) -> None:
     for vertex in range(len(indexes)):
         for part in range(vectors.shape[1]):
             vectors[vertex, part] = uniform(keys[0], indexes[vertex] * MOST_RANK + part)
 
 
 @inline
-def _raise_penalty(matrix: np.ndarray, penalty: float, edges: int) -> None:
+def _raise_penalty(matrix: Matrix[np.float64], penalty: float, edges: int) -> None:
     """To the rounding error of the matrix, if it is less, since that could leave the matrix singular."""
     least = 0.0
     for row in range(len(matrix)):
@@ -106,7 +140,7 @@ def _raise_penalty(matrix: np.ndarray, penalty: float, edges: int) -> None:
 
 
 @inline
-def _solve(matrix: np.ndarray, vector: np.ndarray) -> None:
+def _solve(matrix: Matrix[np.float64], vector: Floats) -> None:
     """Cholesky's method, in place, for a positive definite matrix of which the lower half is given."""
     for row in range(len(vector)):
         for column in range(row + 1):
@@ -121,38 +155,3 @@ def _solve(matrix: np.ndarray, vector: np.ndarray) -> None:
         for inner in range(row + 1, len(vector)):
             vector[row] -= matrix[inner, row] * vector[inner]
         vector[row] /= matrix[row, row]
-
-
-@kernel
-def _fit(
-    rows: Rows,
-    theirs: np.ndarray,
-    penalty: float,
-    ours: np.ndarray,
-    matrix: np.ndarray,
-    first: int,
-    stop: int,
-) -> float:
-    rank, squares = len(matrix), 0.0
-    for vertex in range(first, stop):
-        start, end = rows.starts[vertex], rows.ends[vertex]
-        if start == end:
-            continue
-        for row in range(rank):
-            for column in range(row + 1):
-                matrix[row, column] = penalty * (end - start) * (row == column)
-        for position in range(start, end):
-            other = rows.neighbors[position]
-            for row in range(rank):
-                part = theirs[other, row]
-                ours[vertex, row] += part * weight_at(rows.weights, position)
-                for column in range(row + 1):
-                    matrix[row, column] += part * theirs[other, column]
-        _raise_penalty(matrix, penalty * (end - start), end - start)
-        _solve(matrix, ours[vertex])
-        for position in range(start, end):
-            error = weight_at(rows.weights, position)
-            for row in range(rank):
-                error -= ours[vertex, row] * theirs[rows.neighbors[position], row]
-            squares += error * error
-    return squares

@@ -15,9 +15,9 @@ from shoal.dataflow.arguments import whole_number
 from shoal.dataflow.table import Table, from_source
 from shoal.formats.arrow.arrays import allocate, from_numbers, record_batch
 from shoal.formats.source import Reading, Source
-from shoal.jit.kernel import inline
-from shoal.jit.kernel import template as kernel
+from shoal.jit.kernel import inline, kernel
 from shoal.jit.random import keys_of, random_word, uniform
+from shoal.jit.signatures import Floats, Int64s, UInt64s
 from shoal.runtime.threads import parallel_stream
 
 BATCH_ROWS = 1 << 19
@@ -99,7 +99,7 @@ class _Edges(Source):
 
 
 @kernel
-def _rmat_edges(keys: np.ndarray, scale: int, first: int, sources: np.ndarray, targets: np.ndarray) -> None:
+def _rmat_edges(keys: UInt64s, scale: int, first: int, sources: Int64s, targets: Int64s) -> None:
     words = (scale + 3) // 4
     for edge in range(len(sources)):
         source = target = 0
@@ -114,7 +114,7 @@ def _rmat_edges(keys: np.ndarray, scale: int, first: int, sources: np.ndarray, t
 
 
 @inline
-def _shuffled(keys: np.ndarray, scale: int, vertex: int) -> int:
+def _shuffled(keys: UInt64s, scale: int, vertex: int) -> int:
     """A permutation of the lowest `scale` bits that needs no table: each step can be undone."""
     for step in range(2, 6):
         key: Any = np.int64(keys[step])
@@ -124,6 +124,6 @@ def _shuffled(keys: np.ndarray, scale: int, vertex: int) -> int:
 
 
 @kernel
-def _weights(keys: np.ndarray, first: int, weights: np.ndarray) -> None:
+def _weights(keys: UInt64s, first: int, weights: Floats) -> None:
     for edge in range(len(weights)):
         weights[edge] = uniform(keys[1], first + edge) + 2.0**-53

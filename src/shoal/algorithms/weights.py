@@ -10,7 +10,6 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from shoal.algorithms.places import of_all
 from shoal.errors import InputError
 from shoal.formats.arrow.arrays import from_numbers, to_numbers, whole
 from shoal.formats.arrow.large_integers import EXACT_BELOW, first_rounded, holds_integers
@@ -29,7 +28,7 @@ def would_round(store: Store) -> bool:
         spans = pieces(len(store.edges))
         return any(first_rounded(whole(column.values[span]), floats(span)) is not None for span in spans)
 
-    return any(of_all(store, store.built.get("weights would round", find, uses_weights=True)))
+    return any(store.communicator.all_gather(store.built.get("weights would round", find, uses_weights=True)))
 
 
 def rounded(store: Store) -> Store:

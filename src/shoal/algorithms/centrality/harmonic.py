@@ -10,29 +10,31 @@ Exact answers take a search from every vertex. These run 64 at a time, with a bi
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
 
-from shoal.algorithms.places import lanes, pooled, whole_graph
-from shoal.algorithms.rows import Rows, zero_table
 from shoal.dataflow.arguments import whole_number
 from shoal.dataflow.result import Result
 from shoal.errors import InputError
 from shoal.formats.arrow.arrays import from_numbers
 from shoal.graph.engine.pregel.views import Vertex
 from shoal.graph.engine.run import execute
+from shoal.graph.primitives.arrays import pin, zero_table
+from shoal.graph.primitives.random_access import deal_to_threads, whole_graph
 from shoal.graph.program.aggregators import Sum
 from shoal.graph.program.base import VertexProgram
 from shoal.graph.program.control import Control
+from shoal.graph.storage.csr import Csr
 from shoal.graph.storage.store import Store
 from shoal.jit.intrinsics import count_bits
-from shoal.jit.kernel import template as kernel
+from shoal.jit.kernel import kernel
 from shoal.jit.kinds import Array
+from shoal.jit.signatures import Floats, Int64s, UInt32s
 from shoal.runtime.cancellation import check_cancelled
 from shoal.runtime.events import report
-from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.lookups import take
 from shoal.runtime.memory.pieces import tabulate
 from shoal.runtime.threads import parallel_map
@@ -47,7 +49,7 @@ class Ball(NamedTuple):
 
 
 @dataclass
-class Balls(VertexProgram[Ball, Array[np.uint8]]):
+class HyperBall(VertexProgram[Ball, Array[np.uint8]]):
     """After superstep h, a sketch holds the vertices within h hops."""
 
     #: For each number of empty registers, what they add to the estimate's denominator.
@@ -91,16 +93,16 @@ class Balls(VertexProgram[Ball, Array[np.uint8]]):
             self.pairs[control.superstep - 1 :] = [control.aggregated("gained")]
 
 
-def balls(registers: int) -> Balls:
+def hyperball(registers: int) -> HyperBall:
     count = whole_number(registers, "registers", 16, 2**16)
     shares = np.arange(count + 1) / count
-    return Balls(count * (shares + sum(shares ** (2.0**k) * 2.0 ** (k - 1) for k in range(1, 64))))
+    return HyperBall(count * (shares + sum(shares ** (2.0**k) * 2.0 ** (k - 1) for k in range(1, 64))))
 
 
 def harmonic_centrality(store: Store, registers: int, seed: int, exact: bool) -> Result:
     if exact:
         return store.result({"harmonic": from_numbers(search_from_all(store)[0])})
-    outcome = execute(store, balls(registers), seed=seed)
+    outcome = execute(store, hyperball(registers), seed=seed)
     return store.result({"harmonic": outcome.columns["harmonic"]}, supersteps=outcome.supersteps)
 
 
@@ -123,42 +125,45 @@ def exact_pairs(store: Store) -> list[float]:
     return np.trim_zeros(pairs, "b").tolist()
 
 
+class _Searches(NamedTuple):
+    """One thread's arrays. `arrived` goes by place in the frontier, and `seen` and `arriving` by vertex."""
+
+    harmonic: Floats
+    pairs: Floats
+    seen: Int64s
+    arrived: Int64s
+    arriving: Int64s
+    frontier: UInt32s
+    following: UInt32s
+    visited: UInt32s
+
+
 def search_from_all(store: Store) -> tuple[np.ndarray, np.ndarray]:
     """Harmonic centrality by index, and how many pairs are each number of hops apart."""
-    graph, count = whole_graph(store, "an exact search from every vertex", weighted=False), store.vertex_count
-    rows, number_of, shares = Rows.of(graph), graph.layout.number_of, lanes(store, np.arange(0, count, 64))
-    kinds = [np.float64] * 2 + [np.int64] * 3 + [np.uint32] * 3
-    tables = [[zero_table(count + 1, it) for it in kinds] for _ in shares]
-
-    def search(lane: int) -> None:
-        for done, first in enumerate(shares[lane]):
-            check_cancelled()
-            report("searching", done, len(shares[lane]), "batches a thread")
-            _search(rows, number_of[first : first + 64], *tables[lane])
-
-    with memory.pin(*rows, *(it for own in tables for it in own), what="the edges and their searches"):
-        parallel_map(search, range(len(shares)))
-    harmonic, pairs = (
-        tabulate(count, np.float64, lambda it, part=part: sum(own[part][it] for own in tables))  # type: ignore[misc]
-        for part in (0, 1)
+    graph, count = whole_graph(store, "an exact search from every vertex"), store.vertex_count
+    rows, number_of = graph.adjacency("out"), graph.layout.number_of
+    dealt, dtypes = (
+        deal_to_threads(store, np.arange(0, count, 64)),
+        [np.float64] * 2 + [np.int64] * 3 + [np.uint32] * 3,
     )
-    return pooled(store, take(harmonic, number_of)), pooled(store, pairs)
+    searches = [_Searches(*(zero_table(count + 1, dtype) for dtype in dtypes)) for _ in dealt]
+
+    def search(thread: int) -> None:
+        for done, first in enumerate(dealt[thread]):
+            check_cancelled()
+            report("searching", done, len(dealt[thread]), "batches a thread")
+            _search(rows, number_of[first : first + 64], searches[thread])
+
+    with pin(*rows, *chain(*searches), what="the edges and their searches"):
+        parallel_map(search, range(len(dealt)))
+    harmonic = tabulate(count, np.float64, lambda span: sum(own.harmonic[span] for own in searches))
+    pairs = tabulate(count, np.float64, lambda span: sum(own.pairs[span] for own in searches))
+    return store.communicator.all_reduce(take(harmonic, number_of)), store.communicator.all_reduce(pairs)
 
 
 @kernel
-def _search(
-    rows: Rows,
-    sources: np.ndarray,
-    harmonic: np.ndarray,
-    pairs: np.ndarray,
-    seen: np.ndarray,
-    arrived: np.ndarray,
-    arriving: np.ndarray,
-    frontier: np.ndarray,
-    following: np.ndarray,
-    visited: np.ndarray,
-) -> None:
-    """`arrived` goes by place in the frontier, and `seen` and `arriving` by vertex."""
+def _search(rows: Csr, sources: UInt32s, searches: _Searches) -> None:
+    harmonic, pairs, seen, arrived, arriving, frontier, following, visited = searches
     size = reached = len(sources)
     for place in range(size):
         frontier[place] = visited[place] = sources[place]

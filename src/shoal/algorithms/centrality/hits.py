@@ -3,37 +3,35 @@
     authority(v) ~ sum of hub(u) over edges u -> v        hub(u) ~ sum of authority(v) over edges u -> v
 
 The answer is the limit of repeating these from equal hubs. Lanczos's method reaches it in about the square
-root of as many passes over the edges. Its vectors are kept while they fit, and otherwise made a second time.
+root of as many passes over the edges.
 """
 
 import math
 from collections.abc import Callable, Iterator
-from itertools import islice
+from functools import partial
 
 import numpy as np
 
 from shoal.algorithms.arguments import check_positive, check_total_weight
-from shoal.algorithms.places import of_all, own_rows, pooled
-from shoal.algorithms.rows import Rows, weight_at
 from shoal.algorithms.weights import rounded
 from shoal.dataflow.arguments import whole_number
 from shoal.dataflow.result import Result
 from shoal.errors import warn
 from shoal.formats.arrow.arrays import from_numbers
-from shoal.graph.storage.store import Direction, Store
-from shoal.jit.intrinsics import prefetch
-from shoal.jit.kernel import template as kernel
+from shoal.graph.primitives.arrays import Replay
+from shoal.graph.primitives.local_graph import LocalGraph, VertexArray
+from shoal.graph.primitives.neighbor_reduce import neighbor_sum
+from shoal.graph.storage.store import Store
+from shoal.jit.kernel import kernel
+from shoal.jit.signatures import Floats
 from shoal.runtime.cancellation import interruptible
 from shoal.runtime.events import report
-from shoal.runtime.memory import manager as memory
-from shoal.runtime.memory.lookups import take
-from shoal.runtime.memory.pieces import fill, for_pieces, tabulate
+from shoal.runtime.memory.pieces import copy_of, fill, for_pieces
 
 Product = Callable[[np.ndarray], np.ndarray]
 
 #: The small eigenproblem grows with the cube of the steps, so the method then starts again.
 _MOST_STEPS = 1024
-_AHEAD = 32
 
 
 def hits(store: Store, tolerance: float, max_iterations: int, weighted: bool | None) -> Result:
@@ -42,133 +40,106 @@ def hits(store: Store, tolerance: float, max_iterations: int, weighted: bool | N
     if is_weighted := store.uses_weights(weighted):
         store.check_weights("HITS", allow_infinite=False)
         store = rounded(store)
-    hubs, authorities, steps, converged = interruptible(
-        lambda: _scores(store, tolerance, max_iterations, is_weighted)
-    )
+    graph = LocalGraph(store)
+    *scores, steps, converged = interruptible(lambda: _scores(graph, tolerance, max_iterations, is_weighted))
     if not converged:
         warn(f"HITS had not converged after {steps} iterations: raise max_iterations or tolerance")
-    scores = {"hub": hubs, "authority": authorities}
-    columns = {name: from_numbers(take(it, store.layout.number_of)) for name, it in scores.items()}
-    return store.result(columns, converged=converged, supersteps=steps)
+    hubs, authorities = (from_numbers(graph.by_index(score)) for score in scores)
+    return graph.result({"hub": hubs, "authority": authorities}, converged=converged, supersteps=steps)
 
 
 def _scores(
-    store: Store, tolerance: float, limit: int, weighted: bool
-) -> tuple[np.ndarray, np.ndarray, int, bool]:
-    inward, outward = _summing(store, "in", weighted), _summing(store, "out", weighted)
-    even = tabulate(store.vertex_count, np.float64, lambda _: 1 / store.vertex_count)
+    graph: LocalGraph, tolerance: float, limit: int, weighted: bool
+) -> tuple[VertexArray, VertexArray, int, bool]:
+    inward = partial(neighbor_sum, graph, graph.rows("in", weighted=weighted))
+    outward = partial(neighbor_sum, graph, graph.rows("out", weighted=weighted))
+    even = graph.vertex_map(np.float64, lambda _: 1 / graph.vertex_count)
     scores = inward(even)
-    if not (unit := _total(scores) * store.vertex_count):
+    if not (unit := _total(graph, scores) * graph.vertex_count):
         return even, even, 0, True
     check_total_weight("HITS", unit)
 
-    def product(vector: np.ndarray) -> np.ndarray:
+    def product(vector: VertexArray) -> VertexArray:
         """The weights are scaled, since their squares might not fit a float."""
         return _divided(inward(_divided(outward(vector), unit)), unit)
 
     steps, converged = 0, False
     while steps < limit and not converged:
-        start = _shares(scores)
-        scores, more, converged = _leading(store, product, start, tolerance, min(_MOST_STEPS, limit - steps))
+        start = _shares(graph, scores)
+        scores, more, converged = _leading(graph, product, start, tolerance, min(_MOST_STEPS, limit - steps))
         steps += more
-    authorities = _shares(scores)
-    return _shares(outward(authorities)), authorities, steps, converged
+    authorities = _shares(graph, scores)
+    return _shares(graph, outward(authorities)), authorities, steps, converged
 
 
 def _leading(
-    store: Store, product: Product, start: np.ndarray, tolerance: float, limit: int
-) -> tuple[np.ndarray, int, bool]:
+    graph: LocalGraph, product: Product, start: VertexArray, tolerance: float, limit: int
+) -> tuple[VertexArray, int, bool]:
     """The leading eigenvector's direction, the steps taken, and whether its residual is within tolerance."""
-    basis: list[np.ndarray] = []
-    alphas, betas, room, due = [], [], min(of_all(store, memory.room() // 2 // start.nbytes)), 1
-    for vector, alpha, beta in _lanczos(product, start):
-        basis += [vector] * (len(basis) < room)
+    basis = Replay(graph.communicator, lambda: (vector for vector, _, _ in _lanczos(graph, product, start)))
+    alphas, betas, due = [], [], 1
+    for vector, alpha, beta in _lanczos(graph, product, start):
+        basis.add(vector)
         alphas.append(alpha)
         betas.append(beta)
         report("running", steps := len(alphas), None, "supersteps")
-        if steps < min(due, limit) and of_all(store, beta > tolerance * alphas[0])[0]:
+        if steps < min(due, limit) and beta > tolerance * alphas[0]:
             continue
+        # LAPACK may round differently on each machine, so all take the first one's answer.
         values, vectors = np.linalg.eigh(np.diag(alphas) + np.diag(betas[:-1], -1))
-        mix, converged = of_all(
-            store, (vectors[:, -1], beta * abs(vectors[-1, -1]) <= tolerance * values[-1])
-        )[0]
-        if converged or steps == limit:
+        value, mix = graph.communicator.all_gather((values[-1], vectors[:, -1]))[0]
+        if (converged := bool(beta * abs(mix[-1]) <= tolerance * value)) or steps == limit:
             break
         due = steps + 1 + steps // 8
-    again = (vector for vector, _, _ in islice(_lanczos(product, start), steps))
-    leading = memory.zeros(len(start), np.float64)
-    for share, vector in zip(mix * math.copysign(1, mix[0]), basis if steps <= room else again, strict=True):
-        for_pieces(lambda it, s=share, v=vector: _add(leading[it], s, v[it]), len(start))  # type: ignore[misc]
-    return leading, steps, bool(converged)
+    leading = graph.array(np.float64)
+    for share, vector in zip(mix * math.copysign(1, mix[0]), basis, strict=True):
+        for_pieces(lambda span, s=share, v=vector: _add(leading[span], s, v[span]), graph.size)  # type: ignore[misc]
+    return leading, steps, converged
 
 
-def _lanczos(product: Product, start: np.ndarray) -> Iterator[tuple[np.ndarray, float, float]]:
+def _lanczos(
+    graph: LocalGraph, product: Product, start: VertexArray
+) -> Iterator[tuple[VertexArray, float, float]]:
     """Orthonormal vectors, and the diagonals of the matrix in their terms."""
-    count, beta = len(start), 0.0
-    before = vector = _divided(tabulate(count, np.float64, start.__getitem__), math.sqrt(_dot(start, start)))
+    before = vector = _divided(copy_of(start), math.sqrt(_dot(graph, start, start)))
+    beta = 0.0
 
     def straighten(span: slice) -> float:
         return _straighten(image[span], alpha, vector[span], beta, before[span])
 
     while True:
-        alpha = _dot(image := product(vector), vector)
-        beta = math.sqrt(sum(for_pieces(straighten, count)))
+        alpha = _dot(graph, image := product(vector), vector)
+        beta = math.sqrt(graph.vertex_reduce(sum, straighten))
         yield vector, alpha, beta
         before, vector = vector, _divided(image, beta)
 
 
-def _summing(store: Store, direction: Direction, weighted: bool) -> Product:
-    own = own_rows(store, direction, weighted=weighted)
-    rows, tasks = Rows.of(own, direction, weighted=weighted), own.blocks(direction)
-
-    def product(vector: np.ndarray) -> np.ndarray:
-        sums = memory.table(len(vector), np.float64)
-        with memory.pin(vector, what="the scores of HITS"):
-            rows.scan(lambda it: _sum_rows(rows, vector, sums, it.start, it.stop), tasks)
-        return pooled(store, sums)
-
-    return product
+def _dot(graph: LocalGraph, one: VertexArray, other: VertexArray) -> float:
+    return float(graph.vertex_reduce(sum, lambda span: np.einsum("i,i", one[span], other[span])))
 
 
-def _dot(one: np.ndarray, other: np.ndarray) -> float:
-    return float(sum(for_pieces(lambda it: np.einsum("i,i", one[it], other[it]), len(one))))
+def _total(graph: LocalGraph, vector: VertexArray) -> float:
+    return float(graph.vertex_reduce(sum, lambda span: vector[span].sum()))
 
 
-def _total(vector: np.ndarray) -> float:
-    return float(sum(for_pieces(lambda it: vector[it].sum(), len(vector))))
-
-
-def _divided(vector: np.ndarray, divisor: float) -> np.ndarray:
-    for_pieces(lambda it: np.divide(vector[it], divisor, out=vector[it]), len(vector))
+def _divided(vector: VertexArray, divisor: float) -> VertexArray:
+    for_pieces(lambda span: np.divide(vector[span], divisor, out=vector[span]), len(vector))
     return vector
 
 
-def _shares(vector: np.ndarray) -> np.ndarray:
+def _shares(graph: LocalGraph, vector: VertexArray) -> VertexArray:
     """Only rounding makes a score negative."""
-    return _divided(fill(vector, lambda it: np.maximum(vector[it], 0.0)), _total(vector))
+    return _divided(fill(vector, lambda span: np.maximum(vector[span], 0.0)), _total(graph, vector))
 
 
 @kernel
-def _sum_rows(rows: Rows, vector: np.ndarray, sums: np.ndarray, first: int, stop: int) -> None:
-    for vertex in range(first, stop):
-        total = 0.0
-        ahead = np.uint64(_AHEAD * (rows.ends[vertex] + _AHEAD < len(rows.neighbors)))
-        for position in range(np.uint64(rows.starts[vertex]), np.uint64(rows.ends[vertex])):
-            prefetch(vector, rows.neighbors[position + ahead])
-            total += weight_at(rows.weights, position) * vector[rows.neighbors[position]]
-        sums[vertex] = total
-
-
-@kernel
-def _add(total: np.ndarray, share: float, vector: np.ndarray) -> None:
+def _add(total: Floats, share: float, vector: Floats) -> None:
     for place in range(len(total)):
         total[place] += share * vector[place]
 
 
 @kernel
-def _straighten(
-    image: np.ndarray, alpha: float, vector: np.ndarray, beta: float, before: np.ndarray
-) -> float:
+def _straighten(image: Floats, alpha: float, vector: Floats, beta: float, before: Floats) -> float:
     """Take the last two directions out, and return the square of what is left."""
     square = 0.0
     for place in range(len(image)):

@@ -1,8 +1,8 @@
 """PageRank, by power iteration, as LDBC Graphalytics defines it:
 
-    rank(v) = (1 - d) * home(v) + d * (sum of rank(u) / out_degree(u) over edges u -> v) + d * lost * home(v)
+    rank(v) = (1 - d + d * dangling) * teleport(v) + d * (sum of rank(u) / out_degree(u) over edges u -> v)
 
-`home` is 1/n, or the personalisation, and `lost` is the rank of the vertices without out-edges.
+`teleport` is 1/n, or the personalisation, and `dangling` is the rank of the vertices without out-edges.
 """
 
 import math
@@ -20,12 +20,12 @@ from shoal.dataflow.result import Result
 from shoal.errors import InputError, warn
 from shoal.graph.engine.pregel.views import Vertex
 from shoal.graph.engine.run import execute
+from shoal.graph.primitives.arrays import zeros
 from shoal.graph.program.aggregators import Sum
 from shoal.graph.program.base import VertexProgram
 from shoal.graph.program.control import Control
 from shoal.graph.storage.store import Store
 from shoal.runtime.memory.lookups import put
-from shoal.runtime.memory.manager import zeros
 
 
 @dataclass
@@ -34,22 +34,22 @@ class PageRank(VertexProgram[float, float]):
     iterations: int
     tolerance: float
     #: By vertex index; empty for an even share each.
-    homes: np.ndarray
+    teleports: np.ndarray
     starts_evenly: bool = False
 
     combiner = sum
     aggregators = {"lost": Sum(float), "change": Sum(float)}
 
     def initial(self, vertex: Vertex[float, float]) -> float:
-        return 1.0 / vertex.vertex_count if self.starts_evenly else self.home(vertex)
+        return 1.0 / vertex.vertex_count if self.starts_evenly else self.teleport(vertex)
 
-    def home(self, vertex: Vertex[float, float]) -> float:
-        return self.homes[vertex.index] if len(self.homes) else 1.0 / vertex.vertex_count
+    def teleport(self, vertex: Vertex[float, float]) -> float:
+        return self.teleports[vertex.index] if len(self.teleports) else 1.0 / vertex.vertex_count
 
     def compute(self, vertex: Vertex[float, float], messages: Sequence[float]) -> None:
         if vertex.superstep > 0:
             restarting = 1.0 - self.damping + self.damping * vertex.aggregated("lost")
-            rank = restarting * self.home(vertex) + self.damping * sum(messages)
+            rank = restarting * self.teleport(vertex) + self.damping * sum(messages)
             vertex.aggregate("change", abs(rank - vertex.value))
             vertex.value = rank
         self.share(vertex)
@@ -90,7 +90,7 @@ def pagerank(
     personalize: Any,
     starts_evenly: bool = False,
 ) -> Result:
-    """The first ranks are the homes, unless it `starts_evenly`, as NetworkX does."""
+    """The first ranks are the teleports, unless it `starts_evenly`, as NetworkX does."""
     if not isinstance(damping, Real) or not 0 <= float(damping) <= 1:
         raise InputError(f"damping must be from 0 to 1, not {damping!r}")
     check_positive("tolerance", tolerance)
@@ -101,9 +101,9 @@ def pagerank(
     if weighted := store.uses_weights(weighted):
         store.check_weights("PageRank", allow_infinite=False)
         store = rounded(store)
-    homes = np.empty(0) if personalize is None else _homes(store, personalize)
+    teleports = np.empty(0) if personalize is None else _teleports(store, personalize)
     program = (WeightedPageRank if weighted else PageRank)(
-        damping, limit, 0.0 if is_fixed else tolerance, homes, starts_evenly
+        damping, limit, 0.0 if is_fixed else tolerance, teleports, starts_evenly
     )
     columns, _, supersteps, aggregates, *_ = execute(store, program)
     done = max(supersteps - 1, 0)
@@ -115,7 +115,7 @@ def pagerank(
     )
 
 
-def _homes(store: Store, personalize: Any) -> np.ndarray:
+def _teleports(store: Store, personalize: Any) -> np.ndarray:
     """From an id, several ids, or a mapping from ids to shares."""
     role = "an id in personalize"
     if hasattr(personalize, "items"):
@@ -124,9 +124,9 @@ def _homes(store: Store, personalize: Any) -> np.ndarray:
         shares = dict.fromkeys(store.ids.indexes(personalize, role).tolist(), 1.0)
     if not 0 < (total := sum(shares.values())) < math.inf:
         raise InputError("personalize must give some vertex a share above 0")
-    homes = zeros(store.vertex_count, np.float64)
-    put(homes, np.array([*shares]), np.array([*shares.values()]) / total)
-    return homes
+    teleports = zeros(store.vertex_count, np.float64)
+    put(teleports, np.array([*shares]), np.array([*shares.values()]) / total)
+    return teleports
 
 
 def _share(vertex: Any, share: Any) -> float:

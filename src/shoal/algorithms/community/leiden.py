@@ -17,21 +17,22 @@ from typing import NamedTuple
 import numpy as np
 
 from shoal.algorithms.arguments import check_positive, check_seed, check_total_weight
-from shoal.algorithms.places import whole_graph
-from shoal.algorithms.rows import Rows, contracted, weight_at, zero_table
 from shoal.algorithms.weights import rounded
 from shoal.dataflow.arguments import whole_number
 from shoal.dataflow.result import Result
+from shoal.graph.primitives.arrays import pin, zero_table
+from shoal.graph.primitives.contraction import Groups, contract
+from shoal.graph.primitives.random_access import whole_graph
 from shoal.graph.storage.answers import VertexIds
-from shoal.graph.storage.csr import blocks
+from shoal.graph.storage.csr import Csr, blocks, weight_at
 from shoal.graph.storage.derived import facing
 from shoal.graph.storage.store import Store
+from shoal.jit.counting_sort import sort_by_key
 from shoal.jit.intrinsics import prefetch
-from shoal.jit.kernel import inline
-from shoal.jit.kernel import template as kernel
+from shoal.jit.kernel import inline, kernel
+from shoal.jit.signatures import Bools, Floats, UInt32s
 from shoal.runtime.cancellation import check_cancelled, interruptible
 from shoal.runtime.events import report
-from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.lookups import take
 from shoal.runtime.memory.pieces import arange, copy_of
 
@@ -44,11 +45,27 @@ _ROUNDING = 1e-10
 
 
 class _Level(NamedTuple):
-    rows: Rows
+    rows: Csr
     #: The weight at each vertex.
-    strengths: np.ndarray
+    strengths: Floats
     #: The vertices in the order of their ids.
-    natural: np.ndarray
+    natural: UInt32s
+
+
+class _Moves(NamedTuple):
+    """What moving and refining share."""
+
+    rows: Csr
+    strengths: Floats
+    #: The resolution over the total weight.
+    scale: float
+    order: UInt32s
+    community: UInt32s
+    #: The weight at each community.
+    totals: Floats
+    #: The weight from one vertex to each group, and the groups that have any.
+    links: Floats
+    seen: UInt32s
 
 
 def communities(store: Store, resolution: float, seed: int, iterations: int) -> Result:
@@ -58,15 +75,15 @@ def communities(store: Store, resolution: float, seed: int, iterations: int) -> 
     store.check_weights("communities", allow_infinite=False, optional=True)
     store = rounded(store)
     graph = facing(whole_graph(store, "communities", weighted=True), "both")
-    rows, number_of = Rows.of(graph, weighted=True), graph.layout.number_of
+    rows, number_of = graph.adjacency("out", weighted=True), graph.layout.number_of
     strengths, community = zero_table(len(number_of), np.float64), arange(len(number_of), np.uint32)
-    rows.scan(lambda it: _weigh(rows, strengths, it.start, it.stop), graph.blocks("out"))
+    rows.scan(lambda span: _weigh(rows, strengths, span.start, span.stop), graph.blocks("out"))
     with np.errstate(over="ignore"):
         total = float(take(strengths, number_of).sum())
     if total:
         check_total_weight("communities", total)
     first, modularity = _Level(rows, strengths, number_of), 0.0
-    with memory.pin(*rows, strengths, what="the edges, for communities,"):
+    with pin(*rows, strengths, what="the edges, for communities,"):
         if total:
             scale = resolution / total
             for _ in range(iterations):
@@ -90,11 +107,11 @@ def _leiden(
         order = take(natural, _shuffled(count, random))
         totals, links = (zero_table(count, np.float64) for _ in range(2))
         seen, *spare = (zero_table(count + 1, np.uint32) for _ in range(4))
-        state = rows, strengths, scale, order, community, totals, links, seen
-        _move(*state, zero_table(count, np.bool_), *spare)
+        moves = _Moves(rows, strengths, scale, order, community, totals, links, seen)
+        _move(moves, zero_table(count, np.bool_), *spare)
         part = arange(count, np.uint32, is_table=True)
         _refine(
-            *state,
+            moves,
             zero_table(count, np.bool_),
             _inside(rows, community),
             part,
@@ -110,10 +127,11 @@ def _aggregated(level: _Level, part: np.ndarray, community: np.ndarray) -> tuple
     """The graph of the parts, and their communities. `part` is changed to their new numbers."""
     count = _number_by_first(part, level.natural, zero_table(len(part), np.uint32))
     _number_by_first(community, level.natural, zero_table(len(part), np.uint32))
-    bounds, members = zero_table(count + 2, np.uint32), zero_table(len(part), np.uint32)
+    order, starts = sort_by_key(take(part, level.natural), count)
+    groups = Groups(part, take(level.natural, order), starts.astype(np.uint32))
     strengths, communities = zero_table(count, np.float64), zero_table(count, np.uint32)
-    _collect(level.natural, part, level.strengths, community, bounds, members, strengths, communities)
-    rows = contracted(level.rows, part, members, bounds[:-1])
+    _add_up(level.natural, part, level.strengths, community, strengths, communities)
+    rows = contract(level.rows, groups)
     return _Level(rows, strengths, arange(count, np.uint32)), communities
 
 
@@ -123,15 +141,15 @@ def _shuffled(count: int, random: np.random.Generator) -> np.ndarray:
     return order[order < count]
 
 
-def _inside(rows: Rows, community: np.ndarray) -> np.ndarray:
+def _inside(rows: Csr, community: np.ndarray) -> np.ndarray:
     """The weight from each vertex to the rest of its community."""
     inside = zero_table(len(community), np.float64)
-    rows.scan(lambda it: _weigh_inside(rows, community, inside, it.start, it.stop), blocks(rows.starts))
+    rows.scan(lambda span: _weigh_inside(rows, community, inside, span.start, span.stop), blocks(rows.starts))
     return inside
 
 
 @kernel
-def _weigh(rows: Rows, strengths: np.ndarray, first: int, stop: int) -> None:
+def _weigh(rows: Csr, strengths: Floats, first: int, stop: int) -> None:
     for vertex in range(first, stop):
         for position in range(rows.starts[vertex], rows.ends[vertex]):
             strengths[vertex] += weight_at(rows.weights, position) * (
@@ -140,7 +158,7 @@ def _weigh(rows: Rows, strengths: np.ndarray, first: int, stop: int) -> None:
 
 
 @kernel
-def _weigh_inside(rows: Rows, community: np.ndarray, inside: np.ndarray, first: int, stop: int) -> None:
+def _weigh_inside(rows: Csr, community: UInt32s, inside: Floats, first: int, stop: int) -> None:
     for vertex in range(first, stop):
         own, total = community[vertex], 0.0
         for position in range(np.uint64(rows.starts[vertex]), np.uint64(rows.ends[vertex])):
@@ -150,7 +168,7 @@ def _weigh_inside(rows: Rows, community: np.ndarray, inside: np.ndarray, first: 
 
 
 @inline
-def _link(links: np.ndarray, seen: np.ndarray, count: int, group: int, weight: float) -> int:
+def _link(links: Floats, seen: UInt32s, count: int, group: int, weight: float) -> int:
     """Add to a group's link, and return how many groups are now `seen`."""
     seen[count], known = group, links[group]
     links[group] = known + weight
@@ -158,22 +176,9 @@ def _link(links: np.ndarray, seen: np.ndarray, count: int, group: int, weight: f
 
 
 @kernel
-def _move(
-    rows: Rows,
-    strengths: np.ndarray,
-    scale: float,
-    order: np.ndarray,
-    community: np.ndarray,
-    totals: np.ndarray,
-    links: np.ndarray,
-    seen: np.ndarray,
-    is_waiting: np.ndarray,
-    queue: np.ndarray,
-    sizes: np.ndarray,
-    unused: np.ndarray,
-) -> None:
+def _move(moves: _Moves, is_waiting: Bools, queue: UInt32s, sizes: UInt32s, unused: UInt32s) -> None:
     """A vertex that moves puts the neighbours outside its new community back in the queue."""
-    starts, ends, neighbors, weights = rows
+    (starts, ends, neighbors, weights), strengths, scale, order, community, totals, links, seen = moves
     head, tail, free = 0, len(order), 0
     for place in range(len(order)):
         queue[place] = vertex = order[place]
@@ -218,21 +223,9 @@ def _move(
 
 
 @kernel
-def _refine(
-    rows: Rows,
-    strengths: np.ndarray,
-    scale: float,
-    order: np.ndarray,
-    community: np.ndarray,
-    totals: np.ndarray,
-    links: np.ndarray,
-    seen: np.ndarray,
-    has_joined: np.ndarray,
-    inside: np.ndarray,
-    part: np.ndarray,
-    part_totals: np.ndarray,
-) -> None:
+def _refine(moves: _Moves, has_joined: Bools, inside: Floats, part: UInt32s, part_totals: Floats) -> None:
     """A lone vertex joins the best part of its community, if both are well connected to the rest of it."""
+    rows, strengths, scale, order, community, totals, links, seen = moves
     for vertex in order:
         own, strength, count = community[vertex], strengths[vertex], 0
         if has_joined[vertex] or inside[vertex] < scale * strength * (totals[own] - strength):
@@ -254,7 +247,7 @@ def _refine(
 
 
 @kernel
-def _number_by_first(groups: np.ndarray, order: np.ndarray, numbers: np.ndarray) -> int:
+def _number_by_first(groups: UInt32s, order: UInt32s, numbers: UInt32s) -> int:
     count = 0
     for vertex in order:
         if not numbers[groups[vertex]]:
@@ -264,29 +257,21 @@ def _number_by_first(groups: np.ndarray, order: np.ndarray, numbers: np.ndarray)
 
 
 @kernel
-def _collect(
-    order: np.ndarray,
-    part: np.ndarray,
-    strengths: np.ndarray,
-    community: np.ndarray,
-    bounds: np.ndarray,
-    members: np.ndarray,
-    part_strengths: np.ndarray,
-    part_community: np.ndarray,
+def _add_up(
+    order: UInt32s,
+    part: UInt32s,
+    strengths: Floats,
+    community: UInt32s,
+    part_strengths: Floats,
+    part_community: UInt32s,
 ) -> None:
     for vertex in order:
-        bounds[part[vertex] + 2] += 1
         part_strengths[part[vertex]] += strengths[vertex]
         part_community[part[vertex]] = community[vertex]
-    for group in range(2, len(bounds)):
-        bounds[group] += bounds[group - 1]
-    for vertex in order:
-        members[bounds[part[vertex] + 1]] = vertex
-        bounds[part[vertex] + 1] += 1
 
 
 @kernel
-def _label(groups: np.ndarray, firsts: np.ndarray) -> None:
+def _label(groups: UInt32s, firsts: UInt32s) -> None:
     for index in range(len(groups)):
         if not firsts[groups[index]]:
             firsts[groups[index]] = index + 1

@@ -1,108 +1,141 @@
 """Strong components, each labelled by its smallest id.
 
-Tarjan's search, with a stack of its own so that no path is too long. It jumps about the edges. If they do
-not fit in memory, or are spread over a cluster, two streaming searches first find the component of the
-best-connected vertex, as in Multistep (Slota, Rajamanickam and Madduri, 2014). Most real graphs then have
-few edges left that could lie on a cycle, and Tarjan's search gets only those.
+Tarjan's search finds them, with a stack of its own so that no path is too long. It needs random access, so a
+graph that is not at hand is first shrunk, as in Multistep (Slota, Rajamanickam and Madduri, 2014). Each
+vertex learns the least key among the vertices that reach it, and among those that it reaches. If both are one
+vertex's, it is in that vertex's component. An edge whose ends learn different keys lies on no cycle.
 """
+
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from shoal.algorithms.arguments import flagged
 from shoal.algorithms.components.weak import components
-from shoal.algorithms.paths.bfs import Hops
-from shoal.algorithms.places import graph_everywhere, whole_graph
-from shoal.algorithms.rows import Rows, zero_table
 from shoal.dataflow.result import Result
-from shoal.formats.arrow.arrays import from_numbers, to_numbers
-from shoal.graph.distributed.shard import Shard
-from shoal.graph.engine.run import execute
+from shoal.formats.arrow.arrays import from_numbers
+from shoal.graph.primitives.arrays import pin, zero_table
+from shoal.graph.primitives.edge_map import EdgeMap
+from shoal.graph.primitives.local_graph import LocalGraph, VertexArray
+from shoal.graph.primitives.random_access import whole_after_shrinking, whole_graph
+from shoal.graph.primitives.union_find import connect
 from shoal.graph.storage.answers import VertexIds
-from shoal.graph.storage.derived import facing
-from shoal.graph.storage.edges import EdgeChunk
+from shoal.graph.storage.csr import Csr
+from shoal.graph.storage.edges import EdgeChunk, EdgeList
 from shoal.graph.storage.store import Store
-from shoal.jit.kernel import template as kernel
+from shoal.jit.indexes import NO_INDEX
+from shoal.jit.kernel import kernel
+from shoal.jit.signatures import Int64s, UInt32s
 from shoal.runtime.cancellation import interruptible
 from shoal.runtime.events import report
-from shoal.runtime.memory import manager as memory
-from shoal.runtime.memory.pieces import fill, first_where, for_pieces
+from shoal.runtime.memory.lookups import take
+from shoal.runtime.memory.pieces import tabulate
 
 _BYTES_PER_VERTEX = 28
+#: A deeper graph is left to the search.
 _MOST_SUPERSTEPS = 500
-_FORWARD, _BACKWARD, _BOTH = 1, 2, 3
-_DONE = 2**32 - 1
+_DONE = NO_INDEX
 
 
 def strong_components(store: Store) -> Result:
     if not store.directed or not store.vertex_count:
         return components(store)
-    more = _BYTES_PER_VERTEX * store.vertex_count
-    fits = not isinstance(store, Shard) and memory.fit(*store.adjacency("out"), more=more)
-    return store.result({"component": VertexIds(_labels(store) if fits else _around_the_giant(store))})
+    joined: list[list[np.ndarray]] = []
+    labels = _tarjan(whole_after_shrinking(store, partial(_shrink, joined), _BYTES_PER_VERTEX))
+    return store.result(
+        {"component": VertexIds(connect(store, EdgeList(joined), labels) if joined else labels)}
+    )
 
 
 def finishing_order(store: Store) -> Result:
     """The components numbered as a search from each vertex in turn ends them: no edge leads to a later."""
-    whole = whole_graph(store, "the order of strong components", weighted=False)
-    return store.result({"order": from_numbers(_labels(whole, counts=True).astype(np.int64))})
+    order = _tarjan(whole_graph(store, "the order of strong components"), counts=True)
+    return store.result({"order": from_numbers(order.astype(np.int64))})
 
 
-def _labels(store: Store, *, counts: bool = False) -> np.ndarray:
-    rows, index_of, number_of = Rows.of(store), store.layout.index_of, store.layout.number_of
-    labels, *stacks = (zero_table(store.vertex_count, it) for it in [np.uint32] * 5 + [np.int64])
+class _LeastKey(NamedTuple):
+    keys: Int64s
+
+    def message(self, source: int) -> int:
+        return self.keys[source]
+
+    def condition(self, target: int, key: int) -> bool:
+        return key < self.keys[target]
+
+    def combine(self, first: int, second: int) -> int:
+        return min(first, second)
+
+    def update(self, target: int, key: int) -> bool:
+        self.keys[target] = key
+        return True
+
+
+def _shrink(joined: list[list[np.ndarray]], store: Store) -> Store:
+    """The edges that may still lie on cycles. Pairs that share a component are added to `joined`."""
+    graph = LocalGraph(store)
+    indexes, everyone = graph.indexes(), graph.where(lambda span: np.ones(span.stop - span.start))
+    forward, backward = _keys(graph, indexes), _keys(graph, indexes)
+    for direction, keys in ("out", forward), ("in", backward):
+        edges, work = EdgeMap(graph, direction), ("strong_components", direction)  # type: ignore[arg-type]
+        if not edges.traverse(everyone, _LeastKey(keys), limit=_MOST_SUPERSTEPS, checkpoints=work):
+            return store
+    done = graph.where(lambda span: forward[span] == backward[span])
+    roots = take(forward, done)
+    joined.append(
+        [take(indexes, done), tabulate(len(done), np.uint32, lambda span: roots[span] & 0xFFFFFFFF)]
+    )
+    # The low halves of the keys are indexes, so together they name a pair of keys. Finished vertices get -1.
+    pairs = graph.replicate(
+        graph.vertex_map(
+            np.int64,
+            lambda span: np.where(
+                forward[span] == backward[span], -1, forward[span] << 32 | backward[span] & 0xFFFFFFFF
+            ),
+        )
+    )
+
+    def on_cycles(chunk: EdgeChunk) -> list[np.ndarray]:
+        ours, theirs = (pairs.take(ends) for ends in chunk.ends)
+        return [ends[(ours == theirs) & (ours != -1)] for ends in chunk.ends]
+
+    with pin(pairs, what="the vertices' keys"):
+        return store.with_edges(store.edges.rewritten(on_cycles))
+
+
+def _keys(graph: LocalGraph, indexes: VertexArray) -> VertexArray:
+    """A high degree, which finds the giant component, comes first; then a hash; and then the index."""
+
+    def keys(span: slice) -> np.ndarray:
+        degree_class = np.frexp(np.minimum(graph.layout.in_degree[span], graph.layout.out_degree[span]))[1]
+        hashes = (indexes[span] * np.uint32(0x9E3779B1) >> 7).astype(np.int64)
+        return (63 - degree_class.astype(np.int64)) << 57 | hashes << 32 | indexes[span]
+
+    return graph.vertex_map(np.int64, keys)
+
+
+class _Stacks(NamedTuple):
+    low: UInt32s
+    open_vertices: UInt32s
+    path: UInt32s
+    heights: UInt32s
+    cursors: Int64s
+
+
+def _tarjan(store: Store, *, counts: bool = False) -> np.ndarray:
+    rows, index_of, number_of = store.adjacency("out"), store.layout.index_of, store.layout.number_of
+    labels, *stacks = (zero_table(store.vertex_count, dtype) for dtype in [np.uint32] * 5 + [np.int64])
     report("searching")
-    with memory.pin(*rows, index_of, labels, *stacks, what="the edges that may lie on cycles"):
-        interruptible(lambda: _search(rows, index_of, number_of, counts, labels, *stacks))
+    with pin(*rows, index_of, labels, *stacks, what="the edges that may lie on cycles"):
+        interruptible(lambda: _search(rows, index_of, number_of, counts, labels, _Stacks(*stacks)))
     return labels
-
-
-def _around_the_giant(store: Store) -> np.ndarray:
-    is_pivot = flagged(store, np.array([_pivot(store)]))
-    sides, finished = zero_table(store.vertex_count, np.uint8), 0
-    for side, direction in (_FORWARD, "out"), (_BACKWARD, "in"):
-        search = execute(facing(store, direction), Hops(is_pivot), _MOST_SUPERSTEPS)
-        hops, finished = to_numbers(search.columns["value"]), finished + side * search.converged
-        fill(sides, lambda it, hops=hops, side=side: sides[it] + side * (hops[it] >= 0))  # type: ignore[misc]
-    # Even searches that were cut short meet only in the pivot's component, so those vertices become one.
-    first = np.uint32(first_where(len(sides), lambda it: sides[it] == _BOTH) or 0)
-
-    def left(chunk: EdgeChunk) -> list[np.ndarray]:
-        ours, theirs = (sides.take(it) for it in chunk.ends)
-        kept = ((ours ^ theirs) & finished == 0) & (ours & theirs != _BOTH)
-        pairs = zip(chunk.ends, (ours, theirs), strict=True)
-        return [np.where(side[kept] == _BOTH, first, ends[kept]) for ends, side in pairs]
-
-    with memory.pin(sides, what="the vertices' flags"):
-        edges = store.edges.rewritten(left)
-    labels = _labels(graph_everywhere(store, edges))
-    giant = labels[first]
-    return fill(labels, lambda it: np.where(sides[it] == _BOTH, giant, labels[it]))
-
-
-def _pivot(store: Store) -> int:
-    layout = store.layout
-
-    def best(span: slice) -> tuple[int, int]:
-        degrees = np.minimum(layout.in_degree[span], layout.out_degree[span])
-        return int(degrees.max()), -(span.start + int(degrees.argmax()))
-
-    return int(layout.index_of[-max(for_pieces(best, store.vertex_count))[1]])
 
 
 @kernel
 def _search(
-    rows: Rows,
-    index_of: np.ndarray,
-    roots: np.ndarray,
-    counts: bool,
-    labels: np.ndarray,
-    low: np.ndarray,
-    open_vertices: np.ndarray,
-    path: np.ndarray,
-    heights: np.ndarray,
-    cursors: np.ndarray,
+    rows: Csr, index_of: UInt32s, roots: UInt32s, counts: bool, labels: UInt32s, stacks: _Stacks
 ) -> None:
     """A vertex's `low` is the least height, from 1, among the open vertices that it is known to reach."""
+    low, open_vertices, path, heights, cursors = stacks
     height = finished = 0
     for root in roots:
         depth, vertex = -1, root

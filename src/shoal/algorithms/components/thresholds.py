@@ -9,22 +9,26 @@ from collections.abc import Iterable
 from decimal import Decimal
 from functools import partial
 from numbers import Real
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
-from shoal.algorithms.components.weak import joined_everywhere
 from shoal.algorithms.weights import comparable_weights, would_round
 from shoal.dataflow.result import Result
 from shoal.errors import InputError, warn
+from shoal.graph.primitives.arrays import Arena
+from shoal.graph.primitives.union_find import connect, singletons
 from shoal.graph.storage.answers import Answer, VertexIds
 from shoal.graph.storage.edges import EdgeChunk, EdgeList
 from shoal.graph.storage.store import Store
-from shoal.jit.kernel import template as kernel
-from shoal.runtime.memory import manager as memory
-from shoal.runtime.memory.pieces import arange, copy_of, first_where
+from shoal.jit.counting_sort import count_key, next_place, start_cursors
+from shoal.jit.kernel import kernel
+from shoal.jit.signatures import Int64s, Matrix, UInt8s, UInt32s
+from shoal.runtime.memory.pieces import copy_of, first_where
 
 MOST_THRESHOLDS = 255
+_Weight = TypeVar("_Weight", np.float64, np.int64)
 
 
 def components_at(store: Store, thresholds: Any) -> Result:
@@ -37,19 +41,19 @@ def components_at(store: Store, thresholds: Any) -> Result:
     store.check_weights("thresholds", allow_infinite=True, allow_negative=True)
     falling = sorted(given, reverse=True)
     limits = _integer_limits(falling) if would_round(store) else np.array([*map(_float_limits, falling)])
-    weights_of, arena = comparable_weights(store), memory.Arena()
+    weights_of, arena = comparable_weights(store), Arena()
 
     def deal(chunk: EdgeChunk) -> list[np.ndarray]:
         bands, ends = np.empty(len(chunk.sources), np.uint8), np.empty((2, len(chunk.sources)), np.uint32)
-        starts = np.zeros(len(limits) + 3, np.int64)
-        _deal(*chunk.ends, weights_of(chunk.span), limits, bands, starts, ends)
+        starts = np.zeros(len(limits) + 2, np.int64)
+        _deal(*chunk.ends, weights_of(chunk.span), limits, bands, starts[1:], ends)
         return np.split(arena.add(ends[:, : starts[len(limits)]]), starts[1 : len(limits)], axis=1)
 
-    dealt, parents = store.edges.scan(deal), arange(store.vertex_count, np.uint32)
+    dealt, parents = store.edges.scan(deal), singletons(store.vertex_count)
     found: dict[float, Answer] = {}
     for band, threshold in enumerate(falling):
         edges = EdgeList([tuple(it[band]) for it in dealt])
-        parents = joined_everywhere(store, edges, copy_of(parents, is_table=True))
+        parents = connect(store, edges, copy_of(parents, is_table=True))
         found[threshold] = VertexIds(parents)
     if len(store.edges) and first_where(len(parents), partial(_are_joined, parents)) is None:
         warn(f"no edge between two vertices weighs {falling[-1]:g} or more, so each vertex is a component")
@@ -106,25 +110,23 @@ def _as_float32(threshold: float) -> float:
 
 @kernel
 def _deal(
-    sources: np.ndarray,
-    targets: np.ndarray,
-    weights: np.ndarray,
-    limits: np.ndarray,
-    bands: np.ndarray,
-    starts: np.ndarray,
-    ends: np.ndarray,
+    sources: UInt32s,
+    targets: UInt32s,
+    weights: NDArray[_Weight],
+    limits: Matrix[_Weight],
+    bands: UInt8s,
+    cursors: Int64s,
+    ends: Matrix[np.uint32],
 ) -> None:
-    """A counting sort by the first limit that an edge meets. It leaves where each band starts."""
+    """Sort the edges by the first limit that each meets."""
     for edge in range(len(sources)):
         band = len(limits)
         for place in range(len(limits) - 1, -1, -1):
             meets = (weights[edge] >= limits[place, 0]) | (weights[edge] == limits[place, 1])
             band = place if meets else band
         bands[edge] = band
-        starts[band + 2] += 1
-    for band in range(2, len(starts)):
-        starts[band] += starts[band - 1]
+        count_key(cursors, band)
+    start_cursors(cursors, 0)
     for edge in range(len(sources)):
-        place = starts[bands[edge] + 1]
+        place = next_place(cursors, bands[edge])
         ends[0, place], ends[1, place] = sources[edge], targets[edge]
-        starts[bands[edge] + 1] = place + 1

@@ -1,61 +1,56 @@
-"""Each vertex's last step on a shortest path, found in one pass over the edges once distances are known.
+"""Each vertex's last step on a shortest path, once the distances are known.
 
-Of several nearer vertices that would do, it is the one with the smallest id, however the search ran.
+Of several nearer vertices that would do, it is the one with the smallest id, however the search ran. Edges
+that add nothing to a distance may form cycles, so a vertex that only they reach takes the fewest of them.
 """
 
-from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from shoal.algorithms.places import pooled
-from shoal.algorithms.rows import weight_at
-from shoal.formats.arrow.arrays import read_only
-from shoal.graph.storage.edges import EdgeChunk, EdgeList
-from shoal.graph.storage.store import Store
+from shoal.graph.primitives.edge_map import EdgeMap
+from shoal.graph.primitives.local_graph import LocalGraph, VertexArray
+from shoal.graph.storage.answers import VertexIds
 from shoal.jit.indexes import NO_INDEX
-from shoal.jit.intrinsics import atomic_min
-from shoal.jit.kernel import template as kernel
-from shoal.runtime.memory import manager as memory
-from shoal.runtime.memory.pieces import tabulate
+from shoal.jit.signatures import Floats, UInt32s
+
+#: The length of a path, how many edges at its end add nothing, and the index of its last vertex but one.
+Offer = tuple[float, int, int]
 
 
-def steps_back(store: Store, hops: np.ndarray) -> np.ndarray:
-    distances = tabulate(len(hops), np.float64, lambda it: np.where(hops[it] < 0, np.inf, hops[it]))
-    return tight_edges(store, distances, lambda _: read_only(np.empty(0)))[0]
+class _LastStep(NamedTuple):
+    distances: Floats
+    free_edges: UInt32s
+    predecessors: UInt32s
+    indexes: UInt32s
+
+    def message(self, source: int) -> Offer:
+        return self.distances[source], self.free_edges[source] + 1, self.indexes[source] + 0
+
+    def along(self, offer: Offer, weight: float) -> Offer:
+        near, free_edges, index = offer
+        return near + weight, free_edges if near + weight == near else 0, index
+
+    def condition(self, target: int, offer: Offer) -> bool:
+        is_shortest = offer[0] == self.distances[target] < np.inf
+        return is_shortest and offer[1:] < (self.free_edges[target], self.predecessors[target])
+
+    def combine(self, first: Offer, second: Offer) -> Offer:
+        return second if second < first else first
+
+    def update(self, target: int, offer: Offer) -> bool:
+        has_fallen = offer[1] < self.free_edges[target]
+        self.free_edges[target], self.predecessors[target] = offer[1:]
+        return has_fallen
 
 
-def tight_edges(
-    store: Store, distances: np.ndarray, weights_of: Callable[[slice], np.ndarray]
-) -> tuple[np.ndarray, EdgeList]:
-    """By index, the nearer vertex that a shortest path comes from; and the edges that add nothing to one."""
-    nearer = tabulate(store.vertex_count, np.uint32, lambda _: NO_INDEX, is_table=True)
-
-    def level_edges(chunk: EdgeChunk) -> np.ndarray:
-        weights, found = weights_of(chunk.span), []
-        for ends in [chunk.ends] if store.directed else [chunk.ends, chunk.ends[::-1]]:
-            is_level = np.zeros(len(chunk.sources), np.bool_)
-            _look_back(*ends, weights, read_only(distances), nearer, is_level)
-            found.append([it[is_level] for it in ends])
-        return np.concatenate(found, axis=1)
-
-    with memory.pin(distances, nearer, what="the distances and predecessors"):
-        level = store.edges.rewritten(level_edges)
-    return pooled(store, nearer, np.minimum), level
-
-
-@kernel
-def _look_back(
-    sources: np.ndarray,
-    targets: np.ndarray,
-    weights: np.ndarray,
-    distances: np.ndarray,
-    nearer: np.ndarray,
-    is_level: np.ndarray,
-) -> None:
-    for edge in range(len(sources)):
-        source, target = sources[edge], targets[edge]
-        if distances[source] + weight_at(weights, edge) == distances[target] < np.inf:
-            if distances[source] == distances[target]:
-                is_level[edge] = source != target
-            elif source < nearer[target]:
-                atomic_min(nearer, target, source)
+def find_predecessors(
+    graph: LocalGraph, distances: VertexArray, starts: np.ndarray, *, weighted: bool
+) -> VertexIds:
+    free_edges, predecessors = (graph.array(np.uint32, NO_INDEX) for _ in range(2))
+    graph.put(free_edges, starts, 0)
+    edges, reached = EdgeMap(graph, weighted=weighted), graph.where(lambda span: distances[span] < np.inf)
+    edges.step(reached, last_step := _LastStep(distances, free_edges, predecessors, graph.indexes()))
+    if graph.vertex_reduce(any, lambda span: np.any((distances[span] < np.inf) & (free_edges[span] > 0))):
+        edges.traverse(reached, last_step)
+    return VertexIds(graph.by_index(predecessors))

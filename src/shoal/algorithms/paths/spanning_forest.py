@@ -9,79 +9,79 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shoal.algorithms.components.weak import join_edges
-from shoal.algorithms.places import graph_everywhere, pooled
-from shoal.algorithms.rows import weight_at
 from shoal.algorithms.weights import comparable_weights
-from shoal.graph.distributed.shard import Shard
+from shoal.graph.primitives import arrays
+from shoal.graph.primitives.random_access import gather_edges
+from shoal.graph.primitives.union_find import join_edges, singletons
+from shoal.graph.storage.csr import weight_at
 from shoal.graph.storage.derived import subgraph
 from shoal.graph.storage.edges import EdgeChunk, EdgeList
 from shoal.graph.storage.store import Store
 from shoal.jit.intrinsics import atomic_min, float_bits
-from shoal.jit.kernel import inline
-from shoal.jit.kernel import template as kernel
+from shoal.jit.kernel import inline, kernel
+from shoal.jit.signatures import Floats, Int64s, UInt32s
 from shoal.runtime.events import report
-from shoal.runtime.memory import manager as memory
-from shoal.runtime.memory.pieces import arange, fill, for_pieces, scan
+from shoal.runtime.memory.pieces import fill, for_pieces, scan
 
 _NONE = 2**63 - 1
 
 
-class _Left(NamedTuple):
-    """What is left of a chunk of edges: the trees at their ends, and their places in it."""
+class _Crossing(NamedTuple):
+    """The edges of a chunk that still join two trees: those trees, and the edges' places in the chunk."""
 
-    span: slice
-    ones: np.ndarray
-    others: np.ndarray
-    places: np.ndarray
+    #: The position of the chunk's first edge on this worker, and of the next chunk's.
+    start: int
+    stop: int
+    ones: UInt32s
+    others: UInt32s
+    places: UInt32s
 
 
 def spanning_forest(store: Store) -> Store:
     store.check_weights("a spanning forest", allow_infinite=True, allow_negative=True)
-    weights_of, arena = comparable_weights(store), memory.Arena(12 * len(store.edges))
-    first = store.first_position if isinstance(store, Shard) else 0
-    trees = arange(store.vertex_count, np.uint32, is_table=True)
-    lightest, earliest = (memory.table(store.vertex_count, np.int64) for _ in range(2))
-    is_chosen = memory.zeros(len(store.edges), np.bool_)
+    weights_of, arena = comparable_weights(store), arrays.Arena(12 * len(store.edges))
+    first, all_reduce = store.first_position, store.communicator.all_reduce
+    trees = singletons(store.vertex_count)
+    lightest, earliest = (arrays.zero_table(store.vertex_count, np.int64) for _ in range(2))
+    is_chosen = arrays.zeros(len(store.edges), np.bool_)
 
-    def bits_of(span: slice) -> tuple[np.ndarray, bool]:
-        weights = weights_of(span)
+    def bits_of(edges: _Crossing) -> tuple[np.ndarray, bool]:
+        weights = weights_of(slice(edges.start, edges.stop))
         return weights.view(np.float64), weights.dtype.kind == "i"
 
-    def copied(chunk: EdgeChunk) -> _Left:
-        return _Left(
-            chunk.span, *map(arena.add, (*chunk.ends, np.arange(len(chunk.sources), dtype=np.uint32)))
-        )
+    def copy(chunk: EdgeChunk) -> _Crossing:
+        places = np.arange(len(chunk.sources), dtype=np.uint32)
+        return _Crossing(chunk.span.start, chunk.span.stop, *map(arena.add, (*chunk.ends, places)))
 
-    def offer_weights(left: _Left) -> _Left:
-        count = _offer_weights(*left[1:], *bits_of(left.span), trees, lightest)
-        return _Left(left.span, *(it[:count] for it in left[1:]))
+    def offer_weights(edges: _Crossing) -> _Crossing:
+        count = _offer_weights(edges, *bits_of(edges), trees, lightest)
+        return _Crossing(edges.start, edges.stop, *(column[:count] for column in _columns(edges)))
 
-    def offer_positions(least: np.ndarray, left: _Left) -> None:
-        _offer_positions(*left[1:], *bits_of(left.span), first + left.span.start, least, earliest)
+    def offer_positions(least: np.ndarray, edges: _Crossing) -> None:
+        _offer_positions(edges, *bits_of(edges), first + edges.start, least, earliest)
 
-    def chosen(left: _Left) -> list[np.ndarray]:
-        places = np.flatnonzero(is_chosen[left.span].take(left.places))
-        return [left.ones.take(places), left.others.take(places)]
+    def chosen(edges: _Crossing) -> list[np.ndarray]:
+        places = np.flatnonzero(is_chosen[edges.start : edges.stop].take(edges.places))
+        return [edges.ones.take(places), edges.others.take(places)]
 
-    waiting = store.edges.scan(copied)
-    with memory.pin(trees, lightest, earliest, what="the trees of a spanning forest"):
+    waiting = store.edges.scan(copy)
+    with arrays.pin(trees, lightest, earliest, what="the trees of a spanning forest"):
         while True:
             report("joining trees")
             for table in lightest, earliest:
                 fill(table, lambda _: _NONE)
-            waiting = [it for it in scan(offer_weights, waiting, _arrays) if len(it.places)]
-            scan(partial(offer_positions, pooled(store, lightest, np.minimum)), waiting, _arrays)
-            positions = pooled(store, earliest, np.minimum)
+            waiting = [edges for edges in scan(offer_weights, waiting, _columns) if len(edges.places)]
+            scan(partial(offer_positions, all_reduce(lightest, np.minimum)), waiting, _columns)
+            positions = all_reduce(earliest, np.minimum)
             for_pieces(partial(_choose, positions, first, is_chosen), len(positions))
-            picks = graph_everywhere(store, EdgeList(scan(chosen, waiting, _arrays))).edges
+            picks = gather_edges(store, EdgeList(scan(chosen, waiting, _columns)))
             if not len(picks):
                 return subgraph(store, is_chosen, None)
             join_edges(picks, trees)
 
 
-def _arrays(left: _Left) -> tuple[np.ndarray, ...]:
-    return left[1:]
+def _columns(edges: _Crossing) -> tuple[np.ndarray, ...]:
+    return edges[2:]
 
 
 def _choose(positions: np.ndarray, first: int, is_chosen: np.ndarray, span: slice) -> None:
@@ -98,15 +98,10 @@ def _key(weight: float, is_integer: bool) -> int:
 
 @kernel
 def _offer_weights(
-    ones: np.ndarray,
-    others: np.ndarray,
-    places: np.ndarray,
-    weights: np.ndarray,
-    are_integers: bool,
-    trees: np.ndarray,
-    lightest: np.ndarray,
+    edges: _Crossing, weights: Floats, are_integers: bool, trees: UInt32s, lightest: Int64s
 ) -> int:
     """Move the edges that join two trees to the front, and return how many there are."""
+    _, _, ones, others, places = edges
     count = 0
     for edge in range(len(places)):
         one, other, place = trees[ones[edge]], trees[others[edge]], places[edge]
@@ -122,15 +117,9 @@ def _offer_weights(
 
 @kernel
 def _offer_positions(
-    ones: np.ndarray,
-    others: np.ndarray,
-    places: np.ndarray,
-    weights: np.ndarray,
-    are_integers: bool,
-    first: int,
-    lightest: np.ndarray,
-    earliest: np.ndarray,
+    edges: _Crossing, weights: Floats, are_integers: bool, first: int, lightest: Int64s, earliest: Int64s
 ) -> None:
+    _, _, ones, others, places = edges
     for edge in range(len(places)):
         key, position = _key(weight_at(weights, places[edge]), are_integers), first + places[edge]
         for tree in (ones[edge], others[edge]):

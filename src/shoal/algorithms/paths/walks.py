@@ -9,19 +9,20 @@ from typing import Any
 import numpy as np
 
 from shoal.algorithms.arguments import check_seed, starts_of
-from shoal.algorithms.places import own_part, whole_graph
-from shoal.algorithms.rows import Rows
 from shoal.algorithms.weights import rounded
 from shoal.dataflow.arguments import whole_number
 from shoal.dataflow.result import Result
 from shoal.errors import InputError
 from shoal.formats.arrow.arrays import from_numbers
+from shoal.graph.primitives import arrays
+from shoal.graph.primitives.random_access import whole_graph
 from shoal.graph.storage.answers import VertexIds
+from shoal.graph.storage.csr import Csr
 from shoal.graph.storage.store import Store
-from shoal.jit.kernel import template as kernel
+from shoal.jit.kernel import kernel
 from shoal.jit.random import keys_of, random_word, uniform
+from shoal.jit.signatures import Floats, Int64s, Matrix, UInt32s, UInt64s
 from shoal.runtime.events import report
-from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.lookups import take
 from shoal.runtime.memory.pieces import prefix_sum, tabulate
 from shoal.runtime.threads import parallel_map, spans
@@ -45,10 +46,10 @@ def random_walks(
     if is_weighted := store.uses_weights(weighted):
         store.check_weights("random walks", allow_infinite=False)
         store = rounded(store)
-    graph, own = whole_graph(store, "random_walks", weighted=is_weighted), own_part(store, count)
-    rows, layout = _with_running_weights(graph, Rows.of(graph, weighted=is_weighted)), graph.layout
+    graph, own = whole_graph(store, "random_walks", weighted=is_weighted), store.communicator.own_slice(count)
+    rows, layout = _with_running_weights(graph, graph.adjacency("out", weighted=is_weighted)), graph.layout
     count, first = own.stop - own.start, own.start
-    paths, lengths = memory.empty((count, width), np.uint32), memory.empty(count, np.int64)
+    paths, lengths = arrays.empty((count, width), np.uint32), arrays.empty(count, np.int64)
     tasks = spans(count, max(1, _STEPS_A_TASK // width))
 
     def walk(span: slice) -> None:
@@ -57,12 +58,13 @@ def random_walks(
         paths[span, 0] = layout.number_of.take(chosen if starts is None else starts.take(chosen))
         _walk(rows, keys, first + span.start, paths[span], lengths[span])
 
-    with memory.pin(*rows, what="the edges of random walks"):
+    with arrays.pin(*rows, what="the edges of random walks"):
         parallel_map(walk, tasks)
     before = prefix_sum(count, lengths.__getitem__)
-    columns = [memory.empty(int(before[-1]), it) for it in (np.int64, np.int64, np.uint32)]
+    columns = [arrays.empty(int(before[-1]), dtype) for dtype in (np.int64, np.int64, np.uint32)]
     parallel_map(
-        lambda it: _list(paths[it], lengths[it], before[it.start], first + it.start, *columns), tasks
+        lambda span: _list(paths[span], lengths[span], before[span.start], first + span.start, *columns),
+        tasks,
     )
     numbers, steps, visited = (
         from_numbers(columns[0]),
@@ -72,16 +74,16 @@ def random_walks(
     return store.listing({"walk": numbers, "step": steps, "id": VertexIds(visited)}, slice(0, len(visited)))
 
 
-def _with_running_weights(graph: Store, rows: Rows) -> Rows:
+def _with_running_weights(graph: Store, rows: Csr) -> Csr:
     running = tabulate(len(rows.weights), np.float64, rows.weights.__getitem__, is_table=True)
     tasks = graph.blocks("out") if len(running) else []
-    if not all(parallel_map(lambda it: _add_up(rows.starts[it], rows.ends[it], running), tasks)):
+    if not all(parallel_map(lambda span: _add_up(rows.starts[span], rows.ends[span], running), tasks)):
         raise InputError("the weights of a vertex's edges add up to more than a float holds")
     return rows._replace(weights=running)
 
 
 @kernel
-def _add_up(starts: np.ndarray, ends: np.ndarray, weights: np.ndarray) -> bool:
+def _add_up(starts: Int64s, ends: Int64s, weights: Floats) -> bool:
     for vertex in range(len(ends)):
         for position in range(starts[vertex] + 1, ends[vertex]):
             weights[position] += weights[position - 1]
@@ -91,7 +93,7 @@ def _add_up(starts: np.ndarray, ends: np.ndarray, weights: np.ndarray) -> bool:
 
 
 @kernel
-def _walk(rows: Rows, keys: np.ndarray, first: int, paths: np.ndarray, lengths: np.ndarray) -> None:
+def _walk(rows: Csr, keys: UInt64s, first: int, paths: Matrix[np.uint32], lengths: Int64s) -> None:
     running = rows.weights
     for walk in range(len(lengths)):
         lengths[walk] = 1
@@ -120,13 +122,13 @@ def _walk(rows: Rows, keys: np.ndarray, first: int, paths: np.ndarray, lengths: 
 
 @kernel
 def _list(
-    paths: np.ndarray,
-    lengths: np.ndarray,
+    paths: Matrix[np.uint32],
+    lengths: Int64s,
     row: int,
     first: int,
-    numbers: np.ndarray,
-    steps: np.ndarray,
-    vertices: np.ndarray,
+    numbers: Int64s,
+    steps: Int64s,
+    vertices: UInt32s,
 ) -> None:
     for walk in range(len(lengths)):
         for step in range(lengths[walk]):

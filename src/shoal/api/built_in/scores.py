@@ -78,6 +78,36 @@ class Scores(Family):
 
         return self._handle.result(hits, tolerance, max_iterations, weighted)
 
+    @algorithm("id", "katz")
+    def katz_centrality(
+        self,
+        alpha: Annotated[float, "What each further edge of a walk multiplies its worth by."] = 0.1,
+        *,
+        tolerance: Annotated[float, "Stop when a round adds less than this to the mean score."] = 1e-10,
+        max_iterations: MaxIterations = 1000,
+        weighted: Weighted = None,
+    ) -> "Result":
+        """Score each vertex by the walks that end there, where one of k edges counts for alpha^k.
+
+        Each score is 1 plus `alpha` times the sum of the in-neighbours' scores. As in NetworkX, they are then
+        scaled so that their squares sum to 1.
+
+        Raises
+        ------
+        InputError
+            If the sums do not converge, since `alpha` is not below 1 over the graph's largest eigenvalue; or
+            a weight that is used is negative, infinite or NaN.
+
+        Examples
+        --------
+        >>> graph = shoal.Graph([("a", "b"), ("a", "c"), ("b", "c")])
+        >>> graph.katz_centrality(0.5).to_arrow()["katz"].to_numpy().round(2).tolist()
+        [0.35, 0.52, 0.78]
+        """
+        from shoal.algorithms.centrality.katz import katz_centrality
+
+        return self._handle.result(katz_centrality, alpha, tolerance, max_iterations, weighted)
+
     @algorithm("id", "betweenness")
     def betweenness(
         self,
@@ -162,7 +192,7 @@ class Scores(Family):
         harmonic.check_fraction(fraction)
         if exact:
             return harmonic.hops_within(self._handle.value(harmonic.exact_pairs), fraction)
-        self._handle.run(program := harmonic.balls(registers), None, seed, True, Schedule(), None)
+        self._handle.run(program := harmonic.hyperball(registers), None, seed, True, Schedule(), None)
         return harmonic.hops_within(program.pairs, fraction)
 
     @algorithm("id", "source_factors", "target_factors", needs_weights=True)

@@ -11,9 +11,10 @@ import numpy as np
 
 from shoal.graph.tuning import tuning
 from shoal.jit.frames import frame
+from shoal.jit.indexes import LocalIndexes
 from shoal.jit.intrinsics import lowest_bit, take_flags
-from shoal.jit.kernel import inline
-from shoal.jit.kernel import template as kernel
+from shoal.jit.kernel import inline, kernel
+from shoal.jit.signatures import Bools, Int64s, UInt8s
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.pieces import evicting, fill, largest, padded, pieces, searchsorted, total
 
@@ -47,7 +48,8 @@ class VertexSubset:
         self._most_work = 1 + largest(degrees)
         self._tuning = tuning.get()
         self._grain = self._tuning.task_size(0)
-        self._found = memory.state(len(degrees), np.uint32)
+        #: The room for the sorted list.
+        self.found = memory.state(len(degrees), np.uint32)
         self._cuts = np.empty(min(len(degrees), (len(degrees) + total(degrees)) // self._grain) + 2, np.int64)
 
     def wake_all(self) -> None:
@@ -81,8 +83,8 @@ class VertexSubset:
         """Empty the set. Returns its vertices in order, valid until the next call."""
         count, (vertices, groups, regions) = 0, self._flags
         for span in pieces(len(regions), 4096 * 3) if memory.is_streaming() else [slice(0, len(regions))]:
-            count = _collect(vertices, groups, regions, span.start, span.stop, self._found, count)
-        return self._found[:count]
+            count = _collect(vertices, groups, regions, span.start, span.stop, self.found, count)
+        return self.found[:count]
 
     def is_empty(self) -> bool:
         return not np.count_nonzero(self._flags[2])
@@ -115,12 +117,12 @@ class VertexSubset:
 
 @kernel
 def _collect(
-    vertices: np.ndarray,
-    groups: np.ndarray,
-    regions: np.ndarray,
+    vertices: UInt8s,
+    groups: UInt8s,
+    regions: UInt8s,
     first_region: int,
     stop: int,
-    found: np.ndarray,
+    found: LocalIndexes,
     count: int,
 ) -> int:
     for region in range(first_region, stop):
@@ -140,9 +142,7 @@ def _collect(
 
 
 @kernel
-def _keep(
-    vertices: np.ndarray, groups: np.ndarray, regions: np.ndarray, found: np.ndarray, allowed: np.ndarray
-) -> int:
+def _keep(vertices: UInt8s, groups: UInt8s, regions: UInt8s, found: LocalIndexes, allowed: Bools) -> int:
     """Wake those that are allowed, and move the others to the front."""
     count = 0
     for vertex in found:
@@ -155,7 +155,7 @@ def _keep(
 
 
 @kernel
-def _cut(found: np.ndarray, degrees: np.ndarray, grain: int, cuts: np.ndarray) -> tuple[int, int]:
+def _cut(found: LocalIndexes, degrees: Int64s, grain: int, cuts: Int64s) -> tuple[int, int]:
     """Note where each grain of work ends. Return how many did, and all the work."""
     grains = work = last_cut = 0
     for position in range(len(found)):

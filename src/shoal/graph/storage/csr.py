@@ -40,7 +40,7 @@ class Csr(NamedTuple):
 
 
 @inline
-def weight_at(weights: np.ndarray, position: int) -> float:
+def weight_at(weights: np.ndarray, position: int | np.uint64) -> float:
     return weights[position] if len(weights) else 1
 
 

@@ -35,6 +35,11 @@ class Arcs(NamedTuple):
     #: Loads an item for each edge, and one for its mirror image.
     items: Callable[[], tuple[np.ndarray, np.ndarray]]
 
+    @classmethod
+    def of(cls, rows: np.ndarray, items: np.ndarray) -> "Arcs":
+        """Items that each belong to one row."""
+        return cls(rows, rows, False, lambda: (items, items))
+
 
 #: The first three fields of `Arcs`.
 _Ends: TypeAlias = tuple[LocalIndexes, LocalIndexes, bool]

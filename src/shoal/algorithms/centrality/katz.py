@@ -1,0 +1,56 @@
+"""Katz centrality: the walks that end at each vertex, where one of k edges counts for alpha^k.
+
+    katz(v) = 1 + alpha * (sum of weight * katz(u) over the edges u -> v)
+
+Each round adds the walks that are one edge longer. As in NetworkX, the scores are scaled to a length of 1.
+"""
+
+import numpy as np
+
+from shoal.algorithms.arguments import check_positive
+from shoal.algorithms.weights import rounded
+from shoal.dataflow.arguments import whole_number
+from shoal.dataflow.result import Result
+from shoal.errors import InputError, warn
+from shoal.formats.arrow.arrays import from_numbers
+from shoal.graph.primitives.local_graph import LocalGraph
+from shoal.graph.primitives.neighbor_reduce import neighbor_sum
+from shoal.graph.storage.store import Store
+from shoal.runtime.memory.pieces import fill
+
+#: The squares of larger sums might not fit a float.
+_MOST = 1e140
+
+
+def katz_centrality(
+    store: Store, alpha: float, tolerance: float, max_iterations: int, weighted: bool | None
+) -> Result:
+    alpha, tolerance = check_positive("alpha", alpha), check_positive("tolerance", tolerance)
+    whole_number(max_iterations, "max_iterations", 1)
+    if is_weighted := store.uses_weights(weighted):
+        store.check_weights("Katz centrality", allow_infinite=False)
+    graph = LocalGraph(rounded(store) if is_weighted else store)
+    rows = graph.rows("in", weighted=is_weighted)
+    scores, walks = graph.array(np.float64, 1), graph.array(np.float64, 1)
+
+    def add_walks(span: slice) -> float:
+        walks[span] *= alpha
+        scores[span] += walks[span]
+        return walks[span].sum()
+
+    gains, enough = [float(graph.vertex_count)], tolerance * graph.vertex_count
+    while len(gains) <= max_iterations and enough < gains[-1] < _MOST:
+        walks = neighbor_sum(graph, rows, walks)
+        gains.append(graph.vertex_reduce(sum, add_walks))
+
+    if not (converged := bool(gains[-1] <= enough)):
+        if gains[-1] >= min(gains[len(gains) // 2 - 1], _MOST):
+            raise InputError(
+                f"Katz centrality was still growing after {len(gains) - 1} iterations. alpha is {alpha:g}, "
+                "and must be below 1 over the graph's largest eigenvalue; below 1 over its largest "
+                "(weighted) degree is safe"
+            )
+        warn(f"Katz centrality had not converged after {max_iterations} iterations: raise max_iterations")
+    length = graph.vertex_reduce(sum, lambda span: np.square(scores[span]).sum()) ** 0.5
+    katz = graph.by_index(fill(scores, lambda span: scores[span] / length))
+    return graph.result({"katz": from_numbers(katz)}, converged=converged, supersteps=len(gains) - 1)

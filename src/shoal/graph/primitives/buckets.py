@@ -1,0 +1,102 @@
+"""Buckets: the vertices that wait, taken in order of priority, as in Julienne (Dhulipala and others, 2017).
+
+The waiting vertices are one list, from which each step splits the next bucket. `Buckets` takes one priority
+at a time. A traversal instead takes the nearest part, as in rho-stepping (Dong, Gu, Sun and Zhang, 2021): a
+sample sets the limit, so no width has to suit the weights.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from shoal.graph.primitives.local_graph import LocalGraph, VertexArray
+from shoal.graph.primitives.vertex_subset import VertexSubset, wake
+from shoal.jit.indexes import LocalIndexes
+from shoal.jit.kernel import inline, kernel, template
+from shoal.jit.signatures import Floats, UInt32s
+from shoal.runtime.memory import manager as memory
+from shoal.runtime.memory.pieces import arange, pieces
+
+SAMPLE = 32
+_NO_PRIORITY = 2**32
+
+
+class Buckets:
+    """Every vertex waits until its priority is the lowest. A priority may fall meanwhile."""
+
+    def __init__(self, graph: LocalGraph, priorities: VertexArray) -> None:
+        self._graph, self._priorities = graph, priorities
+
+    def rising_from(self, level: int) -> Iterator[tuple[int, np.ndarray]]:
+        """Each priority that some vertex has, with the owned ones that have it. Lower ones count as done."""
+        waiting, bucket = arange(self._graph.size, np.uint32), memory.state(self._graph.size, np.uint32)
+        while level < _NO_PRIORITY:
+            size, kept, least = 0, 0, _NO_PRIORITY
+            for span in pieces(len(waiting)):
+                more, kept, lowest = _take_level(
+                    self._priorities, level, waiting, span.start, span.stop, kept, bucket[size:]
+                )
+                size, least = size + more, min(least, lowest)
+            waiting = waiting[:kept]
+            sizes, leasts = zip(*self._graph.communicator.all_gather((size, least)), strict=True)
+            if any(sizes):
+                yield level, bucket[:size]
+            level = level + 1 if any(sizes) else min(leasts)
+
+
+@kernel
+def _take_level(
+    priorities: UInt32s,
+    level: int,
+    waiting: LocalIndexes,
+    first: int,
+    stop: int,
+    kept: int,
+    bucket: LocalIndexes,
+) -> tuple[int, int, int]:
+    """Returns the size of the bucket, how many vertices go on waiting, and their lowest priority."""
+    size, least = 0, _NO_PRIORITY
+    for place in range(first, stop):
+        vertex = waiting[place]
+        priority = int(np.int64(priorities[vertex]))
+        bucket[size] = waiting[kept] = vertex
+        size, kept = size + (priority == level), kept + (priority > level)
+        least = priority if level < priority < least else least
+    return size, kept, least
+
+
+def take_up_to(limit: float, priorities: VertexArray, waiting: np.ndarray, rest: VertexSubset) -> np.ndarray:
+    """The waiting vertices whose priority is at most `limit`. The others are put in `rest`."""
+    bucket, size = memory.buffer(len(waiting), np.uint32), 0
+    for span in pieces(len(waiting)):
+        size += _take_up_to(limit, priorities, waiting[span], bucket[size:], rest.awake)
+    return bucket[:size]
+
+
+@template
+def _take_up_to(
+    limit: float, priorities: Floats, waiting: LocalIndexes, bucket: LocalIndexes, rest: Any
+) -> int:
+    size = 0
+    for vertex in waiting:
+        if priorities[vertex] <= limit:
+            bucket[size], size = vertex, size + 1
+        else:
+            wake(rest, vertex)
+    return size
+
+
+@inline
+def sample_limit(
+    priorities: Floats, waiting: LocalIndexes, count: int, nearest: int, sample: Floats
+) -> float:
+    """A priority that about `nearest` in SAMPLE of the first `count` waiting vertices do not exceed."""
+    size = count if count < SAMPLE else SAMPLE
+    for taken in range(size):
+        priority, hole = priorities[waiting[taken * count // size]], taken
+        while hole > 0 and sample[hole - 1] > priority:
+            sample[hole] = sample[hole - 1]
+            hole -= 1
+        sample[hole] = priority
+    return sample[(size - 1) * nearest // SAMPLE]

@@ -1,0 +1,197 @@
+"""The part of a graph that one worker works on: a range of the vertices, and their rows.
+
+One machine owns every vertex, and uses the store's own rows. On a cluster the rows are shuffled to their
+owners when they are first needed. An algorithm's arrays have a value for each owned vertex and for no other,
+so it can reach a neighbour only through `EdgeMap` or `neighbor_reduce`.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from shoal.dataflow.result import Result
+from shoal.graph.partition.methods import id_ranges
+from shoal.graph.primitives.contraction import distinct
+from shoal.graph.primitives.ghosts import Ghosts
+from shoal.graph.primitives.shuffle import Columns, by_rank, shuffled
+from shoal.graph.storage.answers import Answer
+from shoal.graph.storage.csr import Csr, blocks
+from shoal.graph.storage.edges import EdgeChunk
+from shoal.graph.storage.grouping import Arcs, group
+from shoal.graph.storage.layout import Layout, lay_out
+from shoal.graph.storage.store import Direction, Store
+from shoal.jit.indexes import GlobalIndex, LocalIndex
+from shoal.runtime.events import report
+from shoal.runtime.memory import manager as memory
+from shoal.runtime.memory.lookups import put, take
+from shoal.runtime.memory.pieces import (
+    arange,
+    evicting,
+    fill,
+    for_pieces,
+    positions_where,
+    prefix_sum,
+    tabulate,
+)
+
+Value = TypeVar("Value")
+#: A value for each owned vertex, by number.
+VertexArray: TypeAlias = np.ndarray
+
+
+class LocalRows(NamedTuple):
+    """A row for each owned vertex. A neighbour is an owned vertex or a ghost."""
+
+    csr: Csr
+    lengths: VertexArray
+    #: Ranges of rows with about equal work.
+    blocks: list[slice]
+    ghosts: Ghosts
+
+
+class LocalGraph:
+    """Making it is a collective, and so are the methods that say so."""
+
+    def __init__(self, store: Store) -> None:
+        self.store, self.communicator, self.vertex_count = store, store.communicator, store.vertex_count
+        self._is_alone = self.communicator.size == 1
+        #: Worker r owns the global indexes from `bounds[r]` to `bounds[r + 1]`.
+        self.bounds, self.layout = (
+            (np.array([0, self.vertex_count]), store.layout)
+            if self._is_alone
+            else store.built.get_together("ownership", partial(_ownership, store))
+        )
+        self.owned = slice(*self.bounds[self.communicator.rank :][:2].tolist())
+        self.size = self.owned.stop - self.owned.start
+
+    def array(self, dtype: DTypeLike, value: Any = 0) -> VertexArray:
+        return (
+            self.vertex_map(dtype, lambda _: value)
+            if value
+            else memory.zeros(self.size, dtype, is_table=True)
+        )
+
+    def vertex_map(self, dtype: DTypeLike, values: Callable[[slice], Any]) -> VertexArray:
+        """A new array, from the values for each span of the owned vertices."""
+        return tabulate(self.size, dtype, values, is_table=True)
+
+    def vertex_reduce(self, combine: Callable[[Iterable[Any]], Value], part: Callable[[slice], Any]) -> Value:
+        """Combine `part(span)` over the vertices of all workers. This is a collective."""
+        parts = self.communicator.all_gather(for_pieces(part, self.size))
+        return combine(value for own in parts for value in own)
+
+    def where(self, flags: Callable[[slice], np.ndarray]) -> np.ndarray:
+        """The numbers of the owned vertices that are flagged."""
+        found = positions_where(self.size, flags)
+        return tabulate(len(found), LocalIndex, found.__getitem__)
+
+    def indexes(self) -> VertexArray:
+        """The global index of each owned vertex, in a new array."""
+        return self.vertex_map(np.uint32, lambda span: self.layout.index_of[span] + self.owned.start)
+
+    def numbers_of(self, indexes: np.ndarray) -> np.ndarray:
+        """The numbers of those of these global indexes that this worker owns."""
+        own = indexes[(self.owned.start <= indexes) & (indexes < self.owned.stop)]
+        return take(self.layout.number_of, own - self.owned.start)
+
+    def put(self, array: VertexArray, indexes: np.ndarray, value: Any) -> np.ndarray:
+        """Give the vertices at these global indexes a value. Returns the numbers of the owned ones."""
+        put(array, numbers := self.numbers_of(indexes), value)
+        return numbers
+
+    def by_index(self, array: VertexArray) -> np.ndarray:
+        """The same values, in the order of the ids."""
+        return take(array, self.layout.number_of)
+
+    def replicate(self, array: VertexArray) -> np.ndarray:
+        """The values of all vertices, by global index, on every worker. This is a collective."""
+        return self.communicator.all_gather_array(self.by_index(array))
+
+    def result(self, columns: dict[str, Answer], **facts: Any) -> Result:
+        """From columns that are `by_index`."""
+        ids = self.store.ids.values[self.owned]
+        return self.store.listing({"id": ids, **columns}, slice(0, self.size), **facts)
+
+    def rows(self, direction: Direction, *, weighted: bool = False, simple: bool = False) -> LocalRows:
+        """This is a collective. Simple rows have no loops, and only the lightest of parallel edges."""
+        store, direction, weighted = (
+            self.store,
+            self.store.stored_direction(direction),
+            weighted and self.store.is_weighted,
+        )
+        lengths = self.layout.out_degree if direction == "out" else self.layout.in_degree
+        if self._is_alone:
+            csr, ghosts = (
+                store.adjacency(direction, weighted=weighted),
+                self._ghosts(np.empty(0, GlobalIndex)),
+            )
+            rows = LocalRows(csr, lengths, store.blocks(direction), ghosts)
+        else:
+            fetch = partial(self._fetch_rows, direction, weighted, lengths)
+            rows = store.built.get_together(("own rows", direction, weighted), fetch, uses_weights=weighted)
+        if not simple:
+            return rows
+        csr = distinct(rows.csr, len(rows.ghosts))
+        return rows._replace(
+            csr=csr, lengths=self.vertex_map(np.int64, lambda span: csr.ends[span] - csr.starts[span])
+        )
+
+    def _ghosts(self, indexes: np.ndarray) -> Ghosts:
+        return Ghosts(self.communicator, indexes, self.bounds, self.numbers_of)
+
+    def _fetch_rows(self, direction: Direction, weighted: bool, lengths: VertexArray) -> LocalRows:
+        chunks = _arcs_to_owners(self.store, self.bounds, direction, weighted)
+        numbers = memory.zeros(self.vertex_count, np.uint32, is_table=True)
+        with memory.pin(numbers):
+            for _, others, *_ in evicting(chunks):
+                numbers[others] = 1
+        fill(numbers[self.owned], lambda _: 0)
+        ghosts = self._ghosts(positions_where(len(numbers), numbers.__getitem__))
+        put(numbers, ghosts.indexes, arange(self.size + len(ghosts), np.uint32)[self.size :])
+        fill(numbers[self.owned], self.layout.number_of.__getitem__)
+        offsets = prefix_sum(self.size, lengths.__getitem__)
+
+        def grouped(column: int, dtype: type, recoding: np.ndarray | None) -> np.ndarray:
+            arcs = [Arcs.of(chunk[0], chunk[column]) for chunk in chunks]
+            return memory.reread(
+                group(arcs, np.dtype(dtype), self.layout.partitions, offsets, self.layout.number_of, recoding)
+            )
+
+        csr = Csr.of(
+            offsets, grouped(1, np.uint32, numbers), grouped(2, np.float64, None) if weighted else None
+        )
+        return LocalRows(csr, lengths, blocks(offsets), ghosts)
+
+
+def _ownership(store: Store) -> tuple[np.ndarray, Layout]:
+    """Ranges of indexes with about equal edges, one for each worker, and the layout of this worker's."""
+    whole, rank, size = store.layout, store.communicator.rank, store.communicator.size
+    cuts = id_ranges(whole, size).bounds
+    bounds = np.append(cuts, np.full(size + 1 - len(cuts), store.vertex_count))
+    numbers = whole.number_of[bounds[rank] : bounds[rank + 1]]
+    entering = take(whole.in_degree, numbers) if store.directed else memory.zeros(len(numbers), np.int64)
+    return bounds, lay_out(take(whole.out_degree, numbers), entering, store.directed)
+
+
+def _arcs_to_owners(store: Store, bounds: np.ndarray, direction: Direction, weighted: bool) -> list[Columns]:
+    """The arcs of this worker's rows, in input order: local indexes, global neighbours, and any weights."""
+    report("moving edges")
+    weights_of = store.weights_reader() if weighted else None
+
+    def deal(chunk: EdgeChunk) -> Iterator[tuple[int, Columns]]:
+        columns = [*(chunk.ends if direction == "out" else chunk.ends[::-1])]
+        columns += [weights_of(chunk.span)] if weights_of else []
+        if not store.directed:
+            is_arc = np.column_stack([np.ones(len(chunk.sources), np.bool_), chunk.sources != chunk.targets])
+            mirrored = [columns[1], columns[0], *columns[2:]]
+            columns = [np.column_stack(pair)[is_arc] for pair in zip(columns, mirrored, strict=True)]
+        for rank, places in by_rank(np.searchsorted(bounds[1:], columns[0], "right").astype(np.uint16)):
+            rows, *rest = (column.take(places) for column in columns)
+            yield rank, [rows - int(bounds[rank]), *rest]
+
+    return shuffled(
+        store.edges.chunks, 32 * max((len(chunk.sources) for chunk in store.edges.chunks), default=0), deal
+    )

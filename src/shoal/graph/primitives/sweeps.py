@@ -1,0 +1,229 @@
+"""`sweep_from_each`: from each of many sources, a search in order of distance and then back again.
+
+It takes two edge functions (see `edge_map`), which share their arrays. Both also have `settle(vertex)`, which
+is called once a vertex has had all its messages, and before it sends its own.
+
+- The forward one sends along the edges. Its first field holds the distances, with -1 for a vertex that is not
+  reached, and its `update` says whether the distance fell. It has `start(source)` and `clear(vertex)` too.
+- The backward one sends against the edges, from far to near. The source is not settled by it.
+
+If the graph is at hand, each thread runs whole searches on arrays of its own. Otherwise all threads and
+workers share one search at a time, and settle together the vertices that no waiting one can bring nearer
+(Crauser, Mehlhorn, Meyer and Sanders, 1998).
+"""
+
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from shoal.graph.primitives.arrays import zero_table
+from shoal.graph.primitives.buckets import take_up_to
+from shoal.graph.primitives.edge_map import EdgeMap
+from shoal.graph.primitives.functions import arrays_of, method_of
+from shoal.graph.primitives.local_graph import LocalGraph, VertexArray
+from shoal.graph.primitives.neighbor_reduce import neighbor_reduce
+from shoal.graph.primitives.random_access import deal_to_threads, is_at_hand, whole_graph
+from shoal.graph.storage.csr import Csr, weight_at
+from shoal.graph.storage.store import Store
+from shoal.jit.indexes import LocalIndexes
+from shoal.jit.intrinsics import prefetch
+from shoal.jit.kernel import inline, template
+from shoal.jit.signatures import Floats
+from shoal.runtime.cancellation import check_cancelled, interruptible
+from shoal.runtime.engine import current_engine
+from shoal.runtime.events import report
+from shoal.runtime.memory import manager as memory
+from shoal.runtime.memory.pieces import for_pieces, pieces
+from shoal.runtime.threads import parallel_map, spans
+
+_SOURCES_A_CALL, _AHEAD, _BYTES_PER_VERTEX = 16, 6, 60
+#: Lengths that differ by less than this share may count as equal, so a bucket stops short by as much.
+_MARGIN = 1e-6
+
+
+class Sweep(NamedTuple):
+    forward: Any
+    backward: Any
+    #: What the searches add up.
+    totals: VertexArray
+    #: It is called between searches, and may raise an error.
+    check: Callable[[], None]
+
+
+def sweep_from_each(
+    store: Store, sources: np.ndarray, weighted: bool, new_sweep: Callable[[LocalGraph], Sweep]
+) -> np.ndarray:
+    """The totals, by global index, from these global indexes over the simple graph. This is a collective."""
+    more_bytes = _BYTES_PER_VERTEX * current_engine().workers * store.vertex_count
+    if not is_at_hand(store, more_bytes):
+        graph = LocalGraph(store)
+        interruptible(partial(_sweep_together, graph, sources, weighted, sweep := new_sweep(graph)))
+        return graph.replicate(sweep.totals)
+    graph = LocalGraph(whole_graph(store, None, weighted=weighted))
+    rows = interruptible(lambda: graph.rows("out", weighted=weighted, simple=True)).csr
+    if not len(rows.weights):  # hops then stay integers
+        rows = rows._replace(weights=np.empty(0, np.int32))
+    dealt = deal_to_threads(store, graph.numbers_of(sources))
+    sweeps = [new_sweep(graph) for _ in dealt]
+
+    def search(thread: int) -> None:
+        (forward, backward, _, check), own = sweeps[thread], dealt[thread]
+        heap = _Heap(*(zero_table(graph.size * bool(len(rows.weights)), np.uint32) for _ in range(2)))
+        order, run = zero_table(graph.size, np.uint32), _kernel_for(forward.__class__, backward.__class__)
+        with memory.pin(*arrays_of(forward), *arrays_of(backward), *heap, order):
+            for span in spans(len(own), _SOURCES_A_CALL):
+                check_cancelled()
+                report("searching", span.start, len(own), "sources a thread")
+                run(forward, backward, rows, heap, order, own[span])
+                check()
+
+    with memory.pin(*rows):
+        parallel_map(search, range(len(dealt)))
+    totals = graph.vertex_map(np.float64, lambda span: sum(sweep.totals[span] for sweep in sweeps))
+    return store.communicator.all_reduce(graph.by_index(totals))
+
+
+def _sweep_together(graph: LocalGraph, sources: np.ndarray, weighted: bool, sweep: Sweep) -> None:
+    outward = EdgeMap(graph, "out", weighted=weighted, simple=True)
+    inward = EdgeMap(graph, "in", weighted=weighted, simple=True) if graph.store.directed else outward
+    forward, backward, _, check = sweep
+    distances, lightest = forward[0], graph.array(np.float64, np.inf)
+    neighbor_reduce(graph, [outward.rows], graph.array(np.bool_), lambda _: _Lightest(lightest))
+
+    def bounds_of(waiting: np.ndarray) -> tuple[float, float]:
+        near = distances.take(waiting)
+        return near.min(), (near + lightest.take(waiting)).min()
+
+    for done in range(len(sources)):
+        report("searching", done, len(sources), "sources")
+        outward.waiting.wake(source := graph.numbers_of(sources[done : done + 1]))
+        _call_for(source, forward, "start")
+        buckets, arena = list[np.ndarray](), memory.Arena()
+        while True:
+            waiting = outward.waiting.take_all()
+            own = for_pieces(lambda span, waiting=waiting: bounds_of(waiting[span]), len(waiting))  # type: ignore[misc]
+            if not (bounds := [pair for pairs in graph.communicator.all_gather(own) for pair in pairs]):
+                break
+            nearest, offer = np.min(bounds, axis=0).tolist()
+            buckets.append(
+                arena.add(
+                    take_up_to(max(nearest, offer * (1 - _MARGIN)), distances, waiting, outward.waiting)
+                )
+            )
+            _call_for(buckets[-1], forward, "settle")
+            outward.step(buckets[-1], forward)
+        for bucket in buckets[:0:-1]:
+            _call_for(bucket, backward, "settle")
+            inward.step(bucket, backward)
+        for bucket in buckets:
+            _call_for(bucket, forward, "clear")
+        check()
+
+
+class _Lightest(NamedTuple):
+    weights: Floats
+
+    def begin(self, vertex: int, degree: int) -> float:
+        return np.inf
+
+    def add(self, total: float, values: Any, place: int, weight: float) -> float:
+        return min(total, weight)
+
+    def finish(self, vertex: int, total: float) -> float:
+        self.weights[vertex] = total
+        return 0.0
+
+
+def _call_for(vertices: np.ndarray, function: Any, name: str) -> None:
+    for span in pieces(len(vertices)):
+        _calling(function.__class__, name)(function, vertices[span])
+
+
+@cache
+def _calling(function_class: type, name: str) -> Callable[..., None]:
+    method = method_of(function_class, name)
+
+    @template
+    def call_for_each(function: Any, vertices: LocalIndexes) -> None:
+        for vertex in vertices:
+            method(function, vertex)
+
+    return call_for_each
+
+
+class _Heap(NamedTuple):
+    """The vertices that wait, nearest first, and the place of each among them."""
+
+    vertices: LocalIndexes
+    places: LocalIndexes
+
+
+@inline
+def _rise(heap: _Heap, distances: Any, vertex: int, place: int) -> None:
+    vertices, places = heap
+    while place and distances[vertices[(place - 1) // 2]] > distances[vertex]:
+        vertices[place] = vertices[(place - 1) // 2]
+        places[vertices[place]], place = place, (place - 1) // 2
+    vertices[place], places[vertex] = vertex, place
+
+
+@inline
+def _pop(heap: _Heap, distances: Any, last: int) -> int:
+    """Take the top off a heap of `last + 1`. The hole sinks to a leaf, where the last vertex goes in."""
+    (vertices, places), top, place = heap, heap.vertices[0], 0
+    while 2 * place + 1 < last:
+        child = 2 * place + 1
+        child += child + 1 < last and distances[vertices[child + 1]] < distances[vertices[child]]
+        vertices[place] = vertices[child]
+        places[vertices[place]], place = place, child
+    _rise(heap, distances, vertices[last], place)
+    return top
+
+
+@cache
+def _kernel_for(forward_class: type, backward_class: type) -> Callable[..., None]:
+    names = ("settle", "message", "along", "update")
+    start, clear, settle, message, along, update = (
+        method_of(forward_class, name) for name in ("start", "clear", *names)
+    )
+    settle_back, message_back, along_back, update_back = (method_of(backward_class, name) for name in names)
+
+    @template
+    def sweep(
+        forward: Any, backward: Any, rows: Csr, heap: _Heap, order: LocalIndexes, sources: LocalIndexes
+    ) -> None:
+        """On the way back each vertex fetches its messages, so only the out-edges are needed."""
+        (starts, ends, neighbors, weights), distances = rows, forward[0]
+        for source in sources:
+            start(forward, source)
+            order[0], done, found = source, 0, 1
+            while done < found:
+                if len(weights) and done:
+                    order[done] = _pop(heap, distances, found - done - 1)
+                elif done + _AHEAD < found:
+                    prefetch(neighbors, starts[order[done + _AHEAD]])
+                vertex, done = order[done], done + 1
+                settle(forward, vertex)
+                signal = message(forward, vertex)
+                for position in range(np.uint64(starts[vertex]), np.uint64(ends[vertex])):
+                    other = neighbors[position]
+                    is_new = distances[other] < 0
+                    if update(forward, other, along(forward, signal, weight_at(weights, position))):
+                        if len(weights):
+                            _rise(heap, distances, other, found - done if is_new else heap.places[other])
+                        else:
+                            order[found] = other
+                        found += is_new
+            for place in range(found - 1, 0, -1):
+                prefetch(neighbors, starts[order[max(place - _AHEAD, 0)]])
+                vertex = order[place]
+                for position in range(np.uint64(starts[vertex]), np.uint64(ends[vertex])):
+                    sent = message_back(backward, neighbors[position])
+                    update_back(backward, vertex, along_back(backward, sent, weight_at(weights, position)))
+                settle_back(backward, vertex)
+            for place in range(found):
+                clear(forward, order[place])
+
+    return sweep

@@ -1,0 +1,229 @@
+"""A concurrent union-find over the edges as they were read. Roots link to the smaller index.
+
+A forest is a table of parents by global index, which every worker has whole.
+
+As in Afforest (Sutton, Ben-Nun and Barak, 2018), edges inside the largest component so far are skipped:
+a bit for each vertex says so, and stays in cache where the parents would not.
+
+If the parents do not fit in memory, they are settled a part at a time, from the highest indexes down. An edge
+that cannot be settled within the part is moved onto two lower vertices, and waits for their turn.
+
+On a cluster, each worker joins the edges that it read, and the forests are merged in pairs. That takes as
+many rounds as the logarithm of the number of workers, whatever the shape of the graph.
+"""
+
+from bisect import bisect_left
+
+import numpy as np
+
+from shoal.graph.primitives.shuffle import Columns, shuffled
+from shoal.graph.storage.edges import EdgeChunk, EdgeList
+from shoal.graph.storage.store import Store
+from shoal.jit.indexes import NO_INDEX
+from shoal.jit.intrinsics import compare_and_swap, prefetch
+from shoal.jit.kernel import inline, kernel
+from shoal.jit.signatures import UInt32s, UInt64s
+from shoal.runtime.cancellation import interruptible
+from shoal.runtime.events import report
+from shoal.runtime.group.communicator import Communicator
+from shoal.runtime.memory import manager as memory
+from shoal.runtime.memory.lookups import parts_for, take_in_place
+from shoal.runtime.memory.pieces import arange, cut, fill, scan
+
+_BATCH = 512
+_AHEAD = 32
+
+
+def singletons(vertex_count: int) -> np.ndarray:
+    return arange(vertex_count, np.uint32, is_table=True)
+
+
+def connect(store: Store, edges: EdgeList, parents: np.ndarray) -> np.ndarray:
+    """Each vertex's root, once the edges of all workers are added to a forest. This is a collective."""
+    join_edges(edges, parents)
+    return _merge_forests(store.communicator, parents)
+
+
+def join_edges(edges: EdgeList, parents: np.ndarray) -> None:
+    """Add this worker's edges to a forest, and point each vertex at its root."""
+    if len(parts := parts_for(parents)) > 1:
+        interruptible(lambda: _join_in_parts(edges, parents, parts))
+    else:
+        with memory.pin(parents):
+            _join_all(edges, parents)
+
+
+def _merge_forests(communicator: Communicator, parents: np.ndarray) -> np.ndarray:
+    """In each round, half of the workers that are left pass their trees on. The first ends with all."""
+    rank = communicator.rank
+    for step in (1 << power for power in range((communicator.size - 1).bit_length())):
+
+        def links(span: slice, to: int = rank - step) -> list[tuple[int, Columns]]:
+            children = np.arange(span.start, span.stop, dtype=np.uint32)
+            children = children[parents[span] != children]
+            return [(to, [children, parents[children]])]
+
+        spans = cut(len(parents)) if rank % (2 * step) == step else []
+        if arrived := shuffled(spans, 8 * spans[0].stop if spans else 0, links):
+            join_edges(EdgeList(arrived), parents)
+    return communicator.broadcast(lambda: parents, np.uint32)
+
+
+def _join_all(edges: EdgeList, parents: np.ndarray) -> None:
+    in_giant = np.zeros(len(parents) // 64 + 1, np.uint64)
+
+    def join(chunk: EdgeChunk) -> None:
+        report("joining components", chunk.span.start, len(edges), "edges")
+        _join(chunk.sources, chunk.targets, in_giant, parents, np.empty(_BATCH, np.uint32))
+
+    waiting, goal = edges.chunks, len(parents) // 2
+    while waiting:
+        is_worth_pausing = len(edges) - goal > 4 * len(parents)
+        count = (
+            bisect_left(waiting, goal, 1, key=lambda chunk: chunk.span.start)
+            if is_worth_pausing
+            else len(waiting)
+        )
+        scan(join, waiting[:count], lambda chunk: chunk.ends)
+        interruptible(lambda: _flatten(parents, 0, len(parents)))
+        if waiting := waiting[count:]:
+            roots = np.sort(parents[waiting[0].sources[:255]])
+            _flag_members(parents, roots[len(roots) // 2], in_giant)  # a majority is the median
+            goal = 3 * max(goal, waiting[0].span.start)
+
+
+def _flag_members(parents: np.ndarray, root: int, flags: np.ndarray) -> None:
+    fill(
+        flags.view(np.uint8)[: -(-len(parents) // 8)],
+        lambda span: np.packbits(parents[8 * span.start : 8 * span.stop] == root, bitorder="little"),
+    )
+
+
+def _join_in_parts(edges: EdgeList, parents: np.ndarray, parts: list[slice]) -> None:
+    for done, part in enumerate(reversed(parts)):
+        report("joining components", done, len(parts), "parts")
+
+        def lowered(chunk: EdgeChunk, low: int = part.start) -> np.ndarray:
+            ends = np.empty((2, len(chunk.sources)), np.uint32)
+            return ends[:, : _join_from(low, chunk.sources, chunk.targets, parents, *ends)]
+
+        with memory.pin(parents[part]):
+            edges = edges.rewritten(lowered)
+            _flatten(parents, part.start, part.stop)
+    for part in parts:
+        take_in_place(parents, parents[part])
+
+
+class Forest:
+    """A sieve for a graph that is being read: it keeps an edge only if its ends are not yet joined.
+
+    What is left has the same vertices and components, and mostly fewer edges than vertices.
+    """
+
+    def __init__(self) -> None:
+        self._coding: object = None
+        self._parents = np.empty(0, np.uint32)
+        self._edge_count = 0
+
+    def __call__(
+        self, sources: np.ndarray, targets: np.ndarray, coding: object
+    ) -> tuple[np.ndarray, np.ndarray]:
+        if coding is not self._coding:
+            self._coding, self._parents = coding, np.empty(0, np.uint32)
+        self._edge_count += len(sources)
+        size = 1 + max(int(sources.max(initial=0)), int(targets.max(initial=0)))
+        if size > len(self._parents):
+            size += size // 4
+            is_sparse = size > 64 * self._edge_count + (1 << 20)
+            if is_sparse or 4 * size > memory.table_room():
+                return sources, targets
+            old, self._parents = self._parents, np.full(size, NO_INDEX, np.uint32)
+            self._parents[: len(old)] = old
+            memory.charge(self._parents, self._parents.nbytes)
+        count = _keep_joining(sources, targets, self._parents)
+        return sources[:count], targets[:count]
+
+
+@inline
+def _root(parents: UInt32s, vertex: int, low: int) -> int:
+    """Or the first ancestor below `low`."""
+    while vertex >= low and parents[vertex] != vertex:
+        parent = parents[vertex]
+        grandparent = parents[parent] if parent >= low else parent
+        if parent != grandparent:
+            parents[vertex] = grandparent  # any ancestor will do, so a race here is harmless
+        vertex = grandparent
+    return vertex
+
+
+@inline
+def _unite(parents: UInt32s, one: int, other: int, low: int) -> tuple[int, int]:
+    """The two roots, which are now linked unless both are below `low`."""
+    while True:
+        one, other = _root(parents, one, low), _root(parents, other, low)
+        if one < other:
+            one, other = other, one
+        if one == other or one < low or compare_and_swap(parents, one, one, other):
+            return one, other
+
+
+@inline
+def _bit(bits: UInt64s, vertex: int) -> np.uint64:
+    return bits[np.uint64(vertex) >> np.uint64(6)] >> (np.uint64(vertex) & np.uint64(63))
+
+
+@kernel
+def _join(sources: UInt32s, targets: UInt32s, in_giant: UInt64s, parents: UInt32s, kept: UInt32s) -> None:
+    for first in range(0, len(sources), _BATCH):
+        count, stop = 0, first + _BATCH if first + _BATCH < len(sources) else len(sources)
+        for position in range(np.uint64(first), np.uint64(stop)):
+            if not _bit(in_giant, sources[position]) & _bit(in_giant, targets[position]) & np.uint64(1):
+                prefetch(parents, sources[position])
+                prefetch(parents, targets[position])
+                kept[count] = position
+                count += 1
+        for place in range(count):
+            one, other = sources[kept[place]], targets[kept[place]]
+            if parents[one] != parents[other]:
+                _unite(parents, one, other, 0)
+
+
+@kernel
+def _join_from(
+    low: int, sources: UInt32s, targets: UInt32s, parents: UInt32s, ones: UInt32s, others: UInt32s
+) -> int:
+    """Join the edges, touching no parent below `low`. Return how many edges that leaves to be joined."""
+    count = 0
+    for position in range(len(sources)):
+        one, other = _unite(parents, sources[position], targets[position], low)
+        ones[count], others[count] = one, other
+        count += one != other and one < low
+    return count
+
+
+@kernel
+def _keep_joining(sources: UInt32s, targets: UInt32s, parents: UInt32s) -> int:
+    """Move the edges that join two trees, or bring a new vertex, to the front. Return how many there are."""
+    count = 0
+    for position in range(len(sources)):
+        if position + _AHEAD < len(sources):
+            prefetch(parents, sources[position + _AHEAD])
+            prefetch(parents, targets[position + _AHEAD])
+        source, target = sources[position], targets[position]
+        is_new = parents[source] == NO_INDEX
+        if parents[source] == parents[target] and not is_new:
+            continue
+        for end in (source, target):
+            if parents[end] == NO_INDEX:
+                parents[end] = end
+        one, other = _unite(parents, source, target, 0)
+        sources[count], targets[count] = source, target
+        count += is_new or one != other
+    return count
+
+
+@kernel
+def _flatten(parents: UInt32s, first: int, stop: int) -> None:
+    for vertex in range(first, stop):
+        if parents[vertex] >= first:  # a parent has a smaller index, so it is already done
+            parents[vertex] = parents[parents[vertex]]

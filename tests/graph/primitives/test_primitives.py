@@ -1,0 +1,144 @@
+"""The primitives, on workers in this process that each have only their own vertices."""
+
+from collections import Counter
+from typing import NamedTuple
+
+import networkx as nx
+import numpy as np
+import pytest
+from effort import examples
+from graphs import ON_DISK, SMALL, answers, as_igraph, resumed, samples, setups, stopped, under
+from hypothesis import given
+from hypothesis import strategies as st
+
+import shoal
+from shoal.algorithms.generate import grid, rmat
+from shoal.graph.primitives import random_access
+from shoal.graph.primitives.buckets import Buckets
+from shoal.graph.primitives.edge_map import EdgeMap
+from shoal.graph.primitives.local_graph import LocalGraph
+from shoal.graph.primitives.neighbor_reduce import neighbor_sum
+
+SHARED = SMALL._replace(sizes=SMALL.sizes._replace(small_graph_edges=0))
+
+
+class AddUp(NamedTuple):
+    totals: np.ndarray
+    values: np.ndarray
+
+    def message(self, source) -> float:
+        return self.values[source]
+
+    def along(self, value, weight):
+        return value * weight
+
+    def update(self, target, value):
+        self.totals[target] += value
+        return value > 0
+
+
+class AddUpAtGhosts(AddUp):
+    def combine(self, first, second):
+        return first + second
+
+
+def on_each_worker(graph, work):
+    return graph._handle.value(lambda store: store.communicator.all_gather(work(LocalGraph(store))))
+
+
+def test_a_worker_has_only_its_own_vertices_and_their_neighbours():
+    def holdings(graph):
+        csr, _, _, ghosts = graph.rows("out")
+        return graph.owned, len(graph.array(float)), ghosts.indexes.tolist(), csr.neighbors.tolist()
+
+    with under(SMALL._replace(workers=4)):
+        found = on_each_worker(shoal.Graph(grid(20, 20), directed=False), holdings)
+    peer = nx.convert_node_labels_to_integers(nx.grid_2d_graph(20, 20))
+    assert [index for owned, *_ in found for index in range(400)[owned]] == list(range(400))
+    for owned, size, ghosts, neighbors in found:
+        own = range(400)[owned]
+        assert 90 < size == len(own) < 110
+        assert ghosts == sorted(nx.node_boundary(peer, own))
+        assert set(neighbors) == set(range(size + len(ghosts)))
+        assert len(neighbors) == sum(degree for _, degree in peer.degree(own))
+
+
+@examples(40)
+@given(samples(), setups, st.sampled_from([AddUp, AddUpAtGhosts]), st.integers(1, 3))
+def test_pushing_and_pulling_agree_with_a_plain_loop(sample, setup, function, stride):
+    """Every `stride`th vertex has a value, and is in the frontier."""
+
+    def sums(graph):
+        indexes, pushed = graph.indexes(), graph.array(np.float64)
+        values = graph.vertex_map(
+            np.float64, lambda span: (1 + indexes[span]) * (indexes[span] % stride == 0)
+        )
+        edges = EdgeMap(graph, weighted=True)
+        edges.step(graph.where(values.__getitem__), function(pushed, values))
+        pulled = neighbor_sum(graph, graph.rows("in", weighted=True), values)
+        chosen = indexes[edges.waiting.take_all()].tolist()
+        return graph.replicate(pushed).tolist(), graph.replicate(pulled).tolist(), chosen
+
+    index, wanted = {id: place for place, id in enumerate(sorted(sample.vertices))}, Counter()
+    for source, target, weight in sample.arcs():
+        wanted[index[target]] += (1 + index[source]) * (index[source] % stride == 0) * weight
+    with under(setup):
+        found = on_each_worker(sample.graph(), sums)
+    for pushed, pulled, _ in found:
+        assert pushed == pulled == [wanted[vertex] for vertex in range(len(index))]
+    assert sorted(vertex for *_, chosen in found for vertex in chosen) == sorted(+wanted)
+
+
+@pytest.mark.parametrize("workers", [0, 3])
+def test_buckets_rise_and_skip_what_has_fallen_below_them(workers):
+    def buckets(graph):
+        indexes, found = graph.indexes(), []
+        priorities = graph.vertex_map(np.uint32, lambda span: indexes[span] % 4 * 1000)
+        for level, bucket in Buckets(graph, priorities).rising_from(1):
+            own = graph.communicator.all_gather(indexes[bucket].tolist())
+            found.append((level, sorted(index for some in own for index in some)))
+            graph.put(priorities, np.array([2]), 1000)
+            graph.put(priorities, np.array([3]), 2000)
+        return found
+
+    with under(SMALL._replace(workers=workers)):
+        found = on_each_worker(shoal.Graph(grid(2, 4)), buckets)
+    assert found == [[(1000, [1, 5]), (2000, [3, 6]), (3000, [7])]] * max(workers, 1)
+
+
+def test_strong_components_and_betweenness_share_the_edges(monkeypatch):
+    gathered, gather_edges = [0], random_access.gather_edges
+
+    def counting(store, edges):
+        gathered.append(len(found := gather_edges(store, edges)))
+        return found
+
+    def scores(graph):
+        return [answers(graph.betweenness(samples=3, weighted=weighted)) for weighted in (False, True)]
+
+    monkeypatch.setattr(random_access, "gather_edges", counting)
+    edges = rmat(9, edge_factor=3, weighted=True)
+    with under(SHARED._replace(workers=3)):
+        strong, shared = answers((graph := shoal.Graph(edges)).strong_components()), scores(graph)
+    assert max(gathered) == 0
+    peer, ids = as_igraph(graph := shoal.Graph(edges))
+    assert strong == {ids[vertex]: ids[min(part)] for part in peer.connected_components() for vertex in part}
+    assert shared == [pytest.approx(alone) for alone in scores(graph)]
+
+
+@pytest.mark.parametrize(
+    "job",
+    [lambda graph: graph.bfs(0), lambda graph: graph.shortest_paths(0), lambda graph: graph.core_numbers()],
+    ids=["bfs", "shortest paths", "core numbers"],
+)
+@pytest.mark.parametrize(("before", "after"), [(0, 0), (3, 2)])
+def test_a_traversal_goes_on_from_a_checkpoint(job, before, after, tmp_path):
+    edges = rmat(8, edge_factor=4, weighted=True).union(grid(16, 16)).to_arrow()
+
+    def run():
+        return job(shoal.Graph(edges, directed=False))
+
+    thin = ON_DISK.sizes._replace(block_size=16, grain=4)
+    stopped(run, 2, SMALL._replace(sizes=thin, workers=before), tmp_path)
+    result, start = resumed(run, ON_DISK._replace(workers=after), tmp_path)
+    assert (answers(result), start) == (answers(run()), 2)
