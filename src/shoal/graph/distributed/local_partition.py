@@ -3,7 +3,7 @@
 A worker *mirrors* every vertex at which it holds an edge.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
@@ -59,16 +59,10 @@ class Mirrors:
         places = np.empty(len(numbers), np.int64)
         return places[: _flagged(self._bits[rank], numbers, places)]
 
-    def send(self, numbers: np.ndarray, load: Payload) -> Iterator[tuple[np.ndarray, Any]]:
+    def send(self, numbers: np.ndarray, payload: Payload) -> Iterator[tuple[np.ndarray, Any]]:
         """A collective. Send a payload for each vertex to its mirrors, and return what arrives."""
-
-        def sent() -> Iterator[tuple[int, tuple[np.ndarray, Any]]]:
-            for span in pieces(len(numbers)):
-                for rank in set(range(communicator().size)) - {communicator().rank}:
-                    if len(chosen := numbers[span].take(self.places(rank, numbers[span]))):
-                        yield rank, (chosen, load(chosen))
-
-        return chain(*communicator().all_to_all(sent()))
+        others = set(range(communicator().size)) - {communicator().rank}
+        return exchange(numbers, lambda some: ((rank, self.places(rank, some)) for rank in others), payload)
 
 
 @dataclass
@@ -136,16 +130,23 @@ class LocalPartition:
 
         return placement.forms.get_together(("inbound", is_whole), build)
 
-    def to_owners(self, numbers: np.ndarray, load: Payload) -> Iterator[tuple[np.ndarray, Any]]:
+    def to_owners(self, numbers: np.ndarray, payload: Payload) -> Iterator[tuple[np.ndarray, Any]]:
         """A collective. Send a payload for each vertex to its owner, and return what arrives, by rank."""
+        return exchange(numbers, lambda some: by_rank(self.placement.owner.take(some)), payload)
 
-        def sent() -> Iterator[tuple[int, tuple[np.ndarray, Any]]]:
-            for span in pieces(len(numbers)):
-                for rank, places in by_rank(self.placement.owner.take(numbers[span])):
-                    chosen = numbers[span].take(places)
-                    yield rank, (chosen, load(chosen))
 
-        return chain(*communicator().all_to_all(sent()))
+def exchange(
+    items: np.ndarray, route: Callable[[np.ndarray], Iterable[tuple[int, np.ndarray]]], payload: Payload
+) -> Iterator[tuple[np.ndarray, Any]]:
+    """A collective. `route` gives ranks, each with the places of the items that go there."""
+
+    def sent() -> Iterator[tuple[int, tuple[np.ndarray, Any]]]:
+        for span in pieces(len(items)):
+            for rank, places in route(items[span]):
+                if len(chosen := items[span].take(places)):
+                    yield rank, (chosen, payload(chosen))
+
+    return chain(*communicator().all_to_all(sent()))
 
 
 def under_layout(store: Store, shard: Shard) -> Store:

@@ -137,14 +137,21 @@ class MessageStore:
         for numbers, counts, messages in parts:
             if self._combine:
                 inbox.messages.store(numbers, messages)
-                continue
-            ends = prefix_sum(len(counts), counts.__getitem__)[1:]
-            for span in pieces(total(counts), self._family.slot_bytes):
-                places = np.arange(span.start, span.stop)
-                rows = np.searchsorted(ends, places, "right")
-                targets = (rows if isinstance(numbers, slice) else numbers[rows]).astype(np.uint32)
-                (batch := self._family.new(len(places), memory.buffer)).store(slice(None), messages, places)
-                self._mode.call(message_kernels.line_up, inbox, self._awake, targets, batch, 0, len(places))
+            elif not isinstance(numbers, slice):
+                self._line_up_own(numbers, counts, messages)
+            elif inbox.messages.capacity:  # One machine's messages are lined up already.
+                inbox.messages.store(numbers, messages)
+                fill(self.incoming.ends, prefix_sum(len(counts), counts.__getitem__)[1:].__getitem__)
+
+    def _line_up_own(self, numbers: np.ndarray, counts: np.ndarray, messages: Any) -> None:
+        """Of another worker's messages, those whose targets have a count here."""
+        line_up = partial(self._mode.call, message_kernels.line_up, self.incoming.frame, self._awake)
+        ends = prefix_sum(len(counts), counts.__getitem__)[1:]
+        for span in pieces(total(counts), self._family.slot_bytes):
+            places = np.arange(span.start, span.stop)
+            targets = numbers[np.searchsorted(ends, places, "right")].astype(np.uint32)
+            (batch := self._family.new(len(places), memory.buffer)).store(slice(None), messages, places)
+            line_up(targets, batch, 0, len(places))
 
     def _all_vertices(self) -> Iterable[np.ndarray]:
         return (np.arange(span.start, span.stop) for span in cut(len(self.incoming.counts)))
