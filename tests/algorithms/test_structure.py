@@ -252,7 +252,10 @@ def test_a_cluster_says_what_it_cannot_share_out():
         (lambda graph: graph.communities(resolution=-1), "resolution"),
         (lambda graph: graph.communities(), "row 2: the edge 2 -> 3 has the weight -1"),
         (lambda graph: graph_of((1, 2, math.nan)).minimum_spanning_forest(), "has the weight nan"),
-        (lambda graph: graph_of((1, 2, 0.0)).betweenness(weighted=True), "edge to vertex 2 has a weight that is 0"),
+        (
+            lambda graph: graph_of((1, 2, 0.0)).betweenness(weighted=True),
+            "edge to vertex 2 has a weight that is 0",
+        ),
         (lambda graph: graph_of((1, 2, 1e-320)).hits(weighted=True), "out of range for HITS"),
         (lambda graph: graph_of((1, 2, 1e-310)).communities(), "out of range for communities"),
         (lambda graph: graph.betweenness(samples=0), "samples"),

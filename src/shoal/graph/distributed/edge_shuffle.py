@@ -10,7 +10,7 @@ import pyarrow as pa
 from shoal.formats.arrow.arrays import from_numbers, take, to_numbers, whole
 from shoal.formats.arrow.long_columns import collected, row_bytes, taken
 from shoal.formats.source import MemorySource
-from shoal.graph.distributed.shard import Shard, as_shard, parts_of, plain
+from shoal.graph.distributed.shard import Shard, as_shard, parts_of
 from shoal.graph.primitives.shuffle import Columns, by_rank, shuffled
 from shoal.graph.storage.columns import Column
 from shoal.graph.storage.edges import EdgeChunk, EdgeList
@@ -137,7 +137,7 @@ def gather_on_first(shard: Store) -> Store:
     found = shuffle_edges(
         shard, lambda chunk: (np.zeros(len(chunk.sources), np.uint16), None), EdgeFields.of_all(shard)
     )
-    return plain(shard, edges=found.edges, edge_columns=found.edge_columns, built=Forms())
+    return replace(Store(**parts_of(found)), built=Forms())
 
 
 def send_to_shards(

@@ -4,7 +4,7 @@ The runs follow each other by rank. Whatever is known by vertex, such as the ids
 on every worker, so an index or a number means the same everywhere.
 """
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from itertools import accumulate
 from typing import Any
 
@@ -70,8 +70,3 @@ def as_shard(store: Store, partitioning: Partitioning) -> Shard:
 
 def parts_of(store: Store) -> dict[str, Any]:
     return {field.name: getattr(store, field.name) for field in fields(Store)}
-
-
-def plain(shard: Shard, **changes: Any) -> Store:
-    """As a store that knows of no other worker."""
-    return replace(Store(**parts_of(shard)), **changes)

@@ -63,7 +63,7 @@ class MessageStore:
         self._family = family = broadcasts.messages.family
         self._awake, self._mode = awake, mode
         self._combine = combine
-        self._held: list[MessageBatch] = []
+        self._waiting: list[MessageBatch] = []
         self.posted = broadcasts.posted
         self.broadcasts = mode.frame(broadcasts._asdict())
         self._spare, self.incoming = (
@@ -85,7 +85,7 @@ class MessageStore:
     def deliver(self, batches: list[MessageBatch]) -> None:
         self._for_each_run(self._combine or partial(self._mode.call, message_kernels.count), batches)
         if not self._combine:
-            self._held += batches
+            self._waiting += batches
 
     def grow(self, vertex_count: int) -> None:
         """Make room for more vertices. No broadcast may be posted from here on."""
@@ -126,22 +126,22 @@ class MessageStore:
 
     def snapshot(self, numbers: np.ndarray | slice) -> Any:
         """The waiting messages, which are all for these vertices. No broadcast may be waiting."""
-        self._line_up(self._all_vertices())
+        self._line_up(np.arange(span.start, span.stop) for span in cut(len(self.incoming.counts)))
         return self.incoming.frame.messages.snapshot(numbers if self._combine else slice(None))
 
-    def restore(self, parts: Iterable[tuple[np.ndarray | slice, np.ndarray, Any]]) -> None:
+    def restore(self, parts: list[tuple[np.ndarray | slice, np.ndarray, Any]]) -> None:
         """Each part has some vertices, their counts and their snapshot. The inbox has its counts already."""
-        inbox = self.incoming.frame
+        inbox = self.incoming
         if not self._combine:
-            self._make_room(self._all_vertices())
+            starts = prefix_sum(len(inbox.counts), inbox.counts.__getitem__)
+            inbox.frame.messages = self._family.new(int(starts[-1]))
+            is_lined_up = isinstance(parts[0][0], slice)  # as one machine's messages are
+            fill(inbox.ends, (starts[1:] if is_lined_up else starts).__getitem__)
         for numbers, counts, messages in parts:
-            if self._combine:
-                inbox.messages.store(numbers, messages)
-            elif not isinstance(numbers, slice):
+            if not (self._combine or isinstance(numbers, slice)):
                 self._line_up_own(numbers, counts, messages)
-            elif inbox.messages.capacity:  # One machine's messages are lined up already.
-                inbox.messages.store(numbers, messages)
-                fill(self.incoming.ends, prefix_sum(len(counts), counts.__getitem__)[1:].__getitem__)
+            elif inbox.frame.messages.capacity:
+                inbox.frame.messages.store(numbers, messages)
 
     def _line_up_own(self, numbers: np.ndarray, counts: np.ndarray, messages: Any) -> None:
         """Of another worker's messages, those whose targets have a count here."""
@@ -153,17 +153,10 @@ class MessageStore:
             (batch := self._family.new(len(places), memory.buffer)).store(slice(None), messages, places)
             line_up(targets, batch, 0, len(places))
 
-    def _all_vertices(self) -> Iterable[np.ndarray]:
-        return (np.arange(span.start, span.stop) for span in cut(len(self.incoming.counts)))
-
     def _line_up(self, receivers: Iterable[np.ndarray]) -> None:
         """Give the messages that were only counted their places in the inbox."""
-        if self._held:
-            self._make_room(receivers)
-            self._for_each_run(partial(self._mode.call, message_kernels.line_up), self._held)
-            self._held = []
-
-    def _make_room(self, receivers: Iterable[np.ndarray]) -> None:
+        if not self._waiting:
+            return
         inbox, used = self.incoming, 0
         for numbers in evicting(receivers):
             counts = inbox.counts[numbers]
@@ -171,6 +164,8 @@ class MessageStore:
             used += int(counts.sum())
         self._spare.frame.messages = inbox.frame.messages = self._family.new(0)
         inbox.frame.messages = self._family.new(used)
+        self._for_each_run(partial(self._mode.call, message_kernels.line_up), self._waiting)
+        self._waiting = []
 
     def _for_each_run(self, receive: Receiver, batches: list[MessageBatch]) -> None:
         deliver(batches, self._mode, partial(receive, self.incoming.frame, self._awake))
