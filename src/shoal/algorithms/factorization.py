@@ -19,8 +19,6 @@ from shoal.algorithms.weights import rounded
 from shoal.dataflow.arguments import whole_number
 from shoal.dataflow.result import Result
 from shoal.errors import InputError
-from shoal.formats.arrow.arrays import from_numbers
-from shoal.formats.arrow.long_columns import with_nulls
 from shoal.graph.primitives.arrays import zero_table
 from shoal.graph.primitives.local_graph import LocalGraph, LocalRows, VertexArray
 from shoal.graph.primitives.neighbor_reduce import neighbor_reduce
@@ -63,8 +61,7 @@ def factorize(store: Store, rank: int, iterations: int, penalty: float, seed: in
         raise InputError("factorize lost all precision: scale the weights down, or raise penalty")
 
     def column(vectors: VertexArray, rows: LocalRows) -> Answer:
-        degrees = graph.by_index(rows.lengths)
-        return with_nulls(from_numbers(graph.by_index(vectors)), lambda span: degrees[span] > 0)
+        return graph.column(vectors, where=graph.vertex_map(np.bool_, lambda span: rows.lengths[span] > 0))
 
     columns = {"source_factors": column(sources, outward), "target_factors": column(targets, inward)}
     error = math.sqrt(squares / max(count_edges(store), 1))

@@ -22,6 +22,7 @@ _INLINED = {"forceinline": True, "error_model": "numpy", "no_cpython_wrapper": T
 def new_dispatcher(
     function: Callable[..., Any],
     signatures: list[Signature] | None,
+    allocates: bool,
     unregistered: list[tuple[Callable[..., Any], bool]],
 ) -> Any:
     """Without `signatures` it takes any types. `unregistered` is emptied whenever something is compiled."""
@@ -33,17 +34,18 @@ def new_dispatcher(
             import shoal.jit.intrinsics_lowering  # noqa: F401
 
             while unregistered:
-                inlined, allocates = unregistered.pop()
-                register_jitable(_nrt=allocates, **_INLINED)(inlined)
+                inlined, may_allocate = unregistered.pop()
+                register_jitable(_nrt=may_allocate, **_INLINED)(inlined)
             super().__init__(*arguments)
 
+    options = _OPTIONS | {"_nrt": allocates}
     if signatures is None:
-        dispatcher = CPUDispatcher(function, {}, dict(_OPTIONS), Pipeline)
+        dispatcher = CPUDispatcher(function, {}, options, Pipeline)
     else:
-        dispatcher = _DeclaredDispatcher(function, {}, _OPTIONS | {"_nrt": False}, Pipeline)
+        dispatcher = _DeclaredDispatcher(function, {}, options, Pipeline)
         dispatcher.declared = list(map(numba_signature, signatures))
         dispatcher.entries = {}
-    cache_on_disk(dispatcher, cache(lambda: fingerprint(function, signatures is None)))
+    cache_on_disk(dispatcher, cache(lambda: fingerprint(function, allocates)))
     return dispatcher
 
 

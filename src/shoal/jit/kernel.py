@@ -27,6 +27,8 @@ class Template:
     # With `__call__` in a slot, a call reaches Numba's dispatcher without running any Python.
     __slots__ = ("__call__", "__dict__")
     __qualname__: str
+    #: Without allocation there are no references to count, which would cost time in a loop.
+    allocates = True
 
     def __init__(self, function: Callable[..., Any]) -> None:
         update_wrapper(self, function)
@@ -42,7 +44,7 @@ class Template:
         if "_dispatcher" not in vars(self):
             from shoal.jit.dispatch import new_dispatcher  # imports Numba
 
-            made = new_dispatcher(self.py_func, self.signatures, _unregistered)
+            made = new_dispatcher(self.py_func, self.signatures, self.allocates, _unregistered)
             self.__call__ = vars(self).setdefault("_dispatcher", made)  # another thread may have been first
         return vars(self)["_dispatcher"]
 
@@ -59,7 +61,13 @@ class Template:
         return (type(self), (self.py_func,)) if "<locals>" in self.__qualname__ else self.__qualname__
 
 
-class Kernel(Template):
+class GenericKernel(Template):
+    """A template that cannot allocate."""
+
+    allocates = False
+
+
+class Kernel(GenericKernel):
     """A function that is compiled only for the signatures that its annotations declare."""
 
     @property
@@ -75,8 +83,13 @@ def kernel(function: Function) -> Function:
     return cast(Function, Kernel(function))
 
 
+def generic_kernel(function: Function) -> Function:
+    """A kernel that is specialised for the functions that it closes over, and for their types."""
+    return cast(Function, GenericKernel(function))
+
+
 def template(function: Function) -> Function:
-    """A kernel that is specialised for a program, for frames, or for the functions that it closes over.
+    """A kernel that is specialised for a user's program, or for frames.
 
     It is compiled for whatever types it is called with, may allocate, and is cached under its fingerprint.
     """

@@ -43,8 +43,8 @@ class _CountPaths(NamedTuple):
     paths: Floats
     exponents: Int32s
     shares: Floats
-    #: Lengths tie if they differ by at most this part of the one that was found first.
-    tolerance: float
+    #: Lengths tie if they differ by at most this part of the one that was found first. None is 0.
+    tolerance: float | None
     #: Every shortest path must be shorter.
     limit: float
     #: For each kind of fault, a vertex that has it, or -1.
@@ -73,7 +73,7 @@ class _CountPaths(NamedTuple):
         (near, far, count, exponent), known = step, self.distances[target]
         if not near < far < np.inf:
             self.faults[_NO_LONGER] = target
-        elif known < 0 or (far < known and known - far > self.tolerance * far):
+        elif known < 0 or _is_shorter(self.tolerance, far, known):
             self.distances[target], self.paths[target], self.exponents[target] = far, count, exponent
             return True
         elif _ties(self.tolerance, near, far, known):
@@ -93,7 +93,7 @@ class _HandBack(NamedTuple):
     paths: Floats
     exponents: Int32s
     shares: Floats
-    tolerance: float
+    tolerance: float | None
     totals: Floats
 
     def settle(self, vertex: int) -> None:
@@ -119,9 +119,14 @@ def _lowered(count: float, strides: int) -> float:
 
 
 @inline
-def _ties(tolerance: float, near: float, far: float, known: float) -> bool:
+def _is_shorter(tolerance: float | None, far: float, known: float) -> bool:
+    return far < known if tolerance is None else known - far > tolerance * far
+
+
+@inline
+def _ties(tolerance: float | None, near: float, far: float, known: float) -> bool:
     """Whether a step from `near` to `far` is as short as the one known. Only a farther vertex can follow."""
-    return abs(far - known) <= tolerance * known and near < known if tolerance else far == known
+    return far == known if tolerance is None else abs(far - known) <= tolerance * known and near < known
 
 
 def betweenness(store: Store, samples: int | None, seed: int, weighted: bool | None) -> Result:
@@ -141,11 +146,11 @@ def dependencies(
 
     ties_exactly: lengths tie only if they are equal as floats, as in NetworkX.
     """
-    tolerance, limit = 0.0, np.inf
+    tolerance, limit = None, np.inf
     if weighted:
         store.check_weights("betweenness", allow_infinite=False)
         limit, store = length_limit(store), rounded(store)
-        tolerance = 0.0 if ties_exactly else _tolerance(store)
+        tolerance = None if ties_exactly else _tolerance(store)
 
     def new_sweep(graph: LocalGraph) -> Sweep:
         distances = graph.array(np.float64 if weighted and store.is_weighted else np.int32, -1)
@@ -174,11 +179,11 @@ def _check(graph: LocalGraph, faults: np.ndarray) -> None:
     )
 
 
-def _tolerance(store: Store) -> float:
+def _tolerance(store: Store) -> float | None:
     if store.weight is None:
-        return 0.0
+        return None
     weights = store.weights_reader()
     fraction = first_where(len(store.edges), lambda span: np.modf(weights(span))[0] != 0)
     if not any(store.communicator.all_gather(fraction is not None)):
-        return 0.0
+        return None
     return _FLOAT32_TOLERANCE if store.edge_columns[store.weight].type == pa.float32() else _TOLERANCE

@@ -17,7 +17,6 @@ from shoal.algorithms.weights import rounded
 from shoal.dataflow.arguments import whole_number
 from shoal.dataflow.result import Result
 from shoal.errors import warn
-from shoal.formats.arrow.arrays import from_numbers
 from shoal.graph.primitives.arrays import Replay
 from shoal.graph.primitives.local_graph import LocalGraph, VertexArray
 from shoal.graph.primitives.neighbor_reduce import neighbor_sum
@@ -44,7 +43,7 @@ def hits(store: Store, tolerance: float, max_iterations: int, weighted: bool | N
     *scores, steps, converged = interruptible(lambda: _scores(graph, tolerance, max_iterations, is_weighted))
     if not converged:
         warn(f"HITS had not converged after {steps} iterations: raise max_iterations or tolerance")
-    hubs, authorities = (from_numbers(graph.by_index(score)) for score in scores)
+    hubs, authorities = map(graph.column, scores)
     return graph.result({"hub": hubs, "authority": authorities}, converged=converged, supersteps=steps)
 
 

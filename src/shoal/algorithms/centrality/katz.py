@@ -12,7 +12,6 @@ from shoal.algorithms.weights import rounded
 from shoal.dataflow.arguments import whole_number
 from shoal.dataflow.result import Result
 from shoal.errors import InputError, warn
-from shoal.formats.arrow.arrays import from_numbers
 from shoal.graph.primitives.local_graph import LocalGraph
 from shoal.graph.primitives.neighbor_reduce import neighbor_sum
 from shoal.graph.storage.store import Store
@@ -52,5 +51,5 @@ def katz_centrality(
             )
         warn(f"Katz centrality had not converged after {max_iterations} iterations: raise max_iterations")
     length = graph.vertex_reduce(sum, lambda span: np.square(scores[span]).sum()) ** 0.5
-    katz = graph.by_index(fill(scores, lambda span: scores[span] / length))
-    return graph.result({"katz": from_numbers(katz)}, converged=converged, supersteps=len(gains) - 1)
+    katz = graph.column(fill(scores, lambda span: scores[span] / length))
+    return graph.result({"katz": katz}, converged=converged, supersteps=len(gains) - 1)

@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from shoal.dataflow.result import Result
-from shoal.formats.arrow.arrays import from_numbers
 from shoal.graph.primitives.buckets import Buckets
 from shoal.graph.primitives.edge_map import EdgeMap
 from shoal.graph.primitives.local_graph import LocalGraph, VertexArray
@@ -41,8 +40,7 @@ class _Peel(NamedTuple):
 
 def core_numbers(store: Store) -> Result:
     graph = LocalGraph(facing(store, "both"))
-    cores = graph.by_index(interruptible(lambda: _peel(graph)))
-    return graph.result({"core": from_numbers(graph.vertex_map(np.int64, cores.__getitem__))})
+    return graph.result({"core": graph.column(interruptible(lambda: _peel(graph)), np.int64)})
 
 
 def _peel(graph: LocalGraph) -> VertexArray:

@@ -12,11 +12,8 @@ from shoal.algorithms.paths.predecessors import find_predecessors
 from shoal.algorithms.weights import length_limit, rounded
 from shoal.dataflow.result import Result
 from shoal.errors import InputError
-from shoal.formats.arrow.arrays import from_numbers
-from shoal.formats.arrow.long_columns import with_nulls
 from shoal.graph.primitives.edge_map import EdgeMap
 from shoal.graph.primitives.local_graph import LocalGraph, VertexArray
-from shoal.graph.storage.answers import Answer
 from shoal.graph.storage.columns import ROUNDING_ADVICE
 from shoal.graph.storage.derived import facing
 from shoal.graph.storage.store import Store
@@ -56,9 +53,10 @@ def shortest_paths(store: Store, start: Any, direction: str, predecessor: bool) 
     edges.traverse(frontier, _Relax(distances), by=distances, checkpoints=("shortest_paths", starts))
     _check_exact(graph, distances, length_limit(store))
 
-    found = graph.by_index(distances)
-    columns: dict[str, Answer] = {
-        "distance": with_nulls(from_numbers(found), lambda span: found[span] < np.inf)
+    columns = {
+        "distance": graph.column(
+            distances, where=graph.vertex_map(np.bool_, lambda span: distances[span] < np.inf)
+        )
     }
     if predecessor:
         columns["predecessor"] = find_predecessors(graph, distances, starts, weighted=True)

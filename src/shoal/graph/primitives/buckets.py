@@ -13,7 +13,7 @@ import numpy as np
 from shoal.graph.primitives.local_graph import LocalGraph, VertexArray
 from shoal.graph.primitives.vertex_subset import VertexSubset, wake
 from shoal.jit.indexes import LocalIndexes
-from shoal.jit.kernel import inline, kernel, template
+from shoal.jit.kernel import generic_kernel, inline, kernel
 from shoal.jit.signatures import Floats, UInt32s
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.pieces import arange, pieces
@@ -74,7 +74,7 @@ def take_up_to(limit: float, priorities: VertexArray, waiting: np.ndarray, rest:
     return bucket[:size]
 
 
-@template
+@generic_kernel
 def _take_up_to(
     limit: float, priorities: Floats, waiting: LocalIndexes, bucket: LocalIndexes, rest: Any
 ) -> int:

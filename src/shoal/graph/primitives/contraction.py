@@ -10,7 +10,7 @@ import numpy as np
 
 from shoal.graph.primitives.arrays import zero_table
 from shoal.graph.storage.csr import Csr, blocks, weight_at
-from shoal.jit.kernel import inline, template
+from shoal.jit.kernel import generic_kernel, inline
 from shoal.jit.signatures import UInt32s
 from shoal.runtime.engine import current_engine
 from shoal.runtime.memory import manager as memory
@@ -91,7 +91,7 @@ def _merge(rows: Csr, groups: Groups, merge: MergeWeights, width: int, *, is_in_
 
 @cache
 def _merging(merge: MergeWeights) -> Callable[..., None]:
-    @template
+    @generic_kernel
     def merge_rows(rows: Csr, groups: Groups, merged: Csr, marks: UInt32s, first: int, stop: int) -> None:
         """The task's rows follow each other, so the room that it does not need is never touched."""
         end, neighbors, weights, group_of = (

@@ -13,7 +13,7 @@ from shoal.graph.primitives.vertex_subset import wake
 from shoal.graph.storage.csr import Csr, weight_at
 from shoal.jit.indexes import LocalIndexes
 from shoal.jit.intrinsics import prefetch
-from shoal.jit.kernel import template
+from shoal.jit.kernel import generic_kernel
 from shoal.jit.kinds import declared_kind
 from shoal.jit.signatures import Bools, Floats
 from shoal.jit.slots import SlotFamily
@@ -29,8 +29,11 @@ class ThinQueue(NamedTuple):
     #: Empty if all waiting vertices go at once.
     priorities: Floats
     sample: Floats
-    #: A bucket with this many edges is left for all threads.
+    #: It holds the share of the latest messages that met the condition.
+    useful: Floats
+    #: A bucket is left for all threads if it has so many edges, and less than this share was useful.
     wide: int
+    most_useful: float
     #: The work after which Python is to look up.
     budget: int
 
@@ -38,6 +41,7 @@ class ThinQueue(NamedTuple):
 class EdgeKernels(NamedTuple):
     messages: SlotFamily
     run_thin: Callable[..., bool]
+    visit: Callable[..., None]
     send: Callable[..., None]
     receive: Callable[..., None]
     pull: Callable[..., None]
@@ -56,11 +60,14 @@ def kernels_for(function_class: Any) -> EdgeKernels:
     )
     combine = method_of(function_class, "combine", unchanged)
 
-    @template
+    @generic_kernel
     def run_thin(function: Any, rows: Csr, awake: Any, queue: ThinQueue, count: int) -> bool:
         """Run steps on this thread, leave the frontier in `awake`, and say if it may still be thin."""
-        (starts, ends, neighbors, weights), (waiting, bucket, priorities, sample, wide, budget) = rows, queue
-        is_waiting, edges = awake.vertices, 0
+        (starts, ends, neighbors, weights), (waiting, bucket, priorities, sample, useful, _, _, budget) = (
+            rows,
+            queue,
+        )
+        is_waiting, is_wide = awake.vertices, False
         for place in range(count):
             is_waiting[waiting[place]] = 1
         while count and budget > 0:
@@ -74,11 +81,12 @@ def kernels_for(function_class: Any) -> EdgeKernels:
                     prefetch(neighbors, starts[vertex])
                     prefetch(weights, starts[vertex] if len(weights) else 0)
                     bucket[size], size, edges = vertex, size + 1, edges + ends[vertex] - starts[vertex]
-            if edges >= wide:
+            is_wide = edges >= queue.wide and useful[0] < queue.most_useful
+            if is_wide:
                 for place in range(size):
                     waiting[kept + place] = bucket[place]
                 break
-            budget, count = budget - edges - count, kept
+            budget, count, updates = budget - edges - count, kept, 0
             for place in range(size):
                 is_waiting[bucket[place]] = 0
             for place in range(size):
@@ -86,17 +94,16 @@ def kernels_for(function_class: Any) -> EdgeKernels:
                 signal = message(function, source)
                 for position in range(np.uint64(starts[source]), np.uint64(ends[source])):
                     target, sent = neighbors[position], along(function, signal, weight_at(weights, position))
-                    if (
-                        condition(function, target, sent)
-                        and update(function, target, sent)
-                        and not is_waiting[target]
-                    ):
-                        is_waiting[target], waiting[count], count = 1, target, count + 1
+                    if condition(function, target, sent):
+                        updates += 1
+                        if update(function, target, sent) and not is_waiting[target]:
+                            is_waiting[target], waiting[count], count = 1, target, count + 1
+            useful[0] = updates / edges if edges else useful[0]
         for place in range(count):
             wake(awake, waiting[place])
-        return edges < wide
+        return not is_wide
 
-    @template
+    @generic_kernel
     def send(function: Any, rows: Csr, buffer: Any, sources: LocalIndexes, checked: int) -> None:
         """The condition is tested here only for the targets below `checked`, whose values are at hand."""
         starts, ends, neighbors, weights = rows
@@ -105,16 +112,26 @@ def kernels_for(function_class: Any) -> EdgeKernels:
             prefetch(neighbors, starts[soon])
             prefetch(weights, starts[soon] if len(weights) else 0)
             signal, start, end = message(function, source), starts[source], ends[source]
-            for position in range(start, min(end, start + _EDGES_AHEAD)):
-                prefetch(function[0], neighbors[np.uint64(position)])
-            for position in range(start, end):
-                prefetch(function[0], neighbors[np.uint64(min(position + _EDGES_AHEAD, end - 1))])
-                target = neighbors[np.uint64(position)]
-                sent = along(function, signal, weight_at(weights, np.uint64(position)))
+            for position in range(np.uint64(start), np.uint64(min(end, start + _EDGES_AHEAD))):
+                prefetch(function[0], neighbors[position])
+            ahead = np.uint64(_EDGES_AHEAD * (start + _EDGES_AHEAD < end < len(neighbors) - _EDGES_AHEAD))
+            for position in range(np.uint64(start), np.uint64(end)):
+                prefetch(function[0], neighbors[position + ahead])
+                target, sent = neighbors[position], along(function, signal, weight_at(weights, position))
                 if target >= checked or condition(function, target, sent):
                     post(buffer, target, sent)
 
-    @template
+    @generic_kernel
+    def visit(function: Any, rows: Csr, awake: Any, sources: LocalIndexes) -> None:
+        """Any message will do for an unvisited vertex, so threads may race to give it one."""
+        for source in sources:
+            signal = message(function, source)
+            for position in range(np.uint64(rows.starts[source]), np.uint64(rows.ends[source])):
+                target = rows.neighbors[position]
+                if is_unvisited(function, target) and update(function, target, signal):
+                    wake(awake, target)
+
+    @generic_kernel
     def receive(
         function: Any, awake: Any, targets: LocalIndexes, messages: Any, start: int, stop: int
     ) -> None:
@@ -123,7 +140,7 @@ def kernels_for(function_class: Any) -> EdgeKernels:
             if condition(function, target, sent) and update(function, target, sent):
                 wake(awake, target)
 
-    @template
+    @generic_kernel
     def pull(function: Any, rows: Csr, awake: Any, is_source: Bools, first: int, stop: int) -> None:
         """Each unvisited vertex takes the first message that it finds."""
         for target in range(first, stop):
@@ -135,7 +152,7 @@ def kernels_for(function_class: Any) -> EdgeKernels:
                             wake(awake, target)
                         break
 
-    @template
+    @generic_kernel
     def hold(
         function: Any,
         held: Any,
@@ -154,5 +171,5 @@ def kernels_for(function_class: Any) -> EdgeKernels:
 
     messages = SlotFamily(declared_kind(get_type_hints(function_class.message)["return"]), native=True)
     return EdgeKernels(
-        messages, run_thin, send, receive, pull, hold if hasattr(function_class, "combine") else None
+        messages, run_thin, visit, send, receive, pull, hold if hasattr(function_class, "combine") else None
     )

@@ -13,6 +13,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from shoal.dataflow.result import Result
+from shoal.formats.arrow.arrays import from_numbers
+from shoal.formats.arrow.long_columns import with_nulls
 from shoal.graph.partition.methods import id_ranges
 from shoal.graph.primitives.contraction import distinct
 from shoal.graph.primitives.ghosts import Ghosts
@@ -109,6 +111,14 @@ class LocalGraph:
     def replicate(self, array: VertexArray) -> np.ndarray:
         """The values of all vertices, by global index, on every worker. This is a collective."""
         return self.communicator.all_gather_array(self.by_index(array))
+
+    def column(
+        self, array: VertexArray, dtype: DTypeLike | None = None, *, where: VertexArray | None = None
+    ) -> Answer:
+        """An answer for `result`. It is null for the vertices that are not flagged in `where`."""
+        found = self.by_index(array)
+        values = from_numbers(found if dtype is None else tabulate(self.size, dtype, found.__getitem__))
+        return values if where is None else with_nulls(values, self.by_index(where).__getitem__)
 
     def result(self, columns: dict[str, Answer], **facts: Any) -> Result:
         """From columns that are `by_index`."""

@@ -24,7 +24,7 @@ from shoal.graph.primitives.functions import always, method_of
 from shoal.graph.primitives.local_graph import LocalGraph, LocalRows, VertexArray
 from shoal.graph.storage.csr import Csr, blocks, weight_at
 from shoal.jit.intrinsics import prefetch
-from shoal.jit.kernel import template
+from shoal.jit.kernel import generic_kernel
 from shoal.jit.signatures import Floats
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.lookups import take
@@ -80,7 +80,7 @@ def _kernel_for(function_class: type) -> Callable[..., float]:
     begin, add, finish = (method_of(function_class, name) for name in ("begin", "add", "finish"))
     condition = method_of(function_class, "condition", always)
 
-    @template
+    @generic_kernel
     def reduce_rows(
         function: Any, sides: tuple[Csr, ...], tables: Any, is_shuffled: bool, first: int, stop: int
     ) -> float:

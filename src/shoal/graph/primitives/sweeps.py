@@ -25,11 +25,11 @@ from shoal.graph.primitives.functions import arrays_of, method_of
 from shoal.graph.primitives.local_graph import LocalGraph, VertexArray
 from shoal.graph.primitives.neighbor_reduce import neighbor_reduce
 from shoal.graph.primitives.random_access import deal_to_threads, is_at_hand, whole_graph
-from shoal.graph.storage.csr import Csr, weight_at
+from shoal.graph.storage.csr import Csr
 from shoal.graph.storage.store import Store
 from shoal.jit.indexes import LocalIndexes
 from shoal.jit.intrinsics import prefetch
-from shoal.jit.kernel import inline, template
+from shoal.jit.kernel import generic_kernel, inline
 from shoal.jit.signatures import Floats
 from shoal.runtime.cancellation import check_cancelled, interruptible
 from shoal.runtime.engine import current_engine
@@ -71,7 +71,10 @@ def sweep_from_each(
     def search(thread: int) -> None:
         (forward, backward, _, check), own = sweeps[thread], dealt[thread]
         heap = _Heap(*(zero_table(graph.size * bool(len(rows.weights)), np.uint32) for _ in range(2)))
-        order, run = zero_table(graph.size, np.uint32), _kernel_for(forward.__class__, backward.__class__)
+        order, run = (
+            zero_table(graph.size, np.uint32),
+            _kernel_for(forward.__class__, backward.__class__, bool(len(rows.weights))),
+        )
         with memory.pin(*arrays_of(forward), *arrays_of(backward), *heap, order):
             for span in spans(len(own), _SOURCES_A_CALL):
                 check_cancelled()
@@ -145,7 +148,7 @@ def _call_for(vertices: np.ndarray, function: Any, name: str) -> None:
 def _calling(function_class: type, name: str) -> Callable[..., None]:
     method = method_of(function_class, name)
 
-    @template
+    @generic_kernel
     def call_for_each(function: Any, vertices: LocalIndexes) -> None:
         for vertex in vertices:
             method(function, vertex)
@@ -183,14 +186,14 @@ def _pop(heap: _Heap, distances: Any, last: int) -> int:
 
 
 @cache
-def _kernel_for(forward_class: type, backward_class: type) -> Callable[..., None]:
+def _kernel_for(forward_class: type, backward_class: type, weighted: bool) -> Callable[..., None]:
     names = ("settle", "message", "along", "update")
     start, clear, settle, message, along, update = (
         method_of(forward_class, name) for name in ("start", "clear", *names)
     )
     settle_back, message_back, along_back, update_back = (method_of(backward_class, name) for name in names)
 
-    @template
+    @generic_kernel
     def sweep(
         forward: Any, backward: Any, rows: Csr, heap: _Heap, order: LocalIndexes, sources: LocalIndexes
     ) -> None:
@@ -200,7 +203,7 @@ def _kernel_for(forward_class: type, backward_class: type) -> Callable[..., None
             start(forward, source)
             order[0], done, found = source, 0, 1
             while done < found:
-                if len(weights) and done:
+                if weighted and done:
                     order[done] = _pop(heap, distances, found - done - 1)
                 elif done + _AHEAD < found:
                     prefetch(neighbors, starts[order[done + _AHEAD]])
@@ -210,8 +213,8 @@ def _kernel_for(forward_class: type, backward_class: type) -> Callable[..., None
                 for position in range(np.uint64(starts[vertex]), np.uint64(ends[vertex])):
                     other = neighbors[position]
                     is_new = distances[other] < 0
-                    if update(forward, other, along(forward, signal, weight_at(weights, position))):
-                        if len(weights):
+                    if update(forward, other, along(forward, signal, weights[position] if weighted else 1)):
+                        if weighted:
                             _rise(heap, distances, other, found - done if is_new else heap.places[other])
                         else:
                             order[found] = other
@@ -221,7 +224,9 @@ def _kernel_for(forward_class: type, backward_class: type) -> Callable[..., None
                 vertex = order[place]
                 for position in range(np.uint64(starts[vertex]), np.uint64(ends[vertex])):
                     sent = message_back(backward, neighbors[position])
-                    update_back(backward, vertex, along_back(backward, sent, weight_at(weights, position)))
+                    update_back(
+                        backward, vertex, along_back(backward, sent, weights[position] if weighted else 1)
+                    )
                 settle_back(backward, vertex)
             for place in range(found):
                 clear(forward, order[place])
