@@ -213,7 +213,7 @@ def test_a_full_disk_says_how_much_is_needed(monkeypatch, tmp_path, files):
 def test_tables_that_cannot_be_streamed_are_named(monkeypatch, skewed):
     wanted = shoal.Graph(skewed).triangles().to_arrow()
     monkeypatch.setattr(memory, "_NEGLIGIBLE", 0)
-    message = r"counting triangles take .* read at random.* \d+(\.\d+)?kB of memory"
+    message = r"(counting triangles|parallel edges) take .* read at random.* \d+(\.\d+)?kB of memory"
     with under(ON_DISK._replace(budget=2000)), pytest.warns(shoal.ShoalWarning, match=message):
         assert shoal.Graph(skewed).triangles().to_arrow() == wanted
 

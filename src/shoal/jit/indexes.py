@@ -14,6 +14,9 @@ GlobalIndex: TypeAlias = np.int64
 LocalIndexes: TypeAlias = NDArray[LocalIndex]
 GlobalIndexes: TypeAlias = NDArray[GlobalIndex]
 
+#: Adding this keeps a position unsigned, which spares a kernel the test for counting from the end.
+ONE = np.uint64(1)
+
 #: The local index of no vertex. It sorts after all others.
 NO_INDEX = 2**32 - 1
 #: These stand in the place of a target in a send buffer that is bound for other workers. The first marks the

@@ -62,7 +62,7 @@ def test_supersteps_count_their_vertices_and_messages(workers):
     with under(SMALL._replace(workers=workers, budget=100)):
         graph = graph_of("ab", "ac", "bc", "cd")
         search, ranks = (notes_of(it, "superstep") for it in (lambda: graph.bfs("a"), graph.pagerank))
-    assert [(it["active"], it["messages"]) for it in search] == [(4, 2), (2, 2), (2, 0)]
+    assert [(it["active"], it["messages"]) for it in search] == [(1, 2), (2, 2), (1, 0)]
     assert {(it["active"], it["messages"]) for it in ranks} == {(4, 4)}
     assert ranks[1]["aggregates"]["change"] > 1e-6 > ranks[-1]["aggregates"]["change"]
 

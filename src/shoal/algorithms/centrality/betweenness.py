@@ -46,7 +46,7 @@ class _CountPaths(NamedTuple):
     #: Lengths tie if they differ by at most this part of the one that was found first. None is 0.
     tolerance: float | None
     #: Every shortest path must be shorter.
-    limit: float
+    limit: float | None
     #: For each kind of fault, a vertex that has it, or -1.
     faults: Int64s
 
@@ -59,7 +59,7 @@ class _CountPaths(NamedTuple):
                 self.paths[vertex] / _STRIDE,
                 self.exponents[vertex] + 1,
             )
-        if self.distances[vertex] >= self.limit and self.faults[_TOO_FAR] < 0:
+        if _has_reached(self.limit, self.distances[vertex]) and self.faults[_TOO_FAR] < 0:
             self.faults[_TOO_FAR] = vertex
         self.shares[vertex] = 0.0
 
@@ -119,6 +119,11 @@ def _lowered(count: float, strides: int) -> float:
 
 
 @inline
+def _has_reached(limit: float | None, distance: float) -> bool:
+    return False if limit is None else distance >= limit
+
+
+@inline
 def _is_shorter(tolerance: float | None, far: float, known: float) -> bool:
     return far < known if tolerance is None else known - far > tolerance * far
 
@@ -146,17 +151,17 @@ def dependencies(
 
     ties_exactly: lengths tie only if they are equal as floats, as in NetworkX.
     """
-    tolerance, limit = None, np.inf
+    tolerance = limit = None
     if weighted:
         store.check_weights("betweenness", allow_infinite=False)
-        limit, store = length_limit(store), rounded(store)
+        limit, store = float(length_limit(store)), rounded(store)
         tolerance = None if ties_exactly else _tolerance(store)
 
     def new_sweep(graph: LocalGraph) -> Sweep:
         distances = graph.array(np.float64 if weighted and store.is_weighted else np.int32, -1)
         paths, shares, totals = (graph.array(np.float64) for _ in range(3))
         shared, faults = (distances, paths, graph.array(np.int32), shares, tolerance), np.full(2, -1)
-        forward = _CountPaths(*shared, float(limit), faults)
+        forward = _CountPaths(*shared, limit, faults)
         return Sweep(forward, _HandBack(*shared, totals), totals, lambda: _check(graph, faults))
 
     totals = sweep_from_each(store, sources, weighted, new_sweep)

@@ -27,15 +27,14 @@ class _Peel(NamedTuple):
     def message(self, source: int) -> int:
         return 1
 
-    def condition(self, target: int, lost: int) -> bool:
-        return self.degrees[target] > self.level
-
     def combine(self, first: int, second: int) -> int:
         return first + second
 
     def update(self, target: int, lost: int) -> bool:
-        self.degrees[target] = degree = max(self.degrees[target] - lost, self.level)
-        return degree == self.level
+        """Half of the neighbours are already peeled, at random, so a condition or a branch would be slow."""
+        spare = max(int(np.int64(self.degrees[target])) - self.level, 0)
+        self.degrees[target] -= min(lost, spare)
+        return bool(np.uint64(spare - 1) < np.uint64(lost))  # that is, 0 < spare <= lost
 
 
 def core_numbers(store: Store) -> Result:
@@ -47,7 +46,7 @@ def _peel(graph: LocalGraph) -> VertexArray:
     edges = EdgeMap(graph, simple=True)
     degrees = graph.vertex_map(np.uint32, edges.rows.lengths.__getitem__)
     with supersteps(graph, "core_numbers", _Peel, [degrees]) as steps:
-        for level, bucket in Buckets(graph, degrees).rising_from(steps.note + 1 if steps.resume() else 0):
+        for level, bucket in Buckets(graph, degrees).rising_from(steps.progress + 1 if steps.resume() else 0):
             edges.traverse(bucket, _Peel(degrees, level))
             steps.barrier(level)
     return degrees

@@ -81,7 +81,7 @@ def label_propagation(store: Store, iterations: int) -> Result:
     graph = LocalGraph(store)
     labels = graph.indexes()
     with supersteps(graph, "label_propagation", _Commonest, [labels]) as steps:
-        is_changing = steps.note if steps.resume(iterations) else True
+        is_changing = steps.progress if steps.resume(iterations) else True
         rounds = _rounds(graph, labels)
         while steps.count < iterations and is_changing:
             steps.barrier(is_changing := next(rounds))

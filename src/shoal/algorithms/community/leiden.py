@@ -128,7 +128,7 @@ def _aggregated(level: _Level, part: np.ndarray, community: np.ndarray) -> tuple
     count = _number_by_first(part, level.natural, zero_table(len(part), np.uint32))
     _number_by_first(community, level.natural, zero_table(len(part), np.uint32))
     order, starts = sort_by_key(take(part, level.natural), count)
-    groups = Groups(part, take(level.natural, order), starts.astype(np.uint32))
+    groups = Groups(part, take(level.natural, order), starts)
     strengths, communities = zero_table(count, np.float64), zero_table(count, np.uint32)
     _add_up(level.natural, part, level.strengths, community, strengths, communities)
     rows = contract(level.rows, groups)

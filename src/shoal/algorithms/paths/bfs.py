@@ -36,11 +36,11 @@ class _Visit(NamedTuple):
 def bfs(store: Store, start: Any, direction: str, predecessor: bool) -> Result:
     graph, starts = LocalGraph(facing(store, direction)), starts_of(store, start)
     is_reached, hops = graph.array(np.bool_), graph.array(np.uint32)
-    frontier = graph.put(is_reached, starts, True)
-    EdgeMap(graph).traverse(frontier, _Visit(is_reached, hops), checkpoints=("bfs", starts))
+    frontier, edges = graph.put(is_reached, starts, True), EdgeMap(graph)
+    edges.traverse(frontier, _Visit(is_reached, hops), checkpoints=("bfs", starts))
 
     columns = {"hops": graph.column(hops, np.int64, where=is_reached)}
     if predecessor:
         distances = graph.vertex_map(np.float64, lambda span: np.where(is_reached[span], hops[span], np.inf))
-        columns["predecessor"] = find_predecessors(graph, distances, starts, weighted=False)
+        columns["predecessor"] = find_predecessors(edges, distances, starts)
     return graph.result(columns, supersteps=1 + int(graph.vertex_reduce(max, lambda span: hops[span].max())))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shoal.graph.primitives.edge_map import EdgeMap
-from shoal.graph.primitives.local_graph import LocalGraph, VertexArray
+from shoal.graph.primitives.local_graph import VertexArray
 from shoal.graph.storage.answers import VertexIds
 from shoal.jit.indexes import NO_INDEX
 from shoal.jit.signatures import Floats, UInt32s
@@ -44,12 +44,11 @@ class _LastStep(NamedTuple):
         return has_fallen
 
 
-def find_predecessors(
-    graph: LocalGraph, distances: VertexArray, starts: np.ndarray, *, weighted: bool
-) -> VertexIds:
+def find_predecessors(edges: EdgeMap, distances: VertexArray, starts: np.ndarray) -> VertexIds:
+    graph = edges.graph
     free_edges, predecessors = (graph.array(np.uint32, NO_INDEX) for _ in range(2))
     graph.put(free_edges, starts, 0)
-    edges, reached = EdgeMap(graph, weighted=weighted), graph.where(lambda span: distances[span] < np.inf)
+    reached = graph.where(lambda span: distances[span] < np.inf)
     edges.step(reached, last_step := _LastStep(distances, free_edges, predecessors, graph.indexes()))
     if graph.vertex_reduce(any, lambda span: np.any((distances[span] < np.inf) & (free_edges[span] > 0))):
         edges.traverse(reached, last_step)

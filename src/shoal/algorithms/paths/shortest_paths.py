@@ -59,7 +59,7 @@ def shortest_paths(store: Store, start: Any, direction: str, predecessor: bool) 
         )
     }
     if predecessor:
-        columns["predecessor"] = find_predecessors(graph, distances, starts, weighted=True)
+        columns["predecessor"] = find_predecessors(edges, distances, starts)
     return graph.result(columns)
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from shoal.graph.distributed.edge_shuffle import EdgeFields, arcs_of, shuffle_edges, toward, without_edges
 from shoal.graph.distributed.placement import Placement, weights_of
-from shoal.graph.distributed.shard import WHOLE, Shard
+from shoal.graph.distributed.shard import Shard
 from shoal.graph.partition.vertex_cuts import Cut, masters
 from shoal.graph.primitives.shuffle import by_rank
 from shoal.graph.storage.store import Direction, Store
@@ -75,8 +75,8 @@ class LocalPartition:
     @classmethod
     def of(cls, shard: Shard, placement: Placement, needs: EdgeNeeds) -> "LocalPartition":
         sides = frozenset[Direction](("in", "out")) if needs.sides and not shard.directed else needs.sides
-        if placement.blocks and not needs.fields.has_positions:
-            store = shard.built.ready[WHOLE]
+        if shard.saved and placement.blocks and not needs.fields.has_positions:
+            store = shard.saved
         elif not sides:
             store = without_edges(shard)
         else:
@@ -115,8 +115,8 @@ class LocalPartition:
         is_whole = bool(placement.blocks) and not no_others
 
         def build() -> tuple[Store, Mirrors]:
-            if is_whole:
-                store = shard.built.ready[WHOLE]
+            if shard.saved and is_whole:
+                store = shard.saved
             else:
                 route = toward(placement.owner_by_index, ["in"])
                 store = under_layout(

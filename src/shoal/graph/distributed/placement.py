@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from shoal.graph.distributed.shard import PACES, WHOLE, Shard
+from shoal.graph.distributed.shard import PACES, Shard
 from shoal.graph.partition.methods import chosen_parts, degrees_by_index, hashed_parts, id_ranges
 from shoal.graph.storage.forms import Forms
 from shoal.graph.storage.layout import Layout, Ranges
@@ -105,8 +105,8 @@ def _first_placement(shard: Shard) -> Placement:
     layout, method, count = shard.layout, shard.partitioning, _PARTS_PER_WORKER * communicator().size
     blocks: Sequence[slice] = ()
     if is_by_id := not callable(method) and method != "hash":
-        if is_shared := WHOLE in shard.built.ready and method == "range":
-            blocks = shard.built.ready[WHOLE].blocks("in")
+        if is_shared := shard.saved is not None and method == "range":
+            blocks = shard.saved.blocks("in")
         bounds = (
             np.array([block.start for block in blocks]) if is_shared else id_ranges(layout, count).bounds[:-1]
         )

@@ -11,7 +11,7 @@ from shoal.formats.arrow.long_columns import slices
 from shoal.formats.fs.place import Place
 from shoal.formats.fs.refusals import UNSHARED
 from shoal.formats.source import Source
-from shoal.graph.distributed.shard import WHOLE, Shard, as_shard
+from shoal.graph.distributed.shard import Shard, as_shard
 from shoal.graph.ids.dictionary import has_kinds
 from shoal.graph.ids.numbering import Numbering
 from shoal.graph.ids.runs import recode
@@ -83,5 +83,5 @@ def open_shard(path: Place, checksum: str, weight: Any, partitioning: Partitioni
     )
     columns = {name: column.subset(rows) for name, column in whole.edge_columns.items()}
     forms = Forms()
-    forms.ready |= {"layout": whole.layout, WHOLE: whole}
+    forms.ready |= {"layout": whole.layout, "saved": whole}
     return as_shard(replace(whole, edges=EdgeList(pairs), edge_columns=columns, built=forms), partitioning)

@@ -17,8 +17,6 @@ from shoal.runtime.group.communicator import Communicator, communicator
 
 #: The key of the form that holds how long each worker took over the same work.
 PACES = "paces"
-#: The key of the form that holds a saved graph, all of which every worker can read.
-WHOLE = "whole"
 
 
 @dataclass(frozen=True)
@@ -46,8 +44,8 @@ class Shard(Store):
 
     def with_weight(self, weight: Weight) -> Store:
         changed = super().with_weight(weight)
-        if WHOLE in changed.built.ready and changed.built is not self.built:
-            changed.built.ready[WHOLE] = changed.built.ready[WHOLE].with_weight(weight)
+        if self.saved and changed.built is not self.built:
+            changed.built.put("saved", self.saved.with_weight(weight))
         return changed
 
     def with_edges(self, edges: EdgeList) -> Store:

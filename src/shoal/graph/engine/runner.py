@@ -17,11 +17,10 @@ from shoal.graph.engine.pregel.kernels import initialise
 from shoal.graph.engine.thread_context import Contributions, ThreadContext
 from shoal.graph.ids.dictionary import IdDictionary
 from shoal.graph.primitives.send_buffer import SendBuffer
-from shoal.graph.primitives.vertex_subset import VertexSubset
+from shoal.graph.primitives.vertex_subset import VertexSubset, dense_range
 from shoal.graph.program.aggregators import overflow_of
 from shoal.graph.program.declaration import ProgramDeclaration
 from shoal.graph.storage.store import Direction, Store
-from shoal.jit.indexes import NO_INDEX
 from shoal.jit.kinds import declared_kind
 from shoal.jit.mode import Mode
 from shoal.jit.program import NativeProgram
@@ -375,9 +374,8 @@ class ProgramRunner(ABC):
             return run_task
 
         def edges_of(task: slice) -> list[np.ndarray]:
-            first, last = int(active[task].min(initial=NO_INDEX)), int(active[task].max(initial=0))
-            is_dense = 0 <= last - first < 8 * (task.stop - task.start)
-            return graph.edges_between(first, last, directions) if is_dense else []
+            rows = dense_range(active[task])
+            return graph.edges_between(rows.start, rows.stop - 1, directions) if rows else []
 
         return reading_ahead(run_task, self._tasks, edges_of)
 

@@ -57,12 +57,12 @@ def _take_level(
 ) -> tuple[int, int, int]:
     """Returns the size of the bucket, how many vertices go on waiting, and their lowest priority."""
     size, least = 0, _NO_PRIORITY
-    for place in range(first, stop):
+    for place in range(np.uint64(first), np.uint64(stop)):
         vertex = waiting[place]
         priority = int(np.int64(priorities[vertex]))
-        bucket[size] = waiting[kept] = vertex
+        bucket[np.uint64(size)] = waiting[np.uint64(kept)] = vertex
         size, kept = size + (priority == level), kept + (priority > level)
-        least = priority if level < priority < least else least
+        least = min(least, priority + _NO_PRIORITY * (priority <= level))
     return size, kept, least
 
 

@@ -10,12 +10,13 @@ import numpy as np
 
 from shoal.graph.primitives.arrays import zero_table
 from shoal.graph.storage.csr import Csr, blocks, weight_at
+from shoal.jit.indexes import ONE
 from shoal.jit.kernel import generic_kernel, inline
-from shoal.jit.signatures import UInt32s
+from shoal.jit.signatures import Int64s, UInt32s
 from shoal.runtime.engine import current_engine
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.lookups import take
-from shoal.runtime.memory.pieces import arange, prefix_sum
+from shoal.runtime.memory.pieces import copy_of, prefix_sum
 from shoal.runtime.threads import parallel_map
 
 #: An inlined function that gives the weight of two parallel edges together.
@@ -47,10 +48,9 @@ class Marks(ExitStack):
 class Groups(NamedTuple):
     """Group g has the vertices `members[starts[g] : starts[g + 1]]`."""
 
-    #: It is empty if each vertex is the group of its own number.
     group_of: UInt32s
     members: UInt32s
-    starts: UInt32s
+    starts: Int64s
 
 
 @inline
@@ -65,60 +65,67 @@ def _lighter(first: float, second: float) -> float:
 
 def contract(rows: Csr, groups: Groups) -> Csr:
     """A vertex for each group, with no loops. Parallel edges add up."""
-    return _merge(rows, groups, _sum, len(groups.starts) - 1, is_in_place=False)
+    members = groups.members
+    before = prefix_sum(len(members), lambda span: rows.ends[members[span]] - rows.starts[members[span]])
+    room, starts = int(before[-1]), take(before, groups.starts)
+    merged = Csr(starts, starts[1:], memory.table(room, np.uint32), memory.table(room, np.float64))
+    return _merge(rows, groups, _sum, merged, 0)
 
 
 def distinct(rows: Csr, ghosts: int = 0, merge: MergeWeights = _lighter, *, is_in_place: bool = False) -> Csr:
     """The rows without loops, and with one edge for each neighbour."""
-    every = arange(len(rows.ends) + 1, np.uint32)
-    return _merge(
-        rows, Groups(every[:0], every[:-1], every), merge, len(rows.ends) + ghosts, is_in_place=is_in_place
-    )
-
-
-def _merge(rows: Csr, groups: Groups, merge: MergeWeights, width: int, *, is_in_place: bool) -> Csr:
-    members = groups.members
-    before = prefix_sum(len(members), lambda span: rows.ends[members[span]] - rows.starts[members[span]])
-    starts, room = take(before, groups.starts), int(before[-1])
-    merged = rows._replace(starts=starts, ends=memory.table(len(starts) - 1, np.int64))
+    room = rows._replace(starts=copy_of(rows.starts, is_table=True))
     if not is_in_place:
-        weights = memory.table(room if merge is _sum or len(rows.weights) else 0, np.float64)
-        merged = merged._replace(neighbors=memory.table(room, np.uint32), weights=weights)
-    with Marks(width, "the marks for merging parallel edges") as marks:
-        marks.run(partial(_merging(merge), rows, groups, merged), blocks(starts))
+        neighbors, weights = (
+            memory.table(len(rows.neighbors), np.uint32),
+            memory.table(len(rows.weights), np.float64),
+        )
+        room = room._replace(neighbors=neighbors, weights=weights)
+    return _merge(rows, None, merge, room, ghosts)
+
+
+def _merge(rows: Csr, groups: Groups | None, merge: MergeWeights, room: Csr, ghosts: int) -> Csr:
+    merged = room._replace(ends=memory.table(len(room.ends), np.int64))
+    with Marks(len(merged.ends) + ghosts, "the marks for merging parallel edges") as marks:
+        marks.run(
+            partial(_merging(merge, bool(len(merged.weights))), rows, groups, merged), blocks(merged.starts)
+        )
     return merged
 
 
 @cache
-def _merging(merge: MergeWeights) -> Callable[..., None]:
+def _merging(merge: MergeWeights, has_weights: bool) -> Callable[..., None]:
     @generic_kernel
-    def merge_rows(rows: Csr, groups: Groups, merged: Csr, marks: UInt32s, first: int, stop: int) -> None:
+    def merge_rows(
+        rows: Csr, groups: Groups | None, merged: Csr, marks: UInt32s, first: int, stop: int
+    ) -> None:
         """The task's rows follow each other, so the room that it does not need is never touched."""
-        end, neighbors, weights, group_of = (
-            merged.starts[first],
-            merged.neighbors,
-            merged.weights,
-            groups.group_of,
-        )
+        end, neighbors, weights = np.uint64(merged.starts[first]), merged.neighbors, merged.weights
         for group in range(first, stop):
             merged.starts[group] = start = end
-            for member in range(groups.starts[group], groups.starts[group + 1]):
-                vertex = groups.members[member]
+            members = (
+                (group, group + 1) if groups is None else (groups.starts[group], groups.starts[group + 1])
+            )
+            for member in range(*members):
+                vertex = member if groups is None else groups.members[member]
                 for position in range(np.uint64(rows.starts[vertex]), np.uint64(rows.ends[vertex])):
-                    other, weight = rows.neighbors[position], weight_at(rows.weights, position)
-                    other = group_of[other] if len(group_of) else other
+                    other = (
+                        rows.neighbors[position]
+                        if groups is None
+                        else groups.group_of[rows.neighbors[position]]
+                    )
                     if other == group:
                         continue
                     if not marks[other]:
-                        neighbors[end], marks[other] = other, end - start + 1
-                        if len(weights):
-                            weights[end] = weight
-                        end += 1
-                    elif len(weights):
-                        place = start + marks[other] - 1
-                        weights[place] = merge(weights[place], weight)
+                        neighbors[end], marks[other] = other, end - start + ONE
+                        if has_weights:
+                            weights[end] = weight_at(rows.weights, position)
+                        end += ONE
+                    elif has_weights:
+                        place = start + marks[other] - ONE
+                        weights[place] = merge(weights[place], weight_at(rows.weights, position))
             merged.ends[group] = end
-            for position in range(np.uint64(start), np.uint64(end)):
+            for position in range(start, end):
                 marks[neighbors[position]] = 0
 
     return merge_rows

@@ -11,7 +11,7 @@ from shoal.graph.primitives.functions import always, method_of, unchanged
 from shoal.graph.primitives.send_buffer import post
 from shoal.graph.primitives.vertex_subset import wake
 from shoal.graph.storage.csr import Csr, weight_at
-from shoal.jit.indexes import LocalIndexes
+from shoal.jit.indexes import ONE, LocalIndexes
 from shoal.jit.intrinsics import prefetch
 from shoal.jit.kernel import generic_kernel
 from shoal.jit.kinds import declared_kind
@@ -58,47 +58,52 @@ def kernels_for(function_class: Any) -> EdgeKernels:
     condition = method_of(
         function_class, "condition", lambda function, target, _: is_unvisited(function, target)
     )
+    may_repeat = not hasattr(function_class, "is_unvisited")
     combine = method_of(function_class, "combine", unchanged)
 
     @generic_kernel
     def run_thin(function: Any, rows: Csr, awake: Any, queue: ThinQueue, count: int) -> bool:
         """Run steps on this thread, leave the frontier in `awake`, and say if it may still be thin."""
-        (starts, ends, neighbors, weights), (waiting, bucket, priorities, sample, useful, _, _, budget) = (
-            rows,
-            queue,
-        )
+        starts, ends, neighbors, weights = rows
+        waiting, bucket, priorities, sample, useful, wide, most_useful, budget = queue
         is_waiting, is_wide = awake.vertices, False
-        for place in range(count):
+        for place in range(count * may_repeat):
             is_waiting[waiting[place]] = 1
         while count and budget > 0:
             limit = sample_limit(priorities, waiting, count, NEAREST, sample) if len(priorities) else 0.0
-            size = kept = edges = 0
-            for place in range(count):
+            size = kept = edges = updates = np.uint64(0)
+            for place in range(np.uint64(count)):
                 vertex = waiting[place]
                 if len(priorities) and priorities[vertex] > limit:
-                    waiting[kept], kept = vertex, kept + 1
-                else:
-                    prefetch(neighbors, starts[vertex])
-                    prefetch(weights, starts[vertex] if len(weights) else 0)
-                    bucket[size], size, edges = vertex, size + 1, edges + ends[vertex] - starts[vertex]
-            is_wide = edges >= queue.wide and useful[0] < queue.most_useful
-            if is_wide:
+                    waiting[kept], kept = vertex, kept + ONE
+                    continue
+                prefetch(neighbors, starts[vertex])
+                prefetch(weights, starts[vertex] if len(weights) else 0)
+                bucket[size], size, edges = (
+                    vertex,
+                    size + ONE,
+                    edges + np.uint64(ends[vertex] - starts[vertex]),
+                )
+                if may_repeat:
+                    is_waiting[vertex] = 0
+            if edges >= wide and useful[0] < most_useful:
+                is_wide = True
                 for place in range(size):
                     waiting[kept + place] = bucket[place]
                 break
-            budget, count, updates = budget - edges - count, kept, 0
-            for place in range(size):
-                is_waiting[bucket[place]] = 0
             for place in range(size):
                 source = bucket[place]
                 signal = message(function, source)
                 for position in range(np.uint64(starts[source]), np.uint64(ends[source])):
                     target, sent = neighbors[position], along(function, signal, weight_at(weights, position))
                     if condition(function, target, sent):
-                        updates += 1
-                        if update(function, target, sent) and not is_waiting[target]:
-                            is_waiting[target], waiting[count], count = 1, target, count + 1
+                        updates += ONE
+                        if update(function, target, sent) and not (may_repeat and is_waiting[target]):
+                            waiting[kept], kept = target, kept + ONE
+                            if may_repeat:
+                                is_waiting[target] = 1
             useful[0] = updates / edges if edges else useful[0]
+            budget, count = budget - int(np.int64(edges)) - count, int(np.int64(kept))
         for place in range(count):
             wake(awake, waiting[place])
         return not is_wide

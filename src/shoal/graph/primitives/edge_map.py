@@ -61,7 +61,7 @@ class EdgeMap:
     def __init__(
         self, graph: LocalGraph, direction: Direction = "out", *, weighted: bool = False, simple: bool = False
     ) -> None:
-        self._graph, self._weighted, self._is_alone = graph, weighted, graph.communicator.size == 1
+        self.graph, self._weighted, self._is_alone = graph, weighted, graph.communicator.size == 1
         self.rows = graph.rows(direction, weighted=weighted, simple=simple)
         #: The vertices that wait for the next step.
         self.waiting = VertexSubset(self.rows.lengths, native=True)
@@ -92,9 +92,9 @@ class EdgeMap:
         checkpoints: the algorithm's name, and the parameters that a checkpoint is good for.
         """
         name, parameters = checkpoints or (None, None)
-        flags = self.waiting.flags[: self._graph.size]
+        flags = self.waiting.flags[: self.graph.size]
         state, work = [*arrays_of(function), flags], (type(function), parameters)
-        with supersteps(self._graph, name, work, state, weighted=self._weighted) as steps:
+        with supersteps(self.graph, name, work, state, weighted=self._weighted) as steps:
             if steps.resume(limit):
                 self.waiting.wake_flagged(flags)
             else:
@@ -110,6 +110,7 @@ class EdgeMap:
         self, function: Any, by: VertexArray | None, limit: int | None, steps: Supersteps, has_vertices: bool
     ) -> bool:
         queue, run_thin = self._thin_queue(function, by), kernels_for(function.__class__).run_thin
+        gather = self.graph.communicator.all_gather
         with memory.pin_if_they_fit(*self.rows.csr, queue.waiting, queue.bucket) as has_edges:
             is_direct = is_thin = has_vertices and has_edges and self._is_alone
             # On disk and on a cluster a step costs more, so a bucket is half of the waiting vertices.
@@ -118,19 +119,19 @@ class EdgeMap:
                 frontier, bound = self.waiting.take_all(), np.inf
                 if by is not None and len(frontier) and not is_thin:
                     bound = sample_limit(by, frontier, len(frontier), nearest, queue.sample)
-                counts, bounds = zip(
-                    *self._graph.communicator.all_gather((len(frontier), bound)), strict=True
-                )
+                counts, bounds = zip(*gather((len(frontier), bound)), strict=True)
                 if not any(counts) or steps.count == limit:
                     return not any(counts)
                 if is_thin:
                     is_thin = run_thin(function, self.rows.csr, self.waiting.awake, queue, len(frontier))
-                else:
-                    if by is not None:
-                        frontier = take_up_to(min(bounds), by, frontier, self.waiting)
-                    work = self._step(frontier, function, has_vertices)
-                    is_thin = is_direct and (work < queue.wide or self._useful[0] >= queue.most_useful)
-                steps.barrier()
+                    steps.barrier()
+                    continue
+                if by is not None:
+                    frontier = take_up_to(min(bounds), by, frontier, self.waiting)
+                work = self._step(frontier, function, has_vertices)
+                is_thin = is_direct and (work < queue.wide or self._useful[0] >= queue.most_useful)
+                active, messages = map(sum, zip(*gather((len(frontier), work - len(frontier))), strict=True))
+                steps.barrier(active=active, messages=messages)
 
     def _thin_queue(self, function: Any, by: VertexArray | None) -> ThinQueue:
         """All threads are faster than one unless too many messages must go through their buffers."""
@@ -146,8 +147,8 @@ class EdgeMap:
         return ThinQueue(*arrays, _THIN_GRAINS * settings.grain, most_useful, 16 * settings.block_size)
 
     def _step(self, frontier: np.ndarray, function: Any, has_vertices: bool) -> int:
-        """Returns a bound on the work."""
-        tasks, work = self.waiting.cut(frontier, self._graph.layout.streaming_bounds())
+        """Returns the work, in vertices plus edges."""
+        tasks, work = self.waiting.cut(frontier, self.graph.layout.streaming_bounds(), is_exact=True)
         if not (has_vertices and self._is_alone and hasattr(function, "is_unvisited")):
             self._useful[0] = self._push.run(frontier, tasks, function, has_vertices) / max(work, 1)
         elif (
@@ -160,11 +161,11 @@ class EdgeMap:
             visit = partial(
                 kernels_for(function.__class__).visit, function, self.rows.csr, self.waiting.awake
             )
-            self._push.for_tasks(visit, frontier, tasks)
+            parallel_map(self._push.reading_ahead(visit, frontier, tasks), tasks)
         return work
 
     def _pull(self, frontier: np.ndarray, function: Any, opposite: LocalRows) -> None:
-        is_source = self._graph.array(np.bool_)
+        is_source = self.graph.array(np.bool_)
         pull = partial(
             kernels_for(function.__class__).pull, function, opposite.csr, self.waiting.awake, is_source
         )

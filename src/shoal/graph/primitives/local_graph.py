@@ -20,7 +20,7 @@ from shoal.graph.primitives.contraction import distinct
 from shoal.graph.primitives.ghosts import Ghosts
 from shoal.graph.primitives.shuffle import Columns, by_rank, shuffled
 from shoal.graph.storage.answers import Answer
-from shoal.graph.storage.csr import Csr, blocks
+from shoal.graph.storage.csr import Csr, blocks, tasks_over
 from shoal.graph.storage.edges import EdgeChunk
 from shoal.graph.storage.grouping import Arcs, group
 from shoal.graph.storage.layout import Layout, lay_out
@@ -38,6 +38,7 @@ from shoal.runtime.memory.pieces import (
     prefix_sum,
     tabulate,
 )
+from shoal.runtime.threads import parallel_map
 
 Value = TypeVar("Value")
 #: A value for each owned vertex, by number.
@@ -87,8 +88,7 @@ class LocalGraph:
 
     def where(self, flags: Callable[[slice], np.ndarray]) -> np.ndarray:
         """The numbers of the owned vertices that are flagged."""
-        found = positions_where(self.size, flags)
-        return tabulate(len(found), LocalIndex, found.__getitem__)
+        return positions_where(self.size, flags, LocalIndex)
 
     def indexes(self) -> VertexArray:
         """The global index of each owned vertex, in a new array."""
@@ -104,9 +104,10 @@ class LocalGraph:
         put(array, numbers := self.numbers_of(indexes), value)
         return numbers
 
-    def by_index(self, array: VertexArray) -> np.ndarray:
-        """The same values, in the order of the ids."""
-        return take(array, self.layout.number_of)
+    def by_index(self, array: VertexArray, dtype: DTypeLike | None = None) -> np.ndarray:
+        """The same values, in the order of the ids. Numbers and indexes differ only within a partition."""
+        number_of = self.layout.number_of
+        return tabulate(array.shape, dtype or array.dtype, lambda span: array.take(number_of[span], 0))
 
     def replicate(self, array: VertexArray) -> np.ndarray:
         """The values of all vertices, by global index, on every worker. This is a collective."""
@@ -116,8 +117,7 @@ class LocalGraph:
         self, array: VertexArray, dtype: DTypeLike | None = None, *, where: VertexArray | None = None
     ) -> Answer:
         """An answer for `result`. It is null for the vertices that are not flagged in `where`."""
-        found = self.by_index(array)
-        values = from_numbers(found if dtype is None else tabulate(self.size, dtype, found.__getitem__))
+        values = from_numbers(self.by_index(array, dtype))
         return values if where is None else with_nulls(values, self.by_index(where).__getitem__)
 
     def result(self, columns: dict[str, Answer], **facts: Any) -> Result:
@@ -153,7 +153,11 @@ class LocalGraph:
         return Ghosts(self.communicator, indexes, self.bounds, self.numbers_of)
 
     def _fetch_rows(self, direction: Direction, weighted: bool, lengths: VertexArray) -> LocalRows:
-        chunks = _arcs_to_owners(self.store, self.bounds, direction, weighted)
+        saved = self.store.saved
+        if saved and (direction == "out" or not weighted):
+            chunks = _read_arcs(saved.adjacency(direction, weighted=weighted), saved.layout, self.owned)
+        else:
+            chunks = _shuffle_arcs(self.store, self.bounds, direction, weighted)
         numbers = memory.zeros(self.vertex_count, np.uint32, is_table=True)
         with memory.pin(numbers):
             for _, others, *_ in evicting(chunks):
@@ -186,7 +190,27 @@ def _ownership(store: Store) -> tuple[np.ndarray, Layout]:
     return bounds, lay_out(take(whole.out_degree, numbers), entering, store.directed)
 
 
-def _arcs_to_owners(store: Store, bounds: np.ndarray, direction: Direction, weighted: bool) -> list[Columns]:
+def _read_arcs(rows: Csr, layout: Layout, owned: slice) -> list[Columns]:
+    """As `_shuffle_arcs`, from rows that every worker can read."""
+    numbers, arena = layout.number_of[owned], memory.Arena()
+    lengths = tabulate(
+        len(numbers), np.int64, lambda span: rows.ends[numbers[span]] - rows.starts[numbers[span]]
+    )
+
+    def read(span: slice) -> Columns:
+        places = rows.places(numbers[span])
+        own = np.repeat(np.arange(span.start, span.stop, dtype=LocalIndex), lengths[span])
+        columns = (
+            own,
+            layout.index_of[rows.neighbors[places]],
+            *([rows.weights[places]] if len(rows.weights) else []),
+        )
+        return [*map(arena.add, columns)]
+
+    return parallel_map(read, tasks_over(lengths))
+
+
+def _shuffle_arcs(store: Store, bounds: np.ndarray, direction: Direction, weighted: bool) -> list[Columns]:
     """The arcs of this worker's rows, in input order: local indexes, global neighbours, and any weights."""
     report("moving edges")
     weights_of = store.weights_reader() if weighted else None

@@ -6,6 +6,7 @@ partition's part of every batch, in the order of the tasks, so results repeat ex
 
 from collections.abc import Callable, Iterator
 from itertools import pairwise
+from typing import TypeVar
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from shoal.runtime.memory.mapping import mapping_of, read_ahead, read_into
 #: Part of a batch: targets, messages, start and stop.
 MessageRun = tuple[np.ndarray, Slots, int, int]
 
+Sent = TypeVar("Sent")
 _LEAST_BUFFER_BYTES = 1 << 16
 
 
@@ -34,8 +36,26 @@ class Outbox:
         self._arena: memory.Arena | None = None
         self.partitions: Ranges
 
-    def is_full(self) -> bool:
-        return sum(self._sizes) > self._flush_bytes
+    def run(
+        self,
+        mode: Mode,
+        send: Callable[[slice], Sent],
+        tasks: list[slice],
+        *,
+        can_flush: bool,
+        most: int | None = None,
+    ) -> Iterator[list[Sent]]:
+        """Call `send` for each task, and yield its outcomes at each flush, for their batches to be delivered.
+
+        If it `can_flush`, that is whenever the outbox is full or `most` tasks have run. Otherwise it is once.
+        """
+        while tasks:
+            is_full = (lambda: sum(self._sizes) > self._flush_bytes) if can_flush else bool
+            outcomes = mode.map(send, tasks[:most] if can_flush else tasks, is_full)
+            tasks = tasks[len(outcomes) :]
+            self.clear()
+            yield outcomes
+            outcomes.clear()  # or these batches would last until the next flush
 
     def clear(self) -> None:
         """Call it after each flush."""

@@ -12,7 +12,7 @@ from shoal.graph.primitives.ghosts import Addressed, GhostMessages
 from shoal.graph.primitives.local_graph import LocalGraph, LocalRows
 from shoal.graph.primitives.outbox import Outbox, deliver
 from shoal.graph.primitives.send_buffer import MessageBatch, SendBuffer
-from shoal.graph.primitives.vertex_subset import VertexSubset
+from shoal.graph.primitives.vertex_subset import VertexSubset, dense_range
 from shoal.graph.storage.layout import Ranges
 from shoal.jit.mode import Mode
 from shoal.runtime.engine import current_engine
@@ -43,22 +43,15 @@ class BufferedPush:
             kernels.receive(function, self._awake, graph.numbers_of(indexes), messages, 0, len(indexes))
         return self._sent
 
-    def for_tasks(
-        self,
-        work: Callable[[np.ndarray], Any],
-        frontier: np.ndarray,
-        tasks: list[slice],
-        until: Callable[[], bool] = bool,
-    ) -> list[Any]:
-        """Call `work` with each task's vertices, on all threads, which read ahead in dense tasks."""
+    def reading_ahead(
+        self, work: Callable[[np.ndarray], Any], frontier: np.ndarray, tasks: list[slice]
+    ) -> Callable[[slice], Any]:
+        """`work` for a task's vertices, which first asks the disk for the edges of a later task."""
 
         def edges_of(task: slice) -> list[np.ndarray]:
-            first, last = frontier[task][[0, -1]].tolist()
-            return (
-                self._rows.csr.block(slice(first, last + 1)) if last - first < 8 * len(frontier[task]) else []
-            )
+            return self._rows.csr.block(rows) if (rows := dense_range(frontier[task])) else []
 
-        return self._mode.map(reading_ahead(lambda task: work(frontier[task]), tasks, edges_of), tasks, until)
+        return reading_ahead(lambda task: work(frontier[task]), tasks, edges_of)
 
     def _send(
         self, frontier: np.ndarray, tasks: list[slice], function: Any, has_vertices: bool
@@ -79,7 +72,8 @@ class BufferedPush:
             try:
                 buffer = idle.pop()
             except IndexError:
-                buffer = SendBuffer(kernels.messages, self._mode, outbox.spill)
+                # A mode of its own, since a mode calls each kernel with the types that it first saw.
+                buffer = SendBuffer(kernels.messages, Mode(native=True), outbox.spill)
             kernels.send(function, self._rows.csr, buffer.frame, sources, size * has_vertices)
             batches = outbox.take(buffer, is_alone=is_alone)
             idle.append(buffer)
@@ -89,16 +83,15 @@ class BufferedPush:
             ghosts, size, kernels.messages, kernels.combine and partial(kernels.combine, function)
         )
         # If the targets are on disk, each partition is visited once, at the end.
-        most = _TASKS_A_FLUSH * current_engine().workers if has_vertices else len(tasks)
-        while tasks:
-            outcomes = self.for_tasks(send, frontier, tasks[:most], outbox.is_full if has_vertices else bool)
-            tasks, batches = tasks[len(outcomes) :], [*chain(*outcomes)]
-            self._sent += sum(batch.starts[-1] for batch in batches)
-            outbox.clear()
-            deliver(
-                batches, self._mode, partial(kernels.receive, function, self._awake), self._own_partitions
-            )
-            for targets, messages, starts in evicting(batches if ghosts else ()):
+        most, receive = (
+            _TASKS_A_FLUSH * current_engine().workers,
+            partial(kernels.receive, function, self._awake),
+        )
+        for outcomes in outbox.run(
+            self._mode, self.reading_ahead(send, frontier, tasks), tasks, can_flush=has_vertices, most=most
+        ):
+            self._sent += sum(batch.starts[-1] for batch in chain(*outcomes))
+            deliver([*chain(*outcomes)], self._mode, receive, self._own_partitions)
+            for targets, messages, starts in evicting(chain(*outcomes) if ghosts else ()):
                 yield from leaving.add(targets, messages, starts[self._own_partitions], starts[-1])
-            del outcomes, batches  # or they would last through the next flush
         yield from leaving.finish()

@@ -7,7 +7,7 @@ from typing import Any
 from shoal.graph.checkpoint.checkpointer import Checkpointer, checkpointing
 from shoal.graph.primitives.local_graph import LocalGraph, VertexArray
 from shoal.runtime.cancellation import check_cancelled
-from shoal.runtime.events import report
+from shoal.runtime.events import note, report
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.lookups import take
 from shoal.runtime.memory.pieces import fill
@@ -21,7 +21,7 @@ class Supersteps:
         #: How many steps have ended.
         self.count = 0
         #: A small value that is kept with the arrays, and is the same on all workers.
-        self.note: Any = None
+        self.progress: Any = None
 
     def resume(self, limit: int | None = None) -> bool:
         """Restore the latest checkpoint within `limit` steps, and say whether there was one.
@@ -33,7 +33,7 @@ class Supersteps:
         (self.count, parts), own = found, self._graph.owned
         for place, array in enumerate(self._state):
             by_index = memory.empty(array.shape, array.dtype)
-            for first, self.note, arrays in parts:
+            for first, self.progress, arrays in parts:
                 start, stop = max(first, own.start), min(first + len(arrays[place]), own.stop)
                 if start < stop:
                     fill(
@@ -43,15 +43,19 @@ class Supersteps:
             fill(array, take(by_index, self._graph.layout.index_of).__getitem__)
         return True
 
-    def barrier(self, note: Any = None) -> None:
-        """End a step. This is a collective."""
-        self.note = note
+    def barrier(self, progress: Any = None, *, active: int | None = None, messages: int = 0) -> None:
+        """End a step. This is a collective. The counts are for the monitor, and cover all workers."""
         check_cancelled()
+        if self._checkpointer and active is not None:
+            note("superstep", number=self.count, active=active, messages=messages, aggregates={})
+        self.progress = progress
         self.count += 1
         if self._checkpointer:
             graph, size = self._graph, sum(array.nbytes for array in self._state)
             self._checkpointer.save_if_due(
-                self.count, size, lambda: (graph.owned.start, self.note, [*map(graph.by_index, self._state)])
+                self.count,
+                size,
+                lambda: (graph.owned.start, self.progress, [*map(graph.by_index, self._state)]),
             )
             report("running", self.count, None, "supersteps")
 

@@ -206,8 +206,8 @@ def _kernel_for(forward_class: type, backward_class: type, weighted: bool) -> Ca
                 if weighted and done:
                     order[done] = _pop(heap, distances, found - done - 1)
                 elif done + _AHEAD < found:
-                    prefetch(neighbors, starts[order[done + _AHEAD]])
-                vertex, done = order[done], done + 1
+                    prefetch(neighbors, starts[order[np.uint64(done + _AHEAD)]])
+                vertex, done = order[np.uint64(done)], done + 1
                 settle(forward, vertex)
                 signal = message(forward, vertex)
                 for position in range(np.uint64(starts[vertex]), np.uint64(ends[vertex])):
@@ -217,11 +217,11 @@ def _kernel_for(forward_class: type, backward_class: type, weighted: bool) -> Ca
                         if weighted:
                             _rise(heap, distances, other, found - done if is_new else heap.places[other])
                         else:
-                            order[found] = other
-                        found += is_new
+                            order[np.uint64(found)] = other
+                        found += is_new or not weighted
             for place in range(found - 1, 0, -1):
-                prefetch(neighbors, starts[order[max(place - _AHEAD, 0)]])
-                vertex = order[place]
+                prefetch(neighbors, starts[order[np.uint64(max(place - _AHEAD, 0))]])
+                vertex = order[np.uint64(place)]
                 for position in range(np.uint64(starts[vertex]), np.uint64(ends[vertex])):
                     sent = message_back(backward, neighbors[position])
                     update_back(

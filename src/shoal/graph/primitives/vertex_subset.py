@@ -11,7 +11,7 @@ import numpy as np
 
 from shoal.graph.tuning import tuning
 from shoal.jit.frames import frame
-from shoal.jit.indexes import LocalIndexes
+from shoal.jit.indexes import NO_INDEX, LocalIndexes
 from shoal.jit.intrinsics import lowest_bit, take_flags
 from shoal.jit.kernel import inline, kernel
 from shoal.jit.signatures import Bools, Int64s, UInt8s
@@ -27,6 +27,12 @@ def wake(awake: Any, vertex: int) -> None:
     if not awake.groups[vertex >> 6]:  # writing every time would make the threads fight over cache lines
         awake.groups[vertex >> 6] = 1
         awake.regions[vertex >> 12] = 1
+
+
+def dense_range(vertices: np.ndarray) -> slice | None:
+    """The range that some vertices lie in, if they fill enough of it for reading ahead to pay."""
+    first, last = int(vertices.min(initial=NO_INDEX)), int(vertices.max(initial=0))
+    return slice(first, last + 1) if 0 <= last - first < 8 * len(vertices) else None
 
 
 class VertexSubset:
@@ -93,21 +99,25 @@ class VertexSubset:
         """`take_all`, and what `cut` makes of those vertices."""
         return (found := self.take_all()), *self.cut(found, bounds)
 
-    def cut(self, found: np.ndarray, bounds: np.ndarray | None) -> tuple[list[slice], int]:
+    def cut(
+        self, found: np.ndarray, bounds: np.ndarray | None, *, is_exact: bool = False
+    ) -> tuple[list[slice], int]:
         """Tasks of about equal work over sorted vertices, and a bound on that work in vertices plus edges.
 
-        No task crosses one of the `bounds`.
+        No task crosses one of the `bounds`. Unless it `is_exact`, the work of a few vertices is not counted.
         """
         if bounds is None or not len(found):
-            return self._tasks(found, 0, len(found))
+            return self._tasks(found, 0, len(found), 1, is_exact)
         parts = [
             it for it in pairwise(searchsorted(found, bounds.astype(np.uint32)).tolist()) if it[0] < it[1]
         ]
-        cut = [self._tasks(found, *part, len(parts)) for part in evicting(parts)]
+        cut = [self._tasks(found, *part, len(parts), is_exact) for part in evicting(parts)]
         return [task for tasks, _ in cut for task in tasks], sum(work for _, work in cut)
 
-    def _tasks(self, found: np.ndarray, first: int, stop: int, parts: int = 1) -> tuple[list[slice], int]:
-        if (bound := (stop - first) * self._most_work) < 2 * self._grain:
+    def _tasks(
+        self, found: np.ndarray, first: int, stop: int, parts: int, is_exact: bool
+    ) -> tuple[list[slice], int]:
+        if (bound := (stop - first) * self._most_work) < 2 * self._grain and not is_exact:
             return [slice(first, stop)], bound
         grains, work = _cut(found[first:stop], self._degrees, self._grain, self._cuts)
         stride = max(self._tuning.task_size(work * parts) // self._grain, 2 if grains == 1 else 1)

@@ -34,6 +34,11 @@ class Csr(NamedTuple):
         edges = slice(self.starts[rows.start], self.ends[rows.stop - 1])
         return [self.neighbors[edges], self.weights[edges]]
 
+    def places(self, rows: np.ndarray) -> np.ndarray:
+        """Where the edges of these rows lie."""
+        lengths = self.ends[rows] - self.starts[rows]
+        return np.repeat(self.ends[rows] - np.cumsum(lengths), lengths) + np.arange(lengths.sum())
+
     def scan(self, work: Callable[[slice], Outcome], tasks: list[slice]) -> list[Outcome]:
         """Call `work` for ranges of rows, on all threads, which read ahead if the edges are on disk."""
         return scan(work, tasks, self.block)

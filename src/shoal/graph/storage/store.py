@@ -69,6 +69,11 @@ class Store:
         return ALONE
 
     @property
+    def saved(self) -> "Store | None":
+        """On a cluster, the saved graph that this is a shard of, if any. Every worker can read all of it."""
+        return self.built.ready.get("saved")
+
+    @property
     def first_position(self) -> int:
         """The position of this worker's first edge among all the edges."""
         return 0

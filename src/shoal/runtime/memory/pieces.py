@@ -141,11 +141,10 @@ def first_where(count: int, flags: Callable[[slice], np.ndarray]) -> int | None:
     return None
 
 
-def positions_where(count: int, flags: Callable[[slice], np.ndarray]) -> np.ndarray:
-    found, done = (
-        memory.empty(sum(for_pieces(lambda span: np.count_nonzero(flags(span)), count)), np.int64),
-        0,
-    )
+def positions_where(
+    count: int, flags: Callable[[slice], np.ndarray], dtype: DTypeLike = np.int64
+) -> np.ndarray:
+    found, done = memory.empty(sum(for_pieces(lambda span: np.count_nonzero(flags(span)), count)), dtype), 0
     for span in pieces(count):
         more = np.flatnonzero(flags(span)) + span.start
         found[done : done + len(more)] = more

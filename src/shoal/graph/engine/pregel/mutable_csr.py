@@ -20,6 +20,10 @@ class MutableCsr:
         self._used = len(positions)
         self._columns: dict[Hashable, tuple[np.ndarray, EdgeLookup]] = {}
 
+    @property
+    def csr(self) -> Csr:
+        return Csr(self.starts, self.ends, self.neighbors, np.empty(0))
+
     def grow(self, vertex_count: int) -> None:
         self.starts, self.ends = padded(self.starts, vertex_count), padded(self.ends, vertex_count)
 
@@ -29,11 +33,6 @@ class MutableCsr:
     def restore(self, snapshot: tuple[int, list[np.ndarray]]) -> None:
         self._used = snapshot[0]
         self.starts, self.ends, self.neighbors, self.positions = map(copy_of, snapshot[1])
-
-    def places(self, rows: np.ndarray) -> np.ndarray:
-        """Where the edges of these rows lie."""
-        lengths = self.ends[rows] - self.starts[rows]
-        return np.repeat(self.ends[rows] - np.cumsum(lengths), lengths) + np.arange(lengths.sum())
 
     def column(self, key: Hashable, lookup: EdgeLookup) -> np.ndarray:
         """A value beside each neighbour, kept up from now on."""
@@ -47,7 +46,7 @@ class MutableCsr:
         """Keep the living edges of some sorted rows, append the `added` rows, neighbours and positions, and
         return the rows' lengths.
         """
-        places = self.places(rows)
+        places = self.csr.places(rows)
         old = (
             np.repeat(rows, self.ends[rows] - self.starts[rows]),
             self.neighbors[places],
@@ -79,7 +78,7 @@ class MutableCsr:
             new = memory.zeros(((self._used + wanted + count) * 3 // 2, *old.shape[1:]), old.dtype)
             for span in pieces(count, 16 * self._used // max(1, count)):
                 new[offsets[span.start] : offsets[span.stop]] = old[
-                    self.places(np.arange(span.start, span.stop))
+                    self.csr.places(np.arange(span.start, span.stop))
                 ]
             return new
 

@@ -248,17 +248,13 @@ class PregelRunner(ProgramRunner):
             edges, context.state.broadcast_edges = context.state.broadcast_edges, 0
             return outbox.take(context.buffers["outgoing"], is_alone=is_alone), edges
 
-        until = outbox.is_full if len(self._tasks) > 1 and self._messages.can_flush else bool
-        overlapped, done = self._reading_ahead(partial(self._in_context, send), *directions), 0
-        while done < len(self._tasks):
-            outcomes = self._mode.map(overlapped, self._tasks[done:], until=until)
-            done += len(outcomes)
-            outbox.clear()
+        can_flush = len(self._tasks) > 1 and self._messages.can_flush
+        overlapped = self._reading_ahead(partial(self._in_context, send), *directions)
+        for outcomes in outbox.run(self._mode, overlapped, self._tasks, can_flush=can_flush):
             self._deliver([batch for (batches, _), _ in outcomes for batch in batches])
             for (_, edges), partials in outcomes:
                 self.broadcast_edges += edges
                 contributions += partials
-            del outcomes  # or these batches would last until the next flush
         return contributions
 
     def _deliver(self, batches: list[MessageBatch]) -> None:

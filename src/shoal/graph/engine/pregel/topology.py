@@ -78,8 +78,7 @@ class Topology:
         }
 
     def adjacency(self, direction: Direction) -> Csr:
-        rows = self._toward(direction)
-        return Csr(rows.starts, rows.ends, rows.neighbors, np.empty(0))
+        return self._toward(direction).csr
 
     def edge_positions(self, direction: Direction) -> np.ndarray:
         return self._toward(direction).positions
@@ -211,7 +210,9 @@ class Topology:
         numbers = np.unique(self._numbers(requests, requests.first, requests.of_kind(REMOVE_VERTEX), who))
         self.vertex_count -= int(self.alive[numbers].sum())
         self.alive[numbers] = False
-        positions = np.concatenate(lost + [csr.positions[csr.places(numbers)] for csr in self._rows.values()])
+        positions = np.concatenate(
+            lost + [csr.positions[csr.csr.places(numbers)] for csr in self._rows.values()]
+        )
         self._edge_is_alive[positions] = False
         return positions
 
