@@ -7,7 +7,7 @@ import networkx as nx
 import numpy as np
 import pytest
 from effort import examples
-from graphs import ON_DISK, SMALL, answers, as_igraph, resumed, samples, setups, stopped, under
+from graphs import ON_DISK, SAVED, SMALL, Sample, answers, as_igraph, resumed, samples, setups, stopped, under
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -87,6 +87,27 @@ def test_pushing_and_pulling_agree_with_a_plain_loop(sample, setup, function, st
     for pushed, pulled, _ in found:
         assert pushed == pulled == [wanted[vertex] for vertex in range(len(index))]
     assert sorted(vertex for *_, chosen in found for vertex in chosen) == sorted(+wanted)
+
+
+@examples(120)
+@given(samples(), setups, st.sampled_from(["out", "in", "both"]))
+def test_traversals_give_the_same_answers_everywhere(sample, setup, direction):
+    def traversals():
+        graph, start = sample.graph(), sample.vertices[0]
+        paths = (
+            search(start, direction=direction, predecessor=True)
+            for search in (graph.bfs, graph.shortest_paths)
+        )
+        return [*map(answers, (*paths, graph.core_numbers(), graph.strong_components()))]
+
+    wanted = traversals()
+    with under(setup):
+        assert traversals() == wanted
+
+
+def test_a_saved_graph_with_weights_and_no_edges():
+    with under(SMALL._replace(workers=3, partitioning=SAVED)):
+        assert answers(Sample([1, 2], [], True).graph().shortest_paths(1)) == {1: 0, 2: None}
 
 
 @pytest.mark.parametrize("workers", [0, 3])

@@ -119,7 +119,7 @@ def _teleports(store: Store, personalize: Any) -> np.ndarray:
     """From an id, several ids, or a mapping from ids to shares."""
     role = "an id in personalize"
     if hasattr(personalize, "items"):
-        shares = {store.ids.index(it, role): _share(it, share) for it, share in personalize.items()}
+        shares = {store.ids.index(id, role): _share(id, share) for id, share in personalize.items()}
     else:
         shares = dict.fromkeys(store.ids.indexes(personalize, role).tolist(), 1.0)
     if not 0 < (total := sum(shares.values())) < math.inf:

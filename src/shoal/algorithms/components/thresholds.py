@@ -52,12 +52,12 @@ def components_at(store: Store, thresholds: Any) -> Result:
     dealt, parents = store.edges.scan(deal), singletons(store.vertex_count)
     found: dict[float, Answer] = {}
     for band, threshold in enumerate(falling):
-        edges = EdgeList([tuple(it[band]) for it in dealt])
+        edges = EdgeList([tuple(bands[band]) for bands in dealt])
         parents = connect(store, edges, copy_of(parents, is_table=True))
         found[threshold] = VertexIds(parents)
     if len(store.edges) and first_where(len(parents), partial(_are_joined, parents)) is None:
         warn(f"no edge between two vertices weighs {falling[-1]:g} or more, so each vertex is a component")
-    return store.result({column_name(it): found[it] for it in given})
+    return store.result({column_name(threshold): found[threshold] for threshold in given})
 
 
 def _are_joined(parents: np.ndarray, span: slice) -> np.ndarray:
@@ -74,7 +74,7 @@ def column_name(threshold: float) -> str:
 
 def _checked(thresholds: Any) -> list[float]:
     given = list(thresholds) if isinstance(thresholds, Iterable) else [thresholds]
-    if not all(isinstance(it, Real | Decimal) and math.isfinite(it) for it in given):
+    if not all(isinstance(threshold, Real | Decimal) and math.isfinite(threshold) for threshold in given):
         raise InputError(f"thresholds must be finite numbers, not {thresholds!r}")
     if not 0 < len(given) <= MOST_THRESHOLDS:
         raise InputError(f"there must be from 1 to {MOST_THRESHOLDS} thresholds, not {len(given)}")
@@ -92,7 +92,7 @@ def _number(threshold: Any) -> float:
 def _integer_limits(thresholds: list[float]) -> np.ndarray:
     if (most := max(map(abs, thresholds))) >= 2**63:
         raise InputError(f"the weights are 64-bit integers, so a threshold cannot be as far from 0 as {most}")
-    return np.array([[math.ceil(it)] * 2 for it in thresholds], np.int64)
+    return np.array([[math.ceil(threshold)] * 2 for threshold in thresholds], np.int64)
 
 
 def _float_limits(threshold: float) -> tuple[float, float]:

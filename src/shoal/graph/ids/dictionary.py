@@ -94,19 +94,21 @@ class IdDictionary:
                 pa.ArrowException, OverflowError, ValueError
             ):  # a search for each then names the fault
                 keys = pc.unique(
-                    pa.array([_as_stored(it, self.values.type) for it in wanted], self.values.type)
+                    pa.array([_as_stored(id, self.values.type) for id in wanted], self.values.type)
                 )
                 found = positions_where(len(self), lambda it: to_numbers(pc.is_in(self.values[it], keys)))
                 if len(found) == len(keys):
                     return found
-        return np.unique(np.array([self.index(it, role) for it in wanted], GlobalIndex))
+        return np.unique(np.array([self.index(id, role) for id in wanted], GlobalIndex))
 
 
 def as_given(ids: pa.ChunkedArray, given: pa.DataType) -> pa.Array:
     """Sorted ids in the user's type, or in its large form where offsets of 32 bits could overflow."""
     if (is_text(given) or is_bytes(given)) and not pa.types.is_fixed_size_binary(given):
-        sizes = [(int(it.sum()), int(it.max())) for it in text_lengths(ids)]
-        is_large = sum(size for size, _ in sizes) >= 2**31 or any(it * CHUNK >= 2**31 for _, it in sizes)
+        sizes = [(int(lengths.sum()), int(lengths.max())) for lengths in text_lengths(ids)]
+        is_large = sum(size for size, _ in sizes) >= 2**31 or any(
+            longest * CHUNK >= 2**31 for _, longest in sizes
+        )
         if is_large or given in (pa.large_string(), pa.large_binary()):
             given = pa.large_string() if is_text(given) else pa.large_binary()
         else:

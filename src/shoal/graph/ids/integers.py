@@ -61,7 +61,7 @@ def _rank_by_bitmap(arrays: list[np.ndarray], limit: int) -> np.ndarray:
     memory.charge(words, words.nbytes)
     parallel_map(lambda codes: _mark(codes, words), arrays)
     ids, count = (
-        memory.empty(sum(int(np.bitwise_count(words[it]).sum()) for it in pieces(len(words))), np.int64),
+        memory.empty(sum(int(np.bitwise_count(words[span]).sum()) for span in pieces(len(words))), np.int64),
         0,
     )
     for span in pieces(len(words), 32 * 4):

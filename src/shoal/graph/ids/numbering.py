@@ -74,7 +74,7 @@ class Numbering:
             codes = [numbering.add(part, places, untyped=untyped) for numbering, part in parts]
             self._composites += zip(*codes, strict=True)
             return codes[0]
-        if self._integers or not all(self._fits_integers(*it) for it in typed.values()):
+        if self._integers or not all(self._fits_integers(*pair) for pair in typed.values()):
             self._leave_integers()
             columns = list(map(_as_bytes, columns))
         return self._encode(columns, self._sieve)
@@ -86,7 +86,7 @@ class Numbering:
         if not self._integers:
             return IdDictionary(as_given(ids, self._types[0] if len(self._types) == 1 else ids.type))
         recode(self._integers[0], concatenate(self._integers[1], LocalIndex))
-        given = next((it for it in self._types if not pa.types.is_integer(it)), pa.string())
+        given = next((seen for seen in self._types if not pa.types.is_integer(seen)), pa.string())
         is_mixed = len(self._types) > 1 and pa.types.is_fixed_size_binary(given)
         return IdDictionary(as_given(ids, pa.binary() if is_mixed else given))
 
@@ -103,7 +103,7 @@ class Numbering:
 
     def _encode(self, columns: Sequence[pa.Array], sieve: Sieve | None) -> list[np.ndarray]:
         codes: list[np.ndarray] = [
-            (np.empty if sieve else self._arena.empty)(len(it), LocalIndex) for it in columns
+            (np.empty if sieve else self._arena.empty)(len(column), LocalIndex) for column in columns
         ]
         awaiting_indexes = self._coder.encode(columns, codes)
         if sieve:
@@ -118,7 +118,7 @@ class Numbering:
         self._first.setdefault("text" if is_text_value else family, (place, given))
         families = set(self._first)
         if len(families) > 1 and families not in ({"text", "integer"}, {"text", "string"}):
-            (first, first_type), *_ = (it for it in self._first.values() if it != (place, given))
+            (first, first_type), *_ = (first for first in self._first.values() if first != (place, given))
             raise InputError(
                 f"{place} holds ids of type {given}, but {first} holds {first_type}: "
                 "give them one type, with `types` or a cast in `select`"

@@ -88,7 +88,7 @@ class IdRuns:
         ranges = _ranges([run.ids for run in runs])
         for done, shares in enumerate(ranges):
             report("merging ids", done, len(ranges))
-            table, filled = self._new_table(), [it[span] for it, span in zip(indexes, shares, strict=True)]
+            table, filled = self._new_table(), [own[span] for own, span in zip(indexes, shares, strict=True)]
             for run, span, codes in zip(runs, shares, filled, strict=True):
                 _encode(table, run.ids[span].cast(self.type), codes)
             ids, ranks = table.finish(self.type)
@@ -117,8 +117,8 @@ def _ranges(runs: list[pa.Array]) -> list[tuple[slice, ...]]:
     firsts = [samples[len(samples) * part // count] for part in range(1, count)]
 
     def shares(run: pa.Array) -> list[slice]:
-        cuts = [bisect_left(run, first, key=lambda it: it.as_py()) for first in firsts]
-        return [slice(*it) for it in pairwise([0, *cuts, len(run)])]
+        cuts = [bisect_left(run, first, key=lambda id: id.as_py()) for first in firsts]
+        return [slice(*pair) for pair in pairwise([0, *cuts, len(run)])]
 
     return list(zip(*map(shares, evicting(runs)), strict=True))
 

@@ -155,7 +155,7 @@ class LocalGraph:
     def _fetch_rows(self, direction: Direction, weighted: bool, lengths: VertexArray) -> LocalRows:
         saved = self.store.saved
         if saved and (direction == "out" or not weighted):
-            chunks = _read_arcs(saved.adjacency(direction, weighted=weighted), saved.layout, self.owned)
+            chunks = _read_arcs(saved, self.owned, direction, weighted)
         else:
             chunks = _shuffle_arcs(self.store, self.bounds, direction, weighted)
         numbers = memory.zeros(self.vertex_count, np.uint32, is_table=True)
@@ -190,22 +190,20 @@ def _ownership(store: Store) -> tuple[np.ndarray, Layout]:
     return bounds, lay_out(take(whole.out_degree, numbers), entering, store.directed)
 
 
-def _read_arcs(rows: Csr, layout: Layout, owned: slice) -> list[Columns]:
-    """As `_shuffle_arcs`, from rows that every worker can read."""
-    numbers, arena = layout.number_of[owned], memory.Arena()
-    lengths = tabulate(
-        len(numbers), np.int64, lambda span: rows.ends[numbers[span]] - rows.starts[numbers[span]]
+def _read_arcs(saved: Store, owned: slice, direction: Direction, weighted: bool) -> list[Columns]:
+    """As `_shuffle_arcs`, from a graph that every worker can read."""
+    rows, numbers, arena = (
+        saved.adjacency(direction, weighted=weighted),
+        saved.layout.number_of[owned],
+        memory.Arena(),
     )
+    lengths = take(saved.row_lengths(direction), numbers)
 
     def read(span: slice) -> Columns:
         places = rows.places(numbers[span])
         own = np.repeat(np.arange(span.start, span.stop, dtype=LocalIndex), lengths[span])
-        columns = (
-            own,
-            layout.index_of[rows.neighbors[places]],
-            *([rows.weights[places]] if len(rows.weights) else []),
-        )
-        return [*map(arena.add, columns)]
+        columns = [own, saved.layout.index_of[rows.neighbors[places]]]
+        return [*map(arena.add, [*columns, rows.weights[places]] if weighted else columns)]
 
     return parallel_map(read, tasks_over(lengths))
 

@@ -109,7 +109,9 @@ class VertexSubset:
         if bounds is None or not len(found):
             return self._tasks(found, 0, len(found), 1, is_exact)
         parts = [
-            it for it in pairwise(searchsorted(found, bounds.astype(np.uint32)).tolist()) if it[0] < it[1]
+            pair
+            for pair in pairwise(searchsorted(found, bounds.astype(np.uint32)).tolist())
+            if pair[0] < pair[1]
         ]
         cut = [self._tasks(found, *part, len(parts), is_exact) for part in evicting(parts)]
         return [task for tasks, _ in cut for task in tasks], sum(work for _, work in cut)

@@ -27,8 +27,8 @@ class AnswerSource(Source):
     def __init__(self, ids: IdDictionary, columns: dict[str, Answer], rows: slice) -> None:
         self._ids, self.row_count = ids, rows.stop - rows.start
         self._columns = {
-            name: VertexIds(it.indexes[rows]) if isinstance(it, VertexIds) else it[rows]
-            for name, it in columns.items()
+            name: VertexIds(answer.indexes[rows]) if isinstance(answer, VertexIds) else answer[rows]
+            for name, answer in columns.items()
         }
         self.label, self.names, self.reading = "the result", list(self._columns), Reading("arrow")
 
@@ -36,17 +36,22 @@ class AnswerSource(Source):
     def schema(self) -> pa.Schema:
         id_type = self._ids.values.type
         return pa.schema(
-            (name, id_type if isinstance(it, VertexIds) else it.type) for name, it in self._columns.items()
+            (name, id_type if isinstance(answer, VertexIds) else answer.type)
+            for name, answer in self._columns.items()
         )
 
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
         names = self.names if columns is None else columns
         wanted = [self._columns[name] for name in names]
-        size = sum(row_bytes(self._ids.values if isinstance(it, VertexIds) else it) for it in wanted)
+        size = sum(
+            row_bytes(self._ids.values if isinstance(answer, VertexIds) else answer) for answer in wanted
+        )
         pieces = spans(self.row_count, min(CHUNK, batch_rows(size)))
         streams = [
-            self._ids.stream(it.indexes, pieces) if isinstance(it, VertexIds) else _sliced(it, pieces)
-            for it in wanted
+            self._ids.stream(answer.indexes, pieces)
+            if isinstance(answer, VertexIds)
+            else _sliced(answer, pieces)
+            for answer in wanted
         ]
         for rows, *arrays in evicting(zip(pieces, *streams, strict=True)):
             yield record_batch(arrays, names, rows.stop - rows.start)

@@ -43,7 +43,9 @@ class SummingWriter(io.RawIOBase):
 def checksums(files: dict[str, np.ndarray]) -> dict[str, list[str]]:
     pieces = [(name, data[span]) for name, data in files.items() for span in spans(len(data), _PIECE)]
     sums: dict[str, list[str]] = {name: [] for name in files}
-    for (name, _), digest in zip(pieces, parallel_map(lambda it: _checksum(it[1]), pieces), strict=True):
+    for (name, _), digest in zip(
+        pieces, parallel_map(lambda piece: _checksum(piece[1]), pieces), strict=True
+    ):
         sums[name].append(digest)
     return sums
 

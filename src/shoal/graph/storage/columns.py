@@ -233,7 +233,11 @@ class ColumnSource(Source):
 
     @property
     def numerals(self) -> list[str]:
-        texts = {name: it for name, it in self._columns.items() if name not in self._ids and is_text(it.type)}
+        texts = {
+            name: column
+            for name, column in self._columns.items()
+            if name not in self._ids and is_text(column.type)
+        }
         return [name for name, column in texts.items() if column.name in column.source.numerals]
 
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:

@@ -54,7 +54,7 @@ def blocks(*offsets: np.ndarray) -> list[slice]:
     work_before = tabulate(
         len(offsets[0]),
         np.int64,
-        lambda span: sum(it[span] for it in offsets) + np.arange(span.start, span.stop),
+        lambda span: sum(starts[span] for starts in offsets) + np.arange(span.start, span.stop),
     )
     settings, total = tuning.get(), int(work_before[-1])
     return Ranges.of_equal_work(work_before, -(-total // settings.task_size(total))).slices

@@ -71,7 +71,7 @@ def group(
     def place(partition: int) -> None:
         first, stop = partitions.bounds[partition : partition + 2]
         cursors = offsets.take(row_of[first:stop])
-        spans = [slice(*it) for it in shares[:, partition : partition + 2].tolist() if it[0] < it[1]]
+        spans = [slice(*pair) for pair in shares[:, partition : partition + 2].tolist() if pair[0] < pair[1]]
         for span, following in evicting(pairwise([*spans, slice(0)])):
             read_ahead(rows[following], dealt[following])
             for piece in [slice(None)] if is_in_memory else pieces(span.stop - span.start):

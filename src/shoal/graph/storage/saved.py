@@ -224,7 +224,9 @@ def _read_manifest(folder: Place) -> dict[str, Any]:
 def _damaged(folder: Place, reason: str) -> InputError:
     with suppress(OSError):
         names = folder.names()
-        whole = [folder / it for it in names if it.startswith(DRAFT) and (folder / it / MANIFEST).is_file()]
+        whole = [
+            folder / name for name in names if name.startswith(DRAFT) and (folder / name / MANIFEST).is_file()
+        ]
         if whole or INCOMPLETE in names:
             return InputError(
                 f"the saved graph {folder} is incomplete: a job is saving it, or stopped while it did"

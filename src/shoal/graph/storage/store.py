@@ -129,7 +129,7 @@ class Store:
     def edge_positions(self, direction: Direction) -> np.ndarray:
         """Each edge's place in the input, in the order of `adjacency(direction).neighbors`."""
         key = ("positions", self.stored_direction(direction))
-        return self.built.get(key, lambda: self._group(key[1], lambda it: np.arange(it.start, it.stop)))
+        return self.built.get(key, lambda: self._group(key[1], lambda span: np.arange(span.start, span.stop)))
 
     @property
     def is_weighted(self) -> bool:

@@ -1,7 +1,7 @@
 """NumPy's operations for arrays that may be on disk: they work a piece at a time, within the budget."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import IO, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -157,7 +157,3 @@ def byte_pieces(buffer: Any) -> Iterator[memoryview]:
     view = view.cast("B") if view.nbytes else memoryview(b"")
     size = min(max(memory.thread_window(), 1 << 16), 16 << 20)
     return (view[span] for span in evicting(spans(len(view), size)))
-
-
-def write_all(file: IO[bytes], buffer: Any) -> None:
-    file.writelines(byte_pieces(buffer))
