@@ -85,13 +85,22 @@ def test_katz_solves_its_equations(sample, setup):
             assert found == pytest.approx(wanted / np.linalg.norm(wanted), abs=1e-8)
 
 
+def star(leaves):
+    return shoal.Graph(list(nx.star_graph(leaves).edges), directed=False)
+
+
 def test_katz_agrees_with_networkx_and_refuses_sums_that_do_not_converge():
     peer = nx.karate_club_graph()
     graph = shoal.Graph(list(peer.edges), directed=False)
     assert answers(graph.katz_centrality()) == pytest.approx(nx.katz_centrality(peer, tol=1e-12))
     with pytest.warns(shoal.ShoalWarning, match="Katz centrality had not converged after 9"):
         assert not graph.katz_centrality(max_iterations=9).converged
-    for endless, alpha in (graph, 0.15), (graph, 1e200), (graph_of((1, 2), (2, 1)), 1):
+    for limit in 12, 13:
+        with pytest.warns(shoal.ShoalWarning, match="had not converged"):
+            star(90).katz_centrality(max_iterations=limit)
+    with pytest.raises(shoal.InputError, match="still growing at iteration 13"):
+        star(110).katz_centrality(max_iterations=13)
+    for endless, alpha in (graph, 0.15), (graph, 1e308), (graph_of((1, 2), (2, 1)), 1):
         with pytest.raises(shoal.InputError, match="must be below 1 over the graph's largest eigenvalue"):
             endless.katz_centrality(alpha)
 
@@ -154,7 +163,7 @@ def test_hits_on_a_grid_takes_few_steps_and_warns_when_capped():
         assert not graph.hits(max_iterations=3).converged
 
 
-@pytest.mark.parametrize("scale", [1e-200, 1e200])
+@pytest.mark.parametrize("scale", [1e-200, 1e308])
 def test_hits_ignores_the_scale_of_the_weights(scale):
     edges = [(1, 2, 1.0), (1, 3, 2.0), (2, 3, 3.0)]
     scaled = graph_of(*[(*ends, weight * scale) for *ends, weight in edges]).hits(weighted=True)

@@ -342,7 +342,7 @@ def test_blocks_of_a_saved_graph_are_stolen(slow_first_worker, tmp_path, monkeyp
     graph.save(tmp_path / "graph")
     monkeypatch.setattr("shoal.graph.distributed.stealing._SLACK", 0)
     sizes = Tuning(block_size=60, grain=60, move_patience=1e9, least_stolen_seconds=0)
-    with under(THREE._replace(sizes=sizes)), listening(heard.append):
+    with under(THREE._replace(sizes=sizes, budget=10**9)), listening(heard.append):
         opened = shoal.read_graph(tmp_path / "graph")
         assert answers(opened.pagerank()) == pytest.approx(answers(graph.pagerank()))
         assert answers(opened.bfs(0)) == answers(graph.bfs(0))
@@ -386,15 +386,15 @@ def test_messages_are_combined_before_they_leave():
     assert more - fewer < 2000
 
 
-def test_a_long_chain_costs_components_few_meetings(monkeypatch):
-    ids, meetings, all_to_all = np.random.default_rng(0).permutation(20_000), [], Communicator.all_to_all
-    with under(THREE._replace(workers=5)):
+def test_a_long_chain_costs_components_few_collectives(monkeypatch):
+    ids, ranks, all_to_all = np.random.default_rng(0).permutation(20_000), [], Communicator.all_to_all
+    with under(THREE._replace(workers=5, budget=10**9)):  # a shuffle on disk takes more rounds
         chain = shoal.Graph({"source": ids[:-1], "target": ids[1:]})
         monkeypatch.setattr(
-            Communicator, "all_to_all", lambda *it: meetings.append(it[0].rank) or all_to_all(*it)
+            Communicator, "all_to_all", lambda *it: ranks.append(it[0].rank) or all_to_all(*it)
         )
         assert set(answers(chain.components()).values()) == {0}
-    assert meetings.count(0) == 4
+    assert ranks.count(0) == 4
 
 
 def test_a_function_keeps_its_parts_together():

@@ -33,9 +33,10 @@ def katz_centrality(
     scores, walks = graph.array(np.float64, 1), graph.array(np.float64, 1)
 
     def add_walks(span: slice) -> float:
-        walks[span] *= alpha
-        scores[span] += walks[span]
-        return walks[span].sum()
+        with np.errstate(over="ignore"):
+            walks[span] *= alpha
+            scores[span] += walks[span]
+            return walks[span].sum()
 
     gains, enough = [float(graph.vertex_count)], tolerance * graph.vertex_count
     while len(gains) <= max_iterations and enough < gains[-1] < _MOST:
@@ -43,11 +44,15 @@ def katz_centrality(
         gains.append(graph.vertex_reduce(sum, add_walks))
 
     if not (converged := bool(gains[-1] <= enough)):
-        if gains[-1] >= min(gains[len(gains) // 2 - 1], _MOST):
+        # Several rounds are compared, since the gains of a bipartite graph alternate.
+        recent = max(2, len(gains) // 8 * 2)
+        if gains[-1] >= _MOST or (
+            len(gains) >= 4 and sum(gains[-recent:]) >= sum(gains[-2 * recent : -recent])
+        ):
             raise InputError(
-                f"Katz centrality was still growing after {len(gains) - 1} iterations. alpha is {alpha:g}, "
-                "and must be below 1 over the graph's largest eigenvalue; below 1 over its largest "
-                "(weighted) degree is safe"
+                f"Katz centrality was still growing at iteration {len(gains) - 1}. alpha is {alpha:g}, and "
+                "must be below 1 over the graph's largest eigenvalue; below 1 over its largest (weighted) "
+                "degree is safe"
             )
         warn(f"Katz centrality had not converged after {max_iterations} iterations: raise max_iterations")
     length = graph.vertex_reduce(sum, lambda span: np.square(scores[span]).sum()) ** 0.5

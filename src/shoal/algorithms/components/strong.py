@@ -29,12 +29,12 @@ from shoal.jit.signatures import Int64s, UInt32s
 from shoal.runtime.cancellation import interruptible
 from shoal.runtime.events import report
 from shoal.runtime.memory.lookups import take
-from shoal.runtime.memory.pieces import tabulate
+from shoal.runtime.memory.pieces import copy_of, fill, tabulate
 
 _BYTES_PER_VERTEX = 28
 #: A deeper graph is left to the search.
 _MOST_SUPERSTEPS = 500
-_DONE = NO_INDEX
+_DONE, _NO_KEY, _NO_PAIR = NO_INDEX, 2**63 - 1, -2
 
 
 def strong_components(store: Store) -> Result:
@@ -70,33 +70,35 @@ class _LeastKey(NamedTuple):
         return True
 
 
-def _shrink(joined: list[list[np.ndarray]], store: Store) -> Store:
+def _shrink(joined: list[list[np.ndarray]], store: Store) -> Store | None:
     """The edges that may still lie on cycles. Pairs that share a component are added to `joined`."""
-    graph = LocalGraph(store)
-    indexes, everyone = graph.indexes(), graph.where(lambda span: np.ones(span.stop - span.start))
-    forward, backward = _keys(graph, indexes), _keys(graph, indexes)
-    for direction, keys in ("out", forward), ("in", backward):
-        edges, work = EdgeMap(graph, direction), ("strong_components", direction)  # type: ignore[arg-type]
-        if not edges.traverse(everyone, _LeastKey(keys), limit=_MOST_SUPERSTEPS, checkpoints=work):
-            return store
-    done = graph.where(lambda span: forward[span] == backward[span])
-    roots = take(forward, done)
-    joined.append(
-        [take(indexes, done), tabulate(len(done), np.uint32, lambda span: roots[span] & 0xFFFFFFFF)]
-    )
-    # The low halves of the keys are indexes, so together they name a pair of keys. Finished vertices get -1.
-    pairs = graph.replicate(
-        graph.vertex_map(
-            np.int64,
-            lambda span: np.where(
-                forward[span] == backward[span], -1, forward[span] << 32 | backward[span] & 0xFFFFFFFF
-            ),
-        )
-    )
+    graph, is_first = LocalGraph(store), not joined
+    forward = _keys(graph, indexes := graph.indexes())
+    if is_first:  # one key spreads far faster than all, and mostly finds a giant component
+        pivot = graph.vertex_reduce(min, lambda span: forward[span].min())
+        fill(forward, lambda span: np.where(forward[span] == pivot, pivot, _NO_KEY))
+    backward, senders = copy_of(forward, is_table=True), graph.where(lambda span: forward[span] != _NO_KEY)
+    for direction, keys in zip(store.stored_directions, (forward, backward), strict=True):
+        work = "strong_components", (direction, is_first)
+        if not EdgeMap(graph, direction).traverse(
+            senders, _LeastKey(keys), limit=_MOST_SUPERSTEPS, checkpoints=work
+        ):
+            return None
+
+    def are_done(span: slice) -> np.ndarray:
+        return (forward[span] == backward[span]) & (forward[span] != _NO_KEY)
+
+    def pair_of_keys(span: slice) -> np.ndarray:
+        """The low half of a key is an index, and so names it."""
+        return np.where(are_done(span), _NO_PAIR, forward[span] << 32 | backward[span] & NO_INDEX)
+
+    roots = take(forward, done := graph.where(are_done))
+    joined.append([take(indexes, done), tabulate(len(done), np.uint32, lambda span: roots[span] & NO_INDEX)])
+    pairs = graph.replicate(graph.vertex_map(np.int64, pair_of_keys))
 
     def on_cycles(chunk: EdgeChunk) -> list[np.ndarray]:
         ours, theirs = (pairs.take(ends) for ends in chunk.ends)
-        return [ends[(ours == theirs) & (ours != -1)] for ends in chunk.ends]
+        return [ends[(ours == theirs) & (ours != _NO_PAIR)] for ends in chunk.ends]
 
     with pin(pairs, what="the vertices' keys"):
         return store.with_edges(store.edges.rewritten(on_cycles))

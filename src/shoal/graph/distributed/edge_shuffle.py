@@ -1,6 +1,6 @@
 """Moves edges from the workers that read them to those that work on them, and back."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ from shoal.formats.arrow.arrays import from_numbers, take, to_numbers, whole
 from shoal.formats.arrow.long_columns import collected, row_bytes, taken
 from shoal.formats.source import MemorySource
 from shoal.graph.distributed.shard import Shard, as_shard, parts_of
-from shoal.graph.primitives.shuffle import Columns, by_rank, shuffled
+from shoal.graph.primitives.shuffle import Columns, Routes, by_range, by_rank, shuffle
 from shoal.graph.storage.columns import Column
 from shoal.graph.storage.edges import EdgeChunk, EdgeList
 from shoal.graph.storage.forms import Forms
@@ -71,23 +71,21 @@ class _ShuffledRows(MemorySource):
 
 
 def shuffle_edges(
-    shard: Shard, route: EdgeRouter, fields: EdgeFields, chunks: Sequence[EdgeChunk] | None = None
+    shard: Shard, route: EdgeRouter, fields: EdgeFields, edges: EdgeList | None = None
 ) -> ShuffledEdges:
     """The edges that `route` sends here. A column that is not among the `fields` must not be read."""
     report("moving edges")
     names, first = sorted(fields.columns), shard.first_position
     values = [shard.edge_columns[name].values for name in names]
 
-    def deal(chunk: EdgeChunk) -> Iterator[tuple[int, Columns]]:
-        columns = [whole(column[chunk.span]) for column in values]
-        for rank, places in by_rank(*route(chunk)):
-            positions = [first + chunk.span.start + places] * fields.has_positions
-            ends = [end.take(places) for end in chunk.ends]
-            yield rank, [*ends, *(take(column, places) for column in columns), *positions]
+    def rows_of(chunk: EdgeChunk) -> tuple[Columns, Routes]:
+        positions = [first + np.arange(chunk.span.start, chunk.span.stop)] if fields.has_positions else []
+        return [*chunk.ends, *(whole(column[chunk.span]) for column in values), *positions], by_rank(
+            *route(chunk)
+        )
 
-    chunks = shard.edges.chunks if chunks is None else chunks
-    longest = max((len(chunk.sources) for chunk in chunks), default=0)
-    arrived = shuffled(chunks, longest * (16 + sum(map(row_bytes, values))), deal)
+    edges = shard.edges if edges is None else edges
+    arrived = shuffle(edges.chunks, edges.longest_chunk * (16 + sum(map(row_bytes, values))), rows_of)
     positions = concatenate([rows[-1] for rows in arrived], np.int64) if fields.has_positions else None
     table = pa.table([_column(arrived, 2 + at, column.type) for at, column in enumerate(values)], names)
     source = _ShuffledRows(table, shard.origin.label, positions)
@@ -120,16 +118,6 @@ def _look_up(table: UInt16s, places: UInt32s, found: UInt16s) -> None:
         found[position] = table[places[position]]
 
 
-def arcs_of(shard: Shard) -> list[EdgeChunk]:
-    """The edges as vertices see them: undirected, each both ways and a loop once."""
-    if shard.directed:
-        return shard.edges.chunks
-    mirrored = shard.edges.rewritten(
-        lambda chunk: [ends[chunk.sources != chunk.targets] for ends in chunk.ends[::-1]]
-    )
-    return shard.edges.chunks + mirrored.chunks
-
-
 def gather_on_first(shard: Store) -> Store:
     """The whole graph on the first worker, and its vertices alone on the others."""
     if not isinstance(shard, Shard):
@@ -148,19 +136,14 @@ def send_to_shards(
     `starts` is where each worker's run begins. Returns what arrives, in order of position.
     """
 
-    def deal(span: slice) -> Iterator[tuple[int, Columns]]:
-        ranks = (np.searchsorted(starts, positions[span], "right") - 1).astype(np.uint16)
-        first = int(rows[span].min())
-        parts = [whole(column[first : int(rows[span].max()) + 1]) for column in columns]
-        for rank, places in by_rank(ranks):
-            yield (
-                rank,
-                [positions[span][places], *(take(column, rows[span][places] - first) for column in parts)],
-            )
+    def route(span: slice) -> tuple[Columns, Routes]:
+        first, stop = int(rows[span].min()), int(rows[span].max()) + 1
+        parts = [take(whole(column[first:stop]), rows[span] - first) for column in columns]
+        return [positions[span], *parts], by_range(starts, positions[span])
 
     size = 8 + sum(map(row_bytes, columns))
     spans = cut(len(rows), size)
-    arrived = shuffled(spans, size * (spans[0].stop if spans else 0), deal)
+    arrived = shuffle(spans, size * (spans[0].stop if spans else 0), route)
     order = np.argsort(concatenate([piece[0] for piece in arrived], np.int64), kind="stable")
     return [
         collected(taken(_column(arrived, 1 + at, column.type), order), column.type)

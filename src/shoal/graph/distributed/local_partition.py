@@ -11,11 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shoal.graph.distributed.edge_shuffle import EdgeFields, arcs_of, shuffle_edges, toward, without_edges
+from shoal.graph.distributed.edge_shuffle import EdgeFields, shuffle_edges, toward, without_edges
 from shoal.graph.distributed.placement import Placement, weights_of
 from shoal.graph.distributed.shard import Shard
 from shoal.graph.partition.vertex_cuts import Cut, masters
 from shoal.graph.primitives.shuffle import by_rank
+from shoal.graph.storage.edges import both_ways
 from shoal.graph.storage.store import Direction, Store
 from shoal.jit.kernel import kernel
 from shoal.jit.signatures import Int64s, UInt8s, UInt32s
@@ -119,8 +120,13 @@ class LocalPartition:
                 store = shard.saved
             else:
                 route = toward(placement.owner_by_index, ["in"])
+                arcs = (
+                    shard.edges
+                    if shard.directed
+                    else shard.edges.rewritten(lambda chunk: both_ways(*chunk.ends))
+                )
                 store = under_layout(
-                    replace(shuffle_edges(shard, route, EdgeFields(), arcs_of(shard)), directed=True), shard
+                    replace(shuffle_edges(shard, route, EdgeFields(), arcs), directed=True), shard
                 )
                 degrees = shard.layout.in_degree  # an owner has all the arcs, so they need no counting
                 store.built.ready["row lengths", "in"] = tabulate(

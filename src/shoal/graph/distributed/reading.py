@@ -31,7 +31,7 @@ def read_shard(
     edges: Source, vertices: Source | None, partitioning: Partitioning, options: dict[str, Any]
 ) -> Shard:
     """`options` are those of `build`. Every worker reads all the `vertices`."""
-    store = build(edges, vertices, shares=communicator().size, **options)
+    store = build(edges, vertices, shards=communicator().size, **options)
     if not (vertices or edges.vertices()):
         store = _with_all_ids(store)
     counters, weight = store.origin.counters, store.weight and store.edge_columns[store.weight]

@@ -143,16 +143,16 @@ def build(
     invalid: Invalid,
     kinds: Kinds | None = None,
     sieve: Sieve | None = None,
-    shares: int = 1,
+    shards: int = 1,
 ) -> Store:
     """A `sieve` may thin the edges as they are read. The graph then has no edge columns.
 
-    shares: of how many parts of a graph these edges are one.
+    shards: of how many parts of a graph these edges are one.
     """
     memory.check_budget()
     if invalid not in ("error", "drop"):
         raise InputError(f'invalid must be "error" or "drop", not {invalid!r}')
-    gather: Gather = communicator().all_gather if shares > 1 else lambda value: [value]
+    gather: Gather = communicator().all_gather if shards > 1 else lambda value: [value]
     columns = edge_columns(edges, source, target, weight, gather)
     columns = columns._replace(kinds=checked_kinds(kinds) or columns.kinds)
     if columns.kinds:
@@ -161,9 +161,9 @@ def build(
     listed = (vertices, id_columns(vertices, id, columns.source)) if vertices else None
     has_direction = is_directed(edges, columns, directed, gather)
     store = interruptible(
-        lambda: _build(edges, columns, listed, has_direction, invalid == "drop", sieve, shares)
+        lambda: _build(edges, columns, listed, has_direction, invalid == "drop", sieve, shards)
     )
-    if shares == 1:  # shares must agree
+    if shards == 1:  # shards must agree
         store = with_integer_weights(store, gather)
     origin = replace(store.origin, names_weight=bool(names_in(weight)))
     return replace(store, ignores_weights=weight is False, origin=origin)
@@ -176,7 +176,7 @@ def _build(
     directed: bool,
     drop: bool,
     sieve: Sieve | None,
-    shares: int,
+    shards: int,
 ) -> Store:
     details = (("format", edges.reading.format), *edges.reading.details, ("columns", ", ".join(edges.names)))
     origin = Origin(
@@ -197,7 +197,7 @@ def _build(
 
     reader = _IdReader(edges, (columns.source, columns.target), numbering, drop, columns.kinds)
     origin = origin if vertices else replace(origin, untyped=reader.is_untyped)
-    weights = _read_edges(reader, None if sieve else columns.weight, 2 * expected, shares)
+    weights = _read_edges(reader, None if sieve else columns.weight, 2 * expected, shards)
     report("numbering vertices")
     ids = numbering.finish()
     if edges.reading.untyped and not vertices:
@@ -244,14 +244,14 @@ def _warn_of_null_mark(edges: Source, ids: IdDictionary) -> None:
 
 
 def _read_edges(
-    reader: _IdReader, weight: str | None, expected_bytes: int, shares: int
+    reader: _IdReader, weight: str | None, expected_bytes: int, shards: int
 ) -> pa.ChunkedArray | None:
     """Run the reader, and keep the weights as floats.
 
     If one is bad they are not kept, since that is an error only if they are used. If their integers add up
     to 2^53, so that a float might round one or a sum of some, they keep their own type.
     """
-    room = EXACT_BELOW / shares
+    room = EXACT_BELOW / shards
     weights, source = None if weight is None else Collector(expected_bytes), reader.source
     # Widened, a float32 score of 0.9 would fail the condition `>= 0.9`.
     is_single = weight and not source.reading.untyped and source.schema.field(weight).type == pa.float32()
@@ -274,7 +274,7 @@ def _read_edges(
             room = 0  # only the column's own type says whether that was written as an integer
         weights.add(floats)
         weights = weights if room > 0 else None
-    if weight and room <= 0 and shares == 1:  # shares must first agree on a type, so they read it later
+    if weight and room <= 0 and shards == 1:  # shards must first agree on a type, so they read it later
         return Column(source, weight).values
     return weights and weights.finish(kind)
 
@@ -282,7 +282,7 @@ def _read_edges(
 def with_integer_weights(store: Store, of_all: Callable[[float], Sequence[float]]) -> Store:
     """Weights that their format made floats become integers if they are whole and add up to 2^53.
 
-    `of_all` gives a figure of each share, given that of this one.
+    `of_all` gives a figure of each shard, given that of this one.
     """
     column = store.edge_columns.get(store.weight or "")
     if column is None or column.name not in column.source.reading.assumed_floats:

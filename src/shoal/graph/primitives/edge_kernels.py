@@ -50,6 +50,11 @@ class EdgeKernels(NamedTuple):
 
 @cache
 def kernels_for(function_class: Any) -> EdgeKernels:
+    # These mistakes would otherwise show only on some of the ways that a step can take.
+    if not (message_type := get_type_hints(function_class.message).get("return")):
+        raise TypeError(f"{function_class.__name__}.message needs an annotation of what it returns")
+    if hasattr(function_class, "is_unvisited") and {"along", "condition"} & {*dir(function_class)}:
+        raise TypeError(f"{function_class.__name__} has is_unvisited, and so cannot have along or condition")
     message, update = method_of(function_class, "message"), method_of(function_class, "update")
     along, is_unvisited = (
         method_of(function_class, "along", unchanged),
@@ -174,7 +179,7 @@ def kernels_for(function_class: Any) -> EdgeKernels:
             held[ghost] = combine(function, held[ghost], sent) if is_held[ghost] else sent
             is_held[ghost] = True
 
-    messages = SlotFamily(declared_kind(get_type_hints(function_class.message)["return"]), native=True)
+    messages = SlotFamily(declared_kind(message_type), native=True)
     return EdgeKernels(
         messages, run_thin, visit, send, receive, pull, hold if hasattr(function_class, "combine") else None
     )

@@ -9,7 +9,7 @@ array that its condition reads. It has:
 | `update(target, message)` | Take a message, and say whether the target joins the next frontier. |
 | `along(message, weight)` | Optional. The message as it arrives over one edge. |
 | `condition(target, message)` | Optional. Whether the message is of any use. Once false, it stays so. |
-| `is_unvisited(target)` | Optional. A condition that the first message, whichever it is, makes false. |
+| `is_unvisited(target)` | Optional. Instead of those two: true until a first message, whichever it is. |
 | `combine(first, second)` | Optional. Messages for another worker's vertex are then sent as one. |
 
 A method may touch only the vertex that it is given. None needs an atomic, since one thread at a time
@@ -53,6 +53,8 @@ _PULL_SHARE = 1 / 15
 _THIN_GRAINS = 8
 #: A message that goes through a send buffer costs as much as testing so many edges.
 _BUFFER_COST = 4
+#: On disk each edge may touch other pages, so a thin run takes only so many before pages are released.
+_PAGED_WORK = 256
 
 
 class EdgeMap:
@@ -112,7 +114,11 @@ class EdgeMap:
         queue, run_thin = self._thin_queue(function, by), kernels_for(function.__class__).run_thin
         gather = self.graph.communicator.all_gather
         with memory.pin_if_they_fit(*self.rows.csr, queue.waiting, queue.bucket) as has_edges:
-            is_direct = is_thin = has_vertices and has_edges and self._is_alone
+            is_thin, is_direct = self._is_alone, has_vertices and has_edges and self._is_alone
+            if not is_direct:
+                queue = queue._replace(
+                    wide=min(queue.wide, _PAGED_WORK), most_useful=np.inf, budget=_PAGED_WORK
+                )
             # On disk and on a cluster a step costs more, so a bucket is half of the waiting vertices.
             nearest = NEAREST if is_direct else SAMPLE // 2
             while True:
@@ -129,7 +135,7 @@ class EdgeMap:
                 if by is not None:
                     frontier = take_up_to(min(bounds), by, frontier, self.waiting)
                 work = self._step(frontier, function, has_vertices)
-                is_thin = is_direct and (work < queue.wide or self._useful[0] >= queue.most_useful)
+                is_thin = self._is_alone and (work < queue.wide or self._useful[0] >= queue.most_useful)
                 active, messages = map(sum, zip(*gather((len(frontier), work - len(frontier))), strict=True))
                 steps.barrier(active=active, messages=messages)
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from shoal.graph.primitives.arrays import zero_table
 from shoal.graph.primitives.contraction import Marks, distinct
-from shoal.graph.primitives.shuffle import Columns, by_rank, shuffled
+from shoal.graph.primitives.shuffle import Columns, by_range, shuffle
 from shoal.graph.storage.csr import Csr, blocks
 from shoal.graph.storage.edges import EdgeChunk, EdgeList
 from shoal.graph.storage.grouping import Arcs, group
@@ -107,13 +107,9 @@ class Oriented:
         lengths = self._communicator.all_reduce_counts(_row_lengths(chunks, count))
         shares = Ranges.of_equal_work(_work_before(count, lengths.__getitem__), size).slices
         self._shares = shares + [slice(count, count)] * (size - len(shares))
-        stops = np.array([share.stop for share in self._shares])
-
-        def deal(chunk: Columns) -> Iterator[tuple[int, Columns]]:
-            for rank, places in by_rank(np.array(np.searchsorted(stops, chunk[0], "right"), np.uint16)):
-                yield rank, [column.take(places) for column in chunk]
-
-        return shuffled(chunks, 9 * max((len(chunk[0]) for chunk in chunks), default=0), deal)
+        bounds = np.array([0, *(share.stop for share in self._shares)])
+        longest = max((len(chunk[0]) for chunk in chunks), default=0)
+        return shuffle(chunks, 9 * longest, lambda chunk: (chunk, by_range(bounds, chunk[0])))
 
 
 @inline

@@ -5,7 +5,7 @@ owners when they are first needed. An algorithm's arrays have a value for each o
 so it can reach a neighbour only through `EdgeMap` or `neighbor_reduce`.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
@@ -18,10 +18,10 @@ from shoal.formats.arrow.long_columns import with_nulls
 from shoal.graph.partition.methods import id_ranges
 from shoal.graph.primitives.contraction import distinct
 from shoal.graph.primitives.ghosts import Ghosts
-from shoal.graph.primitives.shuffle import Columns, by_rank, shuffled
+from shoal.graph.primitives.shuffle import Columns, Routes, by_range, shuffle
 from shoal.graph.storage.answers import Answer
 from shoal.graph.storage.csr import Csr, blocks, tasks_over
-from shoal.graph.storage.edges import EdgeChunk
+from shoal.graph.storage.edges import EdgeChunk, both_ways
 from shoal.graph.storage.grouping import Arcs, group
 from shoal.graph.storage.layout import Layout, lay_out
 from shoal.graph.storage.store import Direction, Store
@@ -213,17 +213,13 @@ def _shuffle_arcs(store: Store, bounds: np.ndarray, direction: Direction, weight
     report("moving edges")
     weights_of = store.weights_reader() if weighted else None
 
-    def deal(chunk: EdgeChunk) -> Iterator[tuple[int, Columns]]:
-        columns = [*(chunk.ends if direction == "out" else chunk.ends[::-1])]
-        columns += [weights_of(chunk.span)] if weights_of else []
-        if not store.directed:
-            is_arc = np.column_stack([np.ones(len(chunk.sources), np.bool_), chunk.sources != chunk.targets])
-            mirrored = [columns[1], columns[0], *columns[2:]]
-            columns = [np.column_stack(pair)[is_arc] for pair in zip(columns, mirrored, strict=True)]
-        for rank, places in by_rank(np.searchsorted(bounds[1:], columns[0], "right").astype(np.uint16)):
-            rows, *rest = (column.take(places) for column in columns)
-            yield rank, [rows - int(bounds[rank]), *rest]
+    def route(chunk: EdgeChunk) -> tuple[Columns, Routes]:
+        ends = chunk.ends if direction == "out" else chunk.ends[::-1]
+        columns = [*ends, weights_of(chunk.span)] if weights_of else [*ends]
+        columns = columns if store.directed else both_ways(*columns)
+        return columns, by_range(bounds, columns[0])
 
-    return shuffled(
-        store.edges.chunks, 32 * max((len(chunk.sources) for chunk in store.edges.chunks), default=0), deal
-    )
+    arrived = shuffle(store.edges.chunks, 32 * store.edges.longest_chunk, route)
+    for rows, *_ in evicting(arrived):
+        rows -= int(bounds[store.communicator.rank])
+    return arrived

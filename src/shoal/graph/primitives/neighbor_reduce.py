@@ -47,7 +47,7 @@ def neighbor_reduce(
         function = function_for(span)
         return _kernel_for(function.__class__)(function, rows, tables, not in_place, span.start, span.stop)
 
-    with memory.pin_if_they_fit(*tables) as in_place:
+    with memory.pin_if_they_fit(*tables, more=-memory.leeway()) as in_place:
         if not in_place:
             tables = tuple(take(table, csr.neighbors) for table, csr in zip(tables, rows, strict=True))
         total = sum(scan(reduce, tasks, lambda span: [array for csr in rows for array in csr.block(span)]))

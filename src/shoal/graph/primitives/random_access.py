@@ -20,7 +20,7 @@ from shoal.graph.tuning import tuning
 from shoal.runtime.engine import current_engine
 from shoal.runtime.memory import manager as memory
 
-#: Shrinking goes on while a round leaves at most this share of the edges.
+#: Shrinking goes on while two rounds leave at most this share of the edges.
 _WORTHWHILE = 0.9
 
 
@@ -56,13 +56,20 @@ def is_at_hand(store: Store, more_bytes: int) -> bool:
     return store.communicator.size == 1 and memory.fit(*store.adjacency("out"), more=more_bytes)
 
 
-def whole_after_shrinking(store: Store, shrink: Callable[[Store], Store], bytes_per_vertex: int) -> Store:
-    """As `whole_graph`, but `shrink` first drops edges until the rest are at hand or it gains little."""
-    before = np.inf
-    while not is_at_hand(store, bytes_per_vertex * store.vertex_count):
-        if (count := count_edges(store)) > _WORTHWHILE * before:
+def whole_after_shrinking(
+    store: Store, shrink: Callable[[Store], Store | None], bytes_per_vertex: int
+) -> Store:
+    """As `whole_graph`, but `shrink` first drops edges until the rest are at hand.
+
+    It stops early if `shrink` gives None, or if two rounds together gain little.
+    """
+    counts = [np.inf, np.inf, count_edges(store)]
+    while counts[-1] <= _WORTHWHILE * counts[-3] and not is_at_hand(
+        store, bytes_per_vertex * store.vertex_count
+    ):
+        if (smaller := shrink(store)) is None:
             break
-        store, before = shrink(store), count
+        counts.append(count_edges(store := smaller))
     return whole_graph(store, None)
 
 

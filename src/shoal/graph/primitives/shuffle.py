@@ -1,12 +1,13 @@
 """The shuffle, which sends rows of long columns to the workers that they are for."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from shoal.formats.arrow.arrays import take
 from shoal.formats.arrow.long_columns import Collector
 from shoal.jit.counting_sort import sort_by_key
 from shoal.runtime.group.communicator import communicator
@@ -16,22 +17,37 @@ from shoal.runtime.threads import parallel_stream
 
 #: Columns of the same rows, each a NumPy or an Arrow array.
 Columns = list[Any]
+#: Ranks, each with the places of the rows that go to it.
+Routes = Iterable[tuple[int, np.ndarray]]
 
 #: What one worker sends in one round of a shuffle, so that the object store need not hold it all.
 _ROUND_BYTES = 96 << 20
 
 
-def by_rank(ranks: np.ndarray, more: np.ndarray | None = None) -> Iterator[tuple[int, np.ndarray]]:
+def by_rank(ranks: np.ndarray, more: np.ndarray | None = None) -> Routes:
     """Each rank with the places, in order, at which either array names it."""
     places, starts = sort_by_key(ranks, communicator().size, more)
     for rank in np.flatnonzero(np.diff(starts)).tolist():
         yield rank, places[starts[rank] : starts[rank + 1]]
 
 
-def shuffled(
-    items: Sequence[Any], item_bytes: int, deal: Callable[[Any], Iterable[tuple[int, Columns]]]
+def by_range(bounds: np.ndarray, keys: np.ndarray) -> Routes:
+    """As `by_rank`, where worker r has the keys from `bounds[r]` to `bounds[r + 1]`."""
+    return by_rank(np.array(np.searchsorted(bounds[1:], keys, "right"), np.uint16))
+
+
+def shuffle(
+    items: Sequence[Any], item_bytes: int, route: Callable[[Any], tuple[Columns, Routes]]
 ) -> list[Columns]:
-    """The pieces that `deal(item)` sends here on any worker, in order of rank and then of item."""
+    """A collective. `route(item)` gives some columns, and says which of their rows go to each worker.
+
+    Returns the pieces that arrive here, in order of rank and then of item.
+    """
+
+    def deal(item: Any) -> list[tuple[int, Columns]]:
+        columns, routes = route(item)
+        return [(rank, [_take(column, places) for column in columns]) for rank, places in routes]
+
     step = max(1, min(_ROUND_BYTES, memory.window()) // max(1, item_bytes))
     rounds = max(communicator().all_gather(-(-len(items) // step)))
     kept: list[list[Columns]] = [[] for _ in range(communicator().size)]
@@ -44,7 +60,11 @@ def shuffled(
         return collector.add(pa.concat_arrays([column]))
 
     for done in range(rounds):
-        dealt = parallel_stream(lambda item: list(deal(item)), items[done * step : (done + 1) * step])
+        dealt = parallel_stream(deal, items[done * step : (done + 1) * step])
         for rank, stream in enumerate(communicator().all_to_all(chain.from_iterable(dealt))):
             kept[rank] += (list(map(keep, rows)) for rows in evicting(stream))
     return list(chain(*kept))
+
+
+def _take(column: Any, places: np.ndarray) -> Any:
+    return column.take(places) if isinstance(column, np.ndarray) else take(column, places)

@@ -46,6 +46,7 @@ class Supersteps:
     def barrier(self, progress: Any = None, *, active: int | None = None, messages: int = 0) -> None:
         """End a step. This is a collective. The counts are for the monitor, and cover all workers."""
         check_cancelled()
+        memory.evict()
         if self._checkpointer and active is not None:
             note("superstep", number=self.count, active=active, messages=messages, aggregates={})
         self.progress = progress

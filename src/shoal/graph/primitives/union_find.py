@@ -16,7 +16,7 @@ from bisect import bisect_left
 
 import numpy as np
 
-from shoal.graph.primitives.shuffle import Columns, shuffled
+from shoal.graph.primitives.shuffle import Columns, Routes, shuffle
 from shoal.graph.storage.edges import EdgeChunk, EdgeList
 from shoal.graph.storage.store import Store
 from shoal.jit.indexes import NO_INDEX
@@ -58,13 +58,12 @@ def _merge_forests(communicator: Communicator, parents: np.ndarray) -> np.ndarra
     rank = communicator.rank
     for step in (1 << power for power in range((communicator.size - 1).bit_length())):
 
-        def links(span: slice, to: int = rank - step) -> list[tuple[int, Columns]]:
+        def links(span: slice, to: int = rank - step) -> tuple[Columns, Routes]:
             children = np.arange(span.start, span.stop, dtype=np.uint32)
-            children = children[parents[span] != children]
-            return [(to, [children, parents[children]])]
+            return [children, parents[span]], [(to, np.flatnonzero(parents[span] != children))]
 
         spans = cut(len(parents)) if rank % (2 * step) == step else []
-        if arrived := shuffled(spans, 8 * spans[0].stop if spans else 0, links):
+        if arrived := shuffle(spans, 8 * spans[0].stop if spans else 0, links):
             join_edges(EdgeList(arrived), parents)
     return communicator.broadcast(lambda: parents, np.uint32)
 

@@ -25,6 +25,13 @@ class EdgeChunk(NamedTuple):
         return self.sources, self.targets
 
 
+def both_ways(sources: np.ndarray, targets: np.ndarray, *more: np.ndarray) -> list[np.ndarray]:
+    """Undirected edges as arcs, in order: each one both ways and a loop once. `more` columns go along."""
+    is_arc = np.column_stack([np.ones(len(sources), np.bool_), sources != targets])
+    pairs = zip((sources, targets, *more), (targets, sources, *more), strict=True)
+    return [np.column_stack(pair)[is_arc] for pair in pairs]
+
+
 class EdgeList:
     def __init__(self, pairs: Sequence[Sequence[np.ndarray]]) -> None:
         self.chunks: list[EdgeChunk] = []
@@ -44,6 +51,10 @@ class EdgeList:
     def __getitem__(self, position: int) -> tuple[int, int]:
         span, sources, targets = next(chunk for chunk in self.chunks if position < chunk.span.stop)
         return int(sources[position - span.start]), int(targets[position - span.start])
+
+    @property
+    def longest_chunk(self) -> int:
+        return max((len(chunk.sources) for chunk in self.chunks), default=0)
 
     def scan(self, work: Callable[[EdgeChunk], Outcome]) -> list[Outcome]:
         """`work` for each chunk, on all threads."""

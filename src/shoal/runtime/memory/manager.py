@@ -59,6 +59,11 @@ def most_pieces() -> int:
     return 6 if forced_budget.get() else 4096
 
 
+def leeway() -> int:
+    """What one table may take beyond the budget, where working around it would cost much time."""
+    return 0 if forced_budget.get() else _NEGLIGIBLE // 2
+
+
 def check_budget() -> None:
     if (memory := current_engine().memory) < LEAST_MEMORY:
         raise InputError(
@@ -198,7 +203,7 @@ def fit(*tables: Any, more: int = 0) -> bool:
     """Whether these arrays, and new ones of `more` bytes, can be read at random within the budget."""
     pinned = [*_pinned.values()]
     size = more + sum(extent[1] - extent[0] for extent in _extents_on_disk(tables) if extent not in pinned)
-    return not size or size <= table_room()
+    return size <= table_room()
 
 
 @contextmanager

@@ -26,7 +26,9 @@ _UNRESERVED = 0x4000 if sys.platform == "linux" else 0
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.mmap.restype = ctypes.c_ssize_t
 _libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_int64]
-_libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
+# It keeps the GIL. A finalizer that took it back on a daemon thread, while Python exits, would abort.
+_munmap = ctypes.PyDLL(None).munmap
+_munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
 # A release is many brief calls, and giving up the GIL for each would cost more than they do.
 _advise_briefly = ctypes.PyDLL(None).madvise
 _libc.madvise.argtypes = _advise_briefly.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
@@ -67,7 +69,7 @@ _sizes: dict[int, int] = {}
 
 def _unmap(start: int, size: int) -> None:
     del _live[start], _sizes[start]
-    _libc.munmap(start, size)
+    _munmap(start, size)
 
 
 def _pages(start: int, end: int) -> tuple[int, int]:

@@ -26,7 +26,7 @@ from shoal.graph.engine.pregel.requests import (
 from shoal.graph.ids.dictionary import IdDictionary, as_given
 from shoal.graph.storage.columns import ABSENT, Column
 from shoal.graph.storage.csr import Csr
-from shoal.graph.storage.edges import EdgeList
+from shoal.graph.storage.edges import EdgeList, both_ways
 from shoal.graph.storage.forms import Forms
 from shoal.graph.storage.layout import Layout, Ranges
 from shoal.graph.storage.store import Direction, Store
@@ -145,9 +145,7 @@ class Topology:
             self._rewrite("out", touched[0], (sources, targets, new))
             self._rewrite("in", touched[1], (targets, sources, new))
         else:
-            is_arc = np.column_stack([np.ones(len(new), np.bool_), sources != targets])
-            pairs = ((sources, targets), (targets, sources), (new, new))
-            rows, others, places = (np.column_stack(pair)[is_arc] for pair in pairs)
+            rows, others, places = both_ways(sources, targets, new)
             self._rewrite("out", np.concatenate(touched), (rows, others, places))
         return Additions(numbers, vertex_requests, positions, edge_requests)
 
