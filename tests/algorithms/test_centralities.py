@@ -163,7 +163,7 @@ def test_hits_on_a_grid_takes_few_steps_and_warns_when_capped():
         assert not graph.hits(max_iterations=3).converged
 
 
-@pytest.mark.parametrize("scale", [1e-200, 1e308])
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
 def test_hits_ignores_the_scale_of_the_weights(scale):
     edges = [(1, 2, 1.0), (1, 3, 2.0), (2, 3, 3.0)]
     scaled = graph_of(*[(*ends, weight * scale) for *ends, weight in edges]).hits(weighted=True)

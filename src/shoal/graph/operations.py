@@ -19,6 +19,7 @@ from shoal.graph.partition.methods import hashed_parts
 from shoal.graph.storage import derived, saved, statistics
 from shoal.graph.storage.store import Store
 from shoal.graph.storage.tables import degree_columns, edge_table, valued_edges, vertex_table
+from shoal.runtime.engine import current_engine
 
 #: An SQL condition, or a table of ids.
 Choice = str | Source | None
@@ -49,7 +50,8 @@ class InProcessGraph:
         return InProcessGraph(function(self._store, *arguments))
 
     def result(self, function: Callable[..., Result], *arguments: Any) -> Result:
-        return function(self._store, *arguments)
+        with current_engine():  # entered, so that its settings are read once
+            return function(self._store, *arguments)
 
     def rows(self, function: Callable[[Store], Source], *, are_vertices: bool = False) -> Source:
         return function(self._store)

@@ -12,7 +12,7 @@ import numpy as np
 
 from shoal.graph.primitives.local_graph import LocalGraph, VertexArray
 from shoal.graph.primitives.vertex_subset import VertexSubset, wake
-from shoal.jit.indexes import LocalIndexes
+from shoal.jit.indexes import ONE, LocalIndexes
 from shoal.jit.kernel import generic_kernel, inline, kernel
 from shoal.jit.signatures import Floats, UInt32s
 from shoal.runtime.memory import manager as memory
@@ -56,14 +56,15 @@ def _take_level(
     bucket: LocalIndexes,
 ) -> tuple[int, int, int]:
     """Returns the size of the bucket, how many vertices go on waiting, and their lowest priority."""
-    size, least = 0, _NO_PRIORITY
+    size, end, least = np.uint64(0), np.uint64(kept), np.int64(_NO_PRIORITY)
     for place in range(np.uint64(first), np.uint64(stop)):
         vertex = waiting[place]
-        priority = int(np.int64(priorities[vertex]))
-        bucket[np.uint64(size)] = waiting[np.uint64(kept)] = vertex
-        size, kept = size + (priority == level), kept + (priority > level)
-        least = min(least, priority + _NO_PRIORITY * (priority <= level))
-    return size, kept, least
+        priority = np.int64(priorities[vertex])
+        if priority > level:
+            waiting[end], end, least = vertex, end + ONE, min(least, priority)
+        else:
+            bucket[size], size = vertex, size + np.uint64(priority == level)
+    return int(np.int64(size)), int(np.int64(end)), int(least)
 
 
 def take_up_to(limit: float, priorities: VertexArray, waiting: np.ndarray, rest: VertexSubset) -> np.ndarray:

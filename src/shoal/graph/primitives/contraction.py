@@ -24,7 +24,7 @@ MergeWeights = Callable[[Any, Any], Any]
 
 
 class Marks(ExitStack):
-    """An array of zeros for each thread, which the work must leave as it found it."""
+    """An array for each thread. It starts as zeros, and goes from one task to the next as it is."""
 
     def __init__(self, vertex_count: int, what: str = "") -> None:
         super().__init__()
@@ -116,16 +116,17 @@ def _merging(merge: MergeWeights, has_weights: bool) -> Callable[..., None]:
                     )
                     if other == group:
                         continue
-                    if not marks[other]:
-                        neighbors[end], marks[other] = other, end - start + ONE
-                        if has_weights:
-                            weights[end] = weight_at(rows.weights, position)
-                        end += ONE
-                    elif has_weights:
+                    if not has_weights:  # a mark then says only which row has the neighbour, and may stay
+                        neighbors[end] = other
+                        end, marks[other] = end + np.uint64(marks[other] != group + 1), group + 1
+                    elif marks[other]:
                         place = start + marks[other] - ONE
                         weights[place] = merge(weights[place], weight_at(rows.weights, position))
+                    else:
+                        neighbors[end], weights[end] = other, weight_at(rows.weights, position)
+                        end, marks[other] = end + ONE, end - start + ONE
             merged.ends[group] = end
-            for position in range(start, end):
+            for position in range(start, end if has_weights else start):
                 marks[neighbors[position]] = 0
 
     return merge_rows

@@ -96,6 +96,12 @@ def deliver(
     """Hand each partition, or each of the first few, its messages."""
     if not batches:
         return
+    count, least = len(batches[0].starts[:-1][:partitions]), tuning.get().grain // 16
+    is_sparse = sum(batch.starts[count] for batch in batches) < least * count * len(batches)
+    if is_sparse and not memory.is_streaming():  # the calls would cost more than the threads save
+        for targets, messages, starts in batches:
+            receive(targets, messages, 0, starts[count])
+        return
     are_on_disk = mode.native and any(mapping_of(batch.targets) for batch in batches)
 
     def deliver_partition(part: int) -> None:
@@ -104,7 +110,7 @@ def deliver(
             if run[2] < run[3]:
                 receive(*run)
 
-    mode.map(deliver_partition, range(len(batches[0].starts) - 1)[:partitions])
+    mode.map(deliver_partition, range(count))
 
 
 def _read_back(runs: list[MessageRun], family: SlotFamily) -> Iterator[MessageRun]:

@@ -63,8 +63,7 @@ class VertexSubset:
         self._flags[1][:] = self._flags[2][:] = 1
 
     def wake(self, vertices: np.ndarray) -> None:
-        for flags, shift in zip(self._flags, (0, 6, 12), strict=True):
-            flags[vertices >> shift] = 1
+        _wake_each(self._flags[0], self._flags[1], self._flags[2], np.ascontiguousarray(vertices))
 
     def wake_flagged(self, flags: np.ndarray) -> None:
         """`flags` has one for each vertex, by number."""
@@ -151,6 +150,12 @@ def _collect(
                 bits &= bits - 1
                 count += 1
     return count
+
+
+@kernel
+def _wake_each(vertices: UInt8s, groups: UInt8s, regions: UInt8s, woken: LocalIndexes | Int64s) -> None:
+    for vertex in woken:
+        vertices[vertex] = groups[vertex >> 6] = regions[vertex >> 12] = 1
 
 
 @kernel
