@@ -38,7 +38,7 @@ class StringTable:
         given = Ragged.from_arrow(ids)
         batch = Ragged.empty(np.uint8, len(ids), given.item_count + PADDING, np.empty)
         batch.extend(given)
-        self._strings = self._strings.with_room(len(ids), len(batch.items), _generously)
+        self._strings.grow_in_place(len(ids), len(batch.items))
         self._reserve(value_count(self._strings) + len(ids) + 1)
         hashes = np.empty(len(ids), np.int64)
         _hash(batch, hashes)
@@ -68,11 +68,6 @@ class StringTable:
                 _rehash(self._table[span], larger)
                 self._table.resize(span.start, refcheck=False)
             self._table = larger
-
-
-def _generously(length: int, dtype: Any) -> np.ndarray:
-    """Pages cost nothing until they are written, and `peak_bytes` accounts for those that are."""
-    return np.empty(2 * length, dtype)
 
 
 def _places(strings: Strings, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
