@@ -98,7 +98,7 @@ class Ragged(NamedTuple, Generic[Item]):
 
     def grow_in_place(self, values: int, items: int) -> None:
         """As `with_room`, with no copy, for arrays from `np.empty` that nothing else refers to."""
-        offsets, used = map(len, self.used())
+        offsets, used = value_count(self) + 1, int(self.offsets[value_count(self)])
         for array, length in (self.offsets, offsets + values), (self.items, used + items):
             if len(array) < length:
                 array.resize(length + length // 16, refcheck=False)

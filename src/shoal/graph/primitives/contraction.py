@@ -69,11 +69,18 @@ def contract(rows: Csr, groups: Groups) -> Csr:
     before = prefix_sum(len(members), lambda span: rows.ends[members[span]] - rows.starts[members[span]])
     room, starts = int(before[-1]), take(before, groups.starts)
     merged = Csr(starts, starts[1:], memory.table(room, np.uint32), memory.table(room, np.float64))
-    return _merge(rows, groups, _sum, merged, 0)
+    return _merge(rows, groups, _sum, merged, blocks(starts), 0)
 
 
-def distinct(rows: Csr, ghosts: int = 0, merge: MergeWeights = _lighter, *, is_in_place: bool = False) -> Csr:
-    """The rows without loops, and with one edge for each neighbour."""
+def distinct(
+    rows: Csr,
+    tasks: list[slice],
+    ghosts: int = 0,
+    merge: MergeWeights = _lighter,
+    *,
+    is_in_place: bool = False,
+) -> Csr:
+    """The rows without loops, and with one edge for each neighbour. `tasks` are ranges of the rows."""
     room = rows._replace(starts=copy_of(rows.starts, is_table=True))
     if not is_in_place:
         neighbors, weights = (
@@ -81,15 +88,15 @@ def distinct(rows: Csr, ghosts: int = 0, merge: MergeWeights = _lighter, *, is_i
             memory.table(len(rows.weights), np.float64),
         )
         room = room._replace(neighbors=neighbors, weights=weights)
-    return _merge(rows, None, merge, room, ghosts)
+    return _merge(rows, None, merge, room, tasks, ghosts)
 
 
-def _merge(rows: Csr, groups: Groups | None, merge: MergeWeights, room: Csr, ghosts: int) -> Csr:
+def _merge(
+    rows: Csr, groups: Groups | None, merge: MergeWeights, room: Csr, tasks: list[slice], ghosts: int
+) -> Csr:
     merged = room._replace(ends=memory.table(len(room.ends), np.int64))
     with Marks(len(merged.ends) + ghosts, "the marks for merging parallel edges") as marks:
-        marks.run(
-            partial(_merging(merge, bool(len(merged.weights))), rows, groups, merged), blocks(merged.starts)
-        )
+        marks.run(partial(_merging(merge, bool(len(merged.weights))), rows, groups, merged), tasks)
     return merged
 
 

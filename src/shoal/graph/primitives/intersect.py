@@ -61,7 +61,9 @@ class Oriented:
 
         ways = grouped(2, np.uint8) if counts_directions else np.empty(0, np.uint8)
         #: Its weights are the arcs of each edge, or empty.
-        self._rows = distinct(Csr.of(places[1], grouped(1, np.uint32), ways), 0, _both_ways, is_in_place=True)
+        self._rows = distinct(
+            Csr.of(places[1], grouped(1, np.uint32), ways), places[0].slices, 0, _both_ways, is_in_place=True
+        )
         fill(ways, lambda span: (ways[span] + 1) >> 1)
 
     def degrees(self) -> np.ndarray:

@@ -144,7 +144,7 @@ class LocalGraph:
             rows = store.built.get_together(("own rows", direction, weighted), fetch, uses_weights=weighted)
         if not simple:
             return rows
-        csr = distinct(rows.csr, len(rows.ghosts))
+        csr = distinct(rows.csr, rows.blocks, len(rows.ghosts))
         return rows._replace(
             csr=csr, lengths=self.vertex_map(np.int64, lambda span: csr.ends[span] - csr.starts[span])
         )
