@@ -152,6 +152,7 @@ ARRAYS = {
         f"v = {MATRIX}; v[j] = [1] * (4 * b); seen.add_all(v.flat)",
         f"v = {MATRIX}; v[v > y] = 0; v -= v[0]; v[:, :2] /= v[:, 1:3]; seen.add_all(v.flat)",
         f"v = {WHOLE}; v[[j, j, b]] += 2; v[:2] = x; v[3] = y; seen.add_all(v)",
+        "v = np.zeros(3, np.int8); v[j:] = a * b; seen.add_all(v)",
         f"v = {WHOLE}; v += np.ones(12 * b, int); seen.add_all(v)",
         f"v = {REALS}; w = v; w *= 2; v = v + 1; w.fill(3); v.sort(); seen.add_all(v - w)",
         f"first, second, third = {MATRIX}[:j + 2, 0]; seen.add(first - third)",

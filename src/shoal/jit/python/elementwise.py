@@ -157,7 +157,16 @@ def _overwrite(function: Any, target: Any, operand: Any) -> Operation | None:
 
     choose = partial(ufunc_case, OPERATORS[function.value]) if isinstance(function, Known) else assign
     found = elementwise(choose, target, operand, is_in_place=True)
-    return found and found._replace(emit=lambda code, _, *values: found.emit(code, *values))
+    is_fill = choose is assign and not is_array(operand)
+    check = by_class(store_case(item_class(target)), operand) if found and is_fill else None
+
+    def emit(code: Code, _: Value, array: Value, given: Value) -> Any:
+        assert found
+        if check:  # NumPy refuses a number that does not fit, even where the target is empty.
+            check.emit(code, given)
+        return found.emit(code, array, given)
+
+    return found and found._replace(emit=emit)
 
 
 def _overwrite_safely(function: Any, target: Any, operand: Any) -> Any:
