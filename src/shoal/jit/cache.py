@@ -52,7 +52,7 @@ def cache_folder() -> Path:
 
 
 def cache_on_disk(dispatcher: Any, key: Callable[[], str]) -> None:
-    """Keep the code of a dispatcher that only Python calls under `key()` and its arguments' type names.
+    """Keep the code of a dispatcher under `key()` and its arguments' type names.
 
     An argument type may have `notes`, a set that compiling fills and that loading fills again, or
     `cacheable = False`.
@@ -99,6 +99,7 @@ class _DiskCache(NullCache):
         for argument, noted in zip(arguments, notes, strict=True):
             getattr(argument, "notes", set()).update(noted)
         loaded = CompileResult._rebuild(target_context, *reduced)
+        loaded.fndesc.argtypes = tuple(arguments)  # A kernel that calls this one finds it by them.
         return loaded._replace(signature=loaded.signature.return_type(*arguments))
 
     def save_overload(self, sig: Any, cres: Any) -> None:
