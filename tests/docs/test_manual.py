@@ -1,6 +1,7 @@
 """Every example in the manual runs as written, on small files with the names that it uses."""
 
 import json
+import math
 import os
 import re
 import shutil
@@ -129,6 +130,15 @@ def test_algorithms():
     assert answers(scope["routes"])["Brinewick"] == (0, None)
     trees = len(set(answers(scope["graph"].components()).values()))
     assert scope["cheapest"].to_arrow().num_rows == scope["graph"].vertex_count - trees
+
+
+def test_architecture():
+    graph = shoal.read_graph("examples/ferries.csv")
+    scores = answers(graph._handle.result(run_python("architecture")["katz"], 0.1))
+    length = math.hypot(*scores.values())
+    scaled = {harbour: score / length for harbour, score in scores.items()}
+    unweighted = shoal.read_graph("examples/ferries.csv", weight=False)
+    assert scaled == pytest.approx(answers(unweighted.katz_centrality(alpha=0.1)), rel=1e-4)
 
 
 def test_tables():

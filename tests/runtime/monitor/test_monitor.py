@@ -58,7 +58,9 @@ def notes_of(job, kind):
 
 
 @pytest.mark.parametrize("workers", [0, 2])
-def test_supersteps_count_their_vertices_and_messages(workers):
+def test_supersteps_count_their_vertices_and_messages(workers, monkeypatch):
+    # Thin frontiers are followed inside one kernel, which notes no supersteps.
+    monkeypatch.setattr("shoal.graph.primitives.edge_map._THIN_GRAINS", 0)
     with under(SMALL._replace(workers=workers, budget=100)):
         graph = graph_of("ab", "ac", "bc", "cd")
         search, ranks = (notes_of(it, "superstep") for it in (lambda: graph.bfs("a"), graph.pagerank))
