@@ -56,7 +56,7 @@ def test_workers_are_killed_in_each_phase(place, numbers, tmp_path):
     assert all(len(notes(tmp_path / phase)) > 1 for phase in ("mapper", "combiner", "reducer"))
 
 
-def test_a_node_is_killed_with_its_mappers_runs(cluster_nodes, numbers, tmp_path):
+def test_nodes_are_killed_with_their_mappers_runs(cluster_nodes, numbers, tmp_path):
     mapped, waiting, struck = (tmp_path / name for name in ("mapped", "waiting", "struck"))
 
     def mapper(key, line):
@@ -77,7 +77,10 @@ def test_a_node_is_killed_with_its_mappers_runs(cluster_nodes, numbers, tmp_path
             lambda: shoal.map_reduce(numbers, mapper, reducer, split_size=50_000, partitions=8),
         )
         until(lambda: notes(waiting) or job.done())
-        cluster_nodes.kill(notes(mapped)[0])
+        # A node that survived could already hold copies of every run, and then no mapper would run again.
+        for node in list(cluster_nodes.ids):
+            cluster_nodes.kill(node)
+        cluster_nodes.add()
         struck.touch()
         result = job.result()
     assert (answers(result), result.counters) == (dict.fromkeys(range(100), LINES // 100), {"lines": LINES})
