@@ -204,3 +204,13 @@ def test_a_displaced_weight_overwrites_no_other_column(tmp_path):
     shoal.Graph(rows, weight="km").write(tmp_path / "g.graphml")
     edge = shoal.read_graph(tmp_path / "g.graphml").edges.to_arrow().to_pylist()[0]
     assert (edge["weight"], edge["weight_"], edge["weight__"]) == (7, 6, 5)
+
+
+def test_an_ignored_weight_is_not_the_weight_when_read_again(tmp_path):
+    path = tmp_path / "g.graphml"
+    shoal.Graph({"source": [1, 2], "target": [2, 3], "weight": [5, 7]}, weight=False).write(path)
+    with pytest.raises(InputError, match="weight_"):
+        shoal.read_graph(path).shortest_paths(1)
+    for weight, distances in ((False, [0, 1, 2]), ("weight_", [0, 5, 12])):
+        found = shoal.read_graph(path, weight=weight).shortest_paths(1)
+        assert found.to_arrow()["distance"].to_pylist() == distances

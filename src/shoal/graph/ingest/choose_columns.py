@@ -32,6 +32,7 @@ from shoal.graph.ingest.guess_ends import (
 Key: TypeAlias = str | Sequence[str]
 Weight: TypeAlias = str | Literal[False] | None
 
+_DISPLACED_WEIGHT = re.compile("weight_+", re.I)
 _TYPED_WEIGHT = re.compile(r"weight:(int|long|float|double)", re.I)
 _DIRECTIONS = {"directed": True, "undirected": False}
 
@@ -87,7 +88,9 @@ def edge_columns(
 
 
 def _usual_weight(table: Source) -> tuple[str, ...]:
-    return _resolve_if_there(table, WEIGHT) or tuple(filter(_TYPED_WEIGHT.fullmatch, table.names))
+    """Never `weight_`, which is the name that an export gives to a column that is not the weight."""
+    found = _resolve_if_there(table, WEIGHT, ignoring=_DISPLACED_WEIGHT)
+    return found or tuple(filter(_TYPED_WEIGHT.fullmatch, table.names))
 
 
 def _id_spaces(sources: tuple[str, ...], targets: tuple[str, ...]) -> tuple[str, str] | None:
@@ -165,8 +168,10 @@ def _resolve(table: Source, key: Key | Weight) -> tuple[str, ...]:
     return tuple(_resolve_if_there(table, name)[0] for name in names_in(key))
 
 
-def _resolve_if_there(table: Source, name: str) -> tuple[str, ...]:
-    found = matching(name, table.names)
+def _resolve_if_there(table: Source, name: str, ignoring: re.Pattern[str] | None = None) -> tuple[str, ...]:
+    found = matching(
+        name, [column for column in table.names if not (ignoring and ignoring.fullmatch(column))]
+    )
     if len(found) > 1 or (found and table.names.count(found[0]) > 1):
         raise InputError(
             f"{table.label} has more than one column that could be {name!r}: {listed_columns(table)}"
