@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import filterfalse
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import pyarrow as pa
@@ -89,7 +90,7 @@ def edge_columns(
 
 def _usual_weight(table: Source) -> tuple[str, ...]:
     """Never `weight_`, which is the name that an export gives to a column that is not the weight."""
-    found = _resolve_if_there(table, WEIGHT, ignoring=_DISPLACED_WEIGHT)
+    found = _resolve_if_there(table, WEIGHT, [*filterfalse(_DISPLACED_WEIGHT.fullmatch, table.names)])
     return found or tuple(filter(_TYPED_WEIGHT.fullmatch, table.names))
 
 
@@ -151,7 +152,7 @@ def id_columns(table: Source, key: Key, like: tuple[str, ...] = ()) -> tuple[str
     if stems != like and all(name in table.names for name in stems):
         return stems
     for name in VERTEX:
-        if found := _resolve_if_there(table, name):
+        if found := _resolve_if_there(table, name, table.names):
             return found
     if len(declared := tuple(filter(neo4j_field, table.names))) == 1:
         return declared
@@ -165,13 +166,11 @@ def id_columns(table: Source, key: Key, like: tuple[str, ...] = ()) -> tuple[str
 def _resolve(table: Source, key: Key | Weight) -> tuple[str, ...]:
     if absent := [name for name in names_in(key) if not matching(name, table.names)]:
         raise InputError(f"{table.label} has no column {absent[0]!r}, only {listed_columns(table)}")
-    return tuple(_resolve_if_there(table, name)[0] for name in names_in(key))
+    return tuple(_resolve_if_there(table, name, table.names)[0] for name in names_in(key))
 
 
-def _resolve_if_there(table: Source, name: str, ignoring: re.Pattern[str] | None = None) -> tuple[str, ...]:
-    found = matching(
-        name, [column for column in table.names if not (ignoring and ignoring.fullmatch(column))]
-    )
+def _resolve_if_there(table: Source, name: str, among: list[str]) -> tuple[str, ...]:
+    found = matching(name, among)
     if len(found) > 1 or (found and table.names.count(found[0]) > 1):
         raise InputError(
             f"{table.label} has more than one column that could be {name!r}: {listed_columns(table)}"

@@ -63,7 +63,7 @@ class EdgeMap:
     def __init__(
         self, graph: LocalGraph, direction: Direction = "out", *, weighted: bool = False, simple: bool = False
     ) -> None:
-        self.graph, self._weighted, self._is_alone = graph, weighted, graph.communicator.size == 1
+        self.graph, self._weighted, self._is_alone = graph, weighted, graph.communicator.is_alone
         self.rows = graph.rows(direction, weighted=weighted, simple=simple)
         #: The vertices that wait for the next step.
         self.waiting = VertexSubset(self.rows.lengths, native=True)

@@ -44,7 +44,7 @@ class Ghosts:
 
     def extend(self, communicator: Communicator, values: np.ndarray) -> np.ndarray:
         """The values of the owned vertices, followed by those of the ghosts. This is a collective."""
-        if communicator.size == 1:
+        if communicator.is_alone:
             return values
         extended, done = memory.table((len(values) + len(self), *values.shape[1:]), values.dtype), len(values)
         fill(extended[:done], values.__getitem__)

@@ -47,7 +47,7 @@ class Oriented:
         chunks = self._orient(store.edges, 2 + counts_directions)
         #: The range of rows that each worker has. The others are empty there.
         self._shares = [slice(0, count)]
-        if self._communicator.size > 1:
+        if not self._communicator.is_alone:
             chunks = self._share_out(chunks)
         lengths = _row_lengths(chunks, count)
         places = (

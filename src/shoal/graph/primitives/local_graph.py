@@ -60,11 +60,10 @@ class LocalGraph:
 
     def __init__(self, store: Store) -> None:
         self.store, self.communicator, self.vertex_count = store, store.communicator, store.vertex_count
-        self._is_alone = self.communicator.size == 1
         #: Worker r owns the global indexes from `bounds[r]` to `bounds[r + 1]`.
         self.bounds, self.layout = (
             (np.array([0, self.vertex_count]), store.layout)
-            if self._is_alone
+            if self.communicator.is_alone
             else store.built.get_together("ownership", partial(_ownership, store))
         )
         self.owned = slice(*self.bounds[self.communicator.rank :][:2].tolist())
@@ -127,27 +126,22 @@ class LocalGraph:
 
     def rows(self, direction: Direction, *, weighted: bool = False, simple: bool = False) -> LocalRows:
         """This is a collective. Simple rows have no loops, and only the lightest of parallel edges."""
-        store, direction, weighted = (
-            self.store,
-            self.store.stored_direction(direction),
-            weighted and self.store.is_weighted,
-        )
+        store = self.store
+        direction, weighted = store.stored_direction(direction), weighted and store.is_weighted
+        if simple:
+            simplify = partial(self._simplify, self.rows(direction, weighted=weighted))
+            return store.built.get(("simple rows", direction, weighted), simplify, uses_weights=weighted)
         lengths = self.layout.out_degree if direction == "out" else self.layout.in_degree
-        if self._is_alone:
-            csr, ghosts = (
-                store.adjacency(direction, weighted=weighted),
-                self._ghosts(np.empty(0, GlobalIndex)),
-            )
-            rows = LocalRows(csr, lengths, store.blocks(direction), ghosts)
-        else:
-            fetch = partial(self._fetch_rows, direction, weighted, lengths)
-            rows = store.built.get_together(("own rows", direction, weighted), fetch, uses_weights=weighted)
-        if not simple:
-            return rows
+        if self.communicator.is_alone:
+            csr = store.adjacency(direction, weighted=weighted)
+            return LocalRows(csr, lengths, store.blocks(direction), self._ghosts(np.empty(0, GlobalIndex)))
+        fetch = partial(self._fetch_rows, direction, weighted, lengths)
+        return store.built.get_together(("own rows", direction, weighted), fetch, uses_weights=weighted)
+
+    def _simplify(self, rows: LocalRows) -> LocalRows:
         csr = distinct(rows.csr, rows.blocks, len(rows.ghosts))
-        return rows._replace(
-            csr=csr, lengths=self.vertex_map(np.int64, lambda span: csr.ends[span] - csr.starts[span])
-        )
+        lengths = self.vertex_map(np.int64, lambda span: csr.ends[span] - csr.starts[span])
+        return rows._replace(csr=csr, lengths=lengths)
 
     def _ghosts(self, indexes: np.ndarray) -> Ghosts:
         return Ghosts(self.communicator, indexes, self.bounds, self.numbers_of)

@@ -26,7 +26,7 @@ _WORTHWHILE = 0.9
 
 def gather_edges(store: Store, edges: EdgeList) -> EdgeList:
     """The edges of all workers, on each of them. This is a collective, as are the other functions."""
-    if store.communicator.size == 1:
+    if store.communicator.is_alone:
         return edges
     return EdgeList(
         [[store.communicator.all_gather_array(edges.column(end)) for end in ("sources", "targets")]]
@@ -35,7 +35,7 @@ def gather_edges(store: Store, edges: EdgeList) -> EdgeList:
 
 def whole_graph(store: Store, algorithm: str | None, *, weighted: bool = False) -> Store:
     """All edges, with no columns but the weights. Copying them is worth a warning if `algorithm` is named."""
-    if store.communicator.size == 1:
+    if store.communicator.is_alone:
         return store
     if algorithm:
         warn(
@@ -53,7 +53,7 @@ def is_at_hand(store: Store, more_bytes: int) -> bool:
     """Whether random access costs little: the graph is small, or is in one machine's memory."""
     if count_edges(store) <= tuning.get().small_graph_edges:
         return True
-    return store.communicator.size == 1 and memory.fit(*store.adjacency("out"), more=more_bytes)
+    return store.communicator.is_alone and memory.fit(*store.adjacency("out"), more=more_bytes)
 
 
 def whole_after_shrinking(

@@ -48,6 +48,7 @@ class Communicator:
         self, rank: int, size: int, transport: Transport, join_collective: Callable[[Collective], list[Any]]
     ) -> None:
         self.rank, self.size, self._transport, self._join_collective = rank, size, transport, join_collective
+        self.is_alone = size == 1
         self.sent_bytes = 0
         self._waited = 0.0
 
@@ -57,7 +58,7 @@ class Communicator:
 
     def all_gather(self, value: Value) -> list[Value]:
         """Each worker's small value."""
-        if self.size == 1:
+        if self.is_alone:
             return [value]
         return [unpack(payload) for payload in self._wait(Collective(pack(value, "a report", snapshot=True)))]
 
@@ -86,14 +87,14 @@ class Communicator:
             check_cancelled()
             if to in (self.rank, _EVERYONE):
                 own.append(value)
-            if to != self.rank and self.size > 1:
+            if to != self.rank and not self.is_alone:
                 bundles[to].append(packed := pack(value, "a message"))
                 sizes[to] += packed.size
                 if sizes[to] >= _BUNDLE_BYTES or sum(sizes.values()) >= 4 * _BUNDLE_BYTES:
                     flush(max(sizes, key=sizes.__getitem__))
         for to in list(bundles):
             flush(to)
-        if self.size == 1:
+        if self.is_alone:
             return [iter(own)]
         arrived = self._wait(Collective(refs=refs))
         return [
@@ -116,7 +117,7 @@ class Communicator:
 
     def all_gather_array(self, own: np.ndarray) -> np.ndarray:
         """The arrays of all workers, end to end."""
-        if self.size == 1:
+        if self.is_alone:
             return own
         whole, done = memory.empty(sum(self.all_gather(len(own))), own.dtype), 0
         for piece in evicting(chain(*self.all_gather_streams(own[span] for span in pieces(len(own))))):
@@ -130,14 +131,14 @@ class Communicator:
 
     def all_reduce(self, values: np.ndarray, combine: np.ufunc = np.add) -> np.ndarray:
         """The arrays of all workers, combined element by element in order of rank."""
-        if self.size == 1:
+        if self.is_alone:
             return values
         own = self._reduce_scatter(values.reshape(-1), combine, values.dtype)
         return self.all_gather_array(own).reshape(values.shape)
 
     def all_reduce_counts(self, counts: np.ndarray) -> np.ndarray:
         """The sum of all workers' counts, which is widened only if 32 bits do not hold it."""
-        if self.size == 1:
+        if self.is_alone:
             return counts
         sums = self._reduce_scatter(counts, np.add, np.int64)
         if max(self.all_gather(int(sums.max(initial=0)))) < 2**32:
