@@ -8,7 +8,7 @@ GRAPH_TESTS := tests/algorithms tests/api tests/graph tests/system
 # The set-up steps wait on the network as much as they compute.
 MAKEFLAGS += --jobs=2
 
-.PHONY: demo docs lint test test-all test-on-disk test-on-ray test-install bench
+.PHONY: demo docs lint test test-all test-on-disk test-on-ray test-install bench bench-growth
 
 demo: .venv/.installed
 	@echo "PageRank of the harbours in examples/ferries.csv:"
@@ -49,6 +49,9 @@ test-install: | $(BIN)/pip
 
 bench: .venv/.installed-bench
 	$(BIN)/python -m benchmarks $(ARGS)
+
+bench-growth: .venv/.installed
+	$(BIN)/python -m benchmarks.studies.growth $(ARGS)
 
 # An S3 server and Graphviz. The tests look in .tools/bin and on PATH, and skip what they cannot run.
 .tools/.installed:

@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from unittest.mock import patch
 
 from benchmarks.harness import results, table
@@ -16,6 +17,7 @@ from benchmarks.harness.isolation import isolate
 from benchmarks.harness.regression import run_against
 from benchmarks.harness.row import Row
 from benchmarks.inputs.catalog import SIZES, Inputs
+from benchmarks.peers.gap import BINARIES
 from benchmarks.peers.graphx import GraphX
 from benchmarks.suites import GROUPS, ROWS
 
@@ -30,6 +32,12 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--size", choices=SIZES, default="full", help="only full saves its results")
     parser.add_argument(
         "--rounds", type=int, metavar="N", help="paired runs of a row (default 3); with --against, the fewest"
+    )
+    parser.add_argument(
+        "--gap",
+        type=Path,
+        metavar="FOLDER",
+        help="the GAP suite's binaries, without which its rows are skipped",
     )
     modes = parser.add_mutually_exclusive_group()
     modes.add_argument(
@@ -52,6 +60,10 @@ def parse_arguments() -> argparse.Namespace:
     arguments.rows = [row for row in ROWS if row.name in chosen]
     if not arguments.rows:
         parser.error("--skip leaves no rows")
+    if arguments.gap and (missing := [name for name in BINARIES if not (arguments.gap / name).is_file()]):
+        parser.error(
+            f"--gap takes the folder of GAP's binaries, and {arguments.gap} lacks {', '.join(missing)}"
+        )
     if arguments.against:
         if not (python := shutil.which(arguments.against)):
             parser.error(f"--against takes a Python interpreter, and {arguments.against} is not a program")
@@ -88,7 +100,7 @@ def main() -> None:
     rows = arguments.rows
     if any(row.sessions or row.on_ray for row in rows):
         isolate()
-    inputs = Inputs(SIZES[arguments.size])
+    inputs = Inputs(SIZES[arguments.size], arguments.gap and arguments.gap.absolute())
     if arguments.against:
         run_against(arguments.against, rows, inputs, arguments.rounds)
         return
@@ -108,6 +120,10 @@ def main() -> None:
 
 def run_rows(rows: list[Row], inputs: Inputs, graphs: Graphs, rounds: int) -> None:
     setup, records, failures = results.setup(), {}, []
+    skipped = [row.name for row in rows if row.needs_gap and not inputs.gap]
+    rows = [row for row in rows if row.name not in skipped]
+    if skipped:
+        print(f"skipping the rows that need --gap FOLDER: {' '.join(skipped)}", file=sys.stderr)
     for index, row in enumerate(rows):
         print(row.name, file=sys.stderr)
         started = time.perf_counter()

@@ -20,7 +20,7 @@ import pyarrow.parquet
 from benchmarks.harness.ballast import leaving_free
 from benchmarks.harness.interpreter import ROOT
 from benchmarks.harness.timing import MEASURED, Timing
-from benchmarks.inputs.catalog import SHOAL, Inputs
+from benchmarks.inputs.catalog import SHOAL, SIZES, Inputs
 
 HEAVY_MODULES = ("numba", "duckdb", "pyarrow")
 _STOPWATCH = Path(__file__).with_name("stopwatch.py")
@@ -45,7 +45,10 @@ def heavy_imports(scratch: Path) -> pa.Table:
 
 @dataclass(frozen=True)
 class Command:
-    """`arguments` and `environment` may name {input}, {start} and {scratch}, a new empty folder."""
+    """`arguments` and `environment` may name {input}, {start}, {sample} and {scratch}.
+
+    The sample is the same input at the small size, and the scratch folder is new and empty.
+    """
 
     name: str
     arguments: tuple[str, ...]
@@ -70,6 +73,8 @@ class Command:
             if "{start}" in self.arguments:
                 edges = inputs.edges(name)
                 fields["start"] = edges.ids[edges.start]
+            if "{sample}" in self.arguments:
+                fields["sample"] = Inputs(SIZES["small"]).path(name)
             arguments = [argument.format(**fields) for argument in self.arguments]
             environment = {variable: value.format(**fields) for variable, value in self.environment.items()}
             if workers:

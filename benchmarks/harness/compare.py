@@ -6,7 +6,7 @@ from statistics import median
 
 import pyarrow as pa
 
-from benchmarks.harness.answers import check, relative_error
+from benchmarks.harness.answers import Disagreement, check, relative_error
 from benchmarks.harness.calls import Call, GraphKey, Graphs, Held
 from benchmarks.harness.commands import Command
 from benchmarks.harness.row import Contender, Row
@@ -45,6 +45,11 @@ class Comparison:
         return self.scale * median(peer.seconds / shoal.seconds for shoal, peer in pairs)
 
     @property
+    def serial_share(self) -> float:
+        """By Amdahl's law, if the speed-up is that of two threads over one."""
+        return min(max(2 / self.speedup - 1, 0), 1)
+
+    @property
     def ideal_seconds(self) -> float:
         return IDEAL_FACTOR * median(timing.seconds for timing in self.unslowed)
 
@@ -66,7 +71,9 @@ def compare(row: Row, inputs: Inputs, graphs: Graphs, rounds: int) -> Comparison
     peer, screening, others = _screen(runner, row.peers, row.limit)
     cut_off = screening.seconds == row.limit
 
-    peer_timings = [screening] if screening.seconds > WARM_UP_MATTERS_SECONDS and not row.large_work else []
+    # Each run of GAP has a warming trial of its own.
+    is_warm = screening.seconds > WARM_UP_MATTERS_SECONDS or row.needs_gap
+    peer_timings = [screening] if is_warm and not row.large_work else []
     shoal_timings, unslowed = [], []
     for index in range(
         1 if screening.seconds > SLOW_PEER_SECONDS else min(rounds, row.most_rounds or rounds)
@@ -141,6 +148,12 @@ class _Runner:
             )
         elif contender is self._row.shoal or not self._row.reference:
             self._check(label, timing.answer)
+            if most := self._row.most_error:
+                timing = replace(timing, error=relative_error(timing.answer, self._expected))
+                if timing.error > most:
+                    raise Disagreement(f"{label} has an L1 error of {timing.error:.1e}, over {most:.1e}")
+        elif reference := self._row.peer_reference:
+            check(label, timing.answer, reference(self._inputs.edges(name)), self._row.tolerance)
         return replace(timing, answer=None)
 
     def finish(self, contender: Contender, workers: int | None = None) -> Timing:

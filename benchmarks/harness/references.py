@@ -1,14 +1,90 @@
 """Plain, untimed answers for the rows whose peer does not compute the same thing."""
 
-from functools import cache
+from collections.abc import Callable
+from functools import cache, wraps
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 from scipy.sparse import csr_array
-from scipy.sparse.csgraph import dijkstra
+from scipy.sparse.csgraph import connected_components, dijkstra
 
-from benchmarks.harness.answers import DAMPING, LABEL_ROUNDS, by_id
+from benchmarks.harness.answers import (
+    DAMPING,
+    KATZ_ALPHA,
+    KEPT_VERTICES,
+    LABEL_ROUNDS,
+    PAGERANK_ROUNDS,
+    by_id,
+    smallest_members,
+)
 from benchmarks.inputs.edges import Edges
+
+
+def _kept(reference: Callable[..., pa.Table]) -> Callable[..., pa.Table]:
+    """The answer takes longer than the row, so it is kept with the graph, by name and options."""
+
+    @wraps(reference)
+    def load(edges: Edges, **options: object) -> pa.Table:
+        words = [reference.__name__, *(f"{name}={value}" for name, value in sorted(options.items()))]
+        file = edges.folder / f"{'-'.join(words)}.parquet"
+        if not file.exists():
+            pq.write_table(reference(edges, **options), unfinished := file.with_suffix(".unfinished"))
+            unfinished.rename(file)
+        return pq.read_table(file)
+
+    return load
+
+
+@_kept
+def pagerank(
+    edges: Edges, *, directed: bool, rounds: int | None, weighted: bool = False, drops_sinks: bool = False
+) -> pa.Table:
+    """By power iteration. Without `rounds`, it goes on until a round changes the ranks by 1e-9 in all."""
+    links = edges.matrix(directed=directed, weighted=weighted)
+    totals, count = links.sum(axis=1), links.shape[0]
+    sinks, ranks = np.flatnonzero(totals == 0), np.full(count, 1 / count)
+    totals[sinks] = 1
+    for _ in range(rounds or 1000):
+        lost = 0 if drops_sinks else ranks[sinks].sum()
+        previous, ranks = (
+            ranks,
+            (1 - DAMPING + DAMPING * lost) / count + DAMPING * (links.T @ (ranks / totals)),
+        )
+        if rounds is None and np.abs(ranks - previous).sum() < 1e-9:
+            break
+    return by_id(edges.ids, ranks)
+
+
+@_kept
+def katz(edges: Edges, *, directed: bool, weighted: bool) -> pa.Table:
+    inward, scores = edges.matrix(directed=directed, weighted=weighted).T, np.ones(len(edges.ids))
+    for _ in range(PAGERANK_ROUNDS):
+        scores = 1 + KATZ_ALPHA * (inward @ scores)
+    return by_id(edges.ids, scores)
+
+
+@_kept
+def components(edges: Edges) -> pa.Table:
+    _, numbers = connected_components(edges.matrix(directed=True), connection="weak")
+    return by_id(edges.ids, edges.ids[smallest_members(numbers)])
+
+
+@_kept
+def distances(edges: Edges, *, directed: bool, weighted: bool) -> pa.Table:
+    return by_id(edges.ids, dijkstra(edges.matrix(directed=directed, weighted=weighted), indices=edges.start))
+
+
+@_kept
+def triangles(edges: Edges) -> pa.Table:
+    """By squaring the matrix, which suits only low degrees."""
+    links = edges.matrix(directed=False)
+    return by_id(edges.ids, (links @ links * links).sum(axis=1).astype(np.int64) // 2)
+
+
+def edges_among_the_first(edges: Edges) -> pa.Table:
+    found = edges.matrix(directed=True, weighted=True)[:KEPT_VERTICES, :KEPT_VERTICES].tocoo()
+    return pa.table({"source": edges.ids[found.row], "target": edges.ids[found.col], "weight": found.data})
 
 
 def label_propagation(edges: Edges) -> pa.Table:
@@ -49,7 +125,7 @@ def settled_ranks(edges: Edges) -> pa.Table:
 
 
 def grid_distances(edges: Edges) -> pa.Table:
-    return by_id(edges.ids, dijkstra(edges.matrix(directed=False, weighted=True), indices=edges.start))
+    return distances(edges, directed=False, weighted=True)
 
 
 def no_rows(edges: Edges) -> pa.Table:

@@ -25,7 +25,7 @@ Record: TypeAlias = dict[str, Any]
 FILE = Path(__file__).parents[1] / "results.json"
 _GRAPH_PACKAGES = (
     *("shoal", "numba", "numpy", "pyarrow", "duckdb", "polars", "scipy", "networkit", "igraph"),
-    *("rustworkx", "networkx", "python-graphblas", "suitesparse-graphblas"),
+    *("rustworkx", "networkx", "python-graphblas", "suitesparse-graphblas", "ursa-graph"),
 )
 _DATAFLOW_PACKAGES = ("ray", "pyspark", "dask", "pandas")
 
@@ -58,6 +58,8 @@ def record(row: Row, inputs: Inputs, comparison: Comparison) -> Record:
     shoal, peer = _side(comparison.shoal), {"name": comparison.peer_name} | _side(comparison.peer)
     if row.large_work:
         shoal["read_bytes"] = median(timing.read_bytes for timing in comparison.shoal)
+    if row.serial_share:
+        shoal["serial_share"] = comparison.serial_share
     if comparison.cut_off:
         peer["cut_off"] = True
     recovery = comparison.unslowed and {
@@ -75,6 +77,7 @@ def record(row: Row, inputs: Inputs, comparison: Comparison) -> Record:
             "peer": peer,
             "speedup": comparison.speedup,
             "recovery": recovery,
+            "mean": row.mean and row.mean._asdict(),
             "targets": _targets(row, comparison, shoal, peer),
             "rounds": len(comparison.shoal),
             "slower_peers": [
@@ -122,6 +125,8 @@ def _targets(row: Row, comparison: Comparison, shoal: Record, peer: Record) -> R
         judge("recovery", share, (comparison.recovered or 0) >= share)
     if share := row.quality:
         judge("modularity", share, shoal.get("modularity", 0) >= share * peer.get("modularity", 0))
+    if share := row.serial_share:
+        judge("serial_share", share, comparison.serial_share < share)
     return targets
 
 

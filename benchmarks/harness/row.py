@@ -2,18 +2,27 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import pyarrow as pa
 
 from benchmarks.harness.calls import Call
 from benchmarks.harness.commands import Command
 from benchmarks.inputs.edges import Edges
+from benchmarks.peers.gap import Gap
 from benchmarks.peers.graphx import GraphX
 
-Contender: TypeAlias = Call | Command | GraphX
+Contender: TypeAlias = Call | Command | Gap | GraphX
 
 MEMORY_SLACK = 400 * 10**6
+
+
+class Mean(NamedTuple):
+    """A target for the geometric mean of the speed-ups of so many `rows`."""
+
+    name: str
+    rows: int
+    bound: float
 
 
 @dataclass(frozen=True)
@@ -31,7 +40,11 @@ class Row:
     update_saving: float | None = None
     # What Shoal's answer is checked against, where the peers do not compute the same thing.
     reference: Callable[[Edges], pa.Table] | None = None
+    # The same for the peers' answers.
+    peer_reference: Callable[[Edges], pa.Table] | None = None
     tolerance: float = 1e-9
+    # Shoal stops short of the reference, by at most this relative L1 distance.
+    most_error: float | None = None
     one_thread: bool = True
     most_rounds: int | None = None
     # The seconds after which the first peer is cut off.
@@ -55,3 +68,10 @@ class Row:
     recovery: float | None = None
     # Answers differ by nature. Shoal's modularity must be at least this share of the peer's.
     quality: float | None = None
+    # Shoal has two threads and the peer is Shoal on one. At most this share of the work may be serial.
+    serial_share: float | None = None
+    mean: Mean | None = None
+
+    @property
+    def needs_gap(self) -> bool:
+        return any(isinstance(peer, Gap) for peer in self.peers)

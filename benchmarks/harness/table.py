@@ -1,7 +1,8 @@
 """Writes the table in docs/performance.md from the records in results.json."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from statistics import geometric_mean
 from typing import Any
 
 from benchmarks.harness.results import Record
@@ -27,7 +28,7 @@ def render(results: Record) -> str:
         [
             _cells(*_COLUMNS),
             _cells(*["---"] * len(_COLUMNS)),
-            *(_line(name, record) for name, record in results["rows"].items()),
+            *_lines(results["rows"]),
             "",
             f"Hardware: {setup['cores']} cores, {setup['memory_gib']} GiB, {setup['system']}.",
             f"Versions: {_versions(setup['versions'])}.",
@@ -38,6 +39,33 @@ def render(results: Record) -> str:
 
 def seconds_text(seconds: float) -> str:
     return f"{seconds:.3g} s" if seconds < 100 else f"{seconds:.0f} s"
+
+
+def _lines(records: dict[str, Record]) -> Iterator[str]:
+    """A line for each record. A geometric mean follows the last of its rows."""
+    for name, record in records.items():
+        yield _line(name, record)
+        if mean := record.get("mean"):
+            members = [other for other in records.values() if other.get("mean") == mean]
+            if record is members[-1]:
+                yield _mean_line(mean, members)
+
+
+def _mean_line(mean: Record, members: list[Record]) -> str:
+    speedup = geometric_mean(member["speedup"] for member in members)
+    is_whole = len(members) == mean["rows"]
+    cells = {
+        "Row": f"**{mean['name']}**",
+        "Work": f"Geometric mean of {'the' if is_whole else f'{len(members)} of the'} {mean['rows']} rows",
+        "Speed-up": f"{speedup:.3g}x",
+        "Target": _TARGETS["speedup"](mean["bound"]),
+        "Result": _verdict(speedup >= mean["bound"]) if is_whole else "incomplete",
+    }
+    return _cells(*(cells.get(column, "") for column in _COLUMNS))
+
+
+def _verdict(is_met: bool) -> str:
+    return "met" if is_met else "**missed**"
 
 
 def _line(name: str, record: Record) -> str:
@@ -58,7 +86,7 @@ def _line(name: str, record: Record) -> str:
         over + _cost(peer),
         f"{over}{record['speedup']:.3g}x" + (_recovery(record["recovery"]) if "recovery" in record else ""),
         "; ".join(targets),
-        "; ".join("met" if is_met else "**missed**" for is_met in targets.values()),
+        "; ".join(map(_verdict, targets.values())),
         f"{_peak(shoal)}, {_peak(peer)}" if "peak_bytes" in shoal else "",
         str(record["rounds"]),
         ", ".join(map(_slower_peer, record.get("slower_peers", ()))),
@@ -101,6 +129,8 @@ def _instances(instances: Record) -> str:
 
 
 def _memory_saving(saving: float) -> str:
+    if saving == 1:
+        return "no more memory"
     return f"1/{saving:g} of the memory" if saving > 1 else f"at most {1 / saving:g} times the memory"
 
 
@@ -118,6 +148,8 @@ _FIGURES: dict[str, Callable[[Any], str]] = {
     "updates": lambda count: f"{count / 1e6:.3g}M updates",
     "error": "error {:.1e}".format,
     "modularity": "modularity {:.4f}".format,
+    "serial_share": "{:.0%} serial".format,
+    "iterations": "{} rounds".format,
     "loading_seconds": "{:.3g} s of it loading".format,
     "reading_seconds": "{:.2g} s of it reading".format,
     "slowdown": "slowed {:.1f}x".format,
@@ -138,6 +170,7 @@ _TARGETS: dict[str, Callable[[float], str]] = {
     "update_saving": "1/{:g} of the updates".format,
     "peak_bytes": lambda size: f"at most {size / 1e9:g} GB",
     "edge_share": "at most {:.0%} of the edges".format,
+    "serial_share": "under {:.0%} serial".format,
     "recovery": "recovers {:.0%}".format,
     "modularity": "{:.0%} of the modularity".format,
 }

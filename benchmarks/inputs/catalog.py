@@ -1,5 +1,6 @@
 """The input files, each made when it is first needed and kept in benchmarks/data/."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -21,6 +22,8 @@ from benchmarks.jobs.workloads import Dataset
 
 SHOAL = str(Path(sys.executable).with_name("shoal"))
 _ANSWERS = ".answers.parquet"
+# Integer weights run from 1 to this, as in the GAP suite.
+_HEAVIEST = 255
 DATA = Path(__file__).parents[1] / "data"
 
 
@@ -45,14 +48,15 @@ SIZES = {
         grid_side=2000,
         linkage_pairs=16_000_000,
         table_divisor=1,
-        disk_bytes=65 * 10**9,
+        disk_bytes=72 * 10**9,
     ),
 }
 
 
 class Inputs:
-    def __init__(self, size: Size) -> None:
-        self.size = size
+    def __init__(self, size: Size, gap: Path | None = None) -> None:
+        """`gap` is the folder of the GAP suite's binaries."""
+        self.size, self.gap = size, gap
         self.folder = DATA / size.name
         self.folder.mkdir(parents=True, exist_ok=True)
 
@@ -60,13 +64,16 @@ class Inputs:
         made = sum(file.stat().st_size for file in self.folder.rglob("*"))
         return max(0, self.size.disk_bytes - made - shutil.disk_usage(self.folder).free)
 
-    def path(self, name: str) -> Path:
+    def path(self, name: str, make: Callable[[Path], None] | None = None) -> Path:
+        """`make` writes a file that has no recipe here, such as a peer's own form of a graph."""
         path = self.folder / name
         if not path.exists():
             print(f"  making {name}", file=sys.stderr)
             # An interrupted run must not leave half an input under the final name.
             with tempfile.TemporaryDirectory(dir=self.folder) as unfinished:
-                if name in _TABLES:
+                if make:
+                    make(Path(unfinished, name))
+                elif name in _TABLES:
                     _TABLES[name].make(self._rows(name), Path(unfinished, name))
                 elif name.endswith(_ANSWERS):
                     edges = self.path(name.removesuffix(_ANSWERS))
@@ -108,6 +115,7 @@ class Inputs:
             rows = self._rows(name)
             return _TABLES[name].title.format(rows=rows, orders=rows // 4, megabytes=rows // 10**6)
         scales = {"large_scale": self.size.rmat_scale + 3, "huge_scale": self.size.rmat_scale + 4}
+        scales["lesser_scale"] = self.size.rmat_scale - 2
         scales |= {name: self.size.rmat_scale - less for name, less in _LESS_SCALES.items()}
         return _RECIPES[name].title.format(**vars(self.size), **scales)
 
@@ -140,9 +148,50 @@ def _rmat(inputs: Inputs, path: Path) -> None:
     _copy("SELECT source, target FROM edges", inputs.path("rmat-weighted.parquet"), path)
 
 
-def _scattered_rmat(inputs: Inputs, path: Path) -> None:
+def _scatter(source: Path, path: Path) -> None:
     query = "SELECT (hash(source) >> 1)::BIGINT AS source, (hash(target) >> 1)::BIGINT AS target FROM edges"
-    _copy(query, inputs.path("rmat.parquet"), path)
+    _copy(query, source, path)
+
+
+def _scattered_rmat(inputs: Inputs, path: Path) -> None:
+    _scatter(inputs.path("rmat.parquet"), path)
+
+
+def _scattered(inputs: Inputs, path: Path) -> None:
+    _weighted_rmat(inputs, dense := path.with_name("dense.parquet"), less_scale=2)
+    _scatter(dense, path)
+
+
+def _integer_rmat(inputs: Inputs, path: Path) -> None:
+    query = f"SELECT source, target, ceil({_HEAVIEST} * weight) AS weight FROM edges"
+    _copy(query, inputs.path("rmat-weighted.parquet"), path)
+
+
+def _numbered_integer_rmat(inputs: Inputs, path: Path) -> None:
+    """Only the weights differ from R-MAT's, so the other arrays are links."""
+    path.mkdir()
+    for file in inputs.path("rmat.numbered").glob("*.npy"):
+        if file.stem.endswith("-data"):
+            np.save(path / file.name, np.ceil(_HEAVIEST * np.load(file)))
+        else:
+            os.link(file, path / file.name)
+
+
+def _uniform(inputs: Inputs, path: Path) -> None:
+    """Both ends of an edge are drawn evenly. Loops and repeated edges are dropped."""
+    random, count = np.random.default_rng(0), 1 << inputs.size.rmat_scale - 1
+    pairs = np.sort(random.integers(count * count, size=16 * count))
+    pairs = pairs[(np.diff(pairs, prepend=-1) > 0) & (pairs // count != pairs % count)]
+    sources, targets = np.divmod(random.permutation(pairs), count)
+    weights = random.integers(1, _HEAVIEST + 1, len(pairs)).astype(np.float64)
+    pq.write_table(pa.table({"source": sources, "target": targets, "weight": weights}), path)
+
+
+def _roads(inputs: Inputs, path: Path) -> None:
+    """70% of the grid's edges."""
+    grid = pq.read_table(inputs.path("grid.parquet"))
+    kept = grid.filter(np.random.default_rng(0).random(grid.num_rows) < 0.7)
+    pq.write_table(kept.set_column(2, "weight", [np.ceil(_HEAVIEST * kept["weight"].to_numpy())]), path)
 
 
 def _text_rmat(inputs: Inputs, path: Path) -> None:
@@ -209,9 +258,8 @@ def _tiny(inputs: Inputs, path: Path) -> None:
 def _numbered(name: str) -> Callable[[Inputs, Path], None]:
     def make(inputs: Inputs, path: Path) -> None:
         with duckdb.connect() as connection:
-            edges = connection.execute("FROM query_table(?)", [str(inputs.path(name))]).fetchnumpy()
-        weights = edges.get("weight", np.ones(len(edges["source"])))
-        save_numbered(path, edges["source"], edges["target"], weights.astype(np.float64))
+            edges = connection.sql("FROM query_table(?)", params=[str(inputs.path(name))]).to_arrow_table()
+        save_numbered(path, edges)
 
     return make
 
@@ -238,19 +286,25 @@ _RECIPES = {
     "grid.parquet": _Recipe(_grid, "grid", "{grid_side} x {grid_side} grid"),
     "grid.numbered": _Recipe(_numbered("grid.parquet"), "grid"),
     "linkage.parquet": _Recipe(_linkage, "linkage", "Record linkage, string ids"),
+    "linkage.numbered": _Recipe(_numbered("linkage.parquet"), "linkage"),
+    "rmat-integer.parquet": _Recipe(_integer_rmat, "rmat-integer", "R-MAT {rmat_scale}"),
+    "rmat-integer.numbered": _Recipe(_numbered_integer_rmat, "rmat-integer"),
     "tiny.csv": _Recipe(_tiny, "tiny", "A tiny CSV file"),
     "tiny.numbered": _Recipe(_numbered("tiny.csv"), "tiny"),
 }
 # Smaller graphs, for work that takes the peers long: what is taken off the scale, and what divides the side.
 _LESS_SCALES, _DIVISORS = {"medium": 3, "million": 6, "slight": 8}, {"medium": 4, "slight": 20}
-_SMALLER = {
+_PLAIN_GRAPHS = {
+    "uniform": (_uniform, "Uniform"),
+    "roads": (_roads, "Road-like"),
+    "scattered": (_scattered, "R-MAT {lesser_scale}, 64-bit ids"),
     **{
         f"rmat-{name}": (partial(_simple_rmat, less), f"R-MAT {{{name}}}")
         for name, less in _LESS_SCALES.items()
     },
     **{f"grid-{name}": (partial(_grid, divisor=it), "Square grid") for name, it in _DIVISORS.items()},
 }
-for _name, (_make, _title) in _SMALLER.items():
+for _name, (_make, _title) in _PLAIN_GRAPHS.items():
     _RECIPES[f"{_name}.parquet"] = _Recipe(_make, _name, _title)
     _RECIPES[f"{_name}.numbered"] = _Recipe(_numbered(f"{_name}.parquet"), _name)
 

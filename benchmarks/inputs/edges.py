@@ -5,6 +5,8 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
 
@@ -32,12 +34,17 @@ class Edges:
         return csr_array((data, indices, indptr), shape=(len(self.ids), len(self.ids)))
 
 
-def save_numbered(folder: Path, sources: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> None:
-    """Write what `Edges` reads, for distinct edges between small non-negative ids."""
-    ids = np.flatnonzero(np.bincount(np.concatenate([sources, targets])))
-    numbers = np.zeros(ids[-1] + 1, np.int32)
-    numbers[ids] = np.arange(len(ids))
-    directed = csr_array((weights, (numbers[sources], numbers[targets])), shape=(len(ids), len(ids)))
+def save_numbered(folder: Path, edges: pa.Table) -> None:
+    """Write what `Edges` reads, for distinct edges. Ids that are text become bytes."""
+    count = edges.num_rows
+    ends = pa.chunked_array(edges["source"].chunks + edges["target"].chunks).combine_chunks()
+    encoded = ends.dictionary_encode()
+    order = pc.sort_indices(encoded.dictionary).to_numpy()
+    ids = encoded.dictionary.take(order).to_numpy(zero_copy_only=False)
+    ids = ids.astype(bytes) if ids.dtype.hasobject else ids
+    numbers = np.argsort(order).astype(np.int32)[encoded.indices.to_numpy()]
+    weights = edges["weight"].to_numpy() if "weight" in edges.column_names else np.ones(count)
+    directed = csr_array((weights, (numbers[:count], numbers[count:])), shape=(len(ids), len(ids)))
     folder.mkdir()
     np.save(folder / "ids.npy", ids)
     for direction, matrix in ("directed", directed), ("undirected", directed.maximum(directed.T)):

@@ -33,6 +33,37 @@ class PageRank(shoal.VertexProgram[float, float]):
 
 
 @dataclass
+class Katz(shoal.VertexProgram[float, float]):
+    alpha: float
+    rounds: int
+    combiner = sum
+
+    def initial(self, vertex: Any) -> float:
+        return 1.0
+
+    def compute(self, vertex: Any, messages: Iterable[float]) -> None:
+        value = 1 + self.alpha * sum(messages)
+        vertex.value = value
+        if vertex.superstep == self.rounds:
+            vertex.vote_to_halt()
+        else:
+            vertex.send_to_neighbors(value)
+
+
+class WeightedKatz(Katz):
+    """The same, with a loop over the edges in place of the broadcast."""
+
+    def compute(self, vertex: Any, messages: Iterable[float]) -> None:
+        value = 1 + self.alpha * sum(messages)
+        vertex.value = value
+        if vertex.superstep == self.rounds:
+            vertex.vote_to_halt()
+        else:
+            for edge in vertex.edges:
+                edge.send(value * edge.weight)
+
+
+@dataclass
 class Hops(shoal.VertexProgram[float, float]):
     start: shoal.VertexId
     combiner = min

@@ -11,8 +11,11 @@ import shoal
 from benchmarks.harness.answers import (
     DAMPING,
     GAS_THRESHOLD,
+    KATZ_ALPHA,
+    KEPT_VERTICES,
     LABEL_ROUNDS,
     PAGERANK_ROUNDS,
+    PAGERANK_TOLERANCE,
     SAMPLES,
     THRESHOLDS,
     WALK_STEPS,
@@ -43,6 +46,21 @@ def built(edges: Edges) -> shoal.Graph:
     return graph
 
 
+def directed_rows(edges: Edges) -> shoal.Graph:
+    return _with_rows(directed(edges))
+
+
+def undirected_rows(edges: Edges) -> shoal.Graph:
+    return _with_rows(undirected(edges))
+
+
+def _with_rows(graph: shoal.Graph) -> shoal.Graph:
+    """Make it build its in-edges and its out-edges."""
+    graph.pagerank(iterations=2)
+    graph.run(programs.CountEdges(), compile=True)
+    return graph
+
+
 def built_on_ray(edges: Edges) -> shoal.Graph:
     demand_isolation()
     _entered(shoal.Engine(cluster="auto"))
@@ -60,6 +78,30 @@ def pagerank_rounds(graph: shoal.Graph, edges: Edges) -> Fetch:
 
 def pagerank_program(graph: shoal.Graph, edges: Edges) -> Fetch:
     return _collect(graph.run(programs.PageRank(DAMPING, PAGERANK_ROUNDS), compile=True))
+
+
+def pagerank(graph: shoal.Graph, edges: Edges, *, weighted: bool = False) -> Fetch:
+    return _collect(graph.pagerank(DAMPING, iterations=PAGERANK_ROUNDS, weighted=weighted))
+
+
+weighted_pagerank = partial(pagerank, weighted=True)
+
+
+def converged_pagerank(graph: shoal.Graph, edges: Edges) -> Fetch:
+    return _collect(graph.pagerank(DAMPING, tolerance=PAGERANK_TOLERANCE))
+
+
+def katz_program(graph: shoal.Graph, edges: Edges) -> Fetch:
+    return _collect(graph.run(programs.Katz(KATZ_ALPHA, PAGERANK_ROUNDS), compile=True))
+
+
+def weighted_katz_program(graph: shoal.Graph, edges: Edges) -> Fetch:
+    return _collect(graph.run(programs.WeightedKatz(KATZ_ALPHA, PAGERANK_ROUNDS), compile=True))
+
+
+def small_subgraph(graph: shoal.Graph, edges: Edges) -> Fetch:
+    found = graph.subgraph(vertices=edges.ids[:KEPT_VERTICES].tolist()).edges.to_arrow()
+    return lambda: found.sort_by([("source", "ascending"), ("target", "ascending")])
 
 
 def bfs_program(graph: shoal.Graph, edges: Edges) -> Fetch:

@@ -12,6 +12,11 @@ def transposed(edges: Edges) -> tuple[Matrix, np.ndarray]:
     return pattern(matrix.T.tocsr()), np.diff(matrix.indptr)
 
 
+def symmetric(edges: Edges) -> tuple[Matrix, np.ndarray]:
+    matrix = edges.matrix(directed=False)
+    return pattern(matrix), np.diff(matrix.indptr)
+
+
 def weighted_directed(edges: Edges) -> Matrix:
     return _weighted(edges.matrix(directed=True, weighted=True))
 

@@ -9,9 +9,11 @@ from benchmarks.suites.mapreduce import MAPREDUCE_ROWS
 from benchmarks.suites.models import MODEL_ROWS
 from benchmarks.suites.monitor import MONITOR_ROWS
 from benchmarks.suites.search import SEARCH_ROWS
+from benchmarks.suites.shapes import BUILT_ROWS, FILE_ROWS, SHAPE_ROWS
 
 GROUPS = {
     "graphs": GRAPH_ROWS,
+    "shapes": SHAPE_ROWS,
     "algorithms": ALGORITHM_ROWS,
     "backend": BACKEND_ROWS,
     "models": MODEL_ROWS,
@@ -25,7 +27,14 @@ GROUPS = {
 ROWS = tuple(row for rows in GROUPS.values() for row in rows)
 
 # These groups overlap the others.
-GROUPS["in-memory"] = (*GRAPH_ROWS, *ALGORITHM_ROWS, *BACKEND_ROWS, *MODEL_ROWS, *MONITOR_ROWS)
+GROUPS["shapes"] += tuple(
+    row for row in ROWS if row.name in ("pagerank-graphblas", "bfs-grid", "communities")
+)
+GROUPS["gap"] = tuple(row for row in BUILT_ROWS if row.needs_gap)
+GROUPS["programs"] = tuple(row for row in BUILT_ROWS if not row.needs_gap)
+GROUPS["ursa"] = tuple(row for row in FILE_ROWS if not row.serial_share)
+GROUPS["threads"] = tuple(row for row in FILE_ROWS if row.serial_share)
+GROUPS["in-memory"] = (*GRAPH_ROWS, *SHAPE_ROWS, *ALGORITHM_ROWS, *BACKEND_ROWS, *MODEL_ROWS, *MONITOR_ROWS)
 GROUPS["all-graphs"] = tuple(
     row for row in (*GROUPS["in-memory"], *DISK_ROWS, *CLUSTER_ROWS) if not row.large_work
 )

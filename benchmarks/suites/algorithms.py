@@ -19,7 +19,8 @@ def _row(name: str, title: str, input: str, form: str, peers: tuple[str | Call, 
     shoal = Call("Shoal", _FORMS.get(form, form), work)
     calls = tuple(Call(peer, form, work) if isinstance(peer, str) else peer for peer in peers)
     name += "-grid" * input.startswith("grid")
-    return Row(name, title, f"{input}.parquet", shoal, calls, 1, one_thread=False, **more)
+    speedup = 3 if name == "communities" else 1
+    return Row(name, title, f"{input}.parquet", shoal, calls, speedup, one_thread=False, **more)
 
 
 def _sampled_by_igraph(edges: Edges) -> pa.Table:

@@ -49,7 +49,7 @@ def _start_up(name: str, work: str, shoal: Command, speedup: float) -> Row:
 
 
 GRAPH_ROWS = (
-    _pagerank("pagerank-graphblas", Call("GraphBLAS", "transposed", "pagerank"), speedup=1.5),
+    _pagerank("pagerank-graphblas", Call("GraphBLAS", "transposed", "pagerank"), speedup=2),
     _pagerank("pagerank-networkit", Call("NetworKit", "directed", "pagerank"), speedup=4),
     Row(
         "bfs",
@@ -100,7 +100,7 @@ GRAPH_ROWS = (
         "grid.parquet",
         Call("Shoal", "undirected", "bfs_program"),
         (Call("SciPy", "undirected", "bfs"),),
-        speedup=1 / 5,
+        speedup=0.33,
     ),
     Row(
         "pagerank-file",
