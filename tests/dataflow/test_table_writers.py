@@ -20,7 +20,7 @@ from shoal.dataflow.table import from_source
 from shoal.formats.fs.commit import committing_folder, writing_file
 from shoal.formats.fs.drafts import OVERWRITE
 from shoal.formats.source import MemorySource
-from shoal.formats.write import encoders, writers
+from shoal.formats.write import parquet, writers
 
 ID = uuid.UUID("00112233-4455-6677-8899-aabbccddeeff")
 
@@ -119,7 +119,6 @@ def test_text_is_compressed_by_its_name(tmp_path):
 
 def test_part_files(tmp_path, monkeypatch):
     monkeypatch.setattr(writers, "BINARY_ROWS", 2)
-    monkeypatch.setattr(encoders, "BINARY_ROWS", 2)
     monkeypatch.setattr(writers, "PART_ROWS", 4)
     folder = tmp_path / "parts"
     table(a=range(8)).write(f"{folder}/")
@@ -232,7 +231,6 @@ def test_parts_of_a_failed_job_are_dropped(tmp_path):
 
 def test_wide_rows_make_more_parts(tmp_path, monkeypatch):
     monkeypatch.setattr(writers, "BINARY_ROWS", 1)
-    monkeypatch.setattr(encoders, "BINARY_ROWS", 1)
     monkeypatch.setattr(writers, "PART_BYTES", 2000)
     writers.Output(f"{tmp_path}/out/").write(MemorySource(pa.table({"text": ["x" * 1000] * 5})))
     assert [pq.read_metadata(it).num_rows for it in sorted((tmp_path / "out").iterdir())] == [2, 2, 1]
@@ -256,7 +254,7 @@ def test_duckdbs_writer_gives_the_schema_of_any_other(tmp_path):
 
 
 def test_wide_rows_are_not_all_held_for_one_row_group(tmp_path, monkeypatch):
-    monkeypatch.setattr(encoders, "ROW_GROUP_BYTES", 4000)
+    monkeypatch.setattr(parquet, "ROW_GROUP_BYTES", 4000)
     rows = pa.concat_tables(pa.table({"text": [str(number) * 1000]}) for number in range(10))
     shoal.table(rows).write(tmp_path / "wide.parquet")
     file = pq.ParquetFile(tmp_path / "wide.parquet")

@@ -19,7 +19,7 @@ from shoal.dataflow.sql.syntax import listed, literal, quoted
 from shoal.errors import InputError
 from shoal.formats.fs.input_file import InputFile
 from shoal.formats.fs.reads import note_read
-from shoal.formats.write.encoders import PARQUET_CODEC
+from shoal.formats.write.parquet import PARQUET_CODEC
 
 _LOST_IN_ARROW = re.compile(r"\b(TIME WITH TIME ZONE|BIT)($|[\[,)])")
 # Deeper subqueries would pass DuckDB's limit, so they get names.

@@ -1,4 +1,4 @@
-"""Batches of rows as the bytes of each output format."""
+"""Batches of rows as the bytes of an Arrow file, or of text."""
 
 from collections.abc import Iterable
 from typing import BinaryIO
@@ -10,33 +10,6 @@ from shoal.runtime.threads import parallel_stream
 
 DELIMITERS = {"csv": ",", "tsv": "\t"}
 BINARY_ROWS = 1 << 19
-#: A row group is held whole, by its writer and by its readers, so wide rows make it short.
-ROW_GROUP_BYTES = 32 << 20
-#: Trino, and Spark before 3.5, cannot read LZ4_RAW. Snappy writes as fast, and faster than Zstandard.
-PARQUET_CODEC = "snappy"
-PARQUET_CODECS = ("snappy", "zstd", "gzip", "lz4", "brotli", "none")
-
-
-def write_parquet(
-    file: pa.NativeFile, schema: pa.Schema, pieces: Iterable[pa.RecordBatch], codec: str = PARQUET_CODEC
-) -> None:
-    import pyarrow.parquet as pq
-
-    # Ids are mostly distinct, so dictionaries and string statistics cost time and save nothing.
-    numeric = [field.name for field in schema if pa.types.is_primitive(field.type)]
-    with pq.ParquetWriter(
-        file, schema, compression=codec, use_dictionary=False, write_statistics=numeric
-    ) as writer:
-        group: list[pa.RecordBatch] = []
-        rows = size = 0
-        for piece in pieces:
-            group.append(piece)
-            rows, size = rows + piece.num_rows, size + piece.nbytes
-            if rows >= BINARY_ROWS // 2 or size >= ROW_GROUP_BYTES:
-                writer.write_table(pa.Table.from_batches(group, schema))
-                group, rows, size = [], 0, 0
-        if group:
-            writer.write_table(pa.Table.from_batches(group, schema))
 
 
 def write_arrow(file: pa.NativeFile, schema: pa.Schema, pieces: Iterable[pa.RecordBatch]) -> None:

@@ -24,15 +24,8 @@ from shoal.formats.fs.commit import (
 from shoal.formats.fs.drafts import ONLY_EMPTY, OVERWRITE, OverwritePolicy, Staging, UnsharedError
 from shoal.formats.fs.paths import PathName
 from shoal.formats.source import Source
-from shoal.formats.write.encoders import (
-    BINARY_ROWS,
-    DELIMITERS,
-    PARQUET_CODEC,
-    PARQUET_CODECS,
-    write_arrow,
-    write_parquet,
-    write_text,
-)
+from shoal.formats.write.encoders import BINARY_ROWS, DELIMITERS, write_arrow, write_text
+from shoal.formats.write.parquet import PARQUET_CODEC, PARQUET_CODECS, write_parquet
 from shoal.runtime.cancellation import check_cancelled
 from shoal.runtime.events import report
 from shoal.runtime.threads import spans
