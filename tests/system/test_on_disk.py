@@ -24,7 +24,7 @@ from shoal.api.graph import describe
 from shoal.api.read_graph import read_graph
 from shoal.dataflow.table import as_source
 from shoal.formats.source import MemorySource
-from shoal.graph.primitives.union_find import Forest
+from shoal.graph.primitives.sieve import Forest
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.mapping import mapped_bytes, mapping_of
 

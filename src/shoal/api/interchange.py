@@ -15,7 +15,7 @@ from shoal.formats.arrow.large_integers import EXACT_BELOW, holds_integers
 from shoal.formats.extras import library
 from shoal.formats.graphs.attributes import Attributes, column_of, with_attributes
 from shoal.formats.source import MemorySource, Reading, Source
-from shoal.graph.ids.runs import check_vertex_count
+from shoal.graph.ids.table import check_vertex_count
 from shoal.graph.storage.columns import ROUNDING_ADVICE, Column
 from shoal.graph.storage.store import Store
 

@@ -96,13 +96,6 @@ class Ragged(NamedTuple, Generic[Item]):
         larger.extend(self)
         return larger
 
-    def grow_in_place(self, values: int, items: int) -> None:
-        """As `with_room`, with no copy, for arrays from `np.empty` that nothing else refers to."""
-        offsets, used = value_count(self) + 1, int(self.offsets[value_count(self)])
-        for array, length in (self.offsets, offsets + values), (self.items, used + items):
-            if len(array) < length:
-                array.resize(length + length // 16, refcheck=False)
-
     def extend(self, other: "Ragged[Item]") -> None:
         """Append all the values of another, for which there must be room."""
         if not has_room(self, value_count(other), other.item_count):

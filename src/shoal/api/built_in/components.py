@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 def _read_for_components(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """Without thresholds, an edge inside a known component can be dropped as soon as it is read."""
-    from shoal.graph.primitives.union_find import Forest
+    from shoal.graph.primitives.sieve import Forest
 
     return {"weighted": True} if arguments["thresholds"] else {"sieve": Forest()}
 

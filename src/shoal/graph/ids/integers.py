@@ -6,17 +6,20 @@ import numpy as np
 import pyarrow as pa
 
 from shoal.formats.arrow.arrays import from_numbers, to_numbers
-from shoal.graph.ids.runs import IdRuns, check_vertex_count, ranks_of
-from shoal.jit.indexes import NO_INDEX, LocalIndex, LocalIndexes
-from shoal.jit.intrinsics import compare_and_swap, count_bits, lowest_bit, prefetch
+from shoal.graph.ids.runs import IdRuns
+from shoal.graph.ids.sorting import Keyed, ranks_of, sort_ids
+from shoal.graph.ids.table import NEXT, STOP, IdTable, Piece
+from shoal.jit.indexes import NO_INDEX, LocalIndexes
+from shoal.jit.intrinsics import atomic_load, compare_and_swap, count_bits, lowest_bit, prefetch, to_word
 from shoal.jit.kernel import inline, kernel
 from shoal.jit.random import mix
 from shoal.jit.signatures import Int64s
 from shoal.runtime.memory import manager as memory
-from shoal.runtime.memory.pieces import pieces
-from shoal.runtime.threads import parallel_map
+from shoal.runtime.memory.pieces import fill, pieces
+from shoal.runtime.threads import parallel_map, spans
 
 _AHEAD = 24
+_SPAN = 1 << 18
 
 
 class IntegerIds(IdRuns):
@@ -31,14 +34,14 @@ class IntegerIds(IdRuns):
         self._largest_plain = -1
         self._is_hashing = False
 
-    def encode(self, columns: Sequence[pa.Array], codes: Sequence[np.ndarray]) -> list[np.ndarray]:
+    def encode(self, columns: Sequence[Piece]) -> list[np.ndarray]:
         if not self._is_hashing:
-            largest = [_narrow(_words(ids), filled) for ids, filled in zip(columns, codes, strict=True)]
+            largest = parallel_map(lambda column: _narrow(_words(column.ids), column.codes), columns)
             if min(largest) >= 0:
                 self._largest_plain = max(self._largest_plain, *largest)
                 return self._plain
         self._is_hashing = True
-        return super().encode(columns, codes)
+        return super().encode(columns)
 
     def finish(self) -> pa.ChunkedArray:
         plain, self._plain = self._plain, []
@@ -47,7 +50,7 @@ class IntegerIds(IdRuns):
         if not self._is_hashing and is_dense and (size <= memory.table_room() or size < 1 << 10):
             return pa.chunked_array([from_numbers(_rank_by_bitmap(plain, self._largest_plain + 1))])
         for codes in plain:
-            super().encode([from_numbers(codes.astype(np.int64))], [codes]).append(codes)
+            super().encode([Piece(from_numbers(codes.astype(np.int64)), codes)]).append(codes)
         return super().finish()
 
 
@@ -70,31 +73,48 @@ def _rank_by_bitmap(arrays: list[np.ndarray], limit: int) -> np.ndarray:
     return ids
 
 
-class IntegerTable:
+class IntegerTable(IdTable):
+    """A slot is an id and its code + 1. Since 0 marks an empty slot, the id 0 has the last one to itself."""
+
     def __init__(self) -> None:
-        self._table = np.zeros(0, np.int64)  # pairs of an id and its code + 1
-        self._count = 0
+        super().__init__()
+        self._slots = np.zeros(2, np.int64)
 
     @property
     def peak_bytes(self) -> int:
-        return 72 * self._count
+        return 72 * self.code_limit
 
-    def encode(self, ids: pa.Array, codes: np.ndarray) -> None:
-        while (self._count + len(ids)) * 3 >= len(self._table):
-            larger = np.zeros(max(64, 2 * len(self._table)), np.int64)
-            _rehash(self._table, larger)
-            self._table = larger
-        self._count = _encode(_words(ids), codes, self._table, self._count)
-        check_vertex_count(self._count)
+    def finish(self, arrow_type: pa.DataType) -> tuple[pa.Array, LocalIndexes]:
+        # With its sign bit flipped, a signed integer sorts as an unsigned one.
+        sign = np.uint64(0 if arrow_type == pa.uint64() else 1 << 63)
+        keyed = self._listed(sign)
+        del self._slots
+        sort_ids(keyed)
+        ids = fill(keyed.keys, lambda span: keyed.keys[span] ^ sign)
+        return from_numbers(ids.view(np.int64) if sign else ids), ranks_of(keyed.codes, self.code_limit)
 
-    def finish(self, arrow_type: pa.DataType) -> tuple[pa.Array, np.ndarray]:
-        ids = self._table[::2][self._table[1::2] != 0]
-        typed = ids.view(np.uint64) if arrow_type == pa.uint64() else ids
-        typed.sort()
-        order = np.empty(len(ids), LocalIndex)
-        _encode(ids, order, self._table, self._count)
-        del self._table
-        return from_numbers(typed), ranks_of(order)
+    def _listed(self, sign: np.uint64) -> Keyed:
+        parts = [self._slots[span] for span in spans(len(self._slots), _SPAN)]
+        starts = np.cumsum([0, *parallel_map(lambda slots: np.count_nonzero(slots[1::2]), parts)])
+        keyed = Keyed.empty(starts[-1])
+        parallel_map(
+            lambda at: _list_slots(parts[at], sign, keyed.part(slice(*starts[at : at + 2]))),
+            range(len(parts)),
+        )
+        return keyed
+
+    def _reserve(self, columns: list[pa.Array]) -> None:
+        if (count := self.code_limit + sum(map(len, columns))) > self._capacity:
+            size = 1 << (3 * count // 2).bit_length()
+            slots, larger = self._slots, np.zeros(2 * size + 2, np.int64)
+            parallel_map(lambda span: _rehash(slots[span], larger), spans(len(slots), _SPAN))
+            self._slots, self._capacity = larger, 2 * size // 3
+
+    def _insert(self, piece: Piece, lease: Int64s) -> int:
+        return _encode(_words(piece.ids), piece.codes, self._slots, lease)
+
+    def _renew(self, lease: Int64s, ids: pa.Array) -> bool:
+        return self._lease_codes(lease, len(ids))
 
 
 @kernel
@@ -146,34 +166,60 @@ def _rank(codes: LocalIndexes, words: Int64s) -> None:
 
 
 @inline
-def _home(vertex: int, table: np.ndarray) -> np.int64:
-    return np.int64(mix(vertex)) & (len(table) - 2)
+def _home(vertex: int, slots: Int64s) -> np.uint64:
+    return mix(vertex) & to_word(len(slots) - 4) if vertex else to_word(len(slots) - 2)
 
 
 @inline
-def _find(vertex: int, table: np.ndarray) -> np.int64:
-    slot = _home(vertex, table)
-    while table[slot] != vertex and table[slot + 1] != 0:
-        slot = (slot + 2) & (len(table) - 2)
+def _find(vertex: int, slots: Int64s, slot: np.uint64) -> np.uint64:
+    """From `slot` on, the first that has the id or is empty."""
+    held = slots[slot]  # read once, since another thread may be filling it
+    while held != vertex and held != 0:
+        slot = slot + np.uint64(2) & to_word(len(slots) - 4)
+        held = slots[slot]
+    return slot
+
+
+@inline
+def _claim(vertex: int, slots: Int64s, slot: np.uint64) -> np.uint64:
+    """From `slot` on, the one that has the id, which takes an empty slot if it is new."""
+    while atomic_load(slots, slot) != vertex:
+        slot = _find(vertex, slots, slot)
+        compare_and_swap(slots, slot, 0, vertex)
     return slot
 
 
 @kernel
-def _encode(ids: Int64s, codes: LocalIndexes, table: Int64s, count: int) -> int:
+def _encode(ids: Int64s, codes: LocalIndexes, slots: Int64s, lease: Int64s) -> int:
     for position in range(len(ids)):
         if position + _AHEAD < len(ids):
-            prefetch(table, _home(ids[position + _AHEAD], table))
-        slot = _find(ids[position], table)
-        if table[slot + 1] == 0:
-            count += 1
-            table[slot], table[slot + 1] = ids[position], count
-        codes[position] = table[slot + 1] - 1
-    return count
+            prefetch(slots, _home(ids[to_word(position + _AHEAD)], slots))
+        vertex = ids[position]
+        slot = _find(vertex, slots, _home(vertex, slots))
+        # The slot may have been empty and then taken by another id, so the id is read again after the code.
+        code = atomic_load(slots, slot + np.uint64(1))
+        if code == 0 or slots[slot] != vertex:
+            if lease[NEXT] == lease[STOP]:
+                return position
+            # Any thread that finds an id without a code offers one, so none waits for another.
+            slot = _claim(vertex, slots, slot) + np.uint64(1)
+            lease[NEXT] += compare_and_swap(slots, slot, 0, lease[NEXT] + 1)
+            code = atomic_load(slots, slot)
+        codes[position] = code - 1
+    return len(ids)
 
 
 @kernel
-def _rehash(table: Int64s, larger: Int64s) -> None:
-    for old in range(0, len(table), 2):
-        if table[old + 1] != 0:
-            slot = _find(table[old], larger)
-            larger[slot], larger[slot + 1] = table[old], table[old + 1]
+def _rehash(slots: Int64s, larger: Int64s) -> None:
+    for old in range(0, len(slots), 2):
+        if slots[old + 1] != 0:
+            larger[_claim(slots[old], larger, _home(slots[old], larger)) + np.uint64(1)] = slots[old + 1]
+
+
+@kernel
+def _list_slots(slots: Int64s, sign: np.uint64, keyed: Keyed) -> None:
+    slot = count = 0
+    while count < len(keyed.keys):
+        keyed.keys[count], keyed.codes[count] = to_word(slots[slot]) ^ sign, slots[slot + 1] - 1
+        count += slots[slot + 1] != 0
+        slot += 2

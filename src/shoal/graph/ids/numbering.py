@@ -13,9 +13,11 @@ from shoal.graph.ids.dictionary import IdDictionary, as_given, is_bytes
 from shoal.graph.ids.integers import IntegerIds
 from shoal.graph.ids.runs import IdRuns, recode
 from shoal.graph.ids.strings import StringTable
+from shoal.graph.ids.table import Piece
 from shoal.jit.indexes import NO_INDEX, LocalIndex
+from shoal.runtime.engine import current_engine
 from shoal.runtime.memory.lookups import put, take_from_each
-from shoal.runtime.memory.manager import Arena
+from shoal.runtime.memory.manager import Arena, window
 from shoal.runtime.memory.pieces import arange, concatenate, evicting, tabulate
 
 
@@ -36,18 +38,27 @@ def missing_ids(ids: pa.Array, *, untyped: bool = False) -> np.ndarray | None:
     return null_flags(ids) if ids.null_count else None
 
 
-#: Takes the sources' and targets' codes, and something that is the same object for as long as an id keeps its
-#: code. Returns the edges that are worth keeping.
-Sieve = Callable[[np.ndarray, np.ndarray, object], tuple[np.ndarray, np.ndarray]]
+#: Takes batches of the sources' and targets' codes, and something that is the same object for as long as an
+#: id keeps its code. Returns the edges of each batch that are worth keeping.
+Sieve = Callable[[list[list[np.ndarray]], object], list[list[np.ndarray]]]
+
+#: Batches wait until they have so many bytes for each thread, and are then encoded together.
+_WAITING_BYTES = 8 << 20
 
 
 class Numbering:
-    """`add` each batch of ids, then `finish`, which fills the arrays that `add` returned."""
+    """`add` each batch of ids, then `finish`, which fills the arrays that `add` returned.
+
+    A sieve replaces them with shorter ones, in the list that `add` returned.
+    """
 
     def __init__(self, arena: Arena | None = None, sieve: Sieve | None = None) -> None:
         self._arena, self._sieve = arena or Arena(), sieve
         self._coder: IdRuns = IntegerIds()
         self._added: list[np.ndarray] = []
+        #: The columns that are not yet encoded, and the arrays for their codes.
+        self._waiting: list[tuple[Sequence[pa.Array], list[np.ndarray]]] = []
+        self._waiting_bytes = 0
         #: After a change to strings: the arrays that hold indexes of integers, and those integers' codes.
         self._integers: tuple[list[np.ndarray], list[np.ndarray]] | None = None
         self._parts: list[Numbering] = []
@@ -71,17 +82,23 @@ class Numbering:
         if pa.types.is_struct(columns[0].type):
             self._parts = self._parts or [Numbering(self._arena) for _ in columns[0].type]
             parts = zip(self._parts, zip(*(ids.flatten() for ids in columns), strict=True), strict=True)
-            codes = [numbering.add(part, places, untyped=untyped) for numbering, part in parts]
-            self._composites += zip(*codes, strict=True)
-            return codes[0]
+            added = [numbering.add(part, places, untyped=untyped) for numbering, part in parts]
+            self._composites += zip(*added, strict=True)
+            return added[0]
         if self._integers or not all(self._fits_integers(*pair) for pair in typed.values()):
             self._leave_integers()
             columns = list(map(_as_bytes, columns))
-        return self._encode(columns, self._sieve)
+        codes = [(np.empty if self._sieve else self._arena.empty)(len(ids), LocalIndex) for ids in columns]
+        self._waiting.append((columns, codes))
+        self._waiting_bytes += sum(ids.nbytes for ids in columns)
+        if self._waiting_bytes >= min(_WAITING_BYTES * current_engine().workers, window() // 16):
+            self._encode_waiting()
+        return codes
 
     def finish(self) -> IdDictionary:
         if self._parts:
             return IdDictionary(self._finish_composites())
+        self._encode_waiting()
         ids = self._coder.finish()
         if not self._integers:
             return IdDictionary(as_given(ids, self._types[0] if len(self._types) == 1 else ids.type))
@@ -101,16 +118,20 @@ class Numbering:
         self._note_type(ids.type, place, untyped)
         return ids
 
-    def _encode(self, columns: Sequence[pa.Array], sieve: Sieve | None) -> list[np.ndarray]:
-        codes: list[np.ndarray] = [
-            (np.empty if sieve else self._arena.empty)(len(column), LocalIndex) for column in columns
-        ]
-        awaiting_indexes = self._coder.encode(columns, codes)
-        if sieve:
-            codes = list(map(self._arena.add, sieve(codes[0], codes[1], awaiting_indexes)))
-        awaiting_indexes.extend(codes)
-        self._added += codes
-        return codes
+    def _encode_waiting(self) -> None:
+        waiting, self._waiting, self._waiting_bytes = self._waiting, [], 0
+        if not waiting:
+            return
+        coded = self._coder.encode(
+            [piece for columns, codes in waiting for piece in map(Piece, columns, codes)]
+        )
+        batches = [codes for _, codes in waiting]
+        if self._sieve:
+            for codes, kept in zip(batches, self._sieve(batches, coded), strict=True):
+                codes[:] = map(self._arena.add, kept)
+        for codes in batches:
+            coded += codes
+            self._added += codes
 
     def _note_type(self, given: pa.DataType, place: str, untyped: bool) -> None:
         family = _family(given, place)
@@ -144,10 +165,13 @@ class Numbering:
     def _leave_integers(self) -> None:
         """Go on with strings, of which the integers so far are the first."""
         if not self._integers:
+            self._encode_waiting()
             coded, self._added = self._added, []
             so_far = slices(self._coder.finish()) if coded else ()
-            self._coder = IdRuns(StringTable, pa.large_binary())
-            self._integers = coded, [self._encode([_as_bytes(ids)], None)[0] for ids in so_far]
+            self._coder, self._integers = IdRuns(StringTable, pa.large_binary()), (coded, [])
+            for ids in so_far:
+                self._integers[1].append(codes := self._arena.empty(len(ids), LocalIndex))
+                self._coder.encode([Piece(_as_bytes(ids), codes)]).append(codes)
 
     def _finish_composites(self) -> pa.Array:
         """Fold the parts' indexes, a pair at a time, into one integer that sorts as the tuple does."""
@@ -203,7 +227,7 @@ class Lookup:
 
 def _as_bytes(ids: pa.Array) -> pa.Array:
     ids = ids.cast(pa.large_string()) if pa.types.is_integer(ids.type) else getattr(ids, "storage", ids)
-    return ids.cast(pa.large_binary())
+    return ids if ids.type in (pa.string(), pa.binary()) else ids.cast(pa.large_binary())
 
 
 def _family(given: pa.DataType, place: str) -> str:

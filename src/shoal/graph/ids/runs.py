@@ -8,36 +8,26 @@ occurrences, which are most of the data, are only read in sequence.
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from shoal.errors import InputError
 from shoal.formats.arrow.arrays import take
 from shoal.formats.arrow.long_columns import Collector, slices
-from shoal.jit.indexes import MAX_VERTICES, LocalIndex, LocalIndexes
+from shoal.graph.ids.table import IdTable, Piece, check_vertex_count
+from shoal.jit.indexes import LocalIndex, LocalIndexes
+from shoal.jit.intrinsics import prefetch
 from shoal.jit.kernel import kernel
 from shoal.runtime.events import report
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.lookups import take_in_place
 from shoal.runtime.memory.pieces import concatenate, evicting, fill
-from shoal.runtime.threads import parallel_map, spans
+from shoal.runtime.threads import parallel_map
 
-_SPAN = 1 << 16
-
-
-class IdTable(Protocol):
-    """Gives codes in order of first appearance."""
-
-    @property
-    def peak_bytes(self) -> int:
-        """What it will take at most, while it grows or finishes."""
-
-    def encode(self, ids: pa.Array, codes: np.ndarray) -> None: ...
-
-    def finish(self, arrow_type: pa.DataType) -> tuple[pa.Array, np.ndarray]:
-        """The distinct ids, sorted, and each code's place among them."""
+#: A table with more codes is set aside, since unused ones could take it past 32 bits.
+_MOST_CODES = 1 << 31
+_AHEAD = 64
 
 
 class _Run(NamedTuple):
@@ -55,15 +45,16 @@ class IdRuns:
         self._runs: list[_Run] = []
         self._collector = Collector()
 
-    def encode(self, columns: Sequence[pa.Array], codes: Sequence[np.ndarray]) -> list[np.ndarray]:
-        """Fill `codes`. `finish` turns them into indexes in each array that is added to the list returned,
-        which stays the same list for as long as an id keeps its code.
+    def encode(self, columns: Sequence[Piece]) -> list[np.ndarray]:
+        """Fill in the codes. `finish` turns them into indexes in each array that is added to the list
+        returned, which stays the same list for as long as an id keeps its code.
         """
         if self._charged > memory.window() and memory.room(for_tables=True) < 0:
             self._collector.go_to_disk()
             self._set_aside()
-        for ids, filled in zip(columns, codes, strict=True):
-            _encode(self._table, ids, filled)
+        elif self._table.code_limit > _MOST_CODES:
+            self._set_aside()
+        self._table.encode(columns)
         memory.charge(self._table, self._table.peak_bytes - self._charged)
         self._charged = self._table.peak_bytes
         return self._coded
@@ -90,7 +81,7 @@ class IdRuns:
             report("merging ids", done, len(ranges))
             table, filled = self._new_table(), [own[span] for own, span in zip(indexes, shares, strict=True)]
             for run, span, codes in zip(runs, shares, filled, strict=True):
-                _encode(table, run.ids[span].cast(self.type), codes)
+                table.encode([Piece(run.ids[span].cast(self.type), codes)])
             ids, ranks = table.finish(self.type)
             check_vertex_count(count + len(ids))
             recode(filled, ranks + LocalIndex(count))
@@ -98,11 +89,6 @@ class IdRuns:
         for run, index_of in zip(runs, indexes, strict=True):
             recode(run.coded, index_of)
         return merged.finish(self.type)
-
-
-def _encode(table: IdTable, ids: pa.Array, codes: np.ndarray) -> None:
-    for span in evicting(spans(len(ids), _SPAN)):
-        table.encode(ids[span], codes[span])
 
 
 def _ranges(runs: list[pa.Array]) -> list[tuple[slice, ...]]:
@@ -123,11 +109,6 @@ def _ranges(runs: list[pa.Array]) -> list[tuple[slice, ...]]:
     return list(zip(*map(shares, evicting(runs)), strict=True))
 
 
-def check_vertex_count(count: int) -> None:
-    if count > MAX_VERTICES:
-        raise InputError(f"a graph can have at most {MAX_VERTICES:,} vertices")
-
-
 def recode(arrays: list[np.ndarray], new_codes: np.ndarray) -> None:
     """Replace each code in the arrays with `new_codes[code]`."""
     with memory.pin_if_they_fit(new_codes) as fits:
@@ -140,13 +121,9 @@ def recode(arrays: list[np.ndarray], new_codes: np.ndarray) -> None:
         codes = codes[len(array) :]
 
 
-def ranks_of(order: np.ndarray) -> np.ndarray:
-    ranks = np.empty(len(order), LocalIndex)
-    ranks[order] = np.arange(len(order), dtype=LocalIndex)
-    return ranks
-
-
 @kernel
 def recode_now(codes: LocalIndexes, new_codes: LocalIndexes) -> None:
     for position in range(len(codes)):
+        if position + _AHEAD < len(codes):
+            prefetch(new_codes, codes[position + _AHEAD])
         codes[position] = new_codes[codes[position]]

@@ -19,7 +19,6 @@ import numpy as np
 from shoal.graph.primitives.shuffle import Columns, Routes, shuffle
 from shoal.graph.storage.edges import EdgeChunk, EdgeList
 from shoal.graph.storage.store import Store
-from shoal.jit.indexes import NO_INDEX
 from shoal.jit.intrinsics import compare_and_swap, prefetch
 from shoal.jit.kernel import inline, kernel
 from shoal.jit.signatures import UInt32s, UInt64s
@@ -31,7 +30,6 @@ from shoal.runtime.memory.lookups import parts_for, take_in_place
 from shoal.runtime.memory.pieces import arange, cut, fill, scan
 
 _BATCH = 512
-_AHEAD = 32
 
 
 def singletons(vertex_count: int) -> np.ndarray:
@@ -113,36 +111,6 @@ def _join_in_parts(edges: EdgeList, parents: np.ndarray, parts: list[slice]) -> 
         take_in_place(parents, parents[part])
 
 
-class Forest:
-    """A sieve for a graph that is being read: it keeps an edge only if its ends are not yet joined.
-
-    What is left has the same vertices and components, and mostly fewer edges than vertices.
-    """
-
-    def __init__(self) -> None:
-        self._coding: object = None
-        self._parents = np.empty(0, np.uint32)
-        self._edge_count = 0
-
-    def __call__(
-        self, sources: np.ndarray, targets: np.ndarray, coding: object
-    ) -> tuple[np.ndarray, np.ndarray]:
-        if coding is not self._coding:
-            self._coding, self._parents = coding, np.empty(0, np.uint32)
-        self._edge_count += len(sources)
-        size = 1 + max(int(sources.max(initial=0)), int(targets.max(initial=0)))
-        if size > len(self._parents):
-            size += size // 4
-            is_sparse = size > 64 * self._edge_count + (1 << 20)
-            if is_sparse or 4 * size > memory.table_room():
-                return sources, targets
-            old, self._parents = self._parents, np.full(size, NO_INDEX, np.uint32)
-            self._parents[: len(old)] = old
-            memory.charge(self._parents, self._parents.nbytes)
-        count = _keep_joining(sources, targets, self._parents)
-        return sources[:count], targets[:count]
-
-
 @inline
 def _root(parents: UInt32s, vertex: int, low: int) -> int:
     """Or the first ancestor below `low`."""
@@ -156,7 +124,7 @@ def _root(parents: UInt32s, vertex: int, low: int) -> int:
 
 
 @inline
-def _unite(parents: UInt32s, one: int, other: int, low: int) -> tuple[int, int]:
+def unite(parents: UInt32s, one: int, other: int, low: int) -> tuple[int, int]:
     """The two roots, which are now linked unless both are below `low`."""
     while True:
         one, other = _root(parents, one, low), _root(parents, other, low)
@@ -184,7 +152,7 @@ def _join(sources: UInt32s, targets: UInt32s, in_giant: UInt64s, parents: UInt32
         for place in range(count):
             one, other = sources[kept[place]], targets[kept[place]]
             if parents[one] != parents[other]:
-                _unite(parents, one, other, 0)
+                unite(parents, one, other, 0)
 
 
 @kernel
@@ -194,30 +162,9 @@ def _join_from(
     """Join the edges, touching no parent below `low`. Return how many edges that leaves to be joined."""
     count = 0
     for position in range(len(sources)):
-        one, other = _unite(parents, sources[position], targets[position], low)
+        one, other = unite(parents, sources[position], targets[position], low)
         ones[count], others[count] = one, other
         count += one != other and one < low
-    return count
-
-
-@kernel
-def _keep_joining(sources: UInt32s, targets: UInt32s, parents: UInt32s) -> int:
-    """Move the edges that join two trees, or bring a new vertex, to the front. Return how many there are."""
-    count = 0
-    for position in range(len(sources)):
-        if position + _AHEAD < len(sources):
-            prefetch(parents, sources[position + _AHEAD])
-            prefetch(parents, targets[position + _AHEAD])
-        source, target = sources[position], targets[position]
-        is_new = parents[source] == NO_INDEX
-        if parents[source] == parents[target] and not is_new:
-            continue
-        for end in (source, target):
-            if parents[end] == NO_INDEX:
-                parents[end] = end
-        one, other = _unite(parents, source, target, 0)
-        sources[count], targets[count] = source, target
-        count += is_new or one != other
     return count
 
 

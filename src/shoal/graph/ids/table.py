@@ -1,0 +1,96 @@
+"""What the hash tables of integer and string ids share: all threads fill one table, and none waits.
+
+A thread gives new ids the codes of its *lease*, a range that is its own, and claims their slots by
+compare-and-swap. So codes differ from run to run, and a few are never used. Indexes come from sorting the
+ids, and do not differ. A table grows only while no thread is in it.
+"""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from shoal.errors import InputError
+from shoal.graph.tuning import tuning
+from shoal.jit.indexes import MAX_VERTICES, LocalIndexes
+from shoal.jit.signatures import Int64s
+from shoal.runtime.engine import current_engine
+from shoal.runtime.threads import parallel_map, spans
+
+#: A lease holds its next code, the ends of its codes and of its bytes, and its first code.
+NEXT, STOP, BYTE_STOP, FIRST = range(4)
+#: So that two leases never share a cache line.
+_LEASE_WORDS = 24
+
+
+class Piece(NamedTuple):
+    ids: pa.Array
+    codes: LocalIndexes
+
+    def part(self, span: slice) -> "Piece":
+        return Piece(self.ids[span], self.codes[span])
+
+
+class IdTable(ABC):
+    def __init__(self) -> None:
+        #: All codes are below this.
+        self.code_limit = 0
+        #: How many codes the table has room for.
+        self._capacity = 0
+        self._leases: list[Int64s] = []
+        self._lock = threading.Lock()
+
+    @property
+    @abstractmethod
+    def peak_bytes(self) -> int:
+        """What it will take at most, while it grows or finishes."""
+
+    @abstractmethod
+    def finish(self, arrow_type: pa.DataType) -> tuple[pa.Array, LocalIndexes]:
+        """The distinct ids, sorted, and each code's place among them."""
+
+    def encode(self, columns: Iterable[Piece]) -> None:
+        """Fill in the codes. An id has the same one wherever it occurs."""
+        size = tuning.get().grain
+        waiting = [column.part(span) for column in columns for span in spans(len(column.ids), size)]
+        while waiting:
+            self._reserve([piece.ids for piece in waiting[: current_engine().workers]])
+            waiting = [rest for rest in parallel_map(self._encode_piece, waiting) if len(rest.ids)]
+
+    def _encode_piece(self, piece: Piece) -> Piece:
+        """Returns the rest of the piece, if the table has to grow first."""
+        with self._lock:
+            lease = self._leases.pop() if self._leases else np.zeros(_LEASE_WORDS, np.int64)
+        while len((piece := piece.part(slice(self._insert(piece, lease), None))).ids):
+            with self._lock:
+                if not self._renew(lease, piece.ids):
+                    break
+        self._leases.append(lease)
+        return piece
+
+    def _lease_codes(self, lease: Int64s, count: int) -> bool:
+        if has_room := self.code_limit + count <= self._capacity:
+            check_vertex_count(self.code_limit + count)
+            lease[FIRST] = lease[NEXT] = self.code_limit
+            lease[STOP] = self.code_limit = self.code_limit + count
+        return has_room
+
+    @abstractmethod
+    def _reserve(self, columns: list[pa.Array]) -> None:
+        """Grow until a lease for each of these would fit."""
+
+    @abstractmethod
+    def _insert(self, piece: Piece, lease: Int64s) -> int:
+        """Encode ids until one is new and the lease has no room for it. Return how many were encoded."""
+
+    @abstractmethod
+    def _renew(self, lease: Int64s, ids: pa.Array) -> bool:
+        """Replace what the lease has run out of with enough for these ids, and say whether there was room."""
+
+
+def check_vertex_count(count: int) -> None:
+    if count > MAX_VERTICES:
+        raise InputError(f"a graph can have at most {MAX_VERTICES:,} vertices")

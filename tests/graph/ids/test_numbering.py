@@ -1,0 +1,77 @@
+"""Many threads fill tables that start tiny, and meet at the same ids."""
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from effort import scaled
+from graphs import Setup, Tuning, under
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from shoal.graph.ids.numbering import Numbering
+from shoal.graph.primitives.sieve import Forest
+
+
+def words(random, count):
+    return random.integers(0, 2**64, count, np.uint64, endpoint=False)
+
+
+def texts(random, count):
+    """A few are far longer than the rest, so that leases run out of bytes as well as of codes."""
+    lengths = np.where(random.random(count) < 0.02, 300, random.integers(0, 20, count))
+    return [
+        b"prefix/" * (length % 3) + random.bytes(length % 3 and length).rjust(length) for length in lengths
+    ]
+
+
+IDS = {
+    "signed": lambda random, count: pa.array(
+        [0, -1, 2**63 - 1, -(2**63), *words(random, count).view(np.int64)]
+    ),
+    "unsigned": lambda random, count: pa.array([0, 2**64 - 1, *words(random, count).tolist()], pa.uint64()),
+    "consecutive": lambda random, count: pa.array(np.arange(count) - count // 2),
+    "binary": lambda random, count: pa.array([b"", b"\0", *texts(random, count)]),
+    "large": lambda random, count: pa.array([f"https://a.org/{n}" for n in range(count)], pa.large_string()),
+}
+
+
+def numbered(ids, batches, setup, sieve=None):
+    with under(setup):
+        numbering = Numbering(sieve=sieve)
+        added = [numbering.add([ids.take(end) for end in ends], ["", ""], untyped=False) for ends in batches]
+        return numbering.finish().values, [np.concatenate(end) for end in zip(*added, strict=True)]
+
+
+@pytest.mark.parametrize("kind", IDS)
+@pytest.mark.parametrize(("count", "grain"), [(40, 1), (600, 7), (30_000, 1500), (30_000, 1 << 15)])
+@pytest.mark.parametrize("seed", range(scaled(2)))
+def test_an_index_is_the_place_among_the_sorted_ids(kind, count, grain, seed):
+    random = np.random.default_rng(seed)
+    ids = IDS[kind](random, count)
+    # Every batch has the same ids in nearly the same order, so threads find the same ones new at once.
+    order = random.permutation(len(ids))
+    batches = [(np.roll(order, shift), order) for shift in range(4)]
+    found, ends = numbered(ids, batches, Setup(8, Tuning(grain=grain)))
+    assert found.to_pylist() == sorted(set(ids.to_pylist()))
+    for indexes, positions in zip(ends, zip(*batches, strict=True), strict=True):
+        assert found.take(indexes) == ids.take(np.concatenate(positions))
+
+
+@pytest.mark.parametrize("kind", ["signed", "large"])
+@pytest.mark.parametrize("seed", range(scaled(4)))
+def test_threads_sieve_a_spanning_forest(kind, seed):
+    random = np.random.default_rng(seed)
+    ids = IDS[kind](random, 50_000)
+    edges = random.integers(0, len(ids), (2, 30_000))
+    edges[1, ::50] = edges[0, ::50]
+    found, (sources, targets) = numbered(ids, [edges] * 8, Setup(8, Tuning(grain=5000)), Forest())
+    index_of = {id: index for index, id in enumerate(found.to_pylist())}
+    given = [np.array([index_of[id] for id in ids.take(end).to_pylist()]) for end in edges]
+
+    def components(ends):
+        return connected_components(coo_array((np.ones(len(ends[0])), ends), (len(found),) * 2))
+
+    (count, labels), (_, wanted) = components((sources, targets)), components(given)
+    assert np.array_equal(labels, wanted)
+    assert np.count_nonzero(sources != targets) == len(found) - count
+    assert len(np.union1d(sources, targets)) == len(found)
