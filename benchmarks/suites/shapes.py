@@ -43,8 +43,8 @@ class Shape(NamedTuple):
         )
 
 
-RMAT = Shape("rmat", "rmat-integer.parquet", is_skewed=True, delta=2)
-UNIFORM = Shape("uniform", "uniform.parquet", delta=8)
+RMAT = Shape("rmat", "rmat-integer.parquet", is_skewed=True, delta=1)
+UNIFORM = Shape("uniform", "uniform.parquet", delta=2)
 ROADS = Shape("roads", "roads.parquet", directed=False, delta=256)
 SCATTERED = Shape("scattered", "scattered.parquet", is_skewed=True)
 LINKAGE = Shape("linkage", "linkage.parquet")
