@@ -24,7 +24,7 @@ from shoal.api.built_in import ALGORITHMS
 from shoal.api.built_in.declaration import Algorithm
 
 # A larger graph falls out of the caches, so only a ratio well above ten is flagged. Quadratic work gives 100.
-MOST_RATIO = 30
+MOST_RATIO = 25
 # A run shorter than this is never flagged, since its ratio is mostly noise.
 LEAST_SECONDS = 0.1
 COMPILING_SECONDS = 120
@@ -32,6 +32,8 @@ COMPILING_SECONDS = 120
 REQUIRED = {"start": 0, "length": 10}
 # Exact betweenness searches from every vertex, so it is quadratic by definition.
 CHOSEN = {"samples": 8}
+# Growth that is in the nature of the problem. It is flagged, but is no error.
+EXPECTED = {("hits", "shuffled_chain"): "its rounds grow with the path's length, up to max_iterations"}
 
 
 def _graph(*runs: tuple[Any, Any, Any], directed: bool = True) -> shoal.Graph:
@@ -147,43 +149,43 @@ class Timer:
 
 
 class Growth(NamedTuple):
+    # The seconds at `size` edges, and at ten times as many.
+    size: int
     small: float
     large: float
-    # Where the last run would have been cut off.
-    limit: float
 
     @property
     def is_flagged(self) -> bool:
         return self.large == math.inf or self.large > max(MOST_RATIO * self.small, LEAST_SECONDS)
 
     def __str__(self) -> str:
-        if self.small == math.inf:
-            return f"over {self.limit:.2g} s at n"
-        if self.large == math.inf:
-            return f"{self.small:.2g} s, then over {self.limit:.2g} s (over {self.limit / self.small:.0f}x)"
         if math.isnan(self.small + self.large):
             return "refused"
-        return f"{self.small:.2g} s, then {self.large:.2g} s ({self.large / self.small:.1f}x)"
+        if self.small == math.inf:
+            return f"cut off at {self.size:,} edges"
+        then = "cut off" if self.large == math.inf else f"{self.large:.2g} s ({self.large / self.small:.1f}x)"
+        return f"{self.small:.2g} s at {self.size:,} edges, then {then}"
 
 
 def measure(seconds: Callable[[int, float], float], size: int, limit: float) -> Growth:
-    """`seconds(size, limit)` times one run. A run that would be flagged gets a second chance."""
-    seconds(min(size, 300), COMPILING_SECONDS)
-    small = seconds(size, limit)
-    if not math.isfinite(small):
-        return Growth(small, small, limit)
-    if small < LEAST_SECONDS:
-        small = min(small, seconds(size, limit))
-    # Going on for longer would only confirm the flag.
-    limit = min(limit, max(2 * MOST_RATIO * small, 10 * LEAST_SECONDS))
-    growth = Growth(small, seconds(10 * size, limit), limit)
-    if growth.is_flagged and math.isfinite(growth.large):
-        growth = growth._replace(large=min(growth.large, seconds(10 * size, limit)))
+    """The last tenfold step on the way up to 10 * `size`. `seconds(size, limit)` times one run.
+
+    It climbs only while a run that is cut off would have grown by over MOST_RATIO.
+    """
+    seconds(size // 100, COMPILING_SECONDS)
+    small = seconds(size // 100, limit)
+    for step in size // 100, size // 10, size:
+        growth = Growth(step, small, seconds(10 * step, limit))
+        if growth.is_flagged and math.isfinite(growth.large):  # it may have been disturbed
+            growth = growth._replace(large=min(growth.large, seconds(10 * step, limit)))
+        if growth.is_flagged or not growth.large * MOST_RATIO <= limit:
+            break
+        small = growth.large
     return growth
 
 
 def run(algorithms: Sequence[Algorithm], shapes: Sequence[str], size: int, limit: float) -> list[str]:
-    """Prints a line for each algorithm and shape, and returns those that are flagged."""
+    """Prints a line for each algorithm and shape, and returns those that are flagged unexpectedly."""
     timer, flagged = Timer(), []
     try:
         for algorithm in algorithms:
@@ -192,8 +194,10 @@ def run(algorithms: Sequence[Algorithm], shapes: Sequence[str], size: int, limit
             for shape in shapes:
                 growth = measure(partial(timer.seconds, algorithm, shape), size, limit)
                 line = f"{algorithm.name:24} {shape:16} {growth}"
-                print(line + "  FLAGGED" * growth.is_flagged, flush=True)
-                flagged += [line] * growth.is_flagged
+                reason = EXPECTED.get((algorithm.name, shape))
+                mark = f"  FLAGGED, as expected: {reason}" if reason else "  FLAGGED"
+                print(line + mark * growth.is_flagged, flush=True)
+                flagged += [line] * (growth.is_flagged and not reason)
     finally:
         timer.close()
     return flagged
@@ -206,14 +210,14 @@ def main() -> None:
     parser.add_argument(
         "--shapes", nargs="+", choices=SHAPES, default=SHAPES, metavar="NAME", help="%(choices)s"
     )
-    parser.add_argument("--edges", type=int, default=20_000, metavar="N", help="n (default %(default)s)")
+    parser.add_argument("--edges", type=int, default=30_000, metavar="N", help="n (default %(default)s)")
     parser.add_argument("--limit", type=float, default=5, help="the seconds for a run (default %(default)s)")
     arguments = parser.parse_args()
     flagged = run(
         [named[name] for name in arguments.only], arguments.shapes, arguments.edges, arguments.limit
     )
     if flagged:
-        sys.exit("\n".join([f"These grew over {MOST_RATIO} times, or were cut off:", *flagged]))
+        sys.exit("\n".join([f"These grew over {MOST_RATIO} times:", *flagged]))
 
 
 if __name__ == "__main__":

@@ -88,11 +88,12 @@ def test_ids_are_numbered_in_order(tmp_path, ids, stored):
 @pytest.mark.parametrize(
     ("cost", "text", "is_flagged"),
     [
-        (lambda n: n / 1e5, "0.01 s, then 0.1 s (10.0x)", False),
-        (lambda n: n**2 / 2e8, "0.005 s, then 0.5 s (100.0x)", True),
-        (lambda n: n**2 / 1e10, "0.0001 s, then 0.01 s (100.0x)", False),
-        (lambda n: n**2 / 2e7, "0.05 s, then over 3 s (over 60x)", True),
-        (lambda n: n, "over 5 s at n", True),
+        (lambda n: n / 1e5, "0.01 s at 1,000 edges, then 0.1 s (10.0x)", False),
+        (lambda n: n / 1e3, "0.1 s at 100 edges, then 1 s (10.0x)", False),
+        (lambda n: n**2 / 2e8, "0.005 s at 1,000 edges, then 0.5 s (100.0x)", True),
+        (lambda n: n**2 / 1e10, "0.0001 s at 1,000 edges, then 0.01 s (100.0x)", False),
+        (lambda n: n**2 / 1.25e7, "0.08 s at 1,000 edges, then cut off", True),
+        (lambda n: n, "cut off at 10 edges", True),
         (lambda n: math.nan, "refused", False),
     ],
 )
