@@ -5,6 +5,7 @@ out-neighbours, the smallest on a tie. Once few labels change, only their neighb
 """
 
 from collections.abc import Iterator
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from shoal.dataflow.arguments import whole_number
 from shoal.dataflow.result import Result
 from shoal.graph.primitives.arrays import buffer
 from shoal.graph.primitives.edge_map import EdgeMap
+from shoal.graph.primitives.hubs import commonest_neighbors, longest_row
 from shoal.graph.primitives.local_graph import LocalGraph, VertexArray
 from shoal.graph.primitives.neighbor_reduce import neighbor_reduce
 from shoal.graph.primitives.supersteps import supersteps
@@ -22,6 +24,8 @@ from shoal.jit.signatures import Bools, Matrix, UInt32s
 from shoal.runtime.memory.pieces import copy_of, fill
 
 _LOW_HALF = 0xFFFFFFFF
+#: A tally has up to four rows of two uint32 for each edge.
+_TALLY_BYTES = 32
 #: The best so far, as its count and then the complement of its label; the hash table's shift; and the degree.
 Total = tuple[np.uint64, np.uint64, int]
 
@@ -31,9 +35,10 @@ class _Commonest(NamedTuple):
     is_stale: Bools
     #: A hash table with a label and a count in each row.
     tally: Matrix[np.uint32]
+    longest: int
 
     def condition(self, vertex: int, degree: int) -> bool:
-        return self.is_stale[vertex] and degree > 0
+        return self.is_stale[vertex] and 0 < degree <= self.longest
 
     def begin(self, vertex: int, degree: int) -> Total:
         bits = 1
@@ -96,14 +101,32 @@ def _rounds(graph: LocalGraph, labels: VertexArray) -> Iterator[bool]:
         copy_of(labels),
         graph.array(np.bool_, True),
     )
-    arcs = graph.vertex_reduce(sum, lambda span: sum(int(side.lengths[span].sum()) for side in sides))
+
+    def degrees(span: slice) -> np.ndarray:
+        return reduce(np.add, (side.lengths[span] for side in sides))
+
+    arcs = graph.vertex_reduce(sum, lambda span: int(degrees(span).sum()))
+    longest = longest_row(graph, _TALLY_BYTES)
+    if longest >= graph.vertex_count:  # there are no more labels than that
+        longest = arcs
+    hubs = graph.where(lambda span: degrees(span) > longest)
+    has_hubs = any(graph.communicator.all_gather(len(hubs)))
+
+    def choose_for_hubs() -> int:
+        changed_arcs = 0
+        for hub, label in commonest_neighbors(graph, sides, labels, hubs[is_stale[hubs]]):
+            changed_arcs += int(degrees(slice(hub, hub + 1))[0]) * (label != int(labels[hub]))
+            chosen[hub] = label
+        return sum(graph.communicator.all_gather(changed_arcs))
 
     def commonest(span: slice) -> _Commonest:
-        most_labels = min(int(np.max(sum(side.lengths[span] for side in sides))), graph.vertex_count)
-        return _Commonest(chosen, is_stale, buffer((4 * most_labels + 4, 2), np.uint32))
+        most_labels = min(int(degrees(span).max()), longest, graph.vertex_count)
+        return _Commonest(chosen, is_stale, buffer((4 * most_labels + 4, 2), np.uint32), longest)
 
     while True:
         changed_arcs = neighbor_reduce(graph, sides, labels, commonest)
+        if has_hubs:
+            changed_arcs += choose_for_hubs()
         is_widespread = changed_arcs > arcs / 8
         fill(is_stale, lambda _, flag=is_widespread: flag)  # type: ignore[misc]
         if not is_widespread:

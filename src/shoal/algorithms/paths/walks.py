@@ -2,8 +2,13 @@
 
 Each step's draw is a hash of the seed, the walk and the step, so threads and machines may share the walks in
 any way. A few walks advance in turn, so that one's wait for memory overlaps the others'.
+
+Walks may end long before their length, so a batch has room for only so many steps of each, its *reach*. If
+one walk fills its room, the batch is walked again with more.
 """
 
+from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -24,12 +29,13 @@ from shoal.jit.random import keys_of, random_word, uniform
 from shoal.jit.signatures import Floats, Int64s, Matrix, UInt32s, UInt64s
 from shoal.runtime.events import report
 from shoal.runtime.memory.lookups import take
-from shoal.runtime.memory.pieces import prefix_sum, tabulate
+from shoal.runtime.memory.pieces import evicting, prefix_sum, tabulate
 from shoal.runtime.threads import parallel_map, spans
 
 MOST_STEPS = 2**40
 _ABREAST = 32
-_STEPS_A_TASK = 1 << 18
+_STEPS_A_BATCH = 1 << 18
+_FIRST_REACH = 1 << 10
 
 
 def random_walks(
@@ -49,23 +55,40 @@ def random_walks(
     graph, own = whole_graph(store, "random_walks", weighted=is_weighted), store.communicator.own_slice(count)
     rows, layout = _with_running_weights(graph, graph.adjacency("out", weighted=is_weighted)), graph.layout
     count, first = own.stop - own.start, own.start
-    paths, lengths = arrays.empty((count, width), np.uint32), arrays.empty(count, np.int64)
-    tasks = spans(count, max(1, _STEPS_A_TASK // width))
+    lengths, arena, reach = arrays.empty(count, np.int64), arrays.Arena(), min(width, _FIRST_REACH)
 
-    def walk(span: slice) -> None:
-        report("walking", span.start, count, "walks")
-        chosen = np.arange(first + span.start, first + span.stop) // each
-        paths[span, 0] = layout.number_of.take(chosen if starts is None else starts.take(chosen))
-        _walk(rows, keys, first + span.start, paths[span], lengths[span])
+    def walk(task: slice) -> Iterator[tuple[slice, np.ndarray]]:
+        """Batches of the task's walks, each with its visits end to end."""
+        nonlocal reach
+        done = task.start
+        while done < task.stop:
+            report("walking", done, count, "walks")
+            room = reach
+            span = slice(done, min(task.stop, done + max(1, _STEPS_A_BATCH // room)))
+            chosen = np.arange(first + span.start, first + span.stop) // each
+            paths = arrays.buffer((len(chosen), room), np.uint32)
+            paths[:, 0] = layout.number_of.take(chosen if starts is None else starts.take(chosen))
+            _walk(rows, keys, first + done, paths, lengths[span])
+            if room < width and lengths[span].max() == room:
+                reach = max(reach, min(width, 8 * room))
+            else:
+                visits = paths.reshape(-1)
+                yield span, arena.add(visits[: _pack(visits, room, lengths[span])])
+                done = span.stop
 
+    tasks = spans(count, max(1, _STEPS_A_BATCH // width, min(_STEPS_A_BATCH // reach, count // 64)))
     with arrays.pin(*rows, what="the edges of random walks"):
-        parallel_map(walk, tasks)
+        walked = parallel_map(lambda task: list(evicting(walk(task))), tasks)
     before = prefix_sum(count, lengths.__getitem__)
     columns = [arrays.empty(int(before[-1]), dtype) for dtype in (np.int64, np.int64, np.uint32)]
-    parallel_map(
-        lambda span: _list(paths[span], lengths[span], before[span.start], first + span.start, *columns),
-        tasks,
-    )
+
+    def list_visits(batch: tuple[slice, np.ndarray]) -> None:
+        span, visits = batch
+        own = [column[before[span.start] : before[span.stop]] for column in columns]
+        _number(lengths[span], first + span.start, own[0], own[1])
+        own[2][:] = visits
+
+    parallel_map(list_visits, chain.from_iterable(walked))
     numbers, steps, visited = (
         from_numbers(columns[0]),
         from_numbers(columns[1]),
@@ -121,16 +144,21 @@ def _walk(rows: Csr, keys: UInt64s, first: int, paths: Matrix[np.uint32], length
 
 
 @kernel
-def _list(
-    paths: Matrix[np.uint32],
-    lengths: Int64s,
-    row: int,
-    first: int,
-    numbers: Int64s,
-    steps: Int64s,
-    vertices: UInt32s,
-) -> None:
+def _pack(visits: UInt32s, room: int, lengths: Int64s) -> int:
+    """Closes the gaps between walks that start `room` apart. Returns the number of visits."""
+    count = 0
+    for walk in range(len(lengths)):
+        if count < walk * room:
+            for step in range(lengths[walk]):
+                visits[count + step] = visits[walk * room + step]
+        count += lengths[walk]
+    return count
+
+
+@kernel
+def _number(lengths: Int64s, first: int, numbers: Int64s, steps: Int64s) -> None:
+    row = 0
     for walk in range(len(lengths)):
         for step in range(lengths[walk]):
-            numbers[row], steps[row], vertices[row] = first + walk, step, paths[walk, step]
+            numbers[row], steps[row] = first + walk, step
             row += 1
