@@ -3,16 +3,20 @@
 import numpy as np
 
 from shoal.dataflow.plan.relational import Select
+from shoal.dataflow.sql.catalog import unparsed
+from shoal.dataflow.sql.expressions import bounds_in, tree_of
 from shoal.dataflow.sql.syntax import enclosed
 from shoal.dataflow.table import Table, as_source, from_source
 from shoal.errors import InputError
 from shoal.formats.arrow.arrays import to_numbers
-from shoal.formats.source import Source
+from shoal.formats.source import Comparison, Source
 from shoal.runtime.memory.lookups import put
 from shoal.runtime.memory.manager import Arena, zeros
 from shoal.runtime.memory.pieces import concatenate
 
 _ROW = "shoal:row"
+#: Each takes about a millisecond to parse.
+_MOST_ALTERNATIVES = 64
 
 
 def rows_matching(source: Source, sql: str) -> np.ndarray:
@@ -33,8 +37,23 @@ def rows_matching(source: Source, sql: str) -> np.ndarray:
 
 def is_row_wise(source: Source, sql: str) -> bool:
     """Whether its value for a row does not depend on the other rows."""
-    node = from_source(source).select(value=sql)._node
+    node = from_source(source).select(value=sql)._node if isinstance(sql, str) else None
     return isinstance(node, Select) and node.is_local
+
+
+def alternatives_in(source: Source, sql: str) -> list[list[Comparison]]:
+    """Only rows that meet all the comparisons of one of these lists matter to the condition."""
+    if not is_row_wise(source, sql):
+        return [[]]
+    tree, types = tree_of(sql), from_source(source)._node.types
+    if tree["type"] not in ("COMPARE_IN", "CONJUNCTION_OR") or len(tree["children"]) > _MOST_ALTERNATIVES:
+        parts = [sql]
+    elif tree["type"] == "CONJUNCTION_OR":
+        parts = list(map(unparsed, tree["children"]))
+    else:
+        subject, *values = map(unparsed, tree["children"])
+        parts = [f"({subject}) = ({value})" for value in values]
+    return [[found for bound in bounds_in(part, types) for found in bound.comparisons()] for part in parts]
 
 
 def values_of(source: Source, sql: str) -> Source:

@@ -13,12 +13,13 @@ from shoal.formats.source import Source
 from shoal.graph.distributed.edge_shuffle import EdgeFields, gather_on_first, reshard, shuffle_edges
 from shoal.graph.distributed.shard import Shard
 from shoal.graph.engine.run import Schedule, execute, result_of
-from shoal.graph.ingest.build import attach, listed_vertices
+from shoal.graph.ingest.build import attach
 from shoal.graph.ingest.choose_columns import Key, Weight, id_columns
 from shoal.graph.partition.methods import hashed_parts
+from shoal.graph.selection import chosen_vertices
 from shoal.graph.storage import derived, saved, statistics
 from shoal.graph.storage.store import Store
-from shoal.graph.storage.tables import degree_columns, edge_table, valued_edges, vertex_table
+from shoal.graph.storage.tables import degree_columns, edge_table, valued_edges
 from shoal.runtime.engine import current_engine
 
 #: An SQL condition, or a table of ids.
@@ -77,7 +78,8 @@ def run_program(
     active: Choice,
 ) -> tuple[Result, Store, Source]:
     """The result, the graph as the program left it, and that graph's edges with their values."""
-    output = execute(store, program, limit, seed, compile, schedule._replace(active=_flagged(store, active)))
+    flags = None if active is None else derived.flags_at(chosen_vertices(store, active), store.vertex_count)
+    output = execute(store, program, limit, seed, compile, schedule._replace(active=flags))
     result = result_of(output, type(program).__name__, f"max_supersteps={limit}")
     return result, output.store, valued_edges(output.store, output.edge_columns)
 
@@ -95,10 +97,14 @@ def with_vertices(store: Store, rows: Source, key: Key) -> Store:
 
 
 def subgraph(store: Store, edges: str | None, vertices: Choice) -> Store:
-    kept = _flagged(store, vertices)
-    if store.communicator.size > 1 and isinstance(edges, str) and not is_row_wise(edge_table(store), edges):
+    kept = None if vertices is None else chosen_vertices(store, vertices)
+    if edges is None:
+        return derived.subgraph(store, None, kept)
+    if kept is not None and is_row_wise(edge_table(store), edges):  # it need only see the edges that are left
+        store, kept = derived.subgraph(store, None, kept), None
+    elif store.communicator.size > 1 and not is_row_wise(edge_table(store), edges):
         store = gather_on_first(store)
-    return derived.subgraph(store, None if edges is None else rows_matching(edge_table(store), edges), kept)
+    return derived.subgraph(store, rows_matching(edge_table(store), edges), kept)
 
 
 def merge_edges(store: Store, aggregates: Mapping[str, str]) -> Store:
@@ -121,16 +127,3 @@ def describe(store: Store, partitions: int | None) -> list[tuple[str, str]]:
 def write_drafts(store: Store, staging: Staging) -> list[str]:
     whole = gather_on_first(store)
     return [] if store.communicator.rank else saved.write_drafts(whole, staging)
-
-
-def _flagged(store: Store, vertices: Choice) -> np.ndarray | None:
-    """For each vertex, whether it is chosen."""
-    if vertices is None:
-        return None
-
-    def flags() -> np.ndarray:
-        if isinstance(vertices, str):
-            return rows_matching(vertex_table(store), vertices)
-        return listed_vertices(store, vertices, id_columns(vertices, "id", store.origin.source))
-
-    return store.communicator.broadcast(flags, np.bool_)

@@ -9,9 +9,11 @@ from shoal.formats.arrow.arrays import take, whole
 from shoal.jit.ragged import Ragged
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.lookups import Route, is_direct
-from shoal.runtime.memory.pieces import cut, pieces, tabulate
+from shoal.runtime.memory.pieces import cut, evicting, pieces, tabulate
 from shoal.runtime.threads import parallel_stream
 
+#: Copying so many rows together costs about as much as slicing out one.
+_ROWS_WORTH_A_SLICE = 4096
 _OFFSET_TYPES = {
     pa.string(): np.int32,
     pa.binary(): np.int32,
@@ -82,6 +84,11 @@ def taken(
     buffers, size = _buffers_of(column), row_bytes(column)
     spans = spans or cut(len(positions), size, 1 << 18)
     is_whole = getattr(column, "num_chunks", 1) == 1
+    if len(positions) * _ROWS_WORTH_A_SLICE < len(column) and not (
+        is_whole and is_direct(positions, *buffers)
+    ):
+        yield from (_one_by_one(column, positions[span], absent) for span in spans)
+        return
     if (
         not len(column)
         or not len(positions)
@@ -107,6 +114,17 @@ def taken(
         order = np.empty(span.stop - span.start, np.uint32)
         order[route.origins[span]] = np.arange(len(order), dtype=np.uint32)
         yield take(_in_memory(arrays), order)
+
+
+def _one_by_one(column: pa.Array | pa.ChunkedArray, positions: np.ndarray, absent: int) -> pa.Array:
+    """Neither joins the column's chunks nor passes over them."""
+    rows = [
+        pa.nulls(1, column.type)
+        if position == absent
+        else pa.concat_arrays([whole(column.slice(position, 1))])
+        for position in evicting(positions.tolist())
+    ]
+    return whole(pa.chunked_array(rows, column.type))
 
 
 def _in_memory(arrays: list[pa.Array]) -> pa.Array:

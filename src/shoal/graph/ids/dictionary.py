@@ -14,8 +14,8 @@ import pyarrow as pa
 from shoal.errors import InputError
 from shoal.formats.arrow.arrays import is_text, to_numbers
 from shoal.formats.arrow.long_columns import collected, concatenated, row_bytes, taken, text_lengths
-from shoal.jit.indexes import NO_INDEX, GlobalIndex, GlobalIndexes
-from shoal.runtime.memory.pieces import cut, positions_where
+from shoal.jit.indexes import NO_INDEX, GlobalIndex, GlobalIndexes, LocalIndex
+from shoal.runtime.memory.pieces import cut, evicting, positions_where
 
 CHUNK = 1 << 18
 #: More ids than this are found sooner by one pass over all.
@@ -74,11 +74,27 @@ class IdDictionary:
             raise InputError(f"{role} is {wanted!r}, but a vertex is named by kind and id, as in {example}")
         if key is None and not isinstance(wanted, IdText):
             raise InputError(f"{role} is {wanted!r}, but this graph's ids are of type {self.values.type}")
-        position = len(self) if key is None else bisect_left(self, key)
-        if position == len(self) or self[position] != key:
+        if key is None or (position := self._position_of(key)) == NO_INDEX:
             shown = wanted if isinstance(wanted, IdText) else repr(wanted)
             raise InputError(f"{role} is {shown}, which is not a vertex of this graph")
         return position
+
+    @property
+    def most_searches(self) -> int:
+        """So many ids are found sooner by `search` than by numbering all ids again."""
+        return min(_MOST_SEARCHES, 8 + len(self) // 1024)
+
+    def search(self, wanted: pa.Array) -> np.ndarray | None:
+        """Where each id stands, or NO_INDEX. None if they would first have to be converted."""
+        with suppress(ValueError, OverflowError):
+            ids = (tuple(id.values()) if isinstance(id, dict) else id for id in wanted.to_pylist())
+            if None not in (keys := [_as_stored(id, self.values.type) for id in ids]):
+                return np.array([self._position_of(key) for key in evicting(keys)], LocalIndex)
+        return None
+
+    def _position_of(self, key: Any) -> int:
+        position = bisect_left(self, key)
+        return position if position < len(self) and self[position] == key else NO_INDEX
 
     def indexes(self, wanted: Any, role: str) -> GlobalIndexes:
         """Where one id or several stand, in order. A tuple is one id if ids have several parts."""

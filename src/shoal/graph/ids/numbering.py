@@ -196,23 +196,34 @@ class Numbering:
 
 
 class Lookup:
-    """Like Numbering, against known ids: any other id gets NO_INDEX."""
+    """Like Numbering, against known ids: any other id gets NO_INDEX.
+
+    A few ids are searched for. More are numbered together with all that are known.
+    """
 
     def __init__(self, known: IdDictionary, place: str, *, untyped: bool, arena: Arena | None = None) -> None:
-        self._known = known
-        self._numbering = Numbering(arena)
-        self._own = [
-            self._numbering.add([ids], [place], untyped=untyped)[0]
-            for ids in (slices(known.values) if len(known) else [known.values])
-        ]
+        self._known, self._place, self._is_untyped = known, place, untyped
+        self._numbering, self._searches_left = Numbering(arena), known.most_searches
+        self._own: list[np.ndarray] = []
         self._added: list[np.ndarray] = []
 
     def add(self, columns: Sequence[pa.Array], places: Sequence[str], *, untyped: bool) -> list[np.ndarray]:
+        self._searches_left -= sum(map(len, columns))
+        if not self._own and self._searches_left >= 0:
+            found = [indexes for ids in columns if (indexes := self._known.search(ids)) is not None]
+            if len(found) == len(columns):
+                return found
+        self._own = self._own or [
+            self._numbering.add([ids], [self._place], untyped=self._is_untyped)[0]
+            for ids in (slices(self._known.values) if len(self._known) else [self._known.values])
+        ]
         added = self._numbering.add(list(map(self._comparable, columns)), places, untyped=untyped)
         self._added += added
         return added
 
     def finish(self) -> IdDictionary:
+        if not self._own:
+            return self._known
         indexes = tabulate(len(self._numbering.finish()), LocalIndex, lambda _: NO_INDEX, is_table=True)
         put(indexes, concatenate(self._own, LocalIndex), arange(len(self._known), LocalIndex))
         recode(self._added, indexes)

@@ -328,10 +328,8 @@ def attach(store: Store, table: Source, key: tuple[str, ...]) -> Store:
 
 
 def listed_vertices(store: Store, table: Source, key: tuple[str, ...]) -> np.ndarray:
-    """Whether each vertex is in the table."""
-    listed = memory.zeros(store.vertex_count, np.bool_, is_table=True)
-    put(listed, _look_up(store, table, key).known()[0], True)
-    return listed
+    """The index of the vertex in each row that has one."""
+    return _look_up(store, table, key).known()[0]
 
 
 def _look_up(store: Store, table: Source, key: tuple[str, ...]) -> _IdReader:

@@ -34,6 +34,8 @@ class Column:
     rows: np.ndarray | None = None
     #: All the source's rows, where they were kept on an earlier pass.
     kept: pa.ChunkedArray | None = field(default=None, repr=False)
+    #: The column of all the source's rows, if several small subsets load it once between them.
+    shared: "Column | None" = field(default=None, repr=False)
 
     @property
     def type(self) -> pa.DataType:
@@ -45,7 +47,7 @@ class Column:
 
     @cached_property
     def values(self) -> pa.ChunkedArray:
-        values = self.kept
+        values = self.shared.values if self.shared else self.kept
         if values is None and isinstance(self.source, MemorySource):
             values = pa.chunked_array(list(self._read()), self._stored_type)  # which copies nothing
         if values is None or values.type != self.type:
@@ -60,8 +62,14 @@ class Column:
     def _read(self) -> Iterator[pa.Array]:
         return (batch.column(0) for batch in self.source.batches([self.name]))
 
-    def subset(self, positions: np.ndarray) -> "Column":
-        """A position that is ABSENT gives a null."""
+    @cached_property
+    def _all_rows(self) -> "Column":
+        return replace(self, rows=None)
+
+    def subset(self, positions: np.ndarray, *, shares: bool = False) -> "Column":
+        """A position that is ABSENT gives a null. One that `shares` leaves what it loads with this column."""
+        if shares and not self.shared:
+            return replace(self.subset(positions), shared=self if self.rows is None else self._all_rows)
         if self.rows is None:
             return replace(self, rows=positions)
         if not len(self.rows):
@@ -87,7 +95,7 @@ class Column:
 def load_columns(columns: Iterable[Column]) -> None:
     """Read the `values` that are still in files, with one pass over each source."""
     by_source: dict[int, list[Column]] = {}
-    for column in columns:
+    for column in (given.shared or given for given in columns):
         is_loaded = "values" in vars(column) or column.kept is not None
         if not is_loaded and not isinstance(column.source, MemorySource):
             by_source.setdefault(id(column.source), []).append(column)

@@ -19,29 +19,65 @@ from shoal.graph.storage.store import Store
 from shoal.graph.storage.tables import held
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.lookups import put, take, take_from_each
-from shoal.runtime.memory.pieces import arange, concatenate, fill, positions_where, tabulate
+from shoal.runtime.memory.pieces import arange, concatenate, cut, fill, positions_where, tabulate
 
 
 def subgraph(store: Store, edges: np.ndarray | None, vertices: np.ndarray | None) -> Store:
-    """Keep the flagged vertices, and the flagged edges between them. None keeps all."""
+    """Keep the vertices at these sorted indexes, and the flagged edges between them. None keeps all."""
+    if edges is None and vertices is not None and (few := _edges_in_rows(store, vertices)) is not None:
+        sources, targets = np.searchsorted(vertices, store.edges.take(few)).astype(np.uint32)
+        return _cut_down(store, EdgeList([(sources, targets)]), few, vertices, shares=True)
     keep = tabulate(len(store.edges), np.bool_, lambda _: True) if edges is None else edges
     if vertices is not None:
+        is_kept = flags_at(vertices, store.vertex_count)
         for end in ("sources", "targets"):
-            is_inside = take(vertices, store.edges.column(end))
+            is_inside = take(is_kept, store.edges.column(end))
             fill(keep, lambda span, is_inside=is_inside: keep[span] & is_inside[span])  # type: ignore[misc]
-    positions = positions_where(len(keep), keep.__getitem__)
-    edge_columns = {name: column.subset(positions) for name, column in store.edge_columns.items()}
-    store = replace(store, edges=store.edges.where(keep), edge_columns=edge_columns, built=Forms())
-    if vertices is None:
-        return store
-    kept = positions_where(len(vertices), vertices.__getitem__)
-    new_index = memory.empty(len(vertices), np.uint32, is_table=True)
-    put(new_index, kept, arange(len(kept), np.uint32))
-    recode([ends for chunk in store.edges.chunks for ends in chunk.ends], new_index)
+    kept_edges = store.edges.where(keep)
+    if vertices is not None:
+        new_index = memory.empty(store.vertex_count, np.uint32, is_table=True)
+        put(new_index, vertices, arange(len(vertices), np.uint32))
+        recode([ends for chunk in kept_edges.chunks for ends in chunk.ends], new_index)
+    return _cut_down(store, kept_edges, positions_where(len(keep), keep.__getitem__), vertices, shares=False)
+
+
+def flags_at(indexes: np.ndarray, count: int) -> np.ndarray:
+    put(flags := memory.zeros(count, np.bool_, is_table=True), indexes, True)
+    return flags
+
+
+def _edges_in_rows(store: Store, vertices: np.ndarray) -> np.ndarray | None:
+    """The positions of the edges between a few vertices. None if no rows are built, or these are not few."""
+    built = [direction for direction in store.stored_directions if store.has_built(direction)]
+    if not (built and store.communicator.is_alone and are_few(len(vertices), store.vertex_count)):
+        return None
+    numbers, rows = take(store.layout.number_of, vertices), store.adjacency(built[0])
+    starts, ends = take_from_each([rows.starts, rows.ends], numbers)
+    if not are_few(int((ends - starts).sum()), len(store.edges)):
+        return None
+    places = rows._replace(starts=starts, ends=ends).places(np.arange(len(numbers)))
+    inside = places[np.isin(take(rows.neighbors, places), numbers)]
+    return np.unique(take(store.edge_positions(built[0]), inside))
+
+
+def are_few(count: int, total: int) -> bool:
+    """Whether looking them up beats a pass over all, and they are one piece of work within the budget."""
+    return count <= 16 + total // 64 and len(cut(count)) <= 1
+
+
+def _cut_down(
+    store: Store, edges: EdgeList, positions: np.ndarray, vertices: np.ndarray | None, *, shares: bool
+) -> Store:
+    columns = {name: column.subset(positions, shares=shares) for name, column in store.edge_columns.items()}
+    store = store if vertices is None else vertex_subset(store, vertices, shares=shares)
+    return replace(store, edges=edges, edge_columns=columns, built=Forms())
+
+
+def vertex_subset(store: Store, vertices: np.ndarray, *, shares: bool) -> Store:
+    """These vertices with their columns, and no edges. `shares` is as in `Column.subset`."""
+    columns = {name: column.subset(vertices, shares=shares) for name, column in store.vertex_columns.items()}
     return replace(
-        store,
-        ids=store.ids.subset(kept),
-        vertex_columns={name: column.subset(kept) for name, column in store.vertex_columns.items()},
+        store, ids=store.ids.subset(vertices), vertex_columns=columns, edges=EdgeList([]), built=Forms()
     )
 
 

@@ -1,5 +1,6 @@
 """The edges as read: chunks of vertex indexes, in input order. Every other form is built from these."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from shoal.graph.tuning import tuning
 from shoal.jit.indexes import LocalIndex
-from shoal.runtime.memory.manager import Arena
+from shoal.runtime.memory.manager import Arena, evict
 from shoal.runtime.memory.pieces import concatenate, evicting, scan
 from shoal.runtime.threads import spans
 
@@ -49,8 +50,19 @@ class EdgeList:
         return evicting(self.chunks)
 
     def __getitem__(self, position: int) -> tuple[int, int]:
-        span, sources, targets = next(chunk for chunk in self.chunks if position < chunk.span.stop)
-        return int(sources[position - span.start]), int(targets[position - span.start])
+        sources, targets = self.take(np.array([position]))
+        return int(sources[0]), int(targets[0])
+
+    def take(self, positions: np.ndarray) -> np.ndarray:
+        """A row of sources and a row of targets, for a few sorted positions."""
+        ends, done = np.empty((2, len(positions)), LocalIndex), 0
+        while done < len(positions):
+            chunk = self.chunks[bisect_right(self.chunks, positions[done], key=lambda chunk: chunk.span.stop)]
+            stop = int(np.searchsorted(positions, chunk.span.stop))
+            ends[:, done:stop] = [end[positions[done:stop] - chunk.span.start] for end in chunk.ends]
+            done = stop
+            evict()
+        return ends
 
     @property
     def longest_chunk(self) -> int:
