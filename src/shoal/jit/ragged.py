@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from shoal.jit.intrinsics import copy_items
 from shoal.jit.kernel import inline
-from shoal.jit.signatures import Int64s
+from shoal.jit.signatures import Int32s, Int64s
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.pieces import pieces
 
@@ -26,8 +26,8 @@ Allocator: TypeAlias = Callable[[int, Any], np.ndarray]
 class Ragged(NamedTuple, Generic[Item]):
     """Value i is `items[offsets[i] : offsets[i + 1]]`. Both arrays may have room beyond the last value."""
 
-    #: Outside kernels they may also have 32 bits, as in Arrow's types that are not large.
-    offsets: Int64s
+    #: They have 32 bits in Arrow's types that are not large.
+    offsets: Int32s | Int64s
     items: NDArray[Item]
     #: Its one entry is the number of values, so that a kernel can change it.
     filled: Int64s
@@ -77,7 +77,7 @@ class Ragged(NamedTuple, Generic[Item]):
         child = pa.Array.from_buffers(item_type, items.size // self.items.itemsize, [None, items])
         return pa.Array.from_buffers(arrow_type, value_count(self), [None, offsets], children=[child])
 
-    def used(self) -> tuple[Int64s, NDArray[Item]]:
+    def used(self) -> tuple[Int32s | Int64s, NDArray[Item]]:
         """The offsets and the items, without their room."""
         offsets = self.offsets[: value_count(self) + 1]
         return offsets, self.items[: offsets[-1]]
@@ -126,8 +126,8 @@ def value_count(ragged: Ragged[Any]) -> int:
 @inline
 def span_of(ragged: Ragged[Any], position: Any) -> tuple[int, int]:
     """Where a value starts in `items`, and its length."""
-    start = ragged.offsets[position]
-    return start, ragged.offsets[position + 1] - start
+    start = int(np.int64(ragged.offsets[position]))
+    return start, int(np.int64(ragged.offsets[position + 1])) - start
 
 
 @inline

@@ -8,6 +8,8 @@ from graphs import Setup, Tuning, under
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from shoal.formats.arrow.gather import gather
+from shoal.graph.ids import strings
 from shoal.graph.ids.numbering import Numbering
 from shoal.graph.primitives.sieve import Forest
 
@@ -57,6 +59,23 @@ def test_an_index_is_the_place_among_the_sorted_ids(kind, count, grain, seed):
         assert found.take(indexes) == ids.take(np.concatenate(positions))
 
 
+def test_offsets_widen_while_the_table_fills(monkeypatch):
+    monkeypatch.setattr(strings, "_MOST_NARROW_BYTES", 20_000)
+    ids = IDS["binary"](random := np.random.default_rng(0), 5000)
+    order = random.permutation(len(ids))
+    found, (indexes, _) = numbered(ids, [(order, order)], Setup(4, Tuning(grain=50)))
+    assert found.to_pylist() == sorted(set(ids.to_pylist()))
+    assert found.take(indexes) == ids.take(order)
+
+
+@pytest.mark.parametrize("kind", ["binary", "large"])
+@pytest.mark.parametrize("count", [0, 1, 2000])
+def test_gather_agrees_with_arrow(kind, count):
+    ids = IDS[kind](random := np.random.default_rng(0), 500)[1:]
+    positions = random.integers(0, len(ids), count, np.uint32)
+    assert gather(ids, positions) == ids.take(positions)
+
+
 @pytest.mark.parametrize("kind", ["signed", "large"])
 @pytest.mark.parametrize("seed", range(scaled(4)))
 def test_threads_sieve_a_spanning_forest(kind, seed):
@@ -64,7 +83,8 @@ def test_threads_sieve_a_spanning_forest(kind, seed):
     ids = IDS[kind](random, 50_000)
     edges = random.integers(0, len(ids), (2, 30_000))
     edges[1, ::50] = edges[0, ::50]
-    found, (sources, targets) = numbered(ids, [edges] * 8, Setup(8, Tuning(grain=5000)), Forest())
+    setup = Setup(8, Tuning(grain=5000), budget=1 << 30)  # a forest that does not fit drops nothing
+    found, (sources, targets) = numbered(ids, [edges] * 8, setup, Forest())
     index_of = {id: index for index, id in enumerate(found.to_pylist())}
     given = [np.array([index_of[id] for id in ids.take(end).to_pylist()]) for end in edges]
 

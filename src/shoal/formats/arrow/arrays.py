@@ -49,11 +49,10 @@ def to_numbers(array: pa.Array) -> np.ndarray:
 
 
 def text_buffers(array: pa.Array) -> tuple[np.ndarray, np.ndarray]:
-    """The offsets and bytes of an array of binary or strings. The offsets have 64 bits."""
-    if array.type in (pa.binary(), pa.string()) and len(array):  # a cast would pad a slice's offsets
-        _, narrow, text = array.buffers()
-        offsets = np.frombuffer(narrow, np.int32, len(array) + 1, 4 * array.offset).astype(np.int64)
-        return read_only(offsets), _view(text, np.dtype(np.uint8))[: offsets[-1]]
+    """The offsets and bytes of an array of binary or strings."""
+    if array.type in (pa.binary(), pa.string()) and len(array):
+        offsets = _view(array.buffers()[1], np.dtype(np.int32))[array.offset :][: len(array) + 1]
+        return offsets, _view(array.buffers()[2], np.dtype(np.uint8))[: offsets[-1]]
     offsets, text = Ragged.from_arrow(array).used()
     return read_only(offsets), read_only(text)
 

@@ -6,6 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from shoal.formats.arrow.arrays import take, whole
+from shoal.formats.arrow.gather import gather
+from shoal.jit.indexes import LocalIndex
 from shoal.jit.ragged import Ragged
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.lookups import Route, is_direct
@@ -20,6 +22,8 @@ _OFFSET_TYPES = {
     pa.large_string(): np.int64,
     pa.large_binary(): np.int64,
 }
+#: So many strings stay in the cache, and need no kernel to take them.
+_CACHED_STRINGS = 1 << 19
 
 
 class Collector:
@@ -96,9 +100,7 @@ def taken(
     ):
         flat = whole(column)
         with memory.pin_if_they_fit(*_buffers_of(flat)):
-            yield from parallel_stream(
-                lambda span: take(flat, positions[span], positions[span] != absent), spans
-            )
+            yield from parallel_stream(lambda span: _take(flat, positions[span], absent), spans)
         return
     route, found = Route(positions, len(column), 3 * size, spans), Collector()
     by_piece: list[list[pa.Array]] = [[] for _ in route.pieces]
@@ -125,6 +127,19 @@ def _one_by_one(column: pa.Array | pa.ChunkedArray, positions: np.ndarray, absen
         for position in evicting(positions.tolist())
     ]
     return whole(pa.chunked_array(rows, column.type))
+
+
+def _take(column: pa.Array, positions: np.ndarray, absent: int) -> pa.Array:
+    is_present = positions != absent
+    is_long_text = column.type in _OFFSET_TYPES and len(column) > _CACHED_STRINGS and not column.null_count
+    if (
+        is_long_text
+        and positions.dtype == LocalIndex
+        and positions.max(initial=0) < len(column)
+        and is_present.all()
+    ):
+        return gather(column, np.ascontiguousarray(positions))
+    return take(column, positions, is_present)
 
 
 def _in_memory(arrays: list[pa.Array]) -> pa.Array:

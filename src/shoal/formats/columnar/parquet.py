@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from shoal.errors import InputError
-from shoal.formats.arrow.arrays import is_text, leaves, to_numbers
+from shoal.formats.arrow.arrays import is_text, leaves, text_buffers, to_numbers
 from shoal.formats.columnar.source import ColumnarSource
 from shoal.formats.columnar.statistics import decoded_bytes, rules_out
 from shoal.formats.fs.input_file import InputFile
@@ -21,6 +21,8 @@ from shoal.runtime.threads import parallel_stream
 _SAMPLED_GROUPS = 8
 #: A column chunk that cannot decode to more than this needs no look at its dictionary.
 _HARMLESS_BYTES = 4 << 20
+#: Small row groups are decoded together, up to about this size.
+_RUN_BYTES = 4 << 20
 #: DuckDB reads 2,048 rows at a time and writes 122,880, however wide they are.
 _WIDEST_DIRECT_ROW = 2 << 10
 #: A page often has 1,024 rows. With rows this wide, the allocator must not keep freed pages.
@@ -147,7 +149,8 @@ class ParquetSource(ColumnarSource):
 
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
         wanted = self.names if columns is None else list(columns)
-        usual_size = batch_rows(self.size(wanted) // max(1, sum(self._rows(self._groups))))
+        row_bytes = self.size(wanted) // max(1, sum(self._rows(self._groups))) or 1
+        least_rows = min(batch_rows(row_bytes) // 4, _RUN_BYTES // row_bytes)
         leaves = self._leaves_of(wanted)
 
         def begin(run: tuple[list[int], int]) -> Iterator[pa.RecordBatch]:
@@ -159,7 +162,7 @@ class ParquetSource(ColumnarSource):
             return iter(list(self._decode(groups, wanted, size, use_threads=False)))
 
         done = 0
-        for decoded in parallel_stream(begin, self._runs(usual_size // 4)):
+        for decoded in parallel_stream(begin, self._runs(least_rows)):
             for batch in decoded:
                 done += batch.num_rows
                 share = done / max(done, self._metadata.num_rows, 1)
@@ -195,10 +198,17 @@ class ParquetSource(ColumnarSource):
             for some in [[group] for group in groups] if nested else [groups]:
                 for batch in parquet.iter_batches(size, some, list(dict.fromkeys(columns)), use_threads):
                     check_cancelled()
-                    batch.validate(full=True)
+                    for column in batch.columns:
+                        column.validate(full=not _is_ascii(column))
                     if batch.nbytes > _HUGE_ROW * batch.num_rows:
                         pa.default_memory_pool().release_unused()
                     yield batch.select(columns).replace_schema_metadata()
+
+
+def _is_ascii(column: pa.Array) -> bool:
+    """The reader makes a column's offsets itself, so only its text can be invalid. This is far quicker."""
+    is_plain_text = column.type in (pa.string(), pa.large_string()) and len(column) > 0
+    return is_plain_text and bool(text_buffers(column)[1].max(initial=0) < 128)
 
 
 def _int96_unit(raw: pa.NativeFile, metadata: pq.FileMetaData, label: str) -> str:

@@ -1,6 +1,6 @@
 """Numbers 64-bit ids in sorted order, in one pass that keeps four bytes for each occurrence."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -8,7 +8,7 @@ import pyarrow as pa
 from shoal.formats.arrow.arrays import from_numbers, to_numbers
 from shoal.graph.ids.runs import IdRuns
 from shoal.graph.ids.sorting import Keyed, ranks_of, sort_ids
-from shoal.graph.ids.table import NEXT, STOP, IdTable, Piece
+from shoal.graph.ids.table import NEXT, STOP, IdTable, Piece, use_up
 from shoal.jit.indexes import NO_INDEX, LocalIndexes
 from shoal.jit.intrinsics import atomic_load, compare_and_swap, count_bits, lowest_bit, prefetch, to_word
 from shoal.jit.kernel import inline, kernel
@@ -18,7 +18,7 @@ from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.pieces import fill, pieces
 from shoal.runtime.threads import parallel_map, spans
 
-_AHEAD = 24
+_AHEAD = 32
 _SPAN = 1 << 18
 
 
@@ -82,16 +82,17 @@ class IntegerTable(IdTable):
 
     @property
     def peak_bytes(self) -> int:
-        return 72 * self.code_limit
+        return 60 * self.code_limit
 
-    def finish(self, arrow_type: pa.DataType) -> tuple[pa.Array, LocalIndexes]:
+    def finish(self, arrow_type: pa.DataType, recode: Callable[[LocalIndexes], None]) -> pa.Array:
         # With its sign bit flipped, a signed integer sorts as an unsigned one.
         sign = np.uint64(0 if arrow_type == pa.uint64() else 1 << 63)
         keyed = self._listed(sign)
         del self._slots
         sort_ids(keyed)
+        recode(ranks_of(keyed.codes, self.code_limit))
         ids = fill(keyed.keys, lambda span: keyed.keys[span] ^ sign)
-        return from_numbers(ids.view(np.int64) if sign else ids), ranks_of(keyed.codes, self.code_limit)
+        return from_numbers(ids.view(np.int64) if sign else ids)
 
     def _listed(self, sign: np.uint64) -> Keyed:
         parts = [self._slots[span] for span in spans(len(self._slots), _SPAN)]
@@ -107,7 +108,7 @@ class IntegerTable(IdTable):
         if (count := self.code_limit + sum(map(len, columns))) > self._capacity:
             size = 1 << (3 * count // 2).bit_length()
             slots, larger = self._slots, np.zeros(2 * size + 2, np.int64)
-            parallel_map(lambda span: _rehash(slots[span], larger), spans(len(slots), _SPAN))
+            use_up(slots, lambda span: _rehash(slots[span], larger))
             self._slots, self._capacity = larger, 2 * size // 3
 
     def _insert(self, piece: Piece, lease: Int64s) -> int:
@@ -192,8 +193,8 @@ def _claim(vertex: int, slots: Int64s, slot: np.uint64) -> np.uint64:
 @kernel
 def _encode(ids: Int64s, codes: LocalIndexes, slots: Int64s, lease: Int64s) -> int:
     for position in range(len(ids)):
-        if position + _AHEAD < len(ids):
-            prefetch(slots, _home(ids[to_word(position + _AHEAD)], slots))
+        if position + 2 * _AHEAD < len(ids):
+            prefetch(slots, _home(ids[to_word(position + 2 * _AHEAD)], slots))
         vertex = ids[position]
         slot = _find(vertex, slots, _home(vertex, slots))
         # The slot may have been empty and then taken by another id, so the id is read again after the code.

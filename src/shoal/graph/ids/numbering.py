@@ -1,6 +1,7 @@
 """Turns columns of ids, of any type, into indexes in the sorted order of the ids."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -38,9 +39,16 @@ def missing_ids(ids: pa.Array, *, untyped: bool = False) -> np.ndarray | None:
     return null_flags(ids) if ids.null_count else None
 
 
-#: Takes batches of the sources' and targets' codes, and something that is the same object for as long as an
-#: id keeps its code. Returns the edges of each batch that are worth keeping.
-Sieve = Callable[[list[list[np.ndarray]], object], list[list[np.ndarray]]]
+class Sieve(Protocol):
+    def thin(self, batches: list[list[np.ndarray]], coding: object) -> list[list[np.ndarray]]:
+        """Of each batch of sources' and targets' codes, the edges that are worth keeping.
+
+        `coding` is the same object for as long as an id keeps its code.
+        """
+
+    def clear(self) -> None:
+        """Forget the edges so far, and free their memory."""
+
 
 #: Batches wait until they have so many bytes for each thread, and are then encoded together.
 _WAITING_BYTES = 8 << 20
@@ -99,6 +107,8 @@ class Numbering:
         if self._parts:
             return IdDictionary(self._finish_composites())
         self._encode_waiting()
+        if self._sieve:
+            self._sieve.clear()
         ids = self._coder.finish()
         if not self._integers:
             return IdDictionary(as_given(ids, self._types[0] if len(self._types) == 1 else ids.type))
@@ -127,7 +137,7 @@ class Numbering:
         )
         batches = [codes for _, codes in waiting]
         if self._sieve:
-            for codes, kept in zip(batches, self._sieve(batches, coded), strict=True):
+            for codes, kept in zip(batches, self._sieve.thin(batches, coded), strict=True):
                 codes[:] = map(self._arena.add, kept)
         for codes in batches:
             coded += codes

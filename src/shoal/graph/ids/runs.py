@@ -7,6 +7,7 @@ occurrences, which are most of the data, are only read in sequence.
 
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -66,9 +67,8 @@ class IdRuns:
         return pa.chunked_array([runs[0].ids]) if len(runs) == 1 else self._merged(runs)
 
     def _set_aside(self) -> None:
-        ids, ranks = self._table.finish(self.type)
+        ids = self._table.finish(self.type, partial(recode, self._coded))
         self._table, coded, self._coded, self._charged = self._new_table(), self._coded, [], 0
-        recode(coded, ranks)
         self._runs.append(_Run(self._collector.add(ids), coded))
 
     def _merged(self, runs: list[_Run]) -> pa.ChunkedArray:
@@ -82,13 +82,16 @@ class IdRuns:
             table, filled = self._new_table(), [own[span] for own, span in zip(indexes, shares, strict=True)]
             for run, span, codes in zip(runs, shares, filled, strict=True):
                 table.encode([Piece(run.ids[span].cast(self.type), codes)])
-            ids, ranks = table.finish(self.type)
+            ids = table.finish(self.type, partial(_recode_from, count, filled))
             check_vertex_count(count + len(ids))
-            recode(filled, ranks + LocalIndex(count))
             count += len(merged.add(ids.cast(self.type)))
         for run, index_of in zip(runs, indexes, strict=True):
             recode(run.coded, index_of)
         return merged.finish(self.type)
+
+
+def _recode_from(first: int, arrays: list[np.ndarray], ranks: np.ndarray) -> None:
+    recode(arrays, ranks + LocalIndex(first))
 
 
 def _ranges(runs: list[pa.Array]) -> list[tuple[slice, ...]]:

@@ -19,11 +19,12 @@ from shoal.jit.ragged import Ragged, Strings, span_of
 from shoal.jit.signatures import Int64s, Matrix, UInt8s, UInt64s
 from shoal.runtime.threads import parallel_map, spans
 
-_FEW = 24
+_FEW = 64
 _BITS = 8
 _BUCKETS = 1 << _BITS
 _KEY_BYTES = 7
 _AHEAD = 16
+_BLOCK = 512
 
 
 class Keyed(NamedTuple):
@@ -50,7 +51,7 @@ class _Range(NamedTuple):
 def sort_ids(keyed: Keyed, strings: Strings | None = None) -> None:
     """Sort in place: by the keys, which are distinct, or else by the `strings` that the codes stand for."""
     waiting, short = [_Range(keyed, -_KEY_BYTES, strings is not None)], []
-    texts = Ragged.empty(np.uint8) if strings is None else strings
+    texts = Ragged.empty(np.uint8, offset_type=np.int32) if strings is None else strings
     while waiting:
         unsorted = waiting.pop()
         if len(unsorted.keyed.keys) > 16 * tuning.get().grain:
@@ -64,7 +65,7 @@ def sort_ids(keyed: Keyed, strings: Strings | None = None) -> None:
             _load_keys(texts, own, 0, len(own.keys), depth := depth + _KEY_BYTES)
         stack = np.empty((len(own.keys) // 2 + 1, 3), np.int64)
         stack[0] = 0, len(own.keys), depth
-        _radix_sort(texts, own, Keyed.empty(len(own.keys)), np.empty(_BUCKETS, np.int64), stack)
+        _radix_sort(texts, own, Keyed.empty(max(len(own.keys), _FEW)), np.empty(_BUCKETS, np.int64), stack)
 
     parallel_map(sort_short, short)
 
@@ -114,13 +115,9 @@ def ranks_of(codes: LocalIndexes, code_limit: int) -> LocalIndexes:
 
 @inline
 def load_bytes(text: UInt8s, position: int, count: int) -> np.uint64:
-    """The next `count` bytes, or eight if that is fewer, as a little-endian number."""
-    if position + 8 <= len(text):
-        word = load_word(text, position)
-    else:
-        word = np.uint64(0)
-        for at in range(position, len(text)):
-            word |= np.uint64(text[at]) << np.uint64(8 * (at - position))
+    """The next `count` bytes, but at most eight, as a little-endian number. `text` has at least eight."""
+    beyond = max(position + 8 - len(text), 0)
+    word = load_word(text, position - beyond) >> np.uint64(8 * beyond & 63)
     return word if count >= 8 else word & ((np.uint64(1) << np.uint64(8 * count)) - np.uint64(1))
 
 
@@ -128,10 +125,12 @@ def load_bytes(text: UInt8s, position: int, count: int) -> np.uint64:
 def _load_keys(strings: Strings, keyed: Keyed, start: int, stop: int, depth: int) -> None:
     keys, codes = keyed
     for place in range(start, stop):
-        if place + 2 * _AHEAD < stop:
-            prefetch(strings.offsets, codes[place + 2 * _AHEAD])
-        if place + _AHEAD < stop:
-            prefetch(strings.items, strings.offsets[codes[place + _AHEAD]] + depth)
+        if (place - start) % _BLOCK == 0:
+            block = codes[place : min(place + _BLOCK, stop)]
+            for code in block:
+                prefetch(strings.offsets, code)
+            for code in block:
+                prefetch(strings.items, strings.offsets[code] + depth)
         first, length = span_of(strings, np.int64(codes[place]))
         left = length - depth
         word = load_bytes(strings.items, first + depth, left if left < _KEY_BYTES else _KEY_BYTES)
@@ -183,12 +182,7 @@ def _radix_sort(
             _load_keys(strings, keyed, start, stop, depth + _KEY_BYTES)
             top = _push(stack, top, start, stop, depth + _KEY_BYTES)
         elif stop - start <= _FEW:
-            for place in range(start + 1, stop):
-                key, moved, hole = keys[place], codes[place], place
-                while hole > start and keys[hole - 1] > key:
-                    keys[hole], codes[hole] = keys[hole - 1], codes[hole - 1]
-                    hole -= 1
-                keys[hole], codes[hole] = key, moved
+            _sort_few(keyed, start, stop, spare, cursors)
             run = start
             for place in range(start + 1, stop + 1):
                 if place == stop or keys[place] != keys[run]:
@@ -211,6 +205,22 @@ def _radix_sort(
                 top, run = _push(stack, top, run, end, depth), end
             for place in range(to_word(start), to_word(stop)):
                 keys[place], codes[place] = spare.keys[place], spare.codes[place]
+
+
+@inline
+def _sort_few(keyed: Keyed, start: int, stop: int, spare: Keyed, cursors: Int64s) -> None:
+    """A key's place is the number of smaller ones. Counting them takes vector instructions and no branch."""
+    keys, codes = keyed.keys[start:stop], keyed.codes[start:stop]
+    for at in range(_FEW):
+        spare.keys[at], cursors[at] = ~np.uint64(0), at
+    for at in range(len(keys)):
+        spare.keys[at], spare.codes[at] = keys[at], codes[at]
+    for at in range(len(keys)):
+        smaller = 0
+        for other in range(_FEW):
+            smaller += spare.keys[other] < spare.keys[at]
+        place = next_place(cursors, smaller)
+        keys[place], codes[place] = spare.keys[at], spare.codes[at]
 
 
 @inline

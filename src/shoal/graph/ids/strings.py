@@ -1,32 +1,30 @@
 """A hash table of string and binary ids, which stores each distinct id once."""
 
+from collections.abc import Callable
 from itertools import accumulate
-from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from shoal.formats.arrow.arrays import text_buffers
+from shoal.formats.arrow.gather import copy_strings, measure
 from shoal.graph.ids.sorting import Keyed, load_bytes, ranks_of, sort_ids
-from shoal.graph.ids.table import BYTE_STOP, FIRST, NEXT, STOP, IdTable, Piece
+from shoal.graph.ids.table import BYTE_STOP, FIRST, NEXT, STOP, IdTable, Piece, use_up
 from shoal.jit.indexes import LocalIndexes
 from shoal.jit.intrinsics import atomic_load, compare_and_swap, copy_items, prefetch, to_word
 from shoal.jit.kernel import inline, kernel
 from shoal.jit.ragged import Ragged, Strings, span_of
 from shoal.jit.random import GOLDEN_GAMMA, mix
-from shoal.jit.signatures import Int64s, UInt8s, UInt32s
-from shoal.runtime.memory.pieces import fill
+from shoal.jit.signatures import Int64s, Matrix, UInt32s
 from shoal.runtime.threads import parallel_map, spans
 
 _SPAN = 1 << 16
-_AHEAD = 16
-#: Holds the hashes of the strings whose look-ups have begun.
-_RING = 4 * _AHEAD
+_BLOCK = 256
 _LOW = 0xFFFFFFFF
 #: A hash has 32 bits.
 _MOST_SLOTS = 2**32
-_Offset = TypeVar("_Offset", np.int32, np.int64)
+#: Offsets have 32 bits for as long as they can.
+_MOST_NARROW_BYTES = 2**31 - 1
 
 
 class StringTable(IdTable):
@@ -39,7 +37,7 @@ class StringTable(IdTable):
     def __init__(self) -> None:
         super().__init__()
         self._slots = np.zeros(0, np.int64)
-        self._strings = Ragged.empty(np.uint8, 0, 0, np.empty)
+        self._strings = Ragged.empty(np.uint8, 0, 8, np.empty, np.int32)
         self._byte_limit = 0
         #: The codes that leases have used up.
         self._used: list[range] = []
@@ -48,20 +46,18 @@ class StringTable(IdTable):
     def peak_bytes(self) -> int:
         return 32 * self.code_limit + 2 * self._byte_limit
 
-    def finish(self, arrow_type: pa.DataType) -> tuple[pa.Array, LocalIndexes]:
+    def finish(self, arrow_type: pa.DataType, recode: Callable[[LocalIndexes], None]) -> pa.Array:
         del self._slots
         pa.default_memory_pool().release_unused()  # the reader's buffers, before memory peaks
         order, text = self._sorted_codes(), self._strings.items
-        ranks = ranks_of(order, self.code_limit)
+        recode(ranks_of(order, self.code_limit))
         # Each array is dropped once it is copied, since the ids are most of a graph's memory.
-        starts, offsets = _places(self._strings, order, np.int32 if self._byte_limit < 2**31 else np.int64)
+        starts, offsets = _places(self._strings, order)
         del order, self._strings
         data = np.empty(offsets[-1], np.uint8)
-        parallel_map(
-            lambda span: _copy(text, starts[span], offsets[span.start :], data), spans(len(starts), _SPAN)
-        )
+        use_up(starts, lambda span: copy_strings(text, starts[span], offsets[span.start :], data))
         stored_type = pa.binary() if offsets.dtype == np.int32 else arrow_type
-        return Ragged.of(offsets, data).to_arrow(stored_type), ranks
+        return Ragged.of(offsets, data).to_arrow(stored_type)
 
     def _sorted_codes(self) -> LocalIndexes:
         used = [*self._used, *(range(lease[FIRST], lease[NEXT]) for lease in self._leases)]
@@ -81,18 +77,22 @@ class StringTable(IdTable):
         offsets, items, filled = self._strings
         count = self.code_limit + sum(len(ids) + 1 for ids in columns)
         if count > self._capacity:
-            slots, larger = self._slots, np.zeros(min(5 * count // 2, _MOST_SLOTS), np.int64)
-            parallel_map(lambda span: _rehash(slots[span], larger), spans(len(slots), _SPAN))
-            self._slots, self._capacity = larger, max(count, 3 * len(larger) // 4)
-            del slots
-            offsets = _longer(offsets, self.code_limit, self._capacity)
+            slots, larger = self._slots, np.zeros(min(2 * count, _MOST_SLOTS), np.int64)
+            use_up(slots, lambda span: _rehash(slots[span], larger))  # both are in order of hash
+            self._slots, self._capacity = larger, max(count, 4 * len(larger) // 5)
         if (size := self._byte_limit + sum(map(_byte_count, columns))) > len(items):
-            items = _longer(items, self._byte_limit, 2 * size)
+            length = 3 * size if size > _MOST_NARROW_BYTES else min(3 * size, _MOST_NARROW_BYTES)
+            items = _longer(items, self._byte_limit, length, np.uint8)
+        dtype = np.int32 if len(items) <= _MOST_NARROW_BYTES else np.int64
+        if self._capacity > len(offsets) or dtype != offsets.dtype:
+            offsets = _longer(offsets, self.code_limit, 3 * self._capacity, dtype)
         self._strings = Ragged(offsets, items, filled)
 
     def _insert(self, piece: Piece, lease: Int64s) -> int:
         batch = Ragged.of(*text_buffers(piece.ids))
-        return _encode(batch, piece.codes, self._slots, self._strings, lease, np.empty(_RING, np.int64))
+        if len(batch.items) < 8:
+            batch = batch._replace(items=np.pad(batch.items, (0, 8)))
+        return _encode(batch, piece.codes, self._slots, self._strings, lease, np.empty((2, _BLOCK), np.int64))
 
     def _renew(self, lease: Int64s, ids: pa.Array) -> bool:
         offsets, used = self._strings.offsets, range(lease[FIRST], lease[NEXT])
@@ -115,41 +115,24 @@ def _byte_count(ids: pa.Array) -> int:
     return int(offsets[-1] - offsets[0])
 
 
-def _longer(array: np.ndarray, used: int, length: int) -> np.ndarray:
+def _longer(array: np.ndarray, used: int, length: int, dtype: type) -> np.ndarray:
     """The rest takes no memory until it is written."""
-    fill((longer := np.empty(length, array.dtype))[:used], array.__getitem__)
+    array.resize(used, refcheck=False)
+    longer: np.ndarray = np.empty(length, dtype)
+    use_up(array, lambda span: np.copyto(longer[span], array[span]))
     return longer
 
 
-def _places(strings: Strings, order: np.ndarray, dtype: Any) -> tuple[np.ndarray, np.ndarray]:
+def _places(strings: Strings, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Where each string starts now, and its offset once they are in order."""
-    starts, offsets = np.empty(len(order), dtype), np.zeros(len(order) + 1, dtype)
+    old: np.ndarray = strings.offsets
+    starts, offsets = np.empty(len(order), old.dtype), np.zeros(len(order) + 1, old.dtype)
     parts, ends = spans(len(order), _SPAN), offsets[1:]
-    sizes = parallel_map(lambda span: _measure(strings, order[span], starts[span], ends[span]), parts)
+    sizes = parallel_map(lambda span: measure(old, order[span], starts[span], ends[span]), parts)
     parallel_map(
         lambda part: ends[part[0]].__iadd__(part[1]), zip(parts[1:], accumulate(sizes), strict=False)
     )
     return starts, offsets
-
-
-@kernel
-def _measure(strings: Strings, order: UInt32s, starts: NDArray[_Offset], ends: NDArray[_Offset]) -> int:
-    size = 0
-    for position in range(len(order)):
-        if position + 2 * _AHEAD < len(order):
-            prefetch(strings.offsets, order[position + 2 * _AHEAD])
-        starts[position], length = span_of(strings, np.int64(order[position]))
-        ends[position] = size = size + length
-    return size
-
-
-@kernel
-def _copy(text: UInt8s, starts: NDArray[_Offset], new_offsets: NDArray[_Offset], new_text: UInt8s) -> None:
-    for position in range(len(starts)):
-        if position + _AHEAD < len(starts):
-            prefetch(text, starts[position + _AHEAD])
-        start = new_offsets[position]
-        copy_items(new_text, start, text, starts[position], new_offsets[position + 1] - start)
 
 
 @inline
@@ -170,29 +153,42 @@ def _is_same(one: Strings, start: int, other: Strings, other_start: int, length:
     return True
 
 
+@inline
+def _look_ahead(
+    batch: Strings, first: int, codes: UInt32s, slots: Int64s, stored: Strings, scratch: Matrix[np.int64]
+) -> None:
+    """Hash a block of strings, and set `codes` to the first slot that is empty or has that hash.
+
+    A look-up misses the cache at the slot, the offset and the bytes. Each miss has a short loop to itself, so
+    that the processor has many under way at once.
+    """
+    hashes, likely, count = scratch[0], scratch[1], 0
+    for at in range(len(codes)):
+        hashes[at] = _hash(batch, first + at)
+    for at in range(len(codes)):
+        prefetch(slots, _home(slots, hashes[at]))
+        prefetch(slots, _home(slots, hashes[at]) + 7)
+    for at in range(len(codes)):
+        codes[at] = _probe(slots, hashes[at])
+        likely[count] = slots[codes[at]] & _LOW
+        count += likely[count] != 0
+    for at in range(count):
+        prefetch(stored.offsets, likely[at] - 1)
+        prefetch(stored.offsets, likely[at])
+    for at in range(count):
+        prefetch(stored.items, stored.offsets[to_word(likely[at] - 1)])
+        prefetch(stored.items, stored.offsets[to_word(likely[at])])
+
+
 @kernel
 def _encode(
-    batch: Strings, codes: UInt32s, slots: Int64s, stored: Strings, lease: Int64s, hashes: Int64s
+    batch: Strings, codes: UInt32s, slots: Int64s, stored: Strings, lease: Int64s, scratch: Matrix[np.int64]
 ) -> int:
-    """`codes` first holds, for each string, the first slot that is empty or has its hash."""
-    for position in range(-3 * _AHEAD, len(codes)):
-        # A look-up misses the cache three times over: at the slot, the offset and the bytes.
-        far, middle, near = position + 3 * _AHEAD, position + 2 * _AHEAD, position + _AHEAD
-        if far < len(codes):
-            hashes[far & _RING - 1] = hashed = _hash(batch, far)
-            prefetch(slots, _home(slots, hashed))
-            prefetch(slots, _home(slots, hashed) + 4)
-        if 0 <= middle < len(codes):
-            codes[middle] = slot = _probe(slots, hashes[middle & _RING - 1])
-            prefetch(stored.offsets, slots[slot] & _LOW)
-        if 0 <= near < len(codes):
-            likely = slots[codes[near]] & _LOW
-            prefetch(stored.items, stored.offsets[likely - (likely > 0)])
-            prefetch(stored.items, stored.offsets[likely])
-        if position < 0:
-            continue
+    for position in range(len(codes)):
+        if position % _BLOCK == 0:
+            _look_ahead(batch, position, codes[position : position + _BLOCK], slots, stored, scratch)
         start, length = span_of(batch, position)
-        slot, hashed = int(np.int64(codes[position])), hashes[position & _RING - 1]
+        slot, hashed = int(np.int64(codes[position])), scratch[0, position % _BLOCK]
         while True:
             entry = atomic_load(slots, slot)
             if entry == 0:

@@ -7,7 +7,7 @@ ids, and do not differ. A table grows only while no thread is in it.
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +24,7 @@ from shoal.runtime.threads import parallel_map, spans
 NEXT, STOP, BYTE_STOP, FIRST = range(4)
 #: So that two leases never share a cache line.
 _LEASE_WORDS = 24
+_SPAN_BYTES = 1 << 20
 
 
 class Piece(NamedTuple):
@@ -49,8 +50,8 @@ class IdTable(ABC):
         """What it will take at most, while it grows or finishes."""
 
     @abstractmethod
-    def finish(self, arrow_type: pa.DataType) -> tuple[pa.Array, LocalIndexes]:
-        """The distinct ids, sorted, and each code's place among them."""
+    def finish(self, arrow_type: pa.DataType, recode: Callable[[LocalIndexes], None]) -> pa.Array:
+        """The distinct ids, sorted. `recode` is called with each code's place among them."""
 
     def encode(self, columns: Iterable[Piece]) -> None:
         """Fill in the codes. An id has the same one wherever it occurs."""
@@ -89,6 +90,18 @@ class IdTable(ABC):
     @abstractmethod
     def _renew(self, lease: Int64s, ids: pa.Array) -> bool:
         """Replace what the lease has run out of with enough for these ids, and say whether there was room."""
+
+
+def use_up(array: np.ndarray, work: Callable[[slice], object]) -> None:
+    """`work` for each span of an array that has no views, which shrinks from its end as they are done.
+
+    Tables are most of a graph's memory, and this way one can be copied without there ever being two.
+    """
+    waiting, count = spans(len(array), _SPAN_BYTES // array.itemsize), 2 * current_engine().workers
+    while waiting:
+        waiting, wave = waiting[:-count], waiting[-count:]
+        parallel_map(work, wave)
+        array.resize(wave[0].start, refcheck=False)
 
 
 def check_vertex_count(count: int) -> None:
