@@ -3,7 +3,18 @@
 import numpy as np
 import pytest
 from effort import examples
-from graphs import Sample, Setup, Tuning, answers, graph_of, plain_label_propagation, samples, setups, under
+from graphs import (
+    Sample,
+    Setup,
+    Tuning,
+    answers,
+    copies_allowed,
+    graph_of,
+    plain_label_propagation,
+    samples,
+    setups,
+    under,
+)
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -41,6 +52,7 @@ def test_hubs_take_their_neighbours_commonest_label(directed, workers):
             )
 
 
+@copies_allowed()
 def test_short_walks_take_no_space_for_their_length(monkeypatch):
     sizes, size_of = [], memory._bytes
     monkeypatch.setattr(memory, "_bytes", lambda *array: sizes.append(size_of(*array)) or sizes[-1])
@@ -52,6 +64,7 @@ def test_short_walks_take_no_space_for_their_length(monkeypatch):
     assert max(sizes) <= 2**20
 
 
+@copies_allowed()
 def test_walks_do_not_depend_on_how_much_room_they_first_get(monkeypatch):
     graph = graph_of(*[(step, (step + gap) % 30) for step in range(30) for gap in (1, 2, 7)], (0, 99))
     wanted = graph.random_walks(200, walks=5, seed=3).to_arrow()

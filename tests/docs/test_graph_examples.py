@@ -1,10 +1,8 @@
 """The example programs compile, and give answers that are known without them."""
 
-import runpy
 import shlex
 import subprocess
 import sys
-from functools import cache
 from itertools import combinations
 from pathlib import Path
 
@@ -14,15 +12,11 @@ import pytest
 from effort import examples
 from graphs import SMALL, answers, graph_of, samples, setups, under
 from hypothesis import given
+from programs import example
 
 import shoal
 
 ROOT = Path(__file__).parents[2]
-
-
-@cache
-def example(name):
-    return runpy.run_path(str(ROOT / "examples" / f"{name}.py"))
 
 
 def random_edges(count, left, right, seed=0):

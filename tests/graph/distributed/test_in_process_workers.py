@@ -17,6 +17,7 @@ from effort import examples
 from graphs import PARTITIONINGS, SAVED, TINY, Setup, answers, graph_of, samples, under
 from hypothesis import given
 from hypothesis import strategies as st
+from programs import Label
 
 import shoal
 from shoal.api.graph import describe
@@ -78,23 +79,6 @@ class Gossip(shoal.VertexProgram[int, int, int]):
             control.halt()
 
 
-class Lowest(shoal.GASProgram[int, int]):
-    combiner = min
-    gather_edges = scatter_edges = "all"
-
-    def initial(self, vertex):
-        return vertex.index
-
-    def gather(self, vertex, edge, neighbor):
-        return neighbor.value
-
-    def apply(self, vertex, total):
-        return vertex.value if total is None else min(total, vertex.value)
-
-    def scatter(self, vertex, edge, neighbor):
-        return vertex.value < neighbor.value
-
-
 def gossip(graph, compile):
     result = graph.run(program := Gossip(), compile=compile)
     return rows(result), rows(result.edges), result.aggregates, program.steps
@@ -104,8 +88,8 @@ JOBS = {
     "compiled": lambda graph: gossip(graph, True),
     "interpreted": lambda graph: gossip(graph, False),
     "pagerank": lambda graph: pytest.approx(answers(graph.pagerank(iterations=9))),
-    "gas": lambda graph: rows(graph.run(Lowest(), compile=False)),
-    "asynchronous": lambda graph: rows(graph.run(Lowest(), schedule="fifo", compile=False)),
+    "gas": lambda graph: rows(graph.run(Label(), compile=False)),
+    "asynchronous": lambda graph: rows(graph.run(Label(), schedule="fifo", compile=False)),
 }
 
 
@@ -241,11 +225,11 @@ def test_a_saved_graph_that_was_replaced_is_not_taken_for_the_old_one(tmp_path):
 def test_an_asynchronous_run_that_is_repeated_says_so():
     with under(THREE):
         graph = graph_of((1, 2), (2, 3))
-        result = graph.run(Lowest(), schedule="fifo", compile=False)
+        result = graph.run(Label(), schedule="fifo", compile=False)
         with losing_machines({0}):
             graph.pagerank()
         with pytest.warns(shoal.ShoalWarning, match="an asynchronous run was repeated"):
-            assert answers(result) == {1: 0, 2: 0, 3: 0}
+            assert answers(result) == {1: 1, 2: 1, 3: 1}
 
 
 class Drawing(shoal.GASProgram[float, float]):
@@ -346,7 +330,7 @@ def test_blocks_of_a_saved_graph_are_stolen(slow_first_worker, tmp_path, monkeyp
         opened = shoal.read_graph(tmp_path / "graph")
         assert answers(opened.pagerank()) == pytest.approx(answers(graph.pagerank()))
         assert answers(opened.bfs(0)) == answers(graph.bfs(0))
-        assert rows(opened.run(Lowest(), compile=True)) == rows(graph.run(Lowest(), compile=True))
+        assert rows(opened.run(Label(), compile=True)) == rows(graph.run(Label(), compile=True))
         assert rows(opened.edges) == rows(graph.edges)
     assert sum(it.done for it in heard if it.stage == STEALING) > 0
     assert "moving edges" not in [it.stage for it in heard]

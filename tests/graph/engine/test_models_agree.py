@@ -10,6 +10,7 @@ from effort import examples
 from graphs import PARTITIONINGS, SAVED, Sample, Setup, answers, samples, setups, under
 from hypothesis import given
 from hypothesis import strategies as st
+from programs import Label, example
 
 import shoal
 from shoal.graph.tuning import Tuning
@@ -22,22 +23,6 @@ SCHEDULES = {
     "priority, full": {"schedule": "priority", "consistency": "full"},
 }
 MODELS = ["vertex", "pregel", "gimv", *SCHEDULES]
-
-
-class Rank(shoal.GASProgram[float, float]):
-    combiner = sum
-
-    def initial(self, vertex):
-        return 1.0
-
-    def gather(self, vertex, edge, neighbor):
-        return neighbor.value / neighbor.out_degree
-
-    def apply(self, vertex, total):
-        return 0.15 + 0.85 * (total or 0.0)
-
-    def scatter(self, vertex, edge, neighbor):
-        return abs(vertex.value - vertex.previous) > 1e-6
 
 
 class RankByMessages(shoal.VertexProgram[float, float]):
@@ -80,24 +65,7 @@ def pagerank(graph, model, compile):
             tolerance=1e-7,
             compile=compile,
         )
-    return graph.run(Rank(), compile=compile, **SCHEDULES[model])
-
-
-class Label(shoal.GASProgram[shoal.VertexId, shoal.VertexId]):
-    combiner = min
-    gather_edges = scatter_edges = "all"
-
-    def initial(self, vertex):
-        return vertex.id
-
-    def gather(self, vertex, edge, neighbor):
-        return neighbor.value
-
-    def apply(self, vertex, total):
-        return vertex.value if total is None else min(total, vertex.value)
-
-    def scatter(self, vertex, edge, neighbor):
-        return vertex.value < neighbor.value
+    return graph.run(example("ranks")["ByGathering"](), compile=compile, **SCHEDULES[model])
 
 
 class LabelByMessages(shoal.VertexProgram[shoal.VertexId, shoal.VertexId]):

@@ -1,9 +1,7 @@
 """Compiled, interpreted and a plain Pregel agree, for any workers, partitions and block size."""
 
 import copy
-import math
 from collections import defaultdict
-from dataclasses import dataclass
 from functools import partial, reduce
 from types import SimpleNamespace
 from typing import NamedTuple
@@ -13,27 +11,11 @@ import pytest
 from effort import examples
 from graphs import answers, samples, setups, stops, under, with_a_break
 from hypothesis import given
+from programs import example
 
 import shoal
 
-
-@dataclass
-class Distance(shoal.VertexProgram[float, float]):
-    start: shoal.VertexId
-    combiner = min
-
-    def initial(self, vertex):
-        return math.inf
-
-    def compute(self, vertex, messages):
-        best = 0.0 if vertex.id == self.start else math.inf
-        for distance in messages:
-            best = min(best, distance)
-        if best < vertex.value:
-            vertex.value = best
-            for edge in vertex.edges:
-                edge.send(best + edge.weight)
-        vertex.vote_to_halt()
+Distance = example("distance")["Distance"]
 
 
 class Mixed(shoal.VertexProgram[int, int]):
