@@ -134,6 +134,22 @@ def test_repeats_and_loops_make_no_more_triangles():
     assert answers(graph.triangles()) == {4: 1, 5: 1, 6: 1, 7: 0}
 
 
+@pytest.mark.parametrize("setup", [SMALL, ON_DISK, SMALL._replace(workers=3)])
+def test_triangles_on_a_road_map_that_is_used_again(setup):
+    random, places = np.random.default_rng(0), np.arange(1600).reshape(40, 40)
+    sources = np.tile(places[:-1, :-1].ravel(), 3)
+    targets = sources + np.repeat([1, 40, 41], len(sources) // 3)
+    edges = np.column_stack([sources, targets])[random.random(len(sources)) < 0.7].tolist()
+    edges += [[800, vertex] for vertex in range(820, 1600, 41)]
+    with under(setup):
+        graph = graph_of(*edges)
+        for _ in range(2):
+            assert answers(graph.triangles()) == nx.triangles(nx.Graph(edges))
+            halved = {vertex: value / 2 for vertex, value in nx.clustering(nx.Graph(edges)).items()}
+            assert answers(graph.clustering()) == pytest.approx(halved)
+        assert not any(answers(graph.subgraph(edges="target - source = 1").triangles()).values())
+
+
 def test_the_lightest_parallel_edge_counts():
     graph = graph_of(("s", "t", 9), ("s", "t", 2), ("s", "t", 6), ("s", "m", 2), ("m", "t", 2))
     assert answers(graph.shortest_paths("s"))["t"] == 2

@@ -8,15 +8,15 @@ import numpy as np
 
 from shoal.dataflow.result import Result
 from shoal.formats.arrow.arrays import from_numbers
-from shoal.graph.primitives.intersect import Oriented
+from shoal.graph.primitives.intersect import oriented
 from shoal.graph.storage.store import Store
-from shoal.runtime.cancellation import interruptible
 from shoal.runtime.memory.pieces import tabulate
 
 
 def clustering(store: Store) -> Result:
-    oriented = interruptible(lambda: Oriented(store, counts_directions=store.directed))
-    arcs, degrees = oriented.arcs_among_neighbors(), oriented.degrees()
+    rows = oriented(store, counts_directions=store.directed)
+    arcs = rows.arcs_among_neighbors(store.communicator)
+    degrees = store.built.get_together("simple degrees", lambda: rows.degrees(store.communicator))
 
     def coefficients(span: slice) -> np.ndarray:
         pairs = degrees[span] * (degrees[span] - 1.0)

@@ -22,33 +22,44 @@ from shoal.graph.storage.layout import Ranges, count_degrees, partition
 from shoal.graph.storage.store import Store
 from shoal.graph.tuning import tuning
 from shoal.jit.counting_sort import next_place
+from shoal.jit.indexes import ONE
 from shoal.jit.intrinsics import fetch_add, prefetch
 from shoal.jit.kernel import inline, kernel
 from shoal.jit.signatures import Int64s, UInt8s, UInt32s
 from shoal.runtime.cancellation import interruptible
 from shoal.runtime.events import report
+from shoal.runtime.group.communicator import Communicator
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.lookups import take
 from shoal.runtime.memory.pieces import arange, concatenate, evicting, fill, pieces, prefix_sum, tabulate
 
 _TABLES = "the vertices' tables for counting triangles"
+#: Degrees beyond these count as equal. Ordering lower ones would save less than the ids' locality does.
+_LOW_DEGREE, _HIGH_DEGREE = 16, 2**16 - 1
+
+
+def oriented(store: Store, *, counts_directions: bool) -> "Oriented":
+    """It is kept with the graph. This is a collective."""
+    build = partial(Oriented, store, counts_directions=counts_directions)
+    return store.built.get_together(("oriented", counts_directions), partial(interruptible, build))
 
 
 class Oriented:
     """Vertices go by falling degree, and each row has the distinct neighbours that come before it.
 
     Making it is a collective, and so is each method. Results have every vertex, by global index.
+    A communicator serves only one call, and this outlives the call, so each method is given its own.
     """
 
     def __init__(self, store: Store, *, counts_directions: bool) -> None:
         """If it `counts_directions`, two vertices with an edge each way are joined by two arcs."""
         report("ordering edges")
-        self._communicator, self._ranks, count = store.communicator, _ranks(store), store.vertex_count
+        self._ranks, count = _ranks(store), store.vertex_count
         chunks = self._orient(store.edges, 2 + counts_directions)
         #: The range of rows that each worker has. The others are empty there.
         self._shares = [slice(0, count)]
-        if not self._communicator.is_alone:
-            chunks = self._share_out(chunks)
+        if not store.communicator.is_alone:
+            chunks = self._share_out(store.communicator, chunks)
         lengths = _row_lengths(chunks, count)
         places = (
             partition(count, lengths.__getitem__),
@@ -65,8 +76,9 @@ class Oriented:
             Csr.of(places[1], grouped(1, np.uint32), ways), places[0].slices, 0, _both_ways, is_in_place=True
         )
         fill(ways, lambda span: (ways[span] + 1) >> 1)
+        self._tasks = _tasks(self._rows)
 
-    def degrees(self) -> np.ndarray:
+    def degrees(self, communicator: Communicator) -> np.ndarray:
         rows = self._rows
         degrees = tabulate(len(rows.ends), np.int64, partial(_lengths, rows), is_table=True)
 
@@ -76,21 +88,22 @@ class Oriented:
 
         with memory.pin(degrees):
             interruptible(add_far_ends)
-        return take(self._communicator.all_reduce(degrees), self._ranks)
+        return take(communicator.all_reduce(degrees), self._ranks)
 
-    def arcs_among_neighbors(self) -> np.ndarray:
+    def arcs_among_neighbors(self, communicator: Communicator) -> np.ndarray:
         totals, every = zero_table(len(self._ranks), np.int64), slice(0, len(self._ranks))
-        _count_into(totals, self._rows, every, every)
-        rank, size = self._communicator.rank, self._communicator.size
+        _count_into(totals, self._rows, self._tasks, every, every)
+        rank, size = communicator.rank, communicator.size
         sent = (
             (place, part[span])
             for place, part in enumerate(_arrays(self._rows))
             for span in pieces(len(part))
         )
-        streams = self._communicator.all_gather_streams(sent if rank < size - 1 else ())
+        streams = communicator.all_gather_streams(sent if rank < size - 1 else ())
         for middles, stream in zip(self._shares[:rank], streams, strict=False):
-            _count_into(totals, _after_earlier_rows(self._rows, middles, stream), self._shares[rank], middles)
-        return take(self._communicator.all_reduce(totals), self._ranks)
+            rows = _after_earlier_rows(self._rows, middles, stream)
+            _count_into(totals, rows, _tasks(rows), self._shares[rank], middles)
+        return take(communicator.all_reduce(totals), self._ranks)
 
     def _orient(self, edges: EdgeList, columns: int) -> list[Columns]:
         """Chunks of rows, neighbours and, as a third column, the way that each edge led: 1 or 2."""
@@ -104,9 +117,9 @@ class Oriented:
         with memory.pin(self._ranks, what=_TABLES):
             return edges.scan(orient)
 
-    def _share_out(self, chunks: list[Columns]) -> list[Columns]:
-        count, size = len(self._ranks), self._communicator.size
-        lengths = self._communicator.all_reduce_counts(_row_lengths(chunks, count))
+    def _share_out(self, communicator: Communicator, chunks: list[Columns]) -> list[Columns]:
+        count, size = len(self._ranks), communicator.size
+        lengths = communicator.all_reduce_counts(_row_lengths(chunks, count))
         shares = Ranges.of_equal_work(_work_before(count, lengths.__getitem__), size).slices
         self._shares = shares + [slice(count, count)] * (size - len(shares))
         bounds = np.array([0, *(share.stop for share in self._shares)])
@@ -137,14 +150,15 @@ def _work_before(count: int, lengths: Callable[[slice], np.ndarray]) -> np.ndarr
 
 
 def _ranks(store: Store) -> np.ndarray:
-    """A counting sort. Degrees from 2^16 up count as equal."""
+    """A stable counting sort."""
     counts = count_degrees(store.edges, store.vertex_count, loops=(False, False))
     leaving, entering = map(store.communicator.all_reduce_counts, counts)
 
     def classes(span: slice) -> np.ndarray:
-        return 2**16 - 1 - np.minimum(np.add(leaving[span], entering[span], dtype=np.int64), 2**16 - 1)
+        degrees = np.add(leaving[span], entering[span], dtype=np.int64)
+        return _HIGH_DEGREE - degrees.clip(_LOW_DEGREE, _HIGH_DEGREE)
 
-    ranks, sizes = memory.table(store.vertex_count, np.uint32), np.zeros(2**16, np.int64)
+    ranks, sizes = memory.table(store.vertex_count, np.uint32), np.zeros(_HIGH_DEGREE, np.int64)
     for span in pieces(len(ranks)):
         sizes += np.bincount(classes(span), minlength=len(sizes))
     cursors = np.cumsum(sizes) - sizes
@@ -169,17 +183,20 @@ def _after_earlier_rows(own: Csr, earlier: slice, stream: Iterator[tuple[int, np
     return Csr(starts, ends, neighbors, arcs)
 
 
-def _count_into(totals: np.ndarray, rows: Csr, lowest: slice, middles: slice) -> None:
-    """The triangles whose lowest corner is in the one range of rows, and whose middle is in the other."""
-    count, lengths = len(rows.ends), partial(_lengths, rows)
-    work_before = _work_before(count, lengths)
+def _tasks(rows: Csr) -> Ranges:
+    work_before = _work_before(len(rows.ends), partial(_lengths, rows))
     work = int(work_before[-1])
-    tasks = Ranges.of_equal_work(work_before, work // tuning.get().task_size(work) // 16 + 1)
+    return Ranges.of_equal_work(work_before, work // tuning.get().task_size(work) // 16 + 1)
+
+
+def _count_into(totals: np.ndarray, rows: Csr, tasks: Ranges, lowest: slice, middles: slice) -> None:
+    """The triangles whose lowest corner is in the one range of rows, and whose middle is in the other."""
+    count = len(rows.ends)
     if memory.is_streaming():  # many short rows are little work, but many bytes
-        tasks = Ranges.at(np.union1d(tasks.bounds, partition(count, lengths).bounds))
+        tasks = Ranges.at(np.union1d(tasks.bounds, partition(count, partial(_lengths, rows)).bounds))
 
     def intersect(held: slice, marks: np.ndarray, first: int, stop: int) -> None:
-        report("counting triangles", int(work_before[first]), work)
+        report("counting triangles", int(np.searchsorted(tasks.bounds, first)), len(tasks.bounds) - 1)
         bare = rows._replace(weights=np.empty(0))
         _intersect(bare, rows.weights.view(np.uint8), (held.start, held.stop), totals, marks, first, stop)
 
@@ -243,7 +260,9 @@ def _intersect(
     """
     (starts, ends, neighbors, _), (first_held, stop_held) = rows, held
     for vertex in range(first, stop):
-        start, end = starts[vertex], ends[vertex]
+        start, end = np.uint64(starts[vertex]), np.uint64(ends[vertex])
+        if start + ONE >= end:
+            continue
         for position in range(start, end):
             marks[neighbors[position]] = arcs[position] if len(arcs) else 1
             if first_held <= neighbors[position] < stop_held:
@@ -267,8 +286,10 @@ def _intersect(
                     gained += mark & 1
                 own += gained
             marks[middle] += 4 * gained
-        for neighbor in neighbors[start:end]:
+        for position in range(start, end):
+            neighbor = neighbors[position]
             if marks[neighbor] > 3:
                 fetch_add(totals, neighbor, marks[neighbor] >> 2)
             marks[neighbor] = 0
-        fetch_add(totals, vertex, own)
+        if own:
+            fetch_add(totals, vertex, own)
