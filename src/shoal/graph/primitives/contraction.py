@@ -1,22 +1,25 @@
 """The rows that are left when vertices are merged into groups, and when parallel edges are merged."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import cache, partial
+from itertools import chain
 from queue import SimpleQueue
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from shoal.graph.primitives.arrays import zero_table
 from shoal.graph.storage.csr import Csr, blocks, weight_at
+from shoal.jit.counting_sort import count_key, next_place, start_cursors
 from shoal.jit.indexes import ONE
-from shoal.jit.kernel import generic_kernel, inline
-from shoal.jit.signatures import Int64s, UInt32s
+from shoal.jit.intrinsics import prefetch
+from shoal.jit.kernel import generic_kernel, inline, kernel
+from shoal.jit.signatures import Floats, Int64s, UInt32s
 from shoal.runtime.engine import current_engine
 from shoal.runtime.memory import manager as memory
-from shoal.runtime.memory.lookups import take
-from shoal.runtime.memory.pieces import copy_of, prefix_sum
+from shoal.runtime.memory.pieces import copy_of
 from shoal.runtime.threads import parallel_map
 
 #: An inlined function that gives the weight of two parallel edges together.
@@ -24,52 +27,110 @@ MergeWeights = Callable[[Any, Any], Any]
 
 
 class Marks(ExitStack):
-    """An array for each thread. It starts as zeros, and goes from one task to the next as it is."""
+    """For each thread, an array of each type. They start as zeros, and go from task to task as they are."""
 
-    def __init__(self, vertex_count: int, what: str = "") -> None:
+    def __init__(self, vertex_count: int, what: str = "", dtypes: Sequence[DTypeLike] = (np.uint32,)) -> None:
         super().__init__()
-        arrays = [zero_table(vertex_count, np.uint32) for _ in range(current_engine().workers)]
-        self.enter_context(memory.pin(*arrays, what=what))
-        self._spare: SimpleQueue[np.ndarray] = SimpleQueue()
+        self.threads = current_engine().workers
+        arrays = [[zero_table(vertex_count, dtype) for dtype in dtypes] for _ in range(self.threads)]
+        self.enter_context(memory.pin(*chain(*arrays), what=what))
+        self._spare: SimpleQueue[list[np.ndarray]] = SimpleQueue()
         for marks in arrays:
             self._spare.put(marks)
 
-    def run(self, work: Callable[[np.ndarray, int, int], None], tasks: list[slice]) -> None:
+    def run(self, work: Callable[..., None], tasks: list[slice]) -> None:
+        """Call `work(*arrays, first, stop)` for each task."""
+
         def run_task(rows: slice) -> None:
             marks = self._spare.get()
             try:
-                work(marks, rows.start, rows.stop)
+                work(*marks, rows.start, rows.stop)
             finally:
                 self._spare.put(marks)
 
         parallel_map(run_task, tasks)
 
 
-class Groups(NamedTuple):
-    """Group g has the vertices `members[starts[g] : starts[g + 1]]`."""
-
-    group_of: UInt32s
-    members: UInt32s
-    starts: Int64s
+@inline
+def add_link(links: Floats, seen: UInt32s, end: Any, group: int, weight: float) -> Any:
+    """Add to the weight that leads to a group. `seen` lists those that have any; return its new end."""
+    seen[end], known = group, links[group]
+    links[group] = known + weight
+    return end + np.uint64((known == 0) & (weight > 0))
 
 
 @inline
-def _sum(first: float, second: float) -> float:
-    return first + second
+def prefetch_rows(rows: Csr, vertices: UInt32s, place: int) -> None:
+    """For a loop over the rows of scattered vertices, which has come to `place`."""
+    if place + 16 < len(vertices):
+        prefetch(rows.starts, vertices[place + 16])
+        prefetch(rows.ends, vertices[place + 16])
+        start = rows.starts[vertices[place + 8]]
+        prefetch(rows.neighbors, start)
+        if len(rows.weights):
+            prefetch(rows.weights, start)
+
+
+def contract(rows: Csr, group_of: np.ndarray, count: int, order: np.ndarray) -> Csr:
+    """A vertex for each of `count` groups, with no loops and no edges of weight 0.
+
+    Parallel edges add up, in this `order` of the vertices.
+    """
+    members, (firsts, starts) = memory.table(len(order), np.uint32), zero_table((2, count + 1), np.int64)
+    _sort_members(rows, group_of, order, members, firsts[1:], starts)
+    room = int(starts[-1])
+    merged = Csr(
+        starts, memory.table(count, np.int64), memory.table(room, np.uint32), memory.table(room, np.float64)
+    )
+    with Marks(count, "the marks for merging parallel edges", [np.float64]) as marks:
+        marks.run(partial(_contract, rows, group_of, members, firsts, merged), blocks(starts))
+    return merged
+
+
+@kernel
+def _sort_members(
+    rows: Csr, group_of: UInt32s, order: UInt32s, members: UInt32s, cursors: Int64s, starts: Int64s
+) -> None:
+    for vertex in range(len(group_of)):
+        count_key(cursors, group_of[vertex])
+        starts[group_of[vertex]] += rows.ends[vertex] - rows.starts[vertex]
+    start_cursors(cursors, 0)
+    start_cursors(starts, 0)
+    for vertex in order:
+        members[next_place(cursors, group_of[vertex])] = vertex
+
+
+@kernel
+def _contract(
+    rows: Csr,
+    group_of: UInt32s,
+    members: UInt32s,
+    firsts: Int64s,
+    merged: Csr,
+    links: Floats,
+    first: int,
+    stop: int,
+) -> None:
+    """The task's rows follow each other, so the room that it does not need is never touched."""
+    end = np.uint64(merged.starts[first])
+    for group in range(first, stop):
+        merged.starts[group] = start = end
+        links[group] = 1  # so that it is never listed
+        for place in range(firsts[group], firsts[group + 1]):
+            prefetch_rows(rows, members, place)
+            vertex = members[place]
+            for position in range(np.uint64(rows.starts[vertex]), np.uint64(rows.ends[vertex])):
+                other = group_of[rows.neighbors[position]]
+                end = add_link(links, merged.neighbors, end, other, weight_at(rows.weights, position))
+        merged.ends[group], links[group] = end, 0
+        for position in range(start, end):
+            other = merged.neighbors[position]
+            merged.weights[position], links[other] = links[other], 0
 
 
 @inline
 def _lighter(first: float, second: float) -> float:
     return min(first, second)
-
-
-def contract(rows: Csr, groups: Groups) -> Csr:
-    """A vertex for each group, with no loops. Parallel edges add up."""
-    members = groups.members
-    before = prefix_sum(len(members), lambda span: rows.ends[members[span]] - rows.starts[members[span]])
-    room, starts = int(before[-1]), take(before, groups.starts)
-    merged = Csr(starts, starts[1:], memory.table(room, np.uint32), memory.table(room, np.float64))
-    return _merge(rows, groups, _sum, merged, blocks(starts), 0)
 
 
 def distinct(
@@ -81,58 +142,41 @@ def distinct(
     is_in_place: bool = False,
 ) -> Csr:
     """The rows without loops, and with one edge for each neighbour. `tasks` are ranges of the rows."""
-    room = rows._replace(starts=copy_of(rows.starts, is_table=True))
+    merged = rows._replace(
+        starts=copy_of(rows.starts, is_table=True), ends=memory.table(len(rows.ends), np.int64)
+    )
     if not is_in_place:
-        neighbors, weights = (
-            memory.table(len(rows.neighbors), np.uint32),
-            memory.table(len(rows.weights), np.float64),
+        merged = merged._replace(
+            neighbors=memory.table(len(rows.neighbors), np.uint32),
+            weights=memory.table(len(rows.weights), np.float64),
         )
-        room = room._replace(neighbors=neighbors, weights=weights)
-    return _merge(rows, None, merge, room, tasks, ghosts)
-
-
-def _merge(
-    rows: Csr, groups: Groups | None, merge: MergeWeights, room: Csr, tasks: list[slice], ghosts: int
-) -> Csr:
-    merged = room._replace(ends=memory.table(len(room.ends), np.int64))
     with Marks(len(merged.ends) + ghosts, "the marks for merging parallel edges") as marks:
-        marks.run(partial(_merging(merge, bool(len(merged.weights))), rows, groups, merged), tasks)
+        marks.run(partial(_merging(merge, bool(len(merged.weights))), rows, merged), tasks)
     return merged
 
 
 @cache
 def _merging(merge: MergeWeights, has_weights: bool) -> Callable[..., None]:
     @generic_kernel
-    def merge_rows(
-        rows: Csr, groups: Groups | None, merged: Csr, marks: UInt32s, first: int, stop: int
-    ) -> None:
-        """The task's rows follow each other, so the room that it does not need is never touched."""
+    def merge_rows(rows: Csr, merged: Csr, marks: UInt32s, first: int, stop: int) -> None:
+        """As in `_contract`, the task's rows follow each other."""
         end, neighbors, weights = np.uint64(merged.starts[first]), merged.neighbors, merged.weights
-        for group in range(first, stop):
-            merged.starts[group] = start = end
-            members = (
-                (group, group + 1) if groups is None else (groups.starts[group], groups.starts[group + 1])
-            )
-            for member in range(*members):
-                vertex = member if groups is None else groups.members[member]
-                for position in range(np.uint64(rows.starts[vertex]), np.uint64(rows.ends[vertex])):
-                    other = (
-                        rows.neighbors[position]
-                        if groups is None
-                        else groups.group_of[rows.neighbors[position]]
-                    )
-                    if other == group:
-                        continue
-                    if not has_weights:  # a mark then says only which row has the neighbour, and may stay
-                        neighbors[end] = other
-                        end, marks[other] = end + np.uint64(marks[other] != group + 1), group + 1
-                    elif marks[other]:
-                        place = start + marks[other] - ONE
-                        weights[place] = merge(weights[place], weight_at(rows.weights, position))
-                    else:
-                        neighbors[end], weights[end] = other, weight_at(rows.weights, position)
-                        end, marks[other] = end + ONE, end - start + ONE
-            merged.ends[group] = end
+        for vertex in range(first, stop):
+            merged.starts[vertex] = start = end
+            for position in range(np.uint64(rows.starts[vertex]), np.uint64(rows.ends[vertex])):
+                other = rows.neighbors[position]
+                if other == vertex:
+                    continue
+                if not has_weights:  # a mark then says only which row has the neighbour, and may stay
+                    neighbors[end] = other
+                    end, marks[other] = end + np.uint64(marks[other] != vertex + 1), vertex + 1
+                elif marks[other]:
+                    place = start + marks[other] - ONE
+                    weights[place] = merge(weights[place], weight_at(rows.weights, position))
+                else:
+                    neighbors[end], weights[end] = other, weight_at(rows.weights, position)
+                    end, marks[other] = end + ONE, end - start + ONE
+            merged.ends[vertex] = end
             for position in range(start, end if has_weights else start):
                 marks[neighbors[position]] = 0
 

@@ -1,0 +1,219 @@
+"""Sweeps that move each vertex to the neighbouring group where it adds most to the modularity.
+
+The vertices come in a random order, which is cut into tasks and batches. All threads choose the moves of a
+batch while the groups stand still. One then makes them in order, if they still gain. The order and the cuts
+depend on the key and the ids alone, so any number of threads gives the same groups.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from shoal.graph.primitives.arrays import zero_table
+from shoal.graph.primitives.contraction import Marks, add_link, prefetch_rows
+from shoal.graph.storage.csr import Csr, weight_at
+from shoal.jit.intrinsics import atomic_load, atomic_store, fetch_add, give_way
+from shoal.jit.kernel import inline, kernel
+from shoal.jit.random import random_word
+from shoal.jit.signatures import Bools, Floats, Int64s, UInt32s
+from shoal.runtime.memory.pieces import arange, fill, total
+from shoal.runtime.threads import spans
+
+#: Edges plus vertices in a task.
+_TASK = 1 << 11
+#: A sweep has at least so many batches, so that few neighbours choose at once. A batch has at most 16 tasks.
+_LEAST_BATCHES, _LONGEST_BATCH = 64, 16
+#: Each turn takes one vertex from every run of `_RUN` ids, and all turns keep within a window, for the cache.
+_RUN, _WINDOW = 8, 1 << 16
+#: A level has few sweeps, as the next level makes up for later ones. A small one has more, up to this work.
+_SWEEPS, _FREE_WORK = 3, 1 << 18
+#: A gain below this share of a vertex's weight may be rounding.
+_ROUNDING = 1e-10
+#: The threads return after so many batches, for Ctrl-C.
+_BATCHES_A_CALL = 1 << 10
+#: The counters of the tasks that were taken, chosen and made. Each has its own cache line.
+_TAKEN, _CHOSEN, _MADE = 0, 16, 32
+
+
+class Level(NamedTuple):
+    rows: Csr
+    #: The weight at each vertex.
+    strengths: Floats
+    #: The vertices in the order of their ids.
+    natural: UInt32s
+
+
+class _Groups(NamedTuple):
+    """A group has the number of a vertex that is in it, or once was."""
+
+    group_of: UInt32s
+    totals: Floats
+    sizes: UInt32s
+
+
+class _Sweep(NamedTuple):
+    level: Level
+    #: The resolution over the total weight.
+    scale: float
+    groups: _Groups
+    #: While refining, the community that each vertex stays in. Otherwise it is empty.
+    within: UInt32s
+    #: Task t has the vertices `order[cuts[t] : cuts[t + 1]]`.
+    order: UInt32s
+    cuts: Int64s
+    #: The tasks in a batch, or 0 if one thread makes each move as soon as it is chosen.
+    batch: int
+    #: The vertices of this sweep, and those of the next. A move `wakes` the neighbours that it leaves behind.
+    is_due: Bools
+    is_waiting: Bools
+    wakes: bool
+    #: By place in the batch, the chosen group, and how much more weight leads there than to the vertex's own.
+    targets: UInt32s
+    gains: Floats
+
+
+class Sweeps(Marks):
+    """The two phases of one level."""
+
+    def __init__(self, level: Level, scale: float, key: int) -> None:
+        count, most_work = len(level.natural), len(level.natural) + int(level.rows.starts[-1])
+        super().__init__(count + 1, "the tables for communities", [np.float64, np.uint32])
+        order, cuts = zero_table(count, np.uint32), zero_table(most_work // _TASK + 2, np.int64)
+        cuts = cuts[: _shuffle(level, key, _TASK, order, cuts) + 1]
+        batch = min(len(cuts) // _LEAST_BATCHES, _LONGEST_BATCH)
+        batch, self._free_sweeps = batch if batch > 1 else 0, _FREE_WORK // (_TASK * len(cuts))
+        self.is_large = not self._free_sweeps
+        groups = _Groups(order[:0], zero_table(count, np.float64), zero_table(count, np.uint32))
+        flags = zero_table(count, np.bool_), zero_table(count, np.bool_)
+        choices = np.empty(batch * _TASK, np.uint32), np.empty(batch * _TASK)
+        self._sweep = _Sweep(level, scale, groups, order[:0], order, cuts, batch, *flags, False, *choices)
+
+    def move(self, community: np.ndarray, *, are_alone: bool) -> None:
+        """Change the communities in place. If vertices `are_alone`, nearly all move, so all stay due."""
+        sweep = self._sweep._replace(groups=self._sweep.groups._replace(group_of=community))
+        _add_up(sweep.level, sweep.groups)
+        fill(sweep.is_due, lambda _: True)
+        if are_alone:
+            self._run(sweep)
+        for left in reversed(range(max(_SWEEPS, self._free_sweeps) - are_alone)):
+            self._run(sweep._replace(wakes=left > 0))
+            if not total(fill(sweep.is_due, sweep.is_waiting.__getitem__)):
+                break
+
+    def refine(self, community: np.ndarray) -> np.ndarray:
+        """Each vertex's part of its community. Only a lone vertex moves, so the parts are connected."""
+        sweep, (_, totals, sizes) = self._sweep, self._sweep.groups
+        part, strengths = arange(len(community), np.uint32, is_table=True), sweep.level.strengths
+        groups = _Groups(part, fill(totals, strengths.__getitem__), fill(sizes, lambda _: 1))
+        self._run(sweep._replace(groups=groups, within=community, is_due=fill(sweep.is_due, lambda _: True)))
+        return part
+
+    def _run(self, sweep: _Sweep) -> None:
+        for tasks in spans(len(sweep.cuts) - 1, _BATCHES_A_CALL * (sweep.batch or _LONGEST_BATCH)):
+            counters = np.full(_MADE + 1, tasks.start)
+            self.run(partial(_take_tasks, sweep, counters), [tasks] * (min(self.threads, sweep.batch) or 1))
+
+
+@kernel
+def _shuffle(level: Level, key: int, task_size: int, order: UInt32s, cuts: Int64s) -> int:
+    """Returns the number of tasks."""
+    (starts, ends, _, _), _, natural = level
+    end = work = task = 0
+    for start in range(0, len(natural), _WINDOW):
+        for turn in range(_RUN):
+            for first in range(start, min(start + _WINDOW, len(natural)), _RUN):
+                word = np.int64(random_word(key, first) >> 32)
+                index = first + ((turn * (word >> 16 | 1) + word) & (_RUN - 1))  # an odd step reaches all
+                if index < len(natural):
+                    order[end] = vertex = natural[index]
+                    end, work = end + 1, work + ends[vertex] - starts[vertex] + 1
+                    cuts[task + 1] = end
+                    if work >= task_size:
+                        task, work = task + 1, 0
+    return task + (work > 0)
+
+
+@kernel
+def _add_up(level: Level, groups: _Groups) -> None:
+    for vertex in level.natural:
+        groups.totals[groups.group_of[vertex]] += level.strengths[vertex]
+        groups.sizes[groups.group_of[vertex]] += 1
+
+
+@kernel
+def _take_tasks(sweep: _Sweep, counters: Int64s, links: Floats, seen: UInt32s, first: int, stop: int) -> None:
+    """A thread waits only for tasks that others have taken, so it can also do them all alone."""
+    order, cuts, size = sweep.order, sweep.cuts, max(sweep.batch, 1)
+    while True:
+        task = fetch_add(counters, _TAKEN, 1)
+        if task >= stop:
+            return
+        opening = task - task % size
+        start, closing = cuts[opening], min(opening + size, stop)
+        while atomic_load(counters, _MADE) < opening:
+            give_way()
+        for place in range(cuts[task], cuts[task + 1]):
+            prefetch_rows(sweep.level.rows, order, place)
+            vertex = order[place]
+            if sweep.is_due[vertex]:
+                target, gain = _choose(sweep, vertex, links, seen)
+                if sweep.batch:
+                    sweep.targets[place - start], sweep.gains[place - start] = target, gain
+                else:
+                    _move(sweep, vertex, target, gain)
+        if fetch_add(counters, _CHOSEN, 1) + 1 == closing:
+            for place in range(start, cuts[closing] if sweep.batch else start):
+                if sweep.is_due[order[place]]:
+                    _move(sweep, order[place], sweep.targets[place - start], sweep.gains[place - start])
+            atomic_store(counters, _MADE, closing)
+
+
+@inline
+def _choose(sweep: _Sweep, vertex: int, links: Floats, seen: UInt32s) -> tuple[int, float]:
+    """The best group, which may be the vertex's own or a new one, and its gain in links."""
+    (starts, ends, neighbors, weights), (group_of, totals, sizes) = sweep.level.rows, sweep.groups
+    own, strength, count = group_of[vertex], sweep.level.strengths[vertex], np.uint64(0)
+    edges = range(np.uint64(starts[vertex]), np.uint64(ends[vertex]))
+    if not len(sweep.within):
+        for position in edges:
+            other = neighbors[position]
+            weight = weight_at(weights, position) * (other != vertex)
+            count = add_link(links, seen, count, group_of[other], weight)
+    elif sizes[own] == 1:
+        community = sweep.within[vertex]
+        for position in edges:
+            other = neighbors[position]
+            if sweep.within[other] == community and other != vertex:
+                count = add_link(links, seen, count, group_of[other], weight_at(weights, position))
+    pull, rest, own_link = sweep.scale * strength, totals[own] - strength, links[own]
+    best, most, best_link = own, own_link - pull * rest + _ROUNDING * (strength + pull * rest), 0.0
+    for slot in range(count):
+        group = seen[slot]
+        link, links[group] = links[group], 0.0
+        gain = link - pull * totals[group]
+        if gain > most:
+            best, most, best_link = group, gain, link
+    if most < 0 and not sizes[vertex]:
+        best, best_link = vertex, 0.0
+    if sweep.wakes and best != own:
+        for position in edges:
+            other = neighbors[position]
+            if (not sweep.is_waiting[other]) & (group_of[other] != best):
+                sweep.is_waiting[other] = True
+    return best, best_link - own_link
+
+
+@inline
+def _move(sweep: _Sweep, vertex: int, target: int, gain: float) -> None:
+    """If earlier moves of the batch have spoilt this one, its vertex waits for the next sweep."""
+    group_of, totals, sizes = sweep.groups
+    own, strength = group_of[vertex], sweep.level.strengths[vertex]
+    sweep.is_waiting[vertex] = target != own
+    if target == own or (sizes[target] == 0 and target != vertex) or (len(sweep.within) and sizes[own] > 1):
+        return
+    rest = totals[own] - strength if sizes[own] > 1 else 0.0
+    if gain > sweep.scale * strength * (totals[target] - rest):
+        group_of[vertex], sweep.is_waiting[vertex] = target, False
+        totals[own], totals[target] = rest, totals[target] + strength
+        sizes[own], sizes[target] = sizes[own] - 1, sizes[target] + 1

@@ -1,0 +1,107 @@
+"""Leiden's batches, its quality on graphs with known communities, and how its work grows."""
+
+from unittest.mock import patch
+
+import networkx as nx
+import numpy as np
+import pytest
+from effort import examples
+from graphs import ON_DISK, SMALL, Setup, answers, copies_allowed, samples, setups, under
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+import shoal
+from shoal.algorithms.community import moves
+from shoal.graph.tuning import Tuning
+
+
+def labels_of(sources, targets, weights=None, **options):
+    edges = {"source": sources, "target": targets} | ({} if weights is None else {"weight": weights})
+    result = shoal.Graph(edges, directed=False).communities(**options)
+    return result.to_arrow()["community"].to_numpy(), result.aggregates["modularity"]
+
+
+def smallest_connected(sources, targets, count):
+    matrix = coo_array((np.ones(len(sources)), (sources, targets)), (count, count))
+    _, firsts, parts = np.unique(
+        connected_components(matrix, directed=False)[1], return_index=True, return_inverse=True
+    )
+    return firsts[parts]
+
+
+def modularity_of(sources, targets, weights, labels):
+    strengths = np.bincount(labels[np.r_[sources, targets]], np.r_[weights, weights]) / (2 * weights.sum())
+    return weights[labels[sources] == labels[targets]].sum() / weights.sum() - np.square(strengths).sum()
+
+
+@examples(30)
+@given(samples(), setups, st.sampled_from([0, 1, 2.5]), st.integers(1, 3), st.sampled_from([1, 3]))
+def test_moves_in_batches_leave_connected_communities_in_any_setup(
+    sample, setup, resolution, iterations, task
+):
+    def find():
+        return sample.graph().communities(resolution=resolution, iterations=iterations)
+
+    with (
+        patch.multiple(moves, _TASK=task, _LEAST_BATCHES=2, _FREE_WORK=0, _BATCHES_A_CALL=2),
+        copies_allowed(),
+    ):
+        with under(setup):
+            result = find()
+            found = answers(result)
+        assert found == answers(find())
+    peer = nx.MultiGraph()
+    peer.add_nodes_from(sample.vertices)
+    peer.add_weighted_edges_from(sample.edges)
+    parts = nx.utils.groups(found)
+    assert all(label == min(part) and nx.is_connected(peer.subgraph(part)) for label, part in parts.items())
+    if peer.size("weight"):
+        modularity = nx.community.modularity(peer, parts.values(), resolution=resolution)
+        assert result.aggregates["modularity"] == pytest.approx(modularity)
+
+
+def test_a_planted_partition_is_found_alike_by_any_threads_and_workers():
+    random, count, size = np.random.default_rng(0), 20_000, 400
+    sources = np.repeat(np.arange(count), 12)
+    near, far = sources // size * size + random.integers(0, size, len(sources)), random.permutation(sources)
+    ids = random.permutation(count)
+    sources, targets = ids[sources], ids[np.where(random.random(len(sources)) < 0.6, near, far)]
+    weights = random.uniform(0.5, 1.5, len(sources))
+    with under(Setup(1, Tuning())):
+        labels, modularity = labels_of(sources, targets, weights)
+    assert modularity == pytest.approx(modularity_of(sources, targets, weights, labels))
+    assert modularity > 0.995 * modularity_of(sources, targets, weights, np.argsort(ids) // size)
+    inside = labels[sources] == labels[targets]
+    assert np.array_equal(labels, smallest_connected(sources[inside], targets[inside], count))
+    for setup in Setup(7, Tuning()), ON_DISK, SMALL._replace(workers=2):
+        with under(setup), copies_allowed():
+            assert np.array_equal(labels_of(sources, targets, weights)[0], labels)
+    assert not np.array_equal(labels_of(sources, far, seed=1)[0], labels_of(sources, far, seed=2)[0])
+
+
+def test_many_tiny_clusters_are_each_a_community():
+    random = np.random.default_rng(0)
+    clusters = np.repeat(np.arange(50_000), 1 + random.geometric(0.4, 50_000))
+    ids, (joined,) = random.permutation(len(clusters)), np.nonzero(clusters[:-1] == clusters[1:])
+    sources, targets = ids[joined], ids[joined + 1]
+    assert np.array_equal(labels_of(sources, targets)[0], smallest_connected(sources, targets, len(ids)))
+
+
+@pytest.mark.parametrize(
+    "spokes", [lambda i: 2.0 * i, np.ones_like, lambda i: 1 / i], ids=["rise", "1", "fall"]
+)
+def test_the_work_on_a_chain_with_a_hub_is_linear(spokes, monkeypatch):
+    """Every move along the chain wakes the hub, whose row is a quarter of all."""
+    run, work = moves.Sweeps._run, []
+
+    def counting(self, sweep):
+        rows = sweep.level.rows
+        work.append(len(rows.ends) + (rows.ends - rows.starts[:-1])[sweep.is_due].sum())
+        run(self, sweep)
+
+    monkeypatch.setattr(moves.Sweeps, "_run", counting)
+    chain = np.arange(1, 250_000)
+    labels_of(np.r_[0 * chain, chain], np.r_[chain, chain + 1], np.r_[spokes(chain), np.ones(len(chain))])
+    assert 5 * len(chain) < sum(work) < 100 * len(chain)
