@@ -173,7 +173,7 @@ def test_hits_ignores_the_scale_of_the_weights(scale):
 @pytest.mark.parametrize("setup", [TINY, TINY._replace(workers=2)], ids=["alone", "on a group"])
 def test_the_diameter_goes_on_from_a_checkpoint(setup, tmp_path):
     def job():
-        return graph_of(*[(it, it + 1) for it in range(12)]).effective_diameter()
+        return graph_of(*[(it, it + 1) for it in range(40)]).effective_diameter()
 
     stopped(job, 5, setup, tmp_path)
     assert list(tmp_path.iterdir())

@@ -187,13 +187,11 @@ class Scores(Family):
         1.75
         """
         from shoal.algorithms.centrality import harmonic
-        from shoal.graph.engine.run import Schedule
 
         harmonic.check_fraction(fraction)
         if exact:
             return harmonic.hops_within(self._handle.value(harmonic.exact_pairs), fraction)
-        self._handle.run(program := harmonic.hyperball(registers), None, seed, True, Schedule(), None)
-        return harmonic.hops_within(program.pairs, fraction)
+        return harmonic.hops_within(self._handle.value(harmonic.estimated_pairs, registers, seed), fraction)
 
     @algorithm("id", "source_factors", "target_factors", needs_weights=True)
     def factorize(

@@ -36,7 +36,7 @@ def collect_output(
     ids, (left, numbers, positions) = runner.ids, runner.final_graph()
     columns = _columns(runner.values, numbers, ids, left.ids)
     edge_columns = _columns(runner.edge_state.values, positions, ids, left.ids) if runner.edge_state else {}
-    totals = outward(aggregates.as_dict(), ids)
+    totals = outward(aggregates.as_dict(), ids) | aggregates.series()
     return RunOutput(columns, converged, supersteps, totals, runner.counters, left, edge_columns)
 
 

@@ -56,6 +56,11 @@ def is_at_hand(store: Store, more_bytes: int) -> bool:
     return store.communicator.is_alone and memory.fit(*store.adjacency("out"), more=more_bytes)
 
 
+def has_room_for(store: Store, table_bytes: int) -> bool:
+    """Whether the graph `is_at_hand`, and every worker could also hold new tables of this size."""
+    return is_at_hand(store, table_bytes) and all(store.communicator.all_gather(memory.fit(more=table_bytes)))
+
+
 def whole_after_shrinking(
     store: Store, shrink: Callable[[Store], Store | None], bytes_per_vertex: int
 ) -> Store:

@@ -13,6 +13,7 @@ class AggregatorSpec(NamedTuple):
     kind: Kind
     merge: Merge
     persistent: bool
+    is_series: bool
 
 
 class Aggregator:
@@ -39,13 +40,17 @@ class Aggregator:
                 f"an aggregator holds float, int, bool, VertexId or a NamedTuple of those, not {value_type!r}"
             )
         kind.check_mergeable(self._merge)
-        self._rule = AggregatorSpec(kind, self._merge, persistent)
+        self._rule = AggregatorSpec(kind, self._merge, persistent, isinstance(self, SumSeries))
 
 
 class Sum(Aggregator):
     """The sum, field by field; 0 if nothing was aggregated."""
 
     _merge = "sum"
+
+
+class SumSeries(Sum):
+    """For built-in programs: a Sum whose result is the list of all its supersteps' values."""
 
 
 class Min(Aggregator):
@@ -83,6 +88,11 @@ class Aggregates:
     def as_dict(self) -> dict[str, Any]:
         return {name: self[name] for name in self._aggregators}
 
+    def series(self) -> dict[str, list[Any]]:
+        """Each `SumSeries` so far. They are among the values, so that a snapshot has them."""
+        names = (name for name, rule in self._aggregators.items() if rule.is_series)
+        return {name: self._values.get(f"{name} so far", []) for name in names}
+
     def snapshot(self) -> dict[str, Any]:
         return self._values
 
@@ -91,14 +101,18 @@ class Aggregates:
 
     def advance(self, contributions: list[tuple[str, Any]]) -> None:
         """End a superstep, merging its partial values in the order given."""
-        values = {name: value for name, value in self._values.items() if self._aggregators[name].persistent}
+        persistent = {name for name, rule in self._aggregators.items() if rule.persistent}
+        values = {name: value for name, value in self._values.items() if name in persistent}
         for name, value in contributions:
             kind, merge = self._aggregators[name].kind, self._aggregators[name].merge
             try:
                 values[name] = kind.merged(merge, values[name], value) if name in values else value
             except SumOverflowError:
                 raise overflow_of(self._program, "aggregators") from None
-        self._values = values
+        series, self._values = self.series(), values
+        for name, earlier in series.items():
+            earlier.append(self[name])
+            values[f"{name} so far"] = earlier
 
     def _named(self, name: str) -> AggregatorSpec:
         if name not in self._aggregators:
