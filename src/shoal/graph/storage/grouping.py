@@ -43,6 +43,7 @@ class Arcs(NamedTuple):
 
 #: The first three fields of `Arcs`.
 _Ends: TypeAlias = tuple[LocalIndexes, LocalIndexes, bool]
+_Rows: TypeAlias = NDArray[np.uint16] | LocalIndexes
 
 
 def group(
@@ -57,15 +58,18 @@ def group(
     total = int(offsets[-1])
     if not total:
         return np.empty(0, dtype)
-    size = total * (4 + dtype.itemsize)
+    # A row's lowest bits are enough to tell it from the others in its partition.
+    row_type = np.dtype(np.uint16 if np.diff(partitions.bounds).max() <= 1 << 16 else LocalIndex)
+    arc_bytes = row_type.itemsize + dtype.itemsize
+    size = total * arc_bytes
     is_in_memory = size <= memory.room(for_tables=True) or not memory.is_worth_counting(size)
     if not is_in_memory:
-        check_space(total * (4 + dtype.itemsize * (1 + (total * dtype.itemsize > memory.room()))))
+        check_space(size + total * dtype.itemsize * (total * dtype.itemsize > memory.room()))
     grouped = memory.empty(total, dtype)
     is_in_memory = is_in_memory and not memory.bytes_on_disk(grouped)
-    rows = np.empty(total, LocalIndex) if is_in_memory else memory.on_disk(total, LocalIndex, keeps_file=True)
+    rows = np.empty(total, row_type) if is_in_memory else memory.on_disk(total, row_type, keeps_file=True)
     dealt = grouped if is_in_memory else memory.on_disk(total, dtype, keeps_file=True)
-    run_size = total if is_in_memory else max(memory.window() // 2 // (4 + dtype.itemsize), total >> 10, 1)
+    run_size = total if is_in_memory else max(memory.window() // 2 // arc_bytes, total >> 10, 1)
     shares = _deal_all(chunks, partitions, run_size, rows, dealt)
 
     def place(partition: int) -> None:
@@ -139,7 +143,7 @@ def _deal(
     items: tuple[NDArray[Bits], NDArray[Bits]],
     partitions: Ranges,
     cursors: Int64s,
-    dealt_rows: LocalIndexes,
+    dealt_rows: _Rows,
     dealt_items: NDArray[Bits],
 ) -> None:
     rows, others, mirrored = ends
@@ -153,8 +157,7 @@ def _deal(
 
 
 @kernel
-def _place(
-    rows: LocalIndexes, items: NDArray[Bits], first: int, cursors: Int64s, grouped: NDArray[Bits]
-) -> None:
+def _place(rows: _Rows, items: NDArray[Bits], first: int, cursors: Int64s, grouped: NDArray[Bits]) -> None:
+    mask = (1 << 8 * rows.itemsize) - 1
     for position in range(len(rows)):
-        grouped[next_place(cursors, rows[position] - first)] = items[position]
+        grouped[next_place(cursors, np.int64(rows[position]) - first & mask)] = items[position]
