@@ -83,6 +83,8 @@ class Source(ABC):
     reading: Reading
     #: The file has neither rows nor names, so its columns are made up.
     is_blank = False
+    #: The rows are an answer about a graph, so their text is mostly its ids.
+    has_ids = False
     #: The columns that `as_text` has made strings of.
     kept_as_text: Collection[str] = ()
     #: Those of them that are written with a decimal comma.

@@ -12,9 +12,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import DTypeLike, NDArray
 
-from shoal.jit.intrinsics import copy_items
+from shoal.jit.intrinsics import copy_items, load_word
 from shoal.jit.kernel import inline
-from shoal.jit.signatures import Int32s, Int64s
+from shoal.jit.signatures import Int32s, Int64s, UInt8s
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.pieces import pieces
 
@@ -82,6 +82,10 @@ class Ragged(NamedTuple, Generic[Item]):
         offsets = self.offsets[: value_count(self) + 1]
         return offsets, self.items[: offsets[-1]]
 
+    def loadable(self) -> "Ragged[Item]":
+        """With enough items for `load_bytes`."""
+        return self if len(self.items) >= 8 else self._replace(items=np.pad(self.items, (0, 8)))
+
     @property
     def item_count(self) -> int:
         return int(self.offsets[value_count(self)] - self.offsets[0])
@@ -128,6 +132,14 @@ def span_of(ragged: Ragged[Any], position: Any) -> tuple[int, int]:
     """Where a value starts in `items`, and its length."""
     start = int(np.int64(ragged.offsets[position]))
     return start, int(np.int64(ragged.offsets[position + 1])) - start
+
+
+@inline
+def load_bytes(text: UInt8s, position: int, count: int) -> np.uint64:
+    """The next `count` bytes, but at most eight, as a little-endian number. `text` has at least eight."""
+    beyond = max(position + 8 - len(text), 0)
+    word = load_word(text, position - beyond) >> np.uint64(8 * beyond & 63)
+    return word if count >= 8 else word & ((np.uint64(1) << np.uint64(8 * count)) - np.uint64(1))
 
 
 @inline

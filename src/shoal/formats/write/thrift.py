@@ -36,7 +36,7 @@ def decode(data: BytesIO, kind: int = _STRUCT) -> Any:
 
 def encode(value: Any, kind: int = _STRUCT) -> bytes:
     if kind in _INTEGERS:
-        return _varint(value << 1 ^ value >> 63)
+        return varint(value << 1 ^ value >> 63)
     if kind == _STRUCT:
         parts, last = [], 0
         for field, member in value.items():
@@ -46,10 +46,10 @@ def encode(value: Any, kind: int = _STRUCT) -> bytes:
         return b"".join(parts) + b"\0"
     if kind in (_LIST, _SET):
         kind, items = value
-        length = _varint(len(items)) if len(items) >= _LONG_LIST else b""
+        length = varint(len(items)) if len(items) >= _LONG_LIST else b""
         header = min(len(items), _LONG_LIST) << 4 | kind
         return b"".join([bytes([header]), length, *(encode(item, kind) for item in items)])
-    return _varint(len(value)) + value if kind == _BINARY else value
+    return varint(len(value)) + value if kind == _BINARY else value
 
 
 def _read_varint(data: BytesIO) -> int:
@@ -57,5 +57,5 @@ def _read_varint(data: BytesIO) -> int:
     return byte if byte < 128 else byte - 128 | _read_varint(data) << 7
 
 
-def _varint(number: int) -> bytes:
-    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + _varint(number >> 7)
+def varint(number: int) -> bytes:
+    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)

@@ -111,7 +111,7 @@ class Output:
                 return
         schema = source.schema
         with closing(self._pieces(source.batches())) as pieces, writing_file(self.path) as file:
-            self._write_file(file, schema, pieces)
+            self._write_file(file, schema, pieces, source.has_ids)
 
     def local_parquet_draft(self) -> AbstractContextManager[Path] | None:
         """For one local Parquet file: an empty file that becomes the output if the block ends well."""
@@ -164,10 +164,12 @@ class Output:
     def _pieces(self, batches: Iterable[pa.RecordBatch]) -> Generator[pa.RecordBatch, None, None]:
         return _pieces(batches, BINARY_ROWS if self.format in _BINARY else TEXT_ROWS, f"Writing {self.path}")
 
-    def _write_file(self, file: pa.NativeFile, schema: pa.Schema, pieces: Iterable[pa.RecordBatch]) -> None:
+    def _write_file(
+        self, file: pa.NativeFile, schema: pa.Schema, pieces: Iterable[pa.RecordBatch], has_ids: bool = False
+    ) -> None:
         try:
             if self.format == "parquet":
-                write_parquet(file, schema, pieces, self.codec)
+                write_parquet(file, schema, pieces, self.codec, has_ids=has_ids)
             elif self.format == "xlsx":
                 from shoal.formats.write.workbook import write_workbook
 

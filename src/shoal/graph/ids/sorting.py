@@ -13,9 +13,9 @@ import numpy as np
 from shoal.graph.tuning import tuning
 from shoal.jit.counting_sort import count_key, next_place, start_cursors
 from shoal.jit.indexes import LocalIndex, LocalIndexes
-from shoal.jit.intrinsics import load_word, prefetch, swap_bytes, to_word
+from shoal.jit.intrinsics import prefetch, swap_bytes, to_word
 from shoal.jit.kernel import inline, kernel
-from shoal.jit.ragged import Ragged, Strings, span_of
+from shoal.jit.ragged import Ragged, Strings, load_bytes, span_of
 from shoal.jit.signatures import Int64s, Matrix, UInt8s, UInt64s
 from shoal.runtime.threads import parallel_map, spans
 
@@ -111,14 +111,6 @@ def ranks_of(codes: LocalIndexes, code_limit: int) -> LocalIndexes:
     ranks = np.empty(code_limit, LocalIndex)
     parallel_map(lambda span: _invert(codes[span], span.start, ranks), spans(len(codes), 1 << 18))
     return ranks
-
-
-@inline
-def load_bytes(text: UInt8s, position: int, count: int) -> np.uint64:
-    """The next `count` bytes, but at most eight, as a little-endian number. `text` has at least eight."""
-    beyond = max(position + 8 - len(text), 0)
-    word = load_word(text, position - beyond) >> np.uint64(8 * beyond & 63)
-    return word if count >= 8 else word & ((np.uint64(1) << np.uint64(8 * count)) - np.uint64(1))
 
 
 @kernel

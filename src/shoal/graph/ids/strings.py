@@ -8,12 +8,12 @@ import pyarrow as pa
 
 from shoal.formats.arrow.arrays import text_buffers
 from shoal.formats.arrow.gather import copy_strings, measure
-from shoal.graph.ids.sorting import Keyed, load_bytes, ranks_of, sort_ids
+from shoal.graph.ids.sorting import Keyed, ranks_of, sort_ids
 from shoal.graph.ids.table import BYTE_STOP, FIRST, NEXT, STOP, IdTable, Piece, use_up
 from shoal.jit.indexes import LocalIndexes
 from shoal.jit.intrinsics import atomic_load, compare_and_swap, copy_items, prefetch, to_word
 from shoal.jit.kernel import inline, kernel
-from shoal.jit.ragged import Ragged, Strings, span_of
+from shoal.jit.ragged import Ragged, Strings, load_bytes, span_of
 from shoal.jit.random import GOLDEN_GAMMA, mix
 from shoal.jit.signatures import Int64s, Matrix, UInt32s
 from shoal.runtime.threads import parallel_map, spans
@@ -48,7 +48,6 @@ class StringTable(IdTable):
 
     def finish(self, arrow_type: pa.DataType, recode: Callable[[LocalIndexes], None]) -> pa.Array:
         del self._slots
-        pa.default_memory_pool().release_unused()  # the reader's buffers, before memory peaks
         order, text = self._sorted_codes(), self._strings.items
         recode(ranks_of(order, self.code_limit))
         # Each array is dropped once it is copied, since the ids are most of a graph's memory.
@@ -77,7 +76,7 @@ class StringTable(IdTable):
         offsets, items, filled = self._strings
         count = self.code_limit + sum(len(ids) + 1 for ids in columns)
         if count > self._capacity:
-            slots, larger = self._slots, np.zeros(min(2 * count, _MOST_SLOTS), np.int64)
+            slots, larger = self._slots, np.zeros(min(3 * count, _MOST_SLOTS), np.int64)
             use_up(slots, lambda span: _rehash(slots[span], larger))  # both are in order of hash
             self._slots, self._capacity = larger, max(count, 4 * len(larger) // 5)
         if (size := self._byte_limit + sum(map(_byte_count, columns))) > len(items):
@@ -89,9 +88,7 @@ class StringTable(IdTable):
         self._strings = Ragged(offsets, items, filled)
 
     def _insert(self, piece: Piece, lease: Int64s) -> int:
-        batch = Ragged.of(*text_buffers(piece.ids))
-        if len(batch.items) < 8:
-            batch = batch._replace(items=np.pad(batch.items, (0, 8)))
+        batch = Ragged.of(*text_buffers(piece.ids)).loadable()
         return _encode(batch, piece.codes, self._slots, self._strings, lease, np.empty((2, _BLOCK), np.int64))
 
     def _renew(self, lease: Int64s, ids: pa.Array) -> bool:

@@ -24,6 +24,8 @@ Answer: TypeAlias = pa.Array | pa.ChunkedArray | VertexIds
 
 
 class AnswerSource(Source):
+    has_ids = True
+
     def __init__(self, ids: IdDictionary, columns: dict[str, Answer], rows: slice) -> None:
         self._ids, self.row_count = ids, rows.stop - rows.start
         self._columns = {
