@@ -78,7 +78,8 @@ def test_a_forest_has_the_same_components(tmp_path_factory, spelling, seed, vert
     folder = tmp_path_factory.mktemp("forest")
     for part in range(5):
         pq.write_table(in_batches(pairs[part::5], 100), folder / f"{part}.parquet")
-    with under(setup):
+    with under(setup), pytest.MonkeyPatch.context() as patch:
+        patch.setattr("shoal.graph.ids.numbering._LEAST_SIEVED_REPEATS", 0)
         forest = read_graph(folder, _sieve=Forest())
         assert answers(forest.components()) == plain_components(pairs)
     if spelling != "sparse" and not memory.forced_budget.get() and not (setup.budget or setup.workers):

@@ -78,7 +78,8 @@ def test_gather_agrees_with_arrow(kind, count):
 
 @pytest.mark.parametrize("kind", ["signed", "large"])
 @pytest.mark.parametrize("seed", range(scaled(4)))
-def test_threads_sieve_a_spanning_forest(kind, seed):
+def test_threads_sieve_a_spanning_forest(kind, seed, monkeypatch):
+    monkeypatch.setattr("shoal.graph.ids.numbering._LEAST_SIEVED_REPEATS", 0)
     random = np.random.default_rng(seed)
     ids = IDS[kind](random, 50_000)
     edges = random.integers(0, len(ids), (2, 30_000))
@@ -95,3 +96,15 @@ def test_threads_sieve_a_spanning_forest(kind, seed):
     assert np.array_equal(labels, wanted)
     assert np.count_nonzero(sources != targets) == len(found) - count
     assert len(np.union1d(sources, targets)) == len(found)
+
+
+def test_the_sieve_starts_once_ids_repeat(monkeypatch):
+    monkeypatch.setattr("shoal.graph.ids.numbering._WAITING_BYTES", 1)
+    ids = IDS["large"](None, 1000)
+    path, back = (np.arange(499), np.arange(1, 500)), (np.arange(501, 1000), np.arange(500, 999))
+    setup = Setup(2, Tuning(grain=50), budget=1 << 30)
+    found, ends = numbered(ids, [path, *[back] * 50], setup, Forest())
+    edges = list(zip(*(found.take(end).to_pylist() for end in ends), strict=True))
+    given = np.concatenate([path, back], axis=1)
+    assert set(edges) == set(zip(*(ids.take(end).to_pylist() for end in given), strict=True))
+    assert len(edges) < 10 * 499

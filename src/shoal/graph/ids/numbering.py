@@ -51,7 +51,9 @@ class Sieve(Protocol):
 
 
 #: Batches wait until they have so many bytes for each thread, and are then encoded together.
-_WAITING_BYTES = 8 << 20
+_WAITING_BYTES = 4 << 20
+#: Until ids occur so often, a sieve would keep most edges, and take more memory than it saves.
+_LEAST_SIEVED_REPEATS = 4
 
 
 class Numbering:
@@ -109,6 +111,7 @@ class Numbering:
         self._encode_waiting()
         if self._sieve:
             self._sieve.clear()
+        pa.default_memory_pool().release_unused()  # the reader's buffers, before memory peaks
         ids = self._coder.finish()
         if not self._integers:
             return IdDictionary(as_given(ids, self._types[0] if len(self._types) == 1 else ids.type))
@@ -137,7 +140,9 @@ class Numbering:
         )
         batches = [codes for _, codes in waiting]
         if self._sieve:
-            for codes, kept in zip(batches, self._sieve.thin(batches, coded), strict=True):
+            is_worth_it = self._coder.repeats >= _LEAST_SIEVED_REPEATS
+            thinned = self._sieve.thin(batches, coded) if is_worth_it else batches
+            for codes, kept in zip(batches, thinned, strict=True):
                 codes[:] = map(self._arena.add, kept)
         for codes in batches:
             coded += codes

@@ -9,6 +9,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import pairwise
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
@@ -45,6 +46,11 @@ class IdRuns:
         self._table, self._coded, self._charged = new_table(), list[np.ndarray](), 0
         self._runs: list[_Run] = []
         self._collector = Collector()
+
+    @property
+    def repeats(self) -> float:
+        """About how often each id in the table has occurred. It is infinite while there is none."""
+        return self._table.encoded / self._table.code_limit if self._table.code_limit else inf
 
     def encode(self, columns: Sequence[Piece]) -> list[np.ndarray]:
         """Fill in the codes. `finish` turns them into indexes in each array that is added to the list

@@ -39,6 +39,8 @@ class IdTable(ABC):
     def __init__(self) -> None:
         #: All codes are below this.
         self.code_limit = 0
+        #: How many ids it was given, with their repeats.
+        self.encoded = 0
         #: How many codes the table has room for.
         self._capacity = 0
         self._leases: list[Int64s] = []
@@ -57,6 +59,7 @@ class IdTable(ABC):
         """Fill in the codes. An id has the same one wherever it occurs."""
         size = tuning.get().grain
         waiting = [column.part(span) for column in columns for span in spans(len(column.ids), size)]
+        self.encoded += sum(len(piece.ids) for piece in waiting)
         while waiting:
             self._reserve([piece.ids for piece in waiting[: current_engine().workers]])
             waiting = [rest for rest in parallel_map(self._encode_piece, waiting) if len(rest.ids)]
