@@ -23,15 +23,13 @@ from benchmarks.harness import interpreter
 from shoal.api.built_in import ALGORITHMS
 from shoal.api.built_in.declaration import Algorithm
 
-# A larger graph falls out of the caches, so only a ratio well above ten is flagged. Quadratic work gives 100.
-MOST_RATIO = 25
 # A run shorter than this is never flagged, since its ratio is mostly noise.
 LEAST_SECONDS = 0.1
 COMPILING_SECONDS = 120
 # For the parameters that have no default.
 REQUIRED = {"start": 0, "length": 10}
-# Exact betweenness searches from every vertex, so it is quadratic by definition.
-CHOSEN = {"samples": 8}
+# Exact betweenness is quadratic by definition, and Katz's sum diverges around a hub unless alpha is small.
+CHOSEN = {"samples": 8, "alpha": 1e-4}
 # Growth that is in the nature of the problem. It is flagged, but is no error.
 EXPECTED = {("hits", "shuffled_chain"): "its rounds grow with the path's length, up to max_iterations"}
 
@@ -148,6 +146,14 @@ class Timer:
         self._connection.close()
 
 
+def most_ratio(size: int) -> int:
+    """The growth allowed from `size` edges to ten times as many. Quadratic work gives 100.
+
+    Beyond a million edges a graph falls out of the caches, which alone can give 40 on a shuffled path.
+    """
+    return 25 if size <= 100_000 else 50
+
+
 class Growth(NamedTuple):
     # The seconds at `size` edges, and at ten times as many.
     size: int
@@ -156,7 +162,7 @@ class Growth(NamedTuple):
 
     @property
     def is_flagged(self) -> bool:
-        return self.large == math.inf or self.large > max(MOST_RATIO * self.small, LEAST_SECONDS)
+        return self.large == math.inf or self.large > max(most_ratio(self.size) * self.small, LEAST_SECONDS)
 
     def __str__(self) -> str:
         if math.isnan(self.small + self.large):
@@ -170,15 +176,16 @@ class Growth(NamedTuple):
 def measure(seconds: Callable[[int, float], float], size: int, limit: float) -> Growth:
     """The last tenfold step on the way up to 10 * `size`. `seconds(size, limit)` times one run.
 
-    It climbs only while a run that is cut off would have grown by over MOST_RATIO.
+    It climbs only while a run that is cut off would have grown by over `most_ratio`.
     """
-    seconds(size // 100, COMPILING_SECONDS)
-    small = seconds(size // 100, limit)
-    for step in size // 100, size // 10, size:
+    steps = [*(size // part for part in (1000, 100, 10) if size >= 10 * part), size]
+    seconds(steps[0], COMPILING_SECONDS)
+    small = seconds(steps[0], limit)
+    for step in steps:
         growth = Growth(step, small, seconds(10 * step, limit))
         if growth.is_flagged and math.isfinite(growth.large):  # it may have been disturbed
             growth = growth._replace(large=min(growth.large, seconds(10 * step, limit)))
-        if growth.is_flagged or not growth.large * MOST_RATIO <= limit:
+        if growth.is_flagged or not growth.large * most_ratio(10 * step) <= limit:
             break
         small = growth.large
     return growth
@@ -210,14 +217,14 @@ def main() -> None:
     parser.add_argument(
         "--shapes", nargs="+", choices=SHAPES, default=SHAPES, metavar="NAME", help="%(choices)s"
     )
-    parser.add_argument("--edges", type=int, default=30_000, metavar="N", help="n (default %(default)s)")
-    parser.add_argument("--limit", type=float, default=5, help="the seconds for a run (default %(default)s)")
+    parser.add_argument("--edges", type=int, default=300_000, metavar="N", help="n (default %(default)s)")
+    parser.add_argument("--limit", type=float, default=30, help="the seconds for a run (default %(default)s)")
     arguments = parser.parse_args()
     flagged = run(
         [named[name] for name in arguments.only], arguments.shapes, arguments.edges, arguments.limit
     )
     if flagged:
-        sys.exit("\n".join([f"These grew over {MOST_RATIO} times:", *flagged]))
+        sys.exit("\n".join(["These grew too fast:", *flagged]))
 
 
 if __name__ == "__main__":

@@ -102,6 +102,12 @@ def test_growth_far_above_ten_is_flagged(cost, text, is_flagged):
     assert (str(found), found.is_flagged) == (text, is_flagged)
 
 
+@pytest.mark.parametrize(("ratio", "is_flagged"), [(40, False), (100, True)])
+def test_growth_allows_for_the_caches_in_the_last_step(ratio, is_flagged):
+    found = growth.measure(lambda size, _: 0.1 * (ratio if size > 300_000 else size / 300_000), 300_000, 30)
+    assert (found.size, found.is_flagged) == (300_000, is_flagged)
+
+
 def test_growth_has_arguments_for_every_algorithm_and_shapes_of_the_size_asked():
     arguments = {algorithm.name: growth.arguments_of(algorithm) for algorithm in ALGORITHMS}
     assert arguments["bfs"] == {"start": 0} and arguments["random_walks"] == {"length": 10}
