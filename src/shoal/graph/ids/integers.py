@@ -76,6 +76,8 @@ def _rank_by_bitmap(arrays: list[np.ndarray], limit: int) -> np.ndarray:
 class IntegerTable(IdTable):
     """A slot is an id and its code + 1. Since 0 marks an empty slot, the id 0 has the last one to itself."""
 
+    _grains_in_piece = 4
+
     def __init__(self) -> None:
         super().__init__()
         self._slots = np.zeros(2, np.int64)
@@ -106,10 +108,10 @@ class IntegerTable(IdTable):
 
     def _reserve(self, columns: list[pa.Array]) -> None:
         if (count := self.code_limit + sum(map(len, columns))) > self._capacity:
-            size = 1 << (3 * count // 2).bit_length()
+            size = 1 << (4 * count // 3).bit_length()
             slots, larger = self._slots, np.zeros(2 * size + 2, np.int64)
             use_up(slots, lambda span: _rehash(slots[span], larger))
-            self._slots, self._capacity = larger, 2 * size // 3
+            self._slots, self._capacity = larger, 3 * size // 4
 
     def _insert(self, piece: Piece, lease: Int64s) -> int:
         return _encode(_words(piece.ids), piece.codes, self._slots, lease)

@@ -51,7 +51,7 @@ class Sieve(Protocol):
 
 
 #: Batches wait until they have so many bytes for each thread, and are then encoded together.
-_WAITING_BYTES = 4 << 20
+_WAITING_BYTES = 8 << 20
 #: Until ids occur so often, a sieve would keep most edges, and take more memory than it saves.
 _LEAST_SIEVED_REPEATS = 4
 
@@ -64,6 +64,7 @@ class Numbering:
 
     def __init__(self, arena: Arena | None = None, sieve: Sieve | None = None) -> None:
         self._arena, self._sieve = arena or Arena(), sieve
+        self._is_sieving = True
         self._coder: IdRuns = IntegerIds()
         self._added: list[np.ndarray] = []
         #: The columns that are not yet encoded, and the arrays for their codes.
@@ -98,7 +99,8 @@ class Numbering:
         if self._integers or not all(self._fits_integers(*pair) for pair in typed.values()):
             self._leave_integers()
             columns = list(map(_as_bytes, columns))
-        codes = [(np.empty if self._sieve else self._arena.empty)(len(ids), LocalIndex) for ids in columns]
+        empty = np.empty if self._sieve and self._is_sieving else self._arena.empty
+        codes = [empty(len(ids), LocalIndex) for ids in columns]
         self._waiting.append((columns, codes))
         self._waiting_bytes += sum(ids.nbytes for ids in columns)
         if self._waiting_bytes >= min(_WAITING_BYTES * current_engine().workers, window() // 16):
@@ -139,11 +141,10 @@ class Numbering:
             [piece for columns, codes in waiting for piece in map(Piece, columns, codes)]
         )
         batches = [codes for _, codes in waiting]
-        if self._sieve:
-            is_worth_it = self._coder.repeats >= _LEAST_SIEVED_REPEATS
-            thinned = self._sieve.thin(batches, coded) if is_worth_it else batches
-            for codes, kept in zip(batches, thinned, strict=True):
+        if self._sieve and self._is_sieving:
+            for codes, kept in zip(batches, self._sieve.thin(batches, coded), strict=True):
                 codes[:] = map(self._arena.add, kept)
+        self._is_sieving = self._coder.repeats >= _LEAST_SIEVED_REPEATS
         for codes in batches:
             coded += codes
             self._added += codes

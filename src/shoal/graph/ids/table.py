@@ -36,6 +36,9 @@ class Piece(NamedTuple):
 
 
 class IdTable(ABC):
+    #: A lease is for one grain of ids. Where they are quick to encode, a thread takes more at a time.
+    _grains_in_piece = 1
+
     def __init__(self) -> None:
         #: All codes are below this.
         self.code_limit = 0
@@ -57,23 +60,26 @@ class IdTable(ABC):
 
     def encode(self, columns: Iterable[Piece]) -> None:
         """Fill in the codes. An id has the same one wherever it occurs."""
-        size = tuning.get().grain
+        grain = tuning.get().grain
+        size = self._grains_in_piece * grain
         waiting = [column.part(span) for column in columns for span in spans(len(column.ids), size)]
         self.encoded += sum(len(piece.ids) for piece in waiting)
         while waiting:
-            self._reserve([piece.ids for piece in waiting[: current_engine().workers]])
-            waiting = [rest for rest in parallel_map(self._encode_piece, waiting) if len(rest.ids)]
+            self._reserve([piece.ids[:grain] for piece in waiting[: current_engine().workers]])
+            waiting = [rest for rest in parallel_map(self._encode_piece, waiting) if rest]
 
-    def _encode_piece(self, piece: Piece) -> Piece:
+    def _encode_piece(self, piece: Piece) -> Piece | None:
         """Returns the rest of the piece, if the table has to grow first."""
         with self._lock:
             lease = self._leases.pop() if self._leases else np.zeros(_LEASE_WORDS, np.int64)
-        while len((piece := piece.part(slice(self._insert(piece, lease), None))).ids):
+        while (done := self._insert(piece, lease)) < len(piece.codes):
+            piece = piece.part(slice(done, None))
             with self._lock:
-                if not self._renew(lease, piece.ids):
-                    break
+                if not self._renew(lease, piece.ids[: tuning.get().grain]):
+                    self._leases.append(lease)
+                    return piece
         self._leases.append(lease)
-        return piece
+        return None
 
     def _lease_codes(self, lease: Int64s, count: int) -> bool:
         if has_room := self.code_limit + count <= self._capacity:
