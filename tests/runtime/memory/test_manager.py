@@ -97,3 +97,9 @@ def test_a_file_larger_than_memory_can_be_mapped(tmp_path):
         file.flush()
         assert mapped(file)[[0, size - 1]].tolist() == [0, 7]
     (tmp_path / "sparse").unlink()
+
+
+def test_a_long_prefix_sum_passes_32_bits():
+    amounts = np.random.default_rng(0).integers(0, 2**32, 1_000_003, np.uint32)
+    found = pieces.prefix_sum(len(amounts), amounts.__getitem__)
+    assert np.array_equal(found, np.append(0, np.cumsum(amounts, dtype=np.int64)))

@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 import pyarrow as pa
 
-from shoal.formats.arrow.arrays import take, whole
+from shoal.formats.arrow.arrays import take, text_buffers, whole
 from shoal.formats.arrow.gather import gather
 from shoal.jit.indexes import LocalIndex
 from shoal.jit.ragged import Ragged
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.lookups import Route, is_direct
 from shoal.runtime.memory.pieces import cut, evicting, pieces, tabulate
-from shoal.runtime.threads import parallel_stream
+from shoal.runtime.threads import parallel_map, parallel_stream
 
 #: Copying so many rows together costs about as much as slicing out one.
 _ROWS_WORTH_A_SLICE = 4096
@@ -175,18 +175,20 @@ def concatenated(column: pa.ChunkedArray, arrow_type: pa.DataType) -> pa.Array:
     return pa.Array.from_buffers(arrow_type, len(column), [None, pa.py_buffer(data)])
 
 
-def text_lengths(column: pa.ChunkedArray) -> Iterator[np.ndarray]:
-    for piece in slices(column):
-        offset_type = _OFFSET_TYPES.get(piece.type)
-        if offset_type is None:
-            piece, offset_type = piece.cast(pa.large_binary()), np.int64
-        yield np.diff(
-            np.frombuffer(piece.buffers()[1], offset_type, piece.offset + len(piece) + 1)[piece.offset :]
-        )
+def text_sizes(column: pa.ChunkedArray) -> tuple[int, int]:
+    """The bytes of all its values, and of the longest."""
+
+    def measure(piece: pa.Array) -> tuple[int, int]:
+        offsets, _ = text_buffers(piece if piece.type in _OFFSET_TYPES else piece.cast(pa.large_binary()))
+        return int(offsets[-1] - offsets[0]), int(np.diff(offsets).max())
+
+    parts = [chunk[span] for chunk in column.chunks for span in cut(len(chunk), row_bytes(chunk), 1 << 18)]
+    sizes = parallel_map(measure, parts) if len(parts) > 1 else list(map(measure, parts))
+    return sum(size for size, _ in sizes), max((longest for _, longest in sizes), default=0)
 
 
 def _joined_texts(column: pa.ChunkedArray, arrow_type: pa.DataType, offset_type: type) -> pa.Array:
-    size = sum(int(lengths.sum()) for lengths in text_lengths(column))
+    size, _ = text_sizes(column)
     joined = Ragged.empty(np.uint8, len(column), size, offset_type=offset_type)
     for piece in slices(column):
         joined.extend(Ragged.from_arrow(piece.cast(pa.large_binary())))

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from shoal.errors import InputError
 from shoal.formats.arrow.arrays import is_text, to_numbers
-from shoal.formats.arrow.long_columns import collected, concatenated, row_bytes, taken, text_lengths
+from shoal.formats.arrow.long_columns import collected, concatenated, row_bytes, taken, text_sizes
 from shoal.jit.indexes import NO_INDEX, GlobalIndex, GlobalIndexes, LocalIndex
 from shoal.runtime.memory.pieces import cut, evicting, positions_where
 
@@ -121,11 +121,8 @@ class IdDictionary:
 def as_given(ids: pa.ChunkedArray, given: pa.DataType) -> pa.Array:
     """Sorted ids in the user's type, or in its large form where offsets of 32 bits could overflow."""
     if (is_text(given) or is_bytes(given)) and not pa.types.is_fixed_size_binary(given):
-        sizes = [(int(lengths.sum()), int(lengths.max())) for lengths in text_lengths(ids)]
-        is_large = sum(size for size, _ in sizes) >= 2**31 or any(
-            longest * CHUNK >= 2**31 for _, longest in sizes
-        )
-        if is_large or given in (pa.large_string(), pa.large_binary()):
+        size, longest = text_sizes(ids)
+        if max(size, longest * CHUNK) >= 2**31 or given in (pa.large_string(), pa.large_binary()):
             given = pa.large_string() if is_text(given) else pa.large_binary()
         else:
             given = pa.string() if is_text(given) else pa.binary()

@@ -19,7 +19,7 @@ from shoal.jit.ragged import Ragged, Strings, load_bytes, span_of
 from shoal.jit.signatures import Int64s, Matrix, UInt8s, UInt64s
 from shoal.runtime.threads import parallel_map, spans
 
-_FEW = 64
+_FEWEST, _FEW = 16, 96
 _BITS = 8
 _BUCKETS = 1 << _BITS
 _KEY_BYTES = 7
@@ -174,7 +174,10 @@ def _radix_sort(
             _load_keys(strings, keyed, start, stop, depth + _KEY_BYTES)
             top = _push(stack, top, start, stop, depth + _KEY_BYTES)
         elif stop - start <= _FEW:
-            _sort_few(keyed, start, stop, spare, cursors)
+            if stop - start <= _FEWEST:  # a constant length is unrolled
+                _sort_few(keyed, start, stop, spare, cursors, _FEWEST)
+            else:
+                _sort_few(keyed, start, stop, spare, cursors, _FEW)
             run = start
             for place in range(start + 1, stop + 1):
                 if place == stop or keys[place] != keys[run]:
@@ -200,16 +203,16 @@ def _radix_sort(
 
 
 @inline
-def _sort_few(keyed: Keyed, start: int, stop: int, spare: Keyed, cursors: Int64s) -> None:
+def _sort_few(keyed: Keyed, start: int, stop: int, spare: Keyed, cursors: Int64s, most: int) -> None:
     """A key's place is the number of smaller ones. Counting them takes vector instructions and no branch."""
     keys, codes = keyed.keys[start:stop], keyed.codes[start:stop]
-    for at in range(_FEW):
+    for at in range(most):
         spare.keys[at], cursors[at] = ~np.uint64(0), at
     for at in range(len(keys)):
         spare.keys[at], spare.codes[at] = keys[at], codes[at]
     for at in range(len(keys)):
         smaller = 0
-        for other in range(_FEW):
+        for other in range(most):
             smaller += spare.keys[other] < spare.keys[at]
         place = next_place(cursors, smaller)
         keys[place], codes[place] = spare.keys[at], spare.codes[at]

@@ -47,7 +47,8 @@ def degrees_by_index(layout: Layout, span: slice) -> np.ndarray:
 
 def id_ranges(layout: Layout, count: int) -> Ranges:
     """At most `count` ranges of indexes, with about equal vertices plus edges."""
-    work_before = prefix_sum(len(layout.index_of), lambda span: degrees_by_index(layout, span) + 1)
+    vertex_count = len(layout.number_of)  # which is built here, or each thread would build it
+    work_before = prefix_sum(vertex_count, lambda span: degrees_by_index(layout, span) + 1)
     return Ranges.of_equal_work(work_before, count)
 
 

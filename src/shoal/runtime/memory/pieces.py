@@ -121,9 +121,16 @@ def largest(counts: np.ndarray) -> int:
 def prefix_sum(count: int, amounts: Callable[[slice], np.ndarray]) -> np.ndarray:
     """The sum before each of `count` amounts, and then that of all."""
     totals = memory.zeros(count + 1, np.int64)
+    ends, parts = totals[1:], cut(count, most_rows=1 << 18)
+    if len(parts) > 2 and not memory.bytes_on_disk(totals):  # on disk, a second pass costs more than it saves
+        sums = parallel_map(lambda span: np.cumsum(amounts(span), out=ends[span])[-1], parts)
+        parallel_map(
+            lambda part: ends[part[0]].__iadd__(part[1]), zip(parts[1:], np.cumsum(sums), strict=False)
+        )
+        return totals
     for span in pieces(count):
-        np.cumsum(amounts(span), out=totals[1:][span])
-        totals[1:][span] += totals[span.start]
+        np.cumsum(amounts(span), out=ends[span])
+        ends[span] += totals[span.start]
     return totals
 
 
