@@ -3,8 +3,6 @@
 import numpy as np
 
 from shoal.dataflow.plan.relational import Select
-from shoal.dataflow.sql.catalog import unparsed
-from shoal.dataflow.sql.expressions import bounds_in, tree_of
 from shoal.dataflow.sql.syntax import enclosed
 from shoal.dataflow.table import Table, as_source, from_source
 from shoal.errors import InputError
@@ -43,6 +41,10 @@ def is_row_wise(source: Source, sql: str) -> bool:
 
 def alternatives_in(source: Source, sql: str) -> list[list[Comparison]]:
     """Only rows that meet all the comparisons of one of these lists matter to the condition."""
+    # These load DuckDB, which most jobs on a graph never need.
+    from shoal.dataflow.sql.catalog import unparsed
+    from shoal.dataflow.sql.expressions import bounds_in, tree_of
+
     if not is_row_wise(source, sql):
         return [[]]
     tree, types = tree_of(sql), from_source(source)._node.types

@@ -38,7 +38,7 @@ class Forest:
             is_sparse = size > 64 * self._edge_count + (1 << 20)
             if is_sparse or 5 * size > memory.table_room():
                 return batches
-            self._grow(size)
+            self._grow(size + size // 8 if 6 * size < memory.table_room() else size)
 
         def keep(ends: list[np.ndarray]) -> list[np.ndarray]:
             count = _keep_joining(ends[0], ends[1], self._parents, self._has_loop)
