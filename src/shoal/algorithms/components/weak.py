@@ -4,10 +4,10 @@ Union-find needs no adjacency, and one pass where label spreading needs as many 
 """
 
 from shoal.dataflow.result import Result
-from shoal.graph.primitives.union_find import connect, singletons
+from shoal.graph.primitives.giant import connect_all
 from shoal.graph.storage.answers import VertexIds
 from shoal.graph.storage.store import Store
 
 
 def components(store: Store) -> Result:
-    return store.result({"component": VertexIds(connect(store, store.edges, singletons(store.vertex_count)))})
+    return store.result({"component": VertexIds(connect_all(store))})

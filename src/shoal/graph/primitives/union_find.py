@@ -19,6 +19,7 @@ import numpy as np
 from shoal.graph.primitives.shuffle import Columns, Routes, shuffle
 from shoal.graph.storage.edges import EdgeChunk, EdgeList
 from shoal.graph.storage.store import Store
+from shoal.jit.bitmaps import has_bit, new_bitmap
 from shoal.jit.intrinsics import compare_and_swap, prefetch
 from shoal.jit.kernel import inline, kernel
 from shoal.jit.signatures import UInt32s, UInt64s
@@ -67,7 +68,7 @@ def _merge_forests(communicator: Communicator, parents: np.ndarray) -> np.ndarra
 
 
 def _join_all(edges: EdgeList, parents: np.ndarray) -> None:
-    in_giant = np.zeros(len(parents) // 64 + 1, np.uint64)
+    in_giant = new_bitmap(len(parents))
 
     def join(chunk: EdgeChunk) -> None:
         report("joining components", chunk.span.start, len(edges), "edges")
@@ -82,14 +83,15 @@ def _join_all(edges: EdgeList, parents: np.ndarray) -> None:
             else len(waiting)
         )
         scan(join, waiting[:count], lambda chunk: chunk.ends)
-        interruptible(lambda: _flatten(parents, 0, len(parents)))
+        interruptible(lambda: flatten(parents, 0, len(parents)))
         if waiting := waiting[count:]:
-            roots = np.sort(parents[waiting[0].sources[:255]])
-            _flag_members(parents, roots[len(roots) // 2], in_giant)  # a majority is the median
+            _flag_giant(parents, waiting[0], in_giant)
             goal = 3 * max(goal, waiting[0].span.start)
 
 
-def _flag_members(parents: np.ndarray, root: int, flags: np.ndarray) -> None:
+def _flag_giant(parents: np.ndarray, sample: EdgeChunk, flags: np.ndarray) -> None:
+    roots = np.sort(parents[sample.sources[:: len(sample.sources) // 255 + 1]])
+    root = roots[len(roots) // 2]  # a majority is the median
     fill(
         flags.view(np.uint8)[: -(-len(parents) // 8)],
         lambda span: np.packbits(parents[8 * span.start : 8 * span.stop] == root, bitorder="little"),
@@ -106,7 +108,7 @@ def _join_in_parts(edges: EdgeList, parents: np.ndarray, parts: list[slice]) -> 
 
         with memory.pin(parents[part]):
             edges = edges.rewritten(lowered)
-            _flatten(parents, part.start, part.stop)
+            flatten(parents, part.start, part.stop)
     for part in parts:
         take_in_place(parents, parents[part])
 
@@ -134,17 +136,12 @@ def unite(parents: UInt32s, one: int, other: int, low: int) -> tuple[int, int]:
             return one, other
 
 
-@inline
-def _bit(bits: UInt64s, vertex: int) -> np.uint64:
-    return bits[np.uint64(vertex) >> np.uint64(6)] >> (np.uint64(vertex) & np.uint64(63))
-
-
 @kernel
 def _join(sources: UInt32s, targets: UInt32s, in_giant: UInt64s, parents: UInt32s, kept: UInt32s) -> None:
     for first in range(0, len(sources), _BATCH):
         count, stop = 0, first + _BATCH if first + _BATCH < len(sources) else len(sources)
         for position in range(np.uint64(first), np.uint64(stop)):
-            if not _bit(in_giant, sources[position]) & _bit(in_giant, targets[position]) & np.uint64(1):
+            if not has_bit(in_giant, sources[position]) & has_bit(in_giant, targets[position]):
                 prefetch(parents, sources[position])
                 prefetch(parents, targets[position])
                 kept[count] = position
@@ -169,7 +166,7 @@ def _join_from(
 
 
 @kernel
-def _flatten(parents: UInt32s, first: int, stop: int) -> None:
+def flatten(parents: UInt32s, first: int, stop: int) -> None:
     for vertex in range(first, stop):
         if parents[vertex] >= first:  # a parent has a smaller index, so it is already done
             parents[vertex] = parents[parents[vertex]]
