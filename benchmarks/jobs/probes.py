@@ -53,7 +53,7 @@ def shard_sizes(graph: shoal.Graph) -> list[ShardSize]:
 
 def _shard_sizes(shard: Shard) -> list[ShardSize]:
     placement = placement_of(shard)
-    store, _ = placement.held.ready["inbound", False]
+    store, _ = placement.forms.ready["inbound", False]
     mirrors = np.count_nonzero((store.row_lengths("out") > 0) & ~placement.is_own)
     return communicator().all_gather(ShardSize(len(shard.edges), len(store.edges), int(mirrors)))
 

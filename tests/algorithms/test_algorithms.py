@@ -21,9 +21,11 @@ from graphs import (
     under,
 )
 from hypothesis import given
+from hypothesis import strategies as st
 
 import shoal
 from shoal.algorithms.generate import grid, rmat
+from shoal.graph.tuning import Tuning
 
 
 @examples(50)
@@ -213,3 +215,80 @@ def test_zero_and_tiny_weights():
 def test_bad_arguments_are_named(call, message):
     with pytest.raises(shoal.InputError, match=message):
         call(graph_of((1, 2)))
+
+
+def ring_with_chords(count):
+    ring = np.arange(count)
+    return np.append(ring, ring[::50]), np.append((ring + 1) % count, (ring[::50] + 7) % count)
+
+
+@pytest.mark.parametrize("damping", [0.5, 0.85, 0.97])
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("shape", ["star", "road", "ring"])
+def test_accelerated_pagerank_is_as_close_and_takes_fewer_iterations(shape, weighted, damping):
+    random = np.random.default_rng(1)
+    if shape == "road":
+        table = grid(40, 40).to_arrow()
+        is_kept = random.random(len(table)) < 0.7
+        ends = [table[end].to_numpy()[is_kept] for end in ("source", "target")]
+    else:
+        ends = (np.zeros(300, int), np.arange(1, 301)) if shape == "star" else ring_with_chords(900)
+    count, weights = 1 + max(map(max, ends)), 0.1 + random.random(len(ends[0]))
+    links = np.zeros((count, count))
+    np.add.at(links, tuple(ends), weights if weighted else 1)
+    links += links.T
+    walk = np.divide(links, links.sum(axis=0), out=np.full_like(links, 1 / count), where=links.any(axis=0))
+    exact = np.linalg.solve(np.eye(count) - damping * walk, np.full(count, (1 - damping) / count))
+    ranks, plain_iterations = np.full(count, 1 / count), 1
+    while np.abs(ranks - (ranks := (1 - damping) / count + damping * walk @ ranks)).sum() >= 1e-6:
+        plain_iterations += 1
+
+    edges = {"source": ends[0], "target": ends[1], "weight": weights}
+    graph = shoal.Graph(edges, vertices={"id": np.arange(count)}, directed=False)
+    result = graph.pagerank(damping, weighted=weighted)
+    found = result.to_arrow()["rank"].to_numpy()
+    assert result.converged and found.min() > 0 and found.sum() == pytest.approx(1, abs=1e-12)
+    assert np.abs(found - exact).sum() < 1e-6 * damping / (1 - damping)
+    assert result.supersteps <= plain_iterations * (0.6 if damping > 0.8 else 1)
+
+
+@pytest.mark.parametrize("setup", [SMALL, (2, Tuning())])
+def test_a_chain_that_keeps_improving_a_hub_is_not_quadratic(setup):
+    length = 300_000 if setup is not SMALL else 3000
+    chain, hub, leaves, far = (
+        np.arange(length),
+        length + 1,
+        length + 2 + np.arange(length),
+        3 * length + np.arange(64),
+    )
+    sources = np.concatenate([chain, chain, np.full(length, hub), np.zeros(64, int)])
+    targets = np.concatenate([chain + 1, np.full(length, hub), leaves, far])
+    weights = np.concatenate(
+        [np.ones(length), 2.0 * (length - chain), np.ones(length), np.full(64, 10.0 * length)]
+    )
+    with under(setup):
+        found = (
+            shoal.Graph({"source": sources, "target": targets, "weight": weights})
+            .shortest_paths(0)
+            .to_arrow()
+        )
+    expected = scipy.sparse.csgraph.dijkstra(
+        scipy.sparse.csr_array((weights, (sources, targets)), (far[-1] + 1,) * 2), indices=0
+    )
+    assert np.array_equal(found["distance"], expected[found["id"]])
+
+
+@examples(40)
+@given(st.integers(0, 2**32), st.integers(1, 12), st.booleans(), setups)
+def test_components_from_built_rows(seed, clusters, directed, setup):
+    """Dense clusters of uneven sizes, with a few edges between them and to lone vertices."""
+    random = np.random.default_rng(seed)
+    cluster = random.integers(0, clusters, 900) * (random.random(900) < 0.5)
+    ends = np.hstack([10 * cluster + random.integers(0, 10, (2, 900)), random.integers(0, 150, (2, 12))])
+    sources, targets = random.permutation(150)[random.permutation(ends, axis=1)]
+    with under(setup):
+        graph = shoal.Graph({"source": sources, "target": targets}, directed=directed)
+        graph.label_propagation(1)
+        found = answers(graph.components())
+    parts = nx.connected_components(nx.Graph(zip(sources.tolist(), targets.tolist(), strict=True)))
+    assert found == {vertex: min(part) for part in parts for vertex in part}

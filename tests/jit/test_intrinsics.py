@@ -23,6 +23,7 @@ class Held(NamedTuple):
 def use_atomics(held, seen):
     cells = held.cells
     intrinsics.prefetch(cells, 1000)
+    intrinsics.prefetch_once(cells, -1000)
     intrinsics.atomic_store(cells, 0, 7)
     seen[0] = intrinsics.compare_and_swap(cells, 0, 6, 1)
     seen[1] = intrinsics.compare_and_swap(cells, 0, 7, 9)
@@ -50,6 +51,9 @@ def use_bits(data, words):
         intrinsics.lowest_bit(np.int64(word) | 1 << 62),
         intrinsics.count_bits(np.int64(word)),
         intrinsics.float_bits(data[0] / 3),
+        intrinsics.opaque(intrinsics.count_bits(np.int64(word))),
+        intrinsics.is_float64(data[0] / 3),
+        intrinsics.is_float64(np.float32(data[0])),
         intrinsics.take_flags(data, 1),
     )
 

@@ -72,7 +72,7 @@ class PlainLog:
 
 class CompiledLog(View):
     __slots__ = ("log",)
-    add, add_all = (Translator().value(it) for it in (_add, _add_all))
+    add, add_all = (Translator({}).value(it) for it in (_add, _add_all))
 
 
 @numba.njit(nogil=True)

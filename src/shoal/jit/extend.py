@@ -54,12 +54,16 @@ def read_word(builder: Any, words: Any, position: int, as_type: Any, *, fixed: b
     """Load `words[position]`. A fixed word stays the same during a call, so it can live in a register."""
     word = builder.load(builder.bitcast(builder.gep(words, [WORD(position)]), as_type.as_pointer()))
     if fixed:
-        word.set_metadata("invariant.load", builder.module.add_metadata([]))
+        mark_invariant(word)
     return word
 
 
-def emit_prefetch(builder: Any, address: Any) -> None:
+def mark_invariant(load: Any) -> None:
+    load.set_metadata("invariant.load", load.module.add_metadata([]))
+
+
+def emit_prefetch(builder: Any, address: Any, *, locality: int = 3) -> None:
     flag, byte_pointer = ir.IntType(32), ir.IntType(8).as_pointer()
     shape = ir.FunctionType(ir.VoidType(), [byte_pointer, flag, flag, flag])
     function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
-    builder.call(function, [builder.bitcast(address, byte_pointer), flag(0), flag(3), flag(1)])
+    builder.call(function, [builder.bitcast(address, byte_pointer), flag(0), flag(locality), flag(1)])

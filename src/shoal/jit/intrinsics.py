@@ -52,7 +52,16 @@ def give_way() -> None:
 
 
 def prefetch(items: Any, position: Position) -> None:
-    """Start loading `items[position]`, of an array or of slots, into the cache. Any position is safe."""
+    """Start loading `items[position]`, of an array, of slots or of a tuple's arrays. Any position is safe."""
+
+
+def prefetch_once(items: Any, position: Position) -> None:
+    """As `prefetch`, for what is read once. It then pushes nothing out of the shared cache."""
+
+
+def opaque(number: int) -> int:
+    """The same integer, of which the compiler knows nothing."""
+    return number
 
 
 def to_word(number: Any) -> Any:
@@ -67,6 +76,11 @@ def load_word(array: UInt8s, position: Position) -> np.uint64:
 
 def swap_bytes(word: np.uint64) -> np.uint64:
     return np.uint64(int.from_bytes(int(word).to_bytes(8), "little"))
+
+
+def is_float64(number: Any) -> bool:
+    """Whether a number is a float of Python's precision. Compiled, it is false unless the type shows it."""
+    return isinstance(number, float)
 
 
 def float_bits(number: float) -> int:

@@ -9,7 +9,8 @@ from numba.core import cgutils
 from shoal.jit import intrinsics
 from shoal.jit.extend import WORD, emit_prefetch, lowered
 from shoal.jit.frames import PointerType, element_of
-from shoal.jit.slots_lowering import SlotsType, prefetch_slot
+from shoal.jit.scalars import classes_of
+from shoal.jit.slots_lowering import SlotsType, slot_addresses
 
 
 def _item_type(items: Any) -> Any:
@@ -100,15 +101,44 @@ def _give_way(typing: Any) -> Any:
     return types.void(), generate
 
 
-@lowered(intrinsics.prefetch)
-def _prefetch(typing: Any, items: Any, position: Any) -> Any:
+def _prefetching(items: Any, locality: int) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         if isinstance(items, SlotsType):
-            prefetch_slot(context, builder, items, *arguments)
+            addresses = slot_addresses(context, builder, items, *arguments)
+        elif isinstance(items, types.BaseTuple):
+            fields = zip(items, cgutils.unpack_tuple(builder, arguments[0]), strict=True)
+            addresses = [
+                _address(context, builder, field, [value, arguments[1]])
+                for field, value in fields
+                if isinstance(field, types.Array)
+            ]
         else:
-            emit_prefetch(builder, _address(context, builder, items, arguments))
+            addresses = [_address(context, builder, items, arguments)]
+        for address in addresses:
+            emit_prefetch(builder, address, locality=locality)
 
     return types.void(items, types.intp), generate
+
+
+@lowered(intrinsics.prefetch)
+def _prefetch(typing: Any, items: Any, position: Any) -> Any:
+    return _prefetching(items, 3)
+
+
+@lowered(intrinsics.prefetch_once)
+def _prefetch_once(typing: Any, items: Any, position: Any) -> Any:
+    return _prefetching(items, 0)
+
+
+@lowered(intrinsics.opaque)
+def _opaque(typing: Any, number: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        same = builder.asm(ir.FunctionType(WORD, [WORD]), "", "=r,0", arguments, side_effect=False)
+        same.attributes.add("readnone")
+        same.attributes.add("nounwind")
+        return same
+
+    return types.int64(types.int64), generate
 
 
 @lowered(intrinsics.to_word)
@@ -117,6 +147,13 @@ def _to_word(typing: Any, number: Any) -> Any:
         return arguments[0]
 
     return (types.uint64(types.uint64), generate) if isinstance(number, types.Integer) else None
+
+
+@lowered(intrinsics.is_float64)
+def _is_float64(typing: Any, number: Any) -> Any:
+    classes = classes_of(number)
+    answer = bool(classes) and all(issubclass(cls, float) for cls in classes)
+    return types.boolean(number), lambda context, *_: context.get_constant(types.boolean, answer)
 
 
 @lowered(intrinsics.load_word)

@@ -1,5 +1,6 @@
 """A user's program object as a kernel argument: its methods compiled, its attributes run-time parameters."""
 
+import ast
 import inspect
 import uuid
 import warnings
@@ -20,6 +21,7 @@ from shoal.jit.fingerprint import fingerprint
 from shoal.jit.frames import frame, member
 from shoal.jit.kinds import Kind, Leaf, kind_of
 from shoal.jit.python.compiler import compiled, failures
+from shoal.jit.python.source import FunctionSource
 from shoal.jit.slots import SlotFamily, read_only_slots
 from shoal.jit.user_code import ReachedValues, Translator, users_function
 from shoal.jit.views import Items, View, ViewModel, ViewType, attributes_read
@@ -28,6 +30,9 @@ from shoal.runtime.cancellation import interruptible
 from shoal.runtime.events import note, report
 
 Outcome = TypeVar("Outcome")
+
+#: Takes the functions that a program reaches, and gives those that are to be compiled from other source.
+Editor = Callable[[list[FunctionType]], dict[FunctionType, FunctionSource]]
 
 _MISSING = object()
 
@@ -62,7 +67,14 @@ def _methods_reached(program: object, entries: Iterable[str], reach: ReachedValu
 class NativeProgram:
     """What kernels receive as `self`."""
 
-    def __init__(self, program: object, entries: Iterable[str], *, pushing: str | None = None) -> None:
+    def __init__(
+        self,
+        program: object,
+        entries: Iterable[str],
+        *,
+        pushing: str | None = None,
+        edit: Editor | None = None,
+    ) -> None:
         """For the method `pushing`, kernels get `push(sink, argument)`, which adds its items to the sink."""
         #: The object as the user wrote it.
         self.written = program
@@ -78,14 +90,17 @@ class NativeProgram:
         self._parameters, self._constants, lists = self._marshal()
         for function in filter(None, map(users_function, self._constants.values())):
             self._reach.add(function)
+        edited = edit(self._reach.functions) if edit else {}
+        edits = [ast.dump(source.definition) for source in edited.values()]
+        self.is_edited = bool(edited)
         try:
-            label, cacheable = fingerprint(methods, self._constants, lists, pushing), True
+            label, cacheable = fingerprint(methods, self._constants, lists, pushing, edits), True
         except (UnknownValueError, ValueError):
             label, cacheable = uuid.uuid4().hex, False
         self._key = key = (label, self._parameters._numba_type_, self._reach.classes)
         if key not in _types:
             cls = _view_class(
-                label, methods, self._constants, lists, self._parameters._numba_type_.fields, pushing
+                label, Translator(edited), methods, self._constants, lists, key[1].fields, pushing
             )
             _types[key] = _ProgramType(cls, key[1], cacheable)
         self._numba_type_ = _types[key]
@@ -153,7 +168,8 @@ class NativeProgram:
                 items = [(True, item, 0.0) if type(item) is int else (False, 0, item) for item in items]
             kind = _common_kind(items or [getattr(value, "example", 0)])
             if kind.is_native and not (isinstance(value, list) and kind.array_count):
-                fields[name] = _slots_of(kind, items)
+                slots = _slots_of(kind, items)
+                fields[name] = slots if isinstance(value, list) else slots.constant()
                 if isinstance(value, list):
                     fields[f"{name} length"] = len(items)
                     lists[name] = is_mixed
@@ -217,13 +233,13 @@ def _slots_of(kind: Kind, items: list[Any]) -> Any:
 
 def _view_class(
     label: str,
+    translator: Translator,
     methods: dict[str, Any],
     constants: dict[str, Any],
     lists: dict[str, bool],
     fields: Iterable[str],
     pushing: str | None,
 ) -> Any:
-    translator = Translator()
     members: dict[str, Any] = {"__slots__": ("_parameters",), "__qualname__": f"Program{label}"}
     members |= {name: _list(name, lists[name]) if name in lists else _parameter(name) for name in fields}
     members |= {name: _constant(translator.value(value)) for name, value in constants.items()}

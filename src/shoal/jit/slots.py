@@ -104,6 +104,10 @@ class Slots:
         """The same slots, through which nothing can be changed. Arrays must be stored before it is read."""
         raise NotImplementedError
 
+    def constant(self) -> "Slots":
+        """The same single slot, for kernels during which it does not change."""
+        return self
+
 
 class ObjectSlots(Slots):
     def __init__(self, family: SlotFamily, capacity: int) -> None:
@@ -264,8 +268,14 @@ class NativeSlots(Slots):
         return larger
 
     def read_only(self) -> Slots:
+        return self._with_type(is_constant=False)
+
+    def constant(self) -> Slots:
+        return self._with_type(is_constant=True)
+
+    def _with_type(self, *, is_constant: bool) -> Slots:
         view = copy.copy(self)
-        view._numba_type_ = slots_type(self.family.kind, self.family.merge, True)
+        view._numba_type_ = slots_type(self.family.kind, self.family.merge, True, is_constant)
         return view
 
 

@@ -16,7 +16,7 @@ from numba.core.errors import TypingError
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
 
-from shoal.jit.extend import WORD, emit_prefetch, passed_by_address, read_word
+from shoal.jit.extend import WORD, mark_invariant, passed_by_address, read_word
 from shoal.jit.kinds import ARRAY_OVERFLOW, INEXACT_FLOAT, Kind, Leaf, Merge, may_not_fit
 from shoal.jit.overflow import SumOverflowError
 from shoal.jit.scalars import (
@@ -37,8 +37,9 @@ SHAPE_ADVICE = "the arrays of a value or message must have one shape throughout 
 
 @passed_by_address
 class SlotsType(types.Type):
-    def __init__(self, kind: Kind, merge: Merge | None, read_only: bool) -> None:
-        self.kind, self.merge, self.read_only = kind, merge, read_only
+    def __init__(self, kind: Kind, merge: Merge | None, read_only: bool, is_constant: bool = False) -> None:
+        """If it `is_constant`, it has a first slot, and nothing changes that during a call."""
+        self.kind, self.merge, self.read_only, self.is_constant = kind, merge, read_only, is_constant
         self.leaf_types = [_leaf_type(leaf, read_only) for leaf in kind.leaves]
         self.value_type = self.leaf_types[0]
         if kind.record is not None:
@@ -46,11 +47,13 @@ class SlotsType(types.Type):
                 self.leaf_types, kind.record if kind.fields else None
             )
         assumed = [leaf.is_assumed for leaf in kind.leaves]
-        super().__init__(f"Slots({self.value_type}, {kind.fields}, {assumed}, {merge}, {read_only})")
+        super().__init__(
+            f"Slots({self.value_type}, {kind.fields}, {assumed}, {merge}, {read_only}, {is_constant})"
+        )
 
     @property
     def key(self) -> Any:
-        return self.kind, self.merge, self.read_only
+        return self.kind, self.merge, self.read_only, self.is_constant
 
 
 slots_type = lru_cache(maxsize=256)(SlotsType)
@@ -126,12 +129,21 @@ class _Field:
         self.type = slots.leaf_types[field]
         self.word = word_positions(slots.kind)[field]
         self.fixed = slots.read_only or not self.leaf.is_array
+        self.is_constant = slots.is_constant
 
     def _shape(self) -> list[Any]:
-        places = (
-            self.builder.gep(self.words, [WORD(self.word + 1 + axis)]) for axis in range(self.type.ndim)
-        )
-        return [self.builder.load_atomic(place, "acquire", 8) for place in places]
+        builder, positions = self.builder, range(self.word + 1, self.word + 1 + self.leaf.dimensions)
+        if self.is_constant:
+            return [read_word(builder, self.words, position, WORD, fixed=True) for position in positions]
+        return [
+            builder.load_atomic(builder.gep(self.words, [WORD(position)]), "acquire", 8)
+            for position in positions
+        ]
+
+    def fixed_loads(self) -> list[Any]:
+        if self.is_constant:
+            return [*self._shape(), self._address(WORD(0), []) if self.leaf.is_array else self.load(WORD(0))]
+        return [self._address(WORD(0), [])] if self.fixed else []
 
     def _address(self, position: Any, shape: list[Any]) -> Any:
         element = self.context.get_data_type(self.type.dtype if self.leaf.is_array else self.type)
@@ -140,12 +152,15 @@ class _Field:
             position = self.builder.mul(position, size)
         return self.builder.gep(start, [position])
 
-    def prefetch(self, position: Any) -> None:
-        emit_prefetch(self.builder, self._address(position, self._shape() if self.leaf.is_array else []))
+    def start(self, position: Any) -> Any:
+        return self._address(position, self._shape() if self.leaf.is_array else [])
 
     def load(self, position: Any) -> Any:
         if not self.leaf.is_array:
-            return self.context.unpack_value(self.builder, self.type, self._address(position, []))
+            stored = self.builder.load(self._address(position, []))
+            if self.is_constant:
+                mark_invariant(stored)
+            return self.context.data_model_manager[self.type].from_data(self.builder, stored)
         shape = self._shape()
         strides = [WORD(self.type.dtype.bitwidth // 8 if self.type.dtype != types.boolean else 1)]
         for size in reversed(shape[1:]):
@@ -245,9 +260,12 @@ def _store(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return context.get_dummy_value()
 
 
-def prefetch_slot(context: Any, builder: Any, slots: SlotsType, words: Any, position: Any) -> None:
-    for field in _fields(context, builder, slots, words):
-        field.prefetch(position)
+def fixed_loads(context: Any, builder: Any, slots: SlotsType, words: Any) -> list[Any]:
+    return [value for field in _fields(context, builder, slots, words) for value in field.fixed_loads()]
+
+
+def slot_addresses(context: Any, builder: Any, slots: SlotsType, words: Any, position: Any) -> list[Any]:
+    return [field.start(position) for field in _fields(context, builder, slots, words)]
 
 
 def lower_copied(typing: Any, slots: Any, position: Any) -> Any:

@@ -13,6 +13,7 @@ from shoal.code_origin import is_versioned
 from shoal.jit.fingerprint import is_users_namespace
 from shoal.jit.python.compiler import compiled
 from shoal.jit.python.generators import LOOP_HELPERS, without_generators
+from shoal.jit.python.source import FunctionSource
 from shoal.jit.walk import attributes_of, globals_of, names_in
 
 
@@ -36,13 +37,13 @@ class ReachedValues:
 
     def __init__(self) -> None:
         self.names: set[str] = set()
-        self._seen: set[FunctionType] = set()
+        self.functions: list[FunctionType] = []
         self._bindings: list[tuple[str, Callable[[], Any], Any]] = []
 
     def add(self, function: FunctionType) -> None:
-        if function in self._seen:
+        if function in self.functions:
             return
-        self._seen.add(function)
+        self.functions.append(function)
         names = names_in(function)
         self.names |= names
         readers = [(name, partial(function.__globals__.get, name)) for name in globals_of(function)]
@@ -91,7 +92,8 @@ def _is_same(now: Any, before: Any) -> bool:
 class Translator:
     """Copies functions with their helpers replaced, leaving the user's own objects untouched."""
 
-    def __init__(self) -> None:
+    def __init__(self, edited: dict[FunctionType, FunctionSource]) -> None:
+        self._edited = edited
         self._done: dict[Any, Any] = {}
 
     def pushing(self, generator: FunctionType) -> Any:
@@ -101,7 +103,7 @@ class Translator:
     def _function(self, original: FunctionType, pipeline: str = "python") -> Any:
         if (key := (original, pipeline)) in self._done:
             return self._done[key]
-        code, loops = without_generators(original)
+        code, loops = without_generators(original, self._edited.get(original))
         cells = {name: CellType() for name in code.co_freevars}
         scope = {"__builtins__": builtins, "__name__": __name__, **LOOP_HELPERS}
         self._done[key] = self._dispatcher(code, scope, original, tuple(cells.values()), pipeline)

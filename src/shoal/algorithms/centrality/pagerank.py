@@ -3,13 +3,19 @@
     rank(v) = (1 - d + d * dangling) * teleport(v) + d * (sum of rank(u) / out_degree(u) over edges u -> v)
 
 `teleport` is 1/n, or the personalisation, and `dangling` is the rank of the vertices without out-edges.
+
+On roads and other graphs that mix slowly, an iteration gains only the factor d. An undirected graph has real
+eigenvalues, so steps whose lengths come from Chebyshev's roots gain far more (Richardson's method). Unlike
+updating in place, that does not depend on which worker has a vertex. The last step is a plain one, so the
+tolerance means the same.
 """
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -27,57 +33,114 @@ from shoal.graph.program.control import Control
 from shoal.graph.storage.store import Store
 from shoal.runtime.memory.lookups import put
 
+Value = TypeVar("Value")
+
+#: Up to this tolerance, longer and shorter steps leave every rank above 0.
+_CLOSE = 1e-4
+_LONGEST_CYCLE = 64
+
 
 @dataclass
-class PageRank(VertexProgram[float, float]):
+class _PowerIteration(VertexProgram[Value, float]):
     damping: float
     iterations: int
     tolerance: float
     #: By vertex index; empty for an even share each.
     teleports: np.ndarray
     starts_evenly: bool = False
+    may_accelerate: bool = False
 
     combiner = sum
     aggregators = {"lost": Sum(float), "change": Sum(float)}
+    #: The master sets the length of the next step, the size of its cycle, and the steps left in that.
+    step, cycle, left = 1.0, 0, 0
+    #: The last change, and what plain steps would have left of it in the place of the last cycle.
+    change, to_beat = math.inf, math.inf
 
-    def initial(self, vertex: Vertex[float, float]) -> float:
+    def first_rank(self, vertex: Vertex[Value, float]) -> float:
         return 1.0 / vertex.vertex_count if self.starts_evenly else self.teleport(vertex)
 
-    def teleport(self, vertex: Vertex[float, float]) -> float:
+    def teleport(self, vertex: Vertex[Value, float]) -> float:
         return self.teleports[vertex.index] if len(self.teleports) else 1.0 / vertex.vertex_count
 
-    def compute(self, vertex: Vertex[float, float], messages: Sequence[float]) -> None:
-        if vertex.superstep > 0:
-            restarting = 1.0 - self.damping + self.damping * vertex.aggregated("lost")
-            rank = restarting * self.teleport(vertex) + self.damping * sum(messages)
-            vertex.aggregate("change", abs(rank - vertex.value))
-            vertex.value = rank
-        self.share(vertex)
-
-    def share(self, vertex: Vertex[float, float]) -> None:
-        if vertex.out_degree:
-            vertex.send_to_neighbors(vertex.value / vertex.out_degree)
-        else:
-            vertex.aggregate("lost", vertex.value)
+    def next_rank(self, vertex: Vertex[Value, float], old: float, messages: Sequence[float]) -> float:
+        if vertex.superstep == 0:
+            return old
+        restarting = 1.0 - self.damping + self.damping * vertex.aggregated("lost")
+        rank = restarting * self.teleport(vertex) + self.damping * (messages[0] if messages else 0.0)
+        vertex.aggregate("change", abs(rank - old))
+        return rank if self.step == 1.0 else old + self.step * (rank - old)
 
     def master(self, control: Control) -> None:
         done = control.superstep - 1
-        if done == self.iterations or (done > 0 and control.aggregated("change") < self.tolerance):
+        change = control.aggregated("change") if done > 0 else math.inf
+        if done == self.iterations or (change < self.tolerance and self.step == 1.0):
             control.halt()
+        elif change < self.tolerance or done + 1 == self.iterations:
+            self.left = 0
+        elif self.step == 1.0 and not self.left and change < self.to_beat:  # Rounding can defeat a cycle.
+            self.cycle = self.left = self._plan_cycle(change, self.iterations - done)
+            self.to_beat = change * self.damping**self.cycle
+        self.step = 1 / (1 - self.damping * _chebyshev_roots(self.cycle)[-self.left]) if self.left else 1.0
+        self.left, self.change = max(self.left - 1, 0), change
+
+    def _plan_cycle(self, change: float, iterations_left: int) -> int:
+        """The accelerated steps that reach the tolerance. None, unless plain ones are slow but sure to."""
+        rate = self.damping / (1 + math.sqrt(1 - self.damping**2))
+        is_sure = change * self.damping**iterations_left < self.tolerance
+        if not (self.may_accelerate and is_sure and (self.cycle or change > rate * self.change)):
+            return 0
+        return min(math.ceil(math.log(self.tolerance / change, rate)), _LONGEST_CYCLE)
 
 
-class WeightedPageRank(PageRank):
-    def share(self, vertex: Vertex[float, float]) -> None:
+@cache
+def _chebyshev_roots(count: int) -> list[float]:
+    """In Leja's order: each is as far as can be from those before, so no error grows much on the way."""
+    rest, ordered = [-math.cos(math.pi * (place + 0.5) / count) for place in range(count)], list[float]()
+    while rest:
+        ordered.append(max(rest, key=lambda root: math.prod(abs(root - other) for other in ordered)))
+        rest.remove(ordered[-1])
+    return ordered
+
+
+class PageRank(_PowerIteration[float]):
+    def initial(self, vertex: Vertex[float, float]) -> float:
+        return self.first_rank(vertex)
+
+    def compute(self, vertex: Vertex[float, float], messages: Sequence[float]) -> None:
+        vertex.value = rank = self.next_rank(vertex, vertex.value, messages)
+        if vertex.out_degree:
+            vertex.send_to_neighbors(rank / vertex.out_degree)
+        else:
+            vertex.aggregate("lost", rank)
+
+
+class _Weighted(NamedTuple):
+    value: float
+    #: The weight of the vertex's edges.
+    total: float
+
+
+class WeightedPageRank(_PowerIteration[_Weighted]):
+    def initial(self, vertex: Vertex[_Weighted, float]) -> _Weighted:
         total = 0.0
         for edge in vertex.edges:
             total += edge.weight
         if total == math.inf:
             raise OverflowError("the weights of its edges add up to more than a float holds")
-        if total:
+        return _Weighted(self.first_rank(vertex), total)
+
+    def compute(self, vertex: Vertex[_Weighted, float], messages: Sequence[float]) -> None:
+        old, total = vertex.value
+        vertex.value = _Weighted(rank := self.next_rank(vertex, old, messages), total)
+        if 1e-100 < total < 1e100:
             for edge in vertex.edges:
-                edge.send(vertex.value * (edge.weight / total))
+                edge.send(rank / total * edge.weight)
+        elif total:  # `rank / total` might not fit a float.
+            for edge in vertex.edges:
+                edge.send(rank * (edge.weight / total))
         else:
-            vertex.aggregate("lost", vertex.value)
+            vertex.aggregate("lost", rank)
 
 
 def pagerank(
@@ -102,8 +165,11 @@ def pagerank(
         store.check_weights("PageRank", allow_infinite=False)
         store = rounded(store)
     teleports = np.empty(0) if personalize is None else _teleports(store, personalize)
+    may_accelerate = tolerance <= _CLOSE and not (
+        store.directed or is_fixed or len(teleports) or starts_evenly
+    )
     program = (WeightedPageRank if weighted else PageRank)(
-        damping, limit, 0.0 if is_fixed else tolerance, teleports, starts_evenly
+        damping, limit, 0.0 if is_fixed else tolerance, teleports, starts_evenly, may_accelerate
     )
     columns, _, supersteps, aggregates, *_ = execute(store, program)
     done = max(supersteps - 1, 0)

@@ -1,6 +1,6 @@
 """Least total weight from the nearest start; null where unreachable. Weights must not be negative or NaN.
 
-Each step relaxes the nearest part of the waiting vertices. Relaxing them all would need many corrections.
+Each step relaxes the nearer half of the waiting vertices. Relaxing them all would need many corrections.
 """
 
 from typing import Any, NamedTuple

@@ -34,6 +34,7 @@ class Checkpointer:
     ) -> None:
         """`ask` calls a method of the driver's `Checkpoints`, by name."""
         self._group, self._folder, self._ask, self._work = group, folder, ask, work
+        self.is_keeping = bool(folder)
 
     def resume(self, limit: int | None) -> tuple[int, list[Any]] | None:
         """The last sound checkpoint within `limit` supersteps: its superstep, and every worker's state.

@@ -45,6 +45,8 @@ class DistributedPregelRunner(DistributedRunner, PregelRunner):
         self._is_marking = [False]
         super().__init__(setup)
         self._pull_from, self._pulled_edges = -1, self._pull_from  # so that every broadcast is stored
+        # Mirrors are sent whole messages, not the operands of a formula.
+        self._may_store_broadcasts &= not self._declaration.formula
         #: The vertices that may have posted a broadcast.
         self._broadcasters = np.empty(0, np.uint32)
         self._stealer = WorkStealer()
@@ -124,6 +126,9 @@ class DistributedPregelRunner(DistributedRunner, PregelRunner):
             slots = self._message_family.holding(messages, len(targets))
             self._messages.deliver([MessageBatch(targets.astype(np.uint32), slots, [0, len(targets)])])
 
+    def _begin_dense(self) -> bool:
+        return False
+
     def _inbound_edges(self) -> tuple[Store, Mirrors, Any]:
         if self._inbound is None:
             store, mirrors = self.local.inbound(no_others=self._relays)
@@ -133,7 +138,7 @@ class DistributedPregelRunner(DistributedRunner, PregelRunner):
 
     def _deliver_broadcasts(self) -> None:
         store, mirrors, graph = self._inbound_edges()
-        posted, values = self._messages.posted, self._messages.broadcasts.messages
+        posted, values = self._messages.broadcasts.posted, self._messages.broadcasts.messages
         edges, self.broadcast_edges = self.broadcast_edges, 0
         broadcasters, self._broadcasters = self._broadcasters, self._broadcasters[:0]
         is_shared, can_pull = bool(self.local.placement.blocks), self._messages.can_pull
@@ -149,12 +154,17 @@ class DistributedPregelRunner(DistributedRunner, PregelRunner):
                 posted[numbers] = 1
                 senders += [] if pulls else [numbers.copy()]
         if pulls:
-            pull = partial(self._messages.pull, graph.neighbors("in"), all_posted=edges == self._arc_count)
+            pull = partial(
+                self._messages.pull,
+                self._broadcast.pull,
+                graph.neighbors("in"),
+                all_posted=edges == self._arc_count,
+            )
             if is_shared:
                 self._stealer.pull(pull, self.local.placement, self._send_inboxes)
             else:
                 pull(store.blocks("in"))
-            self._messages.clear_broadcasts()
+            self._messages.broadcasts.clear()
         else:
             self._active, self._bounds = np.sort(concatenate(senders, np.uint32)), None
             self._tasks = tasks_over(store.row_lengths("out").take(self._active))
@@ -181,8 +191,8 @@ class DistributedPregelRunner(DistributedRunner, PregelRunner):
         windows, contributions = windows_of(self.local.shard), Contributions()
 
         def compute(context: ThreadContext, task: slice) -> list[tuple[int, SentMessages]]:
-            self._call("compute", self._compute, context, numbers := self._active[task])
-            batch = context.buffers["outgoing"].take()
+            self._compute_task(context, task)
+            numbers, batch = self._active[task], context.buffers["outgoing"].take()
             return list(address_messages(numbers, batch, self.local.placement, mirrors, windows))
 
         def sent() -> Iterator[tuple[int, SentMessages]]:

@@ -82,10 +82,10 @@ class DistributedRun(ProgramRun):
         if self._better:
             self._move(self._better)
         started = communicator().busy_seconds()
-        done = self.runner.run_superstep(step)
+        done = self.runner.run_superstep(step._replace(more=0))
         seconds = communicator().busy_seconds() - started
         statistics = communicator().all_gather((*done, self.runner.broadcast_edges, seconds))
-        has_work, contributions, active, messages, broadcast_edges, busy = zip(*statistics, strict=True)
+        has_work, contributions, active, messages, _, broadcast_edges, busy = zip(*statistics, strict=True)
         self.runner.broadcast_edges = sum(broadcast_edges)
         if not self._is_cut:
             self._better = self._balancer.better_placement(busy)

@@ -102,8 +102,10 @@ class NativeGraph:
             found += [edges.neighbors[rows], edges.weights[rows], edges.positions[rows]]
         return found
 
-    def neighbors(self, direction: Direction) -> Any:
+    def neighbors(self, direction: Direction, *, weighted: bool = False) -> Any:
         edges = self.edges[direction]
+        if weighted and not len(edges.weights):
+            edges.weights = self._arrays.weights(direction)
         if direction not in self._connected:
             edges.offsets, edges.ends, edges.neighbors, _ = self._arrays.adjacency(direction)
             self._connected.add(direction)
@@ -132,7 +134,7 @@ class PlainGraph:
         self.columns = LazyFrame(lambda name: read_only(store.vertex_data(name)))
         self.follow(store)
 
-    def neighbors(self, direction: Direction) -> Any:
+    def neighbors(self, direction: Direction, *, weighted: bool = False) -> Any:
         return self.edges[direction]
 
     def follow(self, changed: EdgeArrays) -> None:

@@ -11,7 +11,7 @@ from shoal.jit.vertex_id import id_at
 from shoal.runtime.cancellation import check_cancelled
 from shoal.runtime.events import is_observed, note, report
 
-_SUSPECT_SILENCE = 1000
+_SUSPECT_SILENCE, _MANY = 1000, 1 << 40
 
 
 def run_supersteps(
@@ -36,6 +36,7 @@ def run_supersteps(
 
     has_vertices, size = store.vertex_count > 0, run.runner.state_bytes() // store.communicator.size
     ends_only_by_vote, silent = not (declaration.phases or declaration.has_master) and limit is None, 0
+    sees_every_barrier = is_observed() or checkpointer.is_keeping
     while True:
         check_cancelled()
         control = Control(superstep, aggregates)
@@ -46,10 +47,11 @@ def run_supersteps(
         if superstep == limit:
             return superstep, False
         report("running", superstep, None, "supersteps")
-        step = SuperstepInput(superstep, aggregates.as_dict(), control._activates_all)
-        has_work, contributions, active, messages = run.run_superstep(step)
+        more = 0 if sees_every_barrier else min(_MANY if limit is None else limit - superstep - 1, _MANY)
+        step = SuperstepInput(superstep, aggregates.as_dict(), control._activates_all, more)
+        has_work, contributions, active, messages, more = run.run_superstep(step)
         aggregates.advance(contributions)
-        silent = 0 if messages else silent + 1
+        silent = 0 if messages else 1 if more else silent + 1
         if silent == _SUSPECT_SILENCE and has_work and ends_only_by_vote:
             warn(
                 f"vertices are still active after {silent:,} supersteps with no message; "
@@ -60,5 +62,5 @@ def run_supersteps(
                 name: value for name, value in aggregates.as_dict().items() if type(value) in (int, float)
             }
             note("superstep", number=superstep, active=active, messages=messages, aggregates=numbers)
-        superstep += 1
+        superstep += 1 + more
         checkpointer.save_if_due(superstep, size, snapshot)

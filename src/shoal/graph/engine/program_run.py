@@ -2,15 +2,18 @@
 
 from collections.abc import Callable
 from copy import deepcopy
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from shoal.errors import CompileError
 from shoal.graph.engine.output import RunOutput, collect_output
+from shoal.graph.engine.pregel.edge_loops import EdgeLoops
 from shoal.graph.engine.runner import ProgramRunner, RunSetup, Snapshot, SuperstepInput, SuperstepResult
 from shoal.graph.program.aggregators import Aggregates
 from shoal.graph.program.control import Control, call_master
 from shoal.graph.program.declaration import ProgramDeclaration
+from shoal.jit.kinds import declared_kind
 from shoal.jit.program import NativeProgram, first_compiled
 
 
@@ -47,9 +50,12 @@ class ProgramRun:
         def attempt(case: ProgramDeclaration, native: NativeProgram) -> Any:
             if kind := next((kind for kind in (case.value, case.message) if not kind.is_native), None):
                 raise CompileError(f"{native.place}: values and messages of type {kind} do not compile")
+            case = replace(case, formula=loops.formula)
             return self._new_runner(setup._replace(program=native, declaration=case))
 
         declaration = setup.declaration
+        loops = EdgeLoops(sends_floats=declaration.message == declared_kind(float))
+        edit = loops.rewrite if declaration.merge and not declaration.phases else None
         attempts = (partial(attempt, case) for case in declaration.with_each_dimensionality())
-        new_native = partial(NativeProgram, setup.program, declaration.entries)
+        new_native = partial(NativeProgram, setup.program, declaration.entries, edit=edit)
         return first_compiled(declaration.name, new_native, attempts, compile)

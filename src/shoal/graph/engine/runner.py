@@ -53,6 +53,8 @@ class SuperstepInput(NamedTuple):
     superstep: int
     aggregated: dict[str, Any]
     activate_all: bool
+    #: How many more supersteps may follow without a return to the loop.
+    more: int = 0
 
 
 class SuperstepResult(NamedTuple):
@@ -63,6 +65,8 @@ class SuperstepResult(NamedTuple):
     #: For the monitor: how many vertices ran, and how many messages they sent.
     active: int
     messages: int
+    #: How many more supersteps followed. All but the last sent messages, and the counts are the last one's.
+    more: int = 0
 
 
 class FinalGraph(NamedTuple):
@@ -95,6 +99,8 @@ class ProgramRunner(ABC):
         self._mode = mode = Mode(
             native=is_native, on_sum_overflow=partial(overflow_of, self._written, "combiner")
         )
+        #: A kernel may run on to the `last` superstep, for a `budget` of messages. It notes those `sent`.
+        self._clock = mode.frame(dict.fromkeys(("superstep", "last", "budget", "sent"), 0), mutable=True)
         self._layout = store.layout
         edge = declaration.edge
         self._graph = (
@@ -139,7 +145,7 @@ class ProgramRunner(ABC):
         self._load()
         self._copy_edges_if_needed()
         self._prepare(SuperstepInput(-1, aggregated, activate_all=True))
-        self._run.superstep = 0
+        self._clock.superstep = 0
         if self._sets_edges:
             self._initialise_edges()
         self._begin_edges()
@@ -235,8 +241,12 @@ class ProgramRunner(ABC):
                 contributions = self._superstep(step)
         else:
             contributions = self._superstep(step)
-        active = len(self._active) if updates is None else self.counters["updates"] - updates
-        return SuperstepResult(self._has_work(), contributions, active, self._sent + self.broadcast_edges)
+        active = self._active_count() if updates is None else self.counters["updates"] - updates
+        sent, more = self._sent + self.broadcast_edges, self._clock.superstep - step.superstep
+        return SuperstepResult(self._has_work(), contributions, active, sent, more)
+
+    def _active_count(self) -> int:
+        return len(self._active)
 
     @abstractmethod
     def _superstep(self, step: SuperstepInput) -> Contributions: ...
@@ -301,7 +311,7 @@ class ProgramRunner(ABC):
             own = {**own, "edge_state": NoEdgeState()}
         self._run = mode.frame(
             {
-                "superstep": 0,
+                "clock": self._clock,
                 "random_key": 0,
                 "vertex_count": store.vertex_count,
                 "index_count": store.vertex_count,
@@ -318,7 +328,9 @@ class ProgramRunner(ABC):
                 "columns": self._graph.columns,
                 "values": self.values,
                 "awake": self._frontier.awake,
-                "aggregated": mode.frame(self._aggregated),
+                "aggregated": mode.frame(
+                    {name: slots.constant() for name, slots in self._aggregated.items()}
+                ),
                 "stop": mode.frame({"requested": 0}, mutable=True),
                 **own,
             }
@@ -336,11 +348,15 @@ class ProgramRunner(ABC):
         if step.activate_all:
             self._wake_all()
         self._bounds = self._layout.streaming_bounds()
-        self._active, self._tasks, work = self._frontier.take(self._bounds)
-        self._run.superstep = step.superstep
+        work = self._take_frontier()
+        self._clock.superstep = step.superstep
         self._run.random_key = xxhash.xxh3_64_intdigest(b"%d %d" % (self._seed, step.superstep)) >> 1
         for name, value in step.aggregated.items():
             self._aggregated[name][0] = value
+        return work
+
+    def _take_frontier(self) -> int:
+        self._active, self._tasks, work = self._frontier.take(self._bounds)
         return work
 
     def _wake_all(self) -> None:
@@ -396,9 +412,9 @@ class ProgramRunner(ABC):
             )
         return ThreadContext(self._run, self._declaration, mode, own)
 
-    def _call(self, method: str, kernel: Any, context: ThreadContext, *arguments: Any) -> None:
+    def _call(self, method: str, kernel: Any, context: ThreadContext, *arguments: Any) -> Any:
         try:
-            self._mode.call(kernel, self._program, context.frame, *arguments)
+            return self._mode.call(kernel, self._program, context.frame, *arguments)
         except (ShoalError, MemoryError):
             raise
         except Exception as error:
@@ -406,7 +422,9 @@ class ProgramRunner(ABC):
 
     def _blame(self, method: str, context: ThreadContext, error: Exception) -> ProgramError:
         vertex = self.ids[self._layout.index_of[context.state.vertex]]
-        when = "before superstep 0" if method.startswith("initial") else f"in superstep {self._run.superstep}"
+        when = (
+            "before superstep 0" if method.startswith("initial") else f"in superstep {self._clock.superstep}"
+        )
         place_at_member(error, self._written, method)
         name, given = self._declaration.name, self._declaration.functions.get(method)
         failed = f"{given} of {name} failed" if given else f"{name}.{method}() failed"

@@ -26,9 +26,8 @@ class ThreadContext:
                     "values": SlotFamily(spec.kind, native=mode.native, merge=spec.merge).new(
                         SCRATCH_SLOTS, np.empty
                     ),
-                    "is_set": 0,
-                },
-                mutable=True,
+                    "state": mode.frame({"is_set": 0}, mutable=True),
+                }
             )
             for name, spec in declaration.aggregators.items()
         }
@@ -40,8 +39,8 @@ class ThreadContext:
 
     def take_contributions(self) -> Contributions:
         contributions = [
-            (name, partial.values[SCRATCH]) for name, partial in self.partials.items() if partial.is_set
+            (name, partial.values[SCRATCH]) for name, partial in self.partials.items() if partial.state.is_set
         ]
         for name, _ in contributions:
-            self.partials[name].is_set = 0
+            self.partials[name].state.is_set = 0
         return contributions

@@ -1,7 +1,7 @@
 """Buckets: the vertices that wait, taken in order of priority, as in Julienne (Dhulipala and others, 2017).
 
 The waiting vertices are one list, from which each step splits the next bucket. `Buckets` takes one priority
-at a time. A traversal instead takes the nearest part, as in rho-stepping (Dong, Gu, Sun and Zhang, 2021): a
+at a time. A traversal instead takes the nearer half, as in rho-stepping (Dong, Gu, Sun and Zhang, 2021): a
 sample sets the limit, so no width has to suit the weights.
 """
 
@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 
 from shoal.graph.primitives.local_graph import LocalGraph, VertexArray
-from shoal.graph.primitives.vertex_subset import VertexSubset, wake
+from shoal.graph.primitives.vertex_subset import VertexSubset, wake_if
 from shoal.jit.indexes import ONE, LocalIndexes
 from shoal.jit.kernel import generic_kernel, inline, kernel
 from shoal.jit.signatures import Floats, UInt32s
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.pieces import arange, pieces
 
-SAMPLE = 32
+SAMPLE = 15
 _NO_PRIORITY = 2**32
 
 
@@ -81,18 +81,15 @@ def _take_up_to(
 ) -> int:
     size = 0
     for vertex in waiting:
-        if priorities[vertex] <= limit:
-            bucket[size], size = vertex, size + 1
-        else:
-            wake(rest, vertex)
+        waits = priorities[vertex] > limit
+        bucket[np.uint64(size)], size = vertex, size + 1 - waits
+        wake_if(rest, vertex, waits)
     return size
 
 
 @inline
-def sample_limit(
-    priorities: Floats, waiting: LocalIndexes, count: int, nearest: int, sample: Floats
-) -> float:
-    """A priority that about `nearest` in SAMPLE of the first `count` waiting vertices do not exceed."""
+def median_priority(priorities: Floats, waiting: LocalIndexes, count: int, sample: Floats) -> float:
+    """Of a sample of the first `count` waiting vertices."""
     size = count if count < SAMPLE else SAMPLE
     for taken in range(size):
         priority, hole = priorities[waiting[taken * count // size]], taken
@@ -100,4 +97,4 @@ def sample_limit(
             sample[hole] = sample[hole - 1]
             hole -= 1
         sample[hole] = priority
-    return sample[(size - 1) * nearest // SAMPLE]
+    return sample[(size - 1) // 2]

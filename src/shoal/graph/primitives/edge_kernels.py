@@ -6,46 +6,45 @@ from typing import Any, NamedTuple, get_type_hints
 
 import numpy as np
 
-from shoal.graph.primitives.buckets import sample_limit
 from shoal.graph.primitives.functions import always, method_of, unchanged
-from shoal.graph.primitives.send_buffer import post
+from shoal.graph.primitives.heap import Heap, pop, rise
+from shoal.graph.primitives.send_buffer import reserve
+from shoal.graph.primitives.thin_steps import LISTED_ARCS, thin_kernel
 from shoal.graph.primitives.vertex_subset import wake
 from shoal.graph.storage.csr import Csr, weight_at
+from shoal.jit.bitmaps import has_bit
 from shoal.jit.indexes import ONE, LocalIndexes
-from shoal.jit.intrinsics import prefetch
-from shoal.jit.kernel import generic_kernel
+from shoal.jit.intrinsics import prefetch, prefetch_once
+from shoal.jit.kernel import generic_kernel, inline
 from shoal.jit.kinds import declared_kind
-from shoal.jit.signatures import Bools, Floats
+from shoal.jit.signatures import Bools, UInt64s
 from shoal.jit.slots import SlotFamily
 
-#: Of a sample of the waiting vertices, so many are in a bucket.
-NEAREST = 4
-_ROWS_AHEAD, _EDGES_AHEAD = 4, 24
-
-
-class ThinQueue(NamedTuple):
-    waiting: LocalIndexes
-    bucket: LocalIndexes
-    #: Empty if all waiting vertices go at once.
-    priorities: Floats
-    sample: Floats
-    #: It holds the share of the latest messages that met the condition.
-    useful: Floats
-    #: A bucket is left for all threads if it has so many edges, and less than this share was useful.
-    wide: int
-    most_useful: float
-    #: The work after which Python is to look up.
-    budget: int
+_LANES, _ROWS_AHEAD, _PULLED_AHEAD = np.uint64(4), np.uint64(8), np.uint64(32)
 
 
 class EdgeKernels(NamedTuple):
     messages: SlotFamily
-    run_thin: Callable[..., bool]
+    run_thin: Callable[..., tuple[int, int, int]]
+    run_in_order: Callable[..., int]
     visit: Callable[..., None]
     send: Callable[..., None]
     receive: Callable[..., None]
     pull: Callable[..., None]
     combine: Callable[..., None] | None
+
+
+@inline
+def _prefetch_row(rows: Csr, vertex: int) -> None:
+    start, weighted = rows.starts[vertex], len(rows.weights) > 0
+    if rows.ends[vertex] <= start + 4:  # It shares its lines with other rows.
+        prefetch(rows.neighbors, start)
+        prefetch(rows.weights, start * weighted)
+    else:
+        for ahead in (0, 15):
+            prefetch_once(rows.neighbors, start + ahead)
+        for ahead in (0, 8, 16, 23):
+            prefetch_once(rows.weights, (start + ahead) * weighted)
 
 
 @cache
@@ -64,77 +63,87 @@ def kernels_for(function_class: Any) -> EdgeKernels:
         function_class, "condition", lambda function, target, _: is_unvisited(function, target)
     )
     may_repeat = not hasattr(function_class, "is_unvisited")
+    has_condition = not may_repeat or hasattr(function_class, "condition")
     combine = method_of(function_class, "combine", unchanged)
 
+    @inline
+    def list_useful(
+        function: Any, rows: Csr, sources: Any, at: Any, checked: int, targets: Any, messages: Any, first: Any
+    ) -> tuple[Any, np.uint64]:
+        """List the next messages from `first` on. Returns where to go on from, and where the list ends.
+
+        `at` is a place among the sources, and how much of that row is done. The condition is tested only for
+        the targets below `checked`, whose values are at hand. Neither its outcome nor the end of a short row
+        can be foreseen, so no branch depends on them: a few arcs are listed at once, and some then dropped.
+        """
+        (place, done), size, count = at, np.uint64(len(sources)), first
+        full = first + np.uint64(LISTED_ARCS) - _LANES
+        for soon in range(min(size, _ROWS_AHEAD) if place + done == 0 else np.uint64(0)):
+            _prefetch_row(rows, sources[soon])
+        while place < size and count <= full:
+            if place + _ROWS_AHEAD < size:
+                prefetch(rows.starts, sources[min(place + _ROWS_AHEAD + _ROWS_AHEAD, size - ONE)])
+                _prefetch_row(rows, sources[place + _ROWS_AHEAD])
+            source = sources[place]
+            start, end = np.uint64(rows.starts[source]), np.uint64(rows.ends[source])
+            signal, position = message(function, source), start + done
+            while position < end and count <= full:
+                for lane in range(_LANES):
+                    arc = min(position + lane, end - ONE)
+                    targets[count + lane] = target = rows.neighbors[arc]
+                    messages[count + lane] = along(function, signal, weight_at(rows.weights, arc))
+                    prefetch(function[0], target)
+                position, count = position + _LANES, count + min(end - position, _LANES)
+            if position < end:
+                done = position - start
+            else:
+                place, done = place + ONE, np.uint64(0)
+        useful = first if has_condition else count
+        for entry in range(useful, count):
+            targets[useful], messages[useful] = target, sent = targets[entry], messages[entry]
+            useful += np.uint64(target >= checked or condition(function, target, sent))
+        return (place, done), useful
+
+    @inline
+    def accept(function: Any, target: int, sent: Any) -> bool:
+        return condition(function, target, sent) and update(function, target, sent)
+
     @generic_kernel
-    def run_thin(function: Any, rows: Csr, awake: Any, queue: ThinQueue, count: int) -> bool:
-        """Run steps on this thread, leave the frontier in `awake`, and say if it may still be thin."""
-        starts, ends, neighbors, weights = rows
-        waiting, bucket, priorities, sample, useful, wide, most_useful, budget = queue
-        is_waiting, is_wide = awake.vertices, False
-        for place in range(count * may_repeat):
-            is_waiting[waiting[place]] = 1
+    def run_in_order(
+        function: Any, rows: Csr, awake: Any, added: Any, priorities: Any, heap: Heap, count: int, budget: int
+    ) -> int:
+        """Dijkstra's order, for the `count` vertices of a heap and those `added`. Returns the new count."""
+        for vertex in added:
+            rise(heap, priorities, vertex, count)
+            count, awake.vertices[vertex] = count + 1, 1
         while count and budget > 0:
-            limit = sample_limit(priorities, waiting, count, NEAREST, sample) if len(priorities) else 0.0
-            size = kept = edges = updates = np.uint64(0)
-            for place in range(np.uint64(count)):
-                vertex = waiting[place]
-                if len(priorities) and priorities[vertex] > limit:
-                    waiting[kept], kept = vertex, kept + ONE
-                    continue
-                prefetch(neighbors, starts[vertex])
-                prefetch(weights, starts[vertex] if len(weights) else 0)
-                bucket[size], size, edges = (
-                    vertex,
-                    size + ONE,
-                    edges + np.uint64(ends[vertex] - starts[vertex]),
-                )
-                if may_repeat:
-                    is_waiting[vertex] = 0
-            if edges >= wide and useful[0] < most_useful:
-                is_wide = True
-                for place in range(size):
-                    waiting[kept + place] = bucket[place]
-                break
-            for place in range(size):
-                source = bucket[place]
-                signal = message(function, source)
-                for position in range(np.uint64(starts[source]), np.uint64(ends[source])):
-                    target, sent = neighbors[position], along(function, signal, weight_at(weights, position))
-                    if condition(function, target, sent):
-                        updates += ONE
-                        if update(function, target, sent) and not (may_repeat and is_waiting[target]):
-                            waiting[kept], kept = target, kept + ONE
-                            if may_repeat:
-                                is_waiting[target] = 1
-            useful[0] = updates / edges if edges else useful[0]
-            budget, count = budget - int(np.int64(edges)) - count, int(np.int64(kept))
-        for place in range(count):
-            wake(awake, waiting[place])
-        return not is_wide
+            source, count = pop(heap, priorities, count - 1), count - 1
+            signal, awake.vertices[source] = message(function, source), 0
+            for position in range(rows.starts[source], rows.ends[source]):
+                target = rows.neighbors[position]
+                sent = along(function, signal, weight_at(rows.weights, position))
+                if accept(function, target, sent):
+                    rise(heap, priorities, target, heap.places[target] if awake.vertices[target] else count)
+                    count, awake.vertices[target] = count + 1 - awake.vertices[target], 1
+            budget -= 1 + rows.ends[source] - rows.starts[source]
+        return count
 
     @generic_kernel
     def send(function: Any, rows: Csr, buffer: Any, sources: LocalIndexes, checked: int) -> None:
-        """The condition is tested here only for the targets below `checked`, whose values are at hand."""
-        starts, ends, neighbors, weights = rows
-        for place in range(len(sources)):
-            source, soon = sources[place], sources[min(place + _ROWS_AHEAD, len(sources) - 1)]
-            prefetch(neighbors, starts[soon])
-            prefetch(weights, starts[soon] if len(weights) else 0)
-            signal, start, end = message(function, source), starts[source], ends[source]
-            for position in range(np.uint64(start), np.uint64(min(end, start + _EDGES_AHEAD))):
-                prefetch(function[0], neighbors[position])
-            ahead = np.uint64(_EDGES_AHEAD * (start + _EDGES_AHEAD < end < len(neighbors) - _EDGES_AHEAD))
-            for position in range(np.uint64(start), np.uint64(end)):
-                prefetch(function[0], neighbors[position + ahead])
-                target, sent = neighbors[position], along(function, signal, weight_at(weights, position))
-                if target >= checked or condition(function, target, sent):
-                    post(buffer, target, sent)
+        at = np.uint64(0), np.uint64(0)
+        while at[0] < np.uint64(len(sources)):
+            reserve(buffer, LISTED_ARCS)
+            first = np.uint64(buffer.count)
+            at, buffer.count = list_useful(
+                function, rows, sources, at, checked, buffer.targets, buffer.messages, first
+            )
 
     @generic_kernel
     def visit(function: Any, rows: Csr, awake: Any, sources: LocalIndexes) -> None:
         """Any message will do for an unvisited vertex, so threads may race to give it one."""
-        for source in sources:
+        for place in range(np.uint64(len(sources))):
+            _prefetch_row(rows, sources[min(place + _ROWS_AHEAD, np.uint64(len(sources)) - ONE)])
+            source = sources[place]
             signal = message(function, source)
             for position in range(np.uint64(rows.starts[source]), np.uint64(rows.ends[source])):
                 target = rows.neighbors[position]
@@ -146,18 +155,18 @@ def kernels_for(function_class: Any) -> EdgeKernels:
         function: Any, awake: Any, targets: LocalIndexes, messages: Any, start: int, stop: int
     ) -> None:
         for position in range(np.uint64(start), np.uint64(stop)):
-            target, sent = targets[position], messages[position]
-            if condition(function, target, sent) and update(function, target, sent):
-                wake(awake, target)
+            if accept(function, targets[position], messages[position]):
+                wake(awake, targets[position])
 
     @generic_kernel
-    def pull(function: Any, rows: Csr, awake: Any, is_source: Bools, first: int, stop: int) -> None:
-        """Each unvisited vertex takes the first message that it finds."""
-        for target in range(first, stop):
+    def pull(function: Any, rows: Csr, awake: Any, sources: UInt64s, first: int, stop: int) -> None:
+        """Each unvisited vertex takes the first message that it finds. `sources` has a bit for each."""
+        for target in range(np.uint64(first), np.uint64(stop)):
             if is_unvisited(function, target):
+                prefetch_once(rows.neighbors, rows.starts[min(target + _PULLED_AHEAD, np.uint64(stop))])
                 for position in range(np.uint64(rows.starts[target]), np.uint64(rows.ends[target])):
                     source = rows.neighbors[position]
-                    if is_source[source]:
+                    if has_bit(sources, source):
                         if update(function, target, message(function, source)):
                             wake(awake, target)
                         break
@@ -181,5 +190,12 @@ def kernels_for(function_class: Any) -> EdgeKernels:
 
     messages = SlotFamily(declared_kind(message_type), native=True)
     return EdgeKernels(
-        messages, run_thin, visit, send, receive, pull, hold if hasattr(function_class, "combine") else None
+        messages,
+        thin_kernel(list_useful, accept, may_repeat),
+        run_in_order,
+        visit,
+        send,
+        receive,
+        pull,
+        hold if hasattr(function_class, "combine") else None,
     )

@@ -18,7 +18,8 @@ updates a vertex. A message may be made before or after the updates of its own s
 Each step takes the cheapest way that is open to it:
 
 - A thin frontier runs on one thread, step after step, without returning to Python.
-- Any frontier can be pushed through send buffers: on all threads, over the disk or to other workers.
+- In memory, a `Team` of threads does the same with a frontier that has enough work to share.
+- Any frontier can be pushed through send buffers: over the disk, or to other workers.
 - With `is_unvisited`, threads push in place, and two of them may then update one vertex with their messages.
   A very wide frontier is pulled instead (Beamer, Asanovic and Patterson, 2012).
 """
@@ -29,32 +30,42 @@ from typing import Any
 
 import numpy as np
 
-from shoal.graph.primitives.buckets import SAMPLE, sample_limit, take_up_to
-from shoal.graph.primitives.edge_kernels import NEAREST, ThinQueue, kernels_for
+from shoal.graph.primitives.buckets import median_priority, take_up_to
+from shoal.graph.primitives.edge_kernels import kernels_for
 from shoal.graph.primitives.functions import arrays_of
+from shoal.graph.primitives.heap import Heap
 from shoal.graph.primitives.local_graph import LocalGraph, LocalRows, VertexArray
 from shoal.graph.primitives.push import BufferedPush
 from shoal.graph.primitives.supersteps import Supersteps, supersteps
+from shoal.graph.primitives.team import MOST_THREADS, Team
+from shoal.graph.primitives.thin_steps import STALLED, WIDE, ThinQueue, thin_queues
 from shoal.graph.primitives.vertex_subset import VertexSubset
 from shoal.graph.storage.store import Direction
 from shoal.graph.tuning import tuning
-from shoal.jit.indexes import LocalIndex, LocalIndexes
+from shoal.jit.bitmaps import new_bitmap
+from shoal.jit.indexes import ONE, LocalIndexes
 from shoal.jit.kernel import kernel
-from shoal.jit.signatures import Bools
-from shoal.runtime.cancellation import interruptible
+from shoal.jit.signatures import UInt64s
+from shoal.runtime.cancellation import check_cancelled, interruptible
 from shoal.runtime.engine import current_engine
+from shoal.runtime.machine import usable_cores
 from shoal.runtime.memory import manager as memory
-from shoal.runtime.memory.pieces import cut, pieces
+from shoal.runtime.memory.pieces import pieces
 from shoal.runtime.threads import parallel_map
 
-#: A frontier with more than this share of the edges is pulled.
-_PULL_SHARE = 1 / 15
+#: Pushing a message costs as much as so many tests of an edge in a pull.
+_PUSH_COST = 4
 #: A frontier with fewer grains of edges is thin.
 _THIN_GRAINS = 8
-#: A message that goes through a send buffer costs as much as testing so many edges.
-_BUFFER_COST = 4
+#: A step is worth sharing if it has this part of a grain of work.
+_TEAM_SHARE = 1 / 128
 #: On disk each edge may touch other pages, so a thin run takes only so many before pages are released.
 _PAGED_WORK = 256
+#: Some weights make buckets repeat their work without end. After so many passes' worth, a heap takes over.
+_MOST_PASSES = 12
+#: A kernel returns to Python after so many blocks' worth of work.
+_CALL_BLOCKS = 16
+_NEVER = 1 << 62
 
 
 class EdgeMap:
@@ -67,7 +78,8 @@ class EdgeMap:
         self.rows = graph.rows(direction, weighted=weighted, simple=simple)
         #: The vertices that wait for the next step.
         self.waiting = VertexSubset(self.rows.lengths, native=True)
-        self._bucket, self._useful = memory.state(graph.size, LocalIndex), np.ones(1)
+        self._teams: dict[tuple[int, type], tuple[Team, list[ThinQueue]]] = {}
+        self._explored, self._threads = 0, min(current_engine().workers, usable_cores(), MOST_THREADS)
         self._push = BufferedPush(graph, self.rows, self.waiting)
         # Building the opposite rows would cost more than pulling saves.
         opposite: Direction = "in" if direction == "out" else "out"
@@ -90,7 +102,7 @@ class EdgeMap:
     ) -> bool:
         """Step until no vertex waits. Returns False if it gave up after `limit` steps of all threads.
 
-        by: priorities. Only the lowest part of the waiting vertices goes in each step.
+        by: priorities. Only the lower half of the waiting vertices goes in each step.
         checkpoints: the algorithm's name, and the parameters that a checkpoint is good for.
         """
         name, parameters = checkpoints or (None, None)
@@ -111,76 +123,112 @@ class EdgeMap:
     def _traverse(
         self, function: Any, by: VertexArray | None, limit: int | None, steps: Supersteps, has_vertices: bool
     ) -> bool:
-        queue, run_thin = self._thin_queue(function, by), kernels_for(function.__class__).run_thin
-        gather = self.graph.communicator.all_gather
+        queue, gather = self._team(1, function)[1][0], self.graph.communicator.all_gather
+        patience = _MOST_PASSES * (self.graph.size + len(self.rows.csr.neighbors))
         with memory.pin_if_they_fit(*self.rows.csr, queue.waiting, queue.bucket) as has_edges:
-            is_thin, is_direct = self._is_alone, has_vertices and has_edges and self._is_alone
-            if not is_direct:
-                queue = queue._replace(
-                    wide=min(queue.wide, _PAGED_WORK), most_useful=np.inf, budget=_PAGED_WORK
-                )
-            # On disk and on a cluster a step costs more, so a bucket is half of the waiting vertices.
-            nearest = NEAREST if is_direct else SAMPLE // 2
+            is_direct = has_vertices and has_edges and self._is_alone
+            wide = min(_THIN_GRAINS * tuning.get().grain, _NEVER if is_direct else _PAGED_WORK)
+            # So many threads take the next steps inside a kernel.
+            threads = int(self._is_alone)
             while True:
                 frontier, bound = self.waiting.take_all(), np.inf
-                if by is not None and len(frontier) and not is_thin:
-                    bound = sample_limit(by, frontier, len(frontier), nearest, queue.sample)
+                if by is not None and len(frontier) and not threads:
+                    bound = median_priority(by, frontier, len(frontier), queue.sample)
                 counts, bounds = zip(*gather((len(frontier), bound)), strict=True)
                 if not any(counts) or steps.count == limit:
                     return not any(counts)
-                if is_thin:
-                    is_thin = run_thin(function, self.rows.csr, self.waiting.awake, queue, len(frontier))
+                if by is not None and patience < 0 and self._is_alone and has_vertices:
+                    self._run_in_order(function, frontier, by, Heap(queue.waiting, queue.bucket))
+                elif threads:
+                    threads, work = self._run_thin(function, frontier, by, threads, wide, is_direct)
+                    patience -= work
                     steps.barrier()
-                    continue
-                if by is not None:
-                    frontier = take_up_to(min(bounds), by, frontier, self.waiting)
-                work = self._step(frontier, function, has_vertices)
-                is_thin = self._is_alone and (work < queue.wide or self._useful[0] >= queue.most_useful)
-                active, messages = map(sum, zip(*gather((len(frontier), work - len(frontier))), strict=True))
-                steps.barrier(active=active, messages=messages)
+                else:
+                    if by is not None:
+                        frontier = take_up_to(min(bounds), by, frontier, self.waiting)
+                    work = self._step(frontier, function, has_vertices)
+                    threads, patience = int(self._is_alone and work < wide), patience - work - sum(counts)
+                    active, sent = map(sum, zip(*gather((len(frontier), work - len(frontier))), strict=True))
+                    steps.barrier(active=active, messages=sent)
 
-    def _thin_queue(self, function: Any, by: VertexArray | None) -> ThinQueue:
-        """All threads are faster than one unless too many messages must go through their buffers."""
-        settings, threads = tuning.get(), current_engine().workers
-        most_useful = np.inf if hasattr(function, "is_unvisited") else (threads - 1) / _BUFFER_COST
-        arrays = (
-            self.waiting.found,
-            self._bucket,
-            np.empty(0) if by is None else by,
-            np.empty(SAMPLE),
-            self._useful,
+    def _run_in_order(self, function: Any, frontier: np.ndarray, by: VertexArray, heap: Heap) -> None:
+        run = partial(
+            kernels_for(function.__class__).run_in_order, function, self.rows.csr, self.waiting.awake
         )
-        return ThinQueue(*arrays, _THIN_GRAINS * settings.grain, most_useful, 16 * settings.block_size)
+        budget = _CALL_BLOCKS * tuning.get().block_size
+        count = run(frontier, by, heap, 0, budget)
+        while count:
+            check_cancelled()
+            memory.evict()
+            count = run(frontier[:0], by, heap, count, budget)
+
+    def _team(self, size: int, function: Any) -> tuple[Team, list[ThinQueue]]:
+        if (key := (size, type(function))) not in self._teams:
+            team, family = Team.over(self.rows.csr.starts, size), kernels_for(function.__class__).messages
+            self._teams[key] = team, thin_queues(team, self.waiting.found, family, 2 * tuning.get().grain)
+        return self._teams[key]
+
+    def _run_thin(
+        self, function: Any, frontier: np.ndarray, by: Any, threads: int, wide: int, is_direct: bool
+    ) -> tuple[int, int]:
+        """Returns how many threads should go on in this way, and the work."""
+        settings, (team, queues) = tuning.get(), self._team(threads, function)
+        most = self._threads if is_direct and not memory.is_streaming() else 1
+        # `_step` is faster on a wide frontier if it can pull, or if it has threads that no team may have.
+        leaves_wide = (
+            hasattr(function, "is_unvisited") or not is_direct or most == 1 < current_engine().workers
+        )
+        is_settled = is_direct and threads == most
+        limits = (
+            wide if leaves_wide or not is_settled else _NEVER,
+            _CALL_BLOCKS * settings.block_size if is_settled else max(wide, 1),
+        )
+        shared = function, self.rows.csr, self.waiting.awake, frontier, np.empty(0) if by is None else by
+        run_thin = kernels_for(function.__class__).run_thin
+        ending, work, steps = team.run(lambda thread: run_thin(*shared, *limits, team, queues[thread]))
+        if ending == STALLED:
+            self._threads = 1
+            return 1, work
+        if ending == WIDE:
+            return 0 if leaves_wide else most, work
+        return most if work >= _TEAM_SHARE * settings.grain * steps else 1, work
 
     def _step(self, frontier: np.ndarray, function: Any, has_vertices: bool) -> int:
         """Returns the work, in vertices plus edges."""
         tasks, work = self.waiting.cut(frontier, self.graph.layout.streaming_bounds(), is_exact=True)
         if not (has_vertices and self._is_alone and hasattr(function, "is_unvisited")):
-            self._useful[0] = self._push.run(frontier, tasks, function, has_vertices) / max(work, 1)
-        elif (
-            self._opposite
-            and len(tasks) > 1
-            and work > len(frontier) + _PULL_SHARE * len(self.rows.csr.neighbors)
-        ):
+            self._push.run(frontier, tasks, function, has_vertices)
+        elif self._opposite and len(tasks) > 1 and self._is_worth_pulling(work):
             self._pull(frontier, function, self._opposite)
         else:
             visit = partial(
                 kernels_for(function.__class__).visit, function, self.rows.csr, self.waiting.awake
             )
             parallel_map(self._push.reading_ahead(visit, frontier, tasks), tasks)
+        self._explored += work
         return work
 
+    def _is_worth_pulling(self, work: int) -> bool:
+        """An unvisited vertex tests edges until it meets the frontier, which the more of them lead to."""
+        size, arcs = self.graph.size, len(self.rows.csr.neighbors)
+        left = max(size + arcs - self._explored - work, 0)
+        unvisited = size * (1 - (self._explored + work) / (size + arcs))
+        return _PUSH_COST * work > size / 4 + min(left, max(unvisited, 0) * (left + work) / work)
+
     def _pull(self, frontier: np.ndarray, function: Any, opposite: LocalRows) -> None:
-        is_source = self.graph.array(np.bool_)
+        sources = new_bitmap(self.graph.size)
+        _set_bits(frontier, sources)
         pull = partial(
-            kernels_for(function.__class__).pull, function, opposite.csr, self.waiting.awake, is_source
+            kernels_for(function.__class__).pull, function, opposite.csr, self.waiting.awake, sources
         )
-        with memory.pin(is_source):
-            parallel_map(lambda span: _flag(frontier[span], is_source), cut(len(frontier), most_rows=1 << 18))
-            opposite.csr.scan(lambda rows: pull(rows.start, rows.stop), opposite.blocks)
+        opposite.csr.scan(lambda rows: pull(rows.start, rows.stop), opposite.blocks)
 
 
 @kernel
-def _flag(vertices: LocalIndexes, flags: Bools) -> None:
+def _set_bits(vertices: LocalIndexes, bits: UInt64s) -> None:
+    """The vertices are sorted."""
+    word = last = np.uint64(0)
     for vertex in vertices:
-        flags[vertex] = True
+        place = np.uint64(vertex >> 6)
+        word = (word if place == last else np.uint64(0)) | ONE << np.uint64(vertex & 63)
+        bits[place], last = word, place

@@ -72,7 +72,7 @@ class Outbox:
 
     def take(self, buffer: SendBuffer, *, is_alone: bool) -> list[MessageBatch]:
         """All that a task has sent. A lone task's buffer is delivered as it lies."""
-        batches = self._waiting.pop(buffer, [])
+        batches, buffer.frame.has_spilled = self._waiting.pop(buffer, []), 0
         if buffer.frame.count:
             batches.append(buffer.take() if is_alone and not batches else self._sorted(buffer))
         return batches

@@ -25,7 +25,7 @@ _TASKS_A_FLUSH = 4
 class BufferedPush:
     def __init__(self, graph: LocalGraph, rows: LocalRows, chosen: VertexSubset) -> None:
         self._graph, self._rows, self._awake = graph, rows, chosen.awake
-        self._outbox, self._mode, self._sent = Outbox(), Mode(native=True), 0
+        self._outbox, self._mode = Outbox(), Mode(native=True)
         self._idle_buffers: dict[type, list[SendBuffer]] = {}
         # The ghosts of each other worker are one more partition.
         own, ghosts = graph.layout.partitions, rows.ghosts
@@ -34,14 +34,13 @@ class BufferedPush:
             Ranges.at(np.append(own.bounds, graph.size + ghosts.starts[1:])) if ghosts else own
         )
 
-    def run(self, frontier: np.ndarray, tasks: list[slice], function: Any, has_vertices: bool) -> int:
-        """A collective. `has_vertices` if the function's arrays are in memory. Returns how many were sent."""
-        kernels, graph, self._sent = kernels_for(function.__class__), self._graph, 0
+    def run(self, frontier: np.ndarray, tasks: list[slice], function: Any, has_vertices: bool) -> None:
+        """A collective. `has_vertices` if the function's arrays are in memory."""
+        kernels, graph = kernels_for(function.__class__), self._graph
         leaving = self._send(frontier, tasks, function, has_vertices)
         for indexes, exported in evicting(chain(*graph.communicator.all_to_all(leaving))):
             messages = kernels.messages.holding(exported, len(indexes))
             kernels.receive(function, self._awake, graph.numbers_of(indexes), messages, 0, len(indexes))
-        return self._sent
 
     def reading_ahead(
         self, work: Callable[[np.ndarray], Any], frontier: np.ndarray, tasks: list[slice]
@@ -90,7 +89,6 @@ class BufferedPush:
         for outcomes in outbox.run(
             self._mode, self.reading_ahead(send, frontier, tasks), tasks, can_flush=has_vertices, most=most
         ):
-            self._sent += sum(batch.starts[-1] for batch in chain(*outcomes))
             deliver([*chain(*outcomes)], self._mode, receive, self._own_partitions)
             for targets, messages, starts in evicting(chain(*outcomes) if ghosts else ()):
                 yield from leaving.add(targets, messages, starts[self._own_partitions], starts[-1])

@@ -35,6 +35,7 @@ class SendBuffer:
         fields = {
             "count": 0,
             "capacity": 0,
+            "has_spilled": 0,
             "targets": self._targets,
             "messages": family.new(0, memory.buffer),
             "grow": deferring(lambda: itself._make_room(), 1),
@@ -43,7 +44,8 @@ class SendBuffer:
 
     def _make_room(self) -> int:
         """Called from inside a kernel, when the buffer is full."""
-        if self._spill and len(self._targets) and self._spill(self):
+        if self._spill and self.frame.count and self._spill(self):
+            self.frame.has_spilled = 1
             return 0
         capacity = max(16, 2 * len(self._targets))
         targets = memory.buffer(capacity, np.uint32)
@@ -72,10 +74,17 @@ class SendBuffer:
 
 
 @inline_allocating
+def reserve(buffer: Any, count: int) -> None:
+    """Make room for so many more messages."""
+    while buffer.count + count > buffer.capacity:
+        if buffer.grow():
+            raise MemoryError("no memory is left for messages")
+
+
+@inline_allocating
 def post(buffer: Any, target: int, message: Any) -> None:
     """Append a message to a thread's buffer."""
-    if buffer.count == buffer.capacity and buffer.grow():
-        raise MemoryError("no memory is left for messages")
+    reserve(buffer, 1)
     count = buffer.count
     buffer.targets[count] = target
     buffer.messages[count] = message
@@ -85,8 +94,7 @@ def post(buffer: Any, target: int, message: Any) -> None:
 @inline_allocating
 def end_sender(buffer: Any) -> None:
     """Note that the running vertex has sent all that it will."""
-    if buffer.count == buffer.capacity and buffer.grow():
-        raise MemoryError("no memory is left for messages")
+    reserve(buffer, 1)
     buffer.targets[buffer.count] = END_OF_SENDER
     buffer.count += 1
 

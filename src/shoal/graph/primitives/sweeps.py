@@ -22,6 +22,7 @@ from shoal.graph.primitives.arrays import zero_table
 from shoal.graph.primitives.buckets import take_up_to
 from shoal.graph.primitives.edge_map import EdgeMap
 from shoal.graph.primitives.functions import arrays_of, method_of
+from shoal.graph.primitives.heap import Heap, pop, rise
 from shoal.graph.primitives.local_graph import LocalGraph, VertexArray
 from shoal.graph.primitives.neighbor_reduce import neighbor_reduce
 from shoal.graph.primitives.random_access import deal_to_threads, is_at_hand, whole_graph
@@ -29,7 +30,7 @@ from shoal.graph.storage.csr import Csr
 from shoal.graph.storage.store import Store
 from shoal.jit.indexes import LocalIndexes
 from shoal.jit.intrinsics import prefetch
-from shoal.jit.kernel import generic_kernel, inline
+from shoal.jit.kernel import generic_kernel
 from shoal.jit.signatures import Floats
 from shoal.runtime.cancellation import check_cancelled, interruptible
 from shoal.runtime.engine import current_engine
@@ -70,7 +71,7 @@ def sweep_from_each(
 
     def search(thread: int) -> None:
         (forward, backward, _, check), own = sweeps[thread], dealt[thread]
-        heap = _Heap(*(zero_table(graph.size * bool(len(rows.weights)), np.uint32) for _ in range(2)))
+        heap = Heap(*(zero_table(graph.size * bool(len(rows.weights)), np.uint32) for _ in range(2)))
         order, run = (
             zero_table(graph.size, np.uint32),
             _kernel_for(forward.__class__, backward.__class__, bool(len(rows.weights))),
@@ -156,35 +157,6 @@ def _calling(function_class: type, name: str) -> Callable[..., None]:
     return call_for_each
 
 
-class _Heap(NamedTuple):
-    """The vertices that wait, nearest first, and the place of each among them."""
-
-    vertices: LocalIndexes
-    places: LocalIndexes
-
-
-@inline
-def _rise(heap: _Heap, distances: Any, vertex: int, place: int) -> None:
-    vertices, places = heap
-    while place and distances[vertices[(place - 1) // 2]] > distances[vertex]:
-        vertices[place] = vertices[(place - 1) // 2]
-        places[vertices[place]], place = place, (place - 1) // 2
-    vertices[place], places[vertex] = vertex, place
-
-
-@inline
-def _pop(heap: _Heap, distances: Any, last: int) -> int:
-    """Take the top off a heap of `last + 1`. The hole sinks to a leaf, where the last vertex goes in."""
-    (vertices, places), top, place = heap, heap.vertices[0], 0
-    while 2 * place + 1 < last:
-        child = 2 * place + 1
-        child += child + 1 < last and distances[vertices[child + 1]] < distances[vertices[child]]
-        vertices[place] = vertices[child]
-        places[vertices[place]], place = place, child
-    _rise(heap, distances, vertices[last], place)
-    return top
-
-
 @cache
 def _kernel_for(forward_class: type, backward_class: type, weighted: bool) -> Callable[..., None]:
     names = ("settle", "message", "along", "update")
@@ -195,7 +167,7 @@ def _kernel_for(forward_class: type, backward_class: type, weighted: bool) -> Ca
 
     @generic_kernel
     def sweep(
-        forward: Any, backward: Any, rows: Csr, heap: _Heap, order: LocalIndexes, sources: LocalIndexes
+        forward: Any, backward: Any, rows: Csr, heap: Heap, order: LocalIndexes, sources: LocalIndexes
     ) -> None:
         """On the way back each vertex fetches its messages, so only the out-edges are needed."""
         (starts, ends, neighbors, weights), distances = rows, forward[0]
@@ -204,7 +176,7 @@ def _kernel_for(forward_class: type, backward_class: type, weighted: bool) -> Ca
             order[0], done, found = source, 0, 1
             while done < found:
                 if weighted and done:
-                    order[done] = _pop(heap, distances, found - done - 1)
+                    order[done] = pop(heap, distances, found - done - 1)
                 elif done + _AHEAD < found:
                     prefetch(neighbors, starts[order[np.uint64(done + _AHEAD)]])
                 vertex, done = order[np.uint64(done)], done + 1
@@ -215,7 +187,7 @@ def _kernel_for(forward_class: type, backward_class: type, weighted: bool) -> Ca
                     is_new = distances[other] < 0
                     if update(forward, other, along(forward, signal, weights[position] if weighted else 1)):
                         if weighted:
-                            _rise(heap, distances, other, found - done if is_new else heap.places[other])
+                            rise(heap, distances, other, found - done if is_new else heap.places[other])
                         else:
                             order[np.uint64(found)] = other
                         found += is_new or not weighted

@@ -4,8 +4,9 @@ A flag for each vertex is summed up by one for each 64, and one for each 4096, s
 vertices takes little time however large the graph is. Flags are bytes, so threads need no atomics.
 """
 
+from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,9 +17,13 @@ from shoal.jit.intrinsics import lowest_bit, take_flags
 from shoal.jit.kernel import inline, kernel
 from shoal.jit.signatures import Bools, Int64s, UInt8s
 from shoal.runtime.memory import manager as memory
-from shoal.runtime.memory.pieces import evicting, fill, largest, padded, pieces, searchsorted, total
+from shoal.runtime.memory.pieces import evicting, fill, largest, padded, pieces, searchsorted
 
-_LEVELS = ("vertices", "groups", "regions")
+
+class _Flags(NamedTuple):
+    vertices: UInt8s
+    groups: UInt8s
+    regions: UInt8s
 
 
 @inline
@@ -29,6 +34,14 @@ def wake(awake: Any, vertex: int) -> None:
         awake.regions[vertex >> 12] = 1
 
 
+@inline
+def wake_if(awake: Any, vertex: int, is_woken: bool) -> None:
+    """With no branch, for one thread."""
+    awake.vertices[vertex] |= is_woken
+    awake.groups[vertex >> 6] |= is_woken
+    awake.regions[vertex >> 12] |= is_woken
+
+
 def dense_range(vertices: np.ndarray) -> slice | None:
     """The range that some vertices lie in, if they fill enough of it for reading ahead to pay."""
     first, last = int(vertices.min(initial=NO_INDEX)), int(vertices.max(initial=0))
@@ -37,33 +50,52 @@ def dense_range(vertices: np.ndarray) -> slice | None:
 
 class VertexSubset:
     def __init__(self, degrees: np.ndarray, *, native: bool) -> None:
-        self._flags = [np.zeros(0, np.uint8)] * 3
-        self.awake = frame(dict.fromkeys(_LEVELS, self._flags[0]), native=native)
+        self._flags = _Flags(*[np.zeros(0, np.uint8)] * 3)
+        self.awake = frame(self._flags._asdict(), native=native)
         self.grow(degrees)
 
     def grow(self, degrees: np.ndarray) -> None:
         """Make room for a vertex for each degree. The degrees must not change afterwards."""
         regions = -(-len(degrees) // 4096)
         self._degrees = degrees
-        self._flags = [
-            padded(old, regions << shift, is_table=True)
-            for old, shift in zip(self._flags, (12, 6, 0), strict=True)
-        ]
-        for level, flags in zip(_LEVELS, self._flags, strict=True):
-            setattr(self.awake, level, flags)
+        sizes = regions << 12, regions << 6, regions + -regions % 64
+        self._use(_Flags(*map(partial(padded, is_table=True), self._flags, sizes)))
         self._most_work = 1 + largest(degrees)
         self._tuning = tuning.get()
         self._grain = self._tuning.task_size(0)
-        #: The room for the sorted list.
-        self.found = memory.state(len(degrees), np.uint32)
-        self._cuts = np.empty(min(len(degrees), (len(degrees) + total(degrees)) // self._grain) + 2, np.int64)
+        #: The room for the sorted list, and for one more vertex that a loop with no branch may write.
+        self.found = memory.state(len(degrees) + 1, np.uint32)
+        self._cuts = np.empty(min(len(degrees), len(degrees) * self._most_work // self._grain) + 2, np.int64)
+
+    def _use(self, flags: _Flags) -> None:
+        self._flags = flags
+        for level, array in flags._asdict().items():
+            setattr(self.awake, level, array)
+
+    def thin_frame(self, limit: float, *, native: bool) -> Any:
+        """For `take_if_thin`, which takes what would be one task, of at most `limit` work."""
+        one_task = 2 * self._grain - 1
+        numbers = {
+            "region_count": len(self._flags.regions),
+            "most_work": self._most_work,
+            "most_estimated": one_task // self._most_work,
+            "limit": int(min(limit, one_task)),
+        }
+        return frame({"found": self.found, "degrees": self._degrees, **numbers}, native=native)
+
+    def swap_flags(self, zeros: np.ndarray) -> np.ndarray:
+        """Empty the set without listing it. It takes these `flags` in the place of those that it returns."""
+        taken, groups, regions = self._flags
+        groups[:] = regions[:] = 0
+        self._use(_Flags(zeros, groups, regions))
+        return taken
 
     def wake_all(self) -> None:
-        fill(self._flags[0][: len(self._degrees)], lambda _: 1)
-        self._flags[1][:] = self._flags[2][:] = 1
+        fill(self.flags[: len(self._degrees)], lambda _: 1)
+        self._flags.groups[:] = self._flags.regions[: len(self._flags.groups) >> 6] = 1
 
     def wake(self, vertices: np.ndarray) -> None:
-        _wake_each(self._flags[0], self._flags[1], self._flags[2], np.ascontiguousarray(vertices))
+        _wake_each(self._flags, np.ascontiguousarray(vertices))
 
     def wake_flagged(self, flags: np.ndarray) -> None:
         """`flags` has one for each vertex, by number."""
@@ -72,12 +104,12 @@ class VertexSubset:
 
     @property
     def flags(self) -> np.ndarray:
-        return self._flags[0]
+        return self._flags.vertices
 
     def keep(self, allowed: np.ndarray) -> np.ndarray:
         """Put the vertices that are not flagged as allowed to sleep, and return those that were awake."""
-        found, (vertices, groups, regions) = self.take_all(), self._flags
-        return found[: _keep(vertices, groups, regions, found, allowed)].copy()
+        found = self.take_all()
+        return found[: _keep(self._flags, found, allowed)].copy()
 
     def peek(self) -> np.ndarray:
         """The awake vertices, valid until the next call."""
@@ -86,13 +118,13 @@ class VertexSubset:
 
     def take_all(self) -> np.ndarray:
         """Empty the set. Returns its vertices in order, valid until the next call."""
-        count, (vertices, groups, regions) = 0, self._flags
+        count, regions = 0, self._flags.regions
         for span in pieces(len(regions), 4096 * 3) if memory.is_streaming() else [slice(0, len(regions))]:
-            count = _collect(vertices, groups, regions, span.start, span.stop, self.found, count)
+            count = _collect(self._flags, span.start, span.stop, self.found, count)
         return self.found[:count]
 
     def is_empty(self) -> bool:
-        return not np.count_nonzero(self._flags[2])
+        return not np.count_nonzero(self._flags.regions)
 
     def take(self, bounds: np.ndarray | None) -> tuple[np.ndarray, list[slice], int]:
         """`take_all`, and what `cut` makes of those vertices."""
@@ -127,44 +159,60 @@ class VertexSubset:
 
 
 @kernel
-def _collect(
-    vertices: UInt8s,
-    groups: UInt8s,
-    regions: UInt8s,
-    first_region: int,
-    stop: int,
-    found: LocalIndexes,
-    count: int,
-) -> int:
+def _collect(flags: _Flags, first_region: int, stop: int, found: LocalIndexes, count: int) -> int:
     for region in range(first_region, stop):
-        if not regions[region]:
-            continue
-        regions[region] = 0
-        group_bits = take_flags(groups, region * 64)
-        while group_bits:
-            first = (region * 64 + lowest_bit(group_bits)) * 64
-            group_bits &= group_bits - 1
-            bits = take_flags(vertices, first)
-            while bits:
-                found[np.uint64(count)] = first + lowest_bit(bits)
-                bits &= bits - 1
-                count += 1
+        if flags.regions[region]:
+            flags.regions[region] = 0
+            count = _collect_region(flags, region, found, count)
     return count
 
 
+@inline
+def _collect_region(awake: Any, region: int, found: Any, count: int) -> int:
+    group_bits = take_flags(awake.groups, region * 64)
+    while group_bits:
+        first = (region * 64 + lowest_bit(group_bits)) * 64
+        group_bits &= group_bits - 1
+        bits = take_flags(awake.vertices, first)
+        while bits:
+            found[np.uint64(count)] = first + lowest_bit(bits)
+            bits &= bits - 1
+            count += 1
+    return count
+
+
+@inline
+def take_if_thin(awake: Any, thin: Any) -> int:
+    """`take_all` in a kernel, given a `thin_frame`. If there is too much work it takes none, and gives 0."""
+    count = 0
+    for first in range(0, thin.region_count, 64):
+        bits = take_flags(awake.regions, first)
+        while bits:
+            count = _collect_region(awake, first + lowest_bit(bits), thin.found, count)
+            bits &= bits - 1
+    work = count * thin.most_work
+    if count > thin.most_estimated:  # as in `_tasks`
+        work = count
+        for place in range(count):
+            work += thin.degrees[thin.found[place]]
+    for place in range(count if work > thin.limit else 0):
+        wake(awake, thin.found[place])
+    return 0 if work > thin.limit else count
+
+
 @kernel
-def _wake_each(vertices: UInt8s, groups: UInt8s, regions: UInt8s, woken: LocalIndexes | Int64s) -> None:
+def _wake_each(flags: _Flags, woken: LocalIndexes | Int64s) -> None:
     for vertex in woken:
-        vertices[vertex] = groups[vertex >> 6] = regions[vertex >> 12] = 1
+        wake(flags, vertex)
 
 
 @kernel
-def _keep(vertices: UInt8s, groups: UInt8s, regions: UInt8s, found: LocalIndexes, allowed: Bools) -> int:
+def _keep(flags: _Flags, found: LocalIndexes, allowed: Bools) -> int:
     """Wake those that are allowed, and move the others to the front."""
     count = 0
     for vertex in found:
         if allowed[vertex]:
-            vertices[vertex] = groups[vertex >> 6] = regions[vertex >> 12] = 1
+            wake(flags, vertex)
         else:
             found[count] = vertex
             count += 1

@@ -9,6 +9,7 @@ from types import FunctionType, NoneType
 from typing import Any
 
 from shoal.errors import ProgramError
+from shoal.graph.engine.pregel.edge_loops import EdgeFormula
 from shoal.graph.program.aggregators import Aggregator, AggregatorSpec
 from shoal.graph.program.base import GASProgram, Program, VertexProgram
 from shoal.jit.kinds import Kind, Merge, declared_kind, type_arguments
@@ -34,6 +35,8 @@ class ProgramDeclaration:
     phases: tuple[str, str] | None
     #: As `Program._shoal_functions`.
     functions: Mapping[str, str]
+    #: How the compiled program's broadcasts depend on the weight, if they do.
+    formula: EdgeFormula | None = None
 
     @property
     def has_combiner_method(self) -> bool:

@@ -153,7 +153,7 @@ class RunningVertex(AnyVertex):
 
     @property
     def superstep(self) -> int:
-        return self._context.run.superstep
+        return self._context.run.clock.superstep
 
     @property
     def vertex_count(self) -> int:
@@ -164,8 +164,8 @@ class RunningVertex(AnyVertex):
         values = partial.values
         values[SCRATCH + 1] = value
         given = values[SCRATCH + 1]
-        values[SCRATCH] = merged(values, values[SCRATCH], given) if partial.is_set else given
-        partial.is_set = 1
+        values[SCRATCH] = merged(values, values[SCRATCH], given) if partial.state.is_set else given
+        partial.state.is_set = 1
 
     def aggregated(self, name: str) -> Any:
         """What the superstep before aggregated, or what `master` set."""

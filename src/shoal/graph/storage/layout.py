@@ -1,8 +1,9 @@
 """Partitions, and the internal numbers that kernels address vertices by.
 
-A partition is a range of indexes, cut by edges plus vertices. Inside it, vertices are numbered by
-degree class, highest first, so that the values read most often share cache lines. Within a class the
-order of the ids is kept, and with it any locality that they had. Numbers never reach a program.
+A partition is a range of indexes, cut by edges plus vertices. Inside it the hubs come first, by degree class,
+so that the values read most often share cache lines. The rest stay near their place among the ids, and keep
+any locality that those had. They go by exact in-degree, so that the processor foresees where each row ends.
+Numbers never reach a program.
 """
 
 from collections.abc import Callable
@@ -15,8 +16,9 @@ import numpy as np
 
 from shoal.graph.storage.edges import EdgeChunk, EdgeList
 from shoal.graph.tuning import tuning
+from shoal.jit.counting_sort import sort_by_key
 from shoal.jit.indexes import LocalIndex, LocalIndexes
-from shoal.jit.intrinsics import prefetch
+from shoal.jit.intrinsics import float_bits, prefetch
 from shoal.jit.kernel import inline, kernel
 from shoal.jit.signatures import Int64s, UInt32s
 from shoal.runtime.engine import current_engine
@@ -30,6 +32,8 @@ from shoal.runtime.threads import parallel_map
 
 _GUESS_BITS = 12
 _AHEAD = 64
+#: Vertices with fewer edges are sorted only within windows of so many indexes.
+_FEW, _WINDOW = 64, 2048
 
 
 class Ranges(NamedTuple):
@@ -115,10 +119,12 @@ def lay_out(leaving: np.ndarray, entering: np.ndarray, directed: bool) -> Layout
 
     def order_by_degree(span: slice) -> int:
         degrees = degrees_in(span)
-        degree_class = np.frexp(degrees)[1].astype(np.int16)
-        # Programs often branch on whether a vertex has edges each way, so like ones go together.
-        one_way = (leaving[span] == 0) + 2 * (entering[span] == 0).view(np.int8) if directed else 0
-        order = np.argsort(one_way - 3 * degree_class, kind="stable")
+        pulled, keys = (
+            entering[span].astype(np.int64) if directed else degrees,
+            np.empty(len(degrees), np.uint32),
+        )
+        _sort_keys(degrees, pulled, keys)
+        order = sort_by_key(keys, _FEW + 2 * _FEW * (len(keys) // _WINDOW + 1))[0]
         index_of[span] = span.start + order
         out_degree[span] = (leaving[span] if directed else degrees).take(order)
         if directed:
@@ -162,6 +168,16 @@ def count_degrees(
         with memory.pin(*(tally[part] for tally in tallies)):
             parallel_map(partial(count, part), range(len(tallies)))
     return [summed(tallies[first :: len(ends)]) for first in range(len(ends))]
+
+
+@kernel
+def _sort_keys(degrees: Int64s, pulled: Int64s, keys: UInt32s) -> None:
+    for place in range(len(keys)):
+        if degrees[place] >= _FEW:
+            keys[place] = 1023 + _FEW - 1 - (float_bits(float(degrees[place])) >> 52)  # by the exponent
+        else:  # Programs often branch on whether a vertex has out-edges.
+            is_sink = degrees[place] == pulled[place]
+            keys[place] = _FEW * (2 * (place // _WINDOW) + is_sink + 2) - 1 - pulled[place]
 
 
 @kernel

@@ -1,11 +1,10 @@
 """Generator expressions, which Numba cannot compile, rewritten as loops and list comprehensions."""
 
 import ast
-import inspect
 from types import CodeType, FunctionType
-from typing import Any
 
 from shoal.jit.python.iteration import add_term, settled
+from shoal.jit.python.source import FunctionSource, local_names, shadowed_names, source_of
 from shoal.jit.walk import nested_code
 
 #: For each function that consumes a generator: the first statement, the loop's body and the last statement.
@@ -23,57 +22,24 @@ LOOP_HELPERS = {"_add_term": add_term, "_settled": settled}
 _TAKE_LISTS = {"sum", "min", "max", "sorted", "list"}
 
 
-def without_generators(function: FunctionType) -> tuple[CodeType, dict[str, CodeType]]:
+def without_generators(
+    function: FunctionType, edited: FunctionSource | None
+) -> tuple[CodeType, dict[str, CodeType]]:
     """The function's code, and that of the helpers it now calls, by name. Unchanged if there is no source."""
     code = function.__code__
-    if not any(inner.co_name == "<genexpr>" for inner in nested_code(code)):
-        return code, {}
-    try:
-        module = ast.parse("".join(inspect.findsource(function)[0]))
-    except (OSError, SyntaxError):
-        return code, {}
-    definition = next((node for node in ast.walk(module) if _defines(node, code)), None)
-    # The file may have been edited since it was imported.
-    if definition is None or _outline(_compile(module, code)[code.co_name]) != _outline(code):
+    has_generators = any(inner.co_name == "<genexpr>" for inner in nested_code(code))
+    if not (source := edited or (has_generators and source_of(function))):
         return code, {}
     rewriter = _Rewriter(function)
-    rewriter.visit(definition)
-    module.body += rewriter.helpers
-    compiled = _compile(ast.fix_missing_locations(module), code)
+    rewriter.visit(source.definition)
+    source.module.body += rewriter.helpers
+    compiled = source.compile()
     return compiled[code.co_name], {helper.name: compiled[helper.name] for helper in rewriter.helpers}
-
-
-def _defines(node: ast.AST, code: CodeType) -> bool:
-    if not isinstance(node, ast.FunctionDef) or node.name != code.co_name:
-        return False
-    return min([node.lineno, *(decorator.lineno for decorator in node.decorator_list)]) == code.co_firstlineno
-
-
-def _compile(module: ast.Module, original: CodeType) -> dict[str, CodeType]:
-    return {
-        code.co_name: code
-        for code in nested_code(compile(module, original.co_filename, "exec", dont_inherit=True))
-        if code.co_name != original.co_name or code.co_firstlineno == original.co_firstlineno
-    }
-
-
-def _outline(code: CodeType) -> list[Any]:
-    return [
-        (
-            (inner.co_code, inner.co_names, inner.co_varnames, inner.co_freevars),
-            [repr(constant) for constant in inner.co_consts if not isinstance(constant, CodeType)],
-        )
-        for inner in nested_code(code)
-    ]
 
 
 class _Rewriter(ast.NodeTransformer):
     def __init__(self, function: FunctionType) -> None:
-        codes = list(nested_code(function.__code__))
-        self._locals = {
-            name for code in codes for name in (*code.co_varnames, *code.co_cellvars, *code.co_freevars)
-        }
-        self._shadowed = self._locals | set(function.__globals__)
+        self._locals, self._shadowed = local_names(function), shadowed_names(function)
         self.helpers: list[ast.FunctionDef] = []
 
     def visit_Call(self, call: ast.Call) -> ast.AST:

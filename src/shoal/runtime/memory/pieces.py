@@ -16,6 +16,8 @@ Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
 _MOST_ROWS = 1 << 20
+#: NumPy's temporaries for so many rows stay in cache, and need no new pages.
+_CACHED_ROWS = 1 << 16
 #: NumPy's temporaries, for each row of a piece.
 _WORKING_BYTES = 64
 
@@ -75,7 +77,13 @@ def row_size(array: np.ndarray) -> int:
 
 def fill(array: np.ndarray, values: Callable[[slice], Any]) -> np.ndarray:
     """Set `array[span] = values(span)` throughout."""
-    for_pieces(lambda span: array.__setitem__(span, values(span)), len(array), row_size(array))
+
+    def fill_piece(piece: slice) -> None:
+        for start in range(piece.start, piece.stop, _CACHED_ROWS):
+            span = slice(start, min(start + _CACHED_ROWS, piece.stop))
+            array[span] = values(span)
+
+    for_pieces(fill_piece, len(array), row_size(array))
     return array
 
 

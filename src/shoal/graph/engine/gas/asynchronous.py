@@ -210,7 +210,7 @@ def _update(
     previous = copied(run.shown_values, number)
     gather_and_apply(program, combining, context, number, run.values, is_seed)
     if run.keeps_times:
-        run.updated_at[number] = run.superstep
+        run.updated_at[number] = run.clock.superstep
     if is_shared and not run.locked_sides:
         fence()
     scatter(program, context, number, previous, queues)

@@ -113,7 +113,7 @@ def swap_values(run: Any, numbers: np.ndarray) -> None:
         previous = copied(run.values, number)
         run.values[number] = run.others[number]
         run.others[number] = previous
-        run.updated_at[number] = run.superstep
+        run.updated_at[number] = run.clock.superstep
 
 
 @template

@@ -11,11 +11,12 @@ must. Each partition is then brought into memory once, and takes its share of ev
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from shoal.graph.engine.pregel import message_kernels
+from shoal.graph.engine.pregel.broadcasts import Broadcasts
 from shoal.graph.primitives.outbox import deliver
 from shoal.graph.primitives.send_buffer import MessageBatch
 from shoal.jit.mode import Mode
@@ -44,28 +45,16 @@ class Inbox:
             self.ends = self.frame.ends = padded(self.ends, vertex_count)
 
 
-class BroadcastValues(NamedTuple):
-    """What each vertex has broadcast, and whether it has."""
-
-    messages: Slots
-    posted: np.ndarray
-
-    @classmethod
-    def of(cls, family: SlotFamily, count: int) -> "BroadcastValues":
-        return cls(family.new(count, memory.table), memory.zeros(count, np.uint8, is_table=True))
-
-
 class MessageStore:
     def __init__(
-        self, vertex_count: int, broadcasts: BroadcastValues, combine: Receiver | None, awake: Any, mode: Mode
+        self, vertex_count: int, broadcasts: Broadcasts, combine: Receiver | None, awake: Any, mode: Mode
     ) -> None:
         """Without `combine`, messages are counted, then lined up at the barrier."""
         self._family = family = broadcasts.messages.family
         self._awake, self._mode = awake, mode
         self._combine = combine
         self._waiting: list[MessageBatch] = []
-        self.posted = broadcasts.posted
-        self.broadcasts = mode.frame(broadcasts._asdict())
+        self.broadcasts = broadcasts
         self._spare, self.incoming = (
             Inbox(vertex_count, family, combine is not None, mode) for _ in range(2)
         )
@@ -73,7 +62,7 @@ class MessageStore:
 
     @property
     def can_pull(self) -> bool:
-        return memory.fit(self.posted, *self.broadcasts.messages.arrays())
+        return memory.fit(*self.broadcasts.arrays())
 
     @property
     def can_flush(self) -> bool:
@@ -99,22 +88,20 @@ class MessageStore:
         return count
 
     def pull(
-        self, edges: Any, blocks: list[slice], all_posted: bool, until: Callable[[], bool] = bool
+        self, kernel: Any, edges: Any, blocks: list[slice], all_posted: bool, until: Callable[[], bool] = bool
     ) -> int:
         """Returns how many of the blocks were done."""
-        shared = (self.incoming.frame, self._awake, self.broadcasts, edges)
+        shared = (self.incoming.frame, self._awake, self.broadcasts.frame, edges)
 
         def pull(rows: slice) -> None:
-            self._mode.call(message_kernels.pull, *shared, rows.start, rows.stop, all_posted)
+            self._mode.call(kernel, *shared, rows.start, rows.stop, len(self.broadcasts.posted), all_posted)
 
         def block(rows: slice) -> list[np.ndarray]:
-            return [np.asarray(edges.neighbors[edges.offsets[rows.start] : edges.offsets[rows.stop]])]
+            span = slice(edges.offsets[rows.start], edges.offsets[rows.stop])
+            return [edges.neighbors[span], edges.weights[span]] if self._mode.native else []
 
-        with memory.pin(self.posted, *self.broadcasts.messages.arrays()):
+        with memory.pin(*self.broadcasts.arrays()):
             return len(self._mode.map(reading_ahead(pull, blocks, block), blocks, until))
-
-    def clear_broadcasts(self) -> None:
-        fill(self.posted, lambda _: 0)
 
     def open(self, frontier: Sequence[np.ndarray]) -> None:
         """Make what was delivered readable. The tasks of `frontier` include every receiver."""

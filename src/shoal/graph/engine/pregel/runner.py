@@ -1,6 +1,7 @@
 """Carries out a vertex program's supersteps on all threads."""
 
 import weakref
+from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -10,7 +11,8 @@ import numpy as np
 from shoal.graph.engine.edge_state import NoEdgeState
 from shoal.graph.engine.graph_frames import read_from
 from shoal.graph.engine.pregel import kernels, message_kernels
-from shoal.graph.engine.pregel.message_store import BroadcastValues, MessageStore, Receiver
+from shoal.graph.engine.pregel.broadcasts import Broadcasts, broadcast_kernels
+from shoal.graph.engine.pregel.message_store import MessageStore, Receiver
 from shoal.graph.engine.pregel.requests import REQUEST, Requests, ThreadRequests
 from shoal.graph.engine.pregel.topology import Topology
 from shoal.graph.engine.runner import (
@@ -29,7 +31,8 @@ from shoal.graph.storage.store import Direction
 from shoal.graph.tuning import tuning
 from shoal.jit.program import NativeProgram
 from shoal.jit.slots import SlotFamily
-from shoal.runtime.memory.pieces import evicting, padded, searchsorted, total
+from shoal.runtime.memory import manager as memory
+from shoal.runtime.memory.pieces import evicting, padded, positions_where, searchsorted, total
 
 
 class PregelRunner(ProgramRunner):
@@ -38,17 +41,36 @@ class PregelRunner(ProgramRunner):
         native = isinstance(program, NativeProgram)
         self._message_family = SlotFamily(declaration.message, native=native, merge=declaration.merge)
         self._may_store_broadcasts = bool(declaration.merge) and (
-            not native or "send_to_neighbors" in program.names
+            not native or "send_to_neighbors" in program.names or program.is_edited
+        )
+        self._new_broadcasts = partial(
+            Broadcasts,
+            self._message_family,
+            store.vertex_count * self._may_store_broadcasts,
+            declaration.formula,
         )
         # These come before the other arrays, since they gain most from being in memory.
-        broadcasts = BroadcastValues.of(self._message_family, store.vertex_count * self._may_store_broadcasts)
+        broadcasts = self._new_broadcasts()
         super().__init__(setup, store.layout.out_degree)
         mode, self._outbox = self._mode, Outbox()
         self._messages = MessageStore(
             store.vertex_count, broadcasts, self._delivery(), self._frontier.awake, mode
         )
-        has_arrays = mode.native and declaration.value.array_count
-        self._compute = kernels.compute_with_arrays if has_arrays else kernels.compute
+        self._reads_weights = bool(declaration.formula) and store.is_weighted
+        self._broadcast = broadcast_kernels(declaration.formula, self._reads_weights)
+        needs_barriers = declaration.has_master or declaration.aggregators or declaration.edge
+        self._may_run_on = mode.native and bool(declaration.merge) and not needs_barriers
+        self._compute = kernels.compute_kernel(
+            mode.native and bool(declaration.value.array_count),
+            declaration.combines,
+            self._broadcast.gather if self._may_store_broadcasts else None,
+            self._may_run_on,
+        )
+        #: The other set of broadcasts and of the frontier's flags, once there has been a dense superstep.
+        self._spare: tuple[Broadcasts, np.ndarray] | None = None
+        #: The coming superstep follows a pull, and so has a task for each block of in-edges.
+        self._goes_by_blocks = False
+        self._ran: list[int] = []
         self._arc_count = total(self._layout.out_degree)
         self._pull_from = tuning.get().pull_share * self._arc_count
         self._may_broadcast = True
@@ -56,12 +78,17 @@ class PregelRunner(ProgramRunner):
         self._changed: Topology | None = None
         self._assemble(
             {
-                "combines": int(declaration.combines),
                 "stores_broadcasts": 0,
                 "marks_senders": 0,
                 "relays": 0,
                 "inbox": self._messages.opened.frame,
-                "broadcasts": self._messages.broadcasts,
+                "broadcasts": broadcasts.frame,
+                "thin": self._frontier.thin_frame(self._pull_from, native=mode.native),
+                "is_dense": 0,
+                "is_scattered": 0,
+                "all_posted": 0,
+                "pulled": broadcasts.frame,
+                "was_awake": self._frontier.flags,
             }
         )
 
@@ -76,12 +103,14 @@ class PregelRunner(ProgramRunner):
         if self.broadcast_edges:  # the next superstep would begin with this anyway
             self._deliver_broadcasts()
         messages = self._messages.snapshot(self._owned())
-        return super().snapshot() | {"messages": messages, "changes": self._snapshot_changes()}
+        own = {"messages": messages, "changes": self._snapshot_changes(), "by blocks": self._goes_by_blocks}
+        return super().snapshot() | own
 
     def restore(self, snapshots: list[Snapshot]) -> None:
         if changes := snapshots[0]["changes"]:
             self._restore_changes(changes)
         super().restore(snapshots)
+        self._goes_by_blocks = snapshots[0]["by blocks"]
         self._messages.restore(
             [(part["numbers"], part["arrays"]["counts"], part["messages"]) for part in snapshots]
         )
@@ -100,10 +129,21 @@ class PregelRunner(ProgramRunner):
         self._make_room(self._changed)
 
     def _superstep(self, step: SuperstepInput) -> Contributions:
-        if self.broadcast_edges:
+        if self.broadcast_edges and not self._begin_dense():
             self._deliver_broadcasts()
         self._prepare(step)
+        self._ran, clock = [], self._clock
+        runs_on = len(self._tasks) == 1 and self._bounds is None and not self._run.stores_broadcasts
+        runs_on = runs_on and self._may_run_on and not (self._changed or self._run.is_dense)
+        clock.last, clock.budget, clock.sent = (
+            step.superstep + step.more * runs_on,
+            16 * tuning.get().block_size,
+            0,
+        )
         contributions = self._compute_all()
+        self._sent += clock.sent
+        if self._run.is_dense:
+            self._run.is_dense, self._tasks = 0, []
         self._settle_edges()
         self._handle_requests()
         if self._changed:
@@ -111,7 +151,59 @@ class PregelRunner(ProgramRunner):
         return contributions
 
     def _compute_all(self) -> Contributions:
-        return self._run_tasks(partial(self._call, "compute", self._compute))
+        return self._send_from_tasks(self._compute_task)
+
+    def _compute_task(self, context: ThreadContext, task: slice) -> None:
+        # A kernel that runs on lists later frontiers where this one lies.
+        self._ran.append(
+            self._call("compute", self._compute, context, self._frontier.found, task.start, task.stop)
+        )
+
+    def _active_count(self) -> int:
+        return sum(self._ran)
+
+    def _begin_dense(self) -> bool:
+        """If it can, let each vertex pull just before it computes, with no inbox and no list of vertices."""
+        messages, run = self._messages, self._run
+        if self._sent or self.broadcast_edges <= self._pull_from or memory.is_streaming():
+            return False
+        if self._spare is None:
+            size = sum(array.nbytes for array in (*messages.broadcasts.arrays(), self._frontier.flags))
+            if size > memory.room() or not messages.can_pull:
+                return False
+            self._spare = (
+                self._new_broadcasts(),
+                memory.zeros(len(self._frontier.flags), np.uint8, is_table=True),
+            )
+        self._graph.neighbors("in", weighted=self._reads_weights)
+        run.is_dense, run.all_posted, self.broadcast_edges = (
+            1,
+            int(self.broadcast_edges == self._arc_count),
+            0,
+        )
+        return True
+
+    def _take_frontier(self) -> int:
+        goes_by_blocks, self._goes_by_blocks, run = self._goes_by_blocks, False, self._run
+        if not (run.is_dense or goes_by_blocks):
+            return super()._take_frontier()
+        self._tasks = self._store.blocks("in")
+        if run.is_dense:
+            assert self._spare
+            pulled, (self._messages.broadcasts, zeros) = self._messages.broadcasts, self._spare
+            self._spare = pulled, self._frontier.swap_flags(zeros)
+            run.broadcasts, run.pulled, run.was_awake = (
+                self._messages.broadcasts.frame,
+                pulled.frame,
+                self._spare[1],
+            )
+            self._active = self._active[:0]
+        else:  # The tasks of a dense superstep, so that a checkpoint changes no aggregator's rounding.
+            self._active = self._frontier.take_all()
+            starts = np.array([block.start for block in self._tasks], np.uint32)
+            cuts = [*searchsorted(self._active, starts).tolist(), len(self._active)]
+            self._tasks = [slice(start, stop) for start, stop in pairwise(cuts)]
+        return self._arc_count + self._store.vertex_count
 
     def _context_fields(self) -> dict[str, Any]:
         families = {
@@ -129,13 +221,15 @@ class PregelRunner(ProgramRunner):
 
     def _compile(self, context: ThreadContext) -> None:
         program = self._program
-        program.compile(self._compute, program, context.frame, self._active)
+        program.compile(self._compute, program, context.frame, self._active, 0, 0)
         if self._declaration.has_combiner_method:
             shared = (program, context.state, self._messages.incoming.frame, self._frontier.awake)
             program.compile(
                 message_kernels.combine_by_method, *shared, *context.buffers["outgoing"].take()[:2], 0, 0
             )
-        self._may_broadcast = "send_to_neighbors" in read_from(program.attributes_read, "Vertex")
+        read = read_from(program.attributes_read, "Vertex")
+        self._may_broadcast = not read.isdisjoint({"send_to_neighbors", "_post_broadcast"})
+        self._may_run_on &= "random" not in read  # Python makes each superstep's key.
 
     def _has_acted(self) -> bool:
         return self._has_work() or self._has_requests()
@@ -159,6 +253,9 @@ class PregelRunner(ProgramRunner):
             self._run.stores_broadcasts = int(stores_broadcasts)
             if not stores_broadcasts:
                 self._graph.neighbors("out")
+            self._run.is_scattered = int(
+                self._mode.native and not stores_broadcasts and len(self._tasks) == 1
+            )
         self._run.inbox = self._messages.opened.frame
         return work
 
@@ -185,6 +282,7 @@ class PregelRunner(ProgramRunner):
     def _take_requests(self) -> list[ThreadRequests]:
         if self.broadcast_edges:  # they go along the edges that the sender saw
             self._deliver_broadcasts()
+        self._goes_by_blocks = False
         changed = self._topology()
         parts = [
             ThreadRequests.taken_from(context.buffers, self._layout.index_of)
@@ -194,7 +292,7 @@ class PregelRunner(ProgramRunner):
 
     def _apply(self, asked: list[ThreadRequests]) -> None:
         changed, run, requests = self._topology(), self._run, Requests(asked)
-        added = changed.apply(requests, f"{self._declaration.name}, in superstep {run.superstep},")
+        added = changed.apply(requests, f"{self._declaration.name}, in superstep {run.clock.superstep},")
         self.counters["ignored_additions"] = changed.ignored_additions
 
         self._make_room(changed)
@@ -224,27 +322,40 @@ class PregelRunner(ProgramRunner):
     def _deliver_broadcasts(self) -> None:
         edges, self.broadcast_edges = self.broadcast_edges, 0
         if edges > self._pull_from and self._messages.can_pull:
-            self._messages.pull(
-                self._graph.neighbors("in"), self._store.blocks("in"), edges == self._arc_count
+            inward, blocks = (
+                self._graph.neighbors("in", weighted=self._reads_weights),
+                self._store.blocks("in"),
             )
-            self._messages.clear_broadcasts()
-        else:
-            self._push_broadcasts(self._graph.neighbors("out"))
+            self._messages.pull(self._broadcast.pull, inward, blocks, edges == self._arc_count)
+            self._messages.broadcasts.clear()
+            self._goes_by_blocks = self._bounds is None
+            return
+        if not self._tasks:  # A dense superstep has not listed its vertices.
+            self._active = positions_where(
+                self._store.vertex_count, self._messages.broadcasts.posted.__getitem__, np.uint32
+            )
+            self._tasks = self._frontier.cut(self._active, None)[0]
+        self._push_broadcasts(self._graph.neighbors("out", weighted=self._reads_weights))
 
     def _push_broadcasts(self, edges: Any) -> None:
-        push, broadcasts = partial(self._mode.call, message_kernels.push), self._messages.broadcasts
+        push, broadcasts = partial(self._mode.call, self._broadcast.push), self._messages.broadcasts.frame
         self._run_tasks(
             lambda context, senders: push(context.frame.outgoing, broadcasts, edges, senders), "out"
         )
 
     def _run_tasks(self, work: VertexTask, *directions: Direction) -> Contributions:
+        return self._send_from_tasks(lambda context, task: work(context, self._active[task]), *directions)
+
+    def _send_from_tasks(
+        self, work: Callable[[ThreadContext, slice], None], *directions: Direction
+    ) -> Contributions:
         """What `work` sends is flushed whenever the outbox is full, where that saves memory."""
         outbox, is_alone = self._outbox, len(self._tasks) == 1 and self._bounds is None
         outbox.partitions = self._layout.partitions
         contributions: Contributions = []
 
         def send(context: ThreadContext, task: slice) -> tuple[list[MessageBatch], int]:
-            work(context, self._active[task])
+            work(context, task)
             edges, context.state.broadcast_edges = context.state.broadcast_edges, 0
             return outbox.take(context.buffers["outgoing"], is_alone=is_alone), edges
 

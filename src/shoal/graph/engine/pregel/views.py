@@ -6,6 +6,7 @@ from shoal.graph.engine.pregel.requests import ADD_EDGE, ADD_VERTEX, NO_VALUE, R
 from shoal.graph.primitives.send_buffer import post
 from shoal.graph.program.views import RunningVertex, WritableEdge
 from shoal.jit.indexes import EVERY_NEIGHBOR
+from shoal.jit.intrinsics import is_float64
 from shoal.jit.slots import copied, merged
 from shoal.jit.vertex_id import VertexId, as_reference, index_of
 from shoal.jit.views import SequenceView
@@ -89,8 +90,22 @@ class Vertex(RunningVertex, Generic[Value, Message]):
             messages[number] = merged(messages, earlier, messages[number])
         elif run.out_degree[number]:
             messages[number] = message
-            run.broadcasts.posted[number] = 1
-            context.state.broadcast_edges += run.out_degree[number]
+            self._post_broadcast()
+
+    def _post_broadcast(self) -> None:
+        run = self._context.run
+        run.broadcasts.posted[self._number] = 1
+        self._context.state.broadcast_edges += run.out_degree[self._number]
+
+    def _can_store_operands(self) -> bool:
+        """For the loops that `edge_loops` rewrites."""
+        run = self._context.run
+        return run.stores_broadcasts != 0 and not run.broadcasts.posted[self._number]
+
+    def _store_operand(self, place: int, count: int, operand: Any) -> bool:
+        if is_float64(operand):
+            self._context.run.broadcasts.messages[count * self._number + place] = operand
+        return is_float64(operand)
 
     def vote_to_halt(self) -> None:
         """Sleep until a message arrives."""
