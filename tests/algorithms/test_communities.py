@@ -1,7 +1,10 @@
 """Leiden's batches, its quality on graphs with known communities, and how its work grows."""
 
+from functools import partial
+from random import seed
 from unittest.mock import patch
 
+import igraph
 import networkx as nx
 import numpy as np
 import pytest
@@ -45,7 +48,7 @@ def test_moves_in_batches_leave_connected_communities_in_any_setup(
         return sample.graph().communities(resolution=resolution, iterations=iterations)
 
     with (
-        patch.multiple(moves, _TASK=task, _LEAST_BATCHES=2, _FREE_WORK=0, _BATCHES_A_CALL=2),
+        patch.multiple(moves, _TASK=task, _LEAST_BATCHES=2, _LARGE=0, _BATCHES_A_CALL=2),
         copies_allowed(),
     ):
         with under(setup):
@@ -81,6 +84,31 @@ def test_a_planted_partition_is_found_alike_by_any_threads_and_workers():
     assert not np.array_equal(labels_of(sources, far, seed=1)[0], labels_of(sources, far, seed=2)[0])
 
 
+def random_edges(count, degree):
+    sources = np.repeat(np.arange(count), degree)
+    return sources, np.random.default_rng(0).integers(0, count, len(sources)), np.ones(len(sources))
+
+
+def chain_with_hub(count, spokes=lambda i: 2.0 * i):
+    chain = np.arange(1, count)
+    return np.r_[0 * chain, chain], np.r_[chain, chain + 1], np.r_[spokes(chain), np.ones(len(chain))]
+
+
+@pytest.mark.parametrize(
+    ("edges", "share"),
+    [(partial(random_edges, 30_000, 5), 0.965), (partial(chain_with_hub, 3000), 0.9)],
+    ids=["small dense levels need many sweeps", "each move allows only one more"],
+)
+def test_the_modularity_is_near_igraphs_where_moves_are_slow_to_settle(edges, share):
+    sources, targets, weights = edges()
+    seed(0)
+    peer = igraph.Graph(np.c_[sources, targets].tolist())
+    theirs = peer.community_leiden("modularity", weights, n_iterations=2).membership
+    ours = [labels_of(sources, targets, weights, seed=number)[0] for number in range(3)]
+    measure = partial(modularity_of, sources, targets, weights)
+    assert np.mean([measure(labels) for labels in ours]) > share * measure(np.array(theirs))
+
+
 def test_many_tiny_clusters_are_each_a_community():
     random = np.random.default_rng(0)
     clusters = np.repeat(np.arange(50_000), 1 + random.geometric(0.4, 50_000))
@@ -102,6 +130,5 @@ def test_the_work_on_a_chain_with_a_hub_is_linear(spokes, monkeypatch):
         run(self, sweep)
 
     monkeypatch.setattr(moves.Sweeps, "_run", counting)
-    chain = np.arange(1, 250_000)
-    labels_of(np.r_[0 * chain, chain], np.r_[chain, chain + 1], np.r_[spokes(chain), np.ones(len(chain))])
-    assert 5 * len(chain) < sum(work) < 100 * len(chain)
+    labels_of(*chain_with_hub(count := 250_000, spokes))
+    assert 5 * count < sum(work) < 100 * count

@@ -9,7 +9,7 @@ vertices of the next level. The vertices of the last level are the answer. A par
 along edges, so every community is connected.
 
 Parts are small, so a dense graph keeps most of its edges for several levels. The first of several iterations
-only gives the next one its start. So it does not cut the communities of a large level, as in Louvain.
+is only a draft for the next one. So it does not cut the communities of a large level, as in Louvain.
 """
 
 from collections.abc import Iterator
@@ -69,12 +69,13 @@ def _iterate(
 ) -> tuple[np.ndarray, Level]:
     """Each vertex's community after one iteration from the given ones, and the graph of those communities."""
     parts: list[np.ndarray] = []
+    is_draft = is_first and has_more
     while True:
         report("finding communities", size := len(community), None, "vertices")
         _label_by_first(community, level.natural, zero_table(len(parts[-1]) if parts else size, np.uint32))
         with Sweeps(level, scale, next(keys)) as sweeps:
-            sweeps.move(community, are_alone=is_first and sweeps.is_large)
-            is_rough = is_first and has_more and sweeps.is_large
+            sweeps.move(community, are_alone=is_first and sweeps.is_large, is_draft=is_draft)
+            is_rough = is_draft and sweeps.is_large
             part = copy_of(community, is_table=True) if is_rough else sweeps.refine(community)
         parts.append(part)
         strengths, outer = zero_table(size, np.float64), zero_table(size, np.uint32)

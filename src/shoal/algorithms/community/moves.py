@@ -3,6 +3,8 @@
 The vertices come in a random order, which is cut into tasks and batches. All threads choose the moves of a
 batch while the groups stand still. One then makes them in order, if they still gain. The order and the cuts
 depend on the key and the ids alone, so any number of threads gives the same groups.
+
+When few vertices are left to visit, one thread takes them from a queue, as each sweep passes over all.
 """
 
 from functools import partial
@@ -26,8 +28,16 @@ _TASK = 1 << 11
 _LEAST_BATCHES, _LONGEST_BATCH = 64, 16
 #: Each turn takes one vertex from every run of `_RUN` ids, and all turns keep within a window, for the cache.
 _RUN, _WINDOW = 8, 1 << 16
-#: A level has few sweeps, as the next level makes up for later ones. A small one has more, up to this work.
-_SWEEPS, _FREE_WORK = 3, 1 << 18
+#: A level's sweeps end after so many visits for each vertex, as the next level makes up for later ones. The
+#: last levels have few vertices and decide the most, so each level has some more visits for free. A draft has
+#: fewer, since what it merges too eagerly is hard to part again.
+_VISITS, _FREE_VISITS, _FREE_DRAFT_VISITS = 2, 1 << 16, 1 << 14
+#: Edges plus vertices in a large level.
+_LARGE = 1 << 18
+#: Once at most one vertex in `_FEW` is due, a queue takes over from the sweeps.
+_FEW = 8
+#: The queue may do this share of the work of a sweep, and some more for free.
+_QUEUE_SHARE, _FREE_WORK = 0.25, 1 << 19
 #: A gain below this share of a vertex's weight may be rounding.
 _ROUNDING = 1e-10
 #: The threads return after so many batches, for Ctrl-C.
@@ -82,24 +92,29 @@ class Sweeps(Marks):
         order, cuts = zero_table(count, np.uint32), zero_table(most_work // _TASK + 2, np.int64)
         cuts = cuts[: _shuffle(level, key, _TASK, order, cuts) + 1]
         batch = min(len(cuts) // _LEAST_BATCHES, _LONGEST_BATCH)
-        batch, self._free_sweeps = batch if batch > 1 else 0, _FREE_WORK // (_TASK * len(cuts))
-        self.is_large = not self._free_sweeps
+        batch, self.is_large = batch if batch > 1 else 0, _TASK * len(cuts) > _LARGE
         groups = _Groups(order[:0], zero_table(count, np.float64), zero_table(count, np.uint32))
         flags = zero_table(count, np.bool_), zero_table(count, np.bool_)
         choices = np.empty(batch * _TASK, np.uint32), np.empty(batch * _TASK)
         self._sweep = _Sweep(level, scale, groups, order[:0], order, cuts, batch, *flags, False, *choices)
 
-    def move(self, community: np.ndarray, *, are_alone: bool) -> None:
+    def move(self, community: np.ndarray, *, are_alone: bool, is_draft: bool) -> None:
         """Change the communities in place. If vertices `are_alone`, nearly all move, so all stay due."""
         sweep = self._sweep._replace(groups=self._sweep.groups._replace(group_of=community))
         _add_up(sweep.level, sweep.groups)
         fill(sweep.is_due, lambda _: True)
+        due = count = len(community)
+        visits = _VISITS * count + (_FREE_DRAFT_VISITS if is_draft else _FREE_VISITS)
         if are_alone:
             self._run(sweep)
-        for left in reversed(range(max(_SWEEPS, self._free_sweeps) - are_alone)):
-            self._run(sweep._replace(wakes=left > 0))
-            if not total(fill(sweep.is_due, sweep.is_waiting.__getitem__)):
-                break
+            visits -= due
+        while visits > 0 and due * _FEW > count:
+            visits -= due
+            self._run(sweep._replace(wakes=True))
+            due = int(total(fill(sweep.is_due, sweep.is_waiting.__getitem__)))
+        if 0 < due * _FEW <= count:
+            work = int(_QUEUE_SHARE * _TASK * len(sweep.cuts)) + _FREE_WORK
+            self.run(partial(_follow, sweep, zero_table(count, np.uint32)), [slice(0, work)])
 
     def refine(self, community: np.ndarray) -> np.ndarray:
         """Each vertex's part of its community. Only a lone vertex moves, so the parts are connected."""
@@ -167,6 +182,29 @@ def _take_tasks(sweep: _Sweep, counters: Int64s, links: Floats, seen: UInt32s, f
                 if sweep.is_due[order[place]]:
                     _move(sweep, order[place], sweep.targets[place - start], sweep.gains[place - start])
             atomic_store(counters, _MADE, closing)
+
+
+@kernel
+def _follow(sweep: _Sweep, queue: UInt32s, links: Floats, seen: UInt32s, work: int, most_work: int) -> None:
+    """Visit the waiting vertices, and those that they wake. On a chain, a move may allow just one more."""
+    (starts, ends, neighbors, _), group_of = sweep.level.rows, sweep.groups.group_of
+    is_waiting, head, tail = sweep.is_waiting, 0, 0
+    for vertex in sweep.order:
+        if is_waiting[vertex]:
+            queue[tail], tail = vertex, tail + 1
+    while head < tail:
+        vertex, head = queue[head % len(queue)], head + 1
+        own, cost = group_of[vertex], ends[vertex] - starts[vertex] + 1
+        if cost * 64 > most_work - work:  # a hub, which every move wakes, must leave work for the others
+            continue
+        work += cost
+        target, gain = _choose(sweep, vertex, links, seen)
+        _move(sweep, vertex, target, gain)
+        is_waiting[vertex] = False
+        for position in range(starts[vertex], ends[vertex] if group_of[vertex] != own else 0):
+            other = neighbors[position]
+            if not is_waiting[other] and group_of[other] != target:
+                queue[tail % len(queue)], is_waiting[other], tail = other, True, tail + 1
 
 
 @inline
