@@ -50,8 +50,8 @@ def thin_queues(team: Team, found: LocalIndexes, family: SlotFamily, mail: int) 
     return [
         ThinQueue(
             thread,
-            found if team.size == 1 else memory.state(int(size) + 1, LocalIndex),
-            memory.state(int(size) + 1, LocalIndex),
+            found if team.size == 1 else memory.unset_state(int(size) + 1, LocalIndex),
+            memory.unset_state(int(size) + 1, LocalIndex),
             np.empty(SAMPLE),
             np.empty(team.size + 16, np.uint64),  # The rest keeps other threads' data off its cache line.
             *shared,

@@ -42,6 +42,16 @@ def wake_if(awake: Any, vertex: int, is_woken: bool) -> None:
     awake.regions[vertex >> 12] |= is_woken
 
 
+@inline
+def note_flagged(awake: Any, first: int, stop: int) -> None:
+    """Finish waking the vertices of a range whose own flags have been set."""
+    for vertex in range(first, stop):
+        if awake.vertices[vertex]:
+            for group in range(vertex >> 6, (stop + 63) >> 6):  # A group may be flagged and have none.
+                awake.groups[group] = awake.regions[group >> 6] = 1
+            return
+
+
 def dense_range(vertices: np.ndarray) -> slice | None:
     """The range that some vertices lie in, if they fill enough of it for reading ahead to pay."""
     first, last = int(vertices.min(initial=NO_INDEX)), int(vertices.max(initial=0))

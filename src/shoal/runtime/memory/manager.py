@@ -108,6 +108,11 @@ def state(shape: Shape, dtype: DTypeLike) -> np.ndarray:
     return _allocate(np.zeros, shape, dtype, room)
 
 
+def unset_state(shape: Shape, dtype: DTypeLike) -> np.ndarray:
+    """As `state`, for what is written before it is read. It costs nothing where it is never used."""
+    return _allocate(np.empty, shape, dtype, room)
+
+
 def buffer(shape: Shape, dtype: DTypeLike) -> np.ndarray:
     """For one thread and a short time."""
     size = _bytes(shape, dtype)

@@ -10,14 +10,14 @@ from shoal.graph.engine.pregel.broadcasts import edges_ahead
 from shoal.graph.engine.pregel.message_kernels import combine_each
 from shoal.graph.engine.pregel.views import ArrayVertex, NewVertex, Vertex
 from shoal.graph.primitives.send_buffer import end_sender
-from shoal.graph.primitives.vertex_subset import take_if_thin, wake
+from shoal.graph.primitives.vertex_subset import note_flagged, take_if_thin, wake
 from shoal.jit.intrinsics import prefetch
 from shoal.jit.invariants import load_invariants
 from shoal.jit.kernel import inline, inline_allocating, template
 from shoal.jit.slots import copied
 from shoal.jit.views import Items
 
-_AHEAD = 6
+_AHEAD, _STREAMED = 6, 256
 
 
 @template
@@ -71,6 +71,15 @@ def _prefetch_vertices(run: Any, numbers: np.ndarray, position: int, stop: int) 
 
 
 @inline
+def _stream_vertices(run: Any, number: int) -> None:
+    """The processor's own prefetching does not keep up with so many arrays."""
+    prefetch(run.values, number)
+    prefetch(run.broadcasts.messages, number)
+    prefetch(run.out_degree, number)
+    prefetch(run.in_edges.offsets, number)
+
+
+@inline
 def _return_to_python(context: Any) -> int:
     return 0
 
@@ -87,14 +96,12 @@ def compute_kernel(
     call = _call_with_arrays if has_arrays else _call
 
     @inline_allocating
-    def step(program: Any, context: Any, number: int, count: int, slot: int) -> None:
-        run, state = context.run, context.state
+    def step(program: Any, context: Any, number: int, count: int, slot: int) -> bool:
+        """Returns whether the vertex stays awake."""
+        state = context.state
         state.vertex, state.draws, state.halted = number, 0, 0
-        call(program, context, number, Items(count, run.inbox.messages, slot))
-        if not state.halted:
-            wake(run.awake, number)
-        if run.marks_senders:
-            end_sender(context.outgoing)
+        call(program, context, number, Items(count, context.run.inbox.messages, slot))
+        return not state.halted
 
     @inline_allocating
     def run_dense(program: Any, context: Any, first: int, stop: int, all_posted: bool) -> int:
@@ -104,13 +111,18 @@ def compute_kernel(
         for number in range(np.uint64(first), np.uint64(stop)):  # These were pulled in the superstep before.
             run.broadcasts.posted[number] = 0
         for number in range(first, stop):
+            if not number & 7:
+                if run.stop.requested:
+                    return 0
+                _stream_vertices(run, number + _STREAMED)
             has_message = pull(totals, first, False, run.pulled, run.in_edges, number, ahead, all_posted)
-            if (has_message or run.was_awake[number]) and not run.stop.requested:
-                step(program, context, number, int(has_message), first)
-            else:
+            if not (has_message or run.was_awake[number]):
                 idle += 1
+            elif step(program, context, number, int(has_message), first):
+                run.awake.vertices[number] = 1
         for number in range(np.uint64(first), np.uint64(stop)):
             run.was_awake[number] = 0
+        note_flagged(run.awake, first, stop)
         return stop - first - idle
 
     pull: Any = gather
@@ -133,7 +145,10 @@ def compute_kernel(
                 number = int(np.int64(numbers[np.uint64(position)]))
                 count, inbox.counts[number] = inbox.counts[number], 0
                 slot = number if combines else inbox.ends[number] - count
-                step(program, context, number, int(count != 0) if combines else count, slot)
+                if step(program, context, number, int(count != 0) if combines else count, slot):
+                    wake(run.awake, number)
+                if run.marks_senders:
+                    end_sender(context.outgoing)
             size = run_on(context)
             if not size:
                 return stop - first

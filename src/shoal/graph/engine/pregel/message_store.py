@@ -34,7 +34,7 @@ class Inbox:
     def __init__(self, vertex_count: int, family: SlotFamily, combines: bool, mode: Mode) -> None:
         self.counts = memory.state(vertex_count, np.uint8 if combines else np.int64)
         self.ends = memory.state(0 if combines else vertex_count, np.int64)
-        messages = family.new(vertex_count if combines else 0)
+        messages = family.new(vertex_count if combines else 0, memory.unset_state)
         self.frame = mode.frame({"messages": messages, "counts": self.counts, "ends": self.ends})
 
     def grow(self, vertex_count: int, combines: bool) -> None:
