@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, get_type_hints
 
 import numpy as np
 
-from shoal.graph.primitives.functions import always, method_of, unchanged
+from shoal.graph.primitives.functions import always, has_condition, method_of, unchanged
 from shoal.graph.primitives.heap import Heap, pop, rise
 from shoal.graph.primitives.send_buffer import reserve
 from shoal.graph.primitives.thin_steps import LISTED_ARCS, thin_kernel
@@ -62,8 +62,7 @@ def kernels_for(function_class: Any) -> EdgeKernels:
     condition = method_of(
         function_class, "condition", lambda function, target, _: is_unvisited(function, target)
     )
-    may_repeat = not hasattr(function_class, "is_unvisited")
-    has_condition = not may_repeat or hasattr(function_class, "condition")
+    is_filtered = has_condition(function_class)
     combine = method_of(function_class, "combine", unchanged)
 
     @inline
@@ -98,7 +97,7 @@ def kernels_for(function_class: Any) -> EdgeKernels:
                 done = position - start
             else:
                 place, done = place + ONE, np.uint64(0)
-        useful = first if has_condition else count
+        useful = first if is_filtered else count
         for entry in range(useful, count):
             targets[useful], messages[useful] = target, sent = targets[entry], messages[entry]
             useful += np.uint64(target >= checked or condition(function, target, sent))
@@ -191,7 +190,7 @@ def kernels_for(function_class: Any) -> EdgeKernels:
     messages = SlotFamily(declared_kind(message_type), native=True)
     return EdgeKernels(
         messages,
-        thin_kernel(list_useful, accept, may_repeat),
+        thin_kernel(function_class, list_useful, accept),
         run_in_order,
         visit,
         send,

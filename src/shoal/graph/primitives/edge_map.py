@@ -32,13 +32,13 @@ import numpy as np
 
 from shoal.graph.primitives.buckets import median_priority, take_up_to
 from shoal.graph.primitives.edge_kernels import kernels_for
-from shoal.graph.primitives.functions import arrays_of
+from shoal.graph.primitives.functions import arrays_of, has_condition
 from shoal.graph.primitives.heap import Heap
 from shoal.graph.primitives.local_graph import LocalGraph, LocalRows, VertexArray
 from shoal.graph.primitives.push import BufferedPush
 from shoal.graph.primitives.supersteps import Supersteps, supersteps
 from shoal.graph.primitives.team import MOST_THREADS, Team
-from shoal.graph.primitives.thin_steps import STALLED, WIDE, ThinQueue, thin_queues
+from shoal.graph.primitives.thin_steps import LONG_ROW, STALLED, WIDE, ThinQueue, thin_queues
 from shoal.graph.primitives.vertex_subset import VertexSubset
 from shoal.graph.storage.store import Direction
 from shoal.graph.tuning import tuning
@@ -59,6 +59,8 @@ _PUSH_COST = 4
 _THIN_GRAINS = 8
 #: A step is worth sharing if it has this part of a grain of work.
 _TEAM_SHARE = 1 / 128
+#: Mailing a message costs as much as delivering so many on one thread.
+_MAIL_COST = 4
 #: On disk each edge may touch other pages, so a thin run takes only so many before pages are released.
 _PAGED_WORK = 256
 #: Some weights make buckets repeat their work without end. After so many passes' worth, a heap takes over.
@@ -178,6 +180,9 @@ class EdgeMap:
         leaves_wide = (
             hasattr(function, "is_unvisited") or not is_direct or most == 1 < current_engine().workers
         )
+        has_long_rows = len(self.rows.csr.neighbors) > LONG_ROW * self.graph.size
+        if has_long_rows and most < _MAIL_COST and not has_condition(function.__class__):
+            most = 1
         is_settled = is_direct and threads == most
         limits = (
             wide if leaves_wide or not is_settled else _NEVER,

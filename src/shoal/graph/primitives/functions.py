@@ -22,6 +22,11 @@ def method_of(
     return _inlined(getattr(function_class, name, default) if default else getattr(function_class, name))
 
 
+def has_condition(function_class: type) -> bool:
+    """Whether an edge function can drop a message before it is sent."""
+    return hasattr(function_class, "condition") or hasattr(function_class, "is_unvisited")
+
+
 def arrays_of(function: tuple[Any, ...]) -> list[np.ndarray]:
     return [field for field in function if isinstance(field, np.ndarray)]
 

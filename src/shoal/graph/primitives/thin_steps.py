@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shoal.graph.primitives.buckets import SAMPLE, median_priority
+from shoal.graph.primitives.functions import has_condition, method_of, unchanged
 from shoal.graph.primitives.team import IS_SENDING, LIMIT, MAIL, PENDING, STALLS, WORK, Team, meet, row_of
 from shoal.graph.primitives.vertex_subset import wake
-from shoal.graph.storage.csr import Csr
+from shoal.graph.storage.csr import Csr, weight_at
 from shoal.jit.indexes import NO_INDEX, ONE, LocalIndex, LocalIndexes
 from shoal.jit.intrinsics import prefetch
 from shoal.jit.kernel import generic_kernel, inline
@@ -18,6 +19,7 @@ from shoal.runtime.memory import manager as memory
 
 #: Arcs are listed so many at a time, while their targets are fetched.
 LISTED_ARCS = 256
+LONG_ROW = 8
 #: Why the kernel ended: no vertex waits or the budget is spent, a step is wide, or threads lack cores.
 PAUSED, WIDE, STALLED = range(3)
 #: A step costs a team at least so much of its budget, so that Python soon sees one that has little to do.
@@ -92,7 +94,24 @@ def _route(team: Team, queue: ThinQueue, first: np.uint64, stop: np.uint64) -> N
         targets[place], messages[place] = targets[entry], messages[entry]
 
 
-def thin_kernel(list_useful: Callable[..., Any], accept: Callable[..., bool], may_repeat: bool) -> Any:
+def thin_kernel(function_class: type, list_useful: Callable[..., Any], accept: Callable[..., bool]) -> Any:
+    message, along = method_of(function_class, "message"), method_of(function_class, "along", unchanged)
+    may_repeat, takes_all = not hasattr(function_class, "is_unvisited"), not has_condition(function_class)
+
+    @inline
+    def send_long_rows(function: Any, rows: Csr, awake: Any, queue: ThinQueue, count: Any, size: Any) -> Any:
+        """With no condition and one thread, a list would save neither branches nor waiting."""
+        for source in queue.bucket[:size]:
+            signal = message(function, source)
+            for position in range(np.uint64(rows.starts[source]), np.uint64(rows.ends[source])):
+                target, sent = (
+                    rows.neighbors[position],
+                    along(function, signal, weight_at(rows.weights, position)),
+                )
+                if accept(function, target, sent) and not awake.vertices[target]:
+                    queue.waiting[count], awake.vertices[target], count = target, 1, count + ONE
+        return count
+
     @inline
     def take(
         function: Any, rows: Csr, awake: Any, queue: ThinQueue, count: Any, first: Any, stop: Any
@@ -146,6 +165,8 @@ def thin_kernel(list_useful: Callable[..., Any], accept: Callable[..., bool], ma
             for other in range(team.size):
                 cursors[other] = _mailbox(team, queue, meeting if other != me else 1, me, other)
             own, has_room, mailed = cursors[me], True, 0
+            if takes_all and is_alone and edges > LONG_ROW * np.int64(size):
+                count, at = send_long_rows(function, rows, awake, queue, count, size), (size, at[1])
             while at[0] < size and has_room:
                 at, stop = list_useful(
                     function, rows, queue.bucket[:size], at, NO_INDEX, queue.targets, queue.messages, listing
