@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from shoal.errors import ProgramError
 from shoal.formats.arrow.arrays import from_numbers
-from shoal.graph.engine.runner import ProgramRunner
+from shoal.graph.engine.runner import FinalGraph, ProgramRunner
 from shoal.graph.ids.dictionary import IdDictionary
 from shoal.graph.program.aggregators import Aggregates
 from shoal.graph.program.declaration import column_names
@@ -30,14 +30,27 @@ class RunOutput(NamedTuple):
     edge_columns: dict[str, Answer]
 
 
-def collect_output(
-    runner: ProgramRunner, aggregates: Aggregates, supersteps: int, converged: bool
-) -> RunOutput:
-    ids, (left, numbers, positions) = runner.ids, runner.final_graph()
-    columns = _columns(runner.values, numbers, ids, left.ids)
-    edge_columns = _columns(runner.edge_state.values, positions, ids, left.ids) if runner.edge_state else {}
+class FinalState(NamedTuple):
+    """All that the output needs of a runner, so that the rest can be freed before the columns are made."""
+
+    ids: IdDictionary
+    graph: FinalGraph
+    values: Slots
+    edge_values: Slots | None
+    counters: dict[str, int]
+
+    @classmethod
+    def of(cls, runner: ProgramRunner) -> "FinalState":
+        edge_values = runner.edge_state.values if runner.edge_state else None
+        return cls(runner.ids, runner.final_graph(), runner.values, edge_values, runner.counters)
+
+
+def collect_output(state: FinalState, aggregates: Aggregates, supersteps: int, converged: bool) -> RunOutput:
+    ids, (left, numbers, positions), values, edge_values, counters = state
+    columns = _columns(values, numbers, ids, left.ids)
+    edge_columns = {} if edge_values is None else _columns(edge_values, positions, ids, left.ids)
     totals = outward(aggregates.as_dict(), ids) | aggregates.series()
-    return RunOutput(columns, converged, supersteps, totals, runner.counters, left, edge_columns)
+    return RunOutput(columns, converged, supersteps, totals, counters, left, edge_columns)
 
 
 def _columns(

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from shoal.errors import CompileError
-from shoal.graph.engine.output import RunOutput, collect_output
+from shoal.graph.engine.output import FinalState, RunOutput, collect_output
 from shoal.graph.engine.pregel.edge_loops import EdgeLoops
 from shoal.graph.engine.runner import ProgramRunner, RunSetup, Snapshot, SuperstepInput, SuperstepResult
 from shoal.graph.program.aggregators import Aggregates
@@ -44,7 +44,10 @@ class ProgramRun:
         self.runner.stop()
 
     def output(self, supersteps: int, converged: bool) -> RunOutput:
-        return collect_output(self.runner, self.aggregates, supersteps, converged)
+        """The last call, since it drops the runner."""
+        state = FinalState.of(self.runner)
+        del self.runner
+        return collect_output(state, self.aggregates, supersteps, converged)
 
     def _compile(self, setup: RunSetup, compile: bool | None) -> tuple[NativeProgram, Any] | None:
         def attempt(case: ProgramDeclaration, native: NativeProgram) -> Any:
