@@ -20,6 +20,7 @@ from shoal.runtime.threads import parallel_map, spans
 
 _AHEAD = 32
 _SPAN = 1 << 18
+_SMALL = 1 << 20
 
 
 class IntegerIds(IdRuns):
@@ -33,6 +34,10 @@ class IntegerIds(IdRuns):
         self._plain: list[np.ndarray] = []
         self._largest_plain = -1
         self._is_hashing = False
+
+    @property
+    def code_limit(self) -> int:
+        return super().code_limit if self._is_hashing else self._largest_plain + 1
 
     def encode(self, columns: Sequence[Piece]) -> list[np.ndarray]:
         if not self._is_hashing:
@@ -109,6 +114,8 @@ class IntegerTable(IdTable):
     def _reserve(self, columns: list[pa.Array]) -> None:
         if (count := self.code_limit + sum(map(len, columns))) > self._capacity:
             size = 1 << (4 * count // 3).bit_length()
+            if self._capacity:  # Each step stops all threads, so a table with many ids skips the small sizes.
+                size = max(size, 1 << min(self.encoded // 4, memory.window() >> 9, _SMALL - 1).bit_length())
             slots, larger = self._slots, np.zeros(2 * size + 2, np.int64)
             use_up(slots, lambda span: _rehash(slots[span], larger))
             self._slots, self._capacity = larger, 3 * size // 4

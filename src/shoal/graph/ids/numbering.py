@@ -40,10 +40,10 @@ def missing_ids(ids: pa.Array, *, untyped: bool = False) -> np.ndarray | None:
 
 
 class Sieve(Protocol):
-    def thin(self, batches: list[list[np.ndarray]], coding: object) -> list[list[np.ndarray]]:
+    def thin(self, batches: list[list[np.ndarray]], coding: object, size: int) -> list[list[np.ndarray]]:
         """Of each batch of sources' and targets' codes, the edges that are worth keeping.
 
-        `coding` is the same object for as long as an id keeps its code.
+        `coding` is the same object for as long as an id keeps its code. All codes are below `size`.
         """
 
     def clear(self) -> None:
@@ -142,7 +142,8 @@ class Numbering:
         )
         batches = [codes for _, codes in waiting]
         if self._sieve and self._is_sieving:
-            for codes, kept in zip(batches, self._sieve.thin(batches, coded), strict=True):
+            thinned = self._sieve.thin(batches, coded, self._coder.code_limit)
+            for codes, kept in zip(batches, thinned, strict=True):
                 codes[:] = map(self._arena.add, kept)
         self._is_sieving = self._coder.repeats >= _LEAST_SIEVED_REPEATS
         for codes in batches:

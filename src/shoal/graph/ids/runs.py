@@ -48,6 +48,11 @@ class IdRuns:
         self._collector = Collector()
 
     @property
+    def code_limit(self) -> int:
+        """The codes that the last `encode` gave are below this."""
+        return self._table.code_limit
+
+    @property
     def repeats(self) -> float:
         """About how often each id in the table has occurred. It is infinite while there is none."""
         return self._table.encoded / self._table.code_limit if self._table.code_limit else inf

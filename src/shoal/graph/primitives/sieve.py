@@ -3,12 +3,13 @@
 import numpy as np
 
 from shoal.graph.primitives.union_find import unite
+from shoal.graph.tuning import tuning
 from shoal.jit.intrinsics import compare_and_swap, prefetch, to_word
 from shoal.jit.kernel import kernel
 from shoal.jit.signatures import UInt8s, UInt32s
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.pieces import fill
-from shoal.runtime.threads import parallel_map
+from shoal.runtime.threads import parallel_map, spans
 
 _AHEAD = 16
 
@@ -27,12 +28,11 @@ class Forest:
         self._coding: object = None
         self._parents, self._has_loop = np.empty(0, np.uint32), np.empty(0, np.uint8)
 
-    def thin(self, batches: list[list[np.ndarray]], coding: object) -> list[list[np.ndarray]]:
+    def thin(self, batches: list[list[np.ndarray]], coding: object, size: int) -> list[list[np.ndarray]]:
         if coding is not self._coding:
             self.clear()
             self._coding = coding
         self._edge_count += sum(len(sources) for sources, _ in batches)
-        size = 1 + max(parallel_map(lambda ends: max(int(codes.max(initial=0)) for codes in ends), batches))
         if size > len(self._parents):
             size += size // 4
             is_sparse = size > 64 * self._edge_count + (1 << 20)
@@ -40,11 +40,17 @@ class Forest:
                 return batches
             self._grow(size + size // 8 if 6 * size < memory.table_room() else size)
 
-        def keep(ends: list[np.ndarray]) -> list[np.ndarray]:
+        def keep(ends: list[np.ndarray]) -> np.ndarray:
             count = _keep_joining(ends[0], ends[1], self._parents, self._has_loop)
-            return [codes[:count] for codes in ends]
+            return np.stack([codes[:count] for codes in ends])
 
-        return parallel_map(keep, batches)
+        # A few whole batches would not share out evenly among the threads.
+        cuts = [spans(len(sources), 2 * tuning.get().grain) or [slice(0)] for sources, _ in batches]
+        parts = [
+            [codes[span] for codes in ends] for ends, cut in zip(batches, cuts, strict=True) for span in cut
+        ]
+        kept = iter(parallel_map(keep, parts))
+        return [list(np.hstack([next(kept) for _ in cut])) for cut in cuts]
 
     def _grow(self, size: int) -> None:
         old, self._parents = self._parents, np.empty(size, np.uint32)
