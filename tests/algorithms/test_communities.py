@@ -1,6 +1,7 @@
 """Leiden's batches, its quality on graphs with known communities, and how its work grows."""
 
-from functools import partial
+from functools import cache, partial
+from itertools import combinations
 from random import seed
 from unittest.mock import patch
 
@@ -22,7 +23,8 @@ from shoal.graph.tuning import Tuning
 
 def labels_of(sources, targets, weights=None, **options):
     edges = {"source": sources, "target": targets} | ({} if weights is None else {"weight": weights})
-    result = shoal.Graph(edges, directed=False).communities(**options)
+    with copies_allowed():
+        result = shoal.Graph(edges, directed=False).communities(**options)
     return result.to_arrow()["community"].to_numpy(), result.aggregates["modularity"]
 
 
@@ -37,6 +39,27 @@ def smallest_connected(sources, targets, count):
 def modularity_of(sources, targets, weights, labels):
     strengths = np.bincount(labels[np.r_[sources, targets]], np.r_[weights, weights]) / (2 * weights.sum())
     return weights[labels[sources] == labels[targets]].sum() / weights.sum() - np.square(strengths).sum()
+
+
+def check_leidens_guarantees(peer, parts, resolution):
+    """The paper's gamma-separation, and for small communities its gamma-connectivity."""
+    total = 2 * peer.size("weight")
+
+    def gain(one, other):
+        link = sum(weight for _, end, weight in peer.edges(one, "weight") if end in other)
+        shares = [nx.volume(peer, it, "weight") / total for it in (one, other)]
+        return link / total - resolution * shares[0] * shares[1]
+
+    @cache
+    def is_well_connected(part):
+        halves = (frozenset(it) for size in range(1, len(part) // 2 + 1) for it in combinations(part, size))
+        return len(part) == 1 or any(
+            gain(it, part - it) > 0 and is_well_connected(it) and is_well_connected(part - it)
+            for it in halves
+        )
+
+    assert all(gain(*pair) < 1e-9 for pair in combinations(parts, 2))
+    assert all(is_well_connected(frozenset(part)) for part in parts if len(part) < 9)
 
 
 @examples(30)
@@ -63,6 +86,7 @@ def test_moves_in_batches_leave_connected_communities_in_any_setup(
     if peer.size("weight"):
         modularity = nx.community.modularity(peer, parts.values(), resolution=resolution)
         assert result.aggregates["modularity"] == pytest.approx(modularity)
+        check_leidens_guarantees(peer, parts.values(), resolution)
 
 
 def test_a_planted_partition_is_found_alike_by_any_threads_and_workers():
@@ -79,7 +103,7 @@ def test_a_planted_partition_is_found_alike_by_any_threads_and_workers():
     inside = labels[sources] == labels[targets]
     assert np.array_equal(labels, smallest_connected(sources[inside], targets[inside], count))
     for setup in Setup(7, Tuning()), ON_DISK, SMALL._replace(workers=2):
-        with under(setup), copies_allowed():
+        with under(setup):
             assert np.array_equal(labels_of(sources, targets, weights)[0], labels)
     assert not np.array_equal(labels_of(sources, far, seed=1)[0], labels_of(sources, far, seed=2)[0])
 
