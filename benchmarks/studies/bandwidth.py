@@ -20,13 +20,14 @@ from benchmarks.harness.answers import DAMPING, PAGERANK_ROUNDS
 from benchmarks.inputs.catalog import SIZES, Inputs
 from benchmarks.jobs.programs import PageRank
 from shoal.graph.storage.csr import Csr, blocks
-from shoal.jit.intrinsics import prefetch
+from shoal.jit.intrinsics import prefetch, prefetch_once
 from shoal.jit.kernel import template
 from shoal.runtime.threads import parallel_map, spans
 
 _STREAM_BYTES = 1 << 30
 _TURNS = 7
-_DISTANCES = (32, 128, 512)
+_DISTANCES = (32, 256)
+_STREAMED = 896
 _SEGMENT_BYTES = (1 << 19, 1 << 22, 1 << 23)
 #: A round must read a vertex's offset, degree and value, and write and read its value, share and sum.
 _VERTEX_BYTES = 8 + 4 + 3 * 16
@@ -59,10 +60,12 @@ def _pull(offsets, neighbors, shares, sums, first, stop):
 
 
 @template
-def _pull_ahead(distance, offsets, neighbors, shares, sums, first, stop):
+def _pull_ahead(distance, is_streamed, offsets, neighbors, shares, sums, first, stop):
     for vertex in range(first, stop):
         total, ahead = 0.0, distance if offsets[vertex + 1] + distance <= len(neighbors) else 0
         for position in range(offsets[vertex], offsets[vertex + 1]):
+            if is_streamed:
+                prefetch_once(neighbors, position + _STREAMED)
             prefetch(shares, neighbors[np.uint64(position + ahead)])
             total += shares[neighbors[np.uint64(position)]]
         sums[vertex] = total
@@ -114,7 +117,9 @@ def main() -> None:
     rows, shares = blocks(edges.starts), np.random.default_rng(0).random(graph.vertex_count)
     loops = {"plain": partial(_whole, _pull, edges, rows)}
     for distance in _DISTANCES:
-        loops[f"prefetching {distance} ahead"] = partial(_whole, partial(_pull_ahead, distance), edges, rows)
+        ahead = partial(_pull_ahead, distance, False)
+        loops[f"prefetching {distance} ahead"] = partial(_whole, ahead, edges, rows)
+    loops["also streaming the edges"] = partial(_whole, partial(_pull_ahead, _DISTANCES[-1], True), edges, rows)
     for size in _SEGMENT_BYTES:
         started = time.perf_counter()
         segments = _segments(edges, size // shares.itemsize)
