@@ -119,7 +119,9 @@ def main() -> None:
     for distance in _DISTANCES:
         ahead = partial(_pull_ahead, distance, False)
         loops[f"prefetching {distance} ahead"] = partial(_whole, ahead, edges, rows)
-    loops["also streaming the edges"] = partial(_whole, partial(_pull_ahead, _DISTANCES[-1], True), edges, rows)
+    loops["also streaming the edges"] = partial(
+        _whole, partial(_pull_ahead, _DISTANCES[-1], True), edges, rows
+    )
     for size in _SEGMENT_BYTES:
         started = time.perf_counter()
         segments = _segments(edges, size // shares.itemsize)

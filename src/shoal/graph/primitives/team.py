@@ -48,6 +48,8 @@ class Team(NamedTuple):
 
     def run(self, work: Callable[[int], Outcome]) -> Outcome:
         """Call `work` with each thread's number, all at once. Returns the first one's outcome."""
+        if self.size == 1:
+            return work(0)
         self.board[:] = 0
         outcomes: list[Future[Outcome]] = [Future() for _ in range(self.size)]
 

@@ -74,7 +74,7 @@ class VertexSubset:
         self._tuning = tuning.get()
         self._grain = self._tuning.task_size(0)
         #: The room for the sorted list, and for one more vertex that a loop with no branch may write.
-        self.found = memory.state(len(degrees) + 1, np.uint32)
+        self.found = memory.unset_state(len(degrees) + 1, np.uint32)
         self._cuts = np.empty(min(len(degrees), len(degrees) * self._most_work // self._grain) + 2, np.int64)
 
     def _use(self, flags: _Flags) -> None:

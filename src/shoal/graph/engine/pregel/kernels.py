@@ -11,6 +11,7 @@ from shoal.graph.engine.pregel.message_kernels import combine_each
 from shoal.graph.engine.pregel.views import ArrayVertex, NewVertex, Vertex
 from shoal.graph.primitives.send_buffer import end_sender
 from shoal.graph.primitives.vertex_subset import note_flagged, take_if_thin, wake
+from shoal.graph.program.views import SCRATCH
 from shoal.jit.intrinsics import prefetch
 from shoal.jit.invariants import load_invariants
 from shoal.jit.kernel import inline, inline_allocating, template
@@ -96,18 +97,18 @@ def compute_kernel(
     call = _call_with_arrays if has_arrays else _call
 
     @inline_allocating
-    def step(program: Any, context: Any, number: int, count: int, slot: int) -> bool:
+    def step(program: Any, context: Any, number: int, messages: Any) -> bool:
         """Returns whether the vertex stays awake."""
         state = context.state
         state.vertex, state.draws, state.halted = number, 0, 0
-        call(program, context, number, Items(count, context.run.inbox.messages, slot))
+        call(program, context, number, messages)
         return not state.halted
 
     @inline_allocating
     def run_dense(program: Any, context: Any, first: int, stop: int, all_posted: bool) -> int:
-        """All the vertices use the first one's slot, which stays in cache. Returns how many ran."""
+        """All vertices use one slot of the thread's, so the inbox takes no memory. Returns how many ran."""
         run, idle = context.run, 0
-        totals, ahead = run.inbox.messages, edges_ahead(run.in_edges, stop, run.vertex_count)
+        totals, ahead = context.gathered, edges_ahead(run.in_edges, stop, run.vertex_count)
         for number in range(np.uint64(first), np.uint64(stop)):  # These were pulled in the superstep before.
             run.broadcasts.posted[number] = 0
         for number in range(first, stop):
@@ -115,10 +116,10 @@ def compute_kernel(
                 if run.stop.requested:
                     return 0
                 _stream_vertices(run, number + _STREAMED)
-            has_message = pull(totals, first, False, run.pulled, run.in_edges, number, ahead, all_posted)
+            has_message = pull(totals, SCRATCH, False, run.pulled, run.in_edges, number, ahead, all_posted)
             if not (has_message or run.was_awake[number]):
                 idle += 1
-            elif step(program, context, number, int(has_message), first):
+            elif step(program, context, number, Items(int(has_message), totals, SCRATCH)):
                 run.awake.vertices[number] = 1
         for number in range(np.uint64(first), np.uint64(stop)):
             run.was_awake[number] = 0
@@ -145,7 +146,8 @@ def compute_kernel(
                 number = int(np.int64(numbers[np.uint64(position)]))
                 count, inbox.counts[number] = inbox.counts[number], 0
                 slot = number if combines else inbox.ends[number] - count
-                if step(program, context, number, int(count != 0) if combines else count, slot):
+                length = int(count != 0) if combines else count
+                if step(program, context, number, Items(length, inbox.messages, slot)):
                     wake(run.awake, number)
                 if run.marks_senders:
                     end_sender(context.outgoing)

@@ -27,6 +27,7 @@ from shoal.graph.engine.thread_context import Contributions, ThreadContext
 from shoal.graph.ids.dictionary import IdDictionary
 from shoal.graph.primitives.outbox import Outbox
 from shoal.graph.primitives.send_buffer import MessageBatch, SendBuffer, Spill
+from shoal.graph.program.views import SCRATCH_SLOTS
 from shoal.graph.storage.store import Direction
 from shoal.graph.tuning import tuning
 from shoal.jit.program import NativeProgram
@@ -214,7 +215,8 @@ class PregelRunner(ProgramRunner):
             families["new_edge_values"] = self.edge_state.family
         buffers = {name: SendBuffer(family, self._mode) for name, family in families.items()}
         buffers["outgoing"] = SendBuffer(self._message_family, self._mode, self._spill())
-        return buffers if self._mode.native else {"new_edge_values": NoEdgeState(), **buffers}
+        fields = {**buffers, "gathered": self._message_family.new(SCRATCH_SLOTS, np.empty)}
+        return fields if self._mode.native else {"new_edge_values": NoEdgeState(), **fields}
 
     def _spill(self) -> Spill:
         return self._outbox.spill
