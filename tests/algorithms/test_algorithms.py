@@ -252,6 +252,18 @@ def test_accelerated_pagerank_is_as_close_and_takes_fewer_iterations(shape, weig
     assert result.supersteps <= plain_iterations * (0.6 if damping > 0.8 else 1)
 
 
+@pytest.mark.parametrize("tolerance", [1e-4, 1e-6])
+def test_accelerated_pagerank_leaves_no_rank_below_the_teleport(tolerance):
+    """The ring has settled from the start, so the small tree's errors hardly count."""
+    size, damping = 100_000, 0.99
+    ring = [(vertex, (vertex + 1) % size) for vertex in range(size)]
+    tree = [(size, size + leaf) for leaf in range(1, 39)] + [(size + 38, size + 39)]
+    result = shoal.Graph(ring + tree, directed=False).pagerank(damping, tolerance=tolerance)
+    ranks = result.to_arrow()["rank"].to_numpy()
+    assert result.converged and ranks.sum() == pytest.approx(1, abs=1e-12)
+    assert ranks.min() >= (1 - damping) / len(ranks)
+
+
 @pytest.mark.parametrize("setup", [SMALL, (2, Tuning())])
 def test_a_chain_that_keeps_improving_a_hub_is_not_quadratic(setup):
     length = 300_000 if setup is not SMALL else 3000

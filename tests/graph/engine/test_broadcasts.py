@@ -114,14 +114,27 @@ def has_its_own_min(vertex, min):
         edge.send(min(1.0, edge.weight))
 
 
+def reads_the_inner_loops_edge(vertex):
+    for edge in vertex.in_edges:
+        for edge in vertex.edges:
+            edge.send(1.0)
+        vertex.value += edge.weight
+
+
+def walks_something_else(side):
+    for edge in side.edges:
+        edge.send(edge.weight)
+
+
 def test_which_loops_are_rewritten():
     def formula(function):
         loops = EdgeLoops(sends_floats=True)
-        return loops.formula if loops.rewrite([function]) else "unchanged"
+        return loops.formula if loops.rewrite([Rounds.compute, function]) else "unchanged"
 
     assert formula(Affine.spread) == (("subtract", 0, ("divide", ("multiply", 1, "weight"), 2)), 3)
     assert formula(Same.spread) is None
-    for function in (draws, reads_the_last_edge, reads_the_other_end, catches, has_its_own_min):
+    unusual = catches, has_its_own_min, reads_the_inner_loops_edge, walks_something_else
+    for function in (draws, reads_the_last_edge, reads_the_other_end, *unusual):
         assert formula(function) == "unchanged"
 
 

@@ -6,8 +6,8 @@
 
 On roads and other graphs that mix slowly, an iteration gains only the factor d. An undirected graph has real
 eigenvalues, so steps whose lengths come from Chebyshev's roots gain far more (Richardson's method). Unlike
-updating in place, that does not depend on which worker has a vertex. The last step is a plain one, so the
-tolerance means the same.
+updating in place, that does not depend on which worker has a vertex. Errors may grow within a cycle of such
+steps, so each is finished. The last step is a plain one, so the tolerance means the same.
 """
 
 import math
@@ -35,8 +35,8 @@ from shoal.runtime.memory.lookups import put
 
 Value = TypeVar("Value")
 
-#: Up to this tolerance, longer and shorter steps leave every rank above 0.
-_CLOSE = 1e-4
+#: A cycle that gains less would leave a small component with large errors, though their sum is small.
+_LEAST_GAIN = 100
 _LONGEST_CYCLE = 64
 
 
@@ -67,8 +67,10 @@ class _PowerIteration(VertexProgram[Value, float]):
         if vertex.superstep == 0:
             return old
         restarting = 1.0 - self.damping + self.damping * vertex.aggregated("lost")
-        rank = restarting * self.teleport(vertex) + self.damping * (messages[0] if messages else 0.0)
-        vertex.aggregate("change", abs(rank - old))
+        received = messages[0] if messages else 0.0
+        rank = restarting * self.teleport(vertex) + self.damping * received
+        # A long step can leave a rank below 0, and the run must not end until that has passed.
+        vertex.aggregate("change", abs(rank - old) if received >= 0 else 1.0 + self.tolerance)
         return rank if self.step == 1.0 else old + self.step * (rank - old)
 
     def master(self, control: Control) -> None:
@@ -76,8 +78,6 @@ class _PowerIteration(VertexProgram[Value, float]):
         change = control.aggregated("change") if done > 0 else math.inf
         if done == self.iterations or (change < self.tolerance and self.step == 1.0):
             control.halt()
-        elif change < self.tolerance or done + 1 == self.iterations:
-            self.left = 0
         elif self.step == 1.0 and not self.left and change < self.to_beat:  # Rounding can defeat a cycle.
             self.cycle = self.left = self._plan_cycle(change, self.iterations - done)
             self.to_beat = change * self.damping**self.cycle
@@ -88,9 +88,10 @@ class _PowerIteration(VertexProgram[Value, float]):
         """The accelerated steps that reach the tolerance. None, unless plain ones are slow but sure to."""
         rate = self.damping / (1 + math.sqrt(1 - self.damping**2))
         is_sure = change * self.damping**iterations_left < self.tolerance
-        if not (self.may_accelerate and is_sure and (self.cycle or change > rate * self.change)):
+        is_slow = change > rate * self.change and change > _LEAST_GAIN * self.tolerance
+        if not (self.may_accelerate and is_sure and (self.cycle or is_slow)):
             return 0
-        return min(math.ceil(math.log(self.tolerance / change, rate)), _LONGEST_CYCLE)
+        return min(math.ceil(math.log(self.tolerance / change, rate)), _LONGEST_CYCLE, iterations_left - 1)
 
 
 @cache
@@ -165,9 +166,7 @@ def pagerank(
         store.check_weights("PageRank", allow_infinite=False)
         store = rounded(store)
     teleports = np.empty(0) if personalize is None else _teleports(store, personalize)
-    may_accelerate = tolerance <= _CLOSE and not (
-        store.directed or is_fixed or len(teleports) or starts_evenly
-    )
+    may_accelerate = not (store.directed or is_fixed or len(teleports) or starts_evenly)
     program = (WeightedPageRank if weighted else PageRank)(
         damping, limit, 0.0 if is_fixed else tolerance, teleports, starts_evenly, may_accelerate
     )

@@ -51,7 +51,11 @@ class EdgeLoops:
     def rewrite(self, functions: list[FunctionType]) -> dict[FunctionType, FunctionSource]:
         if any(function.__code__.co_exceptiontable for function in functions):
             return {}  # A handler could see how many messages had been sent before an error.
-        found = [(function, loop) for function in functions for loop in _loops_in(function)]
+        # Something else may have `edges` too, so only what `compute` calls its vertex is taken for one.
+        names = {
+            name for it in functions if it.__name__ == "compute" for name in it.__code__.co_varnames[1:2]
+        }
+        found = [(function, loop) for function in functions for loop in _loops_in(function, names)]
         has_plain = any("send_to_neighbors" in names_in(function) for function in functions)
         if has_plain or not self._sends_floats or any(loop.term == 0 for _, loop in found):
             chosen = [(function, loop) for function, loop in found if loop.term == 0]
@@ -63,7 +67,7 @@ class EdgeLoops:
         return {function: loop.source for function, loop in chosen}
 
 
-def _loops_in(function: FunctionType) -> list[_Loop]:
+def _loops_in(function: FunctionType, vertex_names: set[str]) -> list[_Loop]:
     if not {"edges", "send"} <= names_in(function) or not (source := source_of(function)):
         return []
     calls, loops = _PURE_CALLS - shadowed_names(function), []
@@ -74,7 +78,9 @@ def _loops_in(function: FunctionType) -> list[_Loop]:
                 ast.Attribute(ast.Name(vertex), "edges"),
                 [ast.Expr(ast.Call(ast.Attribute(ast.Name(sender), "send"), [message], []))],
                 [],
-            ) if sender == edge != vertex and not _is_read_after_a_loop(source.definition, edge):
+            ) if sender == edge != vertex and vertex in vertex_names:
+                if edge in function.__code__.co_cellvars or _is_read_after_a_loop(source.definition, edge):
+                    continue
                 operands: list[ast.expr] = []
                 if (term := _term_of(message, edge, calls, operands)) is not None:
                     loops.append(_Loop(source, node, vertex, term, operands))
@@ -86,7 +92,7 @@ def _is_read_after_a_loop(node: ast.AST, name: str) -> bool:
     match node:
         case ast.Name(found, ast.Load()):
             return found == name
-        case ast.For(ast.Name(found)) if found == name:
+        case ast.For(ast.Name(found)) if found == name and _count_stores(node, name) == 1:
             parts = [node.iter, *node.orelse]
         case ast.GeneratorExp(generators=[first, *_]) | ast.ListComp(generators=[first, *_]) if (
             getattr(first.target, "id", None) == name
@@ -95,6 +101,11 @@ def _is_read_after_a_loop(node: ast.AST, name: str) -> bool:
         case _:
             parts = [*ast.iter_child_nodes(node)]
     return any(_is_read_after_a_loop(part, name) for part in parts)
+
+
+def _count_stores(node: ast.AST, name: str) -> int:
+    names = (inner for inner in ast.walk(node) if isinstance(inner, ast.Name))
+    return sum(inner.id == name and isinstance(inner.ctx, ast.Store) for inner in names)
 
 
 def _term_of(node: ast.expr, edge: str, calls: set[str], operands: list[ast.expr]) -> Term | None:
