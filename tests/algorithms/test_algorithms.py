@@ -264,7 +264,7 @@ def test_accelerated_pagerank_leaves_no_rank_below_the_teleport(tolerance):
     assert ranks.min() >= (1 - damping) / len(ranks)
 
 
-@pytest.mark.parametrize("setup", [SMALL, (2, Tuning())])
+@pytest.mark.parametrize("setup", [SMALL, (2, Tuning(), 1 << 30)])
 def test_a_chain_that_keeps_improving_a_hub_is_not_quadratic(setup):
     length = 300_000 if setup is not SMALL else 3000
     chain, hub, leaves, far = (

@@ -4,6 +4,7 @@ import math
 import random
 import sys
 import threading
+from contextvars import copy_context
 from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, TypeVar
 
@@ -493,10 +494,12 @@ def test_two_jobs_in_two_threads():
     edges = rmat(12, weighted=True)
     expected = answers(shoal.Graph(edges).pagerank(weighted=True))
     graph, found = shoal.Graph(edges), []
-    jobs = [
-        threading.Thread(target=lambda: found.append(answers(graph.pagerank(weighted=True))))
-        for _ in range(2)
-    ]
+
+    def rank():
+        found.append(answers(graph.pagerank(weighted=True)))
+
+    # The threads need any forced budget too, since sums round differently on disk.
+    jobs = [threading.Thread(target=copy_context().run, args=(rank,)) for _ in range(2)]
     for job in jobs:
         job.start()
     for job in jobs:
