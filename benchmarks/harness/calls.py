@@ -167,7 +167,9 @@ def _serve(connection: Connection) -> None:
             held.prepare(work)
             with import_module("shoal").Engine(workers=workers) if workers else nullcontext():
                 connection.send("ready")
-                connection.send(held.run(work, connection.send, fetches=fetches))
+                answer = held.run(work, connection.send, fetches=fetches)
+                # Pickled as they are, slices would each take their whole buffer along.
+                connection.send(None if answer is None else answer.combine_chunks())
     except Exception:
         traceback.print_exc()
         # An ordinary exit would wait for a session's workers, and the harness for this process.
