@@ -11,7 +11,7 @@ from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.pieces import fill
 from shoal.runtime.threads import parallel_map, spans
 
-_AHEAD = 16
+_AHEAD = 64
 
 
 class Forest:
@@ -65,16 +65,15 @@ def _keep_joining(sources: UInt32s, targets: UInt32s, parents: UInt32s, has_loop
     """Move the edges that join two trees, and each vertex's first loop, to the front. Return how many."""
     count = 0
     for position in range(len(sources)):
-        if position + 2 * _AHEAD < len(sources):
-            prefetch(parents, sources[to_word(position + 2 * _AHEAD)])
-            prefetch(parents, targets[to_word(position + 2 * _AHEAD)])
-            prefetch(parents, parents[sources[to_word(position + _AHEAD)]])
-            prefetch(parents, parents[targets[to_word(position + _AHEAD)]])
+        if position + _AHEAD < len(sources):
+            prefetch(parents, sources[to_word(position + _AHEAD)])
+            prefetch(parents, targets[to_word(position + _AHEAD)])
         source, target = sources[position], targets[position]
-        sources[count], targets[count] = source, target
         if parents[source] != parents[target]:
             one, other = unite(parents, source, target, 0)
-            count += one != other
-        elif source == target:
-            count += compare_and_swap(has_loop, source, 0, 1)
+            is_kept = one != other
+        else:
+            is_kept = source == target and compare_and_swap(has_loop, source, 0, 1)
+        if is_kept:
+            sources[count], targets[count], count = source, target, count + 1
     return count
