@@ -103,7 +103,7 @@ class Numbering:
         codes = [empty(len(ids), LocalIndex) for ids in columns]
         self._waiting.append((columns, codes))
         self._waiting_bytes += sum(ids.nbytes for ids in columns)
-        if self._waiting_bytes >= min(_WAITING_BYTES * current_engine().workers, window() // 16):
+        if self._waiting_bytes >= min(_WAITING_BYTES * current_engine().workers, window() // 4):
             self._encode_waiting()
         return codes
 
