@@ -45,8 +45,8 @@ class DistributedPregelRunner(DistributedRunner, PregelRunner):
         self._is_marking = [False]
         super().__init__(setup)
         self._pull_from, self._pulled_edges = -1, self._pull_from  # so that every broadcast is stored
-        # Mirrors are sent whole messages, not the operands of a formula.
-        self._may_store_broadcasts &= not self._declaration.formula
+        # Mirrors are sent whole messages, not the operands of a formula. Uncombined ones are relayed.
+        self._may_store_broadcasts &= not (self._declaration.formula or self._is_uncombined)
         #: The vertices that may have posted a broadcast.
         self._broadcasters = np.empty(0, np.uint32)
         self._stealer = WorkStealer()

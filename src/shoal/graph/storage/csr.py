@@ -5,10 +5,11 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from shoal.graph.storage.layout import Ranges
+from shoal.graph.storage.layout import Layout, Ranges
 from shoal.graph.tuning import tuning
 from shoal.jit.kernel import inline
 from shoal.jit.signatures import Floats, Int64s, UInt32s
+from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.pieces import prefix_sum, scan, tabulate
 
 Outcome = TypeVar("Outcome")
@@ -58,6 +59,23 @@ def blocks(*offsets: np.ndarray) -> list[slice]:
     )
     settings, total = tuning.get(), int(work_before[-1])
     return Ranges.of_equal_work(work_before, -(-total // settings.task_size(total))).slices
+
+
+def sorted_by_index(edges: Csr, tasks: list[slice], layout: Layout) -> Csr:
+    """A copy of rows that have no gaps, with each in order of its neighbours' indexes, and no weights."""
+    ordered = Csr.of(edges.starts, memory.empty(len(edges.neighbors), np.uint32))
+    number_of = layout.number_of
+
+    def sort(rows: slice) -> None:
+        keys = np.repeat(
+            np.arange(rows.stop - rows.start, dtype=np.uint64) << 32, edges.ends[rows] - edges.starts[rows]
+        )
+        keys |= layout.index_of[edges.block(rows)[0]]
+        keys.sort()
+        ordered.block(rows)[0][:] = number_of[keys.astype(np.uint32)]
+
+    edges.scan(sort, tasks)
+    return ordered
 
 
 def tasks_over(degrees: np.ndarray) -> list[slice]:

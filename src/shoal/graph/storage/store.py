@@ -16,7 +16,7 @@ from shoal.graph.ids.dictionary import IdDictionary
 from shoal.graph.ingest.choose_columns import Weight, likely_weights
 from shoal.graph.storage.answers import Answer, AnswerSource
 from shoal.graph.storage.columns import Column, all_program_values, program_dtype, program_values, weights_of
-from shoal.graph.storage.csr import Csr, blocks
+from shoal.graph.storage.csr import Csr, blocks, sorted_by_index
 from shoal.graph.storage.edges import EdgeChunk, EdgeList
 from shoal.graph.storage.forms import Forms
 from shoal.graph.storage.grouping import Arcs, group
@@ -125,6 +125,16 @@ class Store:
         neighbors = self.built.get(key, lambda: self._group(key[1], None))
         weights = self.weights(direction) if weighted and self.is_weighted else None
         return Csr.of(self.offsets(direction), neighbors, weights)
+
+    def senders(self) -> Csr:
+        """The in-edges, with each row in order of id, which is the order in which messages arrive."""
+        return self.built.get(
+            ("senders", "in"), lambda: sorted_by_index(self.adjacency("in"), self.blocks("in"), self.layout)
+        )
+
+    @property
+    def has_built_senders(self) -> bool:
+        return ("senders", "in") in self.built.ready
 
     def edge_positions(self, direction: Direction) -> np.ndarray:
         """Each edge's place in the input, in the order of `adjacency(direction).neighbors`."""

@@ -1,5 +1,9 @@
 """Broadcasts: what a vertex sends along all its edges is stored once, and then pushed or pulled.
 
+With no combiner, messages must arrive in order of sender. A task runs its vertices in that order, and stores
+their broadcasts only until one sends anything else, so all that it stored comes before all that it sent. They
+are pulled only if nothing else was sent, along rows that are sorted by sender.
+
 Each loop runs compiled, or interpreted over objects, from the same source.
 """
 
@@ -144,6 +148,48 @@ def broadcast_kernels(formula: EdgeFormula | None, is_weighted: bool) -> Broadca
                 wake(awake, vertex)
 
     return BroadcastKernels(push, pull, gather)
+
+
+@template
+def count_pulled(
+    inbox: Any, awake: Any, broadcasts: Any, edges: Any, first: int, stop: int, all_posted: bool
+) -> int:
+    """Count the broadcasts that reach each vertex of a range. Returns their total."""
+    total = 0
+    for vertex in range(first, stop):
+        start, end = edges.offsets[vertex], edges.offsets[vertex + 1]
+        count = end - start
+        if not all_posted:
+            for position in range(start, end):
+                count -= broadcasts.posted[edges.neighbors[position]] == 0
+        if count:
+            inbox.counts[vertex] = count
+            wake(awake, vertex)
+            total += count
+    return total
+
+
+@template
+def line_up_pulled(
+    inbox: Any, broadcasts: Any, edges: Any, first: int, stop: int, count: int, slot: int, all_posted: bool
+) -> None:
+    """Copy the broadcasts that `count_pulled` counted to the inbox, from `slot` on."""
+    messages, posted, neighbors, queues = (
+        broadcasts.messages,
+        broadcasts.posted,
+        edges.neighbors,
+        inbox.messages,
+    )
+    ahead = edges_ahead(edges, stop, count) // 4
+    for vertex in range(first, stop):
+        position, end = edges.offsets[vertex], slot + inbox.counts[vertex]
+        while slot < end:
+            prefetch(messages, neighbors[position + ahead])
+            if all_posted or posted[neighbors[position]]:
+                queues[slot] = messages[neighbors[position]]
+                slot += 1
+            position += 1
+        inbox.ends[vertex] = end
 
 
 def _evaluator(term: Term, is_weighted: bool) -> Callable[[Any, int, Any, int], Any]:

@@ -136,7 +136,11 @@ def compute_kernel(
         load_invariants(context)
         run, inbox = context.run, context.run.inbox
         # All but the first follow from it. Testing them lets the compiler drop the other ways of sending.
-        if run.is_dense and run.stores_broadcasts and not run.relays and not run.marks_senders:
+        if (
+            run.is_dense
+            and run.stores_broadcasts
+            and not (run.relays or run.marks_senders or run.is_uncombined)
+        ):
             return dense(program, context, first, stop, run.all_posted != 0)
         while True:
             for position in range(first, stop):

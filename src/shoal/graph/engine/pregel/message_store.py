@@ -2,8 +2,8 @@
 
 A task appends what it sends to its thread's send buffer, which is then sorted into a batch. One
 thread delivers to a partition at a time, taking batches in task order, so there are no atomics and
-results repeat exactly. Under a built-in combiner, `send_to_neighbors` in a large frontier only posts
-a broadcast, which is pushed if there are few and pulled by the neighbours if there are many.
+results repeat exactly. Under a built-in combiner or none, `send_to_neighbors` in a large frontier only
+posts a broadcast, which is pushed if there are few and pulled by the neighbours if there are many.
 
 If messages are not combined, or the inboxes are on disk, the batches wait for the barrier, on disk if they
 must. Each partition is then brought into memory once, and takes its share of every batch.
@@ -11,12 +11,13 @@ must. Each partition is then brought into memory once, and takes its share of ev
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
 from shoal.graph.engine.pregel import message_kernels
-from shoal.graph.engine.pregel.broadcasts import Broadcasts
+from shoal.graph.engine.pregel.broadcasts import Broadcasts, count_pulled, line_up_pulled
 from shoal.graph.primitives.outbox import deliver
 from shoal.graph.primitives.send_buffer import MessageBatch
 from shoal.jit.mode import Mode
@@ -103,6 +104,34 @@ class MessageStore:
         with memory.pin(*self.broadcasts.arrays()):
             return len(self._mode.map(reading_ahead(pull, blocks, block), blocks, until))
 
+    def pull_uncombined(self, edges: Any, blocks: list[slice], all_posted: bool) -> None:
+        """Fill an empty inbox from the broadcasts. Each row of `edges` is in order of sender."""
+        call, inbox, broadcasts = self._mode.call, self.incoming.frame, self.broadcasts.frame
+
+        def count(rows: slice) -> int:
+            return int(
+                call(count_pulled, inbox, self._awake, broadcasts, edges, rows.start, rows.stop, all_posted)
+            )
+
+        def line_up(task: tuple[slice, int]) -> None:
+            (rows, slot), vertex_count = task, len(self.broadcasts.posted)
+            call(
+                line_up_pulled,
+                inbox,
+                broadcasts,
+                edges,
+                rows.start,
+                rows.stop,
+                vertex_count,
+                slot,
+                all_posted,
+            )
+
+        with memory.pin(*self.broadcasts.arrays()):
+            *starts, used = accumulate(self._mode.map(count, blocks), initial=0)
+            self._make_queues(used)
+            self._mode.map(line_up, list(zip(blocks, starts, strict=True)))
+
     def open(self, frontier: Sequence[np.ndarray]) -> None:
         """Make what was delivered readable. The tasks of `frontier` include every receiver."""
         self._line_up(frontier)
@@ -149,10 +178,14 @@ class MessageStore:
             counts = inbox.counts[numbers]
             inbox.ends[numbers] = used + np.cumsum(counts) - counts
             used += int(counts.sum())
-        self._spare.frame.messages = inbox.frame.messages = self._family.new(0)
-        inbox.frame.messages = self._family.new(used)
+        self._make_queues(used)
         self._for_each_run(partial(self._mode.call, message_kernels.line_up), self._waiting)
         self._waiting = []
+
+    def _make_queues(self, size: int) -> None:
+        """The messages before have been read, so their memory is freed first."""
+        self._spare.frame.messages = self.incoming.frame.messages = self._family.new(0)
+        self.incoming.frame.messages = self._family.new(size)
 
     def _for_each_run(self, receive: Receiver, batches: list[MessageBatch]) -> None:
         deliver(batches, self._mode, partial(receive, self.incoming.frame, self._awake))

@@ -1,9 +1,9 @@
 """Carries out a vertex program's supersteps on all threads."""
 
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -35,23 +35,24 @@ from shoal.jit.slots import SlotFamily
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.pieces import evicting, padded, positions_where, searchsorted, total
 
+_Sender = Callable[[ThreadContext, slice], None]
+#: A task's batches, the number of edges that its stored broadcasts will go along, and what it aggregated.
+_Outcome = tuple[tuple[list[MessageBatch], int], Contributions]
+
 
 class PregelRunner(ProgramRunner):
     def __init__(self, setup: RunSetup) -> None:
         store, program, declaration, _ = setup
         native = isinstance(program, NativeProgram)
         self._message_family = SlotFamily(declaration.message, native=native, merge=declaration.merge)
-        self._may_store_broadcasts = bool(declaration.merge) and (
+        self._is_uncombined = not declaration.combines
+        self._may_store_broadcasts = not declaration.has_combiner_method and (
             not native or "send_to_neighbors" in program.names or program.is_edited
         )
-        self._new_broadcasts = partial(
-            Broadcasts,
-            self._message_family,
-            store.vertex_count * self._may_store_broadcasts,
-            declaration.formula,
-        )
+        gathers = self._may_store_broadcasts and not self._is_uncombined
+        self._new_broadcasts = partial(Broadcasts, self._message_family, formula=declaration.formula)
         # These come before the other arrays, since they gain most from being in memory.
-        broadcasts = self._new_broadcasts()
+        broadcasts = self._new_broadcasts(store.vertex_count * gathers)
         super().__init__(setup, store.layout.out_degree)
         mode, self._outbox = self._mode, Outbox()
         self._messages = MessageStore(
@@ -64,7 +65,7 @@ class PregelRunner(ProgramRunner):
         self._compute = kernels.compute_kernel(
             mode.native and bool(declaration.value.array_count),
             declaration.combines,
-            self._broadcast.gather if self._may_store_broadcasts else None,
+            self._broadcast.gather if gathers else None,
             self._may_run_on,
         )
         #: The other set of broadcasts and of the frontier's flags, once there has been a dense superstep.
@@ -80,6 +81,7 @@ class PregelRunner(ProgramRunner):
         self._assemble(
             {
                 "stores_broadcasts": 0,
+                "is_uncombined": int(self._is_uncombined),
                 "marks_senders": 0,
                 "relays": 0,
                 "inbox": self._messages.opened.frame,
@@ -166,14 +168,19 @@ class PregelRunner(ProgramRunner):
     def _begin_dense(self) -> bool:
         """If it can, let each vertex pull just before it computes, with no inbox and no list of vertices."""
         messages, run = self._messages, self._run
-        if self._sent or self.broadcast_edges <= self._pull_from or memory.is_streaming():
+        if (
+            self._is_uncombined
+            or self._sent
+            or self.broadcast_edges <= self._pull_from
+            or memory.is_streaming()
+        ):
             return False
         if self._spare is None:
             size = sum(array.nbytes for array in (*messages.broadcasts.arrays(), self._frontier.flags))
             if size > memory.room() or not messages.can_pull:
                 return False
             self._spare = (
-                self._new_broadcasts(),
+                self._new_broadcasts(self._store.vertex_count),
                 memory.zeros(len(self._frontier.flags), np.uint8, is_table=True),
             )
         self._graph.neighbors("in", weighted=self._reads_weights)
@@ -252,17 +259,36 @@ class PregelRunner(ProgramRunner):
         if self._may_broadcast:
             # Broadcasts that are sure to be pushed may as well be pushed at once.
             stores_broadcasts = self._may_store_broadcasts and work > self._pull_from and not self._changed
-            self._run.stores_broadcasts = int(stores_broadcasts)
-            if not stores_broadcasts:
+            if self._is_uncombined or not stores_broadcasts:
                 self._graph.neighbors("out")
+            if self._is_uncombined and stores_broadcasts:
+                stores_broadcasts = self._make_room_for_uncombined()
+            self._run.stores_broadcasts = int(stores_broadcasts)
             self._run.is_scattered = int(
                 self._mode.native and not stores_broadcasts and len(self._tasks) == 1
             )
         self._run.inbox = self._messages.opened.frame
         return work
 
+    def _make_room_for_uncombined(self) -> bool:
+        """Returns whether broadcasts are worth storing. A lone task delivers its messages with no sort."""
+        if len(self._tasks) < 2 or not self._can_pull_uncombined():
+            return False
+        if not len(self._messages.broadcasts.posted):
+            self._messages.broadcasts = self._new_broadcasts(self._store.vertex_count)
+            self._run.broadcasts = self._messages.broadcasts.frame
+        return True
+
+    def _can_pull_uncombined(self) -> bool:
+        """The in-edges and their sorted copy must be in memory, with 4 bytes an edge each."""
+        is_affordable = self._store.has_built_senders or 8 * self._arc_count <= memory.room()
+        return is_affordable and not memory.is_streaming() and self._messages.can_pull
+
     def _order_by_id(self) -> None:
         active, layout = self._active, self._layout
+        if len(active) == len(layout.index_of) and self._bounds is None and not self._changed:
+            active[:] = layout.number_of
+            return
         cuts = (
             [0, len(active)] if self._bounds is None else searchsorted(active, self._bounds.astype(np.uint32))
         )
@@ -323,7 +349,15 @@ class PregelRunner(ProgramRunner):
 
     def _deliver_broadcasts(self) -> None:
         edges, self.broadcast_edges = self.broadcast_edges, 0
-        if edges > self._pull_from and self._messages.can_pull:
+        if self._is_uncombined:
+            # A pull leaves no gaps in the inbox, but the messages to a vertex that is removed would.
+            if edges > self._pull_from and self._can_pull_uncombined() and not self._has_requests():
+                offsets, _, senders, _ = self._store.senders()
+                inward = self._mode.frame({"offsets": offsets, "neighbors": senders})
+                self._messages.pull_uncombined(inward, self._store.blocks("in"), edges == self._arc_count)
+                self._messages.broadcasts.clear()
+                return
+        elif edges > self._pull_from and self._messages.can_pull:
             inward, blocks = (
                 self._graph.neighbors("in", weighted=self._reads_weights),
                 self._store.blocks("in"),
@@ -340,21 +374,38 @@ class PregelRunner(ProgramRunner):
         self._push_broadcasts(self._graph.neighbors("out", weighted=self._reads_weights))
 
     def _push_broadcasts(self, edges: Any) -> None:
-        push, broadcasts = partial(self._mode.call, self._broadcast.push), self._messages.broadcasts.frame
-        self._run_tasks(
-            lambda context, senders: push(context.frame.outgoing, broadcasts, edges, senders), "out"
-        )
+        self._send_from_tasks(partial(self._push_task, edges), "out")
+
+    def _push_task(self, edges: Any, context: ThreadContext, task: slice) -> None:
+        broadcasts = self._messages.broadcasts.frame
+        self._mode.call(self._broadcast.push, context.frame.outgoing, broadcasts, edges, self._active[task])
 
     def _run_tasks(self, work: VertexTask, *directions: Direction) -> Contributions:
         return self._send_from_tasks(lambda context, task: work(context, self._active[task]), *directions)
 
-    def _send_from_tasks(
-        self, work: Callable[[ThreadContext, slice], None], *directions: Direction
-    ) -> Contributions:
+    def _send_from_tasks(self, work: _Sender, *directions: Direction) -> Contributions:
+        contributions: Contributions = []
+        for outcomes in self._flushes(work, *directions):
+            for (_, edges), partials in outcomes:
+                self.broadcast_edges += edges
+                contributions += partials
+            self._deliver(self._batches_in_order(outcomes))
+        return contributions
+
+    def _batches_in_order(self, outcomes: list[_Outcome]) -> list[MessageBatch]:
+        """Uncombined broadcasts cannot be pulled beside other messages, so each task's go before its own."""
+        sent = [batches for (batches, _), _ in outcomes]
+        if self._is_uncombined and self.broadcast_edges and any(sent):
+            self.broadcast_edges = 0
+            flushes = self._flushes(partial(self._push_task, self._graph.neighbors("out")), "out")
+            pushed = [batches for flush in flushes for (batches, _), _ in flush]
+            sent = [first + second for first, second in zip(pushed, sent, strict=True)]
+        return [*chain(*sent)]
+
+    def _flushes(self, work: _Sender, *directions: Direction) -> Iterator[list[_Outcome]]:
         """What `work` sends is flushed whenever the outbox is full, where that saves memory."""
         outbox, is_alone = self._outbox, len(self._tasks) == 1 and self._bounds is None
         outbox.partitions = self._layout.partitions
-        contributions: Contributions = []
 
         def send(context: ThreadContext, task: slice) -> tuple[list[MessageBatch], int]:
             work(context, task)
@@ -363,12 +414,7 @@ class PregelRunner(ProgramRunner):
 
         can_flush = len(self._tasks) > 1 and self._messages.can_flush
         overlapped = self._reading_ahead(partial(self._in_context, send), *directions)
-        for outcomes in outbox.run(self._mode, overlapped, self._tasks, can_flush=can_flush):
-            self._deliver([batch for (batches, _), _ in outcomes for batch in batches])
-            for (_, edges), partials in outcomes:
-                self.broadcast_edges += edges
-                contributions += partials
-        return contributions
+        return outbox.run(self._mode, overlapped, self._tasks, can_flush=can_flush)
 
     def _deliver(self, batches: list[MessageBatch]) -> None:
         self._messages.deliver(batches)

@@ -75,13 +75,15 @@ class Vertex(RunningVertex, Generic[Value, Message]):
         post(self._context.outgoing, run.number_of[index], message)
 
     def send_to_neighbors(self, message: Message) -> None:
-        """Send along every edge of `edges`. With a built-in combiner this is much faster than a loop."""
+        """Send along every edge of `edges`. With a built-in combiner or none, it is faster than a loop."""
         context, number = self._context, self._number
         run = context.run
         messages = run.broadcasts.messages
         if run.relays:
             post(context.outgoing, EVERY_NEIGHBOR, message)
-        elif not run.stores_broadcasts:
+        elif not run.stores_broadcasts or (
+            run.is_uncombined and (context.outgoing.count or run.broadcasts.posted[number])
+        ):
             for position in range(run.out_edges.offsets[number], run.out_edges.ends[number]):
                 post(context.outgoing, run.out_edges.neighbors[position], message)
         elif run.broadcasts.posted[number]:
