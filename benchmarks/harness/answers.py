@@ -17,6 +17,10 @@ PAGERANK_TOLERANCE = 1e-6
 KATZ_ALPHA = 1e-3
 KEPT_VERTICES = 6
 LABEL_ROUNDS = 10
+# As many as an interpreter gets through in reasonable time.
+FEW_LABEL_ROUNDS = 3
+RELATIONS = ("friend", "follower", "colleague", "former colleague", "family")
+FOLLOWED_RELATIONS = ("friend", "colleague", "family")
 SAMPLES = 32
 WALK_STEPS = 10
 THRESHOLDS = (0.9, 0.97, 0.99)

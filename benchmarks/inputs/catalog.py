@@ -15,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from benchmarks.harness.answers import RELATIONS
 from benchmarks.inputs import corpus, datasets, large
 from benchmarks.inputs.edges import Edges, save_numbered
 from benchmarks.jobs import searches, solvers
@@ -230,6 +231,32 @@ def _simple_rmat(less_scale: int, inputs: Inputs, path: Path) -> None:
     _copy(query, both_ways, path)
 
 
+def _social(inputs: Inputs, path: Path) -> None:
+    """R-MAT with 4 edges for each vertex. Ids are shuffled, so their order says nothing of degree."""
+    scale, generated = inputs.size.rmat_scale - _LESS_SCALES["medium"], path.with_name("generated.parquet")
+    _shoal("generate", "rmat", "--scale", scale, "--edge-factor", 4, "-o", generated)
+    ids = np.random.default_rng(0).permutation(1 << scale)
+    _write_relations(*(ids[ends] for ends in pq.read_table(generated).columns), path)
+
+
+def _ring(inputs: Inputs, path: Path) -> None:
+    """Watts and Strogatz's small world: each vertex is joined to the next 4, bar a tenth that go anywhere."""
+    random, count = np.random.default_rng(0), 1 << inputs.size.rmat_scale - _LESS_SCALES["medium"]
+    sources, steps = np.divmod(np.arange(4 * count), 4)
+    steps = np.where(random.random(len(steps)) < 0.1, random.integers(count, size=len(steps)), steps + 1)
+    _write_relations(sources, (sources + steps) % count, path)
+
+
+def _write_relations(sources: np.ndarray, targets: np.ndarray, path: Path) -> None:
+    """The edges of a simple undirected graph, shuffled, each with a weight and a `relation` that is text."""
+    random = np.random.default_rng(1)
+    pairs = np.minimum(sources, targets) << 32 | np.maximum(sources, targets)
+    kept = np.unique(pairs, return_index=True)[1]
+    kept = random.permutation(kept[sources[kept] != targets[kept]])
+    columns = {"weight": 1 + 9 * random.random(len(kept)), "relation": random.choice(RELATIONS, len(kept))}
+    pq.write_table(pa.table({"source": sources[kept], "target": targets[kept], **columns}), path)
+
+
 def _grid(inputs: Inputs, path: Path, divisor: int = 1) -> None:
     side = inputs.size.grid_side // divisor
     _shoal("generate", "grid", "--rows", side, "--columns", side, "-o", path)
@@ -297,6 +324,8 @@ _LESS_SCALES, _DIVISORS = {"medium": 3, "million": 6, "slight": 8}, {"medium": 4
 _PLAIN_GRAPHS = {
     "uniform": (_uniform, "Uniform"),
     "roads": (_roads, "Road-like"),
+    "social": (_social, "R-MAT {medium}, sparse"),
+    "ring": (_ring, "Small world, degree 8"),
     "scattered": (_scattered, "R-MAT {lesser_scale}, 64-bit ids"),
     **{
         f"rmat-{name}": (partial(_simple_rmat, less), f"R-MAT {{{name}}}")

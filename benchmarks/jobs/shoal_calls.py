@@ -10,6 +10,8 @@ import pyarrow as pa
 import shoal
 from benchmarks.harness.answers import (
     DAMPING,
+    FEW_LABEL_ROUNDS,
+    FOLLOWED_RELATIONS,
     GAS_THRESHOLD,
     KATZ_ALPHA,
     KEPT_VERTICES,
@@ -27,7 +29,7 @@ from benchmarks.harness.answers import (
 )
 from benchmarks.harness.isolation import demand_isolation
 from benchmarks.inputs.edges import Edges
-from benchmarks.jobs import programs
+from benchmarks.jobs import container_programs, programs
 from benchmarks.jobs.workloads import MEASURED, Dataset, grouped, measure, no_op, returned, written
 
 
@@ -129,6 +131,32 @@ ranks_sync = partial(_scheduled_ranks, 5e-5)
 ranks_fifo = partial(_scheduled_ranks, 1e-4, schedule="fifo")
 ranks_fifo_vertex = partial(ranks_fifo, consistency="vertex")
 ranks_fifo_full = partial(ranks_fifo, consistency="full")
+
+
+def dict_labels(
+    graph: shoal.Graph, edges: Edges, rounds: int = LABEL_ROUNDS, *, compile: bool = True
+) -> Fetch:
+    return _collect(graph.run(container_programs.Labels(rounds), compile=compile))
+
+
+def set_triangles(graph: shoal.Graph, edges: Edges, *, compile: bool = True) -> Fetch:
+    return _collect(graph.run(container_programs.Triangles(), compile=compile))
+
+
+def carried_paths(graph: shoal.Graph, edges: Edges, *, compile: bool = True) -> Fetch:
+    return _collect(graph.run(container_programs.Routes(_start(edges)), compile=compile))
+
+
+def filtered_hops(graph: shoal.Graph, edges: Edges, *, compile: bool = True) -> Fetch:
+    program = container_programs.FilteredHops(_start(edges), FOLLOWED_RELATIONS)
+    return _collect(graph.run(program, compile=compile))
+
+
+few_dict_labels = partial(dict_labels, rounds=FEW_LABEL_ROUNDS)
+interpreted_few_dict_labels = partial(few_dict_labels, compile=False)
+interpreted_set_triangles = partial(set_triangles, compile=False)
+interpreted_carried_paths = partial(carried_paths, compile=False)
+interpreted_filtered_hops = partial(filtered_hops, compile=False)
 
 
 def components(graph: shoal.Graph, edges: Edges) -> Fetch:

@@ -2,6 +2,7 @@
 
 from benchmarks.suites.algorithms import ALGORITHM_ROWS, BACKEND_ROWS
 from benchmarks.suites.cluster import CLUSTER_ROWS
+from benchmarks.suites.containers import CONTAINER_ROWS
 from benchmarks.suites.dataflow import DATAFLOW_ROWS
 from benchmarks.suites.disk import DISK_ROWS
 from benchmarks.suites.graphs import GRAPH_ROWS
@@ -17,6 +18,7 @@ GROUPS = {
     "algorithms": ALGORITHM_ROWS,
     "backend": BACKEND_ROWS,
     "models": MODEL_ROWS,
+    "containers": CONTAINER_ROWS,
     "disk": DISK_ROWS,
     "dataflow": DATAFLOW_ROWS,
     "spread": CLUSTER_ROWS,
@@ -34,7 +36,15 @@ GROUPS["gap"] = tuple(row for row in BUILT_ROWS if row.needs_gap)
 GROUPS["programs"] = tuple(row for row in BUILT_ROWS if not row.needs_gap)
 GROUPS["ursa"] = tuple(row for row in FILE_ROWS if not row.serial_share)
 GROUPS["threads"] = tuple(row for row in FILE_ROWS if row.serial_share)
-GROUPS["in-memory"] = (*GRAPH_ROWS, *SHAPE_ROWS, *ALGORITHM_ROWS, *BACKEND_ROWS, *MODEL_ROWS, *MONITOR_ROWS)
+GROUPS["in-memory"] = (
+    *GRAPH_ROWS,
+    *SHAPE_ROWS,
+    *ALGORITHM_ROWS,
+    *BACKEND_ROWS,
+    *MODEL_ROWS,
+    *CONTAINER_ROWS,
+    *MONITOR_ROWS,
+)
 GROUPS["all-graphs"] = tuple(
     row for row in (*GROUPS["in-memory"], *DISK_ROWS, *CLUSTER_ROWS) if not row.large_work
 )
