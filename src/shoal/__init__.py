@@ -15,12 +15,13 @@ if TYPE_CHECKING:
     from shoal.errors import ProgramError as ProgramError
     from shoal.errors import ShoalError as ShoalError
     from shoal.errors import ShoalWarning as ShoalWarning
+    from shoal.graph.program.aggregators import Aggregator as Aggregator
     from shoal.graph.program.aggregators import Max as Max
     from shoal.graph.program.aggregators import Min as Min
     from shoal.graph.program.aggregators import Sum as Sum
     from shoal.graph.program.base import GASProgram as GASProgram
     from shoal.graph.program.base import VertexProgram as VertexProgram
-    from shoal.jit.kinds import Array as Array
+    from shoal.jit.packed.annotations import Array as Array
     from shoal.jit.vertex_id import NO_VERTEX as NO_VERTEX
     from shoal.jit.vertex_id import VertexId as VertexId
     from shoal.mapreduce.functions import map_reduce as map_reduce
@@ -34,7 +35,8 @@ if TYPE_CHECKING:
 
 # Names load on first use, so that `shoal --help` imports neither Numba, DuckDB nor PyArrow.
 _HOMES = {
-    "Array": "jit.kinds",
+    "Aggregator": "graph.program.aggregators",
+    "Array": "jit.packed.annotations",
     "CompileError": "errors",
     "Engine": "runtime.engine",
     "Future": "runtime.scheduler.futures",

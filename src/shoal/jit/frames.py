@@ -66,8 +66,8 @@ class NativeFrame:
         return self._words[self._positions[name]]
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if isinstance(value, int):
-            word = value
+        if isinstance(value, int | None):
+            word = value or 0
         else:
             if callable(value):
                 value = _Callback(value)
@@ -106,7 +106,7 @@ def plain(value: Any) -> Any:
 
 
 def frame(fields: dict[str, Any], *, native: bool, mutable: bool = False) -> Any:
-    """Fields are integers, flat arrays, slots, frames, or callbacks that take nothing and give an integer."""
+    """Fields are integers, None, flat arrays, slots, frames, programs, or callbacks that give an integer."""
     if native:
         return NativeFrame(fields, mutable)
     return PlainFrame(**{name: plain(value) for name, value in fields.items()})
@@ -118,6 +118,8 @@ def member(owner: Any, name: str) -> Any:
 
 
 def _field_type(value: Any) -> Any:
+    if value is None:
+        return types.none
     if isinstance(value, int):
         return types.int64
     if isinstance(value, np.ndarray):

@@ -28,7 +28,9 @@ def _loads(context: Any, builder: Any, holder: Any, value: Any) -> Iterator[Any]
             yield from _loads(context, builder, field, builder.extract_value(value, position))
     elif isinstance(holder, FrameType) and not holder.mutable:
         for position, field in enumerate(holder.fields.values()):
-            yield (word := read_word(builder, value, position, context.get_value_type(field), fixed=True))
+            word = read_word(builder, value, position, context.get_value_type(field), fixed=True)
+            if not isinstance(field, ViewType | types.NoneType):
+                yield word
             yield from _loads(context, builder, field, word)
 
 

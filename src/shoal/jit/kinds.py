@@ -2,37 +2,30 @@
 
 import copy
 import typing
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from numbers import Real
-from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, TypeVar
+from functools import cached_property, reduce
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from shoal.errors import ProgramError
 from shoal.jit.overflow import CheckedArray, SumOverflowError, checked
-from shoal.jit.scalars import EXACT_IN_FLOAT, NUMPY_CLASSES, OVERFLOW, as_int, is_integer
-from shoal.jit.vertex_id import NO_VERTEX, VertexId, index_of
+from shoal.jit.packed.annotations import declared_schema, is_fixed_tuple, is_native_dtype
+from shoal.jit.packed.conforming import SCALARS, conform_array, conform_float, conformer, mismatch
+from shoal.jit.packed.schemas import Form, Schema, schema_of, taught
+from shoal.jit.packed.schemas import is_named_tuple as is_named_tuple
+from shoal.jit.scalars import NUMPY_CLASSES, OVERFLOW
+from shoal.jit.vertex_id import NO_VERTEX, VertexId
 
-Element = TypeVar("Element")
 Merge: TypeAlias = Literal["sum", "min", "max"]
-
-if TYPE_CHECKING:
-    from typing_extensions import TypeAliasType
-
-    Array = TypeAliasType("Array", np.ndarray, type_params=(Element,))
-else:
-
-    class Array(Generic[Element]):
-        """`Array[float]` declares a NumPy array of that dtype, with one shape throughout a run."""
 
 
 class AssumedFloat(float):
     """The type of an operator's values when the user states none."""
 
 
-INEXACT_FLOAT = "a float would round this integer, which is above 2**53: declare the type as int"
-ARRAY_OVERFLOW = "the array holds an integer that its declared dtype cannot"
 SCALAR_DTYPES: dict[type, Any] = {float: np.float64, int: np.int64, bool: np.bool_, VertexId: np.uint32}
 _IDENTITIES: dict[type, dict[str, Any]] = {
     float: {"sum": 0.0, "min": np.inf, "max": -np.inf},
@@ -44,51 +37,84 @@ _IDENTITIES: dict[type, dict[str, Any]] = {
 
 @dataclass(frozen=True)
 class Leaf:
-    """A scalar of SCALAR_DTYPES, an array, or any other Python object, which only runs interpreted."""
+    """A scalar of SCALAR_DTYPES, an array, a packed value, or another object, which runs interpreted."""
 
     cls: type
     dtype: np.dtype[Any] | None = None
     dimensions: int = 0
     #: Of a float that the user did not ask for, and that therefore takes no integer above 2**53.
     is_assumed: bool = False
+    #: Of a packed value. Its dtype is that of an address.
+    schema: Schema | None = None
+    #: What compiled code unpacks it as, if a change in place needs a wider type than `schema`.
+    unpacked_as: Schema | None = None
+    #: Which of a program's packed values it is. Each learns its items' types by itself.
+    role: str = ""
+    #: Of a packed value that programs may not change in place.
+    is_read_only: bool = False
+
+    @classmethod
+    def packed(cls, schema: Schema, role: str = "", *, is_read_only: bool = False) -> "Leaf":
+        return cls(object, np.dtype(np.int64), schema=schema, role=role, is_read_only=is_read_only)
 
     @property
     def is_array(self) -> bool:
         return self.cls is np.ndarray
 
+    @property
+    def is_object(self) -> bool:
+        """Whether no array of numbers holds its values."""
+        return self.dtype is None or self.schema is not None
+
+    @cached_property
+    def _conform_packed(self) -> Any:
+        return conformer(self.schema)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_conform_packed"}
+
     def conform(self, value: Any) -> Any:
         """A copy of `value` as compiled code would store it; a TypeError where that would lose something."""
         cls = self.cls
-        if cls is float and (type(value) is float or isinstance(value, Real | np.bool_)):
-            if type(value) is not float and is_integer(value):
-                self._check_float_holds(as_int(value))
-            return float(value)
-        if cls is int and isinstance(value, int | np.integer | np.bool_):
-            if not -(2**63) <= (value := int(value)) < 2**63:
-                raise OverflowError(f"{OVERFLOW}: to hold {value:#x}, declare it as object")
-            return value
-        if cls is bool and isinstance(value, bool | np.bool_):
-            return bool(value)
-        if cls is VertexId:
-            index_of(value)
-            return value
-        if self.is_array and isinstance(value, np.ndarray) and value.ndim:
-            stored = np.asarray(value).astype(self.dtype, order="C", casting="same_kind")
-            if may_not_fit(value.dtype, stored.dtype) and value.tolist() != stored.tolist():
-                raise OverflowError(ARRAY_OVERFLOW)
-            return stored
+        if cls is float:
+            return value if type(value) is float else conform_float(value, is_assumed=self.is_assumed)
+        if cls in SCALARS:
+            return SCALARS[cls](value)
+        if self.schema:
+            return self._conform_packed(value)
+        if self.is_array:
+            return conform_array(value, self.dtype)
         if self.dtype is None:
             return copy.deepcopy(value)
         if type(value) is cls:  # one of NumPy's scalars, in a field
             return value
-        raise TypeError(f"expected {self}, not the {type(value).__name__} {value!r}")
+        raise mismatch(self, value)
 
-    def _check_float_holds(self, number: int) -> None:
-        if abs(number) > EXACT_IN_FLOAT and (self.is_assumed or float(number) != number):
-            raise OverflowError(INEXACT_FLOAT)
+    def taught(self, given: Iterable[Schema]) -> "Leaf":
+        """A packed leaf, widened to hold values of these schemas."""
+        assert self.schema
+        return replace(self, schema=reduce(taught, given, self.schema))
+
+    def zero(self) -> Any:
+        """0, False, NO_VERTEX, None, or an empty string or container. Raises TypeError if it has none."""
+        if self.schema is None and self.cls in SCALAR_DTYPES:
+            return NO_VERTEX if self.cls is VertexId else self.cls()
+        if self.schema is None or self.schema.form in (Form.ENUM, Form.RECORD, Form.TUPLE, Form.ARRAY):
+            raise TypeError(self)
+        if self.schema.form is Form.NUMBER:
+            return self.schema.detail[0]()
+        if self.schema.cls is defaultdict or (self.schema.cls is object and self.schema.is_learned):
+            raise TypeError(self)
+        return None if self.schema.form is Form.OPTIONAL else self.schema.cls()
+
+    def identity(self, merge: Merge) -> Any:
+        """An array is empty, since its shape is not known."""
+        if self.is_array:
+            return np.zeros((0,) * self.dimensions, self.dtype)
+        return _IDENTITIES[self.cls][merge] if self.cls in _IDENTITIES else self.zero()
 
     def __str__(self) -> str:
-        return f"Array[{self.dtype}]" if self.is_array else self.cls.__name__
+        return f"Array[{self.dtype}]" if self.is_array else str(self.schema or self.cls.__name__)
 
 
 @dataclass(frozen=True)
@@ -106,6 +132,20 @@ class Kind:
     def is_native(self) -> bool:
         return all(leaf.dtype is not None for leaf in self.leaves)
 
+    @cached_property
+    def has_packed(self) -> bool:
+        return any(leaf.schema for leaf in self.leaves)
+
+    @cached_property
+    def is_mutable(self) -> bool:
+        """Whether a packed part of a value can be changed in place."""
+        return any(leaf.schema and leaf.schema.is_mutable for leaf in self.leaves)
+
+    @cached_property
+    def is_scalar(self) -> bool:
+        """Whether each leaf is one number or id."""
+        return not any(leaf.is_array or leaf.is_object for leaf in self.leaves)
+
     @property
     def array_count(self) -> int:
         return sum(leaf.is_array for leaf in self.leaves)
@@ -115,6 +155,23 @@ class Kind:
             replace(leaf, dimensions=next(dimensions)) if leaf.is_array else leaf for leaf in self.leaves
         )
         return replace(self, leaves=tuple(leaves))
+
+    def fitted_to(self, value: Any) -> "Kind":
+        """With the dimensions that a value's arrays have."""
+        return self.with_dimensions(map(len, self.shapes_of(value)))
+
+    def taught_by(self, value: Any) -> "Kind":
+        """With packed leaves that hold this value too. Raises MismatchError if none can."""
+        parts = iter(part for leaf, part in zip(self.leaves, self.split(value), strict=True) if leaf.schema)
+        return self.with_packed(lambda leaf: leaf.taught([schema_of(next(parts))]))
+
+    def shapes_of(self, value: Any) -> tuple[tuple[int, ...], ...]:
+        """Of a value's arrays."""
+        parts = zip(self.leaves, self.split(value), strict=True) if self.array_count else ()
+        return tuple(part.shape for leaf, part in parts if leaf.is_array)
+
+    def with_packed(self, change: Callable[[Leaf], Leaf]) -> "Kind":
+        return replace(self, leaves=tuple(change(leaf) if leaf.schema else leaf for leaf in self.leaves))
 
     def join(self, parts: Sequence[Any]) -> Any:
         if self.record is None:
@@ -129,7 +186,7 @@ class Kind:
             return self.leaves[0].conform(value)
         is_alike = isinstance(value, tuple) and getattr(value, "_fields", self.fields) == self.fields
         if not is_alike or len(value) != len(self.leaves):
-            raise TypeError(f"expected {self}, not the {type(value).__name__} {value!r}")
+            raise mismatch(self, value)
         return self.join([leaf.conform(part) for leaf, part in zip(self.leaves, value, strict=True)])
 
     def checked(self, value: Any) -> Any:
@@ -143,14 +200,27 @@ class Kind:
             raise ProgramError(f"values of type {self} have no {merge}")
 
     def identity(self, merge: Merge) -> Any:
-        """The merge of no values."""
-        return self.join([_IDENTITIES[leaf.cls][merge] for leaf in self.leaves])
+        """What stands for the merge of no values. Raises TypeError if nothing does."""
+        return self.join([leaf.identity(merge) for leaf in self.leaves])
+
+    @property
+    def plural(self) -> str:
+        return "arrays" if self.array_count else f"values of type {self}"
+
+    @property
+    def has_zero(self) -> bool:
+        try:
+            self.zero()
+        except TypeError:
+            return False
+        return True
 
     def zero(self) -> Any:
-        """0, False or NO_VERTEX in each field; None for a kind with arrays or objects."""
-        if not self.is_native or self.array_count:
-            return None
-        return self.join([NO_VERTEX if leaf.cls is VertexId else leaf.cls() for leaf in self.leaves])
+        return self.join([leaf.zero() for leaf in self.leaves])
+
+    def keeps_order(self, merge: Merge | None) -> bool:
+        """Whether values must be merged in order, as lists are when they are summed."""
+        return self.has_packed and merge not in ("min", "max")
 
     def merged(self, merge: Merge, left: Any, right: Any) -> Any:
         """Sums are field by field, tuples are ordered as in Python, and a NaN wins in either order."""
@@ -178,17 +248,6 @@ def _added(left: Any, right: Any) -> Any:
     return total
 
 
-def may_not_fit(given: np.dtype[Any], wanted: np.dtype[Any]) -> bool:
-    """Whether integers of one type may change when they are stored as another."""
-    return given.kind in "iu" and (
-        wanted.itemsize <= given.itemsize if wanted.kind == "f" else not np.can_cast(given, wanted)
-    )
-
-
-def is_named_tuple(cls: object) -> bool:
-    return isinstance(cls, type) and issubclass(cls, tuple) and hasattr(cls, "_fields")
-
-
 def type_arguments(cls: Any, generic: type) -> tuple[Any, ...]:
     """What `cls` passes to its ancestor `generic`, through any generic classes in between."""
     if cls is generic:
@@ -201,14 +260,15 @@ def type_arguments(cls: Any, generic: type) -> tuple[Any, ...]:
     raise AssertionError(cls)
 
 
-def declared_kind(annotation: Any) -> Kind:
-    record = annotation if is_named_tuple(annotation) else tuple if _is_fixed_tuple(annotation) else None
-    return Kind(tuple(map(_declared_leaf, leaf_annotations(annotation))), record)
+def declared_kind(annotation: Any, role: str = "") -> Kind:
+    record = annotation if is_named_tuple(annotation) else tuple if is_fixed_tuple(annotation) else None
+    parts = enumerate(leaf_annotations(annotation))
+    return Kind(tuple(_declared_leaf(part, f"{role} {field}") for field, part in parts), record)
 
 
 def leaf_annotations(annotation: Any) -> Sequence[Any]:
     if not is_named_tuple(annotation):
-        return typing.get_args(annotation) if _is_fixed_tuple(annotation) else [annotation]
+        return typing.get_args(annotation) if is_fixed_tuple(annotation) else [annotation]
     try:
         hints = typing.get_type_hints(annotation)
     except NameError as error:
@@ -216,30 +276,17 @@ def leaf_annotations(annotation: Any) -> Sequence[Any]:
     return [hints.get(name) for name in annotation._fields]
 
 
-def _is_fixed_tuple(annotation: Any) -> bool:
-    arguments = typing.get_args(annotation)
-    return typing.get_origin(annotation) is tuple and bool(arguments) and ... not in arguments
-
-
-def _declared_leaf(annotation: Any) -> Leaf:
-    if annotation is Array:
-        raise ProgramError("shoal.Array needs a dtype, as in shoal.Array[float]")
+def _declared_leaf(annotation: Any, role: str = "") -> Leaf:
     if annotation is AssumedFloat:
         return Leaf(float, np.dtype(np.float64), is_assumed=True)
-    origin = typing.get_origin(annotation) or annotation
-    if origin is Array:
-        element = typing.get_args(annotation)[0]
-        if not isinstance(element, type | np.dtype) or not _is_native_dtype(np.dtype(element)):
-            raise ProgramError(f"shoal.Array holds numbers or bools, not {element!r}")
-        return Leaf(np.ndarray, np.dtype(element), 1)
-    cls = {np.float64: float, np.int64: int, np.bool_: bool}.get(origin, origin)
-    if cls in SCALAR_DTYPES:
-        return Leaf(cls, np.dtype(SCALAR_DTYPES[cls]))
-    return Leaf(cls if isinstance(cls, type) and cls is not np.ndarray else object)
-
-
-def _is_native_dtype(dtype: np.dtype[Any]) -> bool:
-    return dtype.kind in "biuf" and dtype.isnative and dtype not in (np.float16, np.longdouble)
+    if (schema := declared_schema(annotation)) is None:
+        cls = typing.get_origin(annotation) or annotation
+        return Leaf(cls if isinstance(cls, type) else object)
+    if schema.form is Form.ARRAY:
+        return Leaf(np.ndarray, schema.item.dtype, 1)
+    if schema.dtype and schema.form is not Form.ENUM:
+        return Leaf(schema.detail[0] if schema.detail else VertexId, schema.dtype)
+    return Leaf.packed(schema, role)
 
 
 def kind_of(value: Any) -> Kind:
@@ -249,9 +296,10 @@ def kind_of(value: Any) -> Kind:
 
 
 def _leaf_of(value: Any) -> Leaf:
-    if type(value) in (np.ndarray, np.memmap, CheckedArray) and value.ndim and _is_native_dtype(value.dtype):
+    if type(value) in (np.ndarray, np.memmap, CheckedArray) and value.ndim and is_native_dtype(value.dtype):
         return Leaf(np.ndarray, value.dtype, value.ndim)
-    cls = type(value)
+    cls = getattr(type(value), "_shoal_stands_for", type(value))
     if cls in NUMPY_CLASSES:
         return Leaf(cls, np.dtype(cls))
-    return _declared_leaf(object if cls is int and not -(2**63) <= value < 2**63 else cls)
+    is_scalar = cls in SCALAR_DTYPES and (cls is not int or -(2**63) <= value < 2**63)
+    return _declared_leaf(cls if is_scalar else object)

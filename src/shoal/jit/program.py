@@ -106,6 +106,11 @@ class NativeProgram:
         self._numba_type_ = _types[key]
 
     @property
+    def address(self) -> int:
+        """So that a frame can hold it."""
+        return self._parameters.address
+
+    @property
     def attributes_read(self) -> set[str]:
         """What the compiled code reads from views, each as `Class.attribute`."""
         return self._numba_type_.notes

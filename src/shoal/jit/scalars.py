@@ -91,8 +91,16 @@ def classes_of(numba_type: Any) -> tuple[type, ...]:
     return (cls,) if cls else ()
 
 
+def tag_number(cls: type) -> int:
+    return _CLASSES.index(cls)
+
+
+def class_with_tag(tag: int) -> type:
+    return _CLASSES[tag]
+
+
 def tag_of(cls: type) -> Any:
-    return TAG(_CLASSES.index(cls))
+    return TAG(tag_number(cls))
 
 
 @register_model(Scalar)

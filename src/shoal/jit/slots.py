@@ -4,18 +4,35 @@ import copy
 import ctypes
 import math
 import threading
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numba.core.runtime import _nrt_python
 
 from shoal.jit.callbacks import address_of, deferring
 from shoal.jit.extend import lowered
+from shoal.jit.kernel import template
 from shoal.jit.kinds import Kind, Merge
+from shoal.jit.overflow import checked
+from shoal.jit.packed.blobs import Blobs, value_at
+from shoal.jit.packed.heap import Heap
+from shoal.jit.packed.read_only import read_only_copy
 from shoal.jit.slots_lowering import (
+    HEAP,
+    LIVE,
     SHAPE_ADVICE,
     lower_copied,
+    lower_live,
     lower_merged,
+    lower_prepacked,
+    lower_retained,
+    lower_rewrite,
+    lower_set_live,
+    lower_staged,
+    lower_unpacked,
+    lower_unset,
     slots_type,
     word_positions,
 )
@@ -36,6 +53,8 @@ class SlotFamily:
         self.merge = merge
         self.native = native
         self.shapes: dict[int, tuple[int, ...]] = {}
+        #: Where the packed values of all its slots are. Slots of one family pass addresses to each other.
+        self.heap = Heap() if native and kind.has_packed else None
 
     def new(self, capacity: int, allocate: Allocate = memory.state) -> "Slots":
         return NativeSlots(self, capacity, allocate) if self.native else ObjectSlots(self, capacity)
@@ -48,6 +67,15 @@ class SlotFamily:
     def settle(self, field: int, shape: tuple[int, ...]) -> None:
         if self.shapes.setdefault(field, shape) != shape:
             raise ValueError(f"{SHAPE_ADVICE}: {self.shapes[field]} came first, then {shape}")
+
+    def compact(self) -> None:
+        """Free the packed values that no slot holds. No kernel may be using the slots."""
+        if self.heap:
+            self.heap.compact()
+
+    @property
+    def packed_bytes(self) -> int:
+        return self.heap.nbytes if self.heap else 0
 
     @property
     def slot_bytes(self) -> int:
@@ -78,7 +106,10 @@ class Slots:
         raise NotImplementedError
 
     def columns(self, positions: np.ndarray | None = None) -> list[np.ndarray]:
-        """An array for each leaf, of some slots or all, with vertex ids as their indexes."""
+        """An array for each leaf, of some slots or all, with vertex ids as their indexes.
+
+        That of a packed leaf has addresses, or objects when interpreted.
+        """
         raise NotImplementedError
 
     def export(self, positions: np.ndarray | slice) -> Any:
@@ -138,7 +169,7 @@ class ObjectSlots(Slots):
                 columns.append(np.array(parts, leaf.dtype).reshape(len(parts), *shape))
             else:
                 items = map(index_of, parts) if leaf.cls is VertexId else parts
-                columns.append(np.fromiter(items, leaf.dtype or object, len(parts)))
+                columns.append(np.fromiter(items, object if leaf.is_object else leaf.dtype, len(parts)))
         return columns
 
     def export(self, positions: np.ndarray | slice) -> Any:
@@ -161,7 +192,9 @@ class ObjectSlots(Slots):
         return larger
 
     def read_only(self) -> Slots:
-        return self if self._kind.is_native and not self._arrays else _GuardedSlots(self)
+        return (
+            _GuardedSlots(self) if self._arrays or self._kind.is_mutable or not self._kind.is_native else self
+        )
 
 
 class _GuardedSlots(Slots):
@@ -170,11 +203,10 @@ class _GuardedSlots(Slots):
 
     def __getitem__(self, position: int) -> Any:
         kind = self.family.kind
-        parts = kind.split(self._slots.copy_of(position))
-        for leaf, part in zip(kind.leaves, parts, strict=True):
-            if leaf.is_array:
-                part.flags.writeable = False
-        return kind.join(parts)
+        parts = zip(kind.leaves, kind.split(self._slots.copy_of(position)), strict=True)
+        return kind.join(
+            [read_only_copy(it) if leaf.is_array or leaf.is_read_only else it for leaf, it in parts]
+        )
 
     def copy_of(self, position: int) -> Any:
         return self[position]
@@ -199,11 +231,21 @@ class NativeSlots(Slots):
         self._words = np.full(self._positions[-1], -1, np.int64)
         self.address = self._words.ctypes.data
         self._columns: dict[int, np.ndarray] = {}
+        #: Copies that differ only in their type share it, so it lasts as long as any of them.
+        self._columns_owner = _Owner()
         for field, leaf in enumerate(family.kind.leaves):
             if given:
                 self._attach(field, np.ascontiguousarray(given[field]))
+            elif leaf.schema:
+                self._attach(field, fill(allocate((capacity,), leaf.dtype), lambda _: 0))
             elif not leaf.is_array or field in family.shapes:
                 self._attach(field, allocate((capacity, *family.shapes.get(field, ())), leaf.dtype))
+            if leaf.schema and family.heap:
+                family.heap.watch(self._columns[field])
+                self._words[self._positions[field] + HEAP] = family.heap.address
+                self._words[self._positions[field] + LIVE] = 0
+        if family.heap:
+            weakref.finalize(self._columns_owner, _release_live, family.kind, self._words).atexit = False
         if family.kind.array_count and not given:
             self._allocator = _allocator(family, capacity, allocate, self._columns, self._words)
             self._words[0] = address_of(self._allocator)
@@ -213,13 +255,35 @@ class NativeSlots(Slots):
 
     def __getitem__(self, position: int) -> Any:
         kind = self.family.kind
-        parts = [self._columns[field][position].item() for field in range(len(kind.leaves))]
-        return kind.join([leaf.cls(part) for leaf, part in zip(kind.leaves, parts, strict=True)])
+        return kind.join([self._part(field, position) for field in range(len(kind.leaves))])
+
+    def _part(self, field: int, position: int) -> Any:
+        leaf, stored = self.family.kind.leaves[field], self._columns[field][position]
+        if leaf.schema:
+            return value_at(leaf.schema, int(stored))
+        return checked(stored.copy()) if leaf.is_array else leaf.cls(stored.item())
 
     def __setitem__(self, position: int | slice, value: Any) -> None:
         kind = self.family.kind
         for field, part in enumerate(kind.split(kind.conform(value))):
+            if schema := kind.leaves[field].schema:
+                part = self._heap.add(Blobs.of(schema, [part]))[0]
+            elif kind.leaves[field].is_array:
+                self._make_column(field, part.shape, part.dtype)
             self._columns[field][position] = index_of(part) if isinstance(part, VertexId) else part
+
+    @property
+    def _heap(self) -> Heap:
+        assert self.family.heap
+        return self.family.heap
+
+    def _make_column(self, field: int, shape: tuple[int, ...], dtype: Any) -> None:
+        """For arrays of this shape, if none has been stored yet."""
+        if len(shape) != (dimensions := self.family.kind.leaves[field].dimensions):
+            raise ValueError(f"{SHAPE_ADVICE}: one has {dimensions} dimensions, and another {len(shape)}")
+        self.family.settle(field, shape)
+        if field not in self._columns:
+            self._attach(field, self._allocate((self.capacity, *shape), dtype))
 
     def fill(self, span: slice, value: Any) -> None:
         start, stop, _ = span.indices(self.capacity)
@@ -240,22 +304,30 @@ class NativeSlots(Slots):
         return list(self._columns.values())
 
     def snapshot(self, positions: np.ndarray | slice) -> Any:
-        if isinstance(positions, slice):
-            return {field: column[positions] for field, column in self._columns.items()}
-        return self.export(positions)
+        return self._exported(positions, lambda rows: rows)
 
     def export(self, positions: np.ndarray | slice) -> Any:
-        if isinstance(positions, slice):
-            return {field: column[positions].copy() for field, column in self._columns.items()}
-        return {field: take(column, positions) for field, column in self._columns.items()}
+        return self._exported(positions, np.ndarray.copy)
+
+    def _exported(self, positions: np.ndarray | slice, detach: Callable[[np.ndarray], np.ndarray]) -> Any:
+        """For each field, an array or Blobs."""
+        exported: dict[int, Any] = {}
+        for field, column in self._columns.items():
+            rows = column[positions] if isinstance(positions, slice) else take(column, positions)
+            if self.family.kind.leaves[field].schema:
+                exported[field] = Blobs.at(rows)
+            else:
+                exported[field] = detach(rows) if isinstance(positions, slice) else rows
+        return exported
 
     def store(self, positions: np.ndarray | slice, exported: Any, chosen: np.ndarray | None = None) -> None:
         for field, column in exported.items():
-            if column.ndim > 1:
-                self.family.settle(field, column.shape[1:])
-            if field not in self._columns:
-                self._attach(field, self._allocate((self.capacity, *column.shape[1:]), column.dtype))
-            values = column if chosen is None else take(column, chosen)
+            if isinstance(column, Blobs):
+                values = self._heap.add(column, chosen)
+            else:
+                if column.ndim > 1:
+                    self._make_column(field, column.shape[1:], column.dtype)
+                values = column if chosen is None else take(column, chosen)
             if isinstance(positions, slice):
                 fill(self._columns[field][positions], values.__getitem__)
             else:
@@ -279,6 +351,17 @@ class NativeSlots(Slots):
         return view
 
 
+class _Owner:
+    pass
+
+
+def _release_live(kind: Kind, words: np.ndarray) -> None:
+    release = ctypes.CFUNCTYPE(None, ctypes.c_int64)(_nrt_python.c_helpers["MemInfo_release"])
+    for leaf, position in zip(kind.leaves, word_positions(kind), strict=False):
+        if leaf.schema and words[position + LIVE]:
+            release(words[position + LIVE])
+
+
 def _attach(
     columns: dict[int, np.ndarray],
     words: np.ndarray,
@@ -289,7 +372,7 @@ def _attach(
     columns[field] = column
     # The shape goes last: other threads use the address as soon as they see the shape.
     words[positions[field]] = column.ctypes.data
-    words[positions[field] + 1 : positions[field + 1]] = column.shape[1:]
+    words[positions[field] + 1 : positions[field] + column.ndim] = column.shape[1:]
 
 
 def _allocator(
@@ -324,9 +407,65 @@ def merged(slots: Any, left: Any, right: Any) -> Any:
 
 
 def copied(slots: Any, position: int) -> Any:
-    """`slots[position]`, with arrays that no later store will change."""
+    """The value in a slot as programs see it: unpacked, and with arrays that no later store will change."""
     return slots.copy_of(position)
 
 
+def retained(slots: Any, position: int) -> Any:
+    """`slots[position]`, still packed, with arrays that no later store will change."""
+    return slots.copy_of(position)
+
+
+def unpacked(value: Any) -> Any:
+    """What was read from slots, as programs see it. In a kernel, `slots[position]` leaves values packed."""
+    return value
+
+
+def staged(slots: Any, position: int, value: Any, copies_packed: bool, copies_arrays: bool) -> Any:
+    """The value as it would be read back from a slot, which it may overwrite. Nothing is packed for this.
+
+    Unless it is told to copy them, packed parts may still be the value's own, and arrays may be the slot's.
+    """
+    slots[position] = value
+    return slots[position]
+
+
+def unset(slots: Any, position: int) -> Any:
+    """Something of the type that `staged` gives, which must not be used."""
+
+
+def prepacked(slots: Any, position: int, value: Any) -> Any:
+    """The value, in a form that is quick to store again and again. It may overwrite the slot."""
+    return value
+
+
+def rewrite(slots: Any, position: int, value: Any) -> None:
+    """Store a value that may well be the one that the slot has."""
+    slots[position] = value
+
+
+def live(slots: Any, position: int) -> Any:
+    """The value in the one slot of these that is used so. It is unpacked once, and then stays unpacked."""
+    return slots[position]
+
+
+def set_live(slots: Any, position: int, value: Any) -> None:
+    """Change what `live` gives. Python sees it only after `pack_live`."""
+    slots[position] = value
+
+
+@template
+def pack_live(slots: Any, position: int) -> None:
+    slots[position] = live(slots, position)
+
+
+lowered(prepacked)(lower_prepacked)
+lowered(rewrite)(lower_rewrite)
+lowered(live)(lower_live)
+lowered(set_live)(lower_set_live)
 lowered(merged)(lower_merged)
 lowered(copied)(lower_copied)
+lowered(retained)(lower_retained)
+lowered(unpacked)(lower_unpacked)
+lowered(staged)(lower_staged)
+lowered(unset)(lower_unset)

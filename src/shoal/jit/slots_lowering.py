@@ -1,10 +1,12 @@
 """Machine code that loads, stores and merges the values in slots.
 
-Slots are a pointer to words: the allocator's address, then each leaf's address followed by its shape.
+Slots are a pointer to words: the allocator's address, then each leaf's address. An array's is followed by its
+shape, and a packed leaf's by the words HEAP and LIVE.
 """
 
 import operator
-from functools import lru_cache
+from contextlib import ExitStack
+from functools import cached_property, lru_cache
 from itertools import accumulate
 from typing import Any
 
@@ -13,12 +15,15 @@ from llvmlite import ir
 from numba import from_dtype, types
 from numba.core import cgutils
 from numba.core.errors import TypingError
+from numba.core.imputils import impl_ret_borrowed
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
 
 from shoal.jit.extend import WORD, mark_invariant, passed_by_address, read_word
-from shoal.jit.kinds import ARRAY_OVERFLOW, INEXACT_FLOAT, Kind, Leaf, Merge, may_not_fit
+from shoal.jit.kinds import Kind, Leaf, Merge
 from shoal.jit.overflow import SumOverflowError
+from shoal.jit.packed.conforming import ARRAY_OVERFLOW, INEXACT_FLOAT, may_not_fit
+from shoal.jit.packed.handles import PackedType, packing
 from shoal.jit.scalars import (
     EXACT_IN_FLOAT,
     OVERFLOW,
@@ -33,6 +38,8 @@ from shoal.jit.scalars import (
 from shoal.jit.vertex_id import VertexId, vertex_id_type
 
 SHAPE_ADVICE = "the arrays of a value or message must have one shape throughout a run"
+#: The address of the leaf's heap, and of its value that is kept unpacked, if there is one.
+HEAP, LIVE = 1, 2
 
 
 @passed_by_address
@@ -41,15 +48,15 @@ class SlotsType(types.Type):
         """If it `is_constant`, it has a first slot, and nothing changes that during a call."""
         self.kind, self.merge, self.read_only, self.is_constant = kind, merge, read_only, is_constant
         self.leaf_types = [_leaf_type(leaf, read_only) for leaf in kind.leaves]
-        self.value_type = self.leaf_types[0]
-        if kind.record is not None:
-            self.value_type = types.BaseTuple.from_types(
-                self.leaf_types, kind.record if kind.fields else None
-            )
+        self.value_type = _joined_type(kind, self.leaf_types)
         assumed = [leaf.is_assumed for leaf in kind.leaves]
         super().__init__(
             f"Slots({self.value_type}, {kind.fields}, {assumed}, {merge}, {read_only}, {is_constant})"
         )
+
+    @cached_property
+    def unpacked_type(self) -> Any:
+        return _unpacked_type(self.value_type)
 
     @property
     def key(self) -> Any:
@@ -61,17 +68,45 @@ slots_type = lru_cache(maxsize=256)(SlotsType)
 
 @lru_cache(maxsize=256)
 def word_positions(kind: Kind) -> tuple[int, ...]:
-    return tuple(accumulate((1 + leaf.dimensions for leaf in kind.leaves), initial=1))
+    return tuple(
+        accumulate((1 + (LIVE if leaf.schema else leaf.dimensions) for leaf in kind.leaves), initial=1)
+    )
+
+
+def _joined_type(kind: Kind, leaf_types: list[Any]) -> Any:
+    if kind.record is None:
+        return leaf_types[0]
+    return types.BaseTuple.from_types(leaf_types, kind.record if kind.fields else None)
+
+
+def _unpacked_type(given: Any) -> Any:
+    if isinstance(given, PackedType):
+        return packing().unpacked_type(given.leaf)
+    if not isinstance(given, types.BaseTuple) or not any(isinstance(part, PackedType) for part in given):
+        return given
+    return types.BaseTuple.from_types(
+        list(map(_unpacked_type, given)), getattr(given, "instance_class", None)
+    )
 
 
 def _leaf_type(leaf: Leaf, read_only: bool) -> Any:
+    if leaf.schema:
+        return PackedType(leaf)
     if leaf.is_array:
         return types.Array(from_dtype(leaf.dtype), leaf.dimensions, "C", readonly=read_only)
     return vertex_id_type if leaf.cls is VertexId else scalar_type([leaf.cls])
 
 
+def _as_stored(kind: Kind, given: Any) -> Any:
+    """The type to which Numba is to cast a value first. It raises where None cannot be stored."""
+    keeps_none = kind.record is None and kind.has_packed
+    stored = given.type if isinstance(given, types.Optional) and not keeps_none else given
+    if not _can_store(kind, stored):
+        raise TypingError(f"expected {kind}, not {types.unliteral(given)}")
+    return stored
+
+
 def _can_store(kind: Kind, given: Any) -> bool:
-    given = getattr(given, "type", given) if isinstance(given, types.Optional) else given
     if kind.record is None:
         return _can_store_leaf(kind.leaves[0], given)
     return (
@@ -90,6 +125,8 @@ def _classes(given: Any) -> tuple[type, ...]:
 
 
 def _can_store_leaf(leaf: Leaf, given: Any) -> bool:
+    if leaf.schema:
+        return given == PackedType(leaf) or packing().can_store(leaf, given)
     given = given.type if isinstance(given, types.Optional) else given
     if leaf.cls is VertexId:
         return given == vertex_id_type
@@ -115,9 +152,7 @@ class _StoreTyping(AbstractTemplate):
         slots, _, given = arguments
         if not isinstance(slots, SlotsType) or slots.read_only:
             return None
-        if not _can_store(slots.kind, given):
-            raise TypingError(f"expected {slots.kind}, not {types.unliteral(given)}")
-        return types.void(slots, types.intp, given.type if isinstance(given, types.Optional) else given)
+        return types.void(slots, types.intp, _as_stored(slots.kind, given))
 
 
 class _Field:
@@ -179,7 +214,9 @@ class _Field:
 
     def store(self, position: Any, given: Any, value: Any) -> None:
         context, builder = self.context, self.builder
-        if isinstance(given, types.Optional):
+        if self.leaf.schema:
+            self.store_packed(position, given, value)
+        elif isinstance(given, types.Optional):
             self.store(position, given.type, context.cast(builder, value, given, given.type))
         elif not self.leaf.is_array:
             context.pack_value(builder, self.type, self._exactly(given, value), self._address(position, []))
@@ -198,6 +235,23 @@ class _Field:
             converted = context.compile_internal(builder, convert, self.type(given), [value])
             self.store(position, self.type, converted)
             context.nrt.decref(builder, self.type, converted)
+
+    def store_packed(self, position: Any, given: Any, value: Any, likely_twin: Any = None) -> None:
+        if given != self.type:
+            heap = read_word(self.builder, self.words, self.word + HEAP, WORD, fixed=True)
+            value = packing().pack(self.context, self.builder, self.leaf, heap, given, value, likely_twin)
+        # Another thread may read the blob as soon as it sees the address.
+        self.builder.store_atomic(value, self._address(position, []), "release", 8)
+
+    @property
+    def live_word(self) -> Any:
+        return self.builder.gep(self.words, [WORD(self.word + LIVE)])
+
+    def copy(self, position: Any) -> Any:
+        part = self.load(position)
+        if not self.leaf.is_array:
+            return part
+        return self.context.compile_internal(self.builder, lambda it: it.copy(), self.type(self.type), [part])
 
     def _exactly(self, given: Any, value: Any) -> Any:
         context, builder = self.context, self.builder
@@ -232,14 +286,27 @@ def _fields(context: Any, builder: Any, slots: SlotsType, words: Any) -> list[_F
     return [_Field(context, builder, slots, words, field) for field in range(len(slots.kind.leaves))]
 
 
-def _join(context: Any, builder: Any, slots: SlotsType, parts: list[Any]) -> Any:
-    return parts[0] if slots.kind.record is None else context.make_tuple(builder, slots.value_type, parts)
+def _join(context: Any, builder: Any, slots: SlotsType, parts: list[Any], joined: Any = None) -> Any:
+    """`joined` is the type of the whole, if it is not that which the slots give."""
+    if slots.kind.record is None:
+        return parts[0]
+    return context.make_tuple(builder, joined or slots.value_type, parts)
 
 
 def _split(builder: Any, slots: SlotsType, value: Any) -> list[Any]:
     return (
         [value] if slots.kind.record is None else cgutils.unpack_tuple(builder, value, len(slots.leaf_types))
     )
+
+
+def _part_types(slots: SlotsType, whole: Any) -> list[Any]:
+    return [whole] if slots.kind.record is None else list(whole)
+
+
+def _parts(context: Any, builder: Any, slots: SlotsType, words: Any, given: Any, value: Any) -> Any:
+    """Each field, with the type and the value of its part."""
+    fields = _fields(context, builder, slots, words)
+    return zip(fields, _part_types(slots, given), _split(builder, slots, value), strict=True)
 
 
 @lower_builtin(operator.getitem, SlotsType, types.Integer)
@@ -253,9 +320,7 @@ def _load(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
 @lower_builtin(operator.setitem, SlotsType, types.Integer, types.Any)
 def _store(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     (slots, _, given), (words, position, value) = signature.args, arguments
-    givens = [given] if slots.kind.record is None else given.types
-    fields = _fields(context, builder, slots, words)
-    for field, part_type, part in zip(fields, givens, _split(builder, slots, value), strict=True):
+    for field, part_type, part in _parts(context, builder, slots, words, given, value):
         field.store(position, part_type, part)
     return context.get_dummy_value()
 
@@ -268,50 +333,183 @@ def slot_addresses(context: Any, builder: Any, slots: SlotsType, words: Any, pos
     return [field.start(position) for field in _fields(context, builder, slots, words)]
 
 
-def lower_copied(typing: Any, slots: Any, position: Any) -> Any:
+def _unpack(context: Any, builder: Any, given: Any, value: Any) -> Any:
+    """It takes over the references to the value's arrays."""
+    if isinstance(given, PackedType):
+        return packing().unpack(context, builder, given.leaf, value)
+    if _unpacked_type(given) == given:
+        return value
+    parts = zip(given, cgutils.unpack_tuple(builder, value, len(given)), strict=True)
+    return context.make_tuple(
+        builder, _unpacked_type(given), [_unpack(context, builder, *it) for it in parts]
+    )
+
+
+def lower_unpacked(typing: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        parts = []
-        for field in _fields(context, builder, slots, arguments[0]):
-            part = field.load(arguments[1])
-            if field.leaf.is_array:
-                part = context.compile_internal(
-                    builder, lambda array: array.copy(), field.type(field.type), [part]
-                )
-            parts.append(part)
-        return _join(context, builder, slots, parts)
+        if context.enable_nrt:
+            context.nrt.incref(builder, value, arguments[0])
+        return _unpack(context, builder, value, arguments[0])
+
+    return _unpacked_type(value)(value), generate
+
+
+def _copy(context: Any, builder: Any, slots: SlotsType, words: Any, position: Any) -> Any:
+    return _join(
+        context, builder, slots, [it.copy(position) for it in _fields(context, builder, slots, words)]
+    )
+
+
+def lower_retained(typing: Any, slots: Any, position: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _copy(context, builder, slots, *arguments)
 
     return slots.value_type(slots, types.intp), generate
 
 
+def lower_copied(typing: Any, slots: Any, position: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _unpack(context, builder, slots.value_type, _copy(context, builder, slots, *arguments))
+
+    return slots.unpacked_type(slots, types.intp), generate
+
+
+def lower_staged(
+    typing: Any, slots: Any, position: Any, value: Any, copies_packed: Any, copies_arrays: Any
+) -> Any:
+    if not isinstance(copies_packed, types.Literal):
+        return None
+    given = _as_stored(slots.kind, value)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        (words, at, whole, *_), parts = arguments, []
+        for field, part_type, part in _parts(context, builder, slots, words, given, whole):
+            if field.leaf.schema:
+                copies = copies_packed.literal_value
+                parts.append(packing().conform(context, builder, field.leaf, part_type, part, copies=copies))
+            else:
+                field.store(at, part_type, part)
+                parts.append(field.copy(at) if copies_arrays.literal_value else field.load(at))
+        return _join(context, builder, slots, parts, slots.unpacked_type)
+
+    return slots.unpacked_type(slots, types.intp, given, copies_packed, copies_arrays), generate
+
+
+def lower_prepacked(typing: Any, slots: Any, position: Any, value: Any) -> Any:
+    given = _as_stored(slots.kind, value)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if not slots.kind.has_packed:
+            return impl_ret_borrowed(context, builder, given, arguments[2])
+        _store(context, builder, signature, arguments)
+        return _load(context, builder, signature, arguments[:2])
+
+    return (slots.value_type if slots.kind.has_packed else given)(slots, types.intp, given), generate
+
+
+def lower_rewrite(typing: Any, slots: Any, position: Any, value: Any) -> Any:
+    given = _as_stored(slots.kind, value)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        words, at, whole = arguments
+        for field, part_type, part in _parts(context, builder, slots, words, given, whole):
+            if field.leaf.schema:
+                field.store_packed(at, part_type, part, field.load(at))
+            else:
+                field.store(at, part_type, part)
+        return context.get_dummy_value()
+
+    return types.void(slots, types.intp, given), generate
+
+
+def _loading_packed_by(slots: SlotsType, load: Any) -> Any:
+    """A load from slots, in which `load(field, position)` gives the unpacked parts."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        words, position = arguments
+        fields = _fields(context, builder, slots, words)
+        parts = [load(it, position) if it.leaf.schema else it.load(position) for it in fields]
+        return _join(context, builder, slots, parts, slots.unpacked_type)
+
+    return slots.unpacked_type(slots, types.intp), generate
+
+
+def lower_unset(typing: Any, slots: Any, position: Any) -> Any:
+    return _loading_packed_by(
+        slots, lambda field, _: field.context.get_constant_null(_unpacked_type(field.type))
+    )
+
+
+def lower_live(typing: Any, slots: Any, position: Any) -> Any:
+    return _loading_packed_by(
+        slots, lambda it, at: packing().load_live(it.context, it.builder, it.leaf, it.live_word, it.load(at))
+    )
+
+
+def lower_set_live(typing: Any, slots: Any, position: Any, value: Any) -> Any:
+    given = _as_stored(slots.kind, value)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        words, at, whole = arguments
+        for field, part_type, part in _parts(context, builder, slots, words, given, whole):
+            if field.leaf.schema:
+                packing().store_live(context, builder, field.leaf, field.live_word, part_type, part)
+            else:
+                field.store(at, part_type, part)
+        return context.get_dummy_value()
+
+    return types.void(slots, types.intp, given), generate
+
+
 def lower_merged(typing: Any, slots: Any, left: Any, right: Any) -> Any:
+    """The values may be packed or not, but only unpacked ones can be summed."""
+    whole = slots.unpacked_type if slots.kind.has_packed and left != slots.value_type else slots.value_type
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         lefts, rights = (_split(builder, slots, value) for value in arguments[1:])
-        sides = list(zip(slots.leaf_types, lefts, rights, strict=True))
-        if slots.merge is None:  # in a branch that is never taken
+        sides = list(zip(slots.kind.leaves, _part_types(slots, whole), lefts, rights, strict=True))
+        is_packed = whole != slots.unpacked_type
+        if slots.merge is None or (is_packed and slots.merge == "sum"):  # in a branch that is never taken
             result = arguments[1]
         elif slots.merge == "sum" or slots.kind.array_count:
-            result = _join(
-                context, builder, slots, [_merge_leaf(context, builder, slots.merge, *it) for it in sides]
-            )
+            parts = [
+                packing().add(context, builder, leaf, *pair)
+                if leaf.schema
+                else _merge_leaf(context, builder, slots.merge, part_type, *pair)
+                for leaf, part_type, *pair in sides
+            ]
+            return _join(context, builder, slots, parts, whole)
         else:
             result = builder.select(_is_better(context, builder, slots, sides), arguments[2], arguments[1])
-        context.nrt.incref(builder, slots.value_type, result) if slots.kind.array_count else None
+        if not slots.kind.is_scalar:
+            context.nrt.incref(builder, whole, result)
         return result
 
-    return slots.value_type(slots, slots.value_type, slots.value_type), generate
+    return whole(slots, whole, whole), generate
 
 
 def _is_better(context: Any, builder: Any, slots: SlotsType, sides: list[Any]) -> Any:
     def compare(comparison: Any, leaf_type: Any, left: Any, right: Any) -> Any:
         return context.generic_compare(builder, comparison, (leaf_type, leaf_type), (left, right))
 
+    order = operator.lt if slots.merge == "min" else operator.gt
+    if slots.kind.has_packed:  # Unpacking costs, so a leaf is compared only if all before it are tied.
+        better = cgutils.alloca_once_value(builder, cgutils.false_bit)
+        with ExitStack() as ties:
+            for leaf, leaf_type, left, right in sides:
+                if leaf.schema:
+                    wins, is_tied = packing().compare(context, builder, order, leaf_type, right, left)
+                else:
+                    wins, is_tied = (compare(it, leaf_type, right, left) for it in (order, operator.eq))
+                builder.store(wins, better)
+                ties.enter_context(builder.if_then(is_tied))
+        return builder.load(better)
     better = cgutils.false_bit
-    for leaf_type, left, right in reversed(sides):
+    for _, leaf_type, left, right in reversed(sides):
         is_tied = builder.and_(compare(operator.eq, leaf_type, right, left), better)
-        order = operator.lt if slots.merge == "min" else operator.gt
         better = builder.or_(compare(order, leaf_type, right, left), is_tied)
     if slots.value_type == types.float64:
-        better = builder.or_(better, builder.fcmp_unordered("uno", sides[0][2], sides[0][2]))
+        better = builder.or_(better, builder.fcmp_unordered("uno", sides[0][3], sides[0][3]))
     return better
 
 
@@ -334,4 +532,5 @@ def _merge_leaf(context: Any, builder: Any, merge: Merge, leaf_type: Any, left: 
             into.flat[position] = operation(before, item)
 
     context.compile_internal(builder, merge_in_place, types.void(leaf_type, leaf_type), [left, right])
+    context.nrt.incref(builder, leaf_type, left)
     return left

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from shoal.errors import ProgramError
 from shoal.jit.kinds import Kind, declared_kind, type_arguments
+from shoal.jit.packed.schemas import Form
 from shoal.jit.vertex_id import VertexId
 from shoal.runtime.blame import user_code
 from shoal.search.problem import SearchProblem
@@ -32,11 +33,8 @@ def declared(problem: object) -> tuple[ProblemDeclaration, Any]:
     if not isinstance(problem.sense, str) or problem.sense not in _SIGNS:
         raise ProgramError(f'{name}.sense must be "min" or "max", not {problem.sense!r}')
     kind = declared_kind(*type_arguments(cls, SearchProblem))
-    if any(leaf.cls is VertexId for leaf in kind.leaves):
+    if any(leaf.cls is VertexId or (leaf.schema and leaf.schema.holds(Form.ID)) for leaf in kind.leaves):
         raise ProgramError(f"a node of {name} cannot hold a VertexId, which means something only in a graph")
     with user_code(f"{name}.root()"):
         root = kind.conform(problem.root())
-    arrays = (part for leaf, part in zip(kind.leaves, kind.split(root), strict=True) if leaf.is_array)
-    return ProblemDeclaration(
-        name, kind.with_dimensions(array.ndim for array in arrays), _SIGNS[problem.sense]
-    ), root
+    return ProblemDeclaration(name, kind.fitted_to(root), _SIGNS[problem.sense]), root

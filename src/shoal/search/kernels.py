@@ -11,6 +11,7 @@ from typing import Any
 from shoal.jit.intrinsics import atomic_load
 from shoal.jit.kernel import inline, inline_allocating, template
 from shoal.jit.scalars import as_float, is_integer
+from shoal.jit.slots import unpacked
 from shoal.jit.views import View
 
 #: When the stack is emptied into the pool, so that the best bound is next.
@@ -66,7 +67,7 @@ def explore(problem: Any, context: Any, counters: Any, open_list: Any) -> None:
             # The slots may move while it is branched.
             if context.copies:
                 context.current[0] = open_list.nodes[slot]
-            node = context.current[0] if context.copies else open_list.nodes[slot]
+            node = unpacked(context.current[0] if context.copies else open_list.nodes[slot])
             counters.method = 0
             bound = max(inherited, context.sign * _number(problem.bound(node)))
             counters.method = 1

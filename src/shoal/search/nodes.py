@@ -1,20 +1,53 @@
 """Nodes as plain arrays, which pass between threads, machines and runs, whether compiled or not."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from shoal.jit.kinds import Kind
+from shoal.jit.kinds import Kind, Leaf
+from shoal.jit.packed.blobs import Blobs
+from shoal.jit.packed.schemas import Schema, schema_of
 from shoal.jit.slots import SlotFamily, Slots
 
 
 @dataclass(frozen=True)
+class PackedValues:
+    """The column of a packed leaf, in a compiled search."""
+
+    schema: Schema
+    blobs: Blobs
+
+    def __getitem__(self, chosen: np.ndarray | slice) -> "PackedValues":
+        return PackedValues(self.schema, self.blobs[chosen])
+
+    def item(self, position: int) -> Any:
+        return self.blobs.value(self.schema, position)
+
+    @property
+    def nbytes(self) -> int:
+        return self.blobs.nbytes
+
+    def objects(self) -> np.ndarray:
+        return np.fromiter(map(self.item, range(len(self.blobs))), object, len(self.blobs))
+
+
+def _schemas_in(column: Any) -> Iterable[Schema]:
+    return [column.schema] if isinstance(column, PackedValues) else map(schema_of, column)
+
+
+def _concatenated(parts: Sequence[Any]) -> Any:
+    if isinstance(parts[0], PackedValues):
+        return PackedValues(parts[0].schema, Blobs.joined([part.blobs for part in parts]))
+    return np.concatenate(parts)
+
+
+@dataclass(frozen=True)
 class Nodes:
-    #: One for each leaf of the kind.
-    columns: Sequence[np.ndarray]
+    #: One for each leaf of the kind: an array of numbers or of objects, or PackedValues.
+    columns: Sequence[Any]
     #: What each has inherited from its ancestors.
     bounds: np.ndarray
     depths: np.ndarray
@@ -26,7 +59,15 @@ class Nodes:
 
     @classmethod
     def in_slot(cls, slots: Slots) -> "Nodes":
-        return cls(slots.columns(np.array([0])), np.array([-math.inf]), np.zeros(1, np.int64))
+        return cls.in_slots(slots, np.array([0]), np.array([-math.inf]), np.zeros(1, np.int64))
+
+    @classmethod
+    def in_slots(cls, slots: Slots, positions: np.ndarray, bounds: np.ndarray, depths: np.ndarray) -> "Nodes":
+        columns = [
+            PackedValues(leaf.schema, Blobs.at(column)) if leaf.schema and slots.family.native else column
+            for leaf, column in zip(slots.family.kind.leaves, slots.columns(positions), strict=True)
+        ]
+        return cls(columns, bounds, depths)
 
     @classmethod
     def joined(cls, parts: Sequence["Nodes"]) -> "Nodes":
@@ -34,7 +75,7 @@ class Nodes:
         if len(parts) == 1:
             return parts[0]
         sides = zip(*((*part.columns, part.bounds, part.depths) for part in parts), strict=True)
-        *columns, bounds, depths = map(np.concatenate, sides)
+        *columns, bounds, depths = map(_concatenated, sides)
         return cls(columns, bounds, depths)
 
     def __len__(self) -> int:
@@ -46,14 +87,37 @@ class Nodes:
     def value(self, kind: Kind, position: int = 0) -> Any:
         """A node as the user knows it."""
         parts = (
-            column[position].copy() if column.ndim > 1 else column.item(position) for column in self.columns
+            column[position].copy() if leaf.is_array else column.item(position)
+            for leaf, column in zip(kind.leaves, self.columns, strict=True)
         )
         return kind.join([*parts])
+
+    def unpacked(self) -> "Nodes":
+        """As an interpreted search has them."""
+        return replace(
+            self, columns=[it.objects() if isinstance(it, PackedValues) else it for it in self.columns]
+        )
+
+    def taught(self, kind: Kind) -> Kind:
+        """The kind, with packed leaves that hold these nodes. Raises MismatchError if none can."""
+        columns = iter(it for leaf, it in zip(kind.leaves, self.columns, strict=True) if leaf.schema)
+        return kind.with_packed(lambda leaf: leaf.taught(_schemas_in(next(columns))))
+
+    def packed(self, kind: Kind) -> "Nodes":
+        """As a compiled search has them."""
+
+        def pack(leaf: Leaf, column: Any) -> Any:
+            if not leaf.schema or getattr(column, "schema", None) == leaf.schema:
+                return column
+            objects = column.objects() if isinstance(column, PackedValues) else column
+            return PackedValues(leaf.schema, Blobs.of(leaf.schema, map(leaf.conform, objects)))
+
+        return replace(self, columns=list(map(pack, kind.leaves, self.columns)))
 
     def store(self, slots: Slots, positions: np.ndarray) -> None:
         kind = slots.family.kind
         if slots.family.native:
-            slots.store(positions, dict(enumerate(self.columns)))
+            slots.store(positions, {field: getattr(it, "blobs", it) for field, it in enumerate(self.columns)})
         else:
             slots.store(positions, [self.value(kind, at) for at in range(len(self))])
 
@@ -73,6 +137,9 @@ class State:
     @property
     def bound(self) -> float:
         return float(self.open.bounds.min(initial=self.cost))
+
+    def converted(self, convert: Callable[[Nodes], Nodes]) -> "State":
+        return replace(self, open=convert(self.open), best=self.best and convert(self.best))
 
     @classmethod
     def joined(cls, parts: Sequence["State"]) -> "State":

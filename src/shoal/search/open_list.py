@@ -57,7 +57,7 @@ class OpenList:
 
     def _nodes(self, slots: np.ndarray) -> Nodes:
         arrays = self._arrays
-        return Nodes(self.frame.nodes.columns(slots), arrays["bounds"][slots], arrays["depths"][slots])
+        return Nodes.in_slots(self.frame.nodes, slots, arrays["bounds"][slots], arrays["depths"][slots])
 
     def all(self) -> Nodes:
         return self._nodes(np.concatenate([self._pool, self._stack]))

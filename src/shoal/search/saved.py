@@ -42,7 +42,7 @@ def label_of(problem: object, declaration: ProblemDeclaration, earlier: Label | 
     kind = declaration.kind
     names = kind.fields or [""] * len(kind.leaves)
     node = [
-        [name, str(leaf.dtype or "object"), leaf.dimensions]
+        [name, "object" if leaf.is_object else str(leaf.dtype), leaf.dimensions]
         for name, leaf in zip(names, kind.leaves, strict=True)
     ]
     attributes = {
@@ -114,7 +114,7 @@ def save(stopped: Stopped, path: str) -> None:
 
 def _arrays(group: str, nodes: Nodes) -> dict[str, np.ndarray]:
     arrays = {f"{group}_bounds": nodes.bounds, f"{group}_depths": nodes.depths}
-    for field, column in enumerate(nodes.columns):
+    for field, column in enumerate(nodes.unpacked().columns):
         if column.dtype.hasobject:
             with user_code("pickling the nodes"):
                 column = np.frombuffer(pickle.dumps(column.tolist(), protocol=5), np.uint8)

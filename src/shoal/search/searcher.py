@@ -1,7 +1,7 @@
 """A problem made ready for the kernels, compiled or interpreted, and each thread's context for it."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from reprlib import repr as brief
@@ -10,7 +10,10 @@ from typing import Any
 import numpy as np
 
 from shoal.errors import CompileError
+from shoal.jit.kinds import Kind
 from shoal.jit.mode import Mode
+from shoal.jit.packed.lessons import learning
+from shoal.jit.packed.schemas import MismatchError
 from shoal.jit.program import NativeProgram, first_compiled
 from shoal.jit.slots import SlotFamily
 from shoal.runtime.blame import place_at_member, user_code
@@ -30,11 +33,26 @@ class Searcher:
     program: Any
 
     @classmethod
-    def of(cls, problem: Any, declaration: ProblemDeclaration, compile: bool | None) -> "Searcher":
+    def of(
+        cls, problem: Any, declaration: ProblemDeclaration, compile: bool | None, given: Sequence[Nodes] = ()
+    ) -> "Searcher":
+        """It will be able to store the `given` nodes."""
+
         def compiled(native: NativeProgram) -> Searcher:
-            if not declaration.kind.is_native:
-                raise CompileError(f"{native.place}: nodes of type {declaration.kind} do not compile")
-            SearchContext(searcher := cls(declaration, native), np.zeros(2), 0).compile()
+            kind = declaration.kind
+            if not kind.is_native or kind.has_packed:
+                raise CompileError(f"{native.place}: nodes of type {kind} do not compile")
+            try:
+                for nodes in given:
+                    kind = nodes.taught(kind)
+                return learning([kind], lambda kinds: compiled_for(native, *kinds))
+            except MismatchError as error:
+                raise CompileError(f"{native.place}: {error}") from None
+
+        def compiled_for(native: NativeProgram, kind: Kind) -> Searcher:
+            SearchContext(searcher := cls(declaration._replace(kind=kind), native), np.zeros(2), 0).compile()
+            for nodes in given:
+                searcher.adopted(nodes[:1])
             return searcher
 
         new_native = partial(NativeProgram, problem, METHODS, pushing="branch")
@@ -45,11 +63,18 @@ class Searcher:
     def is_native(self) -> bool:
         return isinstance(self.program, NativeProgram)
 
+    def adopted(self, nodes: Nodes) -> Nodes:
+        """Nodes from anywhere, in the form that it searches them in."""
+        return nodes.packed(self.declaration.kind) if self.is_native else nodes.unpacked()
+
     def node_bytes(self, nodes: Nodes) -> int:
-        """Judged by the deepest, since Python's objects tend to grow on the way down."""
-        if self.is_native or not len(nodes):
-            return SLOT_BYTES + sum(column[:1].nbytes for column in nodes.columns)
-        return SLOT_BYTES + 8 + weight(nodes.value(self.declaration.kind, int(nodes.depths.argmax())))
+        """Judged by the deepest, since nodes of any length tend to grow on the way down."""
+        if not len(nodes):
+            return SLOT_BYTES
+        deepest = np.array([nodes.depths.argmax()])
+        if self.is_native:
+            return SLOT_BYTES + sum(column[deepest].nbytes for column in nodes.columns)
+        return SLOT_BYTES + 8 + weight(nodes.value(self.declaration.kind, int(deepest[0])))
 
 
 class _Interpreted:
@@ -100,6 +125,7 @@ class SearchContext:
             self._mode.call(explore, *self._arguments)
         except (Exception, SystemExit) as error:
             self._blame(error)
+        self._best.family.compact()
         cost, promised = self.cost, float(self._found[PROMISED])
         if cost < promised and not math.isclose(cost, promised, rel_tol=_TOLERANCE, abs_tol=_TOLERANCE):
             self._bound_violation = cost, promised

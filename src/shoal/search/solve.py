@@ -59,9 +59,13 @@ def solve(
     state = State(Nodes.of(declaration.kind, root))
     if resume is not None:
         state = _resumed(problem, declaration, label, resume)
+    parts = [state]
     if incumbent is not None:
-        state = State.joined([state, _warm_start(problem, declaration, incumbent, state.open[:0])])
-    state = _search(problem, Searcher.of(problem, declaration, compile), state, plan)
+        parts.append(_warm_start(problem, declaration, incumbent, state.open[:0]))
+    given = [nodes for part in parts for nodes in (part.open, part.best) if nodes]
+    searcher = Searcher.of(problem, declaration, compile, given)
+    parts = [part.converted(searcher.adopted) for part in parts]
+    state = _search(problem, searcher, State.joined(parts) if len(parts) > 1 else parts[0], plan)
     if state.bound_violation:
         cost, bound = (declaration.sign * value for value in state.bound_violation)
         warn(

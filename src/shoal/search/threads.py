@@ -139,7 +139,7 @@ class ThreadedSearch:
         # Nodes within the gap wait in the pool. If it is full they are searched, since none may be lost.
         if goal < cutoff and open_list.frame.pooled + open_list.frame.height <= context.counters.pool_limit:
             open_list.pool_from(goal, cutoff)
-        if not self._searcher.is_native:
+        if not self._searcher.is_native or self._searcher.declaration.kind.has_packed:
             self._limit_pool(context, open_list.next())
         if cutoff < self._pruned_at[context] and open_list.frame.pooled > context.counters.pool_limit * 0.9:
             self._pruned_at[context] = cutoff

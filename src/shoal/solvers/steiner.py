@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shoal.jit.kinds import Array
+from shoal.jit.packed.annotations import Array
 from shoal.search.problem import SearchProblem
 from shoal.solvers.instances import Terminals
 

@@ -372,7 +372,7 @@ def program(base=shoal.GASProgram[float, float], **members):
         (program(apply=lambda self, vertex, total: None), {}, r"Odd.apply\(\) failed .* expected float"),
         (program(scatter=lambda self, vertex, edge, neighbor: edge.value), {}, "third type parameter"),
         (program(initial_edge=lambda self, edge: 1), {}, "no third type parameter"),
-        (program(shoal.GASProgram[float, float, set]), {}, "an edge holds"),
+        (program(shoal.GASProgram[float, float, object]), {}, "an edge holds"),
         (program(shoal.GASProgram[float, float, shoal.Array[float]]), {}, "needs initial_edge"),
         (program(), {"schedule": "lifo"}, "schedule must be"),
         (program(), {"consistency": "edge"}, "asynchronous schedules"),

@@ -32,7 +32,7 @@ from shoal.graph.storage.csr import Csr
 from shoal.graph.storage.store import Store
 from shoal.jit.intrinsics import prefetch, to_word
 from shoal.jit.kernel import inline, kernel
-from shoal.jit.kinds import Array
+from shoal.jit.packed.annotations import Array
 from shoal.jit.signatures import Floats, Int64s, Matrix, UInt8s
 from shoal.runtime.cancellation import interruptible
 from shoal.runtime.events import report

@@ -195,11 +195,14 @@ def _joined_texts(column: pa.ChunkedArray, arrow_type: pa.DataType, offset_type:
     return joined.to_arrow(arrow_type)
 
 
-def with_nulls(values: pa.Array, is_valid: Callable[[slice], np.ndarray]) -> pa.Array | pa.ChunkedArray:
+def with_nulls(
+    values: pa.Array | pa.ChunkedArray, is_valid: Callable[[slice], np.ndarray]
+) -> pa.Array | pa.ChunkedArray:
     """The values, null where they are not valid."""
-    if not pa.types.is_primitive(values.type) or values.offset:
+    if isinstance(values, pa.ChunkedArray) or not pa.types.is_primitive(values.type) or values.offset:
         parts = (
-            take(values, np.arange(span.start, span.stop), is_valid(span)) for span in pieces(len(values))
+            take(values[span], np.arange(span.stop - span.start), is_valid(span))
+            for span in pieces(len(values))
         )
         return collected(parts, values.type)
 

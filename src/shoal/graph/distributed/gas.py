@@ -63,7 +63,9 @@ class DistributedSynchronousRunner(DistributedGASRunner, SynchronousRunner):
 
 def suits_a_cut(program: Any, declaration: ProgramDeclaration) -> bool:
     """Whether the answer is the same however a vertex's edges are split up."""
-    if declaration.has_combiner_method or not declaration.message.is_native:  # the order may matter
+    if declaration.has_combiner_method or any(
+        leaf.is_object for leaf in declaration.message.leaves
+    ):  # the order may matter
         return False
     # What `super` and `getattr` lead to cannot be seen, and may draw random numbers too.
     return NativeProgram(program, ("gather", "scatter")).names.isdisjoint({"random", "super", "getattr"})

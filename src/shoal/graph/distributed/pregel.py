@@ -132,7 +132,9 @@ class DistributedPregelRunner(DistributedRunner, PregelRunner):
     def _inbound_edges(self) -> tuple[Store, Mirrors, Any]:
         if self._inbound is None:
             store, mirrors = self.local.inbound(no_others=self._relays)
-            graph = NativeGraph(store, (), has_edge_values=False) if self._mode.native else PlainGraph(store)
+            graph = (
+                NativeGraph(store, (), {}, has_edge_values=False) if self._mode.native else PlainGraph(store)
+            )
             self._inbound = store, mirrors, graph
         return self._inbound
 

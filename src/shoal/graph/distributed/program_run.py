@@ -21,6 +21,7 @@ from shoal.graph.distributed.placement import Placement, adopt, placement_of
 from shoal.graph.distributed.runner import DistributedRunner
 from shoal.graph.distributed.shard import Shard
 from shoal.graph.distributed.supervisor import WHOLE_PROGRAM, Decision
+from shoal.graph.engine.graph_frames import read_from
 from shoal.graph.engine.output import RunOutput
 from shoal.graph.engine.program_run import ProgramRun
 from shoal.graph.engine.runner import RunSetup, SuperstepInput, SuperstepResult
@@ -50,7 +51,7 @@ class DistributedRun(ProgramRun):
         #: As the runner has it: compiled, or as the driver's master last sent it.
         self._program = self.native or setup.program
         self._needs, self._is_cut = self.runner.needs(), self.runner.is_cut
-        self._check_columns()
+        self._check_weights()
         self._better: Placement | None = None
         self._place(placement_of(self._shard))
         has_master, self._has_decided = setup.declaration.has_master, False
@@ -110,13 +111,17 @@ class DistributedRun(ProgramRun):
             store=shard, edge_columns={name: _like(old, new) for (name, old), new in pairs}
         )
 
-    def _check_columns(self) -> None:
-        """Here a bad value can still be named by its file and row."""
+    def _check_weights(self) -> None:
+        """Here a bad weight can still be named by its file and row."""
         shard = self._shard
-        for name in (self.runner.columns_read() or set()) & shard.edge_columns.keys():
-            values = shard.edge_columns[name].complete(shard.describe_edge)
-            if name == shard.weight and not pa.types.is_floating(values.type):
-                shard.edge_weights(rounds=True)
+        if not (self.native and shard.weight and "weight" in read_from(self.native.attributes_read, "Edge")):
+            return
+        if not pa.types.is_floating(shard.edge_columns[shard.weight].complete(shard.describe_edge).type):
+            shard.edge_weights(rounds=True)
+
+    @property
+    def _input(self) -> Shard:
+        return self._shard
 
     def _place(self, placement: Placement) -> None:
         started, shard = communicator().busy_seconds(), self._shard

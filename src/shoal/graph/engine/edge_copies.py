@@ -13,7 +13,7 @@ from shoal.graph.storage.csr import Csr
 from shoal.graph.storage.store import Direction, Store
 from shoal.jit.kernel import kernel
 from shoal.jit.signatures import Int64s
-from shoal.jit.slots import Slots, read_only_slots
+from shoal.jit.slots import NativeSlots, Slots
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.lookups import put, take, take_from_each
 from shoal.runtime.memory.pieces import arange, concatenate, fill, positions_where
@@ -34,7 +34,7 @@ class EdgeCopies:
         return len(self._positions)
 
     def of(self, values: Slots) -> Slots:
-        return read_only_slots(values.family.kind, take_from_each(values.columns(), self._positions))
+        return NativeSlots(values.family, len(self), given=take_from_each(values.columns(), self._positions))
 
     def keep(self, drafts: Slots, drafted: np.ndarray, values: Slots) -> bool:
         """Make the drafts the values, and say whether there were any. The smaller id's come last, and win."""

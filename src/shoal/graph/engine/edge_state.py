@@ -23,8 +23,8 @@ class EdgeState:
     def __init__(self, kind: Kind, count: int, mode: Mode, *, has_drafts: bool) -> None:
         self.family, self._mode = SlotFamily(kind, native=mode.native), mode
         self.values, self._capacity = self.family.new(count, memory.table), count
-        if (zero := kind.zero()) is not None:
-            self.values.fill(slice(None), zero)
+        if kind.has_zero:
+            self.values.fill(slice(None), kind.zero())
         self._copies: EdgeCopies | None = None
         self.frame = mode.frame({"has_drafts": int(has_drafts), "has_copies": 0, **self._arrays(0)})
 

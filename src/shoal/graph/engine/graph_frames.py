@@ -1,18 +1,21 @@
 """The graph's edges and columns as frames, holding only what a program reads."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
 
 from shoal.formats.arrow.arrays import read_only
+from shoal.graph.program.declaration import ColumnName
 from shoal.graph.storage.columns import Column, program_dtype
 from shoal.graph.storage.csr import Csr
+from shoal.graph.storage.packed_columns import column_schema
 from shoal.graph.storage.store import Direction, Store
 from shoal.jit.frames import LazyFrame, frame
-from shoal.jit.kinds import Kind, kind_of
-from shoal.jit.slots import read_only_slots
+from shoal.jit.kinds import Kind, Leaf, kind_of
+from shoal.jit.packed.schemas import Schema
+from shoal.jit.slots import Slots, read_only_slots
 
 _ROWS = ("offsets", "ends", "neighbors")
 _WALKS: dict[str, Direction] = {"edges": "out", "in_edges": "in"}
@@ -28,7 +31,7 @@ class EdgeArrays(Protocol):
 
     def weights(self, direction: Direction) -> np.ndarray: ...
 
-    def edge_data(self, name: str, direction: Direction) -> np.ndarray: ...
+    def edge_data(self, name: str, direction: Direction, schema: Schema | None = None) -> np.ndarray: ...
 
     def edge_positions(self, direction: Direction) -> np.ndarray: ...
 
@@ -47,7 +50,14 @@ def walked_by(attributes: Collection[str]) -> set[Direction]:
 class NativeGraph:
     """Frames start empty but typed, for compiling. `load` then fills in what the compiled code reads."""
 
-    def __init__(self, store: Store, names: Collection[str], *, has_edge_values: bool) -> None:
+    def __init__(
+        self,
+        store: Store,
+        names: Collection[str],
+        nulls: Mapping[ColumnName, frozenset[int]],
+        *,
+        has_edge_values: bool,
+    ) -> None:
         """`names` are all that the program mentions, so only columns among them can be read."""
         self._store = store
         self._arrays: EdgeArrays = store
@@ -55,7 +65,9 @@ class NativeGraph:
         self._attributes: Collection[str] = ()
         self._connected: set[Direction] = set()
         self.walked: set[Direction] = set()
-        self._candidates = candidates = names if "data" in names else ()
+        candidates = names if "data" in names else ()
+        self._vertex_kinds = _kinds("VertexRow", store.vertex_columns, candidates, nulls)
+        self._edge_kinds = _kinds("EdgeRow", store.edge_columns, candidates, nulls)
         #: The vertex columns that are read, by number.
         self.vertex_data: dict[str, np.ndarray] = {}
         self.columns = self.columns_of({})
@@ -67,7 +79,7 @@ class NativeGraph:
                     "neighbors": np.empty(0, np.uint32),
                     "positions": np.empty(0, np.int64),
                     "weights": np.empty(0, np.float64),
-                    "columns": _empty_columns(store.edge_columns, candidates),
+                    "columns": _empty_columns(self._edge_kinds),
                 },
                 native=True,
             )
@@ -80,16 +92,17 @@ class NativeGraph:
         """
         self._attributes = attributes
         for name in read_from(attributes, "VertexRow"):
-            self.vertex_data[name] = self._store.vertex_data(name)
-            setattr(self.columns, name, _slots(self.vertex_data[name]))
+            kind = self._vertex_kinds[name]
+            self.vertex_data[name] = self._store.vertex_data(name, kind.leaves[0].schema)
+            setattr(self.columns, name, read_only_slots(kind, [self.vertex_data[name]]))
         self.walked = {*walked_by(attributes), *walked}
         self._load_edges()
 
     def columns_of(self, vertex_data: dict[str, np.ndarray]) -> Any:
         """A frame like `columns`, of other rows."""
-        columns = _empty_columns(self._store.vertex_columns, self._candidates)
+        columns = _empty_columns(self._vertex_kinds)
         for name, values in vertex_data.items():
-            setattr(columns, name, _slots(values))
+            setattr(columns, name, read_only_slots(self._vertex_kinds[name], [values]))
         return columns
 
     def edges_between(
@@ -124,7 +137,9 @@ class NativeGraph:
             if reads_weights and self._arrays.is_weighted:
                 edges.weights = self._arrays.weights(direction)
             for name in read_from(self._attributes, "EdgeRow"):
-                setattr(edges.columns, name, _slots(self._arrays.edge_data(name, direction)))
+                kind = self._edge_kinds[name]
+                values = self._arrays.edge_data(name, direction, kind.leaves[0].schema)
+                setattr(edges.columns, name, read_only_slots(kind, [values]))
 
 
 class PlainGraph:
@@ -149,15 +164,24 @@ def _load(arrays: EdgeArrays, direction: Any, part: str) -> Any:
     return arrays.weights(direction) if part == "weights" else arrays.edge_positions(direction)
 
 
-def _empty_columns(columns: dict[str, Column], names: Collection[str]) -> Any:
-    forms = {name: program_dtype(column.type) for name, column in columns.items() if name in names}
-    empty = {name: np.empty((0,) * (1 + dimensions), dtype) for name, (dtype, dimensions) in forms.items()}
-    return frame(
-        {name: _slots(values) for name, values in empty.items() if not values.dtype.hasobject}, native=True
-    )
+def _kinds(
+    owner: str, columns: dict[str, Column], names: Collection[str], nulls: Mapping[ColumnName, frozenset[int]]
+) -> dict[str, Kind]:
+    """Of the named columns that compiled code can read."""
+    kinds = {}
+    for name in (name for name in columns if name in names):
+        dtype, dimensions = program_dtype(columns[name].type)
+        if not dtype.hasobject and (owner, name) not in nulls:
+            example = np.zeros((0,) * dimensions, dtype)
+            kinds[name] = kind_of(example if dimensions else example.item())
+        elif schema := column_schema(columns[name].type, nulls.get((owner, name), frozenset())):
+            kinds[name] = Kind((Leaf.packed(schema, "column", is_read_only=True),))
+    return kinds
 
 
-def _slots(values: np.ndarray) -> Any:
-    example = np.zeros(values.shape[1:], values.dtype)
-    kind: Kind = kind_of(example if example.ndim else example.item())
-    return read_only_slots(kind, [values])
+def _empty_columns(kinds: dict[str, Kind]) -> Any:
+    def empty(kind: Kind) -> Slots:
+        (leaf,) = kind.leaves
+        return read_only_slots(kind, [np.empty((0,) * (1 + leaf.dimensions), leaf.dtype)])
+
+    return frame({name: empty(kind) for name, kind in kinds.items()}, native=True)

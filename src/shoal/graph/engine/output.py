@@ -1,5 +1,8 @@
 """What a program's run leaves, as columns."""
 
+import dataclasses
+from contextlib import suppress
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,14 +10,26 @@ import pyarrow as pa
 
 from shoal.errors import ProgramError
 from shoal.formats.arrow.arrays import from_numbers
+from shoal.formats.arrow.long_columns import collected
 from shoal.graph.engine.runner import FinalGraph, ProgramRunner
 from shoal.graph.ids.dictionary import IdDictionary
 from shoal.graph.program.aggregators import Aggregates
 from shoal.graph.program.declaration import column_names
 from shoal.graph.program.parameters import outward
 from shoal.graph.storage.answers import Answer, VertexIds
+from shoal.graph.storage.packed_columns import to_arrow
 from shoal.graph.storage.store import Store
-from shoal.jit.kinds import Leaf, is_named_tuple
+from shoal.jit.kinds import Kind, Leaf
+from shoal.jit.packed.blobs import Blobs, spans_of_blobs
+from shoal.jit.packed.schemas import (
+    Form,
+    MismatchError,
+    Schema,
+    field_names,
+    is_named_tuple,
+    schema_of,
+    taught,
+)
 from shoal.jit.slots import Slots
 from shoal.jit.vertex_id import VertexId
 
@@ -57,30 +72,55 @@ def _columns(
     slots: Slots, positions: np.ndarray | None, ids: IdDictionary, left: IdDictionary
 ) -> dict[str, Answer]:
     """`ids` are all that a VertexId may stand for, and `left` those that are still in the graph."""
-    kind, columns = slots.family.kind, dict[str, Answer]()
-    for name, leaf, values in zip(column_names(kind), kind.leaves, slots.columns(positions), strict=True):
+    kind, columns = slots.family.kind, list[Answer]()
+    for field, (leaf, values) in enumerate(zip(kind.leaves, slots.columns(positions), strict=True)):
         if leaf.cls is VertexId:
-            columns[name] = VertexIds(values) if ids is left else ids.take(values)
+            columns.append(VertexIds(values) if ids is left else ids.take(values))
+        elif not leaf.is_object:
+            columns.append(from_numbers(values))
         else:
-            columns[name] = _column(ids, name, leaf, values)
-    return columns
+            try:
+                columns.append(_column(ids, leaf, values))
+            except (pa.ArrowException, TypeError, OverflowError) as error:
+                name = column_names(kind)[field] if kind.record else "value"
+                raise ProgramError(f"the final values do not fit the one column {name!r}: {error}") from error
+    return named_columns(kind, columns)
 
 
-def _column(ids: IdDictionary, name: str, leaf: Leaf, values: np.ndarray) -> Answer:
-    if leaf.dtype is not None:
-        return from_numbers(values)
-    try:
-        return pa.array([_for_arrow(outward(value, ids)) for value in values])
-    except (pa.ArrowException, TypeError, OverflowError) as error:
-        raise ProgramError(
-            f"the vertices' final values do not fit the one column {name!r}: {error}"
-        ) from error
+def named_columns(kind: Kind, columns: list[Answer]) -> dict[str, Answer]:
+    """Given one for each leaf. A dataclass has a column for each field, as a NamedTuple has."""
+    schema, first = kind.leaves[0].schema, columns[0]
+    if kind.record is None and schema and schema.names and not isinstance(first, VertexIds):
+        return {field.name: column for field, column in zip(first.type, first.flatten(), strict=True)}
+    return dict(zip(column_names(kind), columns, strict=True))
+
+
+def _column(ids: IdDictionary, leaf: Leaf, values: np.ndarray) -> Answer:
+    """The values are objects, or the addresses of blobs. Objects are packed too, to give the same column."""
+    if schema := leaf.schema:
+        with suppress(MismatchError):
+            if values.dtype.hasobject and schema.holds(Form.UNKNOWN, Form.ARRAY, Form.DICT):
+                schema = reduce(taught, map(schema_of, values), schema)
+            return _packed_column(ids, schema, values)
+    return pa.array([_for_arrow(outward(value, ids)) for value in values])
+
+
+def _packed_column(ids: IdDictionary, schema: Schema, values: np.ndarray) -> Answer:
+    if values.dtype.hasobject:
+        blobs = Blobs.of(schema, values)
+        addresses = blobs.addresses()
+    else:
+        addresses = values
+    chunks = (to_arrow(schema, Blobs.at(addresses[span]), ids.take) for span in spans_of_blobs(addresses))
+    return collected(chunks, to_arrow(schema, Blobs.at(addresses[:0]), ids.take).type)
 
 
 def _for_arrow(value: Any) -> Any:
-    """NamedTuples become structs, and dicts lists of key and value."""
+    """NamedTuples and dataclasses become structs, and dicts lists of key and value."""
     if is_named_tuple(type(value)):
         return {name: _for_arrow(item) for name, item in value._asdict().items()}
+    if dataclasses.is_dataclass(value):
+        return {name: _for_arrow(getattr(value, name)) for name in field_names(value)}
     if isinstance(value, dict):
         return [{"key": _for_arrow(key), "value": _for_arrow(item)} for key, item in value.items()]
     return [_for_arrow(item) for item in value] if isinstance(value, list | tuple) else value

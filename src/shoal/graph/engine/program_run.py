@@ -4,16 +4,22 @@ from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
-from shoal.errors import CompileError
+from shoal.errors import CompileError, InputError, ProgramError
 from shoal.graph.engine.output import FinalState, RunOutput, collect_output
 from shoal.graph.engine.pregel.edge_loops import EdgeLoops
 from shoal.graph.engine.runner import ProgramRunner, RunSetup, Snapshot, SuperstepInput, SuperstepResult
 from shoal.graph.program.aggregators import Aggregates
 from shoal.graph.program.control import Control, call_master
-from shoal.graph.program.declaration import ProgramDeclaration
+from shoal.graph.program.declaration import ColumnName, ProgramDeclaration
+from shoal.graph.storage.columns import Column
+from shoal.graph.storage.packed_columns import null_depths
+from shoal.graph.storage.store import Store
 from shoal.jit.kinds import declared_kind
+from shoal.jit.packed.lessons import learning
+from shoal.jit.packed.schemas import MismatchError
 from shoal.jit.program import NativeProgram, first_compiled
 
 
@@ -23,7 +29,11 @@ class ProgramRun:
         self.aggregates = Aggregates(setup.declaration.aggregators, setup.program)
         self.native: NativeProgram | None
         self.runner: ProgramRunner
-        self.native, self.runner = self._compile(setup, compile) or (None, new_runner(setup))
+        #: Where the first null is, for each column with nulls that the compiled program reads.
+        self._first_nulls: dict[str, str] = {}
+        self.native, self.runner = self._compile_for_nulls(setup, compile) or (None, new_runner(setup))
+        #: With the types that compiling has found.
+        self.declaration = self.runner.declaration
 
     def call_master(self, control: Control) -> None:
         call_master(self.setup.program, self.setup.declaration.name, control)
@@ -49,12 +59,70 @@ class ProgramRun:
         del self.runner
         return collect_output(state, self.aggregates, supersteps, converged)
 
+    def blame_nulls(self, error: ProgramError) -> None:
+        """Name the null that a program has probably stumbled on, if there is one."""
+        if not isinstance(error.__cause__, TypeError | AttributeError) or "None" not in str(error.__cause__):
+            return
+        nulls = self._first_nulls if self.native else self._nulls_loaded()
+        if nulls:
+            name = max(nulls, key=lambda name: f".{name}" in str(error))
+            raise InputError(f"{nulls[name]}, and {error}") from error.__cause__
+
+    def _nulls_loaded(self) -> dict[str, str]:
+        names = NativeProgram(self.setup.program, self.declaration.entries).names
+        columns = ((name, column, describe) for (_, name), (column, describe) in self._columns().items())
+        found = (
+            (name, it.first_null(describe))
+            for name, it, describe in columns
+            if name in names and "data" in names
+        )
+        return {name: null for name, null in found if null}
+
+    def _columns(self) -> dict[ColumnName, tuple[Column, Callable[[int], str]]]:
+        """Each with what names its rows."""
+        store = self._input
+        return {
+            ("VertexRow", name): (it, store.describe_vertex) for name, it in store.vertex_columns.items()
+        } | {("EdgeRow", name): (it, store.describe_edge) for name, it in store.edge_columns.items()}
+
+    @property
+    def _input(self) -> Store:
+        return self.setup.store
+
+    def _compile_for_nulls(self, setup: RunSetup, compile: bool | None) -> tuple[NativeProgram, Any] | None:
+        """Only compiling shows which columns are read. If those have nulls, it is done again."""
+        while found := self._compile(setup, compile):
+            nulls, own = dict(setup.declaration.nulls), []
+            for (owner, name), (column, describe) in self._columns().items():
+                if f"{owner}.{name}" in found[0].attributes_read and (depths := null_depths(column.values)):
+                    own.append(((owner, name), depths, column.first_null(describe)))
+            for key, depths, first in chain(*self._input.communicator.all_gather(own)):
+                nulls[key] = nulls.get(key, frozenset()) | depths
+                if first:
+                    self._first_nulls.setdefault(key[1], first)
+            if nulls == setup.declaration.nulls:
+                break
+            setup = setup._replace(declaration=replace(setup.declaration, nulls=nulls))
+        return found
+
     def _compile(self, setup: RunSetup, compile: bool | None) -> tuple[NativeProgram, Any] | None:
         def attempt(case: ProgramDeclaration, native: NativeProgram) -> Any:
-            if kind := next((kind for kind in (case.value, case.message) if not kind.is_native), None):
+            if kind := next((kind for kind in case.kinds if not kind.is_native or kind.has_packed), None):
                 raise CompileError(f"{native.place}: values and messages of type {kind} do not compile")
             case = replace(case, formula=loops.formula)
-            return self._new_runner(setup._replace(program=native, declaration=case))
+            try:
+                initials = [(rule.kind, rule.initial) for rule in case.aggregators.values()]
+                kinds = case.kinds[: len(case.kinds) - len(initials)] + [
+                    kind.taught_by(it) for kind, it in initials
+                ]
+                return learning(
+                    kinds,
+                    lambda it: self._new_runner(
+                        setup._replace(program=native, declaration=case.with_kinds(it))
+                    ),
+                )
+            except MismatchError as error:
+                raise CompileError(f"{native.place}: {error}") from None
 
         declaration = setup.declaration
         loops = EdgeLoops(sends_floats=declaration.message == declared_kind(float))

@@ -10,7 +10,7 @@ import numpy as np
 
 from shoal.dataflow.arguments import whole_number
 from shoal.dataflow.result import Result
-from shoal.errors import InputError, warn
+from shoal.errors import InputError, ProgramError, warn
 from shoal.graph.checkpoint.checkpointer import checkpointing
 from shoal.graph.distributed.asynchronous import DistributedAsynchronousRunner
 from shoal.graph.distributed.gas import DistributedSynchronousRunner, VertexCutRunner, suits_a_cut
@@ -73,11 +73,10 @@ def execute(
     declaration = declaration_of(program)
     new_runner = _runner_class(store, program, declaration, schedule)
     setup = RunSetup(store, bound_to(program, store.ids), declaration, seed)
-    work = program, seed, schedule, _classes(declaration)
     note("program", name=declaration.name)
     with current_engine():  # entered, so that its settings are read once
         run = (DistributedRun if isinstance(store, Shard) else ProgramRun)(setup, new_runner, compile)
-        work = work, bool(run.native), type(run.runner).__name__
+        work = program, seed, schedule, _classes(run.declaration), bool(run.native), type(run.runner).__name__
         changeable = setup.program if declaration.has_master or not run.native else None
         columns = run.runner.columns_read()
         with checkpointing(store, declaration.name, work, columns, changeable) as checkpointer:
@@ -88,6 +87,9 @@ def execute(
             try:
                 # Interpreted code stays on the caller's thread, where a debugger expects it.
                 supersteps, converged = interruptible(loop) if run.native else loop()
+            except ProgramError as error:
+                run.blame_nulls(error)
+                raise
             finally:
                 run.stop()
     return run.output(supersteps, converged)
@@ -95,8 +97,10 @@ def execute(
 
 def _classes(declaration: ProgramDeclaration) -> list[Any]:
     """What the program's type parameters stand for. Its class shows no sign of them to `identity`."""
-    kinds = filter(None, (declaration.value, declaration.message, declaration.edge))
-    return [(kind.record, [(leaf.cls, str(leaf)) for leaf in kind.leaves]) for kind in kinds]
+    return [
+        (kind.record, [(leaf.cls, str(leaf), leaf.schema and leaf.schema.outline) for leaf in kind.leaves])
+        for kind in declaration.kinds
+    ]
 
 
 def _runner_class(

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
@@ -23,6 +24,7 @@ from shoal.graph.program.declaration import ProgramDeclaration
 from shoal.graph.storage.store import Direction, Store
 from shoal.jit.kinds import declared_kind
 from shoal.jit.mode import Mode
+from shoal.jit.packed.read_only import read_only_copy
 from shoal.jit.program import NativeProgram
 from shoal.jit.slots import Allocate, SlotFamily, Slots
 from shoal.runtime.blame import explain, place_at_member
@@ -104,7 +106,7 @@ class ProgramRunner(ABC):
         self._layout = store.layout
         edge = declaration.edge
         self._graph = (
-            NativeGraph(store, program.names, has_edge_values=bool(edge))
+            NativeGraph(store, program.names, declaration.nulls, has_edge_values=bool(edge))
             if mode.native
             else PlainGraph(store)
         )
@@ -120,9 +122,11 @@ class ProgramRunner(ABC):
         self.counters: dict[str, int] = {}
         #: The messages that this superstep has delivered.
         self._sent = 0
-        self._aggregated = {
-            name: SlotFamily(spec.kind, native=mode.native).new(1)
-            for name, spec in declaration.aggregators.items()
+        self._aggregated = {name: self._new_aggregated(name) for name in declaration.aggregators}
+        self._aggregating = {
+            name: NativeProgram(rule.combining, ["combiner"]) if mode.native else rule.combining
+            for name, rule in declaration.aggregators.items()
+            if rule.combining
         }
 
     @property
@@ -172,7 +176,8 @@ class ProgramRunner(ABC):
     def state_bytes(self) -> int:
         """About the size of a snapshot."""
         edges = self.edge_state.family.slot_bytes * len(self._store.edges) if self.edge_state else 0
-        return edges + self._store.vertex_count * (2 * self.values.family.slot_bytes + 2)
+        packed = sum(family.packed_bytes for family in self._lasting_families())
+        return packed + edges + self._store.vertex_count * (2 * self.values.family.slot_bytes + 2)
 
     def columns_read(self) -> set[str] | None:
         """None if that is not known."""
@@ -233,6 +238,7 @@ class ProgramRunner(ABC):
         state.restore(snapshot)
 
     def run_superstep(self, step: SuperstepInput) -> SuperstepResult:
+        self._free_garbage()
         updates = self.counters.get("updates")
         if self._mode.native and memory.is_streaming():
             tables = self._random_reads()
@@ -244,6 +250,14 @@ class ProgramRunner(ABC):
         active = self._active_count() if updates is None else self.counters["updates"] - updates
         sent, more = self._sent + self.broadcast_edges, self._clock.superstep - step.superstep
         return SuperstepResult(self._has_work(), contributions, active, sent, more)
+
+    def _lasting_families(self) -> list[SlotFamily]:
+        return [self.values.family, *([self.edge_state.family] if self.edge_state else [])]
+
+    def _free_garbage(self) -> None:
+        """Before each superstep."""
+        for family in self._lasting_families():
+            family.compact()
 
     def _active_count(self) -> int:
         return len(self._active)
@@ -352,8 +366,32 @@ class ProgramRunner(ABC):
         self._clock.superstep = step.superstep
         self._run.random_key = xxhash.xxh3_64_intdigest(b"%d %d" % (self._seed, step.superstep)) >> 1
         for name, value in step.aggregated.items():
-            self._aggregated[name][0] = value
+            self._show_aggregated(name, value)
         return work
+
+    def _new_aggregated(self, name: str) -> Slots:
+        kind = self._declaration.aggregators[name].kind.with_packed(partial(replace, is_read_only=True))
+        return SlotFamily(kind, native=self._mode.native).new(1)
+
+    def _show_aggregated(self, name: str, value: Any) -> None:
+        kind = self._declaration.aggregators[name].kind
+        if kind.is_scalar:
+            self._aggregated[name][0] = value
+        elif not self._mode.native:
+            setattr(self._run.aggregated, name, [read_only_copy(kind.checked(kind.conform(value)))])
+        else:  # New slots, since arrays change their shape once something has been aggregated.
+            slots = self._new_aggregated(name)
+            parts = zip(kind.leaves, kind.split(value), strict=True)
+            try:
+                slots[0] = kind.join(
+                    [leaf.identity("sum") if leaf.is_array and not it.size else it for leaf, it in parts]
+                )
+            except (TypeError, ValueError) as error:
+                raise ProgramError(
+                    f"master() set the aggregator {name!r} to a type that {self._declaration.name} "
+                    f"does not aggregate: {error}"
+                ) from None
+            setattr(self._run.aggregated, name, slots.constant())
 
     def _take_frontier(self) -> int:
         self._active, self._tasks, work = self._frontier.take(self._bounds)
@@ -410,7 +448,7 @@ class ProgramRunner(ABC):
             own["drafted"] = SendBuffer(
                 SlotFamily(declared_kind(int), native=mode.native), mode, self.edge_state.forget
             )
-        return ThreadContext(self._run, self._declaration, mode, own)
+        return ThreadContext(self._run, self._declaration, mode, self._aggregating, own)
 
     def _call(self, method: str, kernel: Any, context: ThreadContext, *arguments: Any) -> Any:
         try:

@@ -8,7 +8,7 @@ from shoal.graph.primitives.send_buffer import SendBuffer
 from shoal.graph.program.declaration import ProgramDeclaration
 from shoal.graph.program.views import SCRATCH, SCRATCH_SLOTS
 from shoal.jit.mode import Mode
-from shoal.jit.slots import SlotFamily
+from shoal.jit.slots import SlotFamily, pack_live
 
 Contributions = list[tuple[str, Any]]
 
@@ -16,9 +16,19 @@ Contributions = list[tuple[str, Any]]
 class ThreadContext:
     """What one thread writes to while it runs a task."""
 
-    def __init__(self, run: Any, declaration: ProgramDeclaration, mode: Mode, own: dict[str, Any]) -> None:
-        """`own` are the model's further fields."""
-        counts = dict.fromkeys(("vertex", "phase", "halted", "draws", "broadcast_edges", "slot"), 0)
+    def __init__(
+        self,
+        run: Any,
+        declaration: ProgramDeclaration,
+        mode: Mode,
+        combining: dict[str, Any],
+        own: dict[str, Any],
+    ) -> None:
+        """`combining` has the aggregators' functions. `own` are the model's further fields."""
+        self._mode = mode
+        counts = dict.fromkeys(
+            ("vertex", "phase", "halted", "draws", "broadcast_edges", "slot", "holds_value"), 0
+        )
         self.state = mode.frame(counts, mutable=True)
         self.partials = {
             name: mode.frame(
@@ -26,6 +36,7 @@ class ThreadContext:
                     "values": SlotFamily(spec.kind, native=mode.native, merge=spec.merge).new(
                         SCRATCH_SLOTS, np.empty
                     ),
+                    "combining": combining.get(name),
                     "state": mode.frame({"is_set": 0}, mutable=True),
                 }
             )
@@ -38,9 +49,12 @@ class ThreadContext:
         )
 
     def take_contributions(self) -> Contributions:
-        contributions = [
-            (name, partial.values[SCRATCH]) for name, partial in self.partials.items() if partial.state.is_set
-        ]
-        for name, _ in contributions:
-            self.partials[name].state.is_set = 0
+        contributions = []
+        for name, partial in self.partials.items():
+            if partial.state.is_set:
+                if (values := partial.values).family.heap:
+                    self._mode.call(pack_live, values, SCRATCH)
+                contributions.append((name, values[SCRATCH]))
+                values.family.compact()
+                partial.state.is_set = 0
         return contributions

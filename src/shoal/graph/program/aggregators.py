@@ -1,50 +1,112 @@
 """Values that all vertices add to in one superstep and read in the next."""
 
+from collections.abc import Callable
+from types import FunctionType
 from typing import Any, ClassVar, NamedTuple
 
 from shoal.errors import ProgramError
 from shoal.jit.kinds import Kind, Merge, declared_kind
 from shoal.jit.overflow import SumOverflowError
 from shoal.jit.scalars import OVERFLOW
+from shoal.jit.slots_lowering import SHAPE_ADVICE
 from shoal.runtime.blame import explain, place_at_member
+
+
+class Combining:
+    """An aggregator's function, as an object that compiles as a program does."""
+
+    def __init__(self, function: Callable[[Any, Any], Any]) -> None:
+        is_plain = isinstance(function, FunctionType)
+        self.function = function if is_plain else lambda first, second: function(first, second)
+
+    def combiner(self, first: Any, second: Any) -> Any:
+        return self.function(first, second)
 
 
 class AggregatorSpec(NamedTuple):
     kind: Kind
-    merge: Merge
+    #: How it combines: in a built-in way, or else by `combining`, starting from `initial`.
+    merge: Merge | None
     persistent: bool
-    is_series: bool
+    is_series: bool = False
+    combining: Combining | None = None
+    initial: Any = None
 
 
 class Aggregator:
-    """Holds a float, int, bool, VertexId or a NamedTuple of those, for one superstep unless `persistent`."""
+    """Combines what vertices aggregate with any associative function, starting from `initial`.
 
-    _merge: ClassVar[Merge]
+    It starts anew in each superstep unless it is `persistent`. Values reach the function in no promised
+    order.
+
+    >>> import shoal
+    >>> class Degrees(shoal.VertexProgram[int, int]):
+    ...     aggregators = {"seen": shoal.Aggregator(set[int], lambda a, b: a | b, initial=set())}
+    ...
+    ...     def initial(self, vertex):
+    ...         return 0
+    ...
+    ...     def compute(self, vertex, messages):
+    ...         vertex.aggregate("seen", {vertex.out_degree})
+    ...         vertex.vote_to_halt()
+    >>> shoal.Graph({"source": [1, 1], "target": [2, 3]}).run(Degrees(), compile=False).aggregates
+    {'seen': [0, 2]}
+    """
 
     def __init_subclass__(cls) -> None:
         own = [
             name
             for name, member in vars(cls).items()
-            if callable(member) and name not in ("__init__", "__repr__")
+            if (callable(member) or isinstance(member, classmethod)) and name not in ("__init__", "__repr__")
         ]
         if own and cls.__module__ != __name__:
             raise ProgramError(
-                f"{cls.__name__}.{own[0]}() would never be called: a subclass of shoal.Sum, Min or Max "
-                "cannot change how it combines. Use several aggregators, and combine them in master()"
+                f"{cls.__name__}.{own[0]}() would never be called: a subclass of an aggregator cannot change "
+                "how it combines. Pass the function instead, as in shoal.Aggregator(int, combine, initial=0)"
             )
 
-    def __init__(self, value_type: type, /, *, persistent: bool = False) -> None:
+    def __init__(
+        self,
+        value_type: Any,
+        combine: Callable[[Any, Any], Any],
+        /,
+        initial: Any,
+        *,
+        persistent: bool = False,
+    ) -> None:
         kind = declared_kind(value_type)
-        if not kind.is_native or kind.array_count:
-            raise ProgramError(
-                f"an aggregator holds float, int, bool, VertexId or a NamedTuple of those, not {value_type!r}"
-            )
+        if not callable(combine):
+            raise ProgramError(f"an aggregator needs a function of two values, not {combine!r}")
+        try:
+            initial = kind.conform(initial)
+        except (TypeError, OverflowError) as error:
+            raise ProgramError(f"an aggregator's initial value is not of its type: {error}") from None
+        combining = Combining(_added if combine is sum else combine)
+        self._rule = AggregatorSpec(kind.fitted_to(initial), None, persistent, False, combining, initial)
+
+
+def _added(first: Any, second: Any) -> Any:
+    return first + second
+
+
+class _BuiltIn(Aggregator):
+    _merge: ClassVar[Merge]
+
+    def __init__(self, value_type: Any, /, *, persistent: bool = False) -> None:
+        kind = declared_kind(value_type)
         kind.check_mergeable(self._merge)
-        self._rule = AggregatorSpec(kind, self._merge, persistent, isinstance(self, SumSeries))
+        try:
+            initial = kind.identity(self._merge)
+        except TypeError:
+            raise ProgramError(
+                f"shoal.{type(self).__name__} has no {kind} to read as when nothing was aggregated: "
+                "use shoal.Aggregator, with a function and an initial value"
+            ) from None
+        self._rule = AggregatorSpec(kind, self._merge, persistent, isinstance(self, SumSeries), None, initial)
 
 
-class Sum(Aggregator):
-    """The sum, field by field; 0 if nothing was aggregated."""
+class Sum(_BuiltIn):
+    """The sum, field by field and element by element; 0, or empty, if nothing was aggregated."""
 
     _merge = "sum"
 
@@ -53,14 +115,14 @@ class SumSeries(Sum):
     """For built-in programs: a Sum whose result is the list of all its supersteps' values."""
 
 
-class Min(Aggregator):
-    """The least value; infinity, the largest int64, True or NO_VERTEX if nothing was aggregated."""
+class Min(_BuiltIn):
+    """The least value; infinity, the largest int64, True, NO_VERTEX or empty if nothing was aggregated."""
 
     _merge = "min"
 
 
-class Max(Aggregator):
-    """The greatest value; -infinity, the smallest int64, False or NO_VERTEX if nothing was aggregated."""
+class Max(_BuiltIn):
+    """The greatest value; -infinity, the smallest int64, False, NO_VERTEX or empty if nothing was."""
 
     _merge = "max"
 
@@ -79,8 +141,10 @@ class Aggregates:
         self._values: dict[str, Any] = {}
 
     def __getitem__(self, name: str) -> Any:
-        aggregator = self._named(name)
-        return self._values[name] if name in self._values else aggregator.kind.identity(aggregator.merge)
+        """A copy, if the value can be changed."""
+        rule = self._named(name)
+        value = self._values.get(name, rule.initial)
+        return value if rule.kind.is_scalar else rule.kind.conform(value)
 
     def __setitem__(self, name: str, value: Any) -> None:
         self._values[name] = self._named(name).kind.conform(value)
@@ -101,18 +165,34 @@ class Aggregates:
 
     def advance(self, contributions: list[tuple[str, Any]]) -> None:
         """End a superstep, merging its partial values in the order given."""
-        persistent = {name for name, rule in self._aggregators.items() if rule.persistent}
-        values = {name: value for name, value in self._values.items() if name in persistent}
+        rules = self._aggregators
+        values = {
+            name: self[name] for name, rule in rules.items() if rule.persistent and name in self._values
+        }
         for name, value in contributions:
-            kind, merge = self._aggregators[name].kind, self._aggregators[name].merge
-            try:
-                values[name] = kind.merged(merge, values[name], value) if name in values else value
-            except SumOverflowError:
-                raise overflow_of(self._program, "aggregators") from None
+            if name not in values and rules[name].combining:
+                values[name] = rules[name].kind.conform(rules[name].initial)
+            values[name] = self._merged(name, values[name], value) if name in values else value
         series, self._values = self.series(), values
         for name, earlier in series.items():
             earlier.append(self[name])
             values[f"{name} so far"] = earlier
+
+    def _merged(self, name: str, total: Any, part: Any) -> Any:
+        kind, merge, _, _, combining, _ = self._aggregators[name]
+        try:
+            if len({kind.shapes_of(total), kind.shapes_of(part)}) > 1:
+                raise ValueError(SHAPE_ADVICE)
+            if merge:
+                return kind.merged(merge, total, part)
+            assert combining
+            return kind.conform(combining.combiner(kind.checked(total), kind.checked(kind.conform(part))))
+        except SumOverflowError:
+            raise overflow_of(self._program, "aggregators") from None
+        except Exception as error:
+            place_at_member(error, self._program, "aggregators")
+            owner = type(self._program).__name__
+            raise ProgramError(f"the aggregator {name!r} of {owner} failed: {explain(error)}") from error
 
     def _named(self, name: str) -> AggregatorSpec:
         if name not in self._aggregators:

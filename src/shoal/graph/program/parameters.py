@@ -4,7 +4,9 @@ import copy
 import dataclasses
 import sys
 import typing
+from collections import deque
 from collections.abc import Collection, Mapping
+from datetime import date, timedelta
 from numbers import Real
 from types import UnionType
 from typing import Any
@@ -14,20 +16,24 @@ import numpy as np
 from shoal.errors import InputError, ProgramError
 from shoal.formats.arrow.arrays import read_only
 from shoal.graph.ids.dictionary import IdDictionary
-from shoal.jit.kinds import is_named_tuple
-from shoal.jit.overflow import checked
+from shoal.jit.overflow import CheckedArray, checked
+from shoal.jit.packed.schemas import field_names, is_named_tuple
 from shoal.jit.plain_ids import LOOKUP_ADVICE
 from shoal.jit.scalars import as_int, is_integer
+from shoal.jit.times import Microseconds
 from shoal.jit.vertex_id import NO_VERTEX, VertexId, index_of, to_vertex_id
 
 
 class _IdList(list[Any]):
     #: Gives the compiler a type, should the list be empty.
     example = NO_VERTEX
+    _shoal_stands_for = list
 
 
 class _PlainSet(set[Any]):
     """A field's set that holds no VertexId. Operators between sets ask for no hash, so they check here."""
+
+    _shoal_stands_for = set
 
 
 def _refusing_ids(name: str) -> Any:
@@ -110,6 +116,8 @@ def _plain(value: Any, annotation: Any) -> Any:
         and (not is_integer(value) or float(value) == as_int(value))
     ):
         return float(value)
+    if isinstance(value, date | timedelta):
+        return Microseconds(value)
     if type(value) is set and value:
         return _PlainSet(value)
     return checked(read_only(value)) if isinstance(value, np.ndarray) else value
@@ -147,8 +155,12 @@ def outward(value: Any, ids: IdDictionary) -> Any:
         return outward(sorted(value), ids)
     if is_named_tuple(type(value)):
         return type(value)(*outward(list(value), ids))
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | deque):
         return type(value)(outward(item, ids) for item in value)
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        value = copy.copy(value)
+        for name in field_names(value):
+            object.__setattr__(value, name, outward(getattr(value, name), ids))
     if isinstance(value, dict):
         return {outward(key, ids): outward(item, ids) for key, item in value.items()}
-    return value
+    return value.view(np.ndarray) if isinstance(value, CheckedArray) else value

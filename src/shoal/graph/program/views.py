@@ -7,8 +7,9 @@ from typing import Any
 
 from shoal.graph.primitives.send_buffer import post
 from shoal.jit.frames import member
+from shoal.jit.kernel import inline_allocating
 from shoal.jit.random import random_word, uniform
-from shoal.jit.slots import copied, merged
+from shoal.jit.slots import copied, live, merged, set_live, staged, unpacked
 from shoal.jit.vertex_id import VertexId, to_vertex_id
 from shoal.jit.views import Row, View
 
@@ -17,11 +18,18 @@ SCRATCH = 64
 SCRATCH_SLOTS = 2 * SCRATCH
 
 
-class VertexRow(Row):
+class _DataRow(Row):
+    __slots__ = ()
+
+    def __getattr__(self, name: str) -> Any:
+        return unpacked(member(self._columns, name)[self._position])
+
+
+class VertexRow(_DataRow):
     __slots__ = ()
 
 
-class EdgeRow(Row):
+class EdgeRow(_DataRow):
     __slots__ = ()
 
 
@@ -148,6 +156,25 @@ class AnyVertex(View):
         return f"Vertex(id={self.id}, value={self._context.run.values[self._number]!r})"
 
 
+@inline_allocating
+def combined(combining: Any, slots: Any, first: Any, second: Any) -> Any:
+    """By the method `combiner` of a program or, given None, in the slots' built-in way."""
+    if combining is None:
+        return merged(slots, first, second)
+    return staged(slots, SCRATCH, combining.combiner(first, second), False, False)
+
+
+@inline_allocating
+def _contribute(partial: Any, value: Any) -> None:
+    values = partial.values
+    given = staged(values, SCRATCH + 1, value, True, False)
+    total = (
+        combined(partial.combining, values, live(values, SCRATCH), given) if partial.state.is_set else given
+    )
+    set_live(values, SCRATCH, total)
+    partial.state.is_set = 1
+
+
 class RunningVertex(AnyVertex):
     __slots__ = ()
 
@@ -160,16 +187,11 @@ class RunningVertex(AnyVertex):
         return self._context.run.vertex_count
 
     def aggregate(self, name: str, value: Any) -> None:
-        partial = member(self._context.partials, name)
-        values = partial.values
-        values[SCRATCH + 1] = value
-        given = values[SCRATCH + 1]
-        values[SCRATCH] = merged(values, values[SCRATCH], given) if partial.state.is_set else given
-        partial.state.is_set = 1
+        _contribute(member(self._context.partials, name), value)
 
     def aggregated(self, name: str) -> Any:
         """What the superstep before aggregated, or what `master` set."""
-        return member(self._context.run.aggregated, name)[0]
+        return live(member(self._context.run.aggregated, name), 0)
 
     def random(self) -> float:
         """The next number in [0, 1) of a sequence that depends only on the seed, vertex and superstep."""

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from shoal.errors import InputError
-from shoal.formats.arrow.arrays import is_text, null_flags, to_numbers, whole
+from shoal.formats.arrow.arrays import is_text, null_flags, read_only, to_numbers, whole
 from shoal.formats.arrow.casts import with_points
 from shoal.formats.arrow.large_integers import first_rounded
 from shoal.formats.arrow.long_columns import Collector, collected, taken
@@ -79,13 +79,16 @@ class Column:
 
     def complete(self, describe: Callable[[int], str]) -> pa.ChunkedArray:
         """The values, none of them null. `describe` names the edge or vertex at a position."""
+        if null := self.first_null(describe):
+            raise InputError(null)
+        return self.values
+
+    def first_null(self, describe: Callable[[int], str]) -> str | None:
         values = self.values
-        if values.null_count:
-            position = first_where(len(values), lambda span: null_flags(whole(values[span]))) or 0
-            raise InputError(
-                f"{self.locate(position)}: column {self.name!r} is null for {describe(position)}"
-            )
-        return values
+        if not values.null_count:
+            return None
+        position = first_where(len(values), lambda span: null_flags(whole(values[span]))) or 0
+        return f"{self.locate(position)}: column {self.name!r} is null for {describe(position)}"
 
     def locate(self, position: int) -> str:
         row = position if self.rows is None else int(self.rows[position])
@@ -186,6 +189,13 @@ def _in_microseconds(given: pa.DataType) -> pa.DataType | None:
 
 
 def all_program_values(values: pa.ChunkedArray, name: str) -> np.ndarray:
+    """If there are nulls they are objects, which only the interpreter reads."""
+    if values.null_count:
+        present = all_program_values(values.drop_null(), name)
+        items = present.tolist() if present.ndim == 1 else read_only(present)
+        objects = np.full(len(values), None, object)
+        objects[~null_flags(whole(values))] = np.fromiter(items, object, len(present))
+        return objects
     none = program_values(whole(values[:0]), name)
     shape = (len(values), *none.shape[1:])
     return tabulate(shape, none.dtype, lambda span: program_values(whole(values[span]), name))

@@ -21,7 +21,9 @@ from shoal.graph.storage.edges import EdgeChunk, EdgeList
 from shoal.graph.storage.forms import Forms
 from shoal.graph.storage.grouping import Arcs, group
 from shoal.graph.storage.layout import Layout, count_degrees, lay_out
+from shoal.graph.storage.packed_columns import PackedColumn
 from shoal.graph.tuning import tuning
+from shoal.jit.packed.schemas import Schema
 from shoal.runtime.events import report
 from shoal.runtime.group.communicator import ALONE, Communicator
 from shoal.runtime.memory import manager as memory
@@ -223,26 +225,35 @@ class Store:
         key = ("weights", self.stored_direction(direction))
         return self.built.get(key, lambda: self._group(key[1], self.weights_reader()), uses_weights=True)
 
-    def edge_data(self, name: str, direction: Direction) -> np.ndarray:
-        """A column as programs see it, in the order of `adjacency(direction).neighbors`."""
+    def edge_data(self, name: str, direction: Direction, schema: Schema | None = None) -> np.ndarray:
+        """As `edge_values`, in the order of `adjacency(direction).neighbors`."""
         direction = self.stored_direction(direction)
 
         def build() -> np.ndarray:
-            values = _named(self.edge_columns, name, "edges").complete(self.describe_edge)
+            values = _named(self.edge_columns, name, "edges").values
             dtype, dimensions = program_dtype(values.type)
-            if not dimensions and not dtype.hasobject:
+            if schema:
+                return self._group(direction, self.edge_values(name, schema).__getitem__)
+            if not (dimensions or dtype.hasobject or values.null_count):
                 return self._group(direction, lambda span: program_values(whole(values[span]), name))
             return take(self.edge_values(name), self.edge_positions(direction))
 
-        return self.built.get(("column", name, direction), build)
+        return self.built.get(("column", name, direction, schema), build)
 
-    def edge_values(self, name: str) -> np.ndarray:
-        """A column as programs see it, in input order."""
-        return all_program_values(_named(self.edge_columns, name, "edges").complete(self.describe_edge), name)
+    def edge_values(self, name: str, schema: Schema | None = None) -> np.ndarray:
+        """A column as programs see it, in input order. With a schema, the addresses of packed values."""
+        values = _named(self.edge_columns, name, "edges").values
+        if schema:
+            return self.built.get(
+                ("packed", name, schema), lambda: PackedColumn(schema, values, name)
+            ).addresses
+        return all_program_values(values, name)
 
-    def vertex_data(self, name: str) -> np.ndarray:
-        """A column as programs see it, by number."""
-        values = _named(self.vertex_columns, name, "vertices").complete(self.describe_vertex)
+    def vertex_data(self, name: str, schema: Schema | None = None) -> np.ndarray:
+        """As `edge_values`, for a column of the vertices, by number."""
+        values = _named(self.vertex_columns, name, "vertices").values
+        if schema:
+            return PackedColumn(schema, values, name).take(self.layout.index_of)
         return take(all_program_values(values, name), self.layout.index_of)
 
     def describe_vertex(self, index: int) -> str:

@@ -23,7 +23,7 @@ from shoal.graph.engine.thread_context import Contributions, ThreadContext
 from shoal.graph.tuning import tuning
 from shoal.jit.intrinsics import atomic_load, atomic_store, fence, fetch_add, give_way
 from shoal.jit.kernel import inline, inline_allocating, template
-from shoal.jit.slots import copied
+from shoal.jit.slots import retained
 from shoal.runtime.engine import current_engine
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.pieces import evicting
@@ -207,7 +207,7 @@ def _update(
         return False
     if run.keeps_draws:  # a vertex may be updated twice in a sweep, and must then draw other numbers
         context.state.draws = run.draws[number]
-    previous = copied(run.shown_values, number)
+    previous = retained(run.shown_values, number)
     gather_and_apply(program, combining, context, number, run.values, is_seed)
     if run.keeps_times:
         run.updated_at[number] = run.clock.superstep

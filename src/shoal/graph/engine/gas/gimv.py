@@ -91,7 +91,7 @@ def gimv(
     if tolerance and not (is_number or kind.array_count):
         raise InputError(f"tolerance is for numbers and arrays, not for {kind}")
     program.differs = _arrays_differ if kind.array_count else _numbers_differ if is_number else _others_differ
-    if declared.merge and kind.zero() is not None:
+    if declared.merge and kind.is_scalar:
         program.empty = kind.identity(declared.merge)
     output = execute(store, program, whole_number(limit, name), compile=compile)
     output = output._replace(converged=output.converged or iterations is not None, aggregates={})

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from types import GenericAlias
-from typing import Any
+from typing import Any, Optional
 
 import pyarrow as pa
 
@@ -12,9 +12,10 @@ from shoal.errors import InputError
 from shoal.formats.arrow.arrays import to_numbers
 from shoal.formats.arrow.long_columns import with_nulls
 from shoal.graph.engine.gas.functions import UserFunction, check_functions, program_class, starting
+from shoal.graph.engine.output import named_columns
 from shoal.graph.engine.run import execute, result_of
 from shoal.graph.program.base import GASProgram, Message, Value
-from shoal.graph.program.declaration import check_fields, column_names
+from shoal.graph.program.declaration import check_fields
 from shoal.graph.storage.answers import Answer, VertexIds
 from shoal.graph.storage.store import Store
 from shoal.jit.kinds import declared_kind, leaf_annotations
@@ -84,13 +85,18 @@ def aggregate_messages(
     check_functions(send=send)
     kind = declared_kind(message_type)
     check_fields(kind, "id")
-    try:
-        filler = kind.zero() if default is None else kind.conform(default)
-    except TypeError:
-        raise InputError(f"default must be of the messages' type, {kind}, not {default!r}") from None
-    if filler is None:
+    parts = leaf_annotations(message_type)
+    if default is not None:
+        try:
+            filler = kind.conform(default)
+        except TypeError:
+            raise InputError(f"default must be of the messages' type, {kind}, not {default!r}") from None
+    elif kind.array_count:
         raise InputError(f"messages of type {kind} need a default, for the vertices that get none")
-    value_type = GenericAlias(tuple, (bool, *leaf_annotations(message_type)))
+    else:
+        parts = [Optional[it] if leaf.is_object else it for it, leaf in zip(parts, kind.leaves, strict=True)]  # noqa: UP045
+        filler = kind.join([None if leaf.is_object else leaf.zero() for leaf in kind.leaves])
+    value_type = GenericAlias(tuple, (bool, *parts))
     cls = program_class("aggregate_messages", MessageSum, value_type, message_type, merge, direction)
     program = cls(send, _flagged_fields if kind.record else _flagged, filler)
     has_any, *totals = execute(store, program, compile=compile).columns.values()
@@ -101,7 +107,7 @@ def aggregate_messages(
         assert isinstance(has_any, pa.Array)
         return with_nulls(total, lambda span: to_numbers(has_any[span]))
 
-    return store.result(dict(zip(column_names(kind), map(shown, totals), strict=True)), supersteps=1)
+    return store.result(named_columns(kind, list(map(shown, totals))), supersteps=1)
 
 
 def pregel(

@@ -7,11 +7,11 @@ from typing import Any
 
 from shoal.graph.engine.gas.neighbor_data import claim_slots, slot_of
 from shoal.graph.engine.gas.views import GASVertex, Neighbor
-from shoal.graph.program.views import SCRATCH, ReadOnlyEdge, WritableEdge
+from shoal.graph.program.views import SCRATCH, ReadOnlyEdge, WritableEdge, combined
 from shoal.jit.intrinsics import prefetch
 from shoal.jit.kernel import inline, inline_allocating
 from shoal.jit.scalars import as_float
-from shoal.jit.slots import copied, merged
+from shoal.jit.slots import copied, staged, unpacked, unset
 
 PHASES = ("gather", "apply", "scatter")
 _GATHER, _APPLY, _SCATTER = range(3)
@@ -44,7 +44,7 @@ def gather(
     """
     run, sums = context.run, context.sums
     context.state.phase = _GATHER
-    total, found = sums[SCRATCH], False
+    total, found = unset(sums, SCRATCH), False
     for side in range(run.first_gather_side, run.last_gather_side + 1):
         edges = run.out_edges if side else run.in_edges
         end = edges.ends[number]
@@ -114,7 +114,7 @@ def _fetch_vertex(run: Any, number: int) -> None:
 def scatter(program: Any, context: Any, number: int, previous: Any, schedule: Any) -> None:
     run = context.run
     context.state.vertex, context.state.phase = number, _SCATTER
-    vertex = GASVertex(context, number, previous, run.shown_values[number])
+    vertex = GASVertex(context, number, unpacked(previous), unpacked(run.shown_values[number]))
     for side in range(run.first_scatter_side, run.last_scatter_side + 1):
         edges = run.out_edges if side else run.in_edges
         shift = claim_slots(context, edges.offsets[number], edges.ends[number])
@@ -136,17 +136,12 @@ def schedule_if_activated(context: Any, number: int, schedule: Any) -> None:
 
 @inline_allocating
 def _added(combining: Any, sums: Any, total: Any, found: bool, part: Any) -> tuple[Any, bool]:
-    """The part goes through a slot, which checks its type and copies its arrays."""
+    """The part is staged, which checks its type and copies it."""
     if part is None:
         return total, found
     if not found:
-        sums[SCRATCH] = part
-        return sums[SCRATCH], True
-    sums[SCRATCH + 1] = part
-    if combining is None:
-        return merged(sums, total, sums[SCRATCH + 1]), True
-    sums[SCRATCH] = combining.combiner(total, sums[SCRATCH + 1])
-    return sums[SCRATCH], True
+        return staged(sums, SCRATCH, part, True, False), True
+    return combined(combining, sums, total, staged(sums, SCRATCH + 1, part, True, False)), True
 
 
 @inline

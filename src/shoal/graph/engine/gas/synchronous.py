@@ -13,7 +13,7 @@ from shoal.graph.engine.thread_context import Contributions, ThreadContext
 from shoal.graph.primitives.vertex_subset import wake
 from shoal.graph.storage.store import Direction
 from shoal.jit.kernel import template
-from shoal.jit.slots import copied
+from shoal.jit.slots import retained
 from shoal.jit.views import View
 from shoal.runtime.memory import manager as memory
 
@@ -110,7 +110,7 @@ def _apply_all(program: Any, context: Any, combining: Any, numbers: np.ndarray, 
 def swap_values(run: Any, numbers: np.ndarray) -> None:
     for position in range(len(numbers)):
         number = int(np.int64(numbers[position]))
-        previous = copied(run.values, number)
+        previous = retained(run.values, number)
         run.values[number] = run.others[number]
         run.others[number] = previous
         run.updated_at[number] = run.clock.superstep

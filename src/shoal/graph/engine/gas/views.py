@@ -4,7 +4,7 @@ from typing import Any, Generic, TypeVar
 
 from shoal.graph.program.views import SCRATCH, AnyVertex, RunningVertex
 from shoal.jit.scalars import as_float
-from shoal.jit.slots import copied
+from shoal.jit.slots import copied, unpacked
 
 Value = TypeVar("Value")
 
@@ -22,7 +22,7 @@ class GASVertex(RunningVertex, Generic[Value]):
     @property
     def previous(self) -> Value:
         """In `scatter`, the value before `apply`."""
-        return self._previous
+        return unpacked(self._previous)
 
     def activate(self, priority: float = 1.0) -> None:
         """Have this vertex updated again, whatever its neighbours do."""
@@ -37,7 +37,9 @@ class Neighbor(AnyVertex, Generic[Value]):
     def value(self) -> Value:
         run = self._context.run  # an array that may be replaced must not change under its reader
         return (
-            copied(run.shown_values, self._number) if run.holds_neighbors else run.shown_values[self._number]
+            copied(run.shown_values, self._number)
+            if run.holds_neighbors
+            else unpacked(run.shown_values[self._number])
         )
 
     @value.setter

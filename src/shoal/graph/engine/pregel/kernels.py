@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from shoal.graph.engine.pregel.broadcasts import edges_ahead
+from shoal.graph.engine.pregel.calls import Caller
 from shoal.graph.engine.pregel.message_kernels import combine_each
-from shoal.graph.engine.pregel.views import ArrayVertex, NewVertex, Vertex
+from shoal.graph.engine.pregel.views import NewVertex
 from shoal.graph.primitives.send_buffer import end_sender
 from shoal.graph.primitives.vertex_subset import note_flagged, take_if_thin, wake
 from shoal.graph.program.views import SCRATCH
 from shoal.jit.intrinsics import prefetch
 from shoal.jit.invariants import load_invariants
 from shoal.jit.kernel import inline, inline_allocating, template
-from shoal.jit.slots import copied
 from shoal.jit.views import Items
 
 _AHEAD, _STREAMED = 6, 256
@@ -32,18 +32,6 @@ def initialise(program: Any, context: Any, numbers: np.ndarray) -> None:
         state.vertex = number = int(np.int64(numbers[position]))
         state.draws = 0
         context.run.values[number] = program.initial(NewVertex(context, number))
-
-
-@inline_allocating
-def _call(program: Any, context: Any, number: int, messages: Any) -> None:
-    program.compute(Vertex(context, number), messages)
-
-
-@inline_allocating
-def _call_with_arrays(program: Any, context: Any, number: int, messages: Any) -> None:
-    held = [copied(context.run.values, number)]
-    program.compute(ArrayVertex(context, number, held), messages)
-    context.run.values[number] = held[0]
 
 
 @inline_allocating
@@ -86,15 +74,12 @@ def _return_to_python(context: Any) -> int:
 
 
 @cache
-def compute_kernel(
-    has_arrays: bool, combines: bool, gather: Callable[..., bool] | None, may_run_on: bool
-) -> Any:
+def compute_kernel(call: Caller, combines: bool, gather: Callable[..., bool] | None, may_run_on: bool) -> Any:
     """One kernel serves every kind of superstep, so that a program waits for the compiler once.
 
     gather: for a program that may broadcast. In a *dense* superstep each vertex of a range pulls its own.
     may_run_on: a lone task may go on through the supersteps that follow, for as long as they are thin.
     """
-    call = _call_with_arrays if has_arrays else _call
 
     @inline_allocating
     def step(program: Any, context: Any, number: int, messages: Any) -> bool:

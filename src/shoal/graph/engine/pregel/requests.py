@@ -87,9 +87,9 @@ class Requests:
                 into.store(positions[ours], asked.values[outgoing][0].export(self._place[chosen[ours]]))
 
     def copy_edge_values(self, chosen: np.ndarray, into: Slots, positions: slice) -> None:
-        zero: Any = into.family.kind.zero()
-        if zero is not None:
-            into.fill(positions, zero)
+        kind = into.family.kind
+        if kind.has_zero:
+            into.fill(positions, kind.zero())
         elif (self._place[chosen] == NO_VALUE).any():
-            raise ProgramError("add_edge() needs a value, since the edges hold arrays")
+            raise ProgramError(f"add_edge() needs a value, since the edges hold {kind.plural}")
         self.copy_values("new_edge_values", chosen, into, np.arange(positions.start, positions.stop))

@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from shoal.errors import ProgramError
 from shoal.graph.engine.edge_state import NoEdgeState
 from shoal.graph.engine.graph_frames import read_from
 from shoal.graph.engine.pregel import kernels, message_kernels
 from shoal.graph.engine.pregel.broadcasts import Broadcasts, broadcast_kernels
+from shoal.graph.engine.pregel.calls import COMBINING, caller
 from shoal.graph.engine.pregel.message_store import MessageStore, Receiver
 from shoal.graph.engine.pregel.requests import REQUEST, Requests, ThreadRequests
 from shoal.graph.engine.pregel.topology import Topology
@@ -44,7 +46,8 @@ class PregelRunner(ProgramRunner):
     def __init__(self, setup: RunSetup) -> None:
         store, program, declaration, _ = setup
         native = isinstance(program, NativeProgram)
-        self._message_family = SlotFamily(declaration.message, native=native, merge=declaration.merge)
+        merge = "sum" if declaration.late_combiner == "sum" else declaration.merge
+        self._message_family = SlotFamily(declaration.message, native=native, merge=merge)
         self._is_uncombined = not declaration.combines
         self._may_store_broadcasts = not declaration.has_combiner_method and (
             not native or "send_to_neighbors" in program.names or program.is_edited
@@ -63,7 +66,7 @@ class PregelRunner(ProgramRunner):
         needs_barriers = declaration.has_master or declaration.aggregators or declaration.edge
         self._may_run_on = mode.native and bool(declaration.merge) and not needs_barriers
         self._compute = kernels.compute_kernel(
-            mode.native and bool(declaration.value.array_count),
+            caller(declaration, native=mode.native),
             declaration.combines,
             self._broadcast.gather if gathers else None,
             self._may_run_on,
@@ -150,7 +153,12 @@ class PregelRunner(ProgramRunner):
         self._settle_edges()
         self._handle_requests()
         if self._changed:
-            self.counters["dropped_messages"] += self._messages.drop(self._frontier.keep(self._changed.alive))
+            removed = self._frontier.keep(self._changed.alive)
+            receivers = np.count_nonzero(self._messages.incoming.counts[removed])
+            dropped = self._messages.drop(removed)
+            self.counters["dropped_messages"] += (
+                int(receivers) if self._declaration.late_combiner else dropped
+            )
         return contributions
 
     def _compute_all(self) -> Contributions:
@@ -161,6 +169,17 @@ class PregelRunner(ProgramRunner):
         self._ran.append(
             self._call("compute", self._compute, context, self._frontier.found, task.start, task.stop)
         )
+
+    def _free_garbage(self) -> None:
+        super()._free_garbage()
+        if self._message_family.heap:
+            self._message_family.heap.expire()
+
+    def state_bytes(self) -> int:
+        return super().state_bytes() + self._message_family.packed_bytes
+
+    def _blame(self, method: str, context: ThreadContext, error: Exception) -> ProgramError:
+        return super()._blame("combiner" if context.state.phase == COMBINING else method, context, error)
 
     def _active_count(self) -> int:
         return sum(self._ran)

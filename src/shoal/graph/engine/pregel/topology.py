@@ -31,6 +31,7 @@ from shoal.graph.storage.forms import Forms
 from shoal.graph.storage.layout import Layout, Ranges
 from shoal.graph.storage.store import Direction, Store
 from shoal.jit.indexes import MAX_VERTICES
+from shoal.jit.packed.schemas import Schema
 from shoal.runtime.memory.lookups import put, take
 from shoal.runtime.memory.manager import zeros
 from shoal.runtime.memory.pieces import arange, copy_of, padded, positions_where, tabulate
@@ -98,8 +99,8 @@ class Topology:
     def weights(self, direction: Direction) -> np.ndarray:
         return self._toward(direction).column(None, self._weights_at)
 
-    def edge_data(self, name: str, direction: Direction) -> np.ndarray:
-        values = cache(lambda: padded(self._store.edge_values(name), len(self._store.edges) + 1))
+    def edge_data(self, name: str, direction: Direction, schema: Schema | None = None) -> np.ndarray:
+        values = cache(lambda: padded(self._store.edge_values(name, schema), len(self._store.edges) + 1))
         # What an added edge gets here is never read.
         return self._toward(direction).column(
             name, lambda positions: values().take(positions, 0, mode="clip")

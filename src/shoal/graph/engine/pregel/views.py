@@ -4,10 +4,10 @@ from typing import Any, Generic, TypeVar
 
 from shoal.graph.engine.pregel.requests import ADD_EDGE, ADD_VERTEX, NO_VALUE, REMOVE_EDGE, REMOVE_VERTEX
 from shoal.graph.primitives.send_buffer import post
-from shoal.graph.program.views import RunningVertex, WritableEdge
+from shoal.graph.program.views import SCRATCH, RunningVertex, WritableEdge
 from shoal.jit.indexes import EVERY_NEIGHBOR
 from shoal.jit.intrinsics import is_float64
-from shoal.jit.slots import copied, merged
+from shoal.jit.slots import copied, merged, prepacked, retained, staged, unpacked
 from shoal.jit.vertex_id import VertexId, as_reference, index_of
 from shoal.jit.views import SequenceView
 
@@ -48,7 +48,7 @@ class Vertex(RunningVertex, Generic[Value, Message]):
 
     @property
     def value(self) -> Value:
-        return self._context.run.values[self._number]
+        return unpacked(self._context.run.values[self._number])
 
     @value.setter
     def value(self, value: Value) -> None:
@@ -84,10 +84,11 @@ class Vertex(RunningVertex, Generic[Value, Message]):
         elif not run.stores_broadcasts or (
             run.is_uncombined and (context.outgoing.count or run.broadcasts.posted[number])
         ):
+            shared = prepacked(context.gathered, SCRATCH + 1, message)
             for position in range(run.out_edges.offsets[number], run.out_edges.ends[number]):
-                post(context.outgoing, run.out_edges.neighbors[position], message)
+                post(context.outgoing, run.out_edges.neighbors[position], shared)
         elif run.broadcasts.posted[number]:
-            earlier = copied(messages, number)
+            earlier = retained(messages, number)
             messages[number] = message
             messages[number] = merged(messages, earlier, messages[number])
         elif run.out_degree[number]:
@@ -149,8 +150,8 @@ class Vertex(RunningVertex, Generic[Value, Message]):
         return vertex, is_plain
 
 
-class ArrayVertex(Vertex[Value, Message]):
-    """A compiled vertex whose value has arrays, and works on a copy so that they behave as in Python.
+class HoldingVertex(Vertex[Value, Message]):
+    """A compiled vertex whose value has arrays or is packed. It works on a copy, to behave as in Python.
 
     After `old = vertex.value`, changing `old` changes the value, and a new value leaves `old` alone.
     """
@@ -162,13 +163,15 @@ class ArrayVertex(Vertex[Value, Message]):
 
     @property
     def value(self) -> Value:
+        if not self._context.state.holds_value:
+            self._held[0] = copied(self._context.run.values, self._number)
+            self._context.state.holds_value = 1
         return self._held[0]
 
     @value.setter
     def value(self, value: Value) -> None:
-        values = self._context.run.values
-        values[self._number] = value
-        self._held[0] = copied(values, self._number)
+        self._held[0] = staged(self._context.run.values, self._number, value, True, True)
+        self._context.state.holds_value = 1
 
 
 class NewVertex(Vertex[Value, Message]):
