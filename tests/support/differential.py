@@ -24,7 +24,7 @@ from numba.core.runtime import _nrt_python, rtsys
 import shoal
 from shoal.jit.mode import Mode
 from shoal.jit.program import NativeProgram
-from shoal.jit.user_code import Translator
+from shoal.jit.python.compiler import CompiledFunction
 from shoal.jit.views import View
 from shoal.runtime.blame import explain
 
@@ -72,7 +72,7 @@ class PlainLog:
 
 class CompiledLog(View):
     __slots__ = ("log",)
-    add, add_all = (Translator({}).value(it) for it in (_add, _add_all))
+    add, add_all = map(CompiledFunction, (_add, _add_all))
 
 
 @numba.njit(nogil=True)
@@ -243,6 +243,7 @@ def compare(source, name, many_arguments):
         if isinstance(guide.error, TooLarge):
             continue
         wanted = guide if isinstance(guide.error, Overflow) else _run(plain, PlainLog(_LOG), *arguments)
+        _run(mode.call, _call, program, _LOG, arguments)  # constants are built once, and last
         held = _held_allocations()
         found = _run(mode.call, _call, program, _LOG, arguments)
         if found.error is None and "try:" not in source and _held_allocations() != held:

@@ -5,9 +5,12 @@ Numba freezes globals, closures and helpers into machine code, yet its own cache
 
 import enum
 import sys
-from functools import cache
+from collections import deque
+from datetime import datetime, timedelta
+from functools import cache, partial
+from operator import attrgetter, itemgetter
 from pathlib import Path
-from types import FunctionType, ModuleType
+from types import FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
 
 import llvmlite
@@ -15,29 +18,18 @@ import numba
 import numpy as np
 import xxhash
 
-from shoal.code_origin import is_versioned
+from shoal.code_origin import is_library, is_versioned
+from shoal.jit.python.joining import attributes_in, is_record_class
 from shoal.jit.vertex_id import VertexId, index_of
 from shoal.jit.walk import UnknownValueError, Walk, attributes_of
 
-_PLAIN = (int, float, complex, str, bytes, range, slice, np.generic, np.dtype)
+_PLAIN = (datetime, timedelta, int, float, complex, str, bytes, range, slice, np.generic, np.dtype)
 
 
 def fingerprint(*things: object) -> str:
     walk = _CompiledWalk()
     walk.add((_toolchain(), *things))
     return walk.digest.hexdigest()
-
-
-def is_users_namespace(value: object) -> bool:
-    """A module, or a class that compiled code can only take constants and functions from."""
-    if isinstance(value, ModuleType):
-        return not is_versioned(value.__name__)
-    return (
-        isinstance(value, type)
-        and not issubclass(value, tuple | enum.Enum | BaseException)
-        and not is_versioned(value.__module__)
-        and not value.__module__.startswith("shoal.")
-    )
 
 
 @cache
@@ -60,20 +52,25 @@ class _CompiledWalk(Walk):
             self._write(len(value), getattr(value, "_fields", None))
             for item in value:
                 self.add(item, attributes)
-        elif isinstance(value, frozenset):
-            self._write(sorted(map(fingerprint, value)))
+        elif isinstance(value, set | frozenset):
+            is_ordered = all(
+                isinstance(item, int | float) for item in value
+            )  # others' order varies by process
+            self._write(list(value) if is_ordered else sorted(map(fingerprint, value)))
         elif isinstance(value, dict):
-            self.add(list(value.items()), attributes)
+            self.add((list(value.items()), getattr(value, "default_factory", None)), attributes)
+        elif isinstance(value, deque):
+            self.add((list(value), value.maxlen), attributes)
+        elif isinstance(value, partial | itemgetter | attrgetter):
+            self.add(value.__reduce__()[1:], attributes)
         elif isinstance(value, numba.types.Type):
             self._write(value.name)
-        elif is_users_namespace(value):
+        elif isinstance(value, ModuleType):
             self._write(value.__name__)
-            if self._is_new((value, attributes)):
+            if not is_versioned(value.__name__) and self._is_new((value, attributes)):
                 self.add(
                     {name: getattr(value, name) for name in attributes_of(value, attributes)}, attributes
                 )
-        elif isinstance(value, ModuleType):
-            self._write(value.__name__)
         elif isinstance(value, numba.core.dispatcher.Dispatcher):
             self._write(sorted(value.targetoptions.items()), value.locals)
             self.add(value.py_func)
@@ -90,10 +87,18 @@ class _CompiledWalk(Walk):
         if not is_made_at_run_time and (is_versioned(module) or str(module).startswith("shoal.jit.")):
             self._write(module, name)
         elif not isinstance(value, FunctionType | type):
-            raise UnknownValueError(type(value).__name__)
+            self._add_object(value)
         elif self._is_new(value):
             self._write(name)
             self._add_function(value) if isinstance(value, FunctionType) else self._add_class(value)
+
+    def _add_object(self, value: Any) -> None:
+        if is_record_class(type(value)):
+            if self._is_new(id(value)):
+                self.add((type(value), attributes_in(value)))
+        elif type(value) is not object and type(value).__module__ not in ("dataclasses", "_collections"):
+            if not isinstance(value, MemberDescriptorType):
+                raise UnknownValueError(type(value).__name__)
 
     def _add_class(self, cls: Any) -> None:
         self._write(cls.__module__)
@@ -105,5 +110,7 @@ class _CompiledWalk(Walk):
         elif cls.__module__.startswith("shoal."):
             members = {name: it for name, it in vars(cls).items() if isinstance(it, FunctionType | property)}
             self.add((members, cls.__bases__))
-        elif not issubclass(cls, BaseException):
+        elif is_library(cls.__module__) and not issubclass(cls, BaseException):
             raise UnknownValueError(cls.__name__)
+        else:  # what compiled code reads from it is in `ReachedValues.outline`
+            self.add(cls.__bases__)

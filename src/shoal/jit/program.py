@@ -15,16 +15,17 @@ from numba import typeof
 from numba.core.errors import NumbaError, NumbaWarning
 from numba.extending import register_model
 
-from shoal.code_origin import is_installed_file
 from shoal.errors import CompileError, ProgramError, warn
 from shoal.jit.fingerprint import fingerprint
 from shoal.jit.frames import frame, member
 from shoal.jit.kinds import Kind, Leaf, kind_of
-from shoal.jit.python.compiler import compiled, failures
+from shoal.jit.python.compiler import CompiledFunction
+from shoal.jit.python.failures import failures, own_reason
+from shoal.jit.python.inference import Unit
 from shoal.jit.python.source import FunctionSource
 from shoal.jit.slots import SlotFamily, read_only_slots
-from shoal.jit.user_code import ReachedValues, Translator, users_function
-from shoal.jit.views import Items, View, ViewModel, ViewType, attributes_read
+from shoal.jit.user_code import ReachedValues, frozen
+from shoal.jit.views import Items, Settled, View, ViewModel, ViewType, attributes_read
 from shoal.jit.walk import UnknownValueError
 from shoal.runtime.cancellation import interruptible
 from shoal.runtime.events import note, report
@@ -35,15 +36,21 @@ Outcome = TypeVar("Outcome")
 Editor = Callable[[list[FunctionType]], dict[FunctionType, FunctionSource]]
 
 _MISSING = object()
+_MISFIT = "what a method takes or returns does not fit the declared types"
 
 
 class _ProgramType(ViewType):
     """Its name is the program's fingerprint, so kernels that take it are cached for that very code."""
 
-    def __init__(self, cls: Any, parameters: Any, cacheable: bool) -> None:
+    def __init__(self, cls: Any, parameters: Any, reach: ReachedValues | None) -> None:
+        """Without `reach`, it has no fingerprint."""
         super().__init__(cls, (parameters,))
-        self.cacheable = cacheable
+        self._reach = reach
         self.notes: set[str] = set()
+
+    @property
+    def cacheable(self) -> bool:
+        return self._reach is not None and not self._reach.has_strayed
 
 
 register_model(_ProgramType)(ViewModel)
@@ -52,16 +59,16 @@ _types: dict[Any, _ProgramType] = {}
 
 def _methods_reached(program: object, entries: Iterable[str], reach: ReachedValues) -> dict[str, Any]:
     """The program's methods that `entries` may call, which are added to `reach`."""
-    methods: dict[str, Any] = {}
-    waiting = sorted(entries)
-    for name in waiting:
-        found = inspect.getattr_static(type(program), name, None)
-        function = found.fget if isinstance(found, property) else getattr(found, "__func__", found)
-        if isinstance(function, FunctionType) and name not in vars(program):
-            methods[name] = found
-            reach.add(function)
-            waiting += sorted(reach.names - set(waiting))
-    return methods
+    reach.add_program(type(program), entries)
+    found = {name: inspect.getattr_static(type(program), name, None) for name in sorted(reach.names)}
+    methods = {name: it for name, it in found.items() if _function_of(it) and name not in vars(program)}
+    reach.add(list(methods.values()))
+    return methods if reach.names <= found.keys() else _methods_reached(program, entries, reach)
+
+
+def _function_of(member: Any) -> Any:
+    function = member.fget if isinstance(member, property) else getattr(member, "__func__", member)
+    return function if isinstance(function, FunctionType) else None
 
 
 class NativeProgram:
@@ -88,21 +95,24 @@ class NativeProgram:
             if inspect.getattr_static(program, name, _MISSING) is not _MISSING and not name.startswith("__")
         ]
         self._parameters, self._constants, lists = self._marshal()
-        for function in filter(None, map(users_function, self._constants.values())):
-            self._reach.add(function)
+        self._reach.add([getattr(program, name) for name in self._attributes])
         edited = edit(self._reach.functions) if edit else {}
         edits = [ast.dump(source.definition) for source in edited.values()]
         self.is_edited = bool(edited)
         try:
-            label, cacheable = fingerprint(methods, self._constants, lists, pushing, edits), True
+            label = fingerprint(methods, self._constants, lists, pushing, edits, self._reach.outline())
+            reach: ReachedValues | None = self._reach
         except (UnknownValueError, ValueError):
-            label, cacheable = uuid.uuid4().hex, False
+            label, reach = uuid.uuid4().hex, None
         self._key = key = (label, self._parameters._numba_type_, self._reach.classes)
-        if key not in _types:
-            cls = _view_class(
-                label, Translator(edited), methods, self._constants, lists, key[1].fields, pushing
+        if key not in _types or not _types[key].cacheable:
+            unit = Unit(
+                self._reach, {it: source.compile()[it.__code__.co_name] for it, source in edited.items()}
             )
-            _types[key] = _ProgramType(cls, key[1], cacheable)
+            cls = _view_class(
+                label, unit, type(program), methods, self._constants, lists, key[1].fields, pushing
+            )
+            _types[key] = _ProgramType(cls, key[1], reach)
         self._numba_type_ = _types[key]
 
     @property
@@ -150,10 +160,9 @@ class NativeProgram:
             if mistake := next((failure for failure in found if failure.is_mistake), None):
                 self.forget()
                 raise ProgramError(str(mistake)) from None
-            found.sort(
-                key=lambda failure: is_installed_file(failure.file)
-            )  # the user's line, not a library's
-            raise CompileError(str(found[0] if found else f"{self.place}: {_reason(error)}")) from error
+            raise CompileError(
+                str(found[0] if found else f"{self.place}: {own_reason(error) or _MISFIT}")
+            ) from error
         finally:
             for token in tokens:
                 token.var.reset(token)
@@ -209,14 +218,6 @@ def first_compiled(
     return None
 
 
-def _reason(error: Exception) -> str:
-    lines = [line.strip() for line in str(error).splitlines()]
-    telling = [
-        line.removeprefix("TypingError: ") for line in lines if "expected " in line and ", not " in line
-    ]
-    return telling[0] if telling else next((line for line in lines[1:] if line), repr(error))
-
-
 def _common_kind(items: list[Any]) -> Kind:
     kinds = {kind_of(item) for item in items}
     return kinds.pop() if len(kinds) == 1 else Kind((Leaf(object),))
@@ -238,7 +239,8 @@ def _slots_of(kind: Kind, items: list[Any]) -> Any:
 
 def _view_class(
     label: str,
-    translator: Translator,
+    unit: Unit,
+    written: type,
     methods: dict[str, Any],
     constants: dict[str, Any],
     lists: dict[str, bool],
@@ -247,32 +249,18 @@ def _view_class(
 ) -> Any:
     members: dict[str, Any] = {"__slots__": ("_parameters",), "__qualname__": f"Program{label}"}
     members |= {name: _list(name, lists[name]) if name in lists else _parameter(name) for name in fields}
-    members |= {name: _constant(translator.value(value)) for name, value in constants.items()}
+    members |= {name: _constant(value, unit) for name, value in constants.items()}
     for name, method in methods.items():
-        if isinstance(method, property):
-            members[name] = property(translator.value(method.fget))
-        elif isinstance(method, staticmethod):
-            members[name] = _constant(translator.value(method.__func__))
-        elif isinstance(method, FunctionType):
-            members[name] = translator.value(method)
+        function = CompiledFunction(_function_of(method), unit, is_static=isinstance(method, staticmethod))
+        members[name] = property(function) if isinstance(method, property) else function  # type: ignore[arg-type]
     if pushing:
-        members["_items"] = members.get(pushing)
-        members["push"] = compiled(_push_items)
-        if (
-            isinstance(method := methods.get(pushing), FunctionType)
-            and method.__code__.co_flags & inspect.CO_GENERATOR
-        ):
-            members |= {"_items": translator.pushing(method), "push": _push_yields}
-    return type("self", (View,), members)
+        members |= {"_items": members.get(pushing), "push": CompiledFunction(_push_items, unit)}  # type: ignore[arg-type]
+    return type("self", (View,), members | {"_written_class": written})
 
 
 def _push_items(self: Any, sink: Any, argument: Any) -> None:
     for item in self._items(argument):
         sink.add(item)
-
-
-def _push_yields(self: Any, sink: Any, argument: Any) -> None:
-    self._items((sink, argument))
 
 
 def _parameter(name: str) -> property:
@@ -284,8 +272,8 @@ class _IntsAndFloats(Items[float]):
 
     __slots__ = ()
 
-    @compiled
-    def _at(self, position: int) -> float:
+    @CompiledFunction  # type: ignore[arg-type]
+    def _at(self, position: int) -> float:  # type: ignore[override]
         is_int, whole, real = self._slots[position]
         return whole if is_int else real
 
@@ -295,5 +283,6 @@ def _list(name: str, is_mixed: bool) -> property:
     return property(lambda self: view(member(self._parameters, length), member(self._parameters, name), 0))
 
 
-def _constant(value: Any) -> property:
-    return property(compiled(lambda self: value))
+def _constant(value: Any, unit: Unit) -> Any:
+    is_function = isinstance(value, FunctionType)
+    return CompiledFunction(value, unit, is_static=True) if is_function else Settled(frozen(value))

@@ -1,30 +1,33 @@
-"""A user's functions, and the helpers that they reach, as inlined native functions with no decorator."""
+"""All that a user's functions read from outside themselves, as it was when the program was given."""
 
-import builtins
-from collections.abc import Callable
-from functools import partial
-from types import CellType, CodeType, FunctionType, ModuleType
+import copy
+import dataclasses
+import types
+import typing
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterable
+from contextlib import suppress
+from types import CellType, FunctionType, ModuleType
 from typing import Any
 
+import numba
 import numpy as np
 from numba.core.dispatcher import Dispatcher
 
-from shoal.code_origin import is_versioned
-from shoal.jit.fingerprint import is_users_namespace
-from shoal.jit.python.compiler import compiled
-from shoal.jit.python.generators import LOOP_HELPERS, without_generators
-from shoal.jit.python.source import FunctionSource
-from shoal.jit.walk import attributes_of, globals_of, names_in
+from shoal.code_origin import is_library, is_versioned
+from shoal.jit.kernel import NO_WRAPPERS
+from shoal.jit.python.joining import attributes_in, is_record_class
+from shoal.jit.python.value_types import Undefined
+from shoal.jit.walk import globals_of, names_in
 
-
-def closure_of(function: FunctionType) -> dict[str, Any]:
-    variables = {}
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        try:
-            variables[name] = cell.cell_contents
-        except ValueError:  # not assigned yet
-            continue
-    return variables
+_CONTAINERS = (list, tuple, deque, set, frozenset, dict, Counter, defaultdict)
+_METHODS = (FunctionType, property, staticmethod, classmethod)
+_DEFAULTS = ("__defaults__", "__kwdefaults__")
+#: Compiled code calls special methods without naming them, but none of these.
+_NEVER_CALLED = frozenset(
+    "__repr__ __new__ __getnewargs__ __getstate__ __setstate__ __reduce__ __reduce_ex__ __replace__ "  # noqa: SIM905
+    "__init_subclass__ __annotate__ __annotate_func__ __class_getitem__ __dir__ __delattr__".split()
+)
 
 
 def users_function(value: Any) -> FunctionType | None:
@@ -32,108 +35,192 @@ def users_function(value: Any) -> FunctionType | None:
     return function if isinstance(function, FunctionType) and not is_versioned(function.__module__) else None
 
 
+def read_now(owner: Any, name: str) -> Any:
+    """A variable that a function reads from outside, or an attribute of a module, or a class's own."""
+    if isinstance(owner, FunctionType) and name not in _DEFAULTS:
+        if name not in owner.__code__.co_freevars:
+            return owner.__globals__.get(name, Undefined(name))
+        with suppress(ValueError):  # it is not assigned yet
+            return (owner.__closure__ or ())[owner.__code__.co_freevars.index(name)].cell_contents
+        return Undefined(name)
+    return vars(owner).get(name) if isinstance(owner, type) else getattr(owner, name, Undefined(name))
+
+
+def is_built_in(owner: Any) -> bool:
+    """Whether it is Python's, NumPy's or Shoal's, so that a version stands for all that is in it."""
+    module = owner.__name__ if isinstance(owner, ModuleType) else getattr(owner, "__module__", "numpy")
+    if (
+        isinstance(owner, type) and module == "types" and not hasattr(types, owner.__name__)
+    ):  # `new_class` made it
+        return False
+    if isinstance(owner, FunctionType):  # the layers over GAS, and the solvers, are programs like any other
+        return is_versioned(module) or str(module).startswith("shoal.jit.")
+    return is_versioned(module) or str(module).partition(".")[0] == "shoal"
+
+
 class ReachedValues:
-    """The names that functions and their helpers mention, and the values from outside that they read."""
-
     def __init__(self) -> None:
+        #: Every global and attribute that the functions mention.
         self.names: set[str] = set()
-        self.functions: list[FunctionType] = []
-        self._bindings: list[tuple[str, Callable[[], Any], Any]] = []
+        #: The functions, classes and modules, in the order in which they were met.
+        self.owners: list[Any] = []
+        #: Whether the compiler has read something that was not foreseen, and so is in no fingerprint.
+        self.has_strayed = False
+        self._values: dict[tuple[Any, str], Any] = {}
+        self._programs: list[type] = []
+        self._numba_copies: dict[Any, Any] = {}
 
-    def add(self, function: FunctionType) -> None:
-        if function in self.functions:
-            return
-        self.functions.append(function)
-        names = names_in(function)
-        self.names |= names
-        readers = [(name, partial(function.__globals__.get, name)) for name in globals_of(function)]
-        readers += [(name, partial(_closed_over, function, name)) for name in closure_of(function)]
-        namespaces = set()
-        for name, read in readers:
-            value = read()
-            self._bindings.append((name, read, frozen(value)))
-            if helper := users_function(value):
-                self.add(helper)
-            elif is_users_namespace(value) and value not in namespaces:
-                namespaces.add(value)
-                readers += [(it, partial(getattr, value, it)) for it in attributes_of(value, names)]
+    @property
+    def functions(self) -> list[FunctionType]:
+        return [owner for owner in self.owners if isinstance(owner, FunctionType)]
 
     @property
     def classes(self) -> tuple[type, ...]:
-        return tuple(value for _, _, value in self._bindings if isinstance(value, type))
+        return tuple(it for it in self.owners if isinstance(it, type) and it not in self._programs)
+
+    def add(self, value: Any) -> None:
+        """Follow a function, class, annotation or any other value to all that it may lead compiled code to."""
+        self._meet(value)
+        count = None
+        while count != (count := len(self._values) + len(self.owners)):
+            for owner in list(self.owners):
+                for name in self._names_on(owner):
+                    if (owner, name) not in self._values:
+                        self._values[owner, name] = found = frozen(read_now(owner, name))
+                        self._meet(found)
+
+    def add_program(self, cls: type, entries: Iterable[str]) -> None:
+        """Its methods are followed even if it is a library's, and so are the types that it declares."""
+        self.names |= set(entries)
+        self._programs = [base for base in cls.__mro__ if not is_built_in(base)]
+        self.owners += [base for base in self._programs if base not in self.owners]
+        self.add([vars(base).get("__orig_bases__", ()) for base in cls.__mro__])
+
+    def _names_on(self, owner: Any) -> list[str]:
+        if isinstance(owner, FunctionType):
+            return [*globals_of(owner), *owner.__code__.co_freevars, *_DEFAULTS]
+        if isinstance(owner, ModuleType):
+            return [name for name in sorted(self.names) if not name.startswith("__") and hasattr(owner, name)]
+        special = (
+            name for name, it in vars(owner).items() if name.startswith("__") and isinstance(it, FunctionType)
+        )
+        own = {name for name in self.names if not name.startswith("__")}
+        if owner in self._programs:  # its data are parameters, which may change
+            return [name for name in sorted(own) if isinstance(vars(owner).get(name), _METHODS)]
+        own |= set(special)
+        return sorted(own & vars(owner).keys() - _NEVER_CALLED)
+
+    def _meet(self, value: Any) -> None:
+        value = value.py_func if isinstance(value, Dispatcher) else value
+        if isinstance(value, FunctionType | type | ModuleType):
+            if value not in self.owners and not is_built_in(value):
+                self._meet_owner(value)
+        else:
+            for part in _parts(value):
+                self._meet(part)
+
+    def _meet_owner(self, owner: Any) -> None:
+        if isinstance(owner, type) and is_library(owner.__module__) and not dataclasses.is_dataclass(owner):
+            return
+        self.owners.append(owner)
+        if isinstance(owner, FunctionType):
+            self.names |= names_in(owner)
+        elif isinstance(owner, type):
+            self._meet(owner.__bases__)
+            with suppress(Exception):  # annotations may be anything
+                self._meet(list(typing.get_type_hints(owner).values()))
+
+    def read(self, owner: Any, name: str) -> Any:
+        """As `read_now` gave it."""
+        if (owner, name) in self._values:
+            return self._values[owner, name]
+        found = read_now(owner, name)
+        is_unread = isinstance(found, Undefined) or (
+            name.startswith("__") and not isinstance(found, FunctionType)
+        )
+        self.has_strayed |= not is_built_in(owner) and not is_unread
+        return found
+
+    def outline(self) -> list[Any]:
+        """All of it, for a fingerprint."""
+        places = {owner: place for place, owner in enumerate(self.owners)}
+        owners = [it for it in self.owners if it not in self._programs]
+        code = [it.__code__ if isinstance(it, FunctionType) else _outline(it) for it in owners]
+        return [code, [(places[owner], name, value) for (owner, name), value in self._values.items()]]
 
     def changed(self) -> str | None:
-        """The name of a value that is no longer what it was."""
-        for name, read, before in self._bindings:
-            if (now := read()) is not before and not _is_same(now, before):
+        """The name of a global, or the like, that is no longer what it was."""
+        for (owner, name), before in self._values.items():
+            if (now := read_now(owner, name)) is not before and not _is_same(now, before):
                 return name
         return None
 
+    def numba_copy(self, dispatcher: Dispatcher) -> Any:
+        """A function that the user gave to Numba, which is compiled anew for what its globals now are."""
+        original = dispatcher.py_func
+        if original not in self._numba_copies and users_function(original):
+            scope, cells = dict(original.__globals__), [CellType() for _ in original.__code__.co_freevars]
+            function = FunctionType(original.__code__, scope, None, original.__defaults__, tuple(cells))
+            options = {"forceinline": True, "boundscheck": True, "error_model": "python", **NO_WRAPPERS}
+            self._numba_copies[original] = numba.njit(**options)(function)
+            scope |= {name: self._for_numba(self.read(original, name)) for name in globals_of(original)}
+            for name, cell in zip(original.__code__.co_freevars, cells, strict=True):
+                cell.cell_contents = self._for_numba(self.read(original, name))
+        return self._numba_copies.get(original, dispatcher)
 
-def _closed_over(function: FunctionType, name: str) -> Any:
-    return closure_of(function).get(name)
+    def _for_numba(self, value: Any) -> Any:
+        return self.numba_copy(value) if isinstance(value, Dispatcher) else value
+
+
+def _outline(owner: Any) -> Any:
+    if isinstance(owner, ModuleType):
+        return owner.__name__
+    fields = [it.name for it in dataclasses.fields(owner)] if dataclasses.is_dataclass(owner) else None
+    return (
+        owner,
+        fields,
+        getattr(owner, "__match_args__", None),
+        sorted(vars(owner).keys() - {"__slotnames__"}),
+    )
+
+
+def _parts(value: Any) -> list[Any]:
+    if isinstance(value, dict):
+        return [*value, *value.values(), getattr(value, "default_factory", None)]
+    if isinstance(value, _CONTAINERS):
+        return [type(value), *(it for it in value if type(it) not in (int, float, str))]
+    if isinstance(value, property):
+        return [value.fget, value.fset]
+    if isinstance(value, staticmethod | classmethod):
+        return [value.__func__]
+    if origin := typing.get_origin(value):
+        return [origin, *typing.get_args(value)]
+    if hasattr(value, "func") and hasattr(value, "keywords"):  # a partial
+        return [value.func, value.args, value.keywords]
+    return [type(value), *(attributes_in(value).values() if is_record_class(type(value)) else ())]
 
 
 def frozen(value: Any) -> Any:
-    """A value that compiled code can hold as a constant. Numba would hold a large array by its address."""
-    if type(value) in (list, tuple):
-        return tuple(map(frozen, value))
-    return value.copy() if isinstance(value, np.ndarray) else value
+    """A copy that later changes leave alone. Numba would hold a large array by its address."""
+    cls = type(value)
+    if cls in (list, tuple):
+        return cls(map(frozen, value))
+    if isinstance(value, dict) and cls in _CONTAINERS:
+        made = copy.copy(value)
+        dict.update(made, {key: frozen(item) for key, item in value.items()})
+        return made
+    if cls is set:
+        return next((it for it in (value.copy(), set(list(value))) if list(it) == list(value)), value.copy())
+    return value.copy() if isinstance(value, np.ndarray | deque) else value
 
 
 def _is_same(now: Any, before: Any) -> bool:
     if isinstance(before, np.ndarray):
         return isinstance(now, np.ndarray) and now.shape == before.shape and now.tobytes() == before.tobytes()
-    if type(before) is tuple:
-        return type(now) in (list, tuple) and len(now) == len(before) and all(map(_is_same, now, before))
-    return now is before or (type(now) is type(before) and bool(now == before))
-
-
-class Translator:
-    """Copies functions with their helpers replaced, leaving the user's own objects untouched."""
-
-    def __init__(self, edited: dict[FunctionType, FunctionSource]) -> None:
-        self._edited = edited
-        self._done: dict[Any, Any] = {}
-
-    def pushing(self, generator: FunctionType) -> Any:
-        """As `python.yields` describes."""
-        return self._function(generator, "pushing")
-
-    def _function(self, original: FunctionType, pipeline: str = "python") -> Any:
-        if (key := (original, pipeline)) in self._done:
-            return self._done[key]
-        code, loops = without_generators(original, self._edited.get(original))
-        cells = {name: CellType() for name in code.co_freevars}
-        scope = {"__builtins__": builtins, "__name__": __name__, **LOOP_HELPERS}
-        self._done[key] = self._dispatcher(code, scope, original, tuple(cells.values()), pipeline)
-        names = frozenset(names_in(original))
-        scope |= {name: self.value(value, names) for name, value in globals_of(original).items()}
-        scope |= {name: self._dispatcher(loop, scope) for name, loop in loops.items()}
-        for name, value in closure_of(original).items():
-            cells[name].cell_contents = self.value(value, names)
-        return self._done[key]
-
-    def _dispatcher(
-        self,
-        code: CodeType,
-        scope: dict[str, Any],
-        original: Any = None,
-        cells: tuple[CellType, ...] = (),
-        pipeline: str = "python",
-    ) -> Any:
-        function = FunctionType(code, scope, code.co_name, original and original.__defaults__, cells)
-        function.__kwdefaults__ = original and original.__kwdefaults__
-        return compiled(function, pipeline)
-
-    def value(self, value: Any, names: frozenset[str] = frozenset()) -> Any:
-        """`names` are those that may be looked up on `value`, should it be a module or class."""
-        if helper := users_function(value):
-            return self._function(helper, "numba" if isinstance(value, Dispatcher) else "python")
-        if not is_users_namespace(value):
-            return frozen(value)
-        if (value, names) not in self._done:
-            self._done[value, names] = stand_in = ModuleType(value.__name__)
-            for name in attributes_of(value, names):
-                setattr(stand_in, name, self.value(getattr(value, name), names))
-        return self._done[value, names]
+    if type(now) is not type(before):
+        return False
+    if isinstance(before, dict):
+        return _is_same(list(now.items()), list(before.items()))
+    if type(before) in (list, tuple):
+        return len(now) == len(before) and all(map(_is_same, now, before))
+    return now is before or bool(now == before)

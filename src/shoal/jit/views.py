@@ -5,11 +5,11 @@ The class is written once, in plain Python, and serves the compiled and the inte
 
 import inspect
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from functools import cache, cached_property
 from types import FunctionType
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numba
 import xxhash
@@ -37,6 +37,35 @@ Item = TypeVar("Item")
 
 #: Gains "Class.attribute" for each attribute of a view that the code being compiled reads.
 attributes_read: ContextVar[set[str] | None] = ContextVar("attributes_read", default=None)
+
+
+class Compiled:
+    """A method of a view that Shoal's own compiler compiles (see `python.compiler`)."""
+
+    def __init__(self, function: FunctionType, is_static: bool) -> None:
+        self.function, self.is_static = function, is_static
+
+    def result_for(self, arguments: tuple[Any, ...]) -> Any:
+        raise NotImplementedError
+
+    def lower(self, context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        raise NotImplementedError
+
+
+class Settled(NamedTuple):
+    """An attribute of a view that users' code takes as a constant."""
+
+    value: Any
+
+
+def takes_name(names_in: Callable[["ViewType"], list[str]]) -> Callable[[Item], Item]:
+    """Marks a method whose first argument must be constant, and one of these. Other text is matched with each."""
+
+    def mark(method: Any) -> Any:
+        method.names_in = names_in
+        return method
+
+    return mark
 
 
 def _constructor(cls: Any) -> Any:
@@ -172,7 +201,8 @@ class _IteratorType(types.SimpleIteratorType):
 
 class _MethodType(types.BoundFunction):
     def get_impl_key(self, call: Any) -> Any:
-        return types.Dispatcher(self.template.dispatcher).get_impl_key(call)
+        callee = self.template.dispatcher
+        return callee if isinstance(callee, Compiled) else types.Dispatcher(callee).get_impl_key(call)
 
 
 @register_model(_MethodType)
@@ -206,6 +236,13 @@ def dispatcher_of(function: Any) -> Any:
 
 
 def _call_signature(function: Any, arguments: tuple[Any, ...], keywords: Any = None) -> Any:
+    if isinstance(function, Compiled):
+        arguments = tuple(map(types.unliteral, arguments))
+        names = [
+            inspect.Parameter(f"argument{at}", inspect.Parameter.POSITIONAL_ONLY)
+            for at in range(len(arguments))
+        ]
+        return function.result_for(arguments)(*arguments).replace(pysig=inspect.Signature(names))
     dispatcher = dispatcher_of(function)
     return types.Dispatcher(dispatcher).get_call_type(dispatcher.typingctx, arguments, keywords or {})
 
@@ -214,6 +251,8 @@ def _call(context: Any, builder: Any, function: Any, argument_types: Any, argume
     call = _call_signature(function, tuple(argument_types))
     sides = zip(arguments, argument_types, call.args, strict=True)
     converted = [context.cast(builder, value, given, wanted) for value, given, wanted in sides]
+    if isinstance(function, Compiled):
+        return function.lower(context, builder, call, converted)
     return context.get_function(types.Dispatcher(dispatcher_of(function)), call)(builder, converted)
 
 
@@ -232,6 +271,8 @@ class _AttributeTyping(AttributeTemplate):
             return method_type(view, found)
         if fallback := view.look_up("__getattr__"):
             return _call_signature(fallback, (view, types.literal(name))).return_type
+        if view.look_up("_written_class"):
+            raise TypingError(f"self.{name} is missing, or is not of a type that compiles")
         raise TypingError(f"{view.cls.__name__} has no attribute {name!r} that compiles")
 
 
@@ -247,6 +288,8 @@ def method_type(owner: Any, function: Any) -> Any:
         def generic(self, arguments: Any, keywords: Any) -> Any:
             return _call_signature(function, (owner, *arguments), keywords).as_method()
 
+    if isinstance(function, Compiled):
+        lower_builtin(function, types.VarArg(types.Any))(function.lower)
     return _MethodType(Method, owner)
 
 
@@ -311,9 +354,7 @@ def _length(sequence: Any) -> Any:
 
 @overload(operator.getitem, **INLINED_OVERLOAD)
 def _item(sequence: Any, position: Any) -> Any:
-    if not isinstance(sequence, SequenceType):
-        return None
-    return SequenceView._slice if isinstance(position, types.SliceType) else SequenceView._item
+    return SequenceView._item if isinstance(sequence, SequenceType) else None
 
 
 def _define_truth(test: Any, comparison: str) -> None:

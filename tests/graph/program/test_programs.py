@@ -6,6 +6,7 @@ import sys
 import threading
 from contextvars import copy_context
 from dataclasses import dataclass, field
+from fractions import Fraction
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -368,6 +369,7 @@ def computing(formula):
         lambda vertex, messages: sum(messages[1:]) + len(vertex.edges[::-1]),
         lambda vertex, messages: min(vertex.in_edges, key=lambda it: -it.weight).weight if messages else 0,
         lambda vertex, messages: (Span(0, 1) if messages else Span(0.5, 2)).low,
+        lambda vertex, messages: 1.0 if messages == [1.0] else 0.0,
         lambda vertex, messages: Constants.halved(STEPS[vertex.index % 2]),
     ],
 )
@@ -382,7 +384,6 @@ def test_compiled_code_means_what_python_does(graph, formula):
         seeded,
         lambda vertex, messages: min(Backwards(1), Backwards(2)).number,
         lambda vertex, messages: (vertex.index * 0x1E3779B97F4A7C15 & 0xFFFFFFFFFFFFFFFF) % 1000,
-        lambda vertex, messages: 1.0 if messages == [1.0] else 0.0,
     ],
 )
 def test_what_compiling_would_change_is_interpreted(graph, formula):
@@ -417,7 +418,7 @@ def test_values_from_outside_are_never_stale(graph):
 def test_what_cannot_compile_is_interpreted_after_one_warning_with_its_line(graph):
     class Distinct(OfFloats):
         def answer(self, vertex, messages):
-            return len(set(messages))
+            return len(set(map(Fraction, messages)))
 
     line = sys._getframe().f_lineno - 2
     with pytest.warns(shoal.ShoalWarning, match=rf"test_programs.py, line {line} \(`return len") as warnings:

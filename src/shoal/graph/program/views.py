@@ -11,7 +11,7 @@ from shoal.jit.kernel import inline_allocating
 from shoal.jit.random import random_word, uniform
 from shoal.jit.slots import copied, live, merged, set_live, staged, unpacked
 from shoal.jit.vertex_id import VertexId, to_vertex_id
-from shoal.jit.views import Row, View
+from shoal.jit.views import Row, View, takes_name
 
 #: A context's scratch slots start this far in, so that those of two threads share no cache line.
 SCRATCH = 64
@@ -175,6 +175,10 @@ def _contribute(partial: Any, value: Any) -> None:
     partial.state.is_set = 1
 
 
+def _aggregator_names(vertex: Any) -> list[str]:
+    return list(vertex.fields["_context"].fields["partials"].fields)
+
+
 class RunningVertex(AnyVertex):
     __slots__ = ()
 
@@ -186,9 +190,11 @@ class RunningVertex(AnyVertex):
     def vertex_count(self) -> int:
         return self._context.run.vertex_count
 
+    @takes_name(_aggregator_names)
     def aggregate(self, name: str, value: Any) -> None:
         _contribute(member(self._context.partials, name), value)
 
+    @takes_name(_aggregator_names)
     def aggregated(self, name: str) -> Any:
         """What the superstep before aggregated, or what `master` set."""
         return live(member(self._context.run.aggregated, name), 0)

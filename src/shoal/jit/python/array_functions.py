@@ -16,6 +16,7 @@ from numba.core.errors import TypingError
 
 from shoal.jit.python.arrays import dtype_named
 from shoal.jit.python.elementwise import is_array
+from shoal.jit.python.joining import constant_type
 from shoal.jit.python.numbers import round_like_numpy
 from shoal.jit.python.rules import (
     Code,
@@ -28,7 +29,7 @@ from shoal.jit.python.rules import (
     resolve,
     rule,
 )
-from shoal.jit.python.value_types import constant_type, item_class
+from shoal.jit.python.value_types import item_class
 from shoal.jit.scalars import classes_of, is_bool, is_float, is_unsigned, scalar_type
 
 _FROM_NUMBA = (
@@ -59,7 +60,7 @@ def _sample(numba_type: Any, one: int, prefers_float: bool) -> tuple[Any, Any]:
     if cls := dtype_named(numba_type):
         return cls, types.DType(machine(scalar_type([cls])))
     if isinstance(numba_type, types.StringLiteral | types.NoneType):
-        return getattr(numba_type, "literal_value", None), numba_type
+        return getattr(numba_type, "literal_value", None), machine(numba_type)
     raise TypingError("this argument of a NumPy function does not compile")
 
 
@@ -409,7 +410,7 @@ rule(np.diff)(
     lambda items: None if is_array(items) and is_bool(item_class(items)) else _flat(_differences, items)
 )
 rule(np.trace)(lambda matrix: calling(_trace, matrix) if is_array(matrix) and matrix.ndim == 2 else None)
-rule(".tolist")(lambda items: (found := _flat(_to_list, items)) and found._replace(is_new=True))
+rule(".tolist")(partial(_flat, _to_list))
 rule(operator.contains)(lambda array, wanted: calling(_has, array, wanted) if is_array(array) else None)
 
 

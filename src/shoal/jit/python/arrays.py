@@ -11,6 +11,7 @@ from numba.core.errors import TypingError
 from shoal.jit.python.cases import by_class
 from shoal.jit.python.elementwise import elementwise, in_place, is_array
 from shoal.jit.python.iteration import item_type
+from shoal.jit.python.routing import Fixed, Picked, by_key, routed
 from shoal.jit.python.rules import (
     Code,
     Operation,
@@ -23,12 +24,12 @@ from shoal.jit.python.rules import (
     rule,
 )
 from shoal.jit.python.ufuncs import cast_case, store_case
-from shoal.jit.python.value_types import UNSETTLED, Known, UnsettledArray, item_class
+from shoal.jit.python.value_types import UNSETTLED, Known, List, UnsettledArray, item_class
 from shoal.jit.scalars import NUMPY_CLASSES, classes_of, is_bool, is_float, machine_type, scalar_type
 from shoal.jit.views import SequenceType
 
 _UNSETTLED = object()
-_SEQUENCES = (types.List, types.BaseTuple, types.RangeType, SequenceType)
+_SEQUENCES = (List, types.BaseTuple, types.RangeType, SequenceType)
 
 
 def dtype_named(given: Any) -> Any:
@@ -58,7 +59,8 @@ def _plain_index(index: Any) -> Any:
         return None if None in parts else types.BaseTuple.from_types(parts)
     if classes := classes_of(index):
         return None if any(map(is_bool, classes)) or all(map(is_float, classes)) else types.int64
-    return index if isinstance(index, types.SliceType | types.NoneType | types.EllipsisType) else None
+    is_plain = isinstance(index, types.SliceType | types.NoneType | types.EllipsisType)
+    return types.unliteral(index) if is_plain else None
 
 
 def _positions(index: Any, size: int) -> Any:
@@ -126,7 +128,7 @@ def _picking(array: Any, index: Any) -> Any:
     """The functions that read and write through an index that has an array or a list."""
     if is_array(index) and index.ndim == array.ndim > 1 and is_bool(item_class(index)):
         return _take_by_mask, _put_by_mask
-    if is_array(index) or isinstance(index, types.List):
+    if is_array(index) or isinstance(index, List):
         return _take, _put
     if isinstance(index, types.BaseTuple) and len(index) == array.ndim == 2 and types.none not in index:
         plain = [_plain_index(part) is not None for part in index]
@@ -248,8 +250,8 @@ def _check_not_rounded(array: Any) -> None:
 
 
 def _unsettled(making: Operation) -> Operation:
-    def emit(code: Code, *values: Value) -> Any:
-        array = Value(making.result, making.emit(code, *values))
+    def emit(code: Code, *values: Value, **named: Value) -> Any:
+        array = Value(making.result, making.emit(code, *values, **named))
         code.call(_check_not_rounded, array)
         return array.native
 
@@ -259,12 +261,9 @@ def _unsettled(making: Operation) -> Operation:
 def with_dtype(function: Any, cls: Any, *operands: Any) -> Operation:
     """Call `function(*operands, dtype)`, whether the user gave a dtype or not."""
     dtype = np.dtype(float if cls is _UNSETTLED else cls)
-    found = calling(function, *operands, Known(dtype))
-    if cls is _UNSETTLED:
-        found = _unsettled(found)
-    return found._replace(
-        emit=lambda code, *values, **_: found.emit(code, *values[: len(operands)], code.constant(dtype))
-    )
+    sources = [*map(Picked, range(len(operands))), Fixed(dtype)]
+    found = routed(partial(calling, function), by_key(operands, {}), sources)
+    return _unsettled(found) if cls is _UNSETTLED else found
 
 
 @rule(np.array)

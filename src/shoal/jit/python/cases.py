@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 from numba.core import cgutils
 
+from shoal.jit.python.joining import joined
 from shoal.jit.python.rules import Code, Operation, Value
-from shoal.jit.python.value_types import joined
 from shoal.jit.scalars import Number, Scalar, class_name, classes_of, scalar_type, tag_of
 
 

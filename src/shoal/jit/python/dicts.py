@@ -1,382 +1,440 @@
 """Dicts, which find keys and keep their order as Python's do.
 
-`entries` holds (hash, key, value) in order of insertion; a removed entry has the hash `_GONE`. `table`
-holds the number of items, and then an open-addressed table of positions in `entries`.
+The entries hold (hash, key, value) in order of insertion; a removed one has the hash `_GONE`, and `_count` are
+left. `_table` is an open-addressed table of their positions plus one. One entry is always free.
 """
 
 import operator
+from collections import Counter, defaultdict
 from functools import partial
 from typing import Any
 
-import numpy as np
-from numba import types
-from numba.core import cgutils
-from numba.core.datamodel import models
-from numba.core.imputils import RefType, iternext_impl
-from numba.extending import lower_builtin, register_model
+from numba.core.errors import TypingError
 
 from shoal.jit.extend import WORD
-from shoal.jit.python import floats
-from shoal.jit.python.cases import Case, by_class
-from shoal.jit.python.comparisons import present, same
-from shoal.jit.python.lists import new_list
+from shoal.jit.plain_ids import LOOKUP_ADVICE
+from shoal.jit.python.calls import gathering
+from shoal.jit.python.comparisons import EQUALITY, negated, same, scan_for
+from shoal.jit.python.hashing import key_hash, spread
+from shoal.jit.python.heap import (
+    allocate,
+    bytes_of_entry,
+    check_changeable,
+    copy_bytes,
+    drop,
+    entry_bytes,
+    field_address,
+    fill_bytes,
+    free,
+    item_at,
+    key_at,
+    mark_at,
+    new_object,
+    primitive,
+    put,
+    read_index,
+    set_item,
+    store_field,
+    write_index,
+)
+from shoal.jit.python.joining import joined
+from shoal.jit.python.routing import Fixed, Picked, routed
 from shoal.jit.python.rules import (
     Code,
     Operation,
     Value,
-    by_numba,
     calling,
+    calling_with,
     converting,
-    expected,
     give_up,
+    identity,
+    rarely,
     resolve,
     rule,
 )
-from shoal.jit.python.value_types import Dict, DictView, is_complete, is_text, joined
-from shoal.jit.scalars import REAL, Number, is_float
-from shoal.jit.vertex_id import vertex_id_type
+from shoal.jit.python.value_types import Dict, DictView, Known, is_flavour, types_in, undefined
+from shoal.jit.vertex_id import VertexIdType
 
-_GONE = _FREE = -1
-_FIRST_SLOTS = 8
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
-_PARTS = {"keys": 1, "values": 2, "items": slice(1, 3)}
+_GONE = -1
+#: A new dict has room for about this many bytes of entries in its own object.
+_FIRST_BYTES = 384
+_INDEX_BYTES = 4
 
 
-def new_dict(code: Code, numba_type: Any, pairs: Any = ()) -> Value:
-    fields, struct = numba_type.fields, code.context.make_helper(code.builder, numba_type)
-    struct.entries = new_list(code, fields["entries"]).native
-    table = [code.constant(number) for number in (0, *[_FREE] * _FIRST_SLOTS)]
-    struct.table = new_list(code, fields["table"], table).native
-    made = Value(numba_type, struct._getvalue())
-    for key, value in pairs:
-        code.call(operator.setitem, made, key, value)
+def new_dict(code: Code, numba_type: Any) -> Value:
+    size = bytes_of_entry(code, numba_type)
+    capacity = 16 if 16 * size <= _FIRST_BYTES else 8
+    made = new_object(code, numba_type, capacity * (size + 2 * _INDEX_BYTES))
+    code.builder.store(WORD(capacity), field_address(code, made, "_capacity"))
+    code.call(_index_entries, made, code.constant(capacity))
     return made
 
 
-def key_hash(key: Any) -> int:
-    """Equal for equal keys of any type."""
-    return hash(key)
+def _built(result: Any, count: int) -> Operation:
+    def emit(code: Code, *parts: Value) -> Any:
+        made = new_dict(code, result)
+        for key, value in zip(parts[::2], parts[1::2], strict=True):
+            code.call(operator.setitem, made, key, value)
+        return made.native
+
+    return Operation(
+        result, emit, {at: result.parts[at % 2] for at in range(count)}, lambda it: _built(it, count)
+    )
 
 
-def _hash_of_float(code: Code, number: Number) -> Any:
-    builder, real = code.builder, number.real
-    code.give_up_if(floats.is_nan(code, real), ValueError, "NaN does not compile as a key")
-    size = code.intrinsic("fabs", real)
-    is_whole = builder.fcmp_ordered("==", code.intrinsic("floor", real), real)
-    is_integer = builder.and_(is_whole, builder.fcmp_ordered("<", size, REAL(2.0**64)))
-    whole = builder.fptoui(size, WORD)
-    whole = builder.select(builder.fcmp_ordered("<", real, REAL(0)), builder.neg(whole), whole)
-    return builder.select(is_integer, whole, builder.bitcast(real, WORD))
+@rule("build_map")
+def _build(*parts: Any) -> Operation:
+    return _built(Dict(joined(undefined, *parts[::2]), joined(undefined, *parts[1::2])), len(parts))
 
 
-def _hash_of_integer(code: Code, number: Number) -> Any:
-    return number.bits
+def _empty(result: Any) -> Operation:
+    def emit(code: Code, factory: Value, *_: Value) -> Any:
+        store_field(code, made := new_dict(code, result), "_factory", factory)
+        return made.native
+
+    return Operation(result, emit, {0: result.factory}, _empty)
 
 
-def _hash_of_tuple(code: Code, key: Value) -> Any:
-    found = WORD(0)
-    for item in code.items(key):
-        found = code.builder.add(code.builder.mul(found, WORD(1_000_003)), code.call(key_hash, item).native)
-    return found
+@primitive
+def empty_dict(factory: Any, model: Any) -> Operation:
+    """Of a class, or of the class of another dict."""
+    return _empty(
+        Dict(undefined, undefined, model.value if isinstance(model, Known) else model.flavour, False, factory)
+    )
 
 
-def _hash_of_optional(key: Any) -> int:
-    return 0 if key is None else key_hash(present(key))
+@rule("copy_as")
+def _copy_as(mapping: Any, wanted: Any) -> Operation | None:
+    def emit(code: Code, given: Value, _: Value) -> Any:
+        made = _empty(own := wanted.changed(wanted.parts, False)).emit(code, code.call(_factory_of, given))
+        code.call(store_all, Value(own, made), given)
+        return made
+
+    return Operation(wanted, emit) if isinstance(wanted, Dict) else None
 
 
-@rule(key_hash)
-def _key_hash(key: Any) -> Operation | None:
-    match key:
-        case types.BaseTuple():
-            for item in key:
-                resolve(key_hash, item)
-            return Operation(types.int64, _hash_of_tuple)
-        case types.Optional() | types.NoneType():
-            return calling(_hash_of_optional, key)
-        case _ if key == vertex_id_type or is_text(key):
-            return resolve(hash, key)
-    found = by_class(lambda cls: Case(int, _hash_of_float if is_float(cls) else _hash_of_integer), key)
-    return found or resolve(hash, key)
+def _factory_of(mapping: Any) -> Any:
+    return mapping._factory
 
 
-@rule(hash)
-def _hash(key: Any) -> Operation | None:
-    if key == vertex_id_type:
-        return Operation(types.int64, lambda code, vertex: code.builder.zext(vertex.native, WORD))
-    parts = [types.unliteral(part) for part in (key if isinstance(key, types.BaseTuple) else [key])]
-    is_plain = all(part in (types.int64, types.boolean, types.unicode_type) for part in parts)
-    return by_numba(hash, types.unliteral(key)) if is_plain else None
+def check_comparable(own: Any, sought: Any) -> None:
+    """For the types of a table's keys, and of what is looked for in it."""
+    has_ids = [any(isinstance(it, VertexIdType) for it in types_in(side)) for side in (own, sought)]
+    if has_ids == [False, True] and undefined not in types_in(own):
+        raise TypingError(LOOKUP_ADVICE)
 
 
-def _mixed_hash(key: Any) -> int:
-    return int(np.uint64(np.int64(key_hash(key))) * _MIXER >> 24)
+# The table
+
+
+def _index_entries(mapping: Any, capacity: int) -> None:
+    """Make the table, after room for so many entries."""
+    table, mask = mapping._items + capacity * entry_bytes(mapping), 2 * capacity - 1
+    mapping._table, mapping._mask = table, mask
+    fill_bytes(table, 2 * capacity * _INDEX_BYTES, 0)
+    for position in range(mapping._size):
+        slot = spread(mark_at(mapping, position)) & mask
+        while read_index(table, slot):
+            slot = (slot + 1) & mask
+        write_index(table, slot, position + 1)
+
+
+@rarely
+def _rebuild(mapping: Any) -> None:
+    """Drop the removed entries, and leave room for as many again as there are, or more while they are few."""
+    size, capacity, kept = entry_bytes(mapping), 8, 0
+    while capacity < mapping._count * (4 if mapping._count < 4096 else 2):
+        capacity *= 2
+    if capacity > 2**30:
+        give_up(MemoryError, "a dict has too many keys")
+    block = allocate(capacity * (size + 2 * _INDEX_BYTES))
+    for position in range(mapping._size):
+        if mark_at(mapping, position) != _GONE:
+            copy_bytes(block + kept * size, mapping._items + position * size, size)
+            kept += 1
+    free(mapping._block)
+    mapping._block, mapping._items, mapping._size, mapping._capacity = block, block, kept, capacity
+    _index_entries(mapping, capacity)
 
 
 def _slot(mapping: Any, key: Any, hashed: int) -> int:
     """The place in the table that holds the key, or else the free one where it would go."""
-    table, entries = mapping.table, mapping.entries
-    mask = len(table) - 2
-    slot = hashed & mask
-    while (position := table[slot + 1]) != _FREE:
-        if entries[position][0] == hashed and same(entries[position][1], key):
+    table, mask = mapping._table, mapping._mask
+    slot = spread(hashed) & mask
+    while number := read_index(table, slot):
+        if mark_at(mapping, number - 1) == hashed and same(key_at(mapping, number - 1), key):
             break
         slot = (slot + 1) & mask
-    return slot + 1
+    return slot
 
 
-def _find(mapping: Any, key: Any) -> int:
-    return mapping.table[_slot(mapping, key, _mixed_hash(key))]
-
-
-def _rebuild(mapping: Any) -> None:
-    """Drop the removed entries, and leave room for as many again as there are."""
-    table, entries, kept = mapping.table, mapping.entries, 0
-    while len(table) - 1 < 4 * table[0]:
-        for _ in range(len(table) - 1):
-            table.append(_FREE)
-    for slot in range(1, len(table)):
-        table[slot] = _FREE
-    for entry in entries:
-        if entry[0] != _GONE:
-            slot = entry[0] & (len(table) - 2)
-            while table[slot + 1] != _FREE:
-                slot = (slot + 1) & (len(table) - 2)
-            table[slot + 1], entries[kept], kept = kept, entry, kept + 1
-    while len(entries) > kept:
-        entries.pop()
+def position_of(mapping: Any, key: Any) -> int:
+    """Of a key's entry, or -1."""
+    return read_index(mapping._table, _slot(mapping, key, key_hash(key))) - 1
 
 
 def _store(mapping: Any, key: Any, value: Any) -> None:
-    table, entries, hashed = mapping.table, mapping.entries, _mixed_hash(key)
+    hashed = key_hash(key)
     slot = _slot(mapping, key, hashed)
-    if table[slot] != _FREE:
-        entries[table[slot]] = (hashed, entries[table[slot]][1], value)
+    if number := read_index(mapping._table, slot):
+        set_item(mapping, number - 1, value)
         return
-    table[slot] = len(entries)
-    entries.append((hashed, key, value))
-    table[0] += 1
-    if 3 * len(entries) > 2 * len(table):
+    size = mapping._size
+    put(mapping, size, hashed, key, value)
+    write_index(mapping._table, slot, size + 1)
+    mapping._size, mapping._count = size + 1, mapping._count + 1
+    if size + 1 >= mapping._capacity:
         _rebuild(mapping)
 
 
-def _look_up(mapping: Any, key: Any) -> Any:
-    position = _find(mapping, key)
-    if position == _FREE:
-        raise KeyError("the key is not in the dict")
-    return mapping.entries[position][2]
-
-
-def _get(mapping: Any, key: Any, default: Any = None) -> Any:
-    position = _find(mapping, key)
-    return default if position == _FREE else mapping.entries[position][2]
-
-
-def _has(mapping: Any, key: Any) -> bool:
-    return _find(mapping, key) != _FREE
-
-
-def _pop(mapping: Any, key: Any) -> Any:
-    value, position = mapping[key], _find(mapping, key)
-    mapping.entries[position] = (_GONE, mapping.entries[position][1], value)
-    mapping.table[0] -= 1
+def _take(mapping: Any, position: int) -> Any:
+    value = item_at(mapping, position)
+    drop(mapping, position)
+    put(mapping, position, _GONE)
+    mapping._count -= 1
     return value
 
 
-def _pop_or_default(mapping: Any, key: Any, default: Any) -> Any:
-    return _pop(mapping, key) if key in mapping else default
+# Methods
+
+
+def _look_up(mapping: Any, key: Any) -> Any:
+    if (position := position_of(mapping, key)) < 0:
+        raise KeyError("the key is not in the dict")
+    return item_at(mapping, position)
+
+
+def _look_up_count(mapping: Any, key: Any) -> Any:
+    return _get(mapping, key, 0)
+
+
+def _look_up_or_make(mapping: Any, key: Any) -> Any:
+    if (position := position_of(mapping, key)) >= 0:
+        return item_at(mapping, position)
+    if (factory := mapping._factory) is None:
+        raise KeyError("the key is not in the dict")
+    mapping[key] = value = factory()
+    return value
+
+
+def _get(mapping: Any, key: Any, default: Any = None, /) -> Any:
+    position = position_of(mapping, key)
+    return default if position < 0 else item_at(mapping, position)
+
+
+def _has(mapping: Any, key: Any) -> bool:
+    return position_of(mapping, key) >= 0
+
+
+def _pop(mapping: Any, key: Any) -> Any:
+    if (position := position_of(mapping, key)) < 0:
+        raise KeyError("the key is not in the dict")
+    return _take(mapping, position)
+
+
+def _pop_or_default(mapping: Any, key: Any, default: Any = None) -> Any:
+    position = position_of(mapping, key)
+    return default if position < 0 else _take(mapping, position)
 
 
 def _pop_last(mapping: Any) -> Any:
-    for position in range(len(mapping.entries) - 1, -1, -1):
-        hashed, key, _ = mapping.entries[position]
-        if hashed != _GONE:
-            return key, _pop(mapping, key)
+    while mapping._size:
+        position = mapping._size - 1
+        if mark_at(mapping, position) != _GONE:
+            return key_at(mapping, position), _take(mapping, position)
+        mapping._size, mapping._capacity = position, mapping._capacity - 1  # its slot stays taken
     raise KeyError("popitem(): dictionary is empty")
 
 
-def _set_default(mapping: Any, key: Any, default: Any) -> Any:
-    if key not in mapping:
-        mapping[key] = default
-    return mapping[key]
-
-
-def _update(mapping: Any, other: Any) -> None:
-    for key, value in other.items():
-        mapping[key] = value
-
-
-def _copy(mapping: Any) -> Any:
-    return {key: value for key, value in mapping.items()}  # noqa: C416
-
-
-def _from_pairs(pairs: Any) -> Any:
-    return {key: value for key, value in pairs}  # noqa: C416
+def _set_default(mapping: Any, key: Any, default: Any = None, /) -> Any:
+    if (position := position_of(mapping, key)) >= 0:
+        return item_at(mapping, position)
+    mapping[key] = default
+    return default
 
 
 def _clear(mapping: Any) -> None:
-    mapping.entries.clear()
-    mapping.table[0] = 0
+    for position in range(mapping._size):
+        drop(mapping, position)
+    mapping._size, mapping._count = 0, 0
     _rebuild(mapping)
 
 
-def _size(mapping: Any) -> int:
-    return mapping.table[0]
+def store_all(mapping: Any, other: Any) -> None:
+    """As `dict.update`, whatever the class."""
+    for key, value in other.items() if isinstance(other, dict) else other:
+        mapping[key] = value
 
 
-def _storing(function: Any, mapping: Any, key: Any, value: Any) -> Operation | None:
+def _updated(mapping: Any, other: Any) -> Any:
+    store_all(mapping, other)
+    return mapping
+
+
+def _copy(mapping: Any) -> Any:
+    return _updated(empty_dict(mapping._factory, mapping), mapping)
+
+
+def _merged(left: Any, right: Any) -> Any:
+    return _updated(left.copy(), right)
+
+
+def _dict(other: Any = (), /) -> Any:
+    return _updated({}, other)
+
+
+def _default_dict(factory: Any = None, other: Any = (), /) -> Any:
+    return _updated(empty_dict(factory, defaultdict), other)
+
+
+def _from_keys(cls: Any, keys: Any, value: Any = None, /) -> Any:
+    return {key: value for key in keys}  # noqa: C420
+
+
+def _are_equal(left: Any, right: Any) -> bool:
+    if len(left) != len(right):
+        return False
+    for key, value in left.items():
+        position = position_of(right, key)
+        if position < 0 or not same(value, item_at(right, position)):
+            return False
+    return True
+
+
+@rule(operator.setitem)
+def _set(mapping: Any, key: Any, value: Any) -> Operation | None:
+    if not isinstance(mapping, Dict) or not check_changeable(mapping):
+        return None
+    wider = mapping.with_parts([joined(mapping.key_type, key), joined(mapping.item, value), mapping.factory])
+    return converting(calling(_store, wider, *wider.parts[:2]), wider, *wider.parts[:2])
+
+
+def _reading(function: Any, mapping: Any, /, *operands: Any) -> Operation | None:
     if not isinstance(mapping, Dict):
         return None
-    wider = joined(mapping, Dict(key, value))
-    needs = wider, None, wider.value_type
-    if wider != mapping or not is_complete(mapping):
-        return expected(types.none if function is _store else wider.value_type, *needs)
-    return converting(calling(function, mapping, *mapping.key), mapping, *mapping.key)._replace(needs=needs)
+    if operands:
+        check_comparable(mapping.key_type, operands[0])
+    return calling(function, mapping, *operands)
 
 
-rule(operator.setitem, ".__setitem__")(partial(_storing, _store))
-rule(".setdefault")(partial(_storing, _set_default))
-
-
-@rule(".update")
-def _update_rule(mapping: Any, other: Any) -> Operation | None:
-    if not isinstance(mapping, Dict) or not isinstance(other, Dict):
-        return None
-    wider = joined(mapping, other)
-    return calling(_update, mapping, other) if wider == mapping else expected(types.none, wider)
-
-
-def _reading(function: Any, mapping: Any, *operands: Any) -> Operation | None:
-    if not isinstance(mapping, Dict):
-        return None
-    if function in (_look_up, _get) and not is_complete(mapping):
-        return expected(joined(mapping.value_type, *operands[1:]))
-    return calling(
-        _pop_or_default if function is _pop and len(operands) > 1 else function, mapping, *operands
-    )
-
-
-for _name, _function in {
-    operator.getitem: _look_up,
-    operator.delitem: _pop,
-    operator.contains: _has,
-    len: _size,
-    ".get": _get,
-    ".pop": _pop,
-    ".popitem": _pop_last,
-    ".clear": _clear,
-}.items():
-    rule(_name)(partial(_reading, _function))
-
-
-@rule(dict)
-def _dict(pairs: Any = None) -> Operation:
-    if pairs is None:
-        return expected(Dict(types.undefined, types.undefined))
-    return calling(_copy if isinstance(pairs, Dict) else _from_pairs, pairs)._replace(is_new=True)
-
-
-rule(".copy")(lambda mapping: _dict(mapping) if isinstance(mapping, Dict) else None)
-
-
-class _Iterator(types.SimpleIteratorType):
-    def __init__(self, view: DictView) -> None:
-        self.view = view
-        part = view.mapping.fields["entries"].dtype.types[_PARTS[view.part]]
-        super().__init__(f"iter({view})", types.BaseTuple.from_types(part) if view.part == "items" else part)
-
-    @property
-    def key(self) -> Any:
-        return self.view
-
-
-register_model(DictView)(
-    lambda manager, view: models.StructModel(manager, view, [*view.mapping.fields.items()])
-)
-
-
-@register_model(_Iterator)
-def _iterator_model(manager: Any, iterator: _Iterator) -> Any:
-    position = types.EphemeralPointer(types.int64)
-    counts = [("size", types.int64), ("entry_count", types.int64)]
-    return models.StructModel(
-        manager, iterator, [("mapping", iterator.view.mapping), ("position", position), *counts]
-    )
-
-
-def _view(part: str, mapping: Any) -> Operation | None:
+def _changing(function: Any, mapping: Any, /, *operands: Any) -> Operation | None:
     return (
-        Operation(DictView(mapping, part), Code.retained)
-        if isinstance(mapping, Dict) and is_complete(mapping)
+        _reading(function, mapping, *operands)
+        if isinstance(mapping, Dict) and check_changeable(mapping)
         else None
     )
 
 
-for _part in _PARTS:
-    rule(f".{_part}")(partial(_view, _part))
-
-
-def _on_view(function: Any, view: Any, *operands: Any) -> Operation | None:
-    if not isinstance(view, DictView) or (function is _has and view.part != "keys"):
-        return None
-    found = calling(function, view.mapping, *operands)
-    return found._replace(
-        emit=lambda code, it, *rest: found.emit(code, Value(view.mapping, it.native), *rest)
+def _unless_counter(function: Any, mapping: Any, other: Any) -> Operation | None:
+    """A Counter adds where a dict replaces."""
+    is_own = is_flavour(mapping, dict, defaultdict) and (function is _merged or check_changeable(mapping))
+    return (
+        calling(function, mapping, other)
+        if is_own and (function is not _merged or isinstance(other, Dict))
+        else None
     )
 
 
-rule(len)(partial(_on_view, _size))
-rule(operator.contains)(partial(_on_view, _has))
+@rule(operator.getitem)
+def _item(mapping: Any, key: Any) -> Operation | None:
+    if is_flavour(mapping, defaultdict):
+        return _changing(_look_up_or_make, mapping, key)
+    return _reading(_look_up_count if is_flavour(mapping, Counter) else _look_up, mapping, key)
 
 
-def _counts(mapping: Any) -> tuple[int, int]:
-    return len(mapping), len(mapping.entries)
+def _equality(comparison: Any, left: Any, right: Any) -> Operation | None:
+    if not isinstance(left, Dict) or not isinstance(right, Dict) or left.flavour is right.flavour is Counter:
+        return None
+    found = calling(_are_equal, left, right)
+    return found if comparison is operator.eq else negated(found)
 
 
-@rule("getiter")
-def _iterate(items: Any) -> Operation | None:
-    view = DictView(items, "keys") if isinstance(items, Dict) and is_complete(items) else items
+rule(dict)(partial(calling, _dict))
+rule(defaultdict)(partial(calling, _default_dict))
+rule(".fromkeys")(lambda cls, *given: calling(_from_keys, cls, *given) if cls == Known(dict) else None)
+rule(".get")(partial(_reading, _get))
+rule(".copy")(partial(_reading, _copy))
+rule(operator.contains)(partial(_reading, _has))
+rule(operator.delitem)(
+    lambda it, key: _changing(_pop_or_default if is_flavour(it, Counter) else _pop, it, key)
+)
+rule(".pop")(lambda it, key, *default: _changing(_pop_or_default if default else _pop, it, key, *default))
+rule(".popitem")(partial(_changing, _pop_last))
+rule(".setdefault")(partial(_changing, _set_default))
+rule(".clear")(partial(_changing, _clear))
+rule(".update")(partial(_unless_counter, store_all))
+rule(operator.ior)(partial(_unless_counter, _updated))
+rule(operator.or_)(partial(_unless_counter, _merged))
+for _comparison in EQUALITY:
+    rule(_comparison)(partial(_equality, _comparison))
+
+
+# Views and iteration
+
+
+def _item_pair(mapping: Any, position: int) -> Any:
+    return key_at(mapping, position), item_at(mapping, position)
+
+
+_PARTS = {"keys": key_at, "values": item_at, "items": _item_pair}
+
+
+def _entries(part: Any, mapping: Any, count: int, size: int, position: int, step: int) -> Any:
+    while True:
+        if mapping._count != count:
+            raise RuntimeError("dictionary changed size during iteration")
+        if mapping._size != size:
+            give_up(RuntimeError, "dictionary keys changed during iteration")
+        position += step
+        if not 0 <= position < size:
+            return
+        if mark_at(mapping, position) != _GONE:
+            yield part(mapping, position)
+
+
+def _forwards(part: Any, mapping: Any) -> Any:
+    return _entries(part, mapping, mapping._count, mapping._size, -1, 1)
+
+
+def _backwards(part: Any, mapping: Any) -> Any:
+    return _entries(part, mapping, mapping._count, mapping._size, mapping._size, -1)
+
+
+@primitive
+def dict_of(view: Any) -> Operation:
+    return routed(identity, {0: view}, [Picked(0, (0,))])
+
+
+def _iterate(function: Any, items: Any) -> Operation | None:
+    if isinstance(items, DictView):
+        return routed(partial(calling, function), {0: items}, [Fixed(_PARTS[items.purpose]), Picked(0, (0,))])
+    return calling_with(function, key_at, items) if isinstance(items, Dict) else None
+
+
+def _has_pair(mapping: Any, pair: Any) -> bool:
+    key, value = pair
+    position = position_of(mapping, key)
+    return position >= 0 and same(item_at(mapping, position), value)
+
+
+@rule(operator.contains)
+def _in_view(view: Any, wanted: Any) -> Operation | None:
     if not isinstance(view, DictView):
         return None
-
-    def emit(code: Code, given: Value) -> Any:
-        iterator = code.context.make_helper(code.builder, _Iterator(view))
-        iterator.mapping, iterator.position = (
-            code.retained(given),
-            cgutils.alloca_once_value(code.builder, WORD(0)),
-        )
-        counts = code.items(code.call(_counts, Value(view.mapping, given.native)))
-        iterator.size, iterator.entry_count = (count.native for count in counts)
-        return iterator._getvalue()
-
-    return Operation(_Iterator(view), emit)
+    if view.purpose == "values":
+        return calling(scan_for, view, wanted)
+    find = partial(resolve, operator.contains if view.purpose == "keys" else _has_pair)
+    return routed(find, {0: view, 1: wanted}, [Picked(0, (0,)), Picked(1)])
 
 
-def _next_entry(mapping: Any, position: int, size: int, entry_count: int) -> int:
-    if len(mapping) != size:
-        give_up(RuntimeError, "dictionary changed size during iteration")
-    if len(mapping.entries) != entry_count:
-        give_up(RuntimeError, "dictionary keys changed during iteration")
-    while position < entry_count and mapping.entries[position][0] == _GONE:
-        position += 1
-    return position
+def _view(part: str, mapping: Any) -> Operation | None:
+    return gathering(DictView(part, mapping)) if isinstance(mapping, Dict) else None
 
 
-@lower_builtin("iternext", _Iterator)
-@iternext_impl(RefType.BORROWED)
-def _next(context: Any, builder: Any, signature: Any, arguments: Any, result: Any) -> None:
-    code, view = Code(context, builder), signature.args[0].view
-    iterator = context.make_helper(builder, signature.args[0], arguments[0])
-    mapping = Value(view.mapping, iterator.mapping)
-    numbers = (builder.load(iterator.position), iterator.size, iterator.entry_count)
-    position = code.call(_next_entry, mapping, *(Value(types.int64, number) for number in numbers))
-    has_more = builder.icmp_signed("<", position.native, iterator.entry_count)
-    result.set_valid(has_more)
-    with builder.if_then(has_more):
-        builder.store(builder.add(position.native, WORD(1)), iterator.position)
-        entries = Value(view.mapping.fields["entries"], builder.extract_value(mapping.native, 0))
-        entry = code.call(operator.getitem, entries, position)
-        part: Any = code.items(entry)[_PARTS[view.part]]  # type: ignore[call-overload]
-        result.yield_(
-            (code.tuple(signature.args[0].yield_type, part) if view.part == "items" else part).native
-        )
-        code.release(entry)
+for _part in _PARTS:
+    rule(f".{_part}")(partial(_view, _part))
+rule("getiter", iter)(partial(_iterate, _forwards))
+rule(reversed)(partial(_iterate, _backwards))
+rule(len)(
+    lambda it: routed(partial(resolve, len), {0: it}, [Picked(0, (0,))]) if isinstance(it, DictView) else None
+)

@@ -19,7 +19,7 @@ from shoal.jit.python.ufuncs import UFUNCS, cast_case, store_case, ufunc_case
 from shoal.jit.python.value_types import Known, described, item_class
 from shoal.jit.scalars import FLAG, Number, classes_of, is_numpy, machine_type, scalar_type
 
-IN_PLACE = {
+IN_PLACE: dict[Any, Any] = {
     getattr(operator, f"i{function.__name__.rstrip('_')}"): function
     for function in OPERATORS
     if hasattr(operator, f"i{function.__name__.rstrip('_')}")

@@ -1,365 +1,280 @@
-"""Finds the type of each variable in a function.
+"""Finds the type of each variable of a function, for the types of its arguments.
 
-Types only grow, so the statements are applied until nothing changes. A container's type also flows
-backwards, to wherever the container came from, since a list cannot be converted once it is shared.
+Types only grow, so the steps are applied until nothing changes. A container's type also flows backwards, to
+wherever the container came from, since it cannot be converted once it is shared. That flow crosses calls.
 """
 
-import operator
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from contextlib import contextmanager
+from functools import cache, partial
+from itertools import islice
+from types import CodeType, FunctionType
+from typing import Any
 
 from numba import types
-from numba.core import ir
 from numba.core.errors import TypingError
 
-from shoal.jit.python import array_functions, calls, dicts, maths, objects  # noqa: F401 (they register rules)
-from shoal.jit.python.elementwise import IN_PLACE
-from shoal.jit.python.rules import Operation, resolve
-from shoal.jit.python.tuples import picked
+from shoal.jit.python.failures import refusal
+from shoal.jit.python.flow import UNSET, Block, Constant, Edge, Flow, Operand, Routine, Step, Variable
+from shoal.jit.python.joining import constant_type, demanded, joined
+from shoal.jit.python.rules import Operation, phrase, resolve
+from shoal.jit.python.simplify import flow_of
 from shoal.jit.python.value_types import (
-    BoundMethod,
-    Dict,
-    class_of_tuple,
-    constant_type,
-    holds_container,
-    joined,
-    required,
-    tuple_type,
+    Collection,
+    Container,
+    holds,
+    parts_of,
+    shared,
+    types_in,
+    undefined,
+    with_parts,
 )
+from shoal.jit.user_code import ReachedValues, is_built_in, read_now
+from shoal.jit.views import ViewType
+from shoal.jit.walk import nested_code
 
-#: The expressions that only pass a value on, or that lowering builds in the type of their variable.
-COPIES = ("cast", "build_list", "build_map", "pair_first", "pair_second", "null", "undef")
-
-
-class Constant(NamedTuple):
-    """An operand that is in the statement itself."""
-
-    value: Any
+_DEEPEST, _MOST_PASSES = 40, 100
 
 
-class Starred(NamedTuple):
-    """An item of a tuple that is passed with `*`."""
+class Unit:
+    """The functions of one program, each typed once for each set of arguments."""
 
-    variable: Any
-    position: int
+    def __init__(self, reach: ReachedValues, edited: dict[FunctionType, CodeType] | None = None) -> None:
+        """`edited` gives code that is compiled in the place of a function's own."""
+        self.reach, self._edited = reach, edited or {}
+        self._users_flow = cache(partial(flow_of, look_up=reach.read))
+        self._instances: dict[Any, Instance] = {}
+        #: Those whose types are being inferred, outermost first.
+        self.unfinished: list[Instance] = []
 
+    def routine(self, function: FunctionType) -> Routine:
+        return Routine(function, self._edited.get(function, function.__code__))
 
-class CallSite(NamedTuple):
-    #: A variable, or what `resolve` takes.
-    function: Any
-    operands: list[Any]
-    keywords: dict[str, Any]
+    def flow(self, routine: Routine) -> Flow:
+        return (_own_flow if is_built_in(routine.function) else self._users_flow)(routine)
 
-
-def call_in(statement: Any, typemap: dict[str, Any]) -> CallSite | None:
-    """A statement or its expression, as a call."""
-    match statement:
-        case ir.SetItem():
-            return CallSite(operator.setitem, [statement.target, statement.index, statement.value], {})
-        case ir.StaticSetItem():
-            return CallSite(operator.setitem, [statement.target, statement.index_var, statement.value], {})
-        case ir.StoreMap():
-            return CallSite(operator.setitem, [statement.dct, statement.key, statement.value], {})
-        case ir.DelItem():
-            return CallSite(operator.delitem, [statement.target, statement.index], {})
-        case ir.SetAttr():
-            return CallSite(setattr, [statement.target, Constant(statement.attr), statement.value], {})
-        case ir.Print():
-            return CallSite(print, [], {})
-        case ir.Assign(value=ir.Expr() as expression) if expression.op not in COPIES:
-            return _call_in_expression(expression, typemap)
-    return None
-
-
-def _call_in_expression(it: Any, typemap: dict[str, Any]) -> CallSite:
-    match it.op:
-        case "call":
-            operands = list(it.args)
-            if it.vararg and it.vararg.name in typemap:
-                if not isinstance(starred := typemap[it.vararg.name], types.BaseTuple):
-                    raise TypingError("only a tuple compiles after `*`")
-                operands += [Starred(it.vararg, position) for position in range(len(starred))]
-            elif it.vararg:
-                operands.append(it.vararg)
-            if it.varkwarg:
-                raise TypingError("`**` in a call does not compile")
-            return CallSite(it.func, operands, dict(it.kws))
-        case "binop":
-            return CallSite(it.fn, [it.lhs, it.rhs], {})
-        case "inplace_binop":
-            is_changed = isinstance(required(typemap.get(it.lhs.name)), types.Array | types.List | Dict)
-            return CallSite(
-                it.fn if is_changed or it.fn not in IN_PLACE else it.immutable_fn, [it.lhs, it.rhs], {}
-            )
-        case "unary":
-            return CallSite(it.fn, [it.value], {})
-        case "getitem":
-            return CallSite(operator.getitem, [it.value, it.index], {})
-        case "static_getitem":
-            if isinstance(typemap.get(it.value.name), types.BaseTuple) and type(it.index) in (int, slice):
-                return CallSite(picked, [it.value, Constant(it.index)], {})
-            return CallSite(operator.getitem, [it.value, it.index_var or Constant(it.index)], {})
-        case "getattr":
-            return CallSite(getattr, [it.value, Constant(it.attr)], {})
-        case "exhaust_iter":
-            return CallSite("unpack", [it.value, Constant(it.count)], {})
-        case "getiter" | "iternext":
-            return CallSite(it.op, [it.value], {})
-        case "build_tuple" | "build_set":
-            return CallSite(it.op, list(it.items), {})
-    raise TypingError("this expression does not compile")
+    def instance(self, routine: Routine, arguments: tuple[Any, ...], wanted: Any) -> "Instance":
+        """`wanted` has the containers to which those in its results must grow."""
+        key = routine, arguments, wanted
+        if key not in self._instances:
+            if len(self.unfinished) > _DEEPEST:
+                raise TypingError("a recursion whose arguments keep changing their types does not compile")
+            self._instances[key] = instance = Instance(self, *key)
+            known = len(self._instances)
+            self.unfinished.append(instance)
+            try:
+                while not instance.infer():  # its callees were told of a result that has since grown
+                    self._instances = dict(islice(self._instances.items(), known))
+            except BaseException:
+                self._instances = dict(islice(self._instances.items(), known - 1))
+                raise
+            finally:
+                self.unfinished.pop()
+        elif (instance := self._instances[key]) in self.unfinished:
+            instance.is_recursive = True
+        return instance
 
 
-def read_by(statement: Any) -> list[Any]:
-    source = statement.value if isinstance(statement, ir.Assign) else statement
-    return (
-        [source] if isinstance(source, ir.Var) else source.list_vars() if isinstance(source, ir.Inst) else []
-    )
+@cache
+def _own_flow(routine: Routine) -> Flow:
+    return flow_of(routine, read_now)
 
 
-def refusal(error: Exception, statement: Any) -> Exception:
-    """A new error, because Numba keeps the one with which a callee failed and raises it again."""
-    new: Any = TypingError(str(error) or repr(error), statement.loc)
-    new.failure = getattr(error, "failure", None)
-    return new
+#: The last is the one being compiled. Numba's lock lets one thread compile at a time.
+units = [Unit(ReachedValues())]
 
 
-class Inference:
-    def __init__(self, function: Any, arguments: tuple[Any, ...]) -> None:
-        self.identity, self.arguments = function.func_id, arguments
-        self.returned = types.undefined
-        self.is_recursive, self.promised = False, set[Any]()
-        self.types: dict[str, Any] = {}
-        #: The variables that only stand for the lack of a value.
-        self.unassigned: set[str] = set()
-        self.operations: dict[Any, Operation] = {}
-        self._blocks, self._reached = function.blocks, set[int]()
-        self._statements: list[Any] = []
-        self._seen: dict[Any, Any] = {}
-        self._errors: dict[Any, Exception] = {}
-        self._changes = 0
-        for name, argument in zip(function.arg_names, arguments, strict=True):
-            self.types[f"arg.{name}"] = argument
-        self._reach(min(self._blocks))
+@contextmanager
+def within(unit: Unit) -> Iterator[None]:
+    units.append(unit)
+    try:
+        yield
+    finally:
+        units.pop()
 
-    def run(self) -> None:
-        """Also removes the branches that the types rule out, such as those for a field that is None."""
-        calls.unfinished.append(self)
-        try:
-            while self._settle() or self._fill_an_empty_container():
-                pass
-        finally:
-            calls.unfinished.pop()
-        for statement in self._statements:
-            if error := self._errors.get(id(statement)):
-                raise refusal(error, statement) from error
-        for statement in self._statements:
-            is_needed = call_in(statement, self.types) or isinstance(statement, ir.Branch | ir.Return)
-            if is_needed and any(variable.name not in self.types for variable in read_by(statement)):
-                cause = (
-                    "a recursion that never returns"
-                    if self.is_recursive
-                    else "a variable that is never assigned"
-                )
-                raise TypingError(f"this uses {cause}", statement.loc)
-        if self.promised - {self.returned}:
-            raise TypingError("functions that call each other must each return one type")
-        self.returned = types.none if self.returned is types.undefined else self.returned
-        for statement in self._statements:
-            if isinstance(statement, ir.Return):
-                self.types[statement.value.name] = self.returned
-            self.unassigned |= {variable.name for variable in statement.list_vars()} - set(self.types)
-        self.types |= dict.fromkeys(self.unassigned, types.none)
-        for label in set(self._blocks) - self._reached:
-            del self._blocks[label]
-        for block in self._blocks.values():
-            if len(targets := self._targets(block.terminator)) == 1:
-                block.body[-1] = ir.Jump(targets[0], block.terminator.loc)
 
-    def _targets(self, terminator: Any) -> list[int]:
-        if not isinstance(terminator, ir.Branch):
-            return terminator.get_targets()
-        condition = self.types.get(terminator.cond.name)
-        if isinstance(condition, types.BooleanLiteral):
-            return [terminator.truebr if condition.literal_value else terminator.falsebr]
-        return terminator.get_targets() if condition is not None else []
+class Instance:
+    def __init__(self, unit: Unit, routine: Routine, arguments: tuple[Any, ...], wanted: Any) -> None:
+        self.unit, self.routine, self.arguments, self._wanted_result = unit, routine, arguments, wanted
+        #: The arguments' types, with their containers grown as the function needs.
+        self.parameters = arguments
+        #: Of what it returns or, for a generator, yields.
+        self.result = undefined
+        self.is_recursive = False
+        self._start(unit.flow(routine))
 
-    def _reach(self, label: int) -> None:
-        if label not in self._reached:
-            self._reached.add(label)
-            self._statements += self._blocks[label].body
-            self._changes += 1
+    def _start(self, flow: Flow) -> None:
+        self.flow = flow
+        self.types: dict[Operand, Any] = {}
+        self.operations: dict[Step, Operation] = {}
+        #: For each block that the types do not rule out, how many of its steps can start.
+        self.reached: dict[Block, int] = {}
+        self._wanted: dict[Operand, Any] = {}
+        self._seen: dict[Step, Any] = {}
+        self._errors: dict[Step, Exception] = {}
+        self._has_changed, self._waiting = False, set[Block]()
 
-    def _settle(self) -> bool:
-        """Whether anything changed. Calls wait for the rest, so that few callees are compiled in vain."""
-        before = self._changes
-        for statement in self._statements:
-            if self._is_costly(statement):
-                self._apply_all_cheap()
-            self._apply(statement)
-        return self._changes != before
-
-    def _apply_all_cheap(self) -> None:
-        while self._changes != self._seen.get(None):
-            self._seen[None] = self._changes
-            for statement in self._statements:
-                if not self._is_costly(statement):
-                    self._apply(statement)
-
-    def _is_costly(self, statement: Any) -> bool:
-        if isinstance(statement, ir.Assign) and getattr(statement.value, "op", None) == "call":
-            return isinstance(self.types.get(statement.value.func.name), types.Dispatcher | BoundMethod)
-        return isinstance(statement, ir.SetAttr)
-
-    def _fill_an_empty_container(self) -> bool:
-        """One that stays empty may as well be of integers."""
-        for name, found in self.types.items():
-            if isinstance(found, types.List) and found.dtype is types.undefined:
-                return self._grow(name, types.List(types.int64))
-            if isinstance(found, Dict) and types.undefined in found.key:
-                return self._grow(
-                    name, Dict(*(types.int64 if it is types.undefined else it for it in found.key))
-                )
-        return False
-
-    def _apply(self, statement: Any) -> None:
-        state = [self.types.get(variable.name) for variable in read_by(statement)], self.returned
-        if isinstance(statement, ir.Assign) and holds_container(own := self.types.get(statement.target.name)):
-            state[0].append(own)
-        if self._seen.get(id(statement)) == state:
-            return
-        self._seen[id(statement)] = state
-        self._errors.pop(id(statement), None)
-        try:
-            self._infer(statement)
-        except Exception as error:  # it may pass, as the types grow
-            self._errors[id(statement)] = error
-
-    def _grow(self, name: str, numba_type: Any) -> bool:
-        old = self.types.get(name, types.undefined)
-        new = joined(old, numba_type)
-        if new is old or new == old:
+    def infer(self) -> bool:
+        """False if it must be done again, since it calls itself and its signature has changed."""
+        before = self.result, self.parameters
+        self._seen.clear()
+        self._settle()
+        while self._failed() and self._fill_an_empty_container():
+            self._settle()
+        own = (self._wanted.get(it, undefined) for it in self.flow.parameters)
+        self.parameters = tuple(map(demanded, self.parameters, own))
+        if self.is_recursive and before != (self.result, self.parameters):
             return False
-        if len(new.name) > 10_000:
-            raise TypingError("this value nests without end")
-        self.types[name] = new
-        self._changes += 1
+        for step in self._failed():
+            raise self.refusal(self._errors[step], step) from self._errors[step]
+        if stale := self._stale_captures():
+            self._start(self.unit.flow(self.routine._replace(cells=self.flow.routine.cells | stale)))
+            self.result, self.parameters = undefined, self.arguments
+            return False
         return True
 
-    def _demand(self, operand: Any, numba_type: Any) -> None:
-        """Widen the containers in a variable, since they are to be shared with one of this type."""
-        if (
-            isinstance(operand, ir.Var)
-            and numba_type is not None
-            and holds_container(self.types[operand.name])
-        ):
-            self._grow(operand.name, _containers_of(numba_type, self.types[operand.name]))
+    def refusal(self, error: Exception, step: Step) -> Exception:
+        try:
+            keywords = {name: self.type_of(it) for name, it in step.keywords.items()}
+            shown = phrase(step.function, [*map(self.type_of, step.operands)], keywords)
+        except (TypingError, KeyError):
+            shown = "this expression"
+        return refusal(error, self.routine, step.line, f"{shown} does not compile")
 
-    def type_of(self, operand: Any) -> Any:
-        if isinstance(operand, Constant):
-            return constant_type(operand.value)
-        if isinstance(operand, Starred):
-            return self.types[operand.variable.name][operand.position]
-        return self.types[operand.name]
+    def type_of(self, operand: Operand) -> Any:
+        if operand not in self.types and isinstance(operand, Constant):
+            self.types[operand] = undefined if operand is UNSET else constant_type(operand.value)
+        return self.types.get(operand, undefined)
 
-    def _infer(self, statement: Any) -> None:
-        if any(variable.name not in self.types for variable in read_by(statement)):
+    def edges_taken(self, step: Step) -> list[Edge]:
+        if step.function == "advance" and self.type_of(step.result) is undefined:
+            return step.edges[1:]
+        if step.function == "branch" and isinstance(known := self.type_of(step.operands[0]), types.Literal):
+            return [step.edges[not known.literal_value]]
+        return step.edges
+
+    def _steps(self) -> list[Step]:
+        return [step for block, count in self.reached.items() for step in block.steps[:count]]
+
+    def _failed(self) -> list[Step]:
+        return sorted((step for step in self._steps() if step in self._errors), key=lambda step: step.line)
+
+    def _settle(self) -> None:
+        for _ in range(_MOST_PASSES):
+            self._has_changed, self._waiting, self.reached = False, {self.flow.blocks[0]}, {}
+            for parameter, given in zip(self.flow.parameters, self.parameters, strict=True):
+                self._set(parameter, given)
+            for block in self.flow.blocks:
+                if block in self._waiting:
+                    self._apply_block(block)
+            if not self._has_changed:
+                return
+        reason = "a value that nests without end does not compile: keep its parts in a list"
+        raise refusal(TypingError(reason), self.routine, self.routine.code.co_firstlineno, reason)
+
+    def _apply_block(self, block: Block) -> None:
+        """After an error the steps that do not depend on it go on, since they may show what it lacked."""
+        has_failed = False
+        for count, step in enumerate(block.steps, 1):
+            self.reached[block] = count
+            try:
+                self._errors.pop(step, None)
+                if self._apply(step) or has_failed:
+                    continue
+            except Exception as error:
+                self._errors[step], has_failed = error, True
+                self._seen.pop(step, None)
+                continue
             return
-        if call := call_in(statement, self.types):
-            self._infer_call(statement, call)
-        elif isinstance(statement, ir.Assign):
-            self._infer_copy(statement.target, statement.value)
-        elif isinstance(statement, ir.Return):
-            before = self.returned
-            self.returned = joined(before, types.unliteral(self.types[statement.value.name]))
-            self._changes += self.returned != before
-            self._demand(statement.value, self.returned)
-        elif isinstance(statement, ir.Branch | ir.Jump):
-            for label in self._targets(statement):
-                self._reach(label)
 
-    def _infer_call(self, statement: Any, call: CallSite) -> None:
-        operands = [self.type_of(operand) for operand in call.operands]
-        callee = self.types[call.function.name] if isinstance(call.function, ir.Var) else call.function
-        if callee is picked:
-            operation = picked(operands[0], call.operands[1].value)
-        else:
-            operation = resolve(
-                callee, *operands, **{key: self.type_of(it) for key, it in call.keywords.items()}
-            )
-        self.operations[id(statement)] = operation
-        needs = list(operation.needs)
-        if isinstance(callee, BoundMethod) and needs:
-            self._demand(call.function, BoundMethod(needs.pop(0), callee.attribute))
-        for operand, needed in zip(call.operands, needs, strict=False):
-            self._demand(operand, needed)
-        if isinstance(statement, ir.Assign):
-            self._grow(statement.target.name, operation.result)
-            if holds_container(result := self.types.get(statement.target.name)):
-                for operand, needed in self._sources(call, callee, operands, result):
-                    self._demand(operand, needed)
+    def _apply(self, step: Step) -> bool:
+        """Whether the next step can follow."""
+        given = [*map(self.type_of, step.inputs)]
+        if step.handler:
+            self._set(step.caught, resolve("caught").result)
+            self._follow(step.handler)
+        if step.function in ("return", "yield") and given:
+            self.result = demanded(joined(self.result, given[0]), self._wanted_result)
+            self._demand(step.operands[0], self.result)
+        if any(it is undefined for it in given) and step.function != "check_assigned":
+            return False
+        if step.function not in ("jump", "branch", "return", "yield", "raise"):
+            self._apply_call(step, given)
+        for edge in self.edges_taken(step):
+            self._follow(edge)
+        return bool(step.edges) or self.types.get(step.result) is not undefined
 
-    def _sources(
-        self, call: CallSite, callee: Any, operands: list[Any], result: Any
-    ) -> Iterator[tuple[Any, Any]]:
-        """The operands from which a container in the result came, and the types that they then need."""
-        owner: Any = operands[0] if operands else None
-        if callee == "build_tuple":
-            yield from zip(call.operands, result, strict=True)
-        elif callee == "unpack" and isinstance(owner, types.BaseTuple):
-            yield call.operands[0], result
-        elif callee is picked and isinstance(position := call.operands[1].value, int):
-            parts = list(owner)
-            parts[position] = result
-            yield call.operands[0], tuple_type(parts)
-        elif callee is getattr and isinstance(result, BoundMethod):
-            yield call.operands[0], result.owner
-        elif callee in IN_PLACE:
-            yield call.operands[0], result
-        elif callee is operator.getitem and isinstance(owner, Dict):
-            yield call.operands[0], Dict(owner.key_type, result)
-        elif (
-            callee is operator.getitem
-            and isinstance(owner, types.List)
-            and not isinstance(operands[1], types.SliceType)
-        ):
-            yield call.operands[0], types.List(result)
-        elif isinstance(callee, BoundMethod) and callee.attribute == "setdefault":
-            yield call.function, BoundMethod(Dict(callee.owner.key_type, result), callee.attribute)
+    def _apply_call(self, step: Step, given: list[Any]) -> None:
+        wanted = self._wanted.get(step.result, undefined)
+        if self._seen.get(step) == (given, wanted):
+            return
+        if not self.flow.uses[step.result] and given and _is_of_kernel(step.function, given[0]):
+            self._set(step.result, types.none)  # Numba would compile it anew each time that a type grew
+            return
+        operands, keywords = (
+            given[: len(step.operands)],
+            zip(step.keywords, given[len(step.operands) :], strict=True),
+        )
+        operation = resolve(step.function, *operands, **dict(keywords))
+        if operation.widen and (wide := demanded(operation.result, wanted)) != operation.result:
+            operation = operation.widen(wide)
+        self.operations[step], self._seen[step] = operation, (given, wanted)
+        self._set(step.result, operation.result)
+        for key, needed in operation.needs.items():
+            self._demand(step.operands[key] if isinstance(key, int) else step.keywords[key], needed)
 
-    def _infer_copy(self, target: Any, value: Any) -> None:
-        name = target.name
-        match getattr(value, "op", value):
-            case ir.Const() | ir.Global() | ir.FreeVar():
-                self._grow(name, constant_type(value.value))
-            case ir.Arg():
-                given = self.arguments[value.index]
-                self._grow(name, constant_type(given.value) if isinstance(given, types.Omitted) else given)
-            case ir.Yield():
-                self._grow(name, types.none)
-            case ir.Var() | "cast":
-                source = value if isinstance(value, ir.Var) else value.value
-                self._grow(name, self.types[source.name])
-                self._demand(source, self.types[name])
-            case "pair_first" | "pair_second":
-                pair = self.types[value.value.name]
-                self._grow(name, pair.first_type if value.op == "pair_first" else pair.second_type)
-            case "build_list":
-                self._grow(name, types.List(joined(types.undefined, *map(self.type_of, value.items))))
-                for item in value.items:
-                    self._demand(item, self.types[name].dtype)
-            case "build_map":
-                pairs = (Dict(self.type_of(key), self.type_of(item)) for key, item in value.items)
-                self._grow(name, joined(Dict(types.undefined, types.undefined), *pairs))
-                for _, item in value.items:
-                    self._demand(item, self.types[name].value_type)
+    def _follow(self, edge: Edge) -> None:
+        self._waiting.add(edge.target)
+        for parameter, argument in zip(edge.target.parameters, edge.arguments, strict=True):
+            self._set(parameter, joined(self.type_of(parameter), self.type_of(argument)))
+            self._demand(argument, self.types[parameter])
+
+    def _set(self, variable: Variable, numba_type: Any) -> None:
+        numba_type = demanded(numba_type, self._wanted.get(variable, undefined))
+        numba_type = shared(numba_type) if variable in self.flow.aliased else numba_type
+        if self.types.get(variable) != numba_type:
+            self.types[variable], self._has_changed = numba_type, True
+
+    def _demand(self, operand: Operand, numba_type: Any) -> None:
+        """Widen the containers in a variable, since they are to be shared with one of this type."""
+        if isinstance(operand, Variable) and holds(own := self.type_of(operand), Container):
+            wide = demanded(own, numba_type)
+            if wide != own:
+                self._wanted[operand] = self.types[operand] = wide
+                self._has_changed = True
+
+    def _fill_an_empty_container(self) -> bool:
+        """One that stays empty may as well be of integers, if a step cannot do without knowing."""
+        self._has_changed = False
+        for operand in (operand for step in self._failed() for operand in step.inputs):
+            if not self._has_changed:
+                self._demand(operand, _filled(self.types.get(operand, undefined)))
+        return self._has_changed
+
+    def _stale_captures(self) -> frozenset[str]:
+        """The variables that are assigned while a closure that copied them can still run."""
+        inner, found = list(nested_code(self.routine.code))[1:], set()
+        for step in (step for step in self._steps() if step.function == "rebind"):
+            name = self.type_of(step.operands[0]).literal_value
+            for variable in (*self.flow.live_after[step], *self.flow.parameters):
+                routines = [getattr(it, "purpose", None) for it in types_in(self.type_of(variable))]
+                if any(
+                    isinstance(it, Routine) and it.code in inner and name in it.captured for it in routines
+                ):
+                    found.add(name)
+        return frozenset(found)
 
 
-def _containers_of(wide: Any, narrow: Any) -> Any:
-    """`narrow`, with the containers of `wide` in the place of its own."""
-    if isinstance(narrow, types.Optional):
-        return types.Optional(_containers_of(wide, narrow.type))
-    wide = required(wide)
-    if isinstance(narrow, types.BaseTuple):
-        return tuple_type(map(_containers_of, wide, narrow), class_of_tuple(narrow))
-    return wide if holds_container(narrow) else narrow
+def _is_of_kernel(function: Any, owner: Any) -> bool:
+    """Whether it is a method or setter of a view, which cannot change the types of what it is given."""
+    if not isinstance(owner, ViewType) or not (function is setattr or str(function).startswith(".")):
+        return False
+    return function is setattr or isinstance(owner.look_up(function[1:]), FunctionType)
+
+
+def _filled(numba_type: Any) -> Any:
+    parts = parts_of(numba_type)
+    is_collection = isinstance(numba_type, Collection)
+    return with_parts(
+        numba_type, [types.int64 if it is undefined and is_collection else _filled(it) for it in parts]
+    )

@@ -1,266 +1,315 @@
-"""Loops, and the built-in functions that run one."""
+"""Iterators. Ranges and sequences have cursors, and all other iterators are generators in plain Python."""
 
-import math
 import operator
-import sys
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from numba import types
 from numba.core import cgutils
-from numba.core.datamodel import default_manager
-from numba.extending import register_model
 
+from shoal.jit.extend import WORD
+from shoal.jit.python import integers
+from shoal.jit.python.heap import field_address, item_at, new_object, store_field
+from shoal.jit.python.joining import joined
 from shoal.jit.python.rules import (
     Code,
     Operation,
     Value,
     by_numba,
     calling,
-    calling_with,
     constant,
     converting,
-    expected,
-    give_up,
+    identity,
     resolve,
     rule,
+    wrapped,
 )
-from shoal.jit.python.value_types import Dict, is_complete, is_text, item_class, joined
-from shoal.jit.scalars import classes_of, scalar_type
+from shoal.jit.python.source import own_function
+from shoal.jit.python.value_types import Collection, Cursor, List, Shared, is_iterator, undefined
+from shoal.jit.scalars import classes_of
 from shoal.jit.views import SequenceType
 
-_ITERABLE = (types.List, types.RangeType, types.IteratorType, SequenceType)
+#: They have a length, and `item_at`.
+SEQUENCES = (List, types.BaseTuple, SequenceType, types.Array, types.RangeType)
+_RANGE = types.range_state64_type
+_COUNTER = Cursor(range, types.int64, types.int64, types.int64)
 
 
-class _ScalarIterator(types.ArrayIterator):
-    """Over a flat array, whose items are NumPy's scalars."""
-
-    def __init__(self, array: Any) -> None:
-        self.array_type = array
-        types.SimpleIteratorType.__init__(self, f"scalars({array})", scalar_type([item_class(array)]))
-
-
-register_model(_ScalarIterator)(type(default_manager.lookup(types.float64[:].iterator_type)))
+def item_type(items: Any) -> Any:
+    return resolve("advance", resolve("getiter", items).result).result
 
 
 def uniform(items: Any) -> Any:
     """The type of a tuple whose items have all been widened to one type."""
-    return types.UniTuple(joined(*items), len(items))
+    return types.UniTuple(joined(*items), len(items)) if len(items) else items
 
 
-@rule("getiter")
+def _cursor_over(items: Any) -> Operation:
+    cursor = Cursor(list, items, types.int64)
+    emit = lambda code, given: code.retained(code.tuple(cursor, [given, code.constant(0)]))  # noqa: E731
+    return Operation(cursor, emit, {0: items}, lambda wanted: _cursor_over(wanted.parts[0]))
+
+
+def _range_length(code: Code, numbers: Value) -> Any:
+    """To be read as unsigned."""
+    builder = code.builder
+    start, stop, step = (builder.extract_value(numbers.native, at) for at in range(3))
+    falls = integers.is_negative(code, step)
+    low, high = builder.select(falls, stop, start), builder.select(falls, start, stop)
+    steps = builder.udiv(builder.sub(builder.sub(high, low), WORD(1)), integers.magnitude(code, step))
+    return builder.select(builder.icmp_signed("<", low, high), builder.add(steps, WORD(1)), WORD(0))
+
+
+def _count_from(code: Code, numbers: Value) -> Any:
+    start, _, step = (code.builder.extract_value(numbers.native, at) for at in range(3))
+    return code.struct(_COUNTER, [step, start, _range_length(code, numbers)]).native
+
+
+@rule("getiter", iter)
 def _iterate(items: Any) -> Operation | None:
-    if isinstance(items, types.BaseTuple) and len(items):
-        return converting(by_numba("getiter", uniform(items)), uniform(items))
-    if isinstance(items, types.Array) and items.ndim == 1:
-        signature = _ScalarIterator(items)(items)
-        return Operation(
-            signature.return_type,
-            lambda code, array: code.context.get_function("getiter", signature)(code.builder, [array.native]),
+    if isinstance(items, types.RangeType):
+        return Operation(_COUNTER, _count_from)
+    if isinstance(items, SEQUENCES):
+        return _cursor_over(uniform(items) if isinstance(items, types.BaseTuple) else items)
+    return identity(items) if is_iterator(items) else None
+
+
+def _members(code: Code, cursor: Value) -> list[Any]:
+    return [cgutils.gep_inbounds(code.builder, cursor.native, 0, at) for at in range(len(cursor.type.parts))]
+
+
+def _count_on(code: Code, cursor: Value, ended: Any) -> Any:
+    builder, places = code.builder, _members(code, cursor)
+    step, number, left = map(builder.load, places)
+    with builder.if_then(integers.is_zero(code, left)):
+        builder.branch(ended)
+    builder.store(builder.add(number, step), places[1])
+    builder.store(builder.sub(left, WORD(1)), places[2])
+    return number
+
+
+def _move_on(item: Operation, code: Code, cursor: Value, ended: Any) -> Any:
+    builder, places = code.builder, _members(code, cursor)
+    items, position = map(Value, cursor.type.parts, map(builder.load, places))
+    with builder.if_then(builder.icmp_signed(">=", position.native, code.call(len, items).native)):
+        builder.branch(ended)
+    builder.store(builder.add(position.native, WORD(1), flags=["nsw", "nuw"]), places[1])
+    return item.emit(code, items, position)
+
+
+def _advance_shared(inner: Operation, code: Code, place: Value, ended: Any) -> Any:
+    address = field_address(code, Value(place.type, code.builder.load(place.native)), "_iterator")
+    return inner.emit(code, Value(place.type.iterator, address), ended)
+
+
+@rule("advance")
+def _advance(iterator: Any) -> Operation | None:
+    """Its `emit` takes the iterator's address, and the block to go to if no item is left."""
+    if isinstance(iterator, Shared):
+        return wrapped(resolve("advance", iterator.iterator), _advance_shared)
+    if not isinstance(iterator, Cursor):
+        return None
+    if iterator == _COUNTER:
+        return Operation(types.int64, _count_on)
+    grown = lambda needs: {0: Cursor(list, needs.get(0, iterator.parts[0]), types.int64)}  # noqa: E731
+    return wrapped(resolve(item_at, *iterator.parts), _move_on, grown)
+
+
+@rule("copy_as")
+def _share(iterator: Any, wanted: Any) -> Operation | None:
+    def emit(code: Code, value: Value, _: Value) -> Any:
+        store_field(code, made := new_object(code, wanted), "_iterator", value)
+        return made.native
+
+    return Operation(wanted, emit) if isinstance(wanted, Shared) else None
+
+
+def _picked_at_run_time(items: Any) -> Operation:
+    def emit(code: Code, given: Value, position: Value) -> Any:
+        stored = code.variable(code.converted(given, items).native)
+        return code.retained(
+            Value(items[0], code.builder.load(code.builder.gep(stored, [WORD(0), position.native])))
         )
-    is_iterable = isinstance(items, (*_ITERABLE, types.Array)) or is_text(items)
-    return by_numba("getiter", types.unliteral(items)) if is_iterable else None
+
+    widen = lambda wanted: _picked_at_run_time(types.UniTuple(wanted, len(items)))  # noqa: E731
+    return Operation(items[0], emit, {0: items}, widen)
 
 
-@rule("iternext")
-def _advance(iterator: Any) -> Operation:
-    return by_numba("iternext", iterator)
+def _in_range(code: Code, numbers: Value, position: Value) -> Any:
+    start, _, step = (code.builder.extract_value(numbers.native, at) for at in range(3))
+    return code.builder.add(start, code.builder.mul(step, position.native))
 
 
-def item_type(items: Any) -> Any:
-    return items.dtype if isinstance(items, types.List) else resolve("getiter", items).result.yield_type
-
-
-def _over_iterators(function: Any, iterables: Any, *rest: Any) -> Operation:
-    found = by_numba(function, *(resolve("getiter", items).result for items in iterables), *rest)
-
-    def emit(code: Code, *values: Value, **named: Value) -> Any:
-        iterators = [code.call("getiter", value) for value in values[: len(iterables)]]
-        result = found.emit(code, *iterators, *values[len(iterables) :], *named.values())
-        for iterator in iterators:
-            code.release(iterator)
-        return result
-
-    return found._replace(emit=emit)
-
-
-@rule(enumerate)
-def _enumerate(items: Any, start: Any = None) -> Operation | None:
-    if start is None:
-        return _over_iterators(enumerate, [items])
-    return _over_iterators(enumerate, [items], types.int64) if classes_of(start) else None
-
-
-@rule(zip)
-def _zip(*iterables: Any) -> Operation:
-    return _over_iterators(zip, iterables)
+@rule(item_at)
+def _item_at(items: Any, position: Any) -> Operation | None:
+    match items:
+        case types.BaseTuple() if len(items):
+            return converting(_picked_at_run_time(uniform(items)), items, types.int64)
+        case types.BaseTuple():
+            return constant(None)._replace(result=undefined)
+        case types.RangeType():
+            return converting(Operation(types.int64, _in_range), items, types.int64)
+        case SequenceType():
+            return converting(resolve("._at", items, types.int64), items, types.int64)
+    return resolve(operator.getitem, items, position) if isinstance(items, types.Array) else None
 
 
 @rule(range)
-def _range(*limits: Any) -> Operation:
-    found = by_numba(range, *(types.unliteral(resolve(operator.index, limit).result) for limit in limits))
-
+def _range(*limits: Any) -> Operation | None:
     def emit(code: Code, *values: Value) -> Any:
-        numbers = [code.call(operator.index, value) for value in values]
-        if len(numbers) > 1:  # Numba counts the steps in 64 bits
-            code.call(abs, code.call(operator.sub, numbers[1], numbers[0]))
-        if len(numbers) > 2:
-            code.raise_if(
-                code.call(operator.not_, numbers[2]).native, ValueError, "range() arg 3 must not be zero"
-            )
-        return found.emit(code, *numbers)
+        numbers = [code.call(operator.index, value).native for value in values]
+        if len(numbers) == 3:
+            code.raise_if(integers.is_zero(code, numbers[2]), ValueError, "range() arg 3 must not be zero")
+        return code.struct(_RANGE, [*[WORD(0)] * (len(numbers) == 1), *numbers, WORD(1)][:3]).native
 
-    return found._replace(emit=emit)
+    for limit in limits:
+        resolve(operator.index, limit)
+    return Operation(_RANGE, emit) if 1 <= len(limits) <= 3 else None
+
+
+@rule(getattr)
+def _limit(owner: Any, attribute: Any) -> Operation | None:
+    """A slice's limits are as Numba fills them in: in the place of None, the ends of the integers."""
+    names = ("start", "stop", "step") if isinstance(owner, types.RangeType) else ("_start", "_stop", "_step")
+    name = getattr(attribute, "literal_value", None)
+    if not isinstance(owner, types.RangeType | types.SliceType) or name not in names:
+        return None
+    return Operation(
+        types.int64, lambda code, it, _: code.builder.extract_value(it.native, names.index(name))
+    )
+
+
+def _checked_length(code: Code, numbers: Value) -> Any:
+    code.overflow_if(integers.is_negative(code, length := _range_length(code, numbers)))
+    return length
 
 
 @rule(len)
 def _length(items: Any) -> Operation | None:
     if isinstance(items, types.BaseTuple):
         return constant(len(items))
-    if isinstance(items, types.List | Dict) and not is_complete(items):
-        return expected(types.int64)
-    if isinstance(items, SequenceType):
-        return Operation(
-            types.int64, lambda code, view: code.call(getattr, view, code.constant("_length")).native
+    if isinstance(items, Collection | SequenceType):
+        name = (
+            "_size" if isinstance(items, List) else "_count" if isinstance(items, Collection) else "_length"
         )
-    is_sized = isinstance(items, types.List | types.RangeType | types.Array) or is_text(items)
-    return by_numba(len, types.unliteral(items)) if is_sized else None
+        return Operation(types.int64, lambda code, it: code.call(getattr, it, code.constant(name)).native)
+    if isinstance(items, types.RangeType):
+        return Operation(types.int64, _checked_length)
+    return by_numba(len, items) if isinstance(items, types.Array) else None
 
 
-def _any(items: Any) -> bool:
-    for item in items:  # noqa: SIM110
-        if item:
-            return True
+def _next(iterator: Any) -> Any:
+    for item in iterator:
+        return item
+    raise StopIteration
+
+
+def _next_or_default(iterator: Any, default: Any) -> Any:
+    for item in iterator:
+        return item
+    return default
+
+
+@rule(next)
+def _next_rule(iterator: Any, *default: Any) -> Operation | None:
+    return (
+        calling(_next_or_default if default else _next, iterator, *default) if is_iterator(iterator) else None
+    )
+
+
+def _numbered(iterator: Any, count: int) -> Any:
+    for item in iterator:
+        count += 1
+        yield count, item
+
+
+def _enumerate(iterable: Any, start: int = 0) -> Any:
+    return _numbered(iter(iterable), operator.index(start) - 1)
+
+
+@cache
+def _zipping(count: int) -> Any:
+    """A function of so many iterators. Each `for` takes one item, and its `else` means that there was none."""
+    names = [f"iterator{at}" for at in range(count)]
+    lines = [f"def zipped(is_strict, {', '.join(names)}):", " while True:"]
+    for at, name in enumerate(names):
+        is_uneven = "True" if at else " or ".join([*(f"_has_more({it})" for it in names[1:]), "False"])
+        lines += [
+            f"  for item{at} in {name}: break",
+            "  else:",
+            f"   if is_strict and ({is_uneven}): _uneven()",
+        ]
+        lines += ["   return"]
+    lines += [f"  yield {''.join(f'item{at}, ' for at in range(count))}"]
+    lines += [f"def zip({', '.join(names)}, strict=False):"]
+    lines += [f" return zipped(strict, {', '.join(f'iter({name})' for name in names)})"]
+    return own_function("\n".join(lines), "zip", globals())
+
+
+def _has_more(iterator: Any) -> bool:
+    for _ in iterator:
+        return True
     return False
 
 
-def _all(items: Any) -> bool:
-    for item in items:  # noqa: SIM110
-        if not item:
-            return False
-    return True
+def _uneven() -> None:
+    raise ValueError("the arguments of zip() have different lengths")
 
 
-rule(any)(partial(calling, _any))
-rule(all)(partial(calling, _all))
+@rule(zip)
+def _zip(*iterables: Any, **named: Any) -> Operation | None:
+    return calling(_zipping(len(iterables)), *iterables, **named) if iterables else None
 
 
-def add_term(total: Any, lost: float, item: Any) -> Any:
-    """One step of `sum`, which since Python 3.12 keeps what adding floats loses to rounding."""
-    if not is_python_float(total):
-        return total + item, lost
-    if not is_python_float(item) and not isinstance(item, int):
-        return settled(total, lost) + item, 0.0
-    new = total + item
-    if is_python_float(item) or _COMPENSATES_INTEGERS:
-        lost += float((total - new) + item if abs(total) >= abs(item) else (item - new) + total)
-    return new, lost
+def _map(function: Any, iterable: Any) -> Any:
+    return (function(item) for item in iterable)
 
 
-def settled(total: Any, lost: float) -> Any:
-    return total + lost if lost and math.isfinite(lost) else total
+def _map_many(function: Any, *iterables: Any) -> Any:
+    return (function(*items) for items in zip(*iterables))  # noqa: B905
 
 
-def is_python_float(number: Any) -> bool:
-    return type(number) is float
+def _filter(test: Any, iterable: Any) -> Any:
+    return (item for item in iterable if (item if test is None else test(item)))
 
 
-_COMPENSATES_INTEGERS = sys.version_info >= (3, 14)
+def _backwards(items: Any, position: int) -> Any:
+    while True:
+        position -= 1
+        if not 0 <= position < len(items):
+            return
+        yield item_at(items, position)
 
 
-def _is_compensated(*operands: Any) -> bool:
-    return sys.version_info >= (3, 12) and any(float in classes_of(operand) for operand in operands)
+def _reversed(items: Any) -> Any:
+    return _backwards(items, len(items))
 
 
-@rule(is_python_float)
-def _is_python_float(number: Any) -> Operation:
-    return Operation(types.boolean, lambda code, value: code.number(value).is_of([float]))
+rule(enumerate)(partial(calling, _enumerate))
+rule(map)(lambda function, *iterables: calling(_map_many if iterables[1:] else _map, function, *iterables))
+rule(filter)(partial(calling, _filter))
+rule(reversed)(lambda items: calling(_reversed, items) if isinstance(items, SEQUENCES) else None)
 
 
-@rule(add_term)
-def _add_term(total: Any, lost: Any, item: Any) -> Operation | None:
-    if _is_compensated(total):
-        return calling(add_term, total, lost, item)
-    pair = types.BaseTuple.from_types([resolve(operator.add, total, item).result, lost])
-    return Operation(pair, lambda code, a, b, c: code.tuple(pair, [code.call(operator.add, a, c), b]).native)
-
-
-@rule(settled)
-def _settled(total: Any, lost: Any) -> Operation:
-    if _is_compensated(total):
-        return calling(settled, total, lost)
-    return Operation(total, lambda code, value, _: code.retained(value))
-
-
-def _sum(items: Any, start: Any = 0) -> Any:
-    total, lost = start, 0.0
-    for item in items:
-        total, lost = add_term(total, lost, item)
-    return settled(total, lost)
-
-
-def _sum_of_arrays(items: Any, start: Any = 0) -> Any:
-    if len(items) == 0:
-        give_up(ValueError, "the sum of no arrays has no shape: test `if messages` first")
-    total = start + items[0]
-    for position in range(1, len(items)):
-        total += items[position]
-    return total
-
-
-@rule(sum)
-def _add_up(items: Any, *start: Any, **named: Any) -> Operation:
-    first = (*start, *named.values(), types.int64)[0]
-    is_of_arrays = isinstance(item_type(items), types.Array) and not isinstance(first, types.Array)
-    return calling(_sum_of_arrays if is_of_arrays else _sum, items, *start, **named)
-
-
-def _best(beats: Any, items: Any, key: Any) -> Any:
-    """The best item and True, or anything and False."""
-    is_found = False
-    for item in items:
-        score = item if key is None else key(item)
-        if not is_found or beats(score, best_score):  # type: ignore[has-type]  # noqa: F821
-            best, best_score, is_found = item, score, True  # noqa: F841
-    return best, is_found
-
-
-def _extreme(beats: Any, items: Any, key: Any = None) -> Any:
-    best, is_found = _best(beats, items, key)
-    if not is_found:
-        raise ValueError("min() or max() of an empty sequence")
-    return best
-
-
-def _extreme_or_default(beats: Any, items: Any, default: Any, key: Any = None) -> Any:
-    best, is_found = _best(beats, items, key)
-    return best if is_found else default
-
-
-def _choose(beats: Any, *items: Any, **named: Any) -> Operation | None:
-    if len(items) == 1:
-        return calling_with(_extreme_or_default if "default" in named else _extreme, beats, *items, **named)
-    if not items or set(named) - {"key"}:
+@rule(slice)
+def _slice(*limits: Any) -> Operation | None:
+    if not all(limit == types.none or classes_of(limit) for limit in limits):
         return None
-    result = types.unliteral(joined(*items))
-    if named:
-        group = types.UniTuple(result, len(items))
-        found = calling_with(_extreme, beats, group, **named)
-        return found._replace(
-            emit=lambda code, *values, key: found.emit(code, code.tuple(group, [*values]), key=key)
-        )
-    resolve(bool, resolve(beats, result, result).result)
-
-    def emit(code: Code, first: Value, *others: Value) -> Any:
-        best = cgutils.alloca_once_value(code.builder, code.converted(first, result).native)
-        for other in others:
-            with code.builder.if_then(code.is_true(beats, other, first)):
-                code.builder.store(code.converted(other, result).native, best)
-            first = Value(result, code.builder.load(best))
-        return code.retained(first)
-
-    return Operation(result, emit)
+    wanted = [limit if limit == types.none else resolve(operator.index, limit).result for limit in limits]
+    return converting(by_numba(slice, *wanted), *wanted)
 
 
-rule(min)(partial(_choose, operator.lt))
-rule(max)(partial(_choose, operator.gt))
+def _clamped(limit: int, length: int, least: int) -> int:
+    return max(limit + length, least) if limit < 0 else min(limit, length + least)
+
+
+def _indices(part: Any, length: int) -> tuple[int, int, int]:
+    if part._step == 0:
+        raise ValueError("slice step cannot be zero")
+    least = -1 if part._step < 0 else 0
+    return _clamped(part._start, length, least), _clamped(part._stop, length, least), part._step
+
+
+rule(".indices")(
+    lambda part, length: calling(_indices, part, length) if isinstance(part, types.SliceType) else None
+)

@@ -1,200 +1,293 @@
-"""Lists. A list's type grows to hold whatever is put in it, so that no item is ever cast."""
+"""Lists, and what tuples of any length, deques and views share with them.
+
+A list's type grows to hold whatever is put in it, so that no item is ever cast.
+"""
 
 import operator
+from collections import deque
 from functools import partial
 from typing import Any
 
 from numba import types
 
+from shoal.jit.extend import WORD
 from shoal.jit.python.comparisons import same
-from shoal.jit.python.iteration import item_type
-from shoal.jit.python.rules import (
-    Code,
-    Operation,
-    Value,
-    by_numba,
-    calling,
-    converting,
-    expected,
-    resolve,
-    rule,
+from shoal.jit.python.heap import (
+    allocate,
+    bytes_of_entry,
+    check_changeable,
+    copy_bytes,
+    drop,
+    entry_bytes,
+    field_address,
+    free,
+    item_at,
+    new_object,
+    put,
+    relabelled,
+    set_item,
 )
-from shoal.jit.python.value_types import is_complete, joined
+from shoal.jit.python.iteration import SEQUENCES, item_type
+from shoal.jit.python.joining import demanded, joined
+from shoal.jit.python.rules import Code, Operation, Value, calling, converting, rarely, rule
+from shoal.jit.python.value_types import List, is_flavour, is_list, is_tuple, undefined
 from shoal.jit.scalars import classes_of
 from shoal.jit.views import SequenceType
 
-_RUN = 16  # items that are sorted by insertion before runs are merged
-
-
-def _holding(items: Any, item: Any) -> Any:
-    return types.List(joined(items.dtype, item))
-
-
-def _new(operation: Operation) -> Operation:
-    return operation._replace(is_new=True)
+#: A new list has room for about this many bytes of items in its own object.
+_FIRST_BYTES = 128
 
 
 def new_list(code: Code, numba_type: Any, items: Any = ()) -> Value:
-    natives = [code.converted(item, numba_type.dtype).native for item in items]
-    return Value(numba_type, code.context.build_list(code.builder, numba_type, natives))
+    items, size = list(items), bytes_of_entry(code, numba_type)
+    capacity = max(len(items), _FIRST_BYTES // max(size, 1))
+    made = new_object(code, numba_type, capacity * size)
+    for position, item in enumerate(items):
+        code.call(put, made, code.constant(position), item)
+    for name, number in {"_size": len(items), "_capacity": capacity}.items():
+        code.builder.store(WORD(number), field_address(code, made, name))
+    return made
 
 
-@rule(slice)
-def _slice(*limits: Any) -> Operation | None:
-    if not all(limit == types.none or classes_of(limit) for limit in limits):
-        return None
-    wanted = [limit if limit == types.none else types.int64 for limit in limits]
-    return converting(by_numba(slice, *wanted), *wanted)
-
-
-@rule(operator.getitem)
-def _item(items: Any, place: Any) -> Operation | None:
-    if not isinstance(items, types.List | SequenceType):
-        return None
-    if isinstance(place, types.SliceType):
-        return _new(by_numba(operator.getitem, items, place) if is_complete(items) else expected(items))
-    if not classes_of(place):
-        return None
-    if not is_complete(items):
-        return expected(items.dtype)
-    return converting(by_numba(operator.getitem, items, types.int64), items, types.int64)
-
-
-def _when_holding(items: Any, item: Any, position: int, result: Any, final: Any) -> Operation:
-    """`final()` once the list can hold the item, which is the operand at `position`."""
-    wider = _holding(items, item)
-    needs = (wider, *[None] * (position - 1), wider.dtype)
-    return (
-        final()._replace(needs=needs) if wider == items and is_complete(items) else expected(result, *needs)
+def _built(result: Any, count: int) -> Operation:
+    emit = lambda code, *items: new_list(code, result, items).native  # noqa: E731
+    return Operation(
+        result, emit, dict.fromkeys(range(count), result.item), lambda wanted: _built(wanted, count)
     )
 
 
-def _when_holding_all(items: Any, others: Any, result: Any, final: Any) -> Operation:
-    wider = _holding(items, item_type(others))
-    return final() if wider == items and is_complete(items) else expected(result, wider)
+@rule("build_list")
+def _build(*items: Any) -> Operation:
+    return _built(List(joined(undefined, *items)), len(items))
 
 
-@rule(operator.setitem)
-def _set_item(items: Any, place: Any, item: Any) -> Operation | None:
-    if not isinstance(items, types.List):
+@rule("copy_as")
+def _copy_as(items: Any, wanted: Any) -> Operation | None:
+    def emit(code: Code, given: Value, _: Value) -> Any:
+        if isinstance(items, types.BaseTuple):
+            return new_list(code, wanted, code.items(given)).native
+        code.call(_extend, made := new_list(code, List(wanted.item)), given)
+        return made.native
+
+    return Operation(wanted, emit) if isinstance(wanted, List) else None
+
+
+# Room
+
+
+@rarely
+def _reallocate(items: Any, room: int, capacity: int) -> None:
+    size = entry_bytes(items)
+    block = allocate((room + capacity) * size + 1)
+    copy_bytes(block + room * size, items._items, items._size * size)
+    free(items._block)
+    items._block, items._items, items._room, items._capacity = block, block + room * size, room, capacity
+
+
+def make_writable(items: Any) -> None:
+    if items._capacity < items._size:
+        _reallocate(items, 0, items._size)
+
+
+def _reserve(items: Any, count: int) -> None:
+    if items._size + count > items._capacity:
+        _reallocate(items, 0, 2 * items._size + count)
+
+
+def _move(items: Any, target: int, source: int, count: int) -> None:
+    size = entry_bytes(items)
+    copy_bytes(items._items + target * size, items._items + source * size, count * size)
+
+
+def _shift_start(items: Any, count: int) -> None:
+    items._items += count * entry_bytes(items)
+    items._size, items._capacity, items._room = (
+        items._size - count,
+        items._capacity - count,
+        items._room + count,
+    )
+
+
+def _cut(items: Any, start: int, stop: int) -> None:
+    if start and stop < items._size:
+        make_writable(items)
+    for position in range(start, stop):
+        drop(items, position)
+    if start == 0 and stop < items._size:
+        _shift_start(items, stop)
+    else:
+        _move(items, start, stop, items._size - stop)
+        items._size -= stop - start
+
+
+# Reading
+
+
+def checked_place(place: Any, length: int) -> int:
+    position = operator.index(place)
+    position = position + length if position < 0 else position
+    if not 0 <= position < length:
+        raise IndexError("index out of range")
+    return position
+
+
+def _item(items: Any, place: Any) -> Any:
+    return item_at(items, checked_place(place, len(items)))
+
+
+def _sliced(items: Any, part: slice) -> Any:
+    numbers, found = range(*part.indices(len(items))), []  # type: ignore[var-annotated]
+    _reserve(found, len(numbers))
+    for position in numbers:
+        found.append(item_at(items, position))
+    return found
+
+
+def _sliced_tuple(items: Any, part: slice) -> Any:
+    return relabelled(_sliced(items, part), tuple)
+
+
+@rule(operator.getitem)
+def _get(items: Any, place: Any) -> Operation | None:
+    is_known = isinstance(items, types.BaseTuple) and isinstance(place, types.Literal)
+    if not isinstance(items, SEQUENCES) or isinstance(items, types.Array) or is_known:
         return None
-    if isinstance(place, types.SliceType):
-        return _when_holding_all(items, item, types.none, lambda: calling(_set_slice, items, place, item))
-    exact = items, types.int64, items.dtype
-    final = lambda: converting(by_numba(operator.setitem, *exact), *exact)  # noqa: E731
-    return _when_holding(items, item, 2, types.none, final) if classes_of(place) else None
+    if isinstance(place, types.SliceType) and (is_list(items) or is_tuple(items)):
+        return calling(_sliced_tuple if is_tuple(items) else _sliced, items, place)
+    return calling(_item, items, place) if classes_of(place) else None
 
 
-@rule(".append")
-def _append(items: Any, item: Any) -> Operation | None:
-    if not isinstance(items, types.List):
-        return None
-
-    def emit(code: Code, owner: Value, value: Value) -> Any:
-        append = code.context.get_function("list.append", types.none(items, items.dtype))
-        return append(code.builder, [owner.native, code.converted(value, items.dtype).native])
-
-    return _when_holding(items, item, 1, types.none, lambda: Operation(types.none, emit))
+def _listed(items: Any) -> Any:
+    found: list[Any] = []
+    found.extend(items)
+    return found
 
 
-@rule(".insert")
-def _insert_rule(items: Any, place: Any, item: Any) -> Operation | None:
-    if not isinstance(items, types.List):
-        return None
-    exact = items, place, items.dtype
-    return _when_holding(items, item, 2, types.none, lambda: converting(calling(_insert, *exact), *exact))
+def _as_tuple(items: Any) -> Any:
+    return relabelled(list(items), tuple)
 
 
-@rule(".extend")
-def _extend_rule(items: Any, others: Any) -> Operation | None:
-    if not isinstance(items, types.List):
-        return None
-    function = _extend_by_list if isinstance(others, types.List) else _extend
-    return _when_holding_all(items, others, types.none, lambda: calling(function, items, others))
+def _concatenated(left: Any, right: Any) -> Any:
+    both: list[Any] = []
+    both.extend(left)
+    both.extend(right)
+    return both
 
 
-@rule(operator.iadd)
-def _add_in_place(items: Any, others: Any) -> Operation | None:
-    if not isinstance(items, types.List):
-        return None
-    return _when_holding_all(items, others, items, lambda: calling(_extended, items, others))
+def _concatenated_tuples(left: Any, right: Any) -> Any:
+    return relabelled(_concatenated(left, right), tuple)
+
+
+def _repeated(items: Any, count: int) -> Any:
+    found, times = [], max(operator.index(count), 0) if len(items) else 0  # type: ignore[var-annotated]
+    _reserve(found, times * len(items))
+    for _ in range(times):
+        for item in items:
+            found.append(item)
+    return found
+
+
+def _repeated_tuple(items: Any, count: int) -> Any:
+    return relabelled(_repeated(items, count), tuple)
+
+
+def _count_times(count: int, items: Any) -> Any:
+    return items * count
+
+
+def _count(items: Any, wanted: Any) -> int:
+    count = 0
+    for item in items:
+        count += same(item, wanted)
+    return count
+
+
+def _index(items: Any, wanted: Any, start: int = 0, stop: int = 2**63 - 1, /) -> int:
+    for position in range(*slice(start, stop).indices(len(items))):
+        if same(item_at(items, position), wanted):
+            return position
+    raise ValueError("the value is not in the sequence")
+
+
+@rule(list)
+def _list(items: Any = None, /) -> Operation:
+    return _build() if items is None else calling(_listed, items)
+
+
+@rule(tuple)
+def _tuple(items: Any, /) -> Operation | None:
+    return None if is_tuple(items) else calling(_as_tuple, items)
 
 
 @rule(operator.add)
 def _add(left: Any, right: Any) -> Operation | None:
-    if not isinstance(left, types.List) or not isinstance(right, types.List):
-        return None
-    is_ready = is_complete(left) and is_complete(right)
-    return _new(calling(_concatenated, left, right) if is_ready else expected(joined(left, right)))
+    if is_tuple(left) and is_tuple(right) and any(isinstance(it, List) for it in (left, right)):
+        return calling(_concatenated_tuples, left, right)
+    return calling(_concatenated, left, right) if is_list(left) and is_list(right) else None
 
 
 @rule(operator.mul)
 def _repeat(left: Any, right: Any) -> Operation | None:
-    items, count = (left, right) if isinstance(left, types.List) else (right, left)
-    if not isinstance(items, types.List) or not classes_of(count):
+    if classes_of(left) and (is_list(right) or is_tuple(right)):
+        return calling(_count_times, left, right)
+    if not classes_of(right) or not (is_list(left) or is_tuple(left)):
         return None
-    found = by_numba(operator.mul, items, types.int64)
-
-    def emit(code: Code, *values: Value) -> Any:
-        source, times = values if items is left else values[::-1]
-        times = code.call(max, code.call(operator.index, times), code.constant(0))
-        code.call(operator.mul, code.call(len, source), times)
-        return found.emit(code, source, times)
-
-    return Operation(items, emit, is_new=True)
+    return calling(_repeated_tuple if is_tuple(left) else _repeated, left, right)
 
 
-@rule(operator.imul)
-def _repeat_in_place(items: Any, count: Any) -> Operation | None:
-    return calling(_repeated, items, count) if isinstance(items, types.List) else None
+def _reading(function: Any, items: Any, /, *operands: Any) -> Operation | None:
+    is_sequence = isinstance(items, List | SequenceType | types.BaseTuple | types.RangeType)
+    return calling(function, items, *operands) if is_sequence else None
 
 
-def _repeated(items: Any, count: int) -> Any:
-    items[:] = items * count
-    return items
+rule(".count")(partial(_reading, _count))
+rule(".index")(partial(_reading, _index))
+rule(".copy")(lambda items: calling(_listed, items) if is_list(items) else None)
 
 
-@rule(list)
-def _list(items: Any = None) -> Operation:
-    return expected(types.List(types.undefined)) if items is None else _new(calling(_listed, items))
+# Changing. A function that stores is called once the list can hold the item.
 
 
-@rule(sorted)
-def _sorted_rule(items: Any, /, **named: Any) -> Operation:
-    return _new(calling(_sorted, items, **named))
+def append(items: Any, item: Any) -> None:
+    size = items._size
+    if size >= items._capacity:
+        _reallocate(items, 0, 2 * size + 4)
+    put(items, size, item)
+    items._size = size + 1
 
 
-@rule(".pop")
-def _pop_rule(items: Any, *place: Any) -> Operation | None:
-    if not isinstance(items, types.List):
-        return None
-    return calling(_pop, items, *place) if place else by_numba(".pop", items)
+def insert(items: Any, place: int, item: Any) -> None:
+    size, position = items._size, operator.index(place)
+    position = min(position, size) if position >= 0 else max(position + size, 0)
+    if position == 0 and size:
+        if items._room == 0 or items._capacity < size:
+            _reallocate(items, size, size + size // 2)
+        _shift_start(items, -1)
+    else:
+        _reserve(items, 1)
+        _move(items, position + 1, position, size - position)
+        items._size = size + 1
+    put(items, position, item)
 
 
-@rule(operator.delitem)
-def _delete(items: Any, place: Any) -> Operation | None:
-    if not isinstance(items, types.List):
-        return None
-    return calling(_delete_slice if isinstance(place, types.SliceType) else _pop, items, place)
-
-
-@rule(".indices")
-def _indices(part: Any, length: Any) -> Operation | None:
-    return by_numba(".indices", part, types.int64) if isinstance(part, types.SliceType) else None
-
-
-def _listed(items: Any) -> Any:
-    return [item for item in items]  # noqa: C416
+def _set(items: Any, place: int, item: Any) -> None:
+    position = checked_place(place, items._size)
+    make_writable(items)
+    set_item(items, position, item)
 
 
 def _extend(items: Any, others: Any) -> None:
+    count = len(others)  # they may be one list
+    _reserve(items, count)
+    size = items._size
+    for position in range(count):
+        put(items, size + position, item_at(others, position))
+    items._size = size + count
+
+
+def _extend_by_iterating(items: Any, others: Any) -> None:
     for item in others:
         items.append(item)
-
-
-def _extend_by_list(items: Any, others: Any) -> None:
-    for position in range(len(others)):  # they may be one list
-        items.append(others[position])
 
 
 def _extended(items: Any, others: Any) -> Any:
@@ -202,39 +295,35 @@ def _extended(items: Any, others: Any) -> Any:
     return items
 
 
-def _concatenated(left: Any, right: Any) -> Any:
-    both = []
-    both.extend(left)
-    both.extend(right)
-    return both
+def _repeat_in_place(items: Any, count: int) -> Any:
+    items[:] = items * count
+    return items
 
 
-def _insert(items: Any, place: int, item: Any) -> None:
-    count = len(items)
-    items.append(item)
-    place = min(operator.index(place), count) if place >= 0 else max(operator.index(place) + count, 0)
-    for position in range(count, place, -1):
-        items[position] = items[position - 1]
-    items[place] = item
+def _pop_last(items: Any) -> Any:
+    size = items._size - 1
+    if size < 0:
+        raise IndexError("pop from an empty list")
+    item = item_at(items, size)
+    drop(items, size)
+    items._size = size
+    return item
 
 
-def _pop(items: Any, place: int) -> Any:
-    item = items[place]
-    for position in range(place if place >= 0 else int(place) + len(items), len(items) - 1):
-        items[position] = items[position + 1]
-    items.pop()
+def pop(items: Any, place: int) -> Any:
+    position = checked_place(place, items._size)
+    item = item_at(items, position)
+    _cut(items, position, position + 1)
     return item
 
 
 def _delete_slice(items: Any, part: slice) -> None:
     start, stop, step = part.indices(len(items))
-    gone, kept = range(start, stop, step), 0
-    for position in range(len(items)):
-        if position not in gone:
-            items[kept] = items[position]
-            kept += 1
-    while len(items) > kept:
-        items.pop()
+    if step == 1:
+        _cut(items, start, max(start, stop))
+    else:
+        gone = range(start, stop, step)
+        items[:] = [item for position, item in enumerate(items) if position not in gone]
 
 
 def _set_slice(items: Any, part: slice, others: Any) -> None:
@@ -242,8 +331,7 @@ def _set_slice(items: Any, part: slice, others: Any) -> None:
     start, stop, step = part.indices(len(items))
     if step == 1:
         tail = items[max(start, stop) :]
-        while len(items) > start:
-            items.pop()
+        _cut(items, start, len(items))
         items.extend(new)
         items.extend(tail)
     elif len(new) != len(range(start, stop, step)):
@@ -254,93 +342,70 @@ def _set_slice(items: Any, part: slice, others: Any) -> None:
 
 
 def _clear(items: Any) -> None:
-    while items:
-        items.pop()
+    _cut(items, 0, items._size)
 
 
 def _reverse(items: Any) -> None:
-    for position in range(len(items) // 2):
-        items[position], items[~position] = items[~position], items[position]
-
-
-def _count(items: Any, wanted: Any) -> int:
-    count = 0
-    for item in items:
-        count += same(item, wanted)
-    return count
-
-
-def _index(items: Any, wanted: Any) -> int:
-    for position, item in enumerate(items):
-        if same(item, wanted):
-            return position
-    raise ValueError("the value is not in the sequence")
+    make_writable(items)
+    for low in range(len(items) // 2):
+        item, high = item_at(items, low), len(items) - 1 - low
+        set_item(items, low, item_at(items, high))
+        set_item(items, high, item)
 
 
 def _remove(items: Any, wanted: Any) -> None:
-    items.pop(items.index(wanted))
+    pop(items, _index(items, wanted))
 
 
-def _sorted(items: Any, key: Any = None, reverse: bool = False) -> Any:
-    listed = list(items)
-    _sort(listed, key, reverse)
-    return listed
+def storing(function: Any, items: Any, /, *operands: Any) -> Operation:
+    """A call of a function whose last operand is an item for the list."""
+    wider = items.with_item(joined(items.item, operands[-1]))
+    exact = wider, *operands[:-1], wider.item
+    return converting(calling(function, *exact), *exact)
 
 
-def _sort(items: Any, key: Any = None, reverse: bool = False) -> None:
-    if key is None:
-        _sort_stably(items, _itself, reverse)
-    else:
-        entries = [(key(item), item) for item in items]
-        _sort_stably(entries, _first, reverse)
-        for position, entry in enumerate(entries):
-            items[position] = entry[1]
+def _can_change(items: Any, *flavours: type) -> bool:
+    if isinstance(items, SequenceType):
+        check_changeable(List(item_type(items), is_read_only=True))
+    return is_flavour(items, list, *flavours) and check_changeable(items)
 
 
-def _itself(item: Any) -> Any:
-    return item
+def _changing(function: Any, flavours: tuple[type, ...], items: Any, /, *operands: Any) -> Operation | None:
+    return calling(function, items, *operands) if _can_change(items, *flavours) else None
 
 
-def _first(entry: Any) -> Any:
-    return entry[0]
+rule(".append")(lambda items, item: storing(append, items, item) if _can_change(items) else None)
+rule(".insert")(
+    lambda items, place, item: storing(insert, items, place, item) if _can_change(items) else None
+)
+rule(".pop")(lambda items: _changing(_pop_last, (deque,), items))
+rule(".pop")(lambda items, place: _changing(pop, (), items, place))
+rule(".clear")(partial(_changing, _clear, (deque,)))
+rule(".reverse")(partial(_changing, _reverse, (deque,)))
+rule(".remove")(partial(_changing, _remove, (deque,)))
+rule(operator.iadd)(partial(_changing, _extended, (deque,)))
+rule(operator.imul)(partial(_changing, _repeat_in_place, ()))
 
 
-def _sort_stably(items: Any, key: Any, reverse: bool) -> None:
-    count = len(items)
-    if count < 2:
-        return
-    for item in items:
-        same(key(item), key(item))  # with a NaN, the order would depend on the method
-    if reverse:
-        items.reverse()
-    for position in range(count):
-        item, place = items[position], position
-        while place % _RUN and key(item) < key(items[place - 1]):
-            items[place] = items[place - 1]
-            place -= 1
-        items[place] = item
-    width = _RUN
-    while width < count:
-        runs = items[:]
-        for start in range(0, count, 2 * width):
-            middle, stop = min(start + width, count), min(start + 2 * width, count)
-            left, right = start, middle
-            for position in range(start, stop):
-                if left == middle or (right < stop and key(runs[right]) < key(runs[left])):
-                    items[position], right = runs[right], right + 1
-                else:
-                    items[position], left = runs[left], left + 1
-        width *= 2
-    if reverse:
-        items.reverse()
+@rule(operator.setitem)
+def _set_rule(items: Any, place: Any, item: Any) -> Operation | None:
+    if isinstance(place, types.SliceType):
+        return _changing(_set_slice, (), items, place, item)
+    return storing(_set, items, place, item) if _can_change(items, deque) and classes_of(place) else None
 
 
-def _method(function: Any, owners: Any, items: Any, /, *operands: Any, **named: Any) -> Operation | None:
-    return calling(function, items, *operands, **named) if isinstance(items, owners) else None
+@rule(operator.delitem)
+def _delete(items: Any, place: Any) -> Operation | None:
+    is_slice = isinstance(place, types.SliceType)
+    return _changing(_delete_slice, (), items, place) if is_slice else _changing(pop, (deque,), items, place)
 
 
-for _name, _function in {"clear": _clear, "reverse": _reverse, "remove": _remove, "sort": _sort}.items():
-    rule(f".{_name}")(partial(_method, _function, types.List))
-for _name, _function in {"count": _count, "index": _index}.items():
-    rule(f".{_name}")(partial(_method, _function, types.List | types.BaseTuple))
-rule(".copy")(lambda items: resolve(list, items) if isinstance(items, types.List) else None)
+@rule(".extend")
+def _extend_rule(items: Any, others: Any) -> Operation | None:
+    if not _can_change(items):
+        return None
+    if not isinstance(others, List):
+        return calling(_extend_by_iterating, items, others)
+    wider = items.with_item(joined(items.item, others.item))
+    exact = wider, others.with_item(demanded(others.item, wider.item))
+    return converting(calling(_extend, *exact), *exact)

@@ -5,15 +5,15 @@ that gives the same remainder, or the same masked bits, takes its place.
 """
 
 import operator
-from collections import Counter
 from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
-from numba.core import ir
 
 from shoal.jit.extend import WORD
 from shoal.jit.python import integers
+from shoal.jit.python.elementwise import IN_PLACE
+from shoal.jit.python.flow import Flow, Operand, Step, Variable
 from shoal.jit.python.rules import Code, Value
 from shoal.jit.scalars import FLAG, LargeInt, classes_of, is_float
 
@@ -50,42 +50,32 @@ class Term(NamedTuple):
         return builder.select(self.overflowed, mask, WORD(-1))
 
 
-def operator_of(expression: Any) -> tuple[Any, list[Any]]:
-    """The operator, if any, and the variables that it takes."""
-    match getattr(expression, "op", None):
-        case "binop":
-            return expression.fn, [expression.lhs, expression.rhs]
-        case "inplace_binop":
-            return expression.immutable_fn, [expression.lhs, expression.rhs]
-        case "unary":
-            return expression.fn, [expression.value]
-    return None, []
-
-
-def wrapping_temporaries(blocks: Any, typemap: dict[str, Any]) -> set[str]:
-    """Those that are used only to take a remainder or to be masked."""
-    uses = Counter(it.name for block in blocks.values() for step in block.body for it in step.list_vars())
-    found: set[str] = set()
-    for block in blocks.values():
-        wanted: set[str] = set()
-        for step in reversed(list(block.find_insts(ir.Assign))):
-            function, operands = operator_of(step.value)
-            if step.target.name in wanted and _may_wrap(function, operands, step.target, typemap):
-                found.add(step.target.name)
+def wrapping_results(flow: Flow, typemap: dict[Any, Any]) -> set[Variable]:
+    """Those that are used only to take a remainder or to be masked, later in their block."""
+    found: set[Variable] = set()
+    for block in flow.blocks:
+        wanted: set[Operand] = set()
+        for step in reversed(block.steps):
+            function, given = operator_of(step), [classes_of(typemap.get(it)) for it in step.operands]
+            if step.result in wanted and _may_wrap(function, given, classes_of(typemap.get(step.result))):
+                found.add(step.result)
                 count = _WRAPPING[function]
             else:
-                count = _REDUCING.get(function, 0) * all(classes_of(typemap[it.name]) for it in operands)
-            wanted |= {it.name for it in operands[:count] if it.is_temp and uses[it.name] == 2}
+                count = _REDUCING.get(function, 0) * all(given)
+            wanted |= {it for it in step.operands[:count] if flow.uses[it] == 1}
     return found
 
 
-def _may_wrap(function: Any, operands: list[Any], target: Any, typemap: dict[str, Any]) -> bool:
-    given = [classes_of(typemap[operand.name]) for operand in operands]
+def operator_of(step: Step) -> Any:
+    """For numbers, `+=` is `+`."""
+    return IN_PLACE.get(step.function, step.function)
+
+
+def _may_wrap(function: Any, given: list[tuple[type, ...]], results: tuple[type, ...]) -> bool:
     are_integers = all(
         it and not any(is_float(cls) or cls in (LargeInt, np.uint64) for cls in it) for it in given
     )
-    results = set(classes_of(typemap[target.name]))
-    return function in _WRAPPING and are_integers and results <= {int, np.int64, float}
+    return function in _WRAPPING and are_integers and set(results) <= {int, np.int64, float}
 
 
 def wrapped(code: Code, function: Any, values: list[Value], terms: list[Term | None]) -> tuple[Value, Term]:

@@ -1,5 +1,6 @@
 """The operators and built-in functions of single numbers."""
 
+import enum
 import operator
 from functools import partial
 from typing import Any
@@ -371,9 +372,9 @@ def _pow(base: Any, exponent: Any, modulus: Any) -> Operation | None:
 @rule(isinstance)
 def _isinstance(number: Any, wanted: Any) -> Operation | None:
     choices = list(wanted) if isinstance(wanted, types.BaseTuple) else [wanted]
-    if not classes_of(number) or not all(
-        isinstance(it, Known) and isinstance(it.value, type) for it in choices
-    ):
+    if not classes_of(number) or not all(isinstance(it, Known) for it in choices):
+        return None
+    if any(isinstance(it.value, enum.EnumType) for it in choices):  # a member may have become its value
         return None
     matching = [cls for cls in classes_of(number) if issubclass(cls, tuple(it.value for it in choices))]
     if len(matching) in (0, len(classes_of(number))):

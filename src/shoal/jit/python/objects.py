@@ -1,78 +1,228 @@
-"""Attributes, text, and the methods of Shoal's views."""
+"""Attributes and methods of modules, of Shoal's views and of the program itself."""
 
-import enum
 import operator
 import random
+import re
 from functools import cache, partial
 from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 from numba import types
-from numba.core.dispatcher import Dispatcher
 from numba.core.errors import TypingError
 from numba.core.registry import cpu_target
-from numba.core.unsafe import eh
 
-from shoal.jit.python import arrays
+from shoal.jit.python import arrays, texts  # noqa: F401 (it registers rules)
+from shoal.jit.python.calls import gathering
+from shoal.jit.python.inference import units
+from shoal.jit.python.joining import joined
+from shoal.jit.python.matching import class_of
+from shoal.jit.python.records import member_of, method_call
+from shoal.jit.python.routing import Fixed, Picked, as_given, by_key, routed
 from shoal.jit.python.rules import (
     Code,
     Operation,
     Value,
     by_numba,
+    calling,
     constant,
     converting,
-    machine,
     resolve,
     rule,
 )
 from shoal.jit.python.tuples import picked
-from shoal.jit.python.value_types import BoundMethod, Dict, Known, described, is_text
-from shoal.jit.scalars import classes_of, is_bool, is_float
+from shoal.jit.python.value_types import BoundMethod, Known, Record, Super, TextLiteral, text_type, undefined
+from shoal.jit.scalars import classes_of
 from shoal.jit.slots_lowering import SlotsType
-from shoal.jit.views import ViewType, dispatcher_of, setter_of
+from shoal.jit.views import Compiled, Settled, ViewType, dispatcher_of, setter_of
 
-_FROM_NUMBA = {
-    types.Array: ("shape", "strides", "size", "ndim", "T"),
-    types.RangeType: ("start", "stop", "step"),
-    types.EnumMember: ("value",),
-}
+_ARRAY_ATTRIBUTES = ("shape", "strides", "size", "ndim", "T")
+_NAMESPACES = (ModuleType, np.iinfo, np.finfo)
 
 
 def _numba_attribute(owner: Any, name: str) -> Operation:
     result = cpu_target.typing_context.resolve_getattr(owner, name)
 
-    def emit(code: Code, value: Value, _: Value) -> Any:
+    def emit(code: Code, value: Value, *_: Value) -> Any:
         return code.context.get_getattr(owner, name)(code.context, code.builder, owner, value.native, name)
 
     return Operation(result, emit)
 
 
-@rule(getattr)
-def _attribute(owner: Any, attribute: Any) -> Operation | None:
-    if not isinstance(attribute, types.StringLiteral) or isinstance(owner, types.Optional):
-        return None
-    name = attribute.literal_value
-    if isinstance(owner, Known):
-        if not isinstance(owner.value, ModuleType | enum.EnumType | np.iinfo | np.finfo) or not hasattr(
-            owner.value, name
-        ):
-            raise TypingError(f"{owner}.{name} does not compile")
-        return constant(getattr(owner.value, name))
+def _view_attribute(view: ViewType, name: str) -> Operation | None:
+    found = view.look_up(name)
+    if name in view.fields:
+        position = list(view.fields).index(name)
+        member = lambda code, it: Value(view.fields[name], code.builder.extract_value(it.native, position))  # noqa: E731
+        return Operation(view.fields[name], lambda code, it, *_: code.retained(member(code, it)))
+    if isinstance(found, Settled):
+        return constant(found.value)
+    if isinstance(found, property) and isinstance(found.fget, Compiled):
+        return routed(partial(calling, found.fget.function), {0: view}, [Picked(0)])
+    if isinstance(found, Compiled) and found.is_static:
+        return constant(found.function)
+    return None if isinstance(found, FunctionType | Compiled) else _numba_attribute(view, name)
+
+
+def _class_attribute(cls: type, name: str) -> Operation | None:
+    found = member_of(cls, name)
+    if isinstance(found, FunctionType | staticmethod):
+        return constant(getattr(found, "__func__", found))
+    if isinstance(getattr(cls, "__members__", {}).get(name), cls):
+        return constant(getattr(cls, name))
+    return None if found is None or hasattr(found, "__get__") else constant(found)
+
+
+def attribute_of(owner: Any, name: str) -> Operation | None:
+    """Unless it is a method."""
+    if isinstance(owner, Known) and isinstance(owner.value, _NAMESPACES):
+        return constant(units[-1].reach.read(owner.value, name))
+    if isinstance(owner, Known) and isinstance(owner.value, type):
+        return _class_attribute(owner.value, name)
     if isinstance(owner, types.BaseNamedTuple) and name in owner.fields:
         return picked(owner, owner.fields.index(name))
-    if isinstance(owner, Dict) and name in owner.fields:
-        field, position = owner.fields[name], list(owner.fields).index(name)
-        return Operation(
-            field,
-            lambda code, it, _: code.retained(Value(field, code.builder.extract_value(it.native, position))),
+    if isinstance(owner, types.Array):
+        return _numba_attribute(owner, name) if name in _ARRAY_ATTRIBUTES else arrays.attribute(owner, name)
+    if isinstance(owner, Super) and isinstance(found := _inherited(owner, name), property):
+        return routed(partial(resolve, found.fget), {0: owner}, [Picked(0, (0,))])
+    return _view_attribute(owner, name) if isinstance(owner, ViewType) else None
+
+
+@rule()
+def _attribute(function: Any, owner: Any, attribute: Any, /) -> Operation | None:
+    """It comes after the rules for `getattr` alone, since it takes any other name for a method's."""
+    if function is not getattr or not isinstance(attribute, TextLiteral) or isinstance(owner, types.Optional):
+        return None
+    if found := attribute_of(owner, attribute.literal_value):
+        return found
+    bound = BoundMethod(f".{attribute.literal_value}", types.unliteral(owner))
+    return routed(lambda _: gathering(bound), {0: owner, 1: attribute}, [Picked(0)])
+
+
+def _call_attribute(name: str, owner: Any, /, *operands: Any, **keywords: Any) -> Any:
+    return getattr(owner, name)(*operands, **keywords)
+
+
+@rule()
+def _method(name: Any, owner: Any, /, *operands: Any, **keywords: Any) -> Operation | None:
+    if not isinstance(name, str) or not name.startswith("."):
+        return None
+    positional, named = as_given(given := by_key((owner, *operands), keywords), 1)
+    found = owner.look_up(name[1:]) if isinstance(owner, ViewType) else None
+    if isinstance(found, Compiled):
+        return routed(
+            partial(resolve, found.function), given, [Picked(0)] * (not found.is_static) + positional, named
         )
-    if isinstance(owner, types.Array) and (own := arrays.attribute(owner, name)):
-        return own
-    is_view_field = isinstance(owner, ViewType) and not _is_method(owner, name)
-    if is_view_field or any(isinstance(owner, cls) and name in names for cls, names in _FROM_NUMBA.items()):
-        return _numba_attribute(owner, name)
-    return Operation(BoundMethod(owner, name), lambda code, value, _: code.retained(value))
+    if isinstance(found, FunctionType):
+        owner.note_read(name[1:])
+        return _kernel_method(found, owner, *operands, **keywords)
+    if isinstance(owner, Super):
+        member = _inherited(owner, name[1:])
+        if member is object.__init__ and not positional:
+            return constant(None)
+        find: Any = partial(method_call, member, class_of(owner.parts[0]))
+        is_method = isinstance(member, FunctionType | staticmethod | classmethod)
+        return routed(find, given, [Picked(0, (0,)), *positional], named) if is_method else None
+    is_held = (
+        name[1:] in getattr(owner, "attributes", ())
+        if isinstance(owner, Record)
+        else attribute_of(owner, name[1:])
+    )
+    if is_held:
+        return routed(
+            partial(calling, _call_attribute), given, [Fixed(name[1:]), Picked(0), *positional], named
+        )
+    is_class = isinstance(owner, Known) and isinstance(owner.value, type) and hasattr(owner.value, name[1:])
+    if (
+        is_class and operands and issubclass(class_of(operands[0]) or object, owner.value)
+    ):  # as in `str.lower(text)`
+        return routed(partial(resolve, name), given, positional, named)
+    return None
+
+
+def _inherited(owner: Super, name: str) -> Any:
+    return member_of(class_of(owner.parts[0]), name, owner.purpose)
+
+
+@rule(super)
+def _super(cls: Any, owner: Any) -> Operation | None:
+    is_known = isinstance(cls, Known) and class_of(owner)
+    return (
+        routed(lambda _: gathering(Super(cls.value, owner)), {0: cls, 1: owner}, [Picked(1)])
+        if is_known
+        else None
+    )
+
+
+def _kernel_function(dispatcher: Any, /, *operands: Any, **keywords: Any) -> Operation:
+    """One that Numba compiles. One version serves all numbers, and all texts but names."""
+    signature, arguments = dispatcher.fold_argument_types(operands, keywords)
+    dispatcher.compile(tuple(arguments))
+    compiled = dispatcher.overloads[tuple(arguments)]
+    signature = compiled.signature.replace(pysig=signature)
+
+    def emit(code: Code, /, *values: Value, **named: Value) -> Any:
+        code.context.add_linking_libs([compiled.library])
+        return code.context.call_internal(
+            code.builder, compiled.fndesc, signature, code.folded(signature, values, named)
+        )
+
+    return Operation(signature.return_type, emit)
+
+
+def _kernel_method(method: FunctionType, view: ViewType, /, *operands: Any, **keywords: Any) -> Operation:
+    names = getattr(method, "names_in", None)
+    if names and operands and operands[0] == text_type:
+        return _by_name(method, names(view), view, *operands)
+    given = [it if names and at == 0 else types.unliteral(it) for at, it in enumerate(operands)]
+    named = {key: it if names and key == "name" else types.unliteral(it) for key, it in keywords.items()}
+    return _kernel_function(dispatcher_of(method), view, *given, **named)
+
+
+def _by_name(method: FunctionType, names: list[str], view: ViewType, _: Any, *operands: Any) -> Operation:
+    """A call for each name that the operands suit, of which the text chooses one."""
+    calls, errors = {}, []
+    for name in names:
+        try:
+            calls[name] = _kernel_method(method, view, TextLiteral(name), *operands)
+        except TypingError as error:
+            errors.append(error)
+    if errors and not calls:
+        raise errors[0]
+    result = joined(undefined, *(call.result for call in calls.values()))
+
+    def emit(code: Code, owner: Value, text: Value, *values: Value) -> Any:
+        builder, answer = code.builder, code.variable(code.null(result).native)
+        done = builder.append_basic_block()
+        for name, call in calls.items():
+            with builder.if_then(code.is_true(operator.eq, text, constant_name := code.constant(name))):
+                found = Value(call.result, call.emit(code, owner, constant_name, *values))
+                builder.store(code.converted(found, result).native, answer)
+                builder.branch(done)
+        code.give_up_if(code.constant(True).native, KeyError, "no aggregator of a fitting type has this name")
+        builder.branch(done)
+        builder.position_at_end(done)
+        return builder.load(answer)
+
+    return Operation(result, emit)
+
+
+@rule(setattr)
+def _set_attribute(view: Any, attribute: Any, value: Any) -> Operation | None:
+    if not isinstance(view, ViewType):
+        return None
+    if view.look_up("_written_class"):
+        advice = "keep what changes in the vertex's value or an aggregator, or set it in master()"
+        raise TypingError(f"self.{attribute.literal_value} is read-only: {advice}")
+    setter = _kernel_function(setter_of(view, attribute.literal_value), view, types.unliteral(value))
+    return Operation(setter.result, lambda code, owner, _, given: setter.emit(code, owner, given))
+
+
+@rule(operator.getitem)
+def _slot(owner: Any, place: Any) -> Operation | None:
+    """Of the slots that hold a program's fields."""
+    is_slot = isinstance(owner, SlotsType) and classes_of(place)
+    return converting(by_numba(operator.getitem, owner, types.int64), owner, types.int64) if is_slot else None
 
 
 def _limits(function: Any, dtype: Any) -> Operation | None:
@@ -85,95 +235,17 @@ for _function in (np.iinfo, np.finfo):
     rule(_function)(partial(_limits, _function))
 
 
-def _is_method(view: ViewType, name: str) -> bool:
-    return isinstance(view.look_up(name), FunctionType | Dispatcher)
-
-
-@rule()
-def _view_method(name: Any, view: Any, /, *operands: Any, **keywords: Any) -> Operation | None:
-    if not isinstance(name, str) or not isinstance(view, ViewType) or not _is_method(view, name[1:]):
-        return None
-    view.note_read(name[1:])
-    return resolve(types.Dispatcher(dispatcher_of(view.look_up(name[1:]))), view, *operands, **keywords)
-
-
-@rule(setattr)
-def _set_attribute(view: Any, attribute: Any, value: Any) -> Operation | None:
-    if not isinstance(view, ViewType):
-        return None
-    setter = resolve(types.Dispatcher(setter_of(view, attribute.literal_value)), view, value)
-    return setter._replace(emit=lambda code, owner, _, given: setter.emit(code, owner, given))
-
-
-@rule(operator.getitem)
-def _view_item(owner: Any, place: Any) -> Operation | None:
-    """Of text, and of the slots that hold a program's fields."""
-    if not is_text(owner) and not isinstance(owner, SlotsType):
-        return None
-    owner, place = types.unliteral(owner), types.int64 if classes_of(place) else place
-    return converting(by_numba(operator.getitem, owner, place), owner, place)
-
-
-@rule(operator.add)
-def _join_text(left: Any, right: Any) -> Operation | None:
-    is_both = is_text(left) and is_text(right)
-    return by_numba(operator.add, types.unicode_type, types.unicode_type) if is_both else None
-
-
-def _text_method(name: str, text: Any, /, *operands: Any) -> Operation | None:
-    if not all(map(is_text, (text, *operands))):
-        return None
-    plain = [types.unicode_type] * (1 + len(operands))
-    return converting(by_numba(name, *plain), *plain)
-
-
-for _name in (".startswith", ".endswith", ".lower", ".upper", ".strip"):
-    rule(_name)(partial(_text_method, _name))
-
-
-@rule(str)
-def _text(value: Any) -> Operation | None:
-    if is_text(value):
-        return Operation(value, Code.retained)
-    classes = classes_of(value)
-    if not classes or any(is_float(cls) or is_bool(cls) for cls in classes):
-        return None
-    wanted = types.unliteral(machine(value))
-    return converting(by_numba(str, wanted), wanted)
-
-
-def describe(value: Any) -> str:
-    """Takes the place of `str` in the message of an exception."""
-    return str(value)
-
-
-@rule(describe)
-def _describe(value: Any) -> Operation:
-    return _text(value) or constant(f"<{described(value)}>")
-
-
-for _step in (eh.mark_try_block, eh.end_try_block, eh.exception_check):
-    rule(_step)(partial(by_numba, _step))
-
-
-@rule(eh.exception_match)
-def _matches(_: Any, wanted: Any) -> Operation:
-    if wanted != Known(Exception):
-        raise TypingError("only `except Exception` and a bare `except` compile")
-    return constant(True)
-
-
-@rule()
-def _exception(cls: Any, /, *_: Any) -> Operation | None:
-    """The `raise` that takes it has been given its class and arguments."""
-    return constant(cls) if isinstance(cls, type) and issubclass(cls, BaseException) else None
-
-
 @rule()
 def _refused(function: Any, /, *_: Any, **__: Any) -> None:
-    if isinstance(getattr(function, "__self__", None), random.Random | np.random.RandomState):
+    owner, module = getattr(function, "__self__", None), getattr(function, "__module__", None)
+    if isinstance(owner, random.Random | np.random.RandomState) or function in (
+        random.Random,
+        np.random.default_rng,
+    ):
         raise TypingError("compiled code would ignore this generator's seed: use vertex.random()")
-    if function in ("build_set", set, frozenset):
-        raise TypingError("sets do not compile")
     if function is print:
-        raise TypingError("print() needs the interpreter")
+        raise TypingError("print() needs the interpreter: remove it, or pass compile=False while you debug")
+    if module == "re" or isinstance(owner, re.Pattern):
+        raise TypingError("regular expressions do not compile: use the methods of str, or add a column first")
+    if hasattr(function, "cache_info"):
+        raise TypingError("a cached function does not compile: remove the decorator, or keep a dict")

@@ -7,30 +7,39 @@ rules hand the work to a function that is written in Python, which `calling` com
 import inspect
 import operator
 from collections import defaultdict
-from collections.abc import Callable
-from functools import cache
-from types import FunctionType
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache, partial
+from types import FunctionType, MappingProxyType
 from typing import Any, NamedTuple, NoReturn
 
-import numba
 from numba import types
 from numba.core import cgutils, typing
 from numba.core.errors import TypingError
 from numba.core.registry import cpu_target
 
-from shoal.jit.kernel import NO_WRAPPERS
+from shoal.jit.extend import WORD
 from shoal.jit.kinds import is_named_tuple
+from shoal.jit.python import convention, failures, references
+from shoal.jit.python.bytecode import OPERATORS
+from shoal.jit.python.joining import constant_type
 from shoal.jit.python.value_types import (
     UNSETTLED,
-    BoundMethod,
-    Dict,
-    DictView,
+    Compound,
+    Container,
+    EnumType,
     Known,
-    constant_type,
+    Shared,
+    Struct,
+    TextLiteral,
+    UnsettledArray,
     described,
-    holds_unsettled,
-    is_complete,
+    holds,
+    parts_of,
+    read_only,
     required,
+    undefined,
+    without_enums,
 )
 from shoal.jit.scalars import OVERFLOW, Number, Scalar, classes_of, machine_type, raise_if
 from shoal.jit.views import ViewType
@@ -43,23 +52,49 @@ class Value(NamedTuple):
 
 
 class Operation(NamedTuple):
+    #: `undefined` if it never returns.
     result: Any
     #: Takes a `Code` and a `Value` for each operand, and gives a new reference to the result.
     emit: Callable[..., Any]
-    #: The types that the first operands must grow to, as a list must when a float is added to its integers.
-    needs: tuple[Any, ...] = ()
-    #: Whether the result is a new container, so that a copy of another type can take its place.
-    is_new: bool = False
+    #: By position or keyword, the types to which the containers in operands must grow, as a list must when a
+    #: float is added to its integers.
+    needs: Mapping[Any, Any] = MappingProxyType({})
+    #: Gives the same operation for a result whose containers have grown to those of a type.
+    widen: Callable[[Any], "Operation"] | None = None
 
 
 Rule = Callable[..., Operation | None]
 
 
+class Body(NamedTuple):
+    """A Python function as it is written, whatever rules it has."""
+
+    function: FunctionType
+
+
+class Lasting:
+    """Takes no operands, and gives a constant that holds containers."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+class NoRuleError(TypingError):
+    pass
+
+
 _rules: dict[Any, list[Rule]] = defaultdict(list)
 #: The rules for calling things that are too many to list, such as the classes of NamedTuples.
 _general_rules: list[Rule] = []
-#: Set by `compiler`, which stands above this module.
-pipelines: dict[str, Any] = {}
+_PHRASES: dict[Any, str] = {
+    **{function: f"{{0}} {symbol} {{1}}" for symbol, function in OPERATORS.items()},
+    operator.getitem: "{0}[{1}]", operator.setitem: "{0}[{1}] = {2}", operator.delitem: "del {0}[{1}]",
+    operator.contains: "{1} in {0}", operator.is_: "{0} is {1}", operator.neg: "-{0}",
+    **dict.fromkeys(("getiter", "advance", "unpack"), "iterating over {0}"),
+    **dict.fromkeys(("call", "call_starred"), "this call of {0}"),
+}
+#: They take an unsettled array, as they do not compute with it.
+_PASS_ON = ("._replace", "build_tuple", "present", "call", "call_starred", "join_tuples", operator.truediv)
 
 
 def rule(*functions: Any) -> Callable[[Rule], Rule]:
@@ -73,111 +108,132 @@ def rule(*functions: Any) -> Callable[[Rule], Rule]:
     return register
 
 
+def has_rule(function: Any) -> bool:
+    return function in _rules
+
+
 def resolve(function: Any, /, *operands: Any, **keywords: Any) -> Operation:
-    """`function` is an object, the type of one, or `".name"` for a method of the first operand."""
-    if isinstance(function, Known):
-        function = function.value
-    elif isinstance(function, BoundMethod):
-        function, operands = f".{function.attribute}", (function.owner, *operands)
-    if any(map(holds_unsettled, (*operands, *keywords.values()))) and not _only_passes_on(function, operands):
+    """`function` is an object, the `Known` type of one, or `".name"` for a method of the first operand."""
+    function, given = (
+        function.value if isinstance(function, Known) else function,
+        (*operands, *keywords.values()),
+    )
+    if any(holds(it, UnsettledArray) for it in given) and not _only_passes_on(function, operands):
         raise TypingError(UNSETTLED)
-    if found := _matching(function, operands, keywords):
-        return found
-    check_complete(*operands)
-    present = [required(operand) for operand in operands]
-    if present != list(operands):
-        return converting(resolve(function, *present, **keywords), *present)
-    name = function if isinstance(function, str | types.Type) else getattr(function, "__name__", "this")
+    has_enums = any(holds(it, EnumType) and without_enums(it) != it for it in operands)
+    try:
+        if found := _matching(function, operands, keywords):
+            return found
+    except TypingError:
+        if not has_enums:
+            raise
+    for plainer in ([*map(required, operands)], [*map(without_enums, operands)]):
+        if plainer != list(operands):
+            return converting(resolve(function, *plainer, **keywords), *plainer)
+    raise NoRuleError(f"{phrase(function, operands, keywords)} does not compile")
+
+
+def phrase(function: Any, operands: Any, keywords: dict[str, Any]) -> str:
+    """An operation on these types, much as a user would write it."""
     shown = [*map(described, operands), *(f"{key}={described(it)}" for key, it in keywords.items())]
-    raise TypingError(f"{name}({', '.join(shown)}) does not compile")
+    if function in (getattr, setattr) and isinstance(operands[1], TextLiteral):
+        return f"{shown[0]}.{operands[1].literal_value}"
+    if function in _PHRASES and len(shown) >= _PHRASES[function].count("{"):
+        return _PHRASES[function].format(*shown)
+    if isinstance(function, str) and function.startswith("."):
+        return f"{shown[0]}{function}({', '.join(shown[1:])})"
+    name = getattr(function.function if isinstance(function, Body) else function, "__name__", None)
+    return f"{name}({', '.join(shown)})" if name else "this expression"
 
 
 def _only_passes_on(function: Any, operands: tuple[Any, ...]) -> bool:
-    if isinstance(function, types.Dispatcher):
-        return function.dispatcher._compiler.pipeline_class is not pipelines["numba"]
-    takes_apart = function in (getattr, "unpack", "._replace") and not isinstance(
-        required(operands[0]), types.Array
-    )
+    if function in (getattr, operator.getitem, "unpack", tuple):
+        return not isinstance(required(operands[0]), types.Array)
+    is_python = isinstance(function, Body) or (isinstance(function, FunctionType) and not has_rule(function))
     is_of_view = bool(operands) and isinstance(operands[0], ViewType)
-    return (
-        takes_apart or is_of_view or is_named_tuple(function) or function in ("build_tuple", operator.truediv)
-    )
+    return is_python or is_of_view or is_named_tuple(function) or function in _PASS_ON
 
 
 def _matching(function: Any, operands: tuple[Any, ...], keywords: dict[str, Any]) -> Operation | None:
-    own = [(definition, operands) for definition in _rules.get(function, ())]
-    for definition, arguments in own + [(definition, (function, *operands)) for definition in _general_rules]:
-        try:
-            _signature(definition).bind(*arguments, **keywords)
-        except TypeError:
-            continue
-        if found := definition(*arguments, **keywords):
-            return found
+    for definitions, arguments in (
+        (_rules.get(function, ()), operands),
+        (_general_rules, (function, *operands)),
+    ):
+        for definition in definitions:
+            if _takes(definition, len(arguments), *keywords) and (
+                found := definition(*arguments, **keywords)
+            ):
+                return found
     return None
 
 
-_signature = cache(inspect.signature)
+@cache
+def _takes(definition: Rule, count: int, *names: str) -> bool:
+    try:
+        inspect.signature(definition).bind(*range(count), **dict.fromkeys(names))
+    except TypeError:
+        return False
+    return True
 
 
-def check_complete(*operands: Any) -> None:
-    if not all(map(is_complete, operands)):
-        raise TypingError("the type of an empty container's items cannot be told here")
-
-
-def expected(result: Any, *needs: Any) -> Operation:
-    """What is known of an operation on a container that is still empty. It is resolved again later."""
-    return Operation(result, _never, needs)
-
-
-def _never(*_: Any) -> NoReturn:
-    raise AssertionError("types are complete before code is generated")
+def wrapped(
+    inner: Operation,
+    emit: Callable[..., Any],
+    needs: Callable[[Mapping[Any, Any]], Mapping[Any, Any]] = lambda needs: needs,
+) -> Operation:
+    """An operation with the result of `inner`, whose `emit` takes `inner` first."""
+    widen = inner.widen
+    wider = None if widen is None else lambda wanted: wrapped(widen(wanted), emit, needs)
+    return Operation(inner.result, partial(emit, inner), needs(inner.needs), wider)
 
 
 def converting(operation: Operation, *wanted: Any) -> Operation:
-    """The operation, after its first operands are converted to these types."""
+    """The operation, after its first operands are converted, or have grown, to these types."""
 
-    def emit(code: Code, *values: Value, **keywords: Value) -> Any:
+    def emit(inner: Operation, code: Code, /, *values: Value, **keywords: Value) -> Any:
         converted = [code.converted(value, to) for value, to in zip(values, wanted, strict=False)]
-        return operation.emit(code, *converted, *values[len(converted) :], **keywords)
+        return inner.emit(code, *converted, *values[len(converted) :], **keywords)
 
-    return operation._replace(emit=emit)
+    return wrapped(operation, emit, lambda needs: {**dict(enumerate(wanted)), **needs})
 
 
 def constant(value: Any) -> Operation:
     """Gives a constant, whatever the operands."""
-    return Operation(constant_type(value), lambda code, *_: code.constant(value).native)
+    return Operation(constant_type(value), lambda code, /, *_, **__: code.constant(value).native)
 
 
-def compiled(function: Callable[..., Any], pipeline: str = "python") -> Any:
-    options = {"forceinline": True, "boundscheck": True, "error_model": "python", **NO_WRAPPERS}
-    return numba.njit(pipeline_class=pipelines[pipeline], **options)(function)
+def procedure(emit: Callable[..., Any]) -> Operation:
+    """An operation that gives None."""
+
+    def with_result(code: Code, *values: Value) -> Any:
+        emit(code, *values)
+        return code.context.get_dummy_value()
+
+    return Operation(types.none, with_result)
 
 
-_library = cache(compiled)
+def identity(numba_type: Any) -> Operation:
+    """Gives its first operand."""
+    emit = lambda code, value, /, *_, **__: code.retained(code.converted(value, numba_type))  # noqa: E731
+    return Operation(numba_type, emit, {0: numba_type}, identity)
 
 
 def calling(function: Any, /, *operands: Any, **keywords: Any) -> Operation:
-    """A call of one of this package's own Python functions."""
-    return resolve(types.Dispatcher(_library(function)), *operands, **keywords)
+    """A call of a Python function, which is compiled as users' code is."""
+    return resolve(Body(function), *operands, **keywords)
 
 
 def calling_with(function: Any, known: Any, /, *operands: Any, **keywords: Any) -> Operation:
     """`calling`, with a constant put before the operands."""
-    call = calling(function, constant_type(known), *operands, **keywords)
-    return call._replace(
-        emit=lambda code, *values, **named: call.emit(code, code.constant(known), *values, **named)
+    return wrapped(
+        calling(function, constant_type(known), *operands, **keywords),
+        lambda inner, code, /, *values, **named: inner.emit(code, code.constant(known), *values, **named),
+        lambda needs: {key - 1 if isinstance(key, int) else key: it for key, it in needs.items() if key != 0},
     )
-
-
-@rule()
-def _own_function(function: Any, /, *operands: Any, **keywords: Any) -> Operation | None:
-    is_own = isinstance(function, FunctionType) and function.__module__.startswith(f"{__package__}.")
-    return calling(function, *operands, **keywords) if is_own and function not in _rules else None
 
 
 def by_numba(function: Any, /, *operands: Any, **keywords: Any) -> Operation:
     """Numba's own meaning, for where that is Python's too."""
-    check_complete(*operands, *keywords.values())
     context = cpu_target.typing_context
     if isinstance(function, str) and function.startswith("."):
         callee, operands = context.resolve_getattr(operands[0], function[1:]), operands[1:]
@@ -185,7 +241,7 @@ def by_numba(function: Any, /, *operands: Any, **keywords: Any) -> Operation:
         callee = function if isinstance(function, str | types.Type) else context.resolve_value_type(function)
     signature = callee and context.resolve_function_type(callee, operands, keywords)
     if signature is None:
-        raise TypingError(f"{function}({', '.join(map(described, operands))}) does not compile")
+        raise NoRuleError(f"{phrase(function, operands, keywords)} does not compile")
 
     def emit(code: Code, *values: Value, **named: Value) -> Any:
         owner = [values[0].native] if signature.recvr else []
@@ -200,6 +256,8 @@ def machine(numba_type: Any) -> Any:
     """The type that Numba's own functions take in the place of this one."""
     if isinstance(numba_type, types.BaseTuple):
         return types.BaseTuple.from_types([machine(item) for item in numba_type])
+    if isinstance(numba_type, TextLiteral):
+        return types.literal(numba_type.literal_value)
     if not isinstance(numba_type, Scalar):
         return numba_type
     found = {machine_type(cls) for cls in classes_of(numba_type)}
@@ -215,55 +273,114 @@ def give_up(error: type, message: str) -> NoReturn:
 
 @rule(give_up)
 def _give_up(error: Any, message: Any) -> Operation:
-    def emit(code: Code, *_: Value) -> Any:
-        code.give_up_if(cgutils.true_bit, error.value, message.literal_value)
-        return code.context.get_dummy_value()
+    stop = procedure(lambda code, *_: code.give_up_if(cgutils.true_bit, error.value, message.literal_value))
+    return stop._replace(result=undefined)
 
-    return Operation(types.none, emit)
+
+def rarely(function: Any) -> Any:
+    """Marks one of our functions as not worth a copy at each call."""
+    function.is_rare = True
+    return function
+
+
+def is_fixed(container: Any) -> bool:
+    """Whether it cannot be changed, so that a copy could take its place unnoticed."""
+    return container.is_read_only or getattr(container, "flavour", None) in (tuple, frozenset)
 
 
 class Code:
     """The place in a function where machine code is being generated."""
 
     def __init__(self, context: Any, builder: Any) -> None:
-        self.context, self.builder = context, builder
+        self.context, self.builder = convention.python_context(context), builder
         #: While set, a 64-bit result that overflows wraps, and this flag records it (see `modular`).
         self.overflowed: Any = None
+        #: Whether an exception from here may be caught, so that callees must release what they hold.
+        self.is_guarded = False
+        self._temporaries: list[Value] = []
 
     def call(self, function: Any, /, *values: Value, **named: Value) -> Value:
         keywords = {name: value.type for name, value in named.items()}
         operation = resolve(function, *(value.type for value in values), **keywords)
-        return Value(operation.result, operation.emit(self, *values, **named))
+        with self.scope():
+            return Value(operation.result, operation.emit(self, *values, **named))
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        """At its end, what conversions have allocated is released."""
+        outer, self._temporaries = self._temporaries, []
+        yield
+        for numba_type, slot in self._temporaries:
+            self.release(Value(numba_type, self.builder.load(slot)))
+            self.builder.store(self.null(numba_type).native, slot)
+        self._temporaries = outer
+
+    def temporary(self, value: Value) -> Value:
+        """Hands a new reference to the scope."""
+        if references.is_counted(value.type):
+            slot = cgutils.alloca_once(self.builder, value.native.type)
+            self.release(Value(value.type, self.builder.load(slot)))
+            self.builder.store(value.native, slot)
+            self._temporaries.append(Value(value.type, slot))
+        return value
 
     def is_true(self, function: Any, *values: Value) -> Any:
         return self.call(bool, self.call(function, *values)).native
+
+    def null(self, numba_type: Any) -> Value:
+        return Value(numba_type, self.context.get_constant_null(numba_type))
 
     def constant(self, value: Any) -> Value:
         numba_type = constant_type(value)
         if isinstance(numba_type, types.BaseTuple):
             return self.tuple(numba_type, [self.constant(item) for item in value])
+        if isinstance(numba_type, Container):
+            return self.call(Lasting(value))
         if isinstance(numba_type, Known | types.Dispatcher):
-            return Value(numba_type, self.context.get_constant_null(numba_type))
+            return self.null(numba_type)
+        if isinstance(numba_type, EnumType):
+            return Value(numba_type, self.context.get_value_type(numba_type)(numba_type.members.index(value)))
+        if isinstance(value, range):
+            return self.struct(numba_type, [WORD(it) for it in (value.start, value.stop, value.step)])
+        if isinstance(value, str):
+            encoded = value.encode(errors="surrogatepass")
+            data = self.context.insert_const_bytes(self.builder.module, encoded)
+            sizes = [self.builder.ptrtoint(data, WORD), WORD(len(encoded)), WORD(len(value))]
+            return self.struct(numba_type, [cgutils.voidptr_t(None), *sizes])
         plain = machine(numba_type)
         value = plain.literal_value if isinstance(plain, types.Literal) else value
-        return Value(numba_type, self.context.get_constant_generic(self.builder, plain, value))
+        return Value(
+            numba_type, self.context.get_constant_generic(self.builder, types.unliteral(plain), value)
+        )
 
     def number(self, value: Value) -> Number:
         return Number(self.builder, *value)
 
     def items(self, value: Value) -> list[Value]:
-        """Of a tuple."""
-        return [Value(it, self.builder.extract_value(value.native, at)) for at, it in enumerate(value.type)]
+        """Of a tuple or a `Struct`."""
+        parts = enumerate(parts_of(value.type))
+        return [Value(it, self.builder.extract_value(value.native, at)) for at, it in parts]
 
     def tuple(self, numba_type: Any, items: list[Value]) -> Value:
-        parts = [self.converted(item, to).native for item, to in zip(items, numba_type, strict=True)]
-        return Value(numba_type, self.context.make_tuple(self.builder, numba_type, parts))
+        """Also makes a `Struct`. It shares references."""
+        parts = zip(items, parts_of(numba_type), strict=True)
+        return self.struct(numba_type, [self.converted(item, to).native for item, to in parts])
+
+    def struct(self, numba_type: Any, members: list[Any]) -> Value:
+        native = self.context.get_constant_undef(numba_type)
+        for position, member in enumerate(members):
+            native = self.builder.insert_value(native, member, position)
+        return Value(numba_type, native)
 
     def converted(self, value: Value, wanted: Any) -> Value:
-        """The same value in a wider type, or in one that a Numba function takes. It shares references."""
+        """The same value in a wider type, or in one that a Numba function takes. It is no new reference."""
         context, builder, given = self.context, self.builder, value.type
-        if given == wanted:
+        if given is wanted or given == wanted:
             return value
+        if given is undefined or wanted is undefined:
+            return self.null(wanted)
+        if types.unliteral(given) == wanted:
+            return Value(wanted, value.native)
         if isinstance(wanted, Scalar) and classes_of(given):
             return Value(wanted, self.number(value).widened(wanted))
         if isinstance(wanted, types.Optional):
@@ -271,34 +388,53 @@ class Code:
         if isinstance(given, types.Optional):
             raise_if(context, builder, self.is_none(value), TypeError, "expected a value, not None")
             return self.converted(self.unwrapped(value), wanted)
-        if isinstance(given, types.BaseTuple) and isinstance(wanted, types.BaseTuple):
+        if isinstance(given, types.BaseTuple | Struct) and isinstance(wanted, types.BaseTuple | Struct):
             return self.tuple(wanted, self.items(value))
-        if isinstance(given, BoundMethod):
-            return Value(wanted, self.converted(Value(given.owner, value.native), wanted.owner).native)
-        if isinstance(given, types.List | Dict | DictView | types.IteratorType):
-            raise TypingError(f"this {described(given)} is shared, so it cannot become a {described(wanted)}")
+        if isinstance(given, EnumType):
+            return self.converted(self.call(getattr, value, self.constant("value")), wanted)
+        if isinstance(wanted, Compound):
+            return self._copied(value, wanted)
+        if isinstance(given, TextLiteral):
+            return Value(wanted, context.get_constant_generic(builder, wanted, given.literal_value))
         if given == types.uint64 and wanted == types.int64:
             self.overflow_if(self.number(value).is_above_int64)
         return Value(wanted, context.cast(builder, value.native, given, wanted))
 
+    def _copied(self, value: Value, wanted: Any) -> Value:
+        given = value.type
+        if read_only(given) == read_only(wanted):
+            return Value(wanted, value.native)
+        is_moved = isinstance(wanted, Shared) and not isinstance(given, Container)
+        if (
+            is_moved
+            or isinstance(given, types.BaseTuple)
+            or (isinstance(given, Container) and is_fixed(given))
+        ):
+            return self.temporary(self.call("copy_as", value, self.null(wanted)))
+        if isinstance(given, Container) and not isinstance(given, Shared):
+            raise failures.too_narrow(given, wanted)
+        raise TypingError("an iterator whose items change their type does not compile: make it a list")
+
     def _optional(self, value: Value, wanted: Any) -> Value:
-        optional = self.context.make_helper(self.builder, wanted)
-        if value.type != types.none:
-            optional.valid = self.builder.not_(self.is_none(value))
-            optional.data = self.converted(self.unwrapped(value), wanted.type).native
-        return Value(wanted, optional._getvalue())
+        if value.type == types.none:
+            return self.null(wanted)
+        if not isinstance(value.type, types.Optional):
+            return self.struct(wanted, [self.converted(value, wanted.type).native, cgutils.true_bit])
+        result = self.variable(self.null(wanted).native)
+        with cgutils.ifnot(self.builder, self.is_none(value)):
+            self.builder.store(self._optional(self.unwrapped(value), wanted).native, result)
+        return Value(wanted, self.builder.load(result))
 
     def is_none(self, value: Value) -> Any:
         if not isinstance(value.type, types.Optional):
             return cgutils.true_bit if value.type == types.none else cgutils.false_bit
-        valid = self.context.make_helper(self.builder, value.type, value.native).valid
-        return self.builder.not_(cgutils.as_bool_bit(self.builder, valid))
+        return self.builder.not_(self.builder.extract_value(value.native, 1))
 
     def unwrapped(self, value: Value) -> Value:
         """A value that is known not to be None."""
         if not isinstance(value.type, types.Optional):
             return value
-        return Value(value.type.type, self.context.make_helper(self.builder, value.type, value.native).data)
+        return Value(value.type.type, self.builder.extract_value(value.native, 0))
 
     def folded(self, signature: Any, values: Any, named: dict[str, Value]) -> list[Any]:
         """A call's arguments, in the order and types of its signature."""
@@ -321,16 +457,19 @@ class Code:
             return [given(position, None, value) for position, value in enumerate(values)]
         return list(typing.fold_arguments(signature.pysig, list(values), named, given, omitted, starred))
 
-    def call_compiled(self, description: Any, signature: Any, arguments: list[Any]) -> Any:
-        return self.context.call_internal(self.builder, description, signature, arguments)
-
     def retained(self, value: Value) -> Any:
         """A new reference."""
-        self.context.nrt.incref(self.builder, *value)
+        references.count(self.context, self.builder, *value, change=1)
         return value.native
 
     def release(self, value: Value) -> None:
-        self.context.nrt.decref(self.builder, *value)
+        references.count(self.context, self.builder, *value, change=-1)
+
+    def call_c(self, name: str, result: Any, *arguments: Any) -> Any:
+        signature = cgutils.ir.FunctionType(result, [argument.type for argument in arguments])
+        return self.builder.call(
+            cgutils.get_or_insert_function(self.builder.module, signature, name), arguments
+        )
 
     def variable(self, first: Any) -> Any:
         return cgutils.alloca_once_value(self.builder, first)

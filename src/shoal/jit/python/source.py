@@ -60,3 +60,9 @@ def _outline(code: CodeType) -> list[Any]:
         )
         for inner in nested_code(code)
     ]
+
+
+def own_function(text: str, name: str, scope: dict[str, Any]) -> FunctionType:
+    """A function of ours that is written for a number of operands. It sees the globals of a module's `scope`."""
+    exec(compile(text, scope["__file__"], "exec"), own_scope := dict(scope))
+    return own_scope[name]

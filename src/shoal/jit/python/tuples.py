@@ -1,111 +1,127 @@
-"""Tuples and NamedTuples. Each field keeps the type of what it was given, whatever its annotation."""
+"""Tuples of a fixed length, and NamedTuples. Each field keeps the type of what it was given."""
 
 import inspect
 import operator
+from functools import partial
 from typing import Any
 
 from numba import types
+from numba.core import cgutils
 from numba.core.errors import TypingError
 
 from shoal.jit.kinds import is_named_tuple
-from shoal.jit.python.iteration import item_type, uniform
-from shoal.jit.python.rules import Code, Operation, Value, by_numba, calling, converting, rule
-from shoal.jit.python.value_types import class_of_tuple, constant_type, tuple_type
-from shoal.jit.scalars import classes_of
-
-
-def _built(code: Code, result: Any, items: list[Value]) -> Any:
-    return code.retained(code.tuple(result, items))
+from shoal.jit.python.calls import gathering
+from shoal.jit.python.routing import Fixed, Gathered, Picked, as_given, by_key, routed
+from shoal.jit.python.rules import Operation, calling, constant, identity, procedure, rule
+from shoal.jit.python.value_types import class_of_tuple, is_flavour, tuple_type, undefined
 
 
 @rule("build_tuple")
 def _build(*items: Any) -> Operation:
-    result = tuple_type(items)
-    return Operation(result, lambda code, *values: _built(code, result, [*values]))
+    return gathering(tuple_type(items))
+
+
+def _tuple_of(sources: list[Any], *operands: Any) -> Operation:
+    return routed(identity, by_key(operands, {}), [Gathered(tuple_type, sources)])
+
+
+def _parts(position: int, items: Any) -> list[Picked]:
+    return [Picked(position, (at,)) for at in range(len(items))]
+
+
+def _raising(error: type, message: str) -> Operation:
+    return procedure(lambda code, *_: code.raise_if(cgutils.true_bit, error, message))._replace(
+        result=undefined
+    )
 
 
 @rule()
 def _construct(cls: Any, /, *items: Any, **named: Any) -> Operation | None:
     if not is_named_tuple(cls):
         return None
-
-    def fields(default: Any, /, *given: Any, **keywords: Any) -> list[Any]:
-        try:
-            bound = inspect.signature(cls).bind(*given, **keywords).arguments
-        except TypeError as error:
-            raise TypingError(f"{cls.__name__}(): {error}") from None
-        return [bound[name] if name in bound else default(cls._field_defaults[name]) for name in cls._fields]
-
-    result = tuple_type(fields(constant_type, *items, **named), cls)
-    return Operation(result, lambda code, /, *a, **b: _built(code, result, fields(code.constant, *a, **b)))
+    positional, keywords = as_given(given := by_key(items, named))
+    try:
+        bound = inspect.signature(cls).bind(*positional, **keywords).arguments
+    except TypeError as error:
+        raise TypingError(f"{cls.__name__}(): {error}") from None
+    sources = [bound[name] if name in bound else Fixed(cls._field_defaults[name]) for name in cls._fields]
+    return routed(identity, given, [Gathered(partial(tuple_type, cls=cls), sources)])
 
 
 @rule("._replace")
 def _replace(record: Any, /, **named: Any) -> Operation | None:
     if not isinstance(record, types.BaseNamedTuple) or not set(named) <= set(record.fields):
         return None
-
-    def fields(old: Any, new: dict[str, Any]) -> list[Any]:
-        return [new.get(name, item) for name, item in zip(record.fields, old, strict=True)]
-
-    result = tuple_type(fields(record, named), class_of_tuple(record))
-    return Operation(result, lambda code, old, /, **new: _built(code, result, fields(code.items(old), new)))
+    sources = [Picked(name) if name in named else Picked(0, (at,)) for at, name in enumerate(record.fields)]
+    make = partial(tuple_type, cls=class_of_tuple(record))
+    return routed(identity, by_key([record], named), [Gathered(make, sources)])
 
 
 def picked(items: Any, place: int | slice) -> Operation:
     """`items[place]`, for a place that is known when compiling."""
     if isinstance(place, slice):
-        result = tuple_type(items.types[place])
-        return Operation(result, lambda code, value, *_: _built(code, result, code.items(value)[place]))
+        return _tuple_of(_parts(0, items)[place], items)
     if not -len(items) <= place < len(items):
-        raise TypingError("tuple index out of range")
-    return Operation(items[place], lambda code, value, *_: code.retained(code.items(value)[place]))
+        return _raising(IndexError, "tuple index out of range")
+    return routed(identity, {0: items}, [_parts(0, items)[place]])
 
 
 @rule(operator.getitem)
-def _item(items: Any, position: Any) -> Operation | None:
-    if not isinstance(items, types.BaseTuple) or not len(items) or not classes_of(position):
-        return None
-    if isinstance(position, types.IntegerLiteral):
-        return picked(items, position.literal_value)
-    return converting(by_numba(operator.getitem, uniform(items), types.int64), uniform(items), types.int64)
+def _item(items: Any, place: Any) -> Operation | None:
+    is_known = isinstance(place, types.Literal) and isinstance(place.literal_value, int | slice)
+    return picked(items, place.literal_value) if isinstance(items, types.BaseTuple) and is_known else None
 
 
 @rule(operator.add)
 def _join(left: Any, right: Any) -> Operation | None:
-    if not isinstance(left, types.BaseTuple) or not isinstance(right, types.BaseTuple):
-        return None
-    result = tuple_type([*left, *right])
-    return Operation(result, lambda code, a, b: _built(code, result, code.items(a) + code.items(b)))
+    are_fixed = isinstance(left, types.BaseTuple) and isinstance(right, types.BaseTuple)
+    return _tuple_of(_parts(0, left) + _parts(1, right), left, right) if are_fixed else None
+
+
+def _sum_of_tuples(*parts: Any) -> Any:
+    return sum(parts, ())
+
+
+@rule("join_tuples")
+def _join_all(*parts: Any) -> Operation:
+    if all(isinstance(part, types.BaseTuple) for part in parts):
+        return _tuple_of([it for at, part in enumerate(parts) for it in _parts(at, part)], *parts)
+    return calling(_sum_of_tuples, *parts)
 
 
 @rule(tuple)
-def _plain(items: Any) -> Operation | None:
-    return picked(items, slice(None)) if isinstance(items, types.BaseTuple) else None
+def _plain(items: Any = None, /) -> Operation | None:
+    if isinstance(items, types.BaseTuple):
+        return picked(items, slice(None))
+    return constant(()) if items is None else identity(items) if is_flavour(items, tuple) else None
 
 
-def _counted(items: Any, count: int) -> Any:
-    listed = list(items)
-    if len(listed) != count:
+def _counted(items: Any, count: int, is_starred: bool) -> Any:
+    if len(items) < count or (len(items) > count and not is_starred):
         raise ValueError("the wrong number of values to unpack")
-    return listed
+    return items
+
+
+def _listed_and_counted(items: Any, count: int, is_starred: bool) -> Any:
+    listed = []
+    for item in items:
+        listed.append(item)
+        if len(listed) > count and not is_starred:  # it may be endless
+            break
+    return _counted(listed, count, is_starred)
 
 
 @rule("unpack")
-def _unpack(items: Any, count: Any) -> Operation | None:
+def _unpack(items: Any, count: Any, is_starred: Any) -> Operation | None:
+    """Gives a sequence of the right length, from which the items are then picked."""
+    if isinstance(items, types.BaseTuple):
+        fits = (
+            len(items) >= count.literal_value
+            if is_starred.literal_value
+            else len(items) == count.literal_value
+        )
+        return identity(items) if fits else _raising(ValueError, "the wrong number of values to unpack")
     if isinstance(items, types.Optional):
         return None
-    if isinstance(items, types.BaseTuple):
-        if len(items) != count.literal_value:
-            raise TypingError(f"{len(items)} values cannot be unpacked into {count.literal_value}")
-        return picked(items, slice(None))
-    result = types.UniTuple(item_type(items), count.literal_value)
-    listing = calling(_counted, items, count)
-
-    def emit(code: Code, *values: Value) -> Any:
-        listed = Value(listing.result, listing.emit(code, *values))
-        parts = [code.call(operator.getitem, listed, code.constant(at)) for at in range(len(result))]
-        code.release(listed)
-        return code.tuple(result, parts).native
-
-    return Operation(result, emit)
+    is_sequence = is_flavour(items, list, tuple) or isinstance(items, types.Array)
+    return calling(_counted if is_sequence else _listed_and_counted, items, count, is_starred)

@@ -1,29 +1,37 @@
-"""The types that users' values have, and the least type that holds the values of two others."""
+"""The types that users' values have."""
 
+import dataclasses
 import enum
 import operator
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterator, Sequence
 from itertools import takewhile
-from types import BuiltinFunctionType, CodeType, ModuleType
-from typing import Any
+from types import BuiltinFunctionType
+from typing import Any, NamedTuple
 
-import numpy as np
-from numba import typeof, types
+from llvmlite import ir
+from numba import types
 from numba.core.datamodel import models
-from numba.core.dispatcher import Dispatcher
 from numba.core.errors import TypingError
-from numba.extending import register_model
+from numba.extending import lower_cast, register_model
 
-from shoal.jit.kinds import is_named_tuple
-from shoal.jit.scalars import NUMPY_CLASSES, classes_of, numpy_class, scalar_type
-from shoal.jit.vertex_id import VertexId
-from shoal.jit.views import ViewType
+from shoal.jit.scalars import numpy_class, scalar_type
+from shoal.jit.views import SequenceType, ViewType
 
 UNSETTLED = "an array's dtype would depend on which of its items are floats: give it a dtype"
+#: The type of no value at all: of the items of a container that is always empty, or of a call that raises.
+undefined = types.undefined
 _OPERATOR_METHODS = {
     name
     for name, value in vars(operator).items()
     if name.startswith("__") and isinstance(value, BuiltinFunctionType)
 } | {"__bool__", "__iter__", "__len__", "__hash__"}
+
+
+class Undefined(NamedTuple):
+    """Takes the place of a global or attribute that does not exist."""
+
+    name: str
 
 
 class Known(types.Dummy):
@@ -36,38 +44,6 @@ class Known(types.Dummy):
     @property
     def key(self) -> Any:
         return id(self.value)
-
-
-class BoundMethod(types.Type):
-    """A bound method. Its value is its owner's."""
-
-    def __init__(self, owner: Any, attribute: str) -> None:
-        self.owner, self.attribute = owner, attribute
-        super().__init__(f"{owner}.{attribute}")
-
-    @property
-    def key(self) -> Any:
-        return self.owner, self.attribute
-
-
-class Dict(types.Type):
-    """See `dicts`. Numba's dict casts keys and values to the first that it was given."""
-
-    def __init__(self, key_type: Any, value_type: Any) -> None:
-        self.key_type, self.value_type = types.unliteral(key_type), types.unliteral(value_type)
-        super().__init__(f"dict[{self.key_type}, {self.value_type}]")
-
-    @property
-    def key(self) -> Any:
-        return self.key_type, self.value_type
-
-    @property
-    def fields(self) -> dict[str, Any]:
-        entry = types.Tuple((types.int64, self.key_type, self.value_type))
-        return {"entries": types.List(entry), "table": types.List(types.int64)}
-
-    def is_precise(self) -> bool:
-        return self.key_type.is_precise() and self.value_type.is_precise()
 
 
 class UnsettledArray(types.Array):
@@ -84,31 +60,257 @@ class UnsettledArray(types.Array):
         return "unsettled", self.ndim
 
 
+class Owner(types.Type):
+    """A counted reference to the memory of a text, or null."""
+
+
+class Text(types.Type):
+    """UTF-8, by value. `_size` counts bytes and `_length` characters, so they are equal for ASCII."""
+
+    fields = {"_owner": Owner("owner"), "_data": types.int64, "_size": types.int64, "_length": types.int64}
+
+
+text_type = Text("str")
+
+
+class TextLiteral(types.StringLiteral):
+    literal_type, fields = text_type, Text.fields
+
+    def can_convert_to(self, context: Any, other: Any) -> Any:
+        return context.can_convert(text_type, other)
+
+
+class EnumType(types.Type):
+    """A member, as its position in `members`."""
+
+    def __init__(self, cls: Any) -> None:
+        self.cls, self.members = cls, list(cls)
+        super().__init__(f"{cls.__qualname__}{[member.name for member in self.members]}")
+
+    @property
+    def key(self) -> Any:
+        return self.cls
+
+
+class Compound(types.Type):
+    """Made of other types, its `parts`. Two can be joined if they are of one `family`."""
+
+    def __init__(self, label: str, family: Any, parts: Sequence[Any], detail: Any = None) -> None:
+        self.family, self.parts = (type(self), family), tuple(parts)
+        self._key = self.family, self.parts, detail
+        self._hash = hash(self._key)
+        super().__init__(f"{label}[{', '.join(part.name for part in self.parts)}]")
+        if len(self.name) > 20_000:
+            raise TypingError("a value that nests without end does not compile: keep its parts in a list")
+
+    @property
+    def key(self) -> Any:
+        return self._key
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def with_parts(self, parts: Sequence[Any]) -> Any:
+        raise NotImplementedError
+
+
+class Struct(Compound):
+    """Its value is its parts' values. It holds a few values together, for the `purpose` that rules go by."""
+
+    def __init__(self, purpose: Any, *parts: Any) -> None:
+        self.purpose = purpose
+        super().__init__(type(self).__name__, purpose, parts)
+
+    def with_parts(self, parts: Sequence[Any]) -> Any:
+        return type(self)(self.purpose, *parts)
+
+
+class BoundMethod(Struct):
+    """Its purpose is `".name"`, and its part the owner."""
+
+
+class Closure(Struct):
+    """Its purpose is a `Routine`. Its parts are what it captured, a tuple of defaults, and `Keywords`."""
+
+
+class Keywords(Struct):
+    """Keyword arguments. Its purpose is their names."""
+
+
+class Super(Struct):
+    """What `super()` gives. Its purpose is the class to look beyond, and its part the object."""
+
+
+class DictView(Struct):
+    """Its purpose is "keys", "values" or "items", and its part the dict."""
+
+
+class IteratorType(Compound):
+    """An iterator by value. One that could be reached in two ways is put in a `Shared`."""
+
+
+class Cursor(IteratorType, Struct):
+    """A sequence, or for a range its step; then a position and, for a range, how many are left."""
+
+
+class Container(Compound):
+    """A pointer to a counted object that has `fields`. Once it is shared, it cannot change its type."""
+
+    flavour: Any
+    is_read_only = False
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def changed(self, parts: Sequence[Any], is_read_only: bool) -> Any:
+        raise NotImplementedError
+
+    def with_parts(self, parts: Sequence[Any]) -> Any:
+        return self.changed(parts, self.is_read_only)
+
+
+class Shared(Container):
+    def __init__(self, iterator: Any) -> None:
+        self.iterator = iterator
+        super().__init__("shared", None, [iterator])
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        return {"_iterator": self.iterator}
+
+    def changed(self, parts: Sequence[Any], is_read_only: bool) -> Any:
+        return Shared(*parts)
+
+
+class Collection(Container):
+    """`_size` entries lie at the address `_items`, in the object itself or in `_block`, which it frees.
+
+    If `_capacity` is less than `_size`, the entries are borrowed, and are copied before they are written.
+    """
+
+    item: Any
+    #: The type of what lies at `_items`.
+    entry: Any
+    _numbers: tuple[str, ...]
+
+    def __init__(self, flavour: Any, is_read_only: bool, *parts: Any) -> None:
+        self.flavour, self.is_read_only = flavour, is_read_only and flavour not in (tuple, frozenset)
+        label = f"{'read-only ' * self.is_read_only}{flavour.__name__}"
+        super().__init__(label, flavour, [*map(stored, parts)], self.is_read_only)
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        return dict.fromkeys(("_items", "_size", "_capacity", "_block", *self._numbers), types.int64)
+
+    def with_item(self, item: Any) -> Any:
+        return self.with_parts([item])
+
+
+class List(Collection):
+    """Also a deque, and a tuple of any length. `_room` entries are free before the first."""
+
+    _numbers = ("_room", "_limit")
+
+    def __init__(self, item: Any, flavour: Any = list, is_read_only: bool = False) -> None:
+        super().__init__(flavour, is_read_only, item)
+        self.item = self.entry = self.parts[0]
+
+    def changed(self, parts: Sequence[Any], is_read_only: bool) -> Any:
+        return List(parts[0], self.flavour, is_read_only)
+
+
+class Set(Collection):
+    """See `sets`."""
+
+    _numbers = ("_count", "_fill", "_finger")
+
+    def __init__(self, item: Any, flavour: Any = set, is_read_only: bool = False) -> None:
+        super().__init__(flavour, is_read_only, item)
+        self.item = self.parts[0]
+        self.entry = types.Tuple((types.uint32, self.item))
+
+    def changed(self, parts: Sequence[Any], is_read_only: bool) -> Any:
+        return Set(parts[0], self.flavour, is_read_only)
+
+
+class Dict(Collection):
+    """See `dicts`. Its `item` is its value. `factory` is the type of a defaultdict's function."""
+
+    _numbers = ("_count", "_table", "_mask")
+
+    def __init__(
+        self, key: Any, value: Any, flavour: Any = dict, is_read_only: bool = False, factory: Any = types.none
+    ) -> None:
+        super().__init__(flavour, is_read_only, key, value, factory)
+        self.key_type, self.value_type, self.factory = self.parts
+        self.item, self.entry = self.value_type, types.Tuple((types.int64, self.key_type, self.value_type))
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        return super().fields | {"_factory": self.factory}
+
+    def changed(self, parts: Sequence[Any], is_read_only: bool) -> Any:
+        return Dict(parts[0], parts[1], self.flavour, is_read_only, parts[2])
+
+    def with_item(self, item: Any) -> Any:
+        return self.with_parts([self.key_type, item, self.factory])
+
+
+class Record(Container):
+    """An object of the user's class. Bit i of `_assigned` says whether attribute i has a value."""
+
+    def __init__(self, cls: Any, attributes: dict[str, Any], is_read_only: bool = False) -> None:
+        self.cls = self.flavour = cls
+        self.is_read_only = is_read_only
+        declared = [it.name for it in dataclasses.fields(cls)] if dataclasses.is_dataclass(cls) else []
+        names = (*declared, *sorted(set(attributes) - set(declared)))
+        if len(names) > 63:
+            raise TypingError("an object with more than 63 attributes does not compile")
+        self.attributes = {name: stored(attributes.get(name, undefined)) for name in names}
+        label = f"{'read-only ' * is_read_only}{cls.__qualname__}{names}"
+        super().__init__(label, cls, [*self.attributes.values()], (names, is_read_only))
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        return {"_assigned": types.int64} | {f".{name}": it for name, it in self.attributes.items()}
+
+    def changed(self, parts: Sequence[Any], is_read_only: bool) -> Any:
+        return Record(self.cls, dict(zip(self.attributes, parts, strict=True)), is_read_only)
+
+
+#: The type for each class of container.
+COLLECTIONS: dict[type, Any] = {
+    **dict.fromkeys((list, tuple, deque), List),
+    **dict.fromkeys((set, frozenset), Set),
+    **dict.fromkeys((dict, Counter, defaultdict), Dict),
+}
+
+
+class _CountedModel(models.OpaqueModel):
+    def has_nrt_meminfo(self) -> bool:
+        return True
+
+    def get_nrt_meminfo(self, builder: Any, value: Any) -> Any:
+        return value
+
+
+def _struct_model(manager: Any, struct: Struct) -> Any:
+    return models.StructModel(manager, struct, [(f"part{at}", part) for at, part in enumerate(struct.parts)])
+
+
 register_model(UnsettledArray)(models.ArrayModel)
-register_model(Known)(models.OpaqueModel)
-register_model(Dict)(lambda manager, it: models.StructModel(manager, it, list(it.fields.items())))
-register_model(BoundMethod)(lambda manager, method: manager.lookup(method.owner))
-
-
-def constant_type(value: Any) -> Any:
-    if isinstance(value, np.generic) and type(value) in NUMPY_CLASSES:
-        return scalar_type([type(value)])
-    if isinstance(value, int) and not isinstance(value, bool):
-        if not -(2**63) <= value < 2**64:
-            raise TypingError(f"the integer {value} needs more than 64 bits")
-        return types.literal(int(value))
-    if type(value) in (bool, str):
-        return types.literal(value)
-    if type(value) is tuple or is_named_tuple(type(value)):
-        return tuple_type([constant_type(item) for item in value], type(value))
-    if isinstance(value, np.ndarray) and value.ndim and value.dtype.type in NUMPY_CLASSES:
-        return typeof(value).copy(readonly=True)
-    is_plain = value is None or value is ... or type(value) in (float, slice)
-    if is_plain or isinstance(value, VertexId | Dispatcher | enum.Enum):
-        return typeof(value)
-    if isinstance(value, ModuleType | CodeType | np.dtype | np.iinfo | np.finfo) or callable(value):
-        return Known(value)
-    raise TypingError(f"a {type(value).__name__} from outside the function does not compile")
+for _class in (Known, type(undefined)):
+    register_model(_class)(models.OpaqueModel)
+register_model(EnumType)(lambda manager, it: models.PrimitiveModel(manager, it, ir.IntType(32)))
+for _class in (Owner, Shared, List, Set, Dict, Record):
+    register_model(_class)(_CountedModel)
+for _class in (Struct, BoundMethod, Closure, Keywords, Super, DictView, Cursor):
+    register_model(_class)(_struct_model)
+for _class in (Text, TextLiteral):
+    register_model(_class)(lambda manager, it: models.StructModel(manager, it, [*_TEXT_MEMBERS]))
+_TEXT_MEMBERS = [(name[1:], it) for name, it in Text.fields.items()]
+lower_cast(TextLiteral, Text)(lambda context, builder, given, wanted, value: value)
 
 
 def tuple_type(items: Any, cls: Any = tuple) -> Any:
@@ -117,7 +319,7 @@ def tuple_type(items: Any, cls: Any = tuple) -> Any:
             _OPERATOR_METHODS if "_fields" in vars(base) else {*_OPERATOR_METHODS, "__new__"}
         )
         if own:
-            raise TypingError(f"{base.__name__}.{min(own)} does not compile")
+            raise TypingError(f"{base.__name__}.{min(own)} does not compile: make the class a dataclass")
     return types.BaseTuple.from_types([types.unliteral(item) for item in items], cls)
 
 
@@ -135,113 +337,121 @@ def required(numba_type: Any) -> Any:
 
 
 def is_text(numba_type: Any) -> bool:
-    return types.unliteral(numba_type) == types.unicode_type
+    return isinstance(numba_type, Text | TextLiteral)
 
 
-def is_complete(numba_type: Any) -> bool:
-    """False while it holds an empty container whose items' type is yet to be seen."""
-    return numba_type is not types.undefined and all(map(is_complete, _parts(numba_type)))
+def is_tuple(numba_type: Any) -> bool:
+    """Of a fixed length or not."""
+    return isinstance(numba_type, types.BaseTuple) or is_flavour(numba_type, tuple)
 
 
-def holds_unsettled(numba_type: Any) -> bool:
-    return isinstance(numba_type, UnsettledArray) or any(map(holds_unsettled, _parts(numba_type)))
+def is_list(numba_type: Any) -> bool:
+    """Views such as `messages` count, since a field that is a list is one."""
+    return isinstance(numba_type, SequenceType) or is_flavour(numba_type, list)
 
 
-def holds_container(numba_type: Any) -> bool:
-    return isinstance(numba_type, types.List | Dict) or any(map(holds_container, _parts(numba_type)))
+def is_flavour(numba_type: Any, *flavours: type) -> bool:
+    return isinstance(numba_type, Collection) and numba_type.flavour in flavours
 
 
-def _parts(numba_type: Any) -> tuple[Any, ...]:
-    match numba_type:
-        case types.List():
-            return (numba_type.dtype,)
-        case Dict():
-            return numba_type.key
-        case types.BaseTuple():
-            return tuple(numba_type)
-        case types.Optional():
-            return (numba_type.type,)
-        case BoundMethod():
-            return (numba_type.owner,)
-    return ()
+def is_iterator(numba_type: Any) -> bool:
+    return isinstance(numba_type, IteratorType | Shared)
 
 
-class DictView(types.Type):
-    """What `keys`, `values` and `items` give. Its value is the dict's."""
-
-    def __init__(self, mapping: Any, part: str) -> None:
-        self.mapping, self.part = mapping, part
-        super().__init__(f"{mapping}.{part}()")
-
-    @property
-    def key(self) -> Any:
-        return self.mapping, self.part
+def parts_of(numba_type: Any) -> tuple[Any, ...]:
+    if isinstance(numba_type, types.BaseTuple):
+        return tuple(numba_type)
+    return (numba_type.type,) if isinstance(numba_type, types.Optional) else getattr(numba_type, "parts", ())
 
 
-# These follow the type of the container that they came from, so a later one replaces an earlier one.
-_DERIVED = (types.IteratorType, types.Pair, DictView)
+def with_parts(numba_type: Any, parts: Any) -> Any:
+    if isinstance(numba_type, types.BaseTuple):
+        return tuple_type(parts, class_of_tuple(numba_type))
+    if isinstance(numba_type, types.Optional):
+        return types.Optional(*parts)
+    return numba_type.with_parts([*parts]) if isinstance(numba_type, Compound) else numba_type
 
 
-def joined(first: Any, *others: Any) -> Any:
-    for other in others:
-        first = _joined(first, other)
-    return first
+def types_in(numba_type: Any) -> Iterator[Any]:
+    yield numba_type
+    for part in parts_of(numba_type):
+        yield from types_in(part)
 
 
-def _joined(first: Any, second: Any) -> Any:
-    if first == second or second is types.undefined:
-        return first
-    if first is types.undefined:
-        return second
-    first, second = types.unliteral(first), types.unliteral(second)
-    if first == second:
-        return first
-    if classes_of(first) and classes_of(second):
-        return scalar_type(classes_of(first) + classes_of(second))
-    match first, second:
-        case (types.NoneType(), other) | (other, types.NoneType()):
-            return types.Optional(required(other))
-        case (types.Optional(), _) | (_, types.Optional()):
-            return types.Optional(_joined(required(first), required(second)))
-        case types.BaseTuple(), types.BaseTuple() if len(first) == len(second):
-            cls = class_of_tuple(first) if class_of_tuple(first) is class_of_tuple(second) else tuple
-            return tuple_type(map(_joined, first, second), cls)
-        case types.List(), types.List():
-            return types.List(_joined(first.dtype, second.dtype))
-        case Dict(), Dict():
-            return Dict(*map(_joined, first.key, second.key))
-        case _ if isinstance(first, _DERIVED) and isinstance(second, _DERIVED):
-            return second
-        case BoundMethod(), BoundMethod() if first.attribute == second.attribute:
-            return BoundMethod(_joined(first.owner, second.owner), first.attribute)
-        case types.Array(), types.Array() if (first.dtype, first.ndim) == (second.dtype, second.ndim):
-            if unsettled := [it for it in (first, second) if isinstance(it, UnsettledArray)]:
-                if first.layout == second.layout and first.mutable and second.mutable:
-                    return unsettled[0]
-                raise TypingError(UNSETTLED)
-            layout = first.layout if first.layout == second.layout else "A"
-            return first.copy(layout=layout, readonly=not (first.mutable and second.mutable))
-    raise TypingError(
-        f"one variable or container cannot hold both {described(first)} and {described(second)}"
-    )
+def holds(numba_type: Any, cls: Any) -> bool:
+    """Whether a type, or one that it is made of, is of this class."""
+    if isinstance(numba_type, Compound | types.BaseTuple | types.Optional):
+        if "_classes" not in vars(numba_type):
+            numba_type._classes = set(map(type, types_in(numba_type)))
+        return any(issubclass(found, cls) for found in numba_type._classes)
+    return isinstance(numba_type, cls)
+
+
+def shared(numba_type: Any) -> Any:
+    """The type for a value that may be copied, in which each iterator is therefore a `Shared`."""
+    if isinstance(numba_type, IteratorType):
+        return Shared(numba_type)
+    is_same = isinstance(numba_type, Container) or not holds(numba_type, IteratorType)
+    return numba_type if is_same else with_parts(numba_type, map(shared, parts_of(numba_type)))
+
+
+def stored(numba_type: Any) -> Any:
+    """The type in which a container holds such a value."""
+    return shared(types.unliteral(numba_type))
+
+
+def read_only(numba_type: Any, is_read_only: bool = True) -> Any:
+    """The type through which no container in the value can be changed, or else through which all can."""
+    if isinstance(numba_type, IteratorType) and not isinstance(numba_type, Cursor):
+        return numba_type
+    parts = [read_only(part, is_read_only) for part in parts_of(numba_type)]
+    is_container = isinstance(numba_type, Container)
+    return numba_type.changed(parts, is_read_only) if is_container else with_parts(numba_type, parts)
+
+
+def is_mixed_enum(numba_type: Any) -> bool:
+    """Whether its members are numbers or strings too."""
+    return isinstance(numba_type, EnumType) and issubclass(numba_type.cls, int | float | str)
+
+
+def without_enums(numba_type: Any) -> Any:
+    """With the values in the place of the members of an `IntEnum` or the like."""
+    if is_mixed_enum(numba_type):
+        cls = numba_type.cls
+        return text_type if issubclass(cls, str) else scalar_type([int if issubclass(cls, int) else float])
+    is_copied = isinstance(numba_type, types.BaseTuple | types.Optional) and holds(numba_type, EnumType)
+    return with_parts(numba_type, map(without_enums, parts_of(numba_type))) if is_copied else numba_type
+
+
+def is_plain_enum(value: Any) -> bool:
+    """Flags combine into members that their class does not list."""
+    return isinstance(value, enum.Enum) and not isinstance(value, enum.Flag)
 
 
 def described(numba_type: Any) -> str:
     """A type as a user would write it."""
     numba_type = types.unliteral(numba_type)
-    inner = ", ".join(map(described, _parts(numba_type)))
+    parts = [described(part) for part in parts_of(numba_type)]
     match numba_type:
-        case types.List():
-            return f"list[{inner}]"
-        case Dict():
-            return f"dict[{inner}]"
+        case Record() | EnumType() | ViewType():
+            return numba_type.cls.__name__
+        case Collection():
+            inner = ", ".join(parts[:2] + ["..."] * (numba_type.flavour is tuple))
+            return numba_type.flavour.__name__ + f"[{inner}]" * (numba_type.item is not undefined)
+        case types.BaseNamedTuple():
+            return class_of_tuple(numba_type).__name__
         case types.BaseTuple():
-            return f"{class_of_tuple(numba_type).__name__}[{inner}]"
+            return f"tuple[{', '.join(parts) or '()'}]"
         case types.Optional():
-            return f"{inner} | None"
+            return f"{parts[0]} | None"
         case types.Array():
             return f"{'' if numba_type.mutable else 'read-only '}Array[{numba_type.dtype}]"
-        case ViewType():
-            return numba_type.cls.__name__
-    names = {types.none: "None", types.unicode_type: "str", types.boolean: "bool", types.float64: "float"}
-    return "int" if numba_type in (types.int64, types.uint64) else names.get(numba_type, str(numba_type))
+        case DictView():
+            return f"{parts[0]}.{numba_type.purpose}()"
+        case IteratorType() | Shared():
+            return "iterator"
+        case Struct():
+            return "function"
+        case types.Integer() | types.Float() | types.SliceType() | types.RangeType():
+            return type(numba_type).__name__.lower().removesuffix("type").removesuffix("eger")
+    return {types.none: "None", undefined: "nothing"}.get(numba_type, str(numba_type))

@@ -1,0 +1,69 @@
+"""How an exception leaves a function: as a status, whose bits also say what class it is of.
+
+Numba takes any positive status for an exception. One that its own code raised has the class number 0.
+"""
+
+import builtins
+from functools import cache
+from typing import Any
+
+from numba.core import callconv, cgutils
+
+STATUS = callconv.int32_t
+RAISED, PLACED, UNCATCHABLE, CLASS_SHIFT = 1, 2, 4, 3
+#: A class's number is its position here. Users' classes are added as they are seen.
+exception_classes: list[Any] = [
+    None,
+    *{it: None for it in vars(builtins).values() if isinstance(it, type) and issubclass(it, BaseException)},
+]
+
+
+def status_of(cls: type) -> Any:
+    if cls not in exception_classes:
+        exception_classes.append(cls)
+    return STATUS(RAISED | exception_classes.index(cls) << CLASS_SHIFT)
+
+
+def has_bit(builder: Any, status: Any, bit: int) -> Any:
+    return builder.icmp_signed("!=", builder.and_(status, STATUS(bit)), STATUS(0))
+
+
+class _Convention(callconv.CPUCallConv):
+    """A builder's `leave_with_error`, if it has one, takes the place of returning the status."""
+
+    def return_user_exc(self, builder: Any, exc: Any, exc_args: Any = None, *_: Any, **__: Any) -> None:
+        self.set_static_user_exc(builder, exc, exc_args)
+        self._return_errcode_raw(builder, status_of(exc))
+
+    def return_uncatchable(self, builder: Any, error: type, message: str) -> None:
+        self.set_static_user_exc(builder, error, (message,))
+        self._return_errcode_raw(builder, STATUS(RAISED | UNCATCHABLE))
+
+    def return_status_propagate(self, builder: Any, status: Any) -> None:
+        builder.store(status.excinfoptr, self._get_excinfo_argument(builder.function))
+        with builder.if_then(cgutils.true_bit):  # callers go on in the block that follows
+            self._return_errcode_raw(builder, status.code)
+
+    def _return_errcode_raw(self, builder: Any, code: Any) -> None:
+        leave = getattr(builder, "leave_with_error", None)
+        if leave is None or getattr(code, "constant", 1) <= 0:
+            builder.ret(code)
+        else:
+            leave(code)
+
+
+def python_context(context: Any) -> Any:
+    """Numba's context, set to check what Python checks."""
+    if isinstance(context.call_conv, _Convention):
+        return context
+    own = context.subtarget(enable_nrt=True, enable_boundscheck=True, fastmath=False)
+    vars(own).pop("nrt", None)
+    own.__class__ = _with_convention(type(context))
+    own.error_model = callconv.create_error_model("python", own)
+    return own
+
+
+@cache
+def _with_convention(cls: type) -> type:
+    """Numba makes a context's calling convention anew each time, so only a subclass can replace it."""
+    return type(cls.__name__, (cls,), {"call_conv": property(_Convention)})

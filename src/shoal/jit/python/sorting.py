@@ -1,0 +1,76 @@
+"""A stable sort: short runs by insertion, and then merges."""
+
+from functools import partial
+from typing import Any
+
+from shoal.jit.python.comparisons import check_orderable
+from shoal.jit.python.heap import check_changeable, item_at, set_item
+from shoal.jit.python.lists import make_writable
+from shoal.jit.python.rules import Operation, calling, rarely, rule
+from shoal.jit.python.value_types import is_flavour
+
+_RUN = 16
+
+
+def _sorted(items: Any, /, *, key: Any = None, reverse: bool = False) -> Any:
+    listed = list(items)
+    listed.sort(key=key, reverse=reverse)
+    return listed
+
+
+def _sort(items: Any, /, *, key: Any = None, reverse: bool = False) -> None:
+    make_writable(items)
+    if reverse:
+        items.reverse()
+    if key is None:
+        _sort_stably(items, _itself)
+    else:
+        entries = [(key(item), item) for item in items]
+        _sort_stably(entries, _first)
+        for position in range(min(len(items), len(entries))):
+            set_item(items, position, item_at(entries, position)[1])
+    if reverse:
+        items.reverse()
+
+
+def _itself(item: Any) -> Any:
+    return item
+
+
+def _first(entry: Any) -> Any:
+    return entry[0]
+
+
+@rarely
+def _sort_stably(items: Any, key: Any) -> None:
+    count = len(items)
+    if count < 2:
+        return
+    for position in range(count):
+        item, place = item_at(items, position), position
+        check_orderable(key(item))
+        while place % _RUN and key(item) < key(item_at(items, place - 1)):
+            set_item(items, place, item_at(items, place - 1))
+            place -= 1
+        set_item(items, place, item)
+    width = _RUN
+    while width < count:
+        runs = list(items)
+        for start in range(0, count, 2 * width):
+            middle, stop = min(start + width, count), min(start + 2 * width, count)
+            left, right = start, middle
+            for position in range(start, stop):
+                if left == middle or (right < stop and key(item_at(runs, right)) < key(item_at(runs, left))):
+                    source, right = right, right + 1
+                else:
+                    source, left = left, left + 1
+                set_item(items, position, item_at(runs, source))
+        width *= 2
+
+
+rule(sorted)(partial(calling, _sorted))
+
+
+@rule(".sort")
+def _sort_rule(items: Any, /, **named: Any) -> Operation | None:
+    return calling(_sort, items, **named) if is_flavour(items, list) and check_changeable(items) else None
