@@ -1,31 +1,36 @@
 """Compiled functions give Python's answer, or stop with an error that names the line."""
 
+import ast
 import math
 import random
 from collections import Counter
 from itertools import product
+from textwrap import indent
 
+import drawn_objects
 import pytest
-from differential import compare, compare_drawn
+from differential import DRAWERS, Comparison, compare_drawn
 from drawn_programs import FLOATS, INTEGERS, PRELUDE
 from effort import scaled
+from snippets import FAMILIES
 
 SEEDS_TO_A_TEST = 6
 
 
 @pytest.mark.parametrize("batch", range(scaled(8)))
-def test_drawn_functions(batch):
+@pytest.mark.parametrize("kind", DRAWERS)
+def test_drawn_functions(kind, batch):
     seeds = range(batch * SEEDS_TO_A_TEST, (batch + 1) * SEEDS_TO_A_TEST)
-    endings = sum(map(compare_drawn, seeds), Counter())
+    endings = sum((compare_drawn(kind, seed) for seed in seeds), Counter())
     assert endings["same answer"] > 30, endings
 
 
 def agree(name, lines, calls):
     """Each line is tried whatever the lines before it raised. All of them must compile."""
     body = "".join(f"    if i == {place}:\n        {line}\n" for place, line in enumerate(lines))
-    source = f"{PRELUDE}\n\ndef function(seen, a, b, i, j, x, y):\n{body}"
+    source = f"def function(seen, a, b, i, j, x, y):\n{body}"
     arguments = [(a, b, place, j, x, y) for place in range(len(lines)) for a, b, j, x, y in calls]
-    endings = compare(source, name, arguments)
+    endings = Comparison(PRELUDE, source, name, arguments[0]).endings(arguments)
     assert endings["same answer"] > len(arguments) / 3, endings
     return endings
 
@@ -192,3 +197,31 @@ def test_everyday_statements():
         "seen.add((a > 1) is True and maybe(x) is not None)",
     ]
     agree("statements", lines, MILD)
+
+
+def as_function(place, snippet):
+    is_value = len(body := ast.parse(snippet).body) == 1 and isinstance(body[0], ast.Expr)
+    start = "s, t, items = text(a), text(b), [b, 4, a, j, 8 * b, 4, a - b]"
+    lines = drawn_objects.logging(f"{start}\nshow(({snippet}))" if is_value else f"{start}\n{snippet}")
+    return f"def snippet{place}(seen, a, b, j, x, y):\n{indent(lines, '    ')}\n"
+
+
+def check_snippets(name, snippets, count):
+    functions = "".join(as_function(*pair) for pair in enumerate(snippets))
+    calls = "".join(
+        f"    if i == {at}:\n        snippet{at}(seen, a, b, j, x, y)\n" for at in range(len(snippets))
+    )
+    source = f"{functions}def function(seen, a, b, i, j, x, y):\n{calls}"
+    drawer = drawn_objects.ObjectDrawer(0)
+    comparison = Comparison(drawn_objects.PRELUDE, source, name, drawer.arguments())
+    for place, snippet in enumerate(snippets):
+        drawn = (drawer.arguments() for _ in range(count))
+        endings = comparison.endings(
+            (a, b, place, drawer.random.randint(0, 3), x, y) for a, b, _, _, x, y in drawn
+        )
+        assert endings["same answer"], (snippet, endings)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_snippets(family):
+    check_snippets(family, FAMILIES[family], 100 + scaled(100))

@@ -1,6 +1,6 @@
 """Runs a function compiled and in Python, and checks that they agree for as long as either runs.
 
-    python tests/support/differential.py FIRST_SEED COUNT
+    python tests/support/differential.py numbers|objects FIRST_SEED COUNT
 
 The compiled run may stop early only where Python raises, or with an error that `LIMITS` lists. An overflow
 must be real: a watched copy of the function must have seen an integer beyond its type.
@@ -14,11 +14,13 @@ import sys
 import warnings
 from collections import Counter
 from functools import partial
+from types import ModuleType
 from typing import NamedTuple
 
 import numba
 import numpy as np
-from drawn_programs import PRELUDE, Drawer
+from drawn_objects import ObjectDrawer
+from drawn_programs import Drawer
 from numba.core.runtime import _nrt_python, rtsys
 
 import shoal
@@ -28,7 +30,9 @@ from shoal.jit.python.compiler import CompiledFunction
 from shoal.jit.views import View
 from shoal.runtime.blame import explain
 
-_LOG = np.zeros((4000, 4))  # compiled code never releases an array that it held when it raised
+DRAWERS = {"numbers": Drawer, "objects": ObjectDrawer}
+CHARACTER = -1
+_LOG = np.zeros((100_000, 4))  # compiled code never releases an array that it held when it raised
 LIMITS = re.compile(
     "NaN (cannot|does not)|complex number|integer division by zero|float is out of bounds|would wrap"
     "|keys changed|round.. compiles for"
@@ -63,8 +67,14 @@ def _add_all(self, values):
         self.add(value)
 
 
+def _add_text(self, text):
+    for character in text + "\n":
+        row = int(self.log[0, 0]) + 1
+        self.log[0, 0], self.log[row, 0], self.log[row, 1] = row, CHARACTER, ord(character)
+
+
 class PlainLog:
-    add, add_all = _add, _add_all
+    add, add_all, add_text = _add, _add_all, _add_text
 
     def __init__(self, log):
         self.log = log
@@ -72,7 +82,7 @@ class PlainLog:
 
 class CompiledLog(View):
     __slots__ = ("log",)
-    add, add_all = map(CompiledFunction, (_add, _add_all))
+    add, add_all, add_text = map(CompiledFunction, (_add, _add_all, _add_text))
 
 
 @numba.njit(nogil=True)
@@ -113,6 +123,8 @@ class Watch(ast.NodeTransformer):
 
     def visit_Call(self, node):
         self.generic_visit(node)
+        if getattr(node.func, "id", None) == "super":  # it looks at its caller's frame
+            return node
         return _calling("_called", node.func, *node.args, keywords=node.keywords)
 
     def noticed(self, value):
@@ -213,61 +225,65 @@ def _held_allocations():
 
 
 def _defined(tree, file, **names):
+    sys.modules.setdefault("drawn", ModuleType("drawn"))  # dataclasses look their module up
     scope = {"__name__": "drawn", **names}
     exec(compile(ast.fix_missing_locations(tree), file, "exec"), scope)
     return scope["function"]
 
 
-def compare(source, name, many_arguments):
-    """How each call of `function(seen, ...)` ended. A disagreement is an AssertionError."""
-    file, watch = f"/drawn/{name}.py", Watch()
-    linecache.cache[file] = (len(source), None, source.splitlines(keepends=True), file)
-    plain = _defined(ast.parse(source), file)
-    watched = _defined(
-        watch.visit(ast.parse(source)),
-        f"{file}c",
-        abs=partial(watch.called, abs),
-        _applied=watch.applied,
-        _called=watch.called,
-    )
-    program = NativeProgram(type("Drawn", (), {"function": staticmethod(plain)})(), ["function"])
-    try:
-        program.compile(_call, program, np.zeros((1, 4)), many_arguments[0])
-    except shoal.CompileError as error:
-        assert f"{file}, line" in str(error), f"{name}: {error}"
-        return Counter({f"refused: {str(error).partition('`): ')[2]}": 1})
-    mode, endings = Mode(native=True), Counter()
-    for arguments in many_arguments:
-        watch.has_overflowed = False
-        guide = _run(watched, PlainLog(_LOG), *arguments)
+class Comparison:
+    """Of `function(seen, ...)` in a source that starts with the prelude. It may raise a `CompileError`."""
+
+    def __init__(self, prelude, source, name, example):
+        self.name, self.source, self.watch, file = name, source, Watch(), f"/drawn/{name}.py"
+        whole = f"{prelude}\n\n{source}"
+        linecache.cache[file] = (len(whole), None, whole.splitlines(keepends=True), file)
+        self.plain = _defined(ast.parse(whole), file)
+        self.watched = _defined(
+            self.watch.visit(ast.parse(whole)),
+            f"{file}c",
+            abs=partial(self.watch.called, abs),
+            _applied=self.watch.applied,
+            _called=self.watch.called,
+        )
+        self.program = NativeProgram(
+            type("Drawn", (), {"function": staticmethod(self.plain)})(), ["function"]
+        )
+        self.program.compile(_call, self.program, np.zeros((1, 4)), example)
+
+    def endings(self, many_arguments):
+        """How the calls ended. A disagreement is an AssertionError."""
+        return Counter(filter(None, map(self._ending, many_arguments)))
+
+    def _ending(self, arguments):
+        self.watch.has_overflowed = False
+        guide = _run(self.watched, PlainLog(_LOG), *arguments)
         if isinstance(guide.error, TooLarge):
-            continue
-        wanted = guide if isinstance(guide.error, Overflow) else _run(plain, PlainLog(_LOG), *arguments)
-        _run(mode.call, _call, program, _LOG, arguments)  # constants are built once, and last
-        held = _held_allocations()
-        found = _run(mode.call, _call, program, _LOG, arguments)
-        if found.error is None and "try:" not in source and _held_allocations() != held:
-            raise AssertionError(f"{name}{arguments} leaks:\n{source.removeprefix(PRELUDE)}")
-        ending = _ending(found, wanted, watch.has_overflowed, "try:" in source)
+            return None
+        wanted = guide if isinstance(guide.error, Overflow) else _run(self.plain, PlainLog(_LOG), *arguments)
+        found, leaks = self._run_compiled(arguments)
+        if leaks and self._run_compiled(arguments)[1]:  # the first run may build constants, which last
+            raise AssertionError(f"{self.name}{arguments} leaks:\n{self.source}")
+        ending = _ending(found, wanted, self.watch.has_overflowed)
         if not ending or (found.error and ", line " not in explain(found.error)):
-            raise AssertionError(
-                f"{name}{arguments}: {_difference(found, wanted)}\n{source.removeprefix(PRELUDE)}"
-            )
-        endings[ending] += 1
-    return endings
+            raise AssertionError(f"{self.name}{arguments}: {_difference(found, wanted)}\n{self.source}")
+        return ending
+
+    def _run_compiled(self, arguments):
+        held = _held_allocations()
+        found = _run(Mode(native=True).call, _call, self.program, _LOG, arguments)
+        return found, found.error is None and _held_allocations() != held
 
 
-def _ending(found, wanted, has_overflowed, has_try):
+def _ending(found, wanted, has_overflowed):
     if any(ours != theirs for ours, theirs in zip(found.rows, wanted.rows, strict=False)):
         return None
     if found.error is None and wanted.error is None:
         return "same answer" if len(found.rows) == len(wanted.rows) else None
-    if found.error and wanted.error and len(found.rows) == len(wanted.rows):
+    if type(found.error).__name__ == type(wanted.error).__name__ and len(found.rows) == len(wanted.rows):
         return "both raise"
     if isinstance(wanted.error, Overflow) and len(found.rows) >= len(wanted.rows):
         return "NumPy wraps"
-    if isinstance(found.error, UnboundLocalError | RuntimeError) and has_try:
-        return "limit"
     is_limit = LIMITS.search(str(found.error)) or (has_overflowed and OVERFLOW.search(str(found.error)))
     return "limit" if is_limit and len(found.rows) <= len(wanted.rows) else None
 
@@ -280,22 +296,36 @@ def _difference(found, wanted):
     at = min(map(len, rows)) if at is None else at
     errors = [run.error and explain(run.error) for run in (found, wanted)]
     return (
-        f"at row {at}, compiled {rows[0][at : at + 1]} {errors[0]}, Python {rows[1][at : at + 1]} {errors[1]}"
+        f"at row {at}, compiled {_around(rows[0], at)} {errors[0]}, Python {_around(rows[1], at)} {errors[1]}"
     )
 
 
-def compare_drawn(seed, calls=40):
-    drawer = Drawer(seed)
-    source = f"{PRELUDE}\n\n{drawer.function('function')}"
-    return compare(source, f"seed_{seed}", [drawer.arguments() for _ in range(calls)])
+def _around(rows, at):
+    if rows[at:] and rows[at][0] == CHARACTER:
+        return repr(
+            "".join(chr(int(row[1])) for row in rows[max(at - 40, 0) : at + 40] if row[0] == CHARACTER)
+        )
+    return rows[at : at + 1]
+
+
+def compare_drawn(kind, seed, calls=40):
+    drawer, name = DRAWERS[kind](seed), f"{kind}_{seed}"
+    source = drawer.function("function")
+    many_arguments = [drawer.arguments() for _ in range(calls)]
+    try:
+        comparison = Comparison(drawer.prelude, source, name, many_arguments[0])
+    except shoal.CompileError as error:
+        assert f"{name}.py, line" in str(error), f"{name}: {error}"
+        return Counter({f"refused: {str(error).partition('`): ')[2]}": 1})
+    return comparison.endings(many_arguments)
 
 
 if __name__ == "__main__":
-    first, count = map(int, sys.argv[1:])
+    first, count = map(int, sys.argv[2:])
     tally = Counter()
     for seed in range(first, first + count):
         try:
-            tally += compare_drawn(seed)
+            tally += compare_drawn(sys.argv[1], seed)
         except AssertionError as fault:
             print(fault, flush=True)
             tally["FAULT"] += 1

@@ -251,19 +251,23 @@ see_all(other)"""
 
 
 class Drawer:
+    prelude, start, end, all_forms, statements = PRELUDE, START, END, FORMS, STATEMENTS
+
     def __init__(self, seed):
         self.random = random.Random(seed)
         # A function keeps to a few forms of each kind, so that they meet each other.
-        self.forms = {kind: self.random.sample(it, max(3, len(it) // 3)) for kind, it in FORMS.items()}
+        self.forms = {
+            kind: self.random.sample(it, max(3, len(it) // 3)) for kind, it in self.all_forms.items()
+        }
 
     def function(self, name):
-        body = "\n".join([self.filled(START, 0), *(self.statement(2) for _ in range(5)), END])
+        body = "\n".join([self.filled(self.start, 0), *(self.statement(2) for _ in range(5)), self.end])
         return f"def {name}(seen, a, b, i, j, x, y):\n{_indented(body)}\n".replace(
             "see(", "seen.add("
         ).replace("see_all(", "seen.add_all(")
 
     def statement(self, depth):
-        choices = STATEMENTS if depth else [it for it in STATEMENTS if "<block>" not in it]
+        choices = self.statements if depth else [it for it in self.statements if "<block>" not in it]
         return self.filled(self.random.choice(choices), self.random.choice([1, 2, 2, 3]), depth)
 
     def filled(self, template, size, depth=0):
@@ -271,7 +275,7 @@ class Drawer:
         if mark:
             block = "\n".join(self.statement(depth - 1) for _ in range(self.random.randint(1, 2)))
             return self.filled(head, size) + _indented(block) + self.filled(rest, size, depth)
-        for kind in FORMS:
+        for kind in self.all_forms:
             while f"<{kind}>" in template:
                 template = template.replace(f"<{kind}>", self.expression(kind, size - 1), 1)
         return template

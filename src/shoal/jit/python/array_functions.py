@@ -116,6 +116,7 @@ def _confirmed(function: Any, /, *operands: Any, **keywords: Any) -> Operation |
     return Operation(types.unliteral(result) if classes_of(result) else found.result, emit)
 
 
+rule(np.linalg.norm)(lambda items, *, axis: calling(_norms, items, axis) if classes_of(axis) else None)
 for _name in _FROM_NUMBA.split():
     rule(_function := reduce(getattr, _name.split("."), np))(partial(_confirmed, _function))
 for _name in _METHODS_FROM_NUMBA.split():
@@ -383,6 +384,10 @@ def _average(items: Any, weights: Any = None) -> Any:
     if weights.sum() == 0:
         raise ZeroDivisionError("the weights sum to zero")
     return (_as_floats(items) * weights).sum() / _as_floats(weights).sum()
+
+
+def _norms(items: Any, axis: int) -> Any:
+    return np.sqrt(np.square(_as_floats(items)).sum(axis=axis))
 
 
 def _to_list(items: Any) -> Any:

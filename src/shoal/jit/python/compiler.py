@@ -23,6 +23,13 @@ from shoal.jit.python import (  # noqa: F401 (they register rules)
 )
 from shoal.jit.python.failures import RefusalError, failures
 from shoal.jit.python.inference import Unit, units, within
+from shoal.jit.python.library import (  # noqa: F401
+    collection_rules,
+    format_rules,
+    iterator_rules,
+    number_rules,
+    text_rules,
+)
 from shoal.jit.python.rules import Code, Operation, Value, calling
 from shoal.jit.python.value_types import shared, undefined
 from shoal.jit.views import Compiled

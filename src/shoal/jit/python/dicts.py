@@ -276,6 +276,8 @@ def _copy(mapping: Any) -> Any:
 
 
 def _merged(left: Any, right: Any) -> Any:
+    if isinstance(right, defaultdict) and not isinstance(left, defaultdict):  # the subclass goes first
+        return _updated(_default_dict(right._factory, left), right)
     return _updated(left.copy(), right)
 
 
@@ -349,7 +351,7 @@ def _equality(comparison: Any, left: Any, right: Any) -> Operation | None:
     return found if comparison is operator.eq else negated(found)
 
 
-rule(dict)(partial(calling, _dict))
+rule(dict)(lambda *other: calling(_dict, *other))
 rule(defaultdict)(partial(calling, _default_dict))
 rule(".fromkeys")(lambda cls, *given: calling(_from_keys, cls, *given) if cls == Known(dict) else None)
 rule(".get")(partial(_reading, _get))

@@ -88,6 +88,14 @@ def _catches(classes: Any, raised: Any) -> Operation | None:
     return Operation(types.boolean, emit)
 
 
+@rule(isinstance)
+def _is_instance(raised: Any, classes: Any) -> Operation | None:
+    given = {0: raised, 1: classes}
+    return (
+        routed(partial(resolve, "catches"), given, [Picked(1), Picked(0)]) if raised == raised_type else None
+    )
+
+
 @rule(str, repr, format, getattr)
 def _inspected(exception: Any, *name: Any) -> None:
     if exception == raised_type and all(isinstance(it, TextLiteral) for it in name):

@@ -13,7 +13,7 @@ from shoal.jit.plain_ids import LOOKUP_ADVICE
 from shoal.jit.python.value_types import described
 from shoal.jit.vertex_id import COMPARISON_ADVICE
 
-_GENERAL_ADVICE = 'write it with what "Compiling" in docs/programs.md lists, or pass compile=False'
+_GENERAL_ADVICE = 'write it with what docs/compiling.md lists, or pass compile=False'
 
 
 class Failure(NamedTuple):

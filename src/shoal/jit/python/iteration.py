@@ -1,6 +1,7 @@
 """Iterators. Ranges and sequences have cursors, and all other iterators are generators in plain Python."""
 
 import operator
+from collections import deque
 from functools import cache, partial
 from typing import Any
 
@@ -25,7 +26,7 @@ from shoal.jit.python.rules import (
     wrapped,
 )
 from shoal.jit.python.source import own_function
-from shoal.jit.python.value_types import Collection, Cursor, List, Shared, is_iterator, undefined
+from shoal.jit.python.value_types import Collection, Cursor, List, Shared, is_flavour, is_iterator, undefined
 from shoal.jit.scalars import classes_of
 from shoal.jit.views import SequenceType
 
@@ -69,7 +70,7 @@ def _count_from(code: Code, numbers: Value) -> Any:
 def _iterate(items: Any) -> Operation | None:
     if isinstance(items, types.RangeType):
         return Operation(_COUNTER, _count_from)
-    if isinstance(items, SEQUENCES):
+    if isinstance(items, SEQUENCES) and not is_flavour(items, deque):  # a deque notices changes
         return _cursor_over(uniform(items) if isinstance(items, types.BaseTuple) else items)
     return identity(items) if is_iterator(items) else None
 
@@ -291,8 +292,16 @@ rule(filter)(partial(calling, _filter))
 rule(reversed)(lambda items: calling(_reversed, items) if isinstance(items, SEQUENCES) else None)
 
 
+def _slice_with_gaps(start: int | None, stop: int | None, step: int | None = None) -> slice:
+    stride = 1 if step is None else step
+    first, last = (0, 2**63 - 1) if stride > 0 else (2**63 - 1, -(2**63))
+    return slice(first if start is None else start, last if stop is None else stop, stride)
+
+
 @rule(slice)
 def _slice(*limits: Any) -> Operation | None:
+    if len(limits) > 1 and any(isinstance(limit, types.Optional) for limit in limits):
+        return calling(_slice_with_gaps, *limits)
     if not all(limit == types.none or classes_of(limit) for limit in limits):
         return None
     wanted = [limit if limit == types.none else resolve(operator.index, limit).result for limit in limits]

@@ -19,6 +19,7 @@ _OF_ONE = (
     "sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan sinh cosh tanh asinh acosh "
     "atanh erf erfc fabs"
 )
+_OVERFLOWING = ("exp", "exp2", "expm1", "sinh", "cosh", "pow")
 _OF_TWO = "atan2 fmod copysign pow nextafter"
 
 
@@ -35,7 +36,11 @@ def _checked(code: Code, name: str, *numbers: Number) -> Any:
         brought_nan = builder.or_(*(floats.is_nan(code, arguments[at]) for at in (0, -1)))
         are_finite = builder.and_(*(floats.is_finite(code, arguments[at]) for at in (0, -1)))
         is_new_nan = builder.and_(floats.is_nan(code, result), builder.not_(brought_nan))
-        code.raise_if(builder.or_(is_new_nan, are_finite), ValueError, "math domain or range error")
+        if name in _OVERFLOWING:
+            is_pole = floats.is_zero(code, arguments[0])  # zero to a negative power
+            is_large = builder.and_(floats.is_infinite(code, result), builder.not_(is_pole))
+            code.raise_if(builder.and_(is_large, are_finite), OverflowError, "math range error")
+        code.raise_if(builder.or_(is_new_nan, are_finite), ValueError, "math domain error")
     return result
 
 

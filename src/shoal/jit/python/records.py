@@ -355,7 +355,7 @@ for _function in OPERATORS.values():
     rule(_function)(partial(_binary, _function, _function.__name__.rstrip("_")))
 for _name in ("neg", "pos", "invert", "getitem", "setitem", "delitem", "contains"):
     rule(getattr(operator, _name))(partial(_special, _name))
-for _function in (len, abs, iter, int, float, str, repr):
+for _function in (len, abs, iter, int, float):
     rule(_function)(partial(_special, _function.__name__))
 rule("getiter")(partial(_special, "iter"))
 rule("call")(partial(_special, "call"))

@@ -520,6 +520,18 @@ def _changing(function: Any, items: Any, /, *operands: Any) -> Operation | None:
     return calling(function, items, *operands) if _can_change(items) else None
 
 
+def _update_with_each(update: Any, items: Any, first: Any, *rest: Any) -> None:
+    update(items, first)
+    if rest:
+        _update_with_each(update, items, *rest)
+
+
+def _updating(update: Any, items: Any, /, *others: Any) -> Operation | None:
+    if len(others) > 1 and update is not _symmetric_difference_update and _can_change(items):
+        return calling_with(_update_with_each, update, items, *others)
+    return _changing(update, items, *others)
+
+
 def _reading(function: Any, items: Any, /, *operands: Any) -> Operation | None:
     return calling(function, items, *operands) if isinstance(items, Set) else None
 
@@ -611,7 +623,7 @@ for _symbol, _function, _update_function in (
     ("xor", _symmetric_difference, _symmetric_difference_update),
 ):
     rule(f".{_function.__name__[1:]}")(partial(_method, _function))
-    rule(f".{_update_function.__name__[1:]}")(partial(_changing, _update_function))
+    rule(f".{_update_function.__name__[1:]}")(partial(_updating, _update_function))
     rule(getattr(operator, _symbol))(partial(_operator, _function, _update_function))
     rule(getattr(operator, f"i{_symbol.rstrip('_')}"))(
         partial(_operator_in_place, _function, _update_function)

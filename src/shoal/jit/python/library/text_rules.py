@@ -1,0 +1,79 @@
+"""The operators and methods of `str`, and reading numbers from text."""
+
+import operator
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from numba import types
+from numba.core.errors import TypingError
+
+from shoal.jit.python.iteration import item_type
+from shoal.jit.python.library import characters, letter_case, numerals, strings
+from shoal.jit.python.rules import Operation, calling, calling_with, converting, rule
+from shoal.jit.python.value_types import described, is_flavour, is_text, required, undefined
+from shoal.jit.scalars import classes_of
+
+_METHODS = {
+    strings: "find rfind rindex count startswith endswith removeprefix removesuffix strip lstrip rstrip "
+    "split rsplit splitlines partition rpartition replace ljust rjust center zfill",
+    letter_case: "lower upper casefold capitalize title swapcase istitle isprintable isidentifier",
+}
+
+
+def _of_text(find: Any, /, *operands: Any, **named: Any) -> Operation | None:
+    """One version serves all constants. If the operands do not fit, the failure names the user's call."""
+    if operands and is_text(operands[0]):
+        plain = [*map(types.unliteral, operands)]
+        with suppress(TypingError):
+            return converting(find(*plain, **named), *plain)
+    return None
+
+
+def _define(function: Any, *callees: Any) -> None:
+    rule(*callees)(partial(_of_text, partial(calling, function)))
+
+
+for _module, _names in _METHODS.items():
+    for _name in _names.split():
+        _define(getattr(_module, _name), f".{_name}")
+for _name in ("isalpha", "isalnum", "isdigit", "isdecimal", "isnumeric", "isspace", "islower", "isupper"):
+    _test = letter_case.has_only_case if _name in ("islower", "isupper") else letter_case.all_pass
+    rule(f".{_name}")(partial(_of_text, partial(calling_with, _test, getattr(str, _name))))
+_define(strings.index_of, ".index")
+_define(strings.contains, operator.contains)
+_define(strings.backwards, reversed)
+_define(characters.is_ascii, ".isascii")
+_define(characters.characters, "getiter", iter)
+_define(characters.code_of, ord)
+_define(numerals.read_integer, int)
+_define(numerals.read_real, float)
+rule(chr)(partial(calling, characters.character_of))
+
+
+@rule(operator.getitem)
+def _item(text: Any, place: Any) -> Operation | None:
+    function = strings.sliced if isinstance(place, types.SliceType) else strings.character_at
+    return _of_text(partial(calling, function), text, place)
+
+
+def _count_times(count: int, text: str) -> str:
+    return text * count
+
+
+@rule(operator.mul)
+def _repeat(left: Any, right: Any) -> Operation | None:
+    if classes_of(left) and is_text(right):
+        return calling(_count_times, left, right)
+    return _of_text(partial(calling, strings.repeated), left, right)
+
+
+@rule(".join")
+def _join(separator: Any, parts: Any) -> Operation | None:
+    if not is_text(separator):
+        return None
+    if (item := required(item_type(parts))) is not undefined and not is_text(item):
+        raise TypingError(f"join() takes texts, not {described(item)}: write `map(str, ...)`")
+    return _of_text(
+        partial(calling, strings.join_list if is_flavour(parts, list) else strings.join), separator, parts
+    )
