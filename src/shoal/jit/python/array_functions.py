@@ -116,7 +116,7 @@ def _confirmed(function: Any, /, *operands: Any, **keywords: Any) -> Operation |
     return Operation(types.unliteral(result) if classes_of(result) else found.result, emit)
 
 
-rule(np.linalg.norm)(lambda items, *, axis: calling(_norms, items, axis) if classes_of(axis) else None)
+rule(np.linalg.norm)(lambda items, *, axis: calling(_norms, items, axis=axis) if classes_of(axis) else None)
 for _name in _FROM_NUMBA.split():
     rule(_function := reduce(getattr, _name.split("."), np))(partial(_confirmed, _function))
 for _name in _METHODS_FROM_NUMBA.split():
