@@ -67,23 +67,10 @@ class _DiskCache(NullCache):
     def _path(self, signature: Any, codegen: Any) -> Path:
         arguments, result = normalize_signature(signature)
         identity = repr((self._key(), [*map(_name, arguments)], str(result), codegen.magic_tuple()))
-        return cache_folder() / f"{xxhash.xxh3_128_hexdigest(identity.encode())}.v{_FORMAT}.code"
+        return _path_of(xxhash.xxh3_128_hexdigest(identity.encode()))
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        try:
-            path = self._path(sig, target_context.codegen())
-            check_private(path.parent)
-            with open_private(path) as file:
-                stored = file.read()
-        except OSError:
-            return None
-        except UntrustedError as error:
-            if path.parent not in _distrusted:
-                _distrusted.add(path.parent)
-                warn(f"cached code is compiled anew: {error} (SHOAL_CACHE_DIR names the folder)")
-            return None
-        checksum, payload = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
-        if checksum != xxhash.xxh3_128_digest(payload):
+        if (payload := _read(self._path(sig, target_context.codegen()))) is None:
             return None
         try:
             symbols, notes, reduced = pickle.loads(payload)
@@ -117,18 +104,47 @@ class _DiskCache(NullCache):
         description = copy.copy(cres.fndesc)
         description.argtypes = ()
         bare = cres._replace(fndesc=description, signature=cres.signature.return_type(), type_annotation="")
-        with suppress(OSError, pickle.PicklingError, UntrustedError):
-            path = self._path(sig, cres.codegen)
-            payload = serialize.dumps(
-                (symbols, [getattr(argument, "notes", ()) for argument in arguments], bare._reduce())
-            )
-            make_private(path.parent)
-            with tempfile.NamedTemporaryFile(
-                dir=path.parent, suffix=f".v{_FORMAT}.code", delete=False
-            ) as file:
-                file.write(xxhash.xxh3_128_digest(payload) + payload)
-            os.replace(file.name, path)
-            _prune(path.parent)
+        with suppress(pickle.PicklingError):
+            notes = [getattr(argument, "notes", ()) for argument in arguments]
+            _write(self._path(sig, cres.codegen), serialize.dumps((symbols, notes, bare._reduce())))
+
+
+def recall(key: str) -> bytes | None:
+    """What `remember` was given under this fingerprint."""
+    return _read(_path_of(key))
+
+
+def remember(key: str, payload: bytes) -> None:
+    _write(_path_of(key), payload)
+
+
+def _path_of(key: str) -> Path:
+    return cache_folder() / f"{key}.v{_FORMAT}.code"
+
+
+def _read(path: Path) -> bytes | None:
+    try:
+        check_private(path.parent)
+        with open_private(path) as file:
+            stored = file.read()
+    except OSError:
+        return None
+    except UntrustedError as error:
+        if path.parent not in _distrusted:
+            _distrusted.add(path.parent)
+            warn(f"cached code is compiled anew: {error} (SHOAL_CACHE_DIR names the folder)")
+        return None
+    checksum, payload = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
+    return payload if checksum == xxhash.xxh3_128_digest(payload) else None
+
+
+def _write(path: Path, payload: bytes) -> None:
+    with suppress(OSError, UntrustedError):
+        make_private(path.parent)
+        with tempfile.NamedTemporaryFile(dir=path.parent, suffix=f".v{_FORMAT}.code", delete=False) as file:
+            file.write(xxhash.xxh3_128_digest(payload) + payload)
+        os.replace(file.name, path)
+        _prune(path.parent)
 
 
 def _name(argument: Any) -> Any:

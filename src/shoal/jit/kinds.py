@@ -14,7 +14,7 @@ from shoal.errors import ProgramError
 from shoal.jit.overflow import CheckedArray, SumOverflowError, checked
 from shoal.jit.packed.annotations import declared_schema, is_fixed_tuple, is_native_dtype
 from shoal.jit.packed.conforming import SCALARS, conform_array, conform_float, conformer, mismatch
-from shoal.jit.packed.schemas import Form, Schema, schema_of, taught
+from shoal.jit.packed.schemas import Caching, Form, Schema, schema_of, taught
 from shoal.jit.packed.schemas import is_named_tuple as is_named_tuple
 from shoal.jit.scalars import NUMPY_CLASSES, OVERFLOW
 from shoal.jit.vertex_id import NO_VERTEX, VertexId
@@ -36,7 +36,7 @@ _IDENTITIES: dict[type, dict[str, Any]] = {
 
 
 @dataclass(frozen=True)
-class Leaf:
+class Leaf(Caching):
     """A scalar of SCALAR_DTYPES, an array, a packed value, or another object, which runs interpreted."""
 
     cls: type
@@ -70,9 +70,6 @@ class Leaf:
     def _conform_packed(self) -> Any:
         return conformer(self.schema)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_conform_packed"}
-
     def conform(self, value: Any) -> Any:
         """A copy of `value` as compiled code would store it; a TypeError where that would lose something."""
         cls = self.cls
@@ -103,7 +100,9 @@ class Leaf:
             raise TypeError(self)
         if self.schema.form is Form.NUMBER:
             return self.schema.detail[0]()
-        if self.schema.cls is defaultdict or (self.schema.cls is object and self.schema.is_learned):
+        if self.schema.cls is defaultdict or (
+            self.schema.form is Form.UNKNOWN and self.schema.cls is not tuple
+        ):
             raise TypeError(self)
         return None if self.schema.form is Form.OPTIONAL else self.schema.cls()
 
@@ -118,7 +117,7 @@ class Leaf:
 
 
 @dataclass(frozen=True)
-class Kind:
+class Kind(Caching):
     """One leaf or, with `record`, a tuple of them."""
 
     leaves: tuple[Leaf, ...]

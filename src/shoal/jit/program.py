@@ -19,11 +19,14 @@ from shoal.errors import CompileError, ProgramError, warn
 from shoal.jit.fingerprint import fingerprint
 from shoal.jit.frames import frame, member
 from shoal.jit.kinds import Kind, Leaf, kind_of
+from shoal.jit.packed.fields import PackedField, declared_schema_of
+from shoal.jit.packed.remembered import compile_or_teach
+from shoal.jit.packed.schemas import LONGEST_FIXED, Form, MismatchError
 from shoal.jit.python.compiler import CompiledFunction
 from shoal.jit.python.failures import failures, own_reason
 from shoal.jit.python.inference import Unit
 from shoal.jit.python.source import FunctionSource
-from shoal.jit.slots import SlotFamily, read_only_slots
+from shoal.jit.slots import SlotFamily, live, read_only_slots
 from shoal.jit.user_code import ReachedValues, frozen
 from shoal.jit.views import Items, Settled, View, ViewModel, ViewType, attributes_read
 from shoal.jit.walk import UnknownValueError
@@ -94,6 +97,7 @@ class NativeProgram:
             for name in sorted(self.names - set(methods))
             if inspect.getattr_static(program, name, _MISSING) is not _MISSING and not name.startswith("__")
         ]
+        self._packed: dict[str, PackedField] = {}
         self._parameters, self._constants, lists = self._marshal()
         self._reach.add([getattr(program, name) for name in self._attributes])
         edited = edit(self._reach.functions) if edit else {}
@@ -153,7 +157,7 @@ class NativeProgram:
         tokens: Any = (failures.set(found), attributes_read.set(self.attributes_read))
         try:
             with warnings.catch_warnings(action="ignore", category=NumbaWarning):
-                kernel.compile(tuple(map(typeof, arguments)))
+                compile_or_teach(kernel, tuple(map(typeof, arguments)), found, self._reach.classes)
         except Exception as error:
             if not found and not isinstance(error, NumbaError):
                 raise
@@ -177,19 +181,50 @@ class NativeProgram:
         lists = {}
         for name in self._attributes:
             value = getattr(self.written, name)
-            items = value if isinstance(value, list) else [value]
+            is_list = isinstance(value, list)
+            items = value if is_list else [value]
             if is_mixed := {type(item) for item in items} == {int, float}:
                 items = [(True, item, 0.0) if type(item) is int else (False, 0, item) for item in items]
             kind = _common_kind(items or [getattr(value, "example", 0)])
-            if kind.is_native and not (isinstance(value, list) and kind.array_count):
+            is_flat = kind.is_native and not (is_list and kind.array_count) and not _is_long_tuple(value)
+            is_flat &= name not in self._packed and not (is_list and not value and _declares_nested(self.written, name))
+            if is_flat:
                 slots = _slots_of(kind, items)
-                fields[name] = slots if isinstance(value, list) else slots.constant()
-                if isinstance(value, list):
+                fields[name] = slots if is_list else slots.constant()
+                if is_list:
                     fields[f"{name} length"] = len(items)
                     lists[name] = is_mixed
+            elif not _is_constant(value) and self._pack(name, value):
+                fields[name] = self._packed[name].slots
             elif value is None or isinstance(value, str | tuple | FunctionType | Enum):
                 constants[name] = value
         return frame(fields, native=True), constants, lists
+
+    def _pack(self, name: str, value: Any) -> bool:
+        """Returns whether it could be."""
+        try:
+            earlier = self._packed.get(name)
+            self._packed[name] = earlier.following(value) if earlier else PackedField.of(self.written, name)
+        except MismatchError:
+            return False
+        return True
+
+
+def _is_long_tuple(value: Any) -> bool:
+    return type(value) is tuple and len(value) > LONGEST_FIXED
+
+
+def _is_constant(value: Any) -> bool:
+    """Whether it is best compiled in, where it can name an aggregator or rule out a branch."""
+    if isinstance(value, tuple):
+        return not _is_long_tuple(value) and all(isinstance(it, int | float | str | None | Enum) for it in value)
+    return value is None or isinstance(value, str | FunctionType | Enum)
+
+
+def _declares_nested(program: object, name: str) -> bool:
+    """Whether an annotation says that a list holds something other than numbers or ids."""
+    schema = declared_schema_of(program, name)
+    return bool(schema and schema.form is Form.SEQUENCE and not schema.item.dtype and not schema.item.is_learned)
 
 
 def first_compiled(
@@ -264,7 +299,7 @@ def _push_items(self: Any, sink: Any, argument: Any) -> None:
 
 
 def _parameter(name: str) -> property:
-    return property(lambda self: member(self._parameters, name)[0])
+    return property(lambda self: live(member(self._parameters, name), 0))
 
 
 class _IntsAndFloats(Items[float]):

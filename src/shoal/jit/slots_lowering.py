@@ -22,19 +22,14 @@ from numba.extending import lower_builtin
 from shoal.jit.extend import WORD, mark_invariant, passed_by_address, read_word
 from shoal.jit.kinds import Kind, Leaf, Merge
 from shoal.jit.overflow import SumOverflowError
-from shoal.jit.packed.conforming import ARRAY_OVERFLOW, INEXACT_FLOAT, may_not_fit
 from shoal.jit.packed.handles import PackedType, packing
+from shoal.jit.python.value_types import described
 from shoal.jit.scalars import (
-    EXACT_IN_FLOAT,
     OVERFLOW,
-    Number,
-    classes_of,
-    is_bool,
-    is_float,
-    numpy_class,
     raise_if,
     scalar_type,
 )
+from shoal.jit.stored_numbers import can_store_array, can_store_number, stored_array, stored_number
 from shoal.jit.vertex_id import VertexId, vertex_id_type
 
 SHAPE_ADVICE = "the arrays of a value or message must have one shape throughout a run"
@@ -102,7 +97,7 @@ def _as_stored(kind: Kind, given: Any) -> Any:
     keeps_none = kind.record is None and kind.has_packed
     stored = given.type if isinstance(given, types.Optional) and not keeps_none else given
     if not _can_store(kind, stored):
-        raise TypingError(f"expected {kind}, not {types.unliteral(given)}")
+        raise TypingError(f"expected {kind}, not {described(given)}")
     return stored
 
 
@@ -117,26 +112,19 @@ def _can_store(kind: Kind, given: Any) -> bool:
     )
 
 
-def _classes(given: Any) -> tuple[type, ...]:
-    """Kernels store numbers of any of Numba's types."""
-    return classes_of(given) or (
-        (numpy_class(given),) if isinstance(given, types.Integer | types.Float) else ()
-    )
-
-
 def _can_store_leaf(leaf: Leaf, given: Any) -> bool:
     if leaf.schema:
-        return given == PackedType(leaf) or packing().can_store(leaf, given)
+        if given != PackedType(leaf):
+            packing().learn(leaf, given)
+        return True  # A value that does not fit is found as it is converted.
     given = given.type if isinstance(given, types.Optional) else given
     if leaf.cls is VertexId:
         return given == vertex_id_type
-    if not leaf.is_array:
-        classes = _classes(given)
-        if leaf.cls is bool:
-            return bool(classes) and all(map(is_bool, classes))
-        return any(leaf.cls is float or not is_float(cls) for cls in classes)
-    is_alike = isinstance(given, types.Array) and given.ndim == leaf.dimensions
-    return is_alike and np.can_cast(np.dtype(str(given.dtype)), np.dtype(leaf.dtype), "same_kind")
+    return (
+        can_store_array(leaf.dtype, leaf.dimensions, given)
+        if leaf.is_array
+        else can_store_number(leaf.cls, given)
+    )
 
 
 @infer_global(operator.getitem)
@@ -223,16 +211,7 @@ class _Field:
         elif given.layout == "C" and given.dtype == self.type.dtype:
             self._store_array(position, context.make_array(given)(context, builder, value))
         else:
-            dtype = self.type.dtype
-            own, is_checked = given.dtype, may_not_fit(np.dtype(str(given.dtype)), np.dtype(str(dtype)))
-
-            def convert(array: Any) -> Any:
-                stored = np.ascontiguousarray(array.astype(dtype))
-                if is_checked and ((stored.astype(own) != array) | ((stored < 0) != (array < 0))).any():
-                    raise OverflowError(ARRAY_OVERFLOW)
-                return stored
-
-            converted = context.compile_internal(builder, convert, self.type(given), [value])
+            converted = stored_array(context, builder, self.type, given, value)
             self.store(position, self.type, converted)
             context.nrt.decref(builder, self.type, converted)
 
@@ -254,16 +233,11 @@ class _Field:
         return self.context.compile_internal(self.builder, lambda it: it.copy(), self.type(self.type), [part])
 
     def _exactly(self, given: Any, value: Any) -> Any:
-        context, builder = self.context, self.builder
-        if self.leaf.cls in (int, float) and not all(map(is_float, _classes(given))):
-            number = Number(builder, scalar_type(_classes(given)), value)
-            if self.leaf.cls is int:
-                raise_if(context, builder, number.is_above_int64, OverflowError, OVERFLOW)
-            else:
-                is_lost = builder.not_(builder.or_(number.is_float, number.is_within(EXACT_IN_FLOAT)))
-                is_lost = is_lost if self.leaf.is_assumed else builder.and_(is_lost, number.is_rounded)
-                raise_if(context, builder, is_lost, OverflowError, INEXACT_FLOAT)
-        return context.cast(builder, value, given, self.type)
+        if self.leaf.cls is VertexId:
+            return value
+        return stored_number(
+            self.context, self.builder, self.leaf.cls, given, value, is_assumed=self.leaf.is_assumed
+        )
 
     def _store_array(self, position: Any, array: Any) -> None:
         builder = self.builder
@@ -498,7 +472,10 @@ def _is_better(context: Any, builder: Any, slots: SlotsType, sides: list[Any]) -
         with ExitStack() as ties:
             for leaf, leaf_type, left, right in sides:
                 if leaf.schema:
-                    wins, is_tied = packing().compare(context, builder, order, leaf_type, right, left)
+                    pair = [(side, isinstance(leaf_type, PackedType)) for side in (right, left)]
+                    wins, is_tied = packing().compare(
+                        context, builder, order, leaf, pair, is_part=len(sides) > 1
+                    )
                 else:
                     wins, is_tied = (compare(it, leaf_type, right, left) for it in (order, operator.eq))
                 builder.store(wins, better)

@@ -80,7 +80,3 @@ for _name in ("lt", "le", "gt", "ge", "eq", "ne", "add", "sub", "mul", "floordiv
     setattr(Microseconds, f"__{_name}__", _operation(_name))
     if len(_name) > 2:
         setattr(Microseconds, f"__r{_name}__", _operation(_name, is_reflected=True))
-
-
-def total_seconds(microseconds: int) -> float:
-    return microseconds / 1_000_000

@@ -40,7 +40,7 @@ class Searcher:
 
         def compiled(native: NativeProgram) -> Searcher:
             kind = declaration.kind
-            if not kind.is_native or kind.has_packed:
+            if not kind.is_native:
                 raise CompileError(f"{native.place}: nodes of type {kind} do not compile")
             try:
                 for nodes in given:

@@ -428,7 +428,8 @@ def test_what_cannot_compile_is_interpreted_after_one_warning_with_its_line(grap
         graph.run(Distinct(), compile=True)
 
 
-def test_objects_are_copied_when_sent_and_their_ids_translated(graph):
+@BOTH_WAYS
+def test_objects_are_copied_when_sent_and_their_ids_translated(graph, compiled):
     class Ancestors(shoal.VertexProgram[set, set]):
         def initial(self, vertex):
             return set()
@@ -440,8 +441,8 @@ def test_objects_are_copied_when_sent_and_their_ids_translated(graph):
             news.clear()
             vertex.vote_to_halt()
 
-    with pytest.warns(shoal.ShoalWarning, match="type set do not compile"):
-        assert answers(graph.run(Ancestors())) == {"a": ["d"], "b": ["a", "d"], "c": ["a", "b", "d"], "d": []}
+    found = answers(graph.run(Ancestors(), compile=compiled))
+    assert found == {"a": ["d"], "b": ["a", "d"], "c": ["a", "b", "d"], "d": []}
 
 
 def test_interpreted_programs_print_the_users_ids_on_the_callers_thread(graph, capsys):

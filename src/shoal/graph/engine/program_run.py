@@ -17,7 +17,7 @@ from shoal.graph.program.declaration import ColumnName, ProgramDeclaration
 from shoal.graph.storage.columns import Column
 from shoal.graph.storage.packed_columns import null_depths
 from shoal.graph.storage.store import Store
-from shoal.jit.kinds import declared_kind
+from shoal.jit.kinds import Kind, declared_kind
 from shoal.jit.packed.lessons import learning
 from shoal.jit.packed.schemas import MismatchError
 from shoal.jit.program import NativeProgram, first_compiled
@@ -107,14 +107,11 @@ class ProgramRun:
 
     def _compile(self, setup: RunSetup, compile: bool | None) -> tuple[NativeProgram, Any] | None:
         def attempt(case: ProgramDeclaration, native: NativeProgram) -> Any:
-            if kind := next((kind for kind in case.kinds if not kind.is_native or kind.has_packed), None):
+            if kind := next((kind for kind in case.kinds if not kind.is_native), None):
                 raise CompileError(f"{native.place}: values and messages of type {kind} do not compile")
             case = replace(case, formula=loops.formula)
             try:
-                initials = [(rule.kind, rule.initial) for rule in case.aggregators.values()]
-                kinds = case.kinds[: len(case.kinds) - len(initials)] + [
-                    kind.taught_by(it) for kind, it in initials
-                ]
+                kinds = _taught_by_first_values(case)
                 return learning(
                     kinds,
                     lambda it: self._new_runner(
@@ -130,3 +127,15 @@ class ProgramRun:
         attempts = (partial(attempt, case) for case in declaration.with_each_dimensionality())
         new_native = partial(NativeProgram, setup.program, declaration.entries, edit=edit)
         return first_compiled(declaration.name, new_native, attempts, compile)
+
+
+def _taught_by_first_values(declaration: ProgramDeclaration) -> list[Kind]:
+    """Its kinds, widened for the values that Python stores before any kernel runs."""
+    edge = declaration.edge
+    if edge and "initial_edge" not in declaration.entries:
+        edge = edge.taught_by(edge.zero())
+    rules = {
+        name: rule._replace(kind=rule.kind.taught_by(rule.initial))
+        for name, rule in declaration.aggregators.items()
+    }
+    return replace(declaration, edge=edge, aggregators=rules).kinds

@@ -25,7 +25,8 @@ class ThreadContext:
         own: dict[str, Any],
     ) -> None:
         """`combining` has the aggregators' functions. `own` are the model's further fields."""
-        self._mode = mode
+        #: A mode calls a kernel with one set of types, and the aggregators' differ.
+        self._modes = {name: Mode(native=mode.native) for name in declaration.aggregators}
         counts = dict.fromkeys(
             ("vertex", "phase", "halted", "draws", "broadcast_edges", "slot", "holds_value"), 0
         )
@@ -53,7 +54,7 @@ class ThreadContext:
         for name, partial in self.partials.items():
             if partial.state.is_set:
                 if (values := partial.values).family.heap:
-                    self._mode.call(pack_live, values, SCRATCH)
+                    self._modes[name].call(pack_live, values, SCRATCH)
                 contributions.append((name, values[SCRATCH]))
                 values.family.compact()
                 partial.state.is_set = 0

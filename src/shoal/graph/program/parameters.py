@@ -4,7 +4,7 @@ import copy
 import dataclasses
 import sys
 import typing
-from collections import deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Collection, Mapping
 from datetime import date, timedelta
 from numbers import Real
@@ -104,9 +104,11 @@ def _annotations(cls: type) -> dict[str, Any]:
     return {name: hint for name, hint in found.items() if typing.get_origin(hint) is not typing.ClassVar}
 
 
-def _holds_ids(annotation: Any) -> bool:
-    parts = _annotations(annotation).values() if is_named_tuple(annotation) else typing.get_args(annotation)
-    return annotation is VertexId or any(map(_holds_ids, parts))
+def _holds_ids(annotation: Any, enclosing: tuple[Any, ...] = ()) -> bool:
+    is_record = is_named_tuple(annotation) or dataclasses.is_dataclass(annotation)
+    parts = _annotations(annotation).values() if is_record else typing.get_args(annotation)
+    inner = (part for part in parts if part not in enclosing)
+    return annotation is VertexId or any(_holds_ids(part, (*enclosing, annotation)) for part in inner)
 
 
 def _plain(value: Any, annotation: Any) -> Any:
@@ -131,16 +133,25 @@ def _inward(value: Any, annotation: Any, ids: IdDictionary, name: str) -> Any:
     origin, parts = typing.get_origin(annotation), typing.get_args(annotation)
     if origin in (typing.Union, UnionType):
         return None if value is None else _inward(value, next(filter(_holds_ids, parts)), ids, name)
+    if dataclasses.is_dataclass(annotation):
+        record = copy.copy(value)
+        for part, hint in _annotations(type(value)).items():
+            if _holds_ids(hint):
+                object.__setattr__(record, part, _inward(getattr(value, part), hint, ids, name))
+        return record
     if not isinstance(value, Collection) or isinstance(value, str | bytes):
         raise InputError(f"{name} must be a collection that holds vertex ids, not {value!r}")
     if is_named_tuple(annotation):
         pairs = zip(value, _annotations(annotation).values(), strict=True)
         return annotation(*(_inward(item, part, ids, name) for item, part in pairs))
     if isinstance(value, Mapping):
-        return {
-            _inward(key, parts[0], ids, name): _inward(item, parts[-1], ids, name)
-            for key, item in value.items()
+        hint = parts[1] if len(parts) > 1 else None  # A Counter names only its keys.
+        inward = {
+            _inward(key, parts[0], ids, name): _inward(item, hint, ids, name) for key, item in value.items()
         }
+        if isinstance(value, defaultdict):
+            return defaultdict(value.default_factory, inward)
+        return Counter(inward) if isinstance(value, Counter) else inward
     if origin is tuple and ... not in parts:
         return tuple(_inward(item, part, ids, name) for item, part in zip(value, parts, strict=True))
     items = _IdList(_inward(item, parts[0], ids, name) for item in value)

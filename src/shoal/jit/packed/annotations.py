@@ -4,6 +4,7 @@ import dataclasses
 import enum
 import typing
 from collections import Counter, deque
+from dataclasses import replace
 from types import NoneType, UnionType
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
@@ -73,7 +74,7 @@ def _schema(annotation: Any, enclosing: tuple[Any, ...]) -> Schema:
     if is_named_tuple(cls) or dataclasses.is_dataclass(cls):
         return _class_schema(cls, (*enclosing, cls))
     if cls is np.ndarray:
-        return UNKNOWN
+        return replace(UNKNOWN, cls=np.ndarray)
     parts = tuple(_schema(argument, enclosing) for argument in arguments if argument is not ...)
     if cls is tuple and ... not in arguments:
         return Schema(Form.TUPLE, tuple, parts) if parts else UNKNOWN_TUPLE

@@ -67,7 +67,7 @@ def _writer(schema: Schema) -> Writer:
             and (schema.cls is not defaultdict or value.default_factory is factory)
             and (schema.form is not Form.TUPLE or len(value) == count)
             and (schema.form is not Form.RECORD or len(getattr(value, "__dict__", ())) <= count)
-            and schema.form is not Form.UNKNOWN
+            and (schema.form is not Form.UNKNOWN or (schema.cls is tuple and not value))
         )
 
     is_atom = not schema.parts and schema.form not in (Form.TUPLE, Form.UNKNOWN)
@@ -87,7 +87,7 @@ def _unchecked_writer(schema: Schema) -> Writer:
             return pack
         position = index_of if schema.form is Form.ID else list(schema.cls).index
         return lambda blob, at, value: pack(blob, at, position(value))
-    if schema.is_struct:
+    if schema.is_struct or schema.form is Form.UNKNOWN:
         return _struct_writer(schema)
     if schema.form is Form.OPTIONAL:
         return _optional_writer(schema)
@@ -170,6 +170,8 @@ def _reader(schema: Schema) -> Reader:
             else schema.detail[0]
         )
         return lambda data, at: make(unpack(data, at)[0])
+    if schema.form is Form.UNKNOWN:
+        return lambda data, at: ()
     if schema.is_struct:
         readers = list(zip(map(_reader, schema.parts), schema.offsets, strict=False))
         return lambda data, at: assemble(schema, [read(data, at + offset) for read, offset in readers])

@@ -12,6 +12,7 @@ from numba.extending import register_model
 from shoal.jit.extend import WORD
 from shoal.jit.fingerprint import fingerprint
 from shoal.jit.kinds import Leaf
+from shoal.jit.user_code import ReachedValues
 from shoal.jit.walk import UnknownValueError
 
 
@@ -29,8 +30,9 @@ class PackedType(types.Type):
 def _digest(leaf: Leaf) -> str:
     """Code is cached under it, and that code may hold the methods of any class in the schema."""
     outlines = [schema and schema.outline for schema in (leaf.schema, leaf.unpacked_as)]
+    (reach := ReachedValues()).add(outlines)
     try:
-        return fingerprint(outlines, leaf.role, leaf.is_read_only)
+        return fingerprint(outlines, reach.outline(), leaf.role, leaf.is_read_only)
     except (UnknownValueError, ValueError):
         return uuid.uuid4().hex
 

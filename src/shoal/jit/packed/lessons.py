@@ -19,8 +19,9 @@ _MOST_LESSONS = 24
 class Lesson(BaseException):
     """It is no Exception, so that it passes through the handlers of the compiler."""
 
-    def __init__(self, *leaves: Leaf) -> None:
-        self.leaves = {leaf.role: leaf for leaf in leaves}
+    def __init__(self, leaf: Leaf) -> None:
+        #: It is to take the place of the one that has its role.
+        self.leaf = leaf
 
 
 def learning(kinds: list[Kind], compile: Callable[[list[Kind]], Outcome]) -> Outcome:
@@ -29,6 +30,6 @@ def learning(kinds: list[Kind], compile: Callable[[list[Kind]], Outcome]) -> Out
         try:
             return compile(kinds)
         except Lesson as lesson:
-            leaves = lesson.leaves
-        kinds = [kind.with_packed(lambda leaf: leaves.get(leaf.role, leaf)) for kind in kinds]  # noqa: B023
+            wider = lesson.leaf
+        kinds = [kind.with_packed(lambda leaf: wider if leaf.role == wider.role else leaf) for kind in kinds]  # noqa: B023
     raise MismatchError("a value that holds ever deeper copies of itself does not compile")

@@ -1,3 +1,189 @@
-"""Machine code that packs and unpacks values."""
+"""The machine code for the packed leaves of slots. Each value that it gives is a new reference."""
 
-from shoal.jit.python.value_types import described as described
+import operator
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.errors import TypingError
+
+from shoal.jit.extend import WORD
+from shoal.jit.kinds import Leaf
+from shoal.jit.packed.addresses import pointer
+from shoal.jit.packed.converting import Converter, each_entry
+from shoal.jit.packed.heap import Allocation
+from shoal.jit.packed.layout import BlobReader, BlobWriter
+from shoal.jit.packed.lessons import Lesson
+from shoal.jit.packed.native_types import schema_of_type, type_of, unpacked_schema
+from shoal.jit.packed.native_types import unpacked_type as unpacked_type
+from shoal.jit.packed.schemas import MismatchError, Schema
+from shoal.jit.python import compiler  # noqa: F401 (it registers the rules)
+from shoal.jit.python.heap import allocate_counted, load_field
+from shoal.jit.python.references import LASTING
+from shoal.jit.python.rules import Code, Value
+from shoal.jit.python.value_types import Collection, Container, Record, holds
+
+_DESTRUCTOR = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, WORD, cgutils.voidptr_t])
+#: Where the data of a counted object start.
+_HEADER = 48
+
+
+def learn(leaf: Leaf, given: Any) -> None:
+    """Raise a Lesson if the leaf must widen to store such a value."""
+    try:
+        wider = leaf.taught([schema_of_type(given)])
+    except MismatchError as error:
+        raise TypingError(str(error)) from None
+    if wider != leaf:
+        raise Lesson(wider)
+
+
+@contextmanager
+def _emitting(context: Any, builder: Any) -> Iterator[Code]:
+    with (code := Code(context, builder)).scope():
+        yield code
+
+
+def _schema(leaf: Leaf) -> Schema:
+    assert leaf.schema
+    return leaf.schema
+
+
+def pack(context: Any, builder: Any, leaf: Leaf, heap: Any, given: Any, value: Any, likely_twin: Any) -> Any:
+    """Gives the address of the blob."""
+    with _emitting(context, builder) as code:
+        stored = code.temporary(Converter(code, only_reads=True).convert(_schema(leaf), Value(given, value)))
+        size = (writer := BlobWriter(code)).size_of(_schema(leaf), stored)
+        blob = Allocation(code.context, builder, heap, size)
+        writer.write(_schema(leaf), stored, blob.address, size)
+        return blob.finish(likely_twin)
+
+
+def _widened(code: Code, leaf: Leaf, stored: Value) -> Any:
+    """It takes over the reference."""
+    if not leaf.unpacked_as:
+        return stored.native
+    return Converter(code).convert(unpacked_schema(leaf), code.temporary(stored)).native
+
+
+def unpack(context: Any, builder: Any, leaf: Leaf, address: Any) -> Any:
+    with _emitting(context, builder) as code:
+        schema = _schema(leaf)
+        # The type says that an array is read-only only if no container holds it.
+        borrows_arrays = leaf.is_read_only and not holds(type_of(schema), Container | types.BaseTuple)
+        return _widened(code, leaf, BlobReader(code, borrows_arrays=borrows_arrays).read(schema, address))
+
+
+def conform(context: Any, builder: Any, leaf: Leaf, given: Any, value: Any, *, copies: bool) -> Any:
+    """The value as it would be once packed and unpacked."""
+    with _emitting(context, builder) as code:
+        return _widened(
+            code, leaf, Converter(code, copies=copies).convert(_schema(leaf), Value(given, value))
+        )
+
+
+def add(context: Any, builder: Any, leaf: Leaf, left: Any, right: Any) -> Any:
+    """The left value may be changed."""
+    with _emitting(context, builder) as code:
+        sides = (Value(unpacked_type(leaf), side) for side in (left, right))
+        total = code.temporary(
+            code.call(operator.iadd if _schema(leaf).cls in (list, deque) else operator.add, *sides)
+        )
+        learn(leaf, total.type)
+        return conform(context, builder, leaf, *total, copies=False)
+
+
+def compare(
+    context: Any, builder: Any, order: Any, leaf: Leaf, sides: Any, *, is_part: bool
+) -> tuple[Any, Any]:
+    """Whether the first of two values wins, and whether they are tied, which only the part of a tuple can be.
+
+    They are addresses, or else unpacked.
+    """
+    with _emitting(context, builder) as code:
+        wanted, wins = unpacked_type(leaf), code.variable(cgutils.false_bit)
+        values = [
+            code.temporary(Value(wanted, unpack(context, builder, leaf, side)))
+            if is_packed
+            else Value(wanted, side)
+            for side, is_packed in sides
+        ]
+        is_tied = code.is_true(operator.eq, *values) if is_part else cgutils.false_bit
+        with cgutils.ifnot(builder, is_tied):
+            builder.store(code.is_true(order, *values), wins)
+        return builder.load(wins), is_tied
+
+
+# A live value is in a counted box, whose address is in a word of the slots. Python releases it with the
+# slots.
+
+
+def load_live(context: Any, builder: Any, leaf: Leaf, word: Any, address: Any) -> Any:
+    """Threads share a read-only one. If two unpack it at once, one drops its own."""
+    code, wanted = Code(context, builder), unpacked_type(leaf)
+    with builder.if_then(
+        builder.icmp_unsigned("==", builder.load_atomic(word, "acquire", 8), WORD(0)), likely=False
+    ):
+        value = Value(wanted, unpack(context, builder, leaf, address))
+        if leaf.is_read_only:
+            _set_counts(code, value, LASTING)
+        box = _boxed(code, leaf, value)
+        with cgutils.ifnot(
+            builder, builder.extract_value(builder.cmpxchg(word, WORD(0), box, "acq_rel", "acquire"), 1)
+        ):
+            _release_box(code, box)
+    place = pointer(builder, builder.load_atomic(word, "acquire", 8), context.get_value_type(wanted), _HEADER)
+    return code.retained(Value(wanted, builder.load(place)))
+
+
+def store_live(context: Any, builder: Any, leaf: Leaf, word: Any, given: Any, value: Any) -> None:
+    code, old = Code(context, builder), builder.load(word)
+    stored = Value(unpacked_type(leaf), conform(context, builder, leaf, given, value, copies=False))
+    builder.store(_boxed(code, leaf, stored), word)
+    _release_box(code, old)
+
+
+def _release_box(code: Code, box: Any) -> None:
+    code.call_c("NRT_decref", ir.VoidType(), code.builder.inttoptr(box, cgutils.voidptr_t))
+
+
+def _boxed(outer: Code, leaf: Leaf, value: Value) -> Any:
+    """It takes over the reference."""
+    module, held = outer.builder.module, outer.context.get_value_type(value.type)
+    destructor = ir.Function(module, _DESTRUCTOR, module.get_unique_name("shoal.destroy_live"))
+    destructor.linkage = "internal"
+    code = Code(outer.context, builder := ir.IRBuilder(destructor.append_basic_block()))
+    dying = Value(value.type, builder.load(builder.bitcast(destructor.args[0], held.as_pointer())))
+    if leaf.is_read_only:
+        _set_counts(code, dying, 1)
+    code.release(dying)
+    builder.ret_void()
+
+    box, address = allocate_counted(outer, WORD(outer.context.get_abi_sizeof(held)), destructor)
+    outer.builder.store(value.native, pointer(outer.builder, address, held))
+    return outer.builder.ptrtoint(box, WORD)
+
+
+def _set_counts(code: Code, value: Value, count: int) -> None:
+    """Of all the containers in a value that was unpacked, in which each therefore has one owner."""
+    builder, own = code.builder, value.type
+    if not holds(own, Container):
+        return
+    if isinstance(own, types.Optional):
+        with cgutils.ifnot(builder, code.is_none(value)):
+            _set_counts(code, code.unwrapped(value), count)
+    elif isinstance(own, types.BaseTuple):
+        for part in code.items(value):
+            _set_counts(code, part, count)
+    else:
+        builder.store(WORD(count), builder.bitcast(value.native, WORD.as_pointer()))
+        if isinstance(own, Record):
+            for name in own.attributes:
+                _set_counts(code, load_field(code, value, f".{name}"), count)
+        elif isinstance(own, Collection) and holds(own.entry, Container):
+            with each_entry(code, value) as entry:
+                _set_counts(code, entry, count)

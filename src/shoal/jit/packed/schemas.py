@@ -29,6 +29,8 @@ WORD_BYTES = 8
 #: A number that may be of several classes is a tag, an integer and a float, as in `scalars`.
 UNION_BYTES = 3 * WORD_BYTES
 DICT_CLASSES = (dict, Counter, defaultdict)
+#: A longer tuple is taken for one of any length.
+LONGEST_FIXED = 16
 
 
 class Form(enum.Enum):
@@ -54,8 +56,15 @@ class MismatchError(TypeError):
     """No one schema describes these values."""
 
 
+class Caching:
+    """A dataclass whose cached properties stay out of its pickles, and so out of a program's identity."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in field_names(self)}
+
+
 @dataclass(frozen=True)
-class Schema:
+class Schema(Caching):
     form: Form
     cls: Any = object
     parts: tuple["Schema", ...] = ()
@@ -140,7 +149,14 @@ class Schema:
     def outline(self) -> tuple[Any, ...]:
         """All that it says, as nested tuples."""
         members = tuple(self.cls.__members__) if self.form is Form.ENUM else ()
-        return self.form.name, self.cls, self.detail, members, *(part.outline for part in self.parts)
+        return (
+            self.form.name,
+            self.cls,
+            self.detail,
+            self.is_learned,
+            members,
+            *(part.outline for part in self.parts),
+        )
 
     def holds(self, *forms: Form) -> bool:
         return self.form in forms or any(part.holds(*forms) for part in self.parts)
@@ -188,6 +204,11 @@ def learned(form: Form, cls: Any = object, parts: Iterable[Schema] = (), detail:
     return Schema(form, cls, tuple(parts), detail, True)
 
 
+def as_learned(schema: Schema) -> Schema:
+    detail = schema.dimensions if schema.form is Form.ARRAY else schema.detail
+    return replace(schema, parts=tuple(map(as_learned, schema.parts)), detail=detail, is_learned=True)
+
+
 _ATOMS: dict[Any, Schema] = {
     **{cls: number([cls], is_learned=True) for cls in (bool, int, float, *NUMPY_CLASSES)},
     VertexId: learned(Form.ID, VertexId),
@@ -207,6 +228,8 @@ def schema_of(value: Any) -> Schema:
     if cls in DICT_CLASSES:
         parts = schema_of_all(value), schema_of_all(value.values())
         return learned(Form.DICT, cls, parts, getattr(value, "default_factory", None))
+    if cls is tuple and len(value) > LONGEST_FIXED:
+        return learned(Form.SEQUENCE, cls, [schema_of_all(value)])
     if cls is tuple or is_named_tuple(cls):
         return learned(Form.TUPLE, cls, map(schema_of, value))
     if isinstance(value, enum.Enum) and not isinstance(value, enum.Flag):
@@ -242,8 +265,8 @@ def taught(schema: Schema, given: Schema) -> Schema:
         return replace(schema, detail=schema.detail or given.detail) if given.form is Form.ARRAY else schema
     if schema.form is Form.DICT and given.form is Form.DICT and given.cls is not dict:
         # Programs count on a Counter that they store being one still, though they declared a dict.
-        is_open = schema.cls is dict or (schema.cls is given.cls and schema.detail is None)
-        schema = replace(schema, cls=given.cls, detail=given.detail) if is_open else schema
+        is_open = schema.cls is dict or schema.cls is given.cls is defaultdict
+        schema = replace(schema, cls=given.cls, detail=given.detail, is_learned=True) if is_open else schema
     if schema.form in (Form.SEQUENCE, Form.SET) and given.form in (Form.SEQUENCE, Form.SET, Form.TUPLE):
         return replace(schema, parts=(reduce(taught, given.parts, schema.item),))
     if schema.form is Form.TUPLE and given.form is Form.SEQUENCE:

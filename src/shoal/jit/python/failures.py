@@ -44,8 +44,13 @@ class RefusalError(TypingError):
         self.failure = failure
 
 
+#: Gains the types of each call of `too_narrow`.
+narrow_containers: ContextVar[list[tuple[Any, Any]]] = ContextVar("narrow containers")
+
+
 def too_narrow(given: Any, wanted: Any) -> TypingError:
     """For a container that a kernel handed over, and that would have to have a wider type."""
+    narrow_containers.get([]).append((given, wanted))
     return TypingError(
         f"this {described(given)} would have to become a {described(wanted)}: declare it so, or work on a copy"
     )

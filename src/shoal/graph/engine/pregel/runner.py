@@ -255,6 +255,13 @@ class PregelRunner(ProgramRunner):
             program.compile(
                 message_kernels.combine_by_method, *shared, *context.buffers["outgoing"].take()[:2], 0, 0
             )
+        elif self._declaration.merge and self._declaration.message.has_packed:  # They may have no order.
+            inbox, awake, batch = (
+                self._messages.incoming.frame,
+                self._frontier.awake,
+                context.buffers["outgoing"].take(),
+            )
+            program.compile(message_kernels.combine, inbox, awake, *batch[:2], 0, 0)
         read = read_from(program.attributes_read, "Vertex")
         self._may_broadcast = not read.isdisjoint({"send_to_neighbors", "_post_broadcast"})
         self._may_run_on &= "random" not in read  # Python makes each superstep's key.
