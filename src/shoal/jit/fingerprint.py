@@ -24,6 +24,8 @@ from shoal.jit.vertex_id import VertexId, index_of
 from shoal.jit.walk import UnknownValueError, Walk, attributes_of
 
 _PLAIN = (datetime, timedelta, int, float, complex, str, bytes, range, slice, np.generic, np.dtype)
+#: Objects whose class says all that there is to say.
+_MARKERS = (object, MemberDescriptorType)
 
 
 def fingerprint(*things: object) -> str:
@@ -96,9 +98,8 @@ class _CompiledWalk(Walk):
         if is_record_class(type(value)):
             if self._is_new(id(value)):
                 self.add((type(value), attributes_in(value)))
-        elif type(value) is not object and type(value).__module__ not in ("dataclasses", "_collections"):
-            if not isinstance(value, MemberDescriptorType):
-                raise UnknownValueError(type(value).__name__)
+        elif type(value) not in _MARKERS and type(value).__module__ not in ("dataclasses", "_collections"):
+            raise UnknownValueError(type(value).__name__)
 
     def _add_class(self, cls: Any) -> None:
         self._write(cls.__module__)

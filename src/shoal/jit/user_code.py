@@ -17,10 +17,11 @@ from numba.core.dispatcher import Dispatcher
 from shoal.code_origin import is_library, is_versioned
 from shoal.jit.kernel import NO_WRAPPERS
 from shoal.jit.python.joining import attributes_in, is_record_class
-from shoal.jit.python.value_types import Undefined
+from shoal.jit.python.value_types import Endless, Undefined
 from shoal.jit.walk import globals_of, names_in
 
 _CONTAINERS = (list, tuple, deque, set, frozenset, dict, Counter, defaultdict)
+_DEEPEST = 12
 _METHODS = (FunctionType, property, staticmethod, classmethod)
 _DEFAULTS = ("__defaults__", "__kwdefaults__")
 #: Compiled code calls special methods without naming them, but none of these.
@@ -67,6 +68,7 @@ class ReachedValues:
         #: Whether the compiler has read something that was not foreseen, and so is in no fingerprint.
         self.has_strayed = False
         self._values: dict[tuple[Any, str], Any] = {}
+        self._met: dict[int, Any] = {}
         self._programs: list[type] = []
         self._numba_copies: dict[Any, Any] = {}
 
@@ -79,7 +81,7 @@ class ReachedValues:
         return tuple(it for it in self.owners if isinstance(it, type) and it not in self._programs)
 
     def add(self, value: Any) -> None:
-        """Follow a function, class, annotation or any other value to all that it may lead compiled code to."""
+        """Follow a function, class, annotation or other value to all that it may lead compiled code to."""
         self._meet(value)
         count = None
         while count != (count := len(self._values) + len(self.owners)):
@@ -115,7 +117,8 @@ class ReachedValues:
         if isinstance(value, FunctionType | type | ModuleType):
             if value not in self.owners and not is_built_in(value):
                 self._meet_owner(value)
-        else:
+        elif id(value) not in self._met:
+            self._met[id(value)] = value
             for part in _parts(value):
                 self._meet(part)
 
@@ -157,7 +160,7 @@ class ReachedValues:
 
     def numba_copy(self, dispatcher: Dispatcher) -> Any:
         """A function that the user gave to Numba, which is compiled anew for what its globals now are."""
-        original = dispatcher.py_func
+        original: Any = dispatcher.py_func
         if original not in self._numba_copies and users_function(original):
             scope, cells = dict(original.__globals__), [CellType() for _ in original.__code__.co_freevars]
             function = FunctionType(original.__code__, scope, None, original.__defaults__, tuple(cells))
@@ -200,17 +203,24 @@ def _parts(value: Any) -> list[Any]:
     return [type(value), *(attributes_in(value).values() if is_record_class(type(value)) else ())]
 
 
-def frozen(value: Any) -> Any:
+def frozen(value: Any, within: tuple[int, ...] = ()) -> Any:
     """A copy that later changes leave alone. Numba would hold a large array by its address."""
-    cls = type(value)
+    cls, path = type(value), (*within, id(value))
+    if id(value) in within or len(within) > _DEEPEST:
+        return Endless()
     if cls in (list, tuple):
-        return cls(map(frozen, value))
+        return cls(frozen(item, path) for item in value)
     if isinstance(value, dict) and cls in _CONTAINERS:
         made = copy.copy(value)
-        dict.update(made, {key: frozen(item) for key, item in value.items()})
+        dict.update(made, {key: frozen(item, path) for key, item in value.items()})
         return made
     if cls is set:
-        return next((it for it in (value.copy(), set(list(value))) if list(it) == list(value)), value.copy())
+        return next((it for it in (value.copy(), set(iter(value))) if list(it) == list(value)), value.copy())
+    if is_record_class(cls):
+        made = object.__new__(cls)
+        for name, part in attributes_in(value).items():
+            object.__setattr__(made, name, frozen(part, path))
+        return made
     return value.copy() if isinstance(value, np.ndarray | deque) else value
 
 
@@ -223,4 +233,6 @@ def _is_same(now: Any, before: Any) -> bool:
         return _is_same(list(now.items()), list(before.items()))
     if type(before) in (list, tuple):
         return len(now) == len(before) and all(map(_is_same, now, before))
+    if is_record_class(type(before)):
+        return _is_same(attributes_in(now), attributes_in(before))
     return now is before or bool(now == before)

@@ -5,11 +5,11 @@ The class is written once, in plain Python, and serves the compiled and the inte
 
 import inspect
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from functools import cache, cached_property
 from types import FunctionType
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numba
 import xxhash
@@ -59,7 +59,7 @@ class Settled(NamedTuple):
 
 
 def takes_name(names_in: Callable[["ViewType"], list[str]]) -> Callable[[Item], Item]:
-    """Marks a method whose first argument must be constant, and one of these. Other text is matched with each."""
+    """Marks a method that needs one of these names as a constant. Other text is matched with each."""
 
     def mark(method: Any) -> Any:
         method.names_in = names_in
@@ -113,7 +113,7 @@ class Row(View):
         return member(self._columns, name)[self._position]
 
 
-class SequenceView(View, Generic[Item]):
+class SequenceView(View, Sequence[Item]):
     """A read-only sequence. A subclass has the field `_length` and the method `_at`."""
 
     __slots__ = ()
@@ -133,6 +133,15 @@ class SequenceView(View, Generic[Item]):
 
     def __eq__(self, other: object) -> bool:
         return list(self) == other
+
+    def __add__(self, other: Any) -> list[Any]:
+        return list(self) + other
+
+    def __radd__(self, other: Any) -> list[Any]:
+        return other + list(self)
+
+    def copy(self) -> list[Item]:
+        return list(self)
 
     def _slice(self, part: slice) -> list[Item]:
         start, stop, step = part.indices(self._length)

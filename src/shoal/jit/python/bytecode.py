@@ -1,4 +1,4 @@
-"""Reads the bytecode of Python 3.11 to 3.14 into blocks, by running it on variables in the place of values."""
+"""Reads the bytecode of Python 3.11 to 3.14 into blocks, by running it on variables instead of values."""
 
 import builtins
 import dis
@@ -39,8 +39,12 @@ OPERATORS: dict[str, Any] = {
     **{
         f"{it}=": getattr(operator, f"i{name.rstrip('_')}") for it, name in zip(_SYMBOLS, _NAMES, strict=True)
     },
-    "<": operator.lt, "<=": operator.le, "==": operator.eq,
-    ">": operator.gt, ">=": operator.ge, "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    "==": operator.eq,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "!=": operator.ne,
 }
 #: The instructions that only call a function on the top of the stack, with how many items they take.
 _CALLS = {
@@ -89,7 +93,7 @@ _HANDLING = "the exception being handled"
 
 
 class _Mark(NamedTuple):
-    """An item of the stack that is no value: a method's name, the key of a slot that is set aside, or nothing."""
+    """An item of the stack that is no value: a method's name, the key of a slot set aside, or nothing."""
 
     meaning: Any = None
 
@@ -120,7 +124,9 @@ class Reader:
         self._handlers = dis.Bytecode(code).exception_entries  # type: ignore[attr-defined]
         own_cells = [name for name in code.co_cellvars if name not in code.co_varnames]
         self._names = [*code.co_varnames, *own_cells, *code.co_freevars]
-        self._starts = {it.target for it in self._handlers} | set(dis.findlabels(code.co_code))
+        self._starts = {it.target for it in self._handlers} | {
+            it.offset for it in self._instructions if it.is_jump_target
+        }
         self._blocks: dict[int, Block] = {}
         self._waiting: list[tuple[int, Block, dict[Any, Any], list[Any]]] = []
         self._block, self._line, self._position = Block(), code.co_firstlineno, 0
@@ -474,14 +480,14 @@ class Reader:
         code, later = self._stack.pop().value, self._instructions[self._position + 1 :]
         flags = [flag for flag in (8, 4, 2, 1) if (it.arg or 0) & flag]
         while later[0].opname == "SET_FUNCTION_ATTRIBUTE":
-            flags.append(later.pop(0).arg)
+            flags.append(later.pop(0).arg or 0)
         given = {flag: self._stack.pop() for flag in flags}
         self._step("forget", *(given[flag] for flag in flags if flag not in (_DEFAULTS, _KEYWORD_DEFAULTS)))
-        name = later[0].argval if later[0].opname == "STORE_DEREF" else None
+        name = later[0].argval if later[0].opname == "STORE_DEREF" else ""
         is_recursive = name in code.co_freevars and _stores(self._routine.code)[name] == 1
         own_name = name if is_recursive and name not in self._routine.cells else None
         cells = self._routine.cells & set(code.co_freevars)
-        routine = Routine(self._routine.function, code, cells, own_name)
+        routine = self._routine._replace(code=code, cells=cells, own_name=own_name)
         slots = self._loaded[len(self._loaded) - len(code.co_freevars) :] if _CLOSURE in given else []
         slots = [slot for slot in slots if self._names[slot] != own_name]
         for slot in slots:
@@ -537,7 +543,7 @@ class Reader:
     _call_kw = _call
 
     def _call_function_ex(self, it: Any) -> None:
-        keywords = self._stack.pop() if it.arg is None or it.arg & 1 else _NULL
+        keywords: Any = self._stack.pop() if it.arg is None or it.arg & 1 else _NULL
         arguments, named = (
             self._stack.pop(),
             self._step("as_keywords", NONE if keywords is _NULL else keywords),

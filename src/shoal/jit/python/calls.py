@@ -50,7 +50,7 @@ from shoal.jit.scalars import classes_of
 
 
 class Generator(IteratorType):
-    """Its value is its state. Its last part is a list of what its items must grow to, so that it flows back."""
+    """Its value is its state. Its last part is a list of what its items must grow to, which flows back."""
 
     def __init__(self, unit: Unit, routine: Routine, *parts: Any) -> None:
         self.unit, self.purpose, self.arguments, self.wanted = unit, routine, parts[:-1], parts[-1].item

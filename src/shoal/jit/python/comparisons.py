@@ -12,6 +12,7 @@ from numba.core.errors import TypingError
 from shoal.jit.python import floats
 from shoal.jit.python.elementwise import IN_PLACE
 from shoal.jit.python.heap import item_at, primitive
+from shoal.jit.python.inference import units
 from shoal.jit.python.joining import joined
 from shoal.jit.python.rules import (
     Code,
@@ -154,6 +155,9 @@ def _is(left: Any, right: Any) -> Operation | None:
     if vertex_id_type == left == right:
         raise TypingError("compare ids with ==, not `is`")
     are_objects = all(isinstance(it, Container) and not is_flavour(it, tuple, frozenset) for it in sides)
+    is_users = any(it.routine.is_users for it in units[-1].unfinished[-1:])  # ours use it only as a shortcut
+    if are_objects and is_users and any(it.is_read_only for it in sides):  # they may be copies of one
+        return None
     if are_objects or (isinstance(left, EnumType) and left == right):
         return Operation(types.boolean, _same_bits)
     return constant(False) if _are_unlike(left, right) else None

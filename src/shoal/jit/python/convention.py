@@ -58,7 +58,7 @@ def python_context(context: Any) -> Any:
         return context
     own = context.subtarget(enable_nrt=True, enable_boundscheck=True, fastmath=False)
     vars(own).pop("nrt", None)
-    own.__class__ = _with_convention(type(context))
+    own.__class__ = _with_convention(context.__class__)
     own.error_model = callconv.create_error_model("python", own)
     return own
 

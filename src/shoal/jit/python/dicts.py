@@ -1,7 +1,7 @@
 """Dicts, which find keys and keep their order as Python's do.
 
-The entries hold (hash, key, value) in order of insertion; a removed one has the hash `_GONE`, and `_count` are
-left. `_table` is an open-addressed table of their positions plus one. One entry is always free.
+The entries hold (hash, key, value) in order of insertion; a removed one has the hash `_GONE`, and `_count`
+are left. `_table` is an open-addressed table of their positions plus one. One entry is always free.
 """
 
 import operator
@@ -277,7 +277,7 @@ def _copy(mapping: Any) -> Any:
 
 def _merged(left: Any, right: Any) -> Any:
     if isinstance(right, defaultdict) and not isinstance(left, defaultdict):  # the subclass goes first
-        return _updated(_default_dict(right._factory, left), right)
+        return _updated(_default_dict(right._factory, left), right)  # type: ignore[attr-defined]
     return _updated(left.copy(), right)
 
 

@@ -77,6 +77,7 @@ def _shown(function: Any, member: Any, *form: Any) -> Operation | None:
     return routed(partial(calling_with, _from_table, texts), {0: member}, [Picked(0), Fixed("")])
 
 
+_function: Any
 for _function in ("getiter", iter, len, reversed):
     rule(_function)(partial(_on_members, _function))
 for _function in (str, repr, format):

@@ -55,7 +55,7 @@ def _to_raise(value: Any) -> Operation | None:
 
 @rule("describe")
 def _describe(function: Any, value: Any, *form: Any) -> Operation:
-    """`str`, `repr` or `format` in the message of an exception, where a value's type will do for the value."""
+    """`str`, `repr` or `format` in an exception's message, where a value's type will do for the value."""
     given = by_key((function, value, *form), {})
     try:
         return routed(partial(resolve, function), given, [Picked(key) for key in given][1:])

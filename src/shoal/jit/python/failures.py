@@ -13,7 +13,7 @@ from shoal.jit.plain_ids import LOOKUP_ADVICE
 from shoal.jit.python.value_types import described
 from shoal.jit.vertex_id import COMPARISON_ADVICE
 
-_GENERAL_ADVICE = 'write it with what docs/compiling.md lists, or pass compile=False'
+_GENERAL_ADVICE = "write it with what docs/compiling.md lists, or pass compile=False"
 
 
 class Failure(NamedTuple):
@@ -52,7 +52,7 @@ def too_narrow(given: Any, wanted: Any) -> TypingError:
     """For a container that a kernel handed over, and that would have to have a wider type."""
     narrow_containers.get([]).append((given, wanted))
     return TypingError(
-        f"this {described(given)} would have to become a {described(wanted)}: declare it so, or work on a copy"
+        f"this {described(given)} would have to become a {described(wanted)}: declare it so, or use a copy"
     )
 
 

@@ -46,7 +46,7 @@ def check_changeable(container: Any) -> bool:
     """False for a class that has no methods that change it."""
     if container.is_read_only:
         raise TypingError(
-            f"this {described(container)} is read-only, as fields, globals and others' values are: change a copy"
+            f"this {described(container)} is read-only, like fields, globals and columns: change a copy"
         )
     return not is_fixed(container)
 
@@ -182,7 +182,7 @@ def key_at(mapping: Dict, position: Any) -> Operation:
 @primitive
 def mark_at(table: Any, position: Any) -> Operation:
     """The first part of a set's or dict's entry."""
-    emit = lambda code, *at: code.builder.zext(code.builder.load(_entry_address(code, *at, 0)), WORD)  # noqa: E731
+    emit = lambda code, it, at: code.builder.zext(code.builder.load(_entry_address(code, it, at, 0)), WORD)  # noqa: E731
     return Operation(types.int64, emit)
 
 
@@ -226,8 +226,8 @@ def entry_bytes(items: Any) -> Operation:
 
 
 def _relabelled(given: Any, flavour: type) -> Operation:
-    result = Dict(*given.parts[:2], flavour, factory=given.factory) if isinstance(given, Dict) else None
-    result = result or type(given)(given.item, flavour)
+    is_dict = isinstance(given, Dict)
+    result = Dict(given.key_type, given.item, flavour) if is_dict else type(given)(given.item, flavour)
     emit = lambda code, value, _: code.retained(code.converted(value, given))  # noqa: E731
     return Operation(
         result, emit, {0: given}, lambda wanted: _relabelled(given.with_parts(wanted.parts), flavour)

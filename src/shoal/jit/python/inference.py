@@ -44,6 +44,7 @@ class Unit:
         self.reach, self._edited = reach, edited or {}
         self._users_flow = cache(partial(flow_of, look_up=reach.read))
         self._instances: dict[Any, Instance] = {}
+        self._failures: dict[Any, Exception] = {}
         #: Those whose types are being inferred, outermost first.
         self.unfinished: list[Instance] = []
 
@@ -56,6 +57,8 @@ class Unit:
     def instance(self, routine: Routine, arguments: tuple[Any, ...], wanted: Any) -> "Instance":
         """`wanted` has the containers to which those in its results must grow."""
         key = routine, arguments, wanted
+        if key in self._failures:
+            raise self._failures[key]
         if key not in self._instances:
             if len(self.unfinished) > _DEEPEST:
                 raise TypingError("a recursion whose arguments keep changing their types does not compile")
@@ -65,8 +68,11 @@ class Unit:
             try:
                 while not instance.infer():  # its callees were told of a result that has since grown
                     self._instances = dict(islice(self._instances.items(), known))
-            except BaseException:
-                self._instances = dict(islice(self._instances.items(), known - 1))
+            except BaseException as error:
+                if any(it.is_recursive for it in self.unfinished) or not isinstance(error, TypingError):
+                    self._instances = dict(islice(self._instances.items(), known - 1))
+                else:
+                    self._failures[key] = error
                 raise
             finally:
                 self.unfinished.pop()
@@ -119,14 +125,16 @@ class Instance:
         before = self.result, self.parameters
         self._seen.clear()
         self._settle()
+        first_errors = [(step, self._errors[step]) for step in self._failed()]
         while self._failed() and self._fill_an_empty_container():
             self._settle()
         own = (self._wanted.get(it, undefined) for it in self.flow.parameters)
         self.parameters = tuple(map(demanded, self.parameters, own))
         if self.is_recursive and before != (self.result, self.parameters):
             return False
-        for step in self._failed():
-            raise self.refusal(self._errors[step], step) from self._errors[step]
+        if failed := self._failed():
+            step, error = next((it for it in first_errors if it[0] in failed), first_errors[0])
+            raise self.refusal(error, step) from error
         if stale := self._stale_captures():
             self._start(self.unit.flow(self.routine._replace(cells=self.flow.routine.cells | stale)))
             self.result, self.parameters = undefined, self.arguments

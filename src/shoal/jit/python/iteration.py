@@ -230,7 +230,7 @@ def _enumerate(iterable: Any, start: int = 0) -> Any:
 
 @cache
 def _zipping(count: int) -> Any:
-    """A function of so many iterators. Each `for` takes one item, and its `else` means that there was none."""
+    """A function of so many iterators. Each `for` takes one item, and its `else` means there was none."""
     names = [f"iterator{at}" for at in range(count)]
     lines = [f"def zipped(is_strict, {', '.join(names)}):", " while True:"]
     for at, name in enumerate(names):

@@ -2,6 +2,7 @@
 
 import dataclasses
 import enum
+from abc import ABCMeta
 from collections import defaultdict
 from collections.abc import Callable
 from types import CodeType, GenericAlias, ModuleType, UnionType
@@ -19,6 +20,7 @@ from shoal.jit.python.value_types import (
     Compound,
     Container,
     Dict,
+    Endless,
     EnumType,
     Known,
     List,
@@ -62,11 +64,7 @@ constant_typers: list[Callable[[Any], Any]] = []
 
 def is_record_class(cls: Any) -> bool:
     """A class of the user's whose objects are only their attributes."""
-    if (
-        not isinstance(cls, type)
-        or cls.__new__ is not object.__new__
-        or type(cls).__call__ is not type.__call__
-    ):
+    if type(cls) not in (type, ABCMeta) or any("__new__" in vars(base) for base in cls.__mro__[:-1]):
         return False
     return dataclasses.is_dataclass(cls) or not is_library(cls.__module__)
 
@@ -114,6 +112,8 @@ def constant_type(value: Any) -> Any:
         return Known(value)
     if isinstance(value, enum.Flag):
         raise TypingError("a Flag does not compile: use an IntFlag")
+    if cls is Endless:
+        raise TypingError("a value that holds itself does not compile: refer to its parts by number")
     raise TypingError(f"a {cls.__name__} from outside the function does not compile")
 
 

@@ -210,7 +210,7 @@ def _index(items: Any, wanted: Any, start: int = 0, stop: int = 2**63 - 1, /) ->
 
 
 @rule(list)
-def _list(items: Any = None, /) -> Operation:
+def _list(items: Any = None, /) -> Operation | None:
     return _build() if items is None else calling(_listed, items)
 
 

@@ -39,7 +39,7 @@ def state_of(instance: Instance) -> list[Variable]:
 def invoke(
     code: Code, instance: Instance, result: Any, arguments: list[Any], *, resumes: bool = False
 ) -> Any:
-    """Call a function, or start a generator, whose `result` is then its state. Gives the status and the result.
+    """Call a function, or start a generator, whose `result` is then its state. Gives status and result.
 
     To resume a generator, the one argument is the address of its state.
     """
@@ -172,8 +172,8 @@ class _Lowering:
         value = self._value(operand)
         if operand not in dying or value.type != wanted:
             return self._own(value, wanted)
-        dying.remove(operand)  # type: ignore[arg-type]
-        self._forget(operand)  # type: ignore[arg-type]
+        dying.remove(operand)
+        self._forget(operand)
         return value.native
 
     def _define(self, variable: Variable, native: Any) -> None:

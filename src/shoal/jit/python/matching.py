@@ -48,13 +48,15 @@ def class_of(value: Any) -> Any:
     return found or (value.look_up("_written_class") if isinstance(value, ViewType) else None)
 
 
-rule(type)(lambda value: (cls := class_of(value)) and constant(cls))
+@rule(type)
+def _type(value: Any) -> Operation | None:
+    """A plain tuple may be two classes of tuple that were joined."""
+    return constant(cls) if (cls := class_of(value)) not in (None, tuple) else None
 
 
 @rule(getattr)
 def _class_attribute(value: Any, name: Any) -> Operation | None:
-    cls = getattr(name, "literal_value", None) == "__class__" and class_of(value)
-    return constant(cls) if cls else None
+    return _type(value) if getattr(name, "literal_value", None) == "__class__" else None
 
 
 def _is_instance_if_present(value: Any, wanted: Any) -> bool:

@@ -207,7 +207,7 @@ def _set(record: Any, attribute: Any, value: Any) -> Operation | None:
         )
     if isinstance(member, property):
         given = by_key((record, attribute, value), {})
-        return member.fset and routed(partial(resolve, member.fset), given, [Picked(0), Picked(2)])  # type: ignore[return-value]
+        return member.fset and routed(partial(resolve, member.fset), given, [Picked(0), Picked(2)])
     is_plain = not hasattr(member, "__get__") or isinstance(member, MemberDescriptorType)
     return resolve(assign_attribute, record, attribute, value) if is_plain else None
 
@@ -236,11 +236,11 @@ rule("copy_as")(lambda given, wanted: _copied_as(wanted) if isinstance(wanted, R
 
 
 @cache
-def _copying(names: tuple[str, ...], how: str) -> FunctionType:
+def _copying(names: tuple[str, ...]) -> FunctionType:
     lines = ["def copied(record):", " made = new_record(type(record))"]
     for name in map(repr, names):
         lines += [
-            f" if _has_own(record, {name}): assign_attribute(made, {name}, {how}(_own_attribute(record, {name})))"
+            f" if _has_own(record, {name}): assign_attribute(made, {name}, _own_attribute(record, {name}))"
         ]
     return own_function("\n".join([*lines, " return made"]), "copied", globals())
 
@@ -264,11 +264,7 @@ def _replace(record: Any, /, **changes: Any) -> Operation | None:
 @rule(copy.copy)
 def _copy(value: Any) -> Operation | None:
     if isinstance(value, Record):
-        return (
-            None
-            if member_of(value.cls, "__copy__")
-            else calling(_copying(tuple(value.attributes), ""), value)
-        )
+        return None if member_of(value.cls, "__copy__") else calling(_copying(tuple(value.attributes)), value)
     can_change = isinstance(value, Collection | types.Array) and not is_tuple(value)
     return (
         resolve(".copy", value)
@@ -312,9 +308,15 @@ def _binary(function: Any, name: str, left: Any, right: Any) -> Operation | None
         return None
     if not all(isinstance(it, Record) for it in (left, right)):
         return constant(function is operator.ne)
+    if (left.is_read_only or right.is_read_only) and not any(_has_equality(it) for it in (left, right)):
+        raise TypingError(f"a {left.cls.__name__} from outside is compared by identity: make it a dataclass")
     return (
         calling(_are_unequal, left, right) if function is operator.ne else resolve(operator.is_, left, right)
     )
+
+
+def _has_equality(record: Record) -> bool:
+    return record.cls.__eq__ is not object.__eq__
 
 
 def _are_unequal(left: Any, right: Any) -> bool:

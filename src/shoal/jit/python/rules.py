@@ -88,8 +88,12 @@ _rules: dict[Any, list[Rule]] = defaultdict(list)
 _general_rules: list[Rule] = []
 _PHRASES: dict[Any, str] = {
     **{function: f"{{0}} {symbol} {{1}}" for symbol, function in OPERATORS.items()},
-    operator.getitem: "{0}[{1}]", operator.setitem: "{0}[{1}] = {2}", operator.delitem: "del {0}[{1}]",
-    operator.contains: "{1} in {0}", operator.is_: "{0} is {1}", operator.neg: "-{0}",
+    operator.getitem: "{0}[{1}]",
+    operator.setitem: "{0}[{1}] = {2}",
+    operator.delitem: "del {0}[{1}]",
+    operator.contains: "{1} in {0}",
+    operator.is_: "{0} is {1}",
+    operator.neg: "-{0}",
     **dict.fromkeys(("getiter", "advance", "unpack"), "iterating over {0}"),
     **dict.fromkeys(("call", "call_starred"), "this call of {0}"),
 }

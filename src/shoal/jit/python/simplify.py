@@ -1,4 +1,4 @@
-"""Makes a flow of what `bytecode` read: drops needless parameters, and rewrites what Python builds in pieces."""
+"""Makes a flow of what was read: drops needless parameters, and joins what Python builds piecemeal."""
 
 import operator
 from collections import defaultdict

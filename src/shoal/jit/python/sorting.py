@@ -20,15 +20,19 @@ def _sorted(items: Any, /, *, key: Any = None, reverse: bool = False) -> Any:
 
 def _sort(items: Any, /, *, key: Any = None, reverse: bool = False) -> None:
     make_writable(items)
-    if reverse:
-        items.reverse()
     if key is None:
-        _sort_stably(items, _itself)
+        _sort_either_way(items, _itself, reverse)
     else:
         entries = [(key(item), item) for item in items]
-        _sort_stably(entries, _first)
+        _sort_either_way(entries, _first, reverse)
         for position in range(min(len(items), len(entries))):
             set_item(items, position, item_at(entries, position)[1])
+
+
+def _sort_either_way(items: Any, key: Any, reverse: bool) -> None:
+    if reverse:
+        items.reverse()
+    _sort_stably(items, key)
     if reverse:
         items.reverse()
 

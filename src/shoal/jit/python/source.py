@@ -63,6 +63,6 @@ def _outline(code: CodeType) -> list[Any]:
 
 
 def own_function(text: str, name: str, scope: dict[str, Any]) -> FunctionType:
-    """A function of ours that is written for a number of operands. It sees the globals of a module's `scope`."""
+    """A function of ours that is written for a number of operands. `scope` is its module's globals."""
     exec(compile(text, scope["__file__"], "exec"), own_scope := dict(scope))
     return own_scope[name]

@@ -1,4 +1,4 @@
-"""What texts are made of: comparing, hashing and joining them, and the steps that their methods are written in."""
+"""Comparing, hashing and joining texts, and the steps that their methods are written in."""
 
 import operator
 from functools import partial
@@ -85,15 +85,16 @@ def copy_into(text: Any, position: int, other: Any) -> None:
 @primitive
 def new_text(size: Any, length: Any) -> Operation:
     """Of so many bytes, which are yet to be written, and characters."""
-    emit = lambda code, size, length: (
-        code.struct(text_type, [*allocate_counted(code, size), size, length]).native
-    )
+
+    def emit(code: Code, size: Any, length: Any) -> Any:
+        return code.struct(text_type, [*allocate_counted(code, size), size, length]).native
+
     return on_words(text_type, emit, 2)
 
 
 @primitive
 def text_in(text: Any, address: Any, size: Any, length: Any) -> Operation:
-    """The text at an address, in memory that belongs to another text. For memory that outlives it, pass ""."""
+    """The text at an address, in the memory of another text. For memory that outlives it, pass ""."""
 
     def emit(code: Code, owner: Value, *numbers: Value) -> Any:
         return code.retained(

@@ -34,6 +34,10 @@ class Undefined(NamedTuple):
     name: str
 
 
+class Endless:
+    """Takes the place of a value from outside that holds itself, or nests very deeply."""
+
+
 class Known(types.Dummy):
     """A function, class or module. It is known when compiling, so it takes no space when running."""
 
@@ -308,8 +312,11 @@ for _class in (Owner, Shared, List, Set, Dict, Record):
 for _class in (Struct, BoundMethod, Closure, Keywords, Super, DictView, Cursor):
     register_model(_class)(_struct_model)
 for _class in (Text, TextLiteral):
-    register_model(_class)(lambda manager, it: models.StructModel(manager, it, [*_TEXT_MEMBERS]))
-_TEXT_MEMBERS = [(name[1:], it) for name, it in Text.fields.items()]
+    register_model(_class)(
+        lambda manager, it: models.StructModel(
+            manager, it, [(name[1:], of) for name, of in it.fields.items()]
+        )
+    )
 lower_cast(TextLiteral, Text)(lambda context, builder, given, wanted, value: value)
 
 
