@@ -1,0 +1,12 @@
+"""Searches in ordinary Python give the right answers, compiled and interpreted."""
+
+from importlib import import_module
+
+import pytest
+from literature import modules_in
+
+
+@pytest.mark.parametrize("compile", [True, False], ids=["compiled", "interpreted"])
+@pytest.mark.parametrize("module", modules_in("searches"))
+def test_a_search(module, compile):
+    import_module(module).check(compile)
