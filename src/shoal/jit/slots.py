@@ -26,6 +26,7 @@ from shoal.jit.slots_lowering import (
     lower_copied,
     lower_live,
     lower_merged,
+    lower_prefetch_packed,
     lower_prepacked,
     lower_retained,
     lower_rewrite,
@@ -421,6 +422,10 @@ def unpacked(value: Any) -> Any:
     return value
 
 
+def prefetch_packed(value: Any) -> None:
+    """Start loading the blobs of a value that was read from slots."""
+
+
 def staged(slots: Any, position: int, value: Any, copies_packed: bool, copies_arrays: bool) -> Any:
     """The value as it would be read back from a slot, which it may overwrite. Nothing is packed for this.
 
@@ -461,6 +466,7 @@ def pack_live(slots: Any, position: int) -> None:
 
 lowered(prepacked)(lower_prepacked)
 lowered(rewrite)(lower_rewrite)
+lowered(prefetch_packed)(lower_prefetch_packed)
 lowered(live)(lower_live)
 lowered(set_live)(lower_set_live)
 lowered(merged)(lower_merged)

@@ -19,11 +19,11 @@ from numba.core.imputils import impl_ret_borrowed
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
 
-from shoal.jit.extend import WORD, mark_invariant, passed_by_address, read_word
+from shoal.jit.extend import WORD, emit_prefetch, mark_invariant, passed_by_address, read_word
 from shoal.jit.kinds import Kind, Leaf, Merge
 from shoal.jit.overflow import SumOverflowError
 from shoal.jit.packed.handles import PackedType, packing
-from shoal.jit.python.value_types import described
+from shoal.jit.python.value_types import described, is_mixed_enum, required, without_enums
 from shoal.jit.scalars import (
     OVERFLOW,
     raise_if,
@@ -117,7 +117,7 @@ def _can_store_leaf(leaf: Leaf, given: Any) -> bool:
         if given != PackedType(leaf):
             packing().learn(leaf, given)
         return True  # A value that does not fit is found as it is converted.
-    given = given.type if isinstance(given, types.Optional) else given
+    given = without_enums(required(given))
     if leaf.cls is VertexId:
         return given == vertex_id_type
     return (
@@ -206,6 +206,8 @@ class _Field:
             self.store_packed(position, given, value)
         elif isinstance(given, types.Optional):
             self.store(position, given.type, context.cast(builder, value, given, given.type))
+        elif is_mixed_enum(given):
+            self.store(position, without_enums(given), packing().enum_value(context, builder, given, value))
         elif not self.leaf.is_array:
             context.pack_value(builder, self.type, self._exactly(given, value), self._address(position, []))
         elif given.layout == "C" and given.dtype == self.type.dtype:
@@ -326,6 +328,20 @@ def lower_unpacked(typing: Any, value: Any) -> Any:
         return _unpack(context, builder, value, arguments[0])
 
     return _unpacked_type(value)(value), generate
+
+
+def lower_prefetch_packed(typing: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        is_tuple = isinstance(value, types.BaseTuple)
+        parts = (
+            zip(value, cgutils.unpack_tuple(builder, arguments[0]), strict=True)
+            if is_tuple
+            else [(value, arguments[0])]
+        )
+        for address in (part for own, part in parts if isinstance(own, PackedType)):
+            emit_prefetch(builder, builder.inttoptr(address, cgutils.voidptr_t))
+
+    return types.void(value), generate
 
 
 def _copy(context: Any, builder: Any, slots: SlotsType, words: Any, position: Any) -> Any:

@@ -20,6 +20,7 @@ from hypothesis import given
 
 import shoal
 from shoal import VertexId
+from shoal.jit.packed import remembered
 from shoal.jit.packed.heap import Heap
 
 BOTH_WAYS = pytest.mark.parametrize("compiled", [True, False])
@@ -296,6 +297,17 @@ def _changes_messages(vertex, messages):
         vertex.value = [len(message) for message in messages]
 
 
+def _changes_a_set_between_sends(vertex, messages):
+    sent = set(range(20))
+    for step in range(4 * (vertex.superstep == 0)):
+        vertex.send(vertex.id, sent)
+        if step == 1:
+            sent.discard(3)
+        if step == 2:
+            sent.clear()
+    vertex.value = {len(message) + 100 * position for position, message in enumerate(messages)}
+
+
 def _counts(vertex, messages):
     vertex.value["seen"] += 1
 
@@ -312,6 +324,15 @@ def _maybe(vertex, messages):
     vertex.value = 2 if vertex.value is None else None if vertex.index else vertex.value / 4
 
 
+class Level(enum.IntEnum):
+    LOW = 5
+    HIGH = 9
+
+
+def _levels(vertex, messages):
+    vertex.value = Level.HIGH if vertex.index else Level.LOW
+
+
 def _converts(vertex, messages):
     vertex.value = [3, 1, 3]
 
@@ -319,6 +340,7 @@ def _converts(vertex, messages):
 SMALL_CASES = {
     "storing copies": (list[list[int]], lambda _: [], _aliases, int, [[1, 2]]),
     "a changed message": (list, lambda _: [], _changes_messages, list, [2, 1]),
+    "a set sent again": (set[int], lambda _: (), _changes_a_set_between_sends, set[int], [20, 120, 219, 300]),
     "a Counter stays one": (dict, lambda _: Counter(), _counts, int, [{"key": "seen", "value": 2}]),
     "a defaultdict": (
         dict[str, float],
@@ -329,6 +351,8 @@ SMALL_CASES = {
     ),
     "arrays of any shape": (list[shoal.Array[float]], lambda _: [], _grows, int, [[[], []], [[3.0], [3.0]]]),
     "a bare tuple": (tuple, lambda _: (), _grows_a_tuple, int, [0, 1]),
+    "an IntEnum": (Level, lambda _: Level.LOW, _levels, int, 9),
+    "an IntEnum as an int": (int, lambda _: Level.LOW, _levels, int, 9),
     "None": (float | None, lambda _: None, _maybe, int, None),
     "the declared class": (set[float], lambda _: (), _converts, int, [1.0, 3.0]),
 }
@@ -356,6 +380,18 @@ def test_values_behave_as_they_do_in_python(case):
 def test_what_does_not_fit_the_declared_type_is_an_error(value_type, value, message, compiled):
     with pytest.raises((shoal.ProgramError, shoal.CompileError), match=message):
         graph_of(*TRIANGLE).run(once(value_type, value, lambda vertex, messages: None), compile=compiled)
+
+
+def test_a_second_run_recalls_what_the_first_learned(monkeypatch):
+    @dataclass(frozen=True)
+    class Local:
+        index: int
+
+    program = once(list, lambda vertex: [Local(vertex.index)], lambda vertex, messages: None)
+    first = answers(graph_of(*TRIANGLE).run(program, compile=True))
+    monkeypatch.setattr(remembered, "_compile", lambda *_: pytest.fail("it compiled again"))
+    assert answers(graph_of(*TRIANGLE).run(program, compile=True)) == first
+    assert first["c"] == [{"index": 2}]
 
 
 def test_mixed_items_run_interpreted():

@@ -3,6 +3,7 @@
 import ctypes
 from typing import Any
 
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
@@ -29,6 +30,13 @@ def pointer(builder: Any, address: Any, to: Any = WORD, offset: int = 0) -> Any:
 def emit_copy(builder: Any, target: Any, source: Any, size: Any) -> None:
     ends = (builder.inttoptr(address, cgutils.voidptr_t) for address in (target, source))
     cgutils.raw_memcpy(builder, *ends, size, 1)
+
+
+def emit_equal(builder: Any, first: Any, second: Any, size: Any) -> Any:
+    signature = ir.FunctionType(ir.IntType(32), [cgutils.voidptr_t, cgutils.voidptr_t, WORD])
+    ends = [builder.inttoptr(address, cgutils.voidptr_t) for address in (first, second)]
+    order = builder.call(cgutils.get_or_insert_function(builder.module, signature, "memcmp"), [*ends, size])
+    return builder.icmp_signed("==", order, order.type(0))
 
 
 @lowered(word_at)

@@ -19,7 +19,7 @@ from numba.core import cgutils
 from shoal.jit.callbacks import address_of, deferring
 from shoal.jit.extend import WORD
 from shoal.jit.kernel import kernel
-from shoal.jit.packed.addresses import copy_bytes, pointer, set_word_at, word_at
+from shoal.jit.packed.addresses import copy_bytes, emit_equal, pointer, set_word_at, word_at
 from shoal.jit.packed.blobs import Blobs
 from shoal.jit.packed.schemas import WORD_BYTES
 from shoal.jit.signatures import Int64s
@@ -152,20 +152,27 @@ def _relocate(addresses: Int64s, cursor: Int64s) -> int:
 class Allocation:
     """A new blob in a heap, while code is being generated."""
 
-    def __init__(self, context: Any, builder: Any, heap: Any, size: Any) -> None:
-        self._builder, self._size = builder, size
-        self._cursor = cursor = builder.call(_cursor_function(builder.module), [heap])
+    def __init__(self, context: Any, builder: Any, heap: Any) -> None:
+        self._context, self._builder, self._heap = context, builder, heap
+        self._cursor = builder.call(_cursor_function(builder.module), [heap])
+        self._fail_if(builder.icmp_unsigned("==", self._cursor, WORD(0)))
+
+    def latest(self) -> Any:
+        """The address of the blob that this thread made last, or 0."""
+        return self._load(_LATEST)
+
+    def begin(self, size: Any) -> Any:
+        """Gives the address at which to write."""
+        builder, heap, cursor, self._size = self._builder, self._heap, self._cursor, size
         whole = builder.add(size, WORD(WORD_BYTES))
-        self._fail_if(context, builder.icmp_unsigned("==", cursor, WORD(0)))
         is_full = builder.icmp_unsigned(">", builder.add(self._load(_NEXT), whole), self._load(_LIMIT))
         with builder.if_then(is_full, likely=False):
             refill = builder.load(pointer(builder, heap, ir.FunctionType(WORD, [WORD, WORD]).as_pointer()))
-            self._fail_if(
-                context, builder.icmp_unsigned("!=", builder.call(refill, [cursor, whole]), WORD(0))
-            )
+            self._fail_if(builder.icmp_unsigned("!=", builder.call(refill, [cursor, whole]), WORD(0)))
         header = self._load(_NEXT)
         builder.store(size, pointer(builder, header))
-        self.address = builder.add(header, WORD(WORD_BYTES))
+        self._address = builder.add(header, WORD(WORD_BYTES))
+        return self._address
 
     def finish(self, likely_twin: Any = None) -> Any:
         """The address of the blob, once it is written.
@@ -179,16 +186,11 @@ class Allocation:
         with builder.if_then(builder.icmp_unsigned("!=", twin, WORD(0))):
             twin_size = builder.load(pointer(builder, twin, WORD, -WORD_BYTES))
             with builder.if_then(builder.icmp_unsigned("==", twin_size, self._size)):
-                blobs = [builder.inttoptr(it, cgutils.voidptr_t) for it in (twin, self.address)]
-                order = builder.call(
-                    _libc(builder.module, "memcmp", ir.IntType(32), *[cgutils.voidptr_t] * 2, WORD),
-                    [*blobs, self._size],
-                )
-                builder.store(builder.icmp_signed("==", order, order.type(0)), is_same)
+                builder.store(emit_equal(builder, twin, self._address, self._size), is_same)
         with builder.if_then(builder.not_(builder.load(is_same))):
-            builder.store(builder.add(self.address, self._size), self._word(_NEXT))
-            builder.store(self.address, self._word(_LATEST))
-        return builder.select(builder.load(is_same), twin, self.address)
+            builder.store(builder.add(self._address, self._size), self._word(_NEXT))
+            builder.store(self._address, self._word(_LATEST))
+        return builder.select(builder.load(is_same), twin, self._address)
 
     def _word(self, position: int) -> Any:
         return pointer(self._builder, self._cursor, WORD, position * WORD_BYTES)
@@ -196,9 +198,9 @@ class Allocation:
     def _load(self, position: int) -> Any:
         return self._builder.load(self._word(position))
 
-    def _fail_if(self, context: Any, condition: Any) -> None:
+    def _fail_if(self, condition: Any) -> None:
         with self._builder.if_then(condition, likely=False):
-            context.call_conv.return_user_exc(self._builder, MemoryError, ("out of memory",))
+            self._context.call_conv.return_user_exc(self._builder, MemoryError, ("out of memory",))
 
 
 def _libc(module: Any, name: str, result: Any, *arguments: Any) -> Any:

@@ -89,7 +89,7 @@ class BlobWriter(_Emitter):
         if (
             (schema.is_fixed and not self._is_writing)
             or schema.form is Form.UNKNOWN
-            or value.type == types.none
+            or value.type in (types.none, undefined)
         ):
             return
         match schema.form:
@@ -167,7 +167,7 @@ class BlobReader(_Emitter):
     def read(self, schema: Schema, at: Any) -> Value:
         """A new reference."""
         code, builder, wanted = self._code, self._builder, type_of(schema)
-        if schema.form is Form.UNKNOWN or wanted == types.none:
+        if schema.form is Form.UNKNOWN or wanted in (types.none, undefined):
             return new_object(code, wanted) if isinstance(wanted, List) else code.null(wanted)
         match schema.form:
             case Form.NUMBER | Form.ID | Form.ENUM:

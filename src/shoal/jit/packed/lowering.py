@@ -20,12 +20,12 @@ from shoal.jit.packed.layout import BlobReader, BlobWriter
 from shoal.jit.packed.lessons import Lesson
 from shoal.jit.packed.native_types import schema_of_type, type_of, unpacked_schema
 from shoal.jit.packed.native_types import unpacked_type as unpacked_type
-from shoal.jit.packed.schemas import MismatchError, Schema
+from shoal.jit.packed.schemas import Form, MismatchError, Schema
 from shoal.jit.python import compiler  # noqa: F401 (it registers the rules)
-from shoal.jit.python.heap import allocate_counted, load_field
+from shoal.jit.python.heap import allocate_counted, field_address, load_field
 from shoal.jit.python.references import LASTING
 from shoal.jit.python.rules import Code, Value
-from shoal.jit.python.value_types import Collection, Container, Record, holds
+from shoal.jit.python.value_types import Collection, Container, Record, Set, holds, without_enums
 
 _DESTRUCTOR = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, WORD, cgutils.voidptr_t])
 #: Where the data of a counted object start.
@@ -55,12 +55,41 @@ def _schema(leaf: Leaf) -> Schema:
 
 def pack(context: Any, builder: Any, leaf: Leaf, heap: Any, given: Any, value: Any, likely_twin: Any) -> Any:
     """Gives the address of the blob."""
-    with _emitting(context, builder) as code:
-        stored = code.temporary(Converter(code, only_reads=True).convert(_schema(leaf), Value(given, value)))
-        size = (writer := BlobWriter(code)).size_of(_schema(leaf), stored)
-        blob = Allocation(code.context, builder, heap, size)
-        writer.write(_schema(leaf), stored, blob.address, size)
-        return blob.finish(likely_twin)
+    code, schema, source = Code(context, builder), _schema(leaf), Value(given, value)
+    blob = Allocation(code.context, builder, heap)
+    address = code.variable(blob.latest())
+    is_plain_set = isinstance(given, Set) and schema.form is Form.SET and schema.item.is_plain
+    is_stamped = is_plain_set and given.item == type_of(schema.item)
+    is_known = _is_unchanged_since(code, source, blob.latest()) if is_stamped else cgutils.false_bit
+    with cgutils.ifnot(builder, is_known), code.scope():
+        stored = code.temporary(Converter(code, only_reads=True).convert(schema, source))
+        size = (writer := BlobWriter(code)).size_of(schema, stored)
+        writer.write(schema, stored, blob.begin(size), size)
+        builder.store(blob.finish(likely_twin), address)
+        if is_stamped:
+            _stamp(code, source, builder.load(address))
+    return builder.load(address)
+
+
+def _stamp(code: Code, items: Value, address: Any) -> None:
+    """Note a set's blob, since hashing its items again for each edge would cost more than reading them.
+
+    The set is marked as borrowed, and the first change to it takes that mark away.
+    """
+    builder = code.builder
+    count = builder.load(builder.bitcast(items.native, WORD.as_pointer()))
+    with builder.if_then(builder.icmp_unsigned("<", count, WORD(LASTING // 2))):
+        builder.store(address, field_address(code, items, "_packed"))
+        builder.store(WORD(0), field_address(code, items, "_capacity"))
+
+
+def _is_unchanged_since(code: Code, items: Value, blob: Any) -> Any:
+    builder = code.builder
+    stamp, capacity = (load_field(code, items, name).native for name in ("_packed", "_capacity"))
+    has_stamp = builder.and_(
+        builder.icmp_unsigned("==", stamp, blob), builder.icmp_unsigned("!=", blob, WORD(0))
+    )
+    return builder.and_(has_stamp, builder.icmp_unsigned("==", capacity, WORD(0)))
 
 
 def _widened(code: Code, leaf: Leaf, stored: Value) -> Any:
@@ -84,6 +113,11 @@ def conform(context: Any, builder: Any, leaf: Leaf, given: Any, value: Any, *, c
         return _widened(
             code, leaf, Converter(code, copies=copies).convert(_schema(leaf), Value(given, value))
         )
+
+
+def enum_value(context: Any, builder: Any, given: Any, member: Any) -> Any:
+    """Of an `IntEnum`, which may be stored where a number is declared."""
+    return Code(context, builder).converted(Value(given, member), without_enums(given)).native
 
 
 def add(context: Any, builder: Any, leaf: Leaf, left: Any, right: Any) -> Any:

@@ -65,11 +65,12 @@ def type_of(schema: Schema) -> Any:
         case Form.SEQUENCE | Form.SET:
             return (List if schema.form is Form.SEQUENCE else Set)(parts[0], schema.cls)
         case Form.DICT:
-            return Dict(parts[0], parts[1], schema.cls, factory=Known(schema.detail) if schema.detail else types.none)
-        case Form.ARRAY:
+            return Dict(
+                parts[0], parts[1], schema.cls, factory=Known(schema.detail) if schema.detail else types.none
+            )
+        case Form.ARRAY if schema.detail:
             return types.Array(from_dtype(schema.item.dtype), schema.dimensions, "C")
-    # Nothing has been stored here, so any type will do that lets the program's other lines compile.
-    return {tuple: List(undefined, tuple), np.ndarray: types.float64[::1]}.get(schema.cls, undefined)
+    return List(undefined, tuple) if schema.cls is tuple else undefined  # Nothing has been stored here.
 
 
 def schema_of_type(given: Any) -> Schema:
@@ -119,7 +120,8 @@ def unpacked_schema(leaf: Leaf) -> Schema:
 
 def unpacked_type(leaf: Leaf) -> Any:
     found = type_of(unpacked_schema(leaf))
-    found = types.none if found is undefined else found
+    if found is undefined:  # Any type will do that lets the program's lines compile, up to its first store.
+        found = types.float64[::1] if unpacked_schema(leaf).cls is np.ndarray else types.none
     return _without_writing(found) if leaf.is_read_only else found
 
 

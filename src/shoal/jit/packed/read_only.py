@@ -49,7 +49,7 @@ def read_only_copy(value: Any) -> Any:
         if cls is defaultdict:
             guarded.default_factory = value.default_factory
         return guarded
-    elif dataclasses.is_dataclass(cls):
+    elif dataclasses.is_dataclass(cls) and value.__class__ is cls:  # It may be met twice.
         for name in field_names(cls):
             object.__setattr__(value, name, read_only_copy(getattr(value, name)))
         object.__setattr__(value, "__class__", _guarded_class(cls))

@@ -205,8 +205,9 @@ def learned(form: Form, cls: Any = object, parts: Iterable[Schema] = (), detail:
 
 
 def as_learned(schema: Schema) -> Schema:
-    detail = schema.dimensions if schema.form is Form.ARRAY else schema.detail
-    return replace(schema, parts=tuple(map(as_learned, schema.parts)), detail=detail, is_learned=True)
+    if schema.form is Form.ARRAY and not schema.detail:
+        return UNKNOWN
+    return replace(schema, parts=tuple(map(as_learned, schema.parts)), is_learned=True)
 
 
 _ATOMS: dict[Any, Schema] = {

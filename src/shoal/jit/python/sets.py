@@ -191,9 +191,10 @@ def _copy_table(items: Any, other: Any) -> None:
 
 @rarely
 def _stop_borrowing(items: Any) -> None:
-    borrowed = items._items
+    borrowed, block = items._items, items._block
     _new_table(items, items._size)
     copy_bytes(items._items, borrowed, items._size * entry_bytes(items))
+    free(block)  # A set that was packed borrows from itself, so that a change to it shows.
 
 
 def _make_writable(items: Any) -> None:

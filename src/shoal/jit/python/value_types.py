@@ -227,7 +227,7 @@ class List(Collection):
 class Set(Collection):
     """See `sets`."""
 
-    _numbers = ("_count", "_fill", "_finger")
+    _numbers = ("_count", "_fill", "_finger", "_packed")
 
     def __init__(self, item: Any, flavour: Any = set, is_read_only: bool = False) -> None:
         super().__init__(flavour, is_read_only, item)

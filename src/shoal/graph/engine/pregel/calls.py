@@ -8,7 +8,7 @@ from shoal.graph.engine.pregel.views import HoldingVertex, Vertex
 from shoal.graph.program.declaration import ProgramDeclaration
 from shoal.graph.program.views import SCRATCH, combined
 from shoal.jit.kernel import inline_allocating
-from shoal.jit.slots import rewrite, unpacked, unset
+from shoal.jit.slots import prefetch_packed, rewrite, unpacked, unset
 from shoal.jit.views import Items
 
 #: Takes a program, a thread's context, a vertex's number and its messages.
@@ -53,6 +53,8 @@ def _unpacking_first(call: Caller) -> Caller:
     @inline_allocating
     def unpack_and_call(program: Any, context: Any, number: int, messages: Any) -> None:
         """Each is unpacked once, so that a change to one lasts."""
+        for message in messages:
+            prefetch_packed(message)
         call(program, context, number, Items(len(messages), [unpacked(message) for message in messages], 0))
 
     return unpack_and_call
@@ -65,6 +67,8 @@ def _combining_first(call: Caller, *, by_method: bool) -> Caller:
     @inline_allocating
     def combine_and_call(program: Any, context: Any, number: int, messages: Any) -> None:
         context.state.phase = COMBINING
+        for message in messages:
+            prefetch_packed(message)
         total, count = unset(context.gathered, SCRATCH), 0
         for message in messages:
             part = unpacked(message)
