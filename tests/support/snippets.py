@@ -34,6 +34,7 @@ TEXT = {
         *_each(
             "s.is@()", "alpha alnum digit decimal numeric space lower upper title ascii printable identifier"
         ),
+        "word = ''.join(map(chr, range(b * 128, b * 128 + 128))); show((word.title(), word.casefold()))",
         "sorted([s, t, 'B'], key=str.lower), list(map(str.strip, (s, t)))",
     ],
     "reading numbers": [
@@ -179,6 +180,7 @@ CONTAINERS = {
         "{frozenset(items[:v]) for v in range(4)}, {frozenset((a, b)): 1}[frozenset((b, a))]",
         "sorted(set(s) & set(t)), {Point(v % 3) for v in items}, len({Colour.RED, Colour(j % 2 + 1)})",
         "found = set(items)\nfor v in found:\n    found.add(v + j)\nshow(found)",
+        "source = iter(items); show(({4, b}.intersection(source), list(source)))",
         "set().union(*[{v, v * 8} for v in items]), set.intersection(set(items), {a, 4})",
     ],
     "dicts": [
@@ -202,6 +204,10 @@ SYNTAX = {
         "seen_ = set()\ndef visit(v):\n    if v not in seen_:\n        seen_.add(v)\n"
         "        visit(v * 3 % 11)\n"
         "visit(a)\nshow(seen_)",
+        "def orders(rest):\n    picks = [(v, rest[:k] + rest[k + 1 :]) for k, v in enumerate(rest)]\n"
+        "    return [[v, *order] for v, left in picks for order in orders(left)] if rest else [[]]\n"
+        "show(orders(items[:j]))",
+        "sorted(range(j), key=items.__getitem__), list(filter({4, a}.__contains__, items))",
         "spread(a), spread(*(a, b), x, scale=2), adder(s)(t)",
     ],
     "generators": [

@@ -336,7 +336,14 @@ def _intersection(items: Any, other: Any) -> Any:
             return _set(items)
         if len(other) > len(items):
             return _common(items, other)
-    return _common(other, items)
+        return _common(other, items)
+    common = set()
+    for item in other:
+        if item in items:
+            common.add(item)
+            if len(common) == len(items):  # Python reads no further
+                break
+    return common
 
 
 def _count_common(scanned: Any, searched: Any) -> int:
