@@ -13,6 +13,7 @@ from numba.extending import register_jitable
 
 from shoal.jit.cache import cache_on_disk
 from shoal.jit.fingerprint import fingerprint
+from shoal.jit.inlining import InliningPipeline
 from shoal.jit.signatures import ArrayType, DeclaredType, Signature
 
 _OPTIONS = {"nopython": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -35,7 +36,8 @@ def new_dispatcher(
 
             while unregistered:
                 inlined, may_allocate = unregistered.pop()
-                register_jitable(_nrt=may_allocate, **_INLINED)(inlined)
+                pipeline = InliningPipeline if may_allocate else Compiler
+                register_jitable(_nrt=may_allocate, pipeline_class=pipeline, **_INLINED)(inlined)
             super().__init__(*arguments)
 
     options = _OPTIONS | {"_nrt": allocates}

@@ -31,6 +31,7 @@ from numba.extending import (
 
 from shoal.jit.extend import WORD, lowered
 from shoal.jit.frames import member
+from shoal.jit.inlining import InliningPipeline
 from shoal.jit.kernel import INLINED_OVERLOAD, NO_WRAPPERS
 
 Item = TypeVar("Item")
@@ -237,7 +238,8 @@ class _IteratorModel(models.StructModel):
 
 @cache
 def _inlined(function: FunctionType) -> Any:
-    return numba.njit(forceinline=True, boundscheck=False, error_model="numpy", **NO_WRAPPERS)(function)
+    options = {"forceinline": True, "boundscheck": False, "error_model": "numpy", **NO_WRAPPERS}
+    return numba.njit(pipeline_class=InliningPipeline, **options)(function)
 
 
 def dispatcher_of(function: Any) -> Any:

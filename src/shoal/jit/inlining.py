@@ -1,0 +1,31 @@
+"""Compiles functions that are only ever inlined as far as LLVM's instructions, and no further.
+
+Numba would optimise each and make machine code of it. A user's program lies inside several such functions,
+so that work would be done once for each, and all but the last thrown away.
+"""
+
+from types import SimpleNamespace
+from typing import Any
+
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
+
+
+class _InlinedLibrary(JITCodeLibrary):
+    #: Numba would write the function's environment into its machine code.
+    codegen = SimpleNamespace(set_env=lambda name, environment: None)
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        self._ensure_finalized()
+        return 0
+
+
+class InliningPipeline(Compiler):
+    def __init__(self, typing: Any, target: Any, library: Any, *others: Any) -> None:
+        super().__init__(typing, target, _InlinedLibrary(target.codegen(), "inlined"), *others)
