@@ -287,7 +287,7 @@ def test_nodes_within_the_gap_do_not_pile_up(monkeypatch):
 
 
 class Routes(shoal.SearchProblem[frozenset]):
-    """Nodes that only Python can hold, and a bound from a linear program."""
+    """Its bound is from a linear program, which only Python can solve."""
 
     sense = "max"
 
@@ -308,12 +308,12 @@ class Routes(shoal.SearchProblem[frozenset]):
         return SMALL.profits[[*node]].sum() if SMALL.weights[[*node]].sum() <= 8 else None
 
 
-def test_any_library_and_any_node_run_interpreted(tmp_path):
+def test_any_library_runs_interpreted(tmp_path):
     with shoal.Engine(workers=1):
         with pytest.warns(shoal.ShoalWarning, match="Routes runs interpreted"):
             shoal.solve(Routes(), node_limit=2).save(tmp_path / "stopped")
         assert shoal.solve(Routes(), resume=tmp_path / "stopped", compile=False).best == {1, 2}
-    with pytest.raises(shoal.CompileError, match="nodes of type frozenset do not compile"):
+    with pytest.raises(shoal.CompileError, match=r"test_solve.py, line \d+"):
         shoal.solve(Routes(), compile=True)
 
 

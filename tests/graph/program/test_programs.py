@@ -296,7 +296,7 @@ def test_a_float_is_never_cut_to_fit_an_int(graph):
             return 1.5
 
     with (
-        pytest.warns(shoal.ShoalWarning, match="vertex.value = self.answer.*expected int, not float64"),
+        pytest.warns(shoal.ShoalWarning, match="vertex.value = self.answer.*expected int, not float"),
         pytest.raises(shoal.ProgramError, match=r"expected int, not the float 1.5"),
     ):
         graph.run(Halves())
