@@ -52,15 +52,13 @@ class Route(NamedTuple):
 @dataclass
 class Routes(shoal.VertexProgram[Route, Route]):
     start: VertexId
+    combiner = min
 
     def initial(self, vertex: Any) -> Route:
         return Route(math.inf, [])
 
     def compute(self, vertex: Any, messages: Sequence[Route]) -> None:
-        if vertex.id == self.start:
-            best = Route(0.0, [])
-        else:
-            best = min(messages, key=lambda route: route.distance, default=vertex.value)
+        best = Route(0.0, []) if vertex.id == self.start else min(messages, default=vertex.value)
         if best.distance < vertex.value.distance:
             path = [*best.path, vertex.id]
             vertex.value = Route(best.distance, path)
