@@ -125,8 +125,14 @@ def as_reference(vertex: object) -> tuple[int, bool]:
     return int(vertex), True
 
 
+def _unless_none(given: Any) -> Any:
+    """A test of an attribute for None does not narrow its type. Casting None to this type is a TypeError."""
+    return given.type if isinstance(given, types.Optional) else given
+
+
 @overload(as_reference, strict=False)
 def _as_reference(vertex: Any) -> Any:
+    vertex = _unless_none(vertex)
     if (classes := classes_of(vertex)) and not any(map(is_bool, classes)):
         return lambda vertex: (as_int(vertex), True)
     return lambda vertex: (index_of(vertex), False)
@@ -153,7 +159,7 @@ def _index_of(typing: Any, vertex: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.zext(arguments[0], WORD)
 
-    return (types.int64(vertex), generate) if vertex == vertex_id_type else None
+    return (types.int64(vertex_id_type), generate) if _unless_none(vertex) == vertex_id_type else None
 
 
 @overload(hash)
