@@ -254,6 +254,8 @@ SYNTAX = {
     "records, enums and None": [
         "box = Box(a); other = box; other.put(b).put(j); "
         "show((box, box == Box(a + 2, [b, j]), box is other))",
+        "from copy import deepcopy; old = {a: [Box(b, items), Box(j, [a])]}, {8 * v for v in items}; "
+        "new = deepcopy(old); new[0][a][0].put(1); new[1].add(j); show((old, new))",
         "box = Box(a, items); copy = replace(box, label=s); copy.put(1); show((box, copy))",
         "sorted(Point(v % 3, v) for v in items), Point(a).moved(j).size, {Point(j): 1}.get(Point(1, 0))",
         "counter = Doubler(a); counter.add(x); "

@@ -187,7 +187,9 @@ class NativeProgram:
                 items = [(True, item, 0.0) if type(item) is int else (False, 0, item) for item in items]
             kind = _common_kind(items or [getattr(value, "example", 0)])
             is_flat = kind.is_native and not (is_list and kind.array_count) and not _is_long_tuple(value)
-            is_flat &= name not in self._packed and not (is_list and not value and _declares_nested(self.written, name))
+            is_flat &= name not in self._packed and not (
+                is_list and not value and _declares_nested(self.written, name)
+            )
             if is_flat:
                 slots = _slots_of(kind, items)
                 fields[name] = slots if is_list else slots.constant()
@@ -217,14 +219,18 @@ def _is_long_tuple(value: Any) -> bool:
 def _is_constant(value: Any) -> bool:
     """Whether it is best compiled in, where it can name an aggregator or rule out a branch."""
     if isinstance(value, tuple):
-        return not _is_long_tuple(value) and all(isinstance(it, int | float | str | None | Enum) for it in value)
+        return not _is_long_tuple(value) and all(
+            isinstance(it, int | float | str | None | Enum) for it in value
+        )
     return value is None or isinstance(value, str | FunctionType | Enum)
 
 
 def _declares_nested(program: object, name: str) -> bool:
     """Whether an annotation says that a list holds something other than numbers or ids."""
     schema = declared_schema_of(program, name)
-    return bool(schema and schema.form is Form.SEQUENCE and not schema.item.dtype and not schema.item.is_learned)
+    return bool(
+        schema and schema.form is Form.SEQUENCE and not schema.item.dtype and not schema.item.is_learned
+    )
 
 
 def first_compiled(

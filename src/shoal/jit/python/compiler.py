@@ -12,6 +12,7 @@ from shoal.jit.python import (  # noqa: F401 (they register rules)
     array_functions,
     calls,
     constants,
+    copies,
     durations,
     enums,
     exceptions,

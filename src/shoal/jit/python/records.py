@@ -3,10 +3,8 @@
 An object's type grows to hold whatever is assigned to its attributes. Operators call its special methods.
 """
 
-import copy
-import dataclasses
 import operator
-from functools import cache, partial
+from functools import partial
 from types import FunctionType, MemberDescriptorType
 from typing import Any
 
@@ -36,21 +34,15 @@ from shoal.jit.python.rules import (
     calling_with,
     constant,
     converting,
-    identity,
     procedure,
     resolve,
     rule,
 )
-from shoal.jit.python.source import own_function
 from shoal.jit.python.value_types import (
-    Collection,
-    Container,
     EnumType,
     Known,
     Record,
     class_of_tuple,
-    holds,
-    is_tuple,
     undefined,
 )
 
@@ -158,8 +150,8 @@ def _attribute(record: Record, name: str) -> Operation:
     )
 
 
-_own_attribute = primitive(lambda record, name: _attribute(record, name.literal_value))
-_has_own = primitive(
+own_attribute = primitive(lambda record, name: _attribute(record, name.literal_value))
+has_own = primitive(
     lambda record, name: Operation(
         types.boolean, lambda code, it, _: _is_assigned(code, it, name.literal_value)
     )
@@ -167,7 +159,7 @@ _has_own = primitive(
 
 
 def _own_or_default(default: Any, record: Any, name: str) -> Any:
-    return _own_attribute(record, name) if _has_own(record, name) else default
+    return own_attribute(record, name) if has_own(record, name) else default
 
 
 @rule(getattr)
@@ -230,61 +222,6 @@ def _copied_as(wanted: Record) -> Operation:
 
 
 rule("copy_as")(lambda given, wanted: _copied_as(wanted) if isinstance(wanted, Record) else None)
-
-
-# Copies
-
-
-@cache
-def _copying(names: tuple[str, ...]) -> FunctionType:
-    lines = ["def copied(record):", " made = new_record(type(record))"]
-    for name in map(repr, names):
-        lines += [
-            f" if _has_own(record, {name}): assign_attribute(made, {name}, _own_attribute(record, {name}))"
-        ]
-    return own_function("\n".join([*lines, " return made"]), "copied", globals())
-
-
-@cache
-def _replacing(kept: tuple[str, ...]) -> FunctionType:
-    arguments = "".join(f"{name}=record.{name}, " for name in kept)
-    return own_function(
-        f"def replace(record, /, **new): return type(record)({arguments}**new)", "replace", globals()
-    )
-
-
-@rule(dataclasses.replace)
-def _replace(record: Any, /, **changes: Any) -> Operation | None:
-    if not isinstance(record, Record) or not dataclasses.is_dataclass(record.cls):
-        return None
-    kept = tuple(it.name for it in dataclasses.fields(record.cls) if it.init and it.name not in changes)
-    return calling(_replacing(kept), record, **changes)
-
-
-@rule(copy.copy)
-def _copy(value: Any) -> Operation | None:
-    if isinstance(value, Record):
-        return None if member_of(value.cls, "__copy__") else calling(_copying(tuple(value.attributes)), value)
-    can_change = isinstance(value, Collection | types.Array) and not is_tuple(value)
-    return (
-        resolve(".copy", value)
-        if can_change
-        else None
-        if isinstance(value, types.Optional)
-        else identity(value)
-    )
-
-
-@rule(copy.deepcopy)
-def _deep_copy(value: Any) -> Operation | None:
-    """Only where nothing can be reached twice, since the copy would then have to share it too."""
-    if not any(
-        holds(part, Container | types.Array) for part in getattr(value, "parts", getattr(value, "types", ()))
-    ):
-        return None if getattr(value, "flavour", None) is set else resolve(copy.copy, value)
-    raise TypingError(
-        "deepcopy() of nested containers does not compile: copy each, as in `[row[:] for row in rows]`"
-    )
 
 
 # Special methods

@@ -1,0 +1,209 @@
+"""What does not compile is named in the user's terms, and what compiles is never stale."""
+
+import copy
+import functools
+import inspect
+import random
+import re
+import runpy
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+from graphs import answers, graph_of
+
+import shoal
+
+MEMO = {}
+COUNT = 0
+
+
+@dataclass
+class Link:
+    rest: "Link | None"
+
+
+class Loop:
+    def __init__(self):
+        self.next, self.size = self, 3
+
+
+LOOP = Loop()
+
+
+@pytest.fixture(scope="module")
+def graph():
+    return graph_of((1, 2), (2, 3))
+
+
+def starting_with(function):
+    class Starts(shoal.VertexProgram[int, int]):
+        def initial(self, vertex):
+            return function(vertex.index)
+
+        def compute(self, vertex, messages):
+            vertex.vote_to_halt()
+
+    return Starts()
+
+
+def mixes(index):
+    return len([index, "a"])  # here
+
+
+def memoises(index):
+    MEMO[index] = 1  # here
+    return 1
+
+
+def counts(index):
+    global COUNT
+    COUNT += 1  # here
+    return 1
+
+
+def matches(index):
+    return len(re.findall("1", str(index)))  # here
+
+
+def draws(index):
+    return random.randint(1, 1)  # here
+
+
+def suppresses(index):
+    with np.errstate(all="ignore"):  # here
+        return index
+
+
+def links(index):  # here
+    chain = None
+    for _ in range(index):
+        chain = Link(chain)
+    return chain is None
+
+
+def follows(index):
+    return LOOP.size  # here
+
+
+def walk(depth):
+    if depth:
+        yield from walk(depth - 1)  # here
+    yield depth
+
+
+def reads_error(index):
+    try:
+        return 1 // index
+    except ZeroDivisionError as error:
+        return len(str(error))  # here
+
+
+def partitions(index):
+    return int(np.partition(np.arange(3), 1)[index])  # here
+
+
+def encodes(index):
+    return len(str(index).encode())  # here
+
+
+def remembers(index):
+    return cached(index)  # here
+
+
+cached = functools.cache(abs)
+
+
+@pytest.mark.parametrize(
+    ("function", "advice"),
+    [
+        (mixes, "cannot hold both int and str: give them one type"),
+        (memoises, "this dict is read-only.*change a copy"),
+        (counts, "assigning to a global.*aggregator"),
+        (matches, "regular expressions.*methods of str"),
+        (draws, r"use vertex.random\(\)"),
+        (suppresses, "`with` does not compile"),
+        (links, "nests without end.*list"),
+        (follows, "holds itself.*by number"),
+        (walk, "generator that calls itself.*return a list"),
+        (reads_error, "inside an exception.*by its class"),
+        (partitions, r"partition\(Array\[int64\], int\) does not compile.*compile=False"),
+        (encodes, r"str.encode\(\) does not compile.*compile=False"),
+        (remembers, "cached function.*keep a dict"),
+    ],
+)
+def test_a_refusal_names_the_line_and_what_to_write(graph, function, advice):
+    lines, first = inspect.getsourcelines(function)
+    line = first + next(at for at, text in enumerate(lines) if "# here" in text)
+    program = starting_with((lambda index: sum(walk(index))) if function is walk else function)
+    with pytest.raises(shoal.CompileError, match=rf"test_refusals.py, line {line} \(.*{advice}") as caught:
+        graph.run(program, compile=True)
+    assert not re.search(r"(?i)numba|llvm|nopython|unicode_type|#[0-9a-f]{8}", str(caught.value))
+    with pytest.warns(shoal.ShoalWarning, match="runs interpreted"):
+        assert answers(graph.run(program)) == answers(graph.run(program, compile=False))
+
+
+def test_an_error_keeps_its_message(graph):
+    def checks(index):
+        if index == 2:
+            raise ValueError(f"{index} is more than {index / 4}")
+        return 0
+
+    with pytest.raises(shoal.ProgramError, match=r"ValueError: 2 is more than 0.5.*test_refusals.py"):
+        graph.run(starting_with(checks), compile=True)
+
+
+def test_a_deep_copy_that_would_have_to_share_is_an_error(graph):
+    def copies(index):
+        rows = copy.deepcopy([[0]] * (index + 1))
+        rows[0].append(1)
+        return len(rows[-1])
+
+    with pytest.raises(shoal.ProgramError, match="one container twice"):
+        graph.run(starting_with(copies), compile=True)
+
+
+EDITED = """
+from dataclasses import dataclass, field
+import shoal
+
+@dataclass
+class Settings:
+    step: int = {}
+
+SETTINGS, TABLE = Settings(), dict(k=[{}])
+
+@dataclass
+class State:
+    total: int = field(default_factory=lambda: {})
+    scale = {}
+
+    def __post_init__(self):
+        self.total += {}
+
+    def more(self):
+        return self.total + self.scale + {}
+
+class Base(shoal.VertexProgram[State, int]):
+    def initial(self, vertex):
+        return State()
+
+    def extra(self):
+        return {}
+
+class Program(Base):
+    def extra(self):
+        return super().extra() + SETTINGS.step + TABLE["k"][0]
+
+    def compute(self, vertex, messages):
+        vertex.value.total = vertex.value.more() + self.extra()
+        vertex.vote_to_halt()
+"""
+
+
+def test_an_edit_to_anything_that_a_program_reaches_is_seen(graph, tmp_path):
+    for edited in range(8):
+        numbers = [100 * (place == edited) + place for place in range(7)]
+        (file := tmp_path / f"program{edited}.py").write_text(EDITED.format(*numbers))
+        result = graph.run(runpy.run_path(str(file), run_name="edited")["Program"](), compile=True)
+        assert result.to_arrow()["total"].to_pylist() == [sum(numbers)] * 3
