@@ -11,7 +11,7 @@ from numba import types
 from shoal.jit.extend import WORD
 from shoal.jit.python import floats
 from shoal.jit.python.cases import Case, by_class
-from shoal.jit.python.numbers import integer_case, multiply_add
+from shoal.jit.python.numbers import integer_case
 from shoal.jit.python.rules import Code, Operation, Value, by_numba, calling, converting, rule
 from shoal.jit.scalars import REAL, Number, classes_of, is_numpy
 
@@ -80,22 +80,6 @@ def _logarithm(number: float, base: float) -> float:
     return math.log(number) / math.log(base)
 
 
-def _hypotenuse(first: float, second: float) -> float:
-    """Correctly rounded, as Python's is: a step of Newton's method takes up what the squares lost."""
-    if math.isinf(first) or math.isinf(second):
-        return math.inf
-    large, small = max(abs(float(first)), abs(float(second))), min(abs(float(first)), abs(float(second)))
-    if first != first or second != second or small == 0:
-        return abs(float(first)) + abs(float(second))
-    scale = 2.0**-600 if large > 2.0**400 else 2.0**600 if large < 2.0**-400 else 1.0
-    large, small = large * scale, small * scale
-    root = math.sqrt(multiply_add(large, large, small * small))
-    squares = large * large, small * small, root * root
-    lost = multiply_add(large, large, -squares[0]) + multiply_add(small, small, -squares[1])
-    excess = (squares[0] - squares[2]) + squares[1] + (lost - multiply_add(root, root, -squares[2]))
-    return (root + excess / (2 * root)) / scale
-
-
 def _greatest_divisor(first: int, second: int) -> int:
     first, second = operator.index(first), operator.index(second)
     while second:
@@ -121,7 +105,6 @@ def _of_two(function: Any, first: Any, second: Any) -> Operation | None:
 
 
 rule(math.log)(partial(_of_two, _logarithm))
-rule(math.hypot)(partial(_of_two, _hypotenuse))
 rule(math.gcd)(partial(_of_two, _greatest_divisor))
 
 

@@ -71,17 +71,17 @@ def isclose(a: float, b: float, *, rel_tol: float = 1e-9, abs_tol: float = 0.0) 
     return gap <= abs(relative * first) or gap <= abs(relative * second) or gap <= _real(abs_tol)
 
 
-def _length(sides: list[float]) -> float:
+def _length(sides: Any) -> float:
     """Correctly rounded, as Python's is: a step of Newton's method takes up what the squares lost."""
     longest, has_nan = 0.0, False
     for side in sides:
-        longest, has_nan = max(longest, abs(side)), has_nan or side != side
+        longest, has_nan = max(longest, abs(_real(side))), has_nan or side != side
     if math.isinf(longest) or has_nan or longest == 0:
         return math.nan if has_nan and not math.isinf(longest) else longest
     scale = 2.0**-600 if longest > 2.0**400 else 2.0**600 if longest < 2.0**-400 else 1.0
     total = lost = 0.0
     for side in sides:
-        scaled = side * scale
+        scaled = _real(side) * scale
         square = scaled * scaled
         larger, smaller = max(total, square), min(total, square)
         total = larger + smaller
@@ -91,7 +91,7 @@ def _length(sides: list[float]) -> float:
 
 
 def hypot(*sides: float) -> float:
-    return _length([_real(side) for side in sides])
+    return _length(sides)
 
 
 def dist(p: Any, q: Any, /) -> float:

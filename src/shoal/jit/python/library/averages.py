@@ -6,7 +6,7 @@ from statistics import StatisticsError
 from typing import Any
 
 from shoal.jit.python.library.exact_sums import add_product, fsum, grow, product, rounded
-from shoal.jit.python.rules import give_up
+from shoal.jit.python.rules import give_up, rarely
 
 #: Sizes between which the products that are needed neither overflow nor underflow.
 _MEAN_LIMIT, _VARIANCE_LIMIT = 1e250, 1e100
@@ -17,6 +17,7 @@ def _check_count(count: int, least: int) -> None:
         raise StatisticsError("there are too few data points")
 
 
+@rarely
 def _parts(number: Any, limit: float) -> list[float]:
     if isinstance(number, float):
         if number and not 1 / limit <= abs(number) <= limit:
@@ -26,6 +27,7 @@ def _parts(number: Any, limit: float) -> list[float]:
     return [float(low), float(int(number) - low)]
 
 
+@rarely
 def _excess(top: list[float], bottom: list[float], guess: list[float], is_root: bool) -> float:
     """It has the sign of `top / bottom`, or of its root, less the guess."""
     rest = top.copy()
@@ -33,6 +35,7 @@ def _excess(top: list[float], bottom: list[float], guess: list[float], is_root: 
     return rounded(rest)
 
 
+@rarely
 def _nearest(top: list[float], bottom: list[float], is_root: bool) -> float:
     """The float nearest to `top / bottom`, or to its square root."""
     guess = rounded(top) / rounded(bottom)
@@ -49,6 +52,7 @@ def _nearest(top: list[float], bottom: list[float], is_root: bool) -> float:
     return guess
 
 
+@rarely
 def _ratio(top: list[float], bottom: list[float], has_float: bool) -> Any:
     """Of integers it is an integer, if it is whole."""
     ratio = _nearest(top, bottom, False)

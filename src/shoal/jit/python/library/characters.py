@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from shoal.jit.python.library.definitions import when_compiling
-from shoal.jit.python.rules import give_up
+from shoal.jit.python.rules import give_up, rarely
 from shoal.jit.python.texts import byte_at, new_text, part_of, put_byte, size_of
 
 ASCII = 128
@@ -40,8 +40,11 @@ def byte_before(text: str, byte: int) -> int:
 
 def byte_of(text: str, position: int) -> int:
     """Where a character starts, counted from the nearer end."""
-    if is_ascii(text):
-        return position
+    return position if is_ascii(text) else _walk_to(text, position)
+
+
+@rarely
+def _walk_to(text: str, position: int) -> int:
     byte = 0
     if position <= len(text) // 2:
         while position:
@@ -77,6 +80,7 @@ def code_of(text: str, /) -> int:
     return code_at(text, 0)
 
 
+@rarely
 def character_of(code: int, /) -> str:
     code = index(code)
     if not 0 <= code < 0x110000:
@@ -112,8 +116,11 @@ def _text_of(codes: range) -> str:
 
 def passes(test: Any, code: int) -> bool:
     """`test(chr(code))`."""
-    if code < ASCII:
-        return bool(_ascii_answers(test)[code])
+    return bool(_ascii_answers(test)[code]) if code < ASCII else _passes_by_table(test, code)
+
+
+@rarely
+def _passes_by_table(test: Any, code: int) -> bool:
     return bisect_right(_bounds(test), code) % 2 == 1
 
 
@@ -134,6 +141,7 @@ def _changes(change: Callable[[str], str]) -> tuple[Any, Any, str]:
     return np.array([*forms], np.int32), np.array([*starts], np.int32), "".join(forms.values())
 
 
+@rarely
 def changed(change: Any, character: str) -> str:
     """`change(character)`, for a change of case."""
     codes, starts, forms = _changes(change)

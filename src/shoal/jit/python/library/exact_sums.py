@@ -8,8 +8,10 @@ import math
 from typing import Any
 
 from shoal.jit.python.numbers import multiply_add
+from shoal.jit.python.rules import rarely
 
 
+@rarely
 def grow(expansion: list[float], term: float) -> None:
     kept = 0
     for part in expansion:
@@ -25,6 +27,7 @@ def grow(expansion: list[float], term: float) -> None:
         expansion.append(term)
 
 
+@rarely
 def add_product(expansion: list[float], left: list[float], right: list[float]) -> None:
     """No product may overflow or underflow."""
     for first in left:
@@ -33,12 +36,14 @@ def add_product(expansion: list[float], left: list[float], right: list[float]) -
             grow(expansion, first * second)
 
 
+@rarely
 def product(left: list[float], right: list[float]) -> list[float]:
     expansion = [0.0]
     add_product(expansion, left, right)
     return expansion
 
 
+@rarely
 def rounded(expansion: list[float]) -> float:
     total = 0.0
     for place in range(len(expansion) - 1, -1, -1):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from shoal.jit.python.library.characters import decimal_value, passes
 from shoal.jit.python.library.numerals import digits_in_base, fixed_digits, leading_digits, shortest_digits
 from shoal.jit.python.library.strings import padded
-from shoal.jit.python.rules import give_up
+from shoal.jit.python.rules import give_up, rarely
 
 
 class FormatSpec(NamedTuple):
@@ -25,10 +25,12 @@ class FormatSpec(NamedTuple):
     kind: str
 
 
+@rarely
 def _take(text: str, choices: str) -> tuple[str, str]:
     return (text[0], text[1:]) if text and text[0] in choices else ("", text)
 
 
+@rarely
 def _take_number(text: str) -> tuple[int, str]:
     number = -1
     while text[:1].isdecimal():
@@ -36,6 +38,7 @@ def _take_number(text: str) -> tuple[int, str]:
     return number, text
 
 
+@rarely
 def parse_spec(text: str) -> FormatSpec:
     fill = text[0] if len(text) > 1 and text[1] in "<>=^" else ""
     align, text = _take(text[len(fill) :], "<>=^")
@@ -57,6 +60,7 @@ def parse_spec(text: str) -> FormatSpec:
     )
 
 
+@rarely
 def _aligned(text: str, align: str, spec: FormatSpec) -> str:
     spare = spec.width - len(text)
     before = 0 if align == "<" else spare // 2 if align == "^" else spare
@@ -70,6 +74,7 @@ def format_text(text: str, spec: FormatSpec) -> str:
     return _aligned(text if spec.precision < 0 else text[: spec.precision], spec.align or "<", spec)
 
 
+@rarely
 def _grouped(digits: str, separator: str, size: int, width: int) -> str:
     """Zeros before the digits bring it to the width."""
     text, count = "", 0
@@ -80,6 +85,7 @@ def _grouped(digits: str, separator: str, size: int, width: int) -> str:
     return text
 
 
+@rarely
 def _assembled(is_negative: bool, prefix: str, whole: str, rest: str, size: int, spec: FormatSpec) -> str:
     """The digits of `whole` are in groups of `size`."""
     head = ("-" if is_negative else "" if spec.sign == "-" else spec.sign) + prefix
@@ -90,6 +96,7 @@ def _assembled(is_negative: bool, prefix: str, whole: str, rest: str, size: int,
     return _aligned(head + spec.fill * (room - len(whole)) + whole + rest, align, spec)
 
 
+@rarely
 def format_integer(number: int, spec: FormatSpec) -> str:
     kind = spec.kind
     base = 10 if kind in "dc" else 2 if kind == "b" else 8 if kind == "o" else 16 if kind in "xX" else 0
@@ -109,6 +116,7 @@ def is_for_floats(spec: FormatSpec) -> bool:
     return spec.kind != "" and spec.kind in "eEfFgG%"
 
 
+@rarely
 def _laid_out(digits: str, point: int, mark: str, bare: str) -> tuple[str, str]:
     """The whole part and the rest. `mark` starts an exponent, and `bare` stands in for a missing fraction."""
     exponent = ""
@@ -124,6 +132,7 @@ def _is_negative(number: float) -> bool:
     return math.copysign(1.0, number) < 0 and number == number
 
 
+@rarely
 def float_repr(number: float) -> str:
     if not math.isfinite(number):
         return "nan" if number != number else "inf" if number > 0 else "-inf"
@@ -133,6 +142,7 @@ def float_repr(number: float) -> str:
     return ("-" if _is_negative(number) else "") + whole + rest
 
 
+@rarely
 def _float_parts(size: float, spec: FormatSpec) -> tuple[str, str]:
     kind, precision = spec.kind, 6 if spec.precision < 0 else spec.precision
     mark, bare = "E" if kind == "E" or kind == "G" else "e", "." if spec.is_alternate else ""
@@ -151,6 +161,7 @@ def _float_parts(size: float, spec: FormatSpec) -> tuple[str, str]:
     return _laid_out(digits, point, mark, bare)
 
 
+@rarely
 def format_float(number: float, spec: FormatSpec) -> str:
     if spec.kind and not is_for_floats(spec):
         raise ValueError("this format is not for a float")
@@ -172,6 +183,7 @@ def with_prefix(form: tuple[str, int], number: int, /) -> str:
     return ("-" if number < 0 else "") + form[0] + digits_in_base(index(number), form[1], False)
 
 
+@rarely
 def _escaped(character: str, quote: str) -> str:
     code = ord(character)
     if character == quote or character == "\\":
@@ -184,6 +196,7 @@ def _escaped(character: str, quote: str) -> str:
     return start + digits_in_base(code, 16, False).zfill(width)
 
 
+@rarely
 def text_repr(text: str) -> str:
     quote = '"' if "'" in text and '"' not in text else "'"
     return quote + "".join([_escaped(character, quote) for character in text]) + quote

@@ -10,6 +10,7 @@ from shoal.jit.python.library.characters import (
     is_ascii,
     passes,
 )
+from shoal.jit.python.rules import rarely
 from shoal.jit.python.texts import byte_at, new_text, part_of, put_byte, size_of
 
 _CAPITAL_SIGMA, _FINAL_SIGMA = "\u03a3", "\u03c2"
@@ -25,6 +26,7 @@ def _is_skipped_by_sigma(character: str) -> bool:
     return after_letter[-1] != alone[-1]
 
 
+@rarely
 def _is_final(text: str, start: int, stop: int) -> bool:
     """Whether the character between these bytes ends a word."""
     follows_letter = False
@@ -40,6 +42,7 @@ def _is_final(text: str, start: int, stop: int) -> bool:
     return follows_letter
 
 
+@rarely
 def _recased(text: str, change: Any, is_lowered: Any) -> str:
     """`is_lowered(text, byte)` picks the characters that are lowered. The others get `change`."""
     parts, start = [], 0

@@ -10,6 +10,7 @@ from operator import index
 
 from shoal.jit.python.library.c_library import print_float, read_float
 from shoal.jit.python.library.characters import ASCII, decimal_value, is_ascii, passes
+from shoal.jit.python.rules import rarely
 from shoal.jit.python.texts import byte_at, new_text, part_of, put_byte, size_of
 
 _DIGITS = "0123456789abcdefghijklmnopqrstuvwxyz"
@@ -18,6 +19,7 @@ _MOST_WHOLE_DIGITS = 309
 _FAR_EXPONENT = 10**15
 
 
+@rarely
 def _in_ascii(code: int) -> str:
     if code < ASCII:
         return chr(code)
@@ -32,6 +34,7 @@ def _signed(text: str) -> tuple[bool, str]:
     return first == 45, part_of(text, int(first == 45 or first == 43), size_of(text))
 
 
+@rarely
 def _trimmed(text: str) -> str:
     plain = text if is_ascii(text) else "".join([_in_ascii(ord(character)) for character in text])
     return plain.strip(" \t\n\r\v\f")
@@ -42,6 +45,7 @@ def _digit(code: int) -> int:
     return code - 48 if 48 <= code < 58 else (code | 32) - 87 if 97 <= code | 32 < 123 else 36
 
 
+@rarely
 def _are_digits(text: str, base: int) -> bool:
     """Single underscores may stand between them."""
     follows_digit = False
@@ -71,6 +75,7 @@ def read_integer(text: str, /, base: int = 10) -> int:
     return negated if is_negative else -negated
 
 
+@rarely
 def _only_digits(text: str) -> str:
     digits, count = new_text(size_of(text), size_of(text)), 0
     for place in range(size_of(text)):
@@ -80,6 +85,7 @@ def _only_digits(text: str) -> str:
     return part_of(digits, 0, count)
 
 
+@rarely
 def _nearest(digits: str, exponent: int) -> float:
     return read_float(digits + "e" + str(exponent) + "\0")
 
@@ -99,6 +105,7 @@ def _read_size(text: str) -> float:
     return _nearest(_only_digits(mantissa), exponent - len(_only_digits(fraction)))
 
 
+@rarely
 def _spells(text: str, word: str) -> bool:
     """In either case."""
     place = 0
@@ -116,6 +123,7 @@ def read_real(text: str, /) -> float:
     return -size if is_negative else size
 
 
+@rarely
 def digits_in_base(number: int, base: int, is_upper: bool) -> str:
     """Without the sign."""
     text, place = new_text(64, 64), 64
@@ -127,6 +135,7 @@ def digits_in_base(number: int, base: int, is_upper: bool) -> str:
     return part_of(text, place, 64)
 
 
+@rarely
 def _printed(template: str, decimals: int, size: float) -> str:
     room = new_text(decimals + _MOST_WHOLE_DIGITS + 16, decimals + _MOST_WHOLE_DIGITS + 16)
     return part_of(room, 0, print_float(room, template, decimals, size))
@@ -138,6 +147,7 @@ def fixed_digits(size: float, decimals: int) -> tuple[str, int]:
     return digits, len(digits) - decimals
 
 
+@rarely
 def leading_digits(size: float, count: int) -> tuple[str, int]:
     """As `fixed_digits`, to a number of significant digits."""
     text = _printed("%.*e\0", count - 1, size)
@@ -148,6 +158,7 @@ def leading_digits(size: float, count: int) -> tuple[str, int]:
     return part_of(digits, 0, count), 1 - exponent if is_negative else 1 + exponent
 
 
+@rarely
 def shortest_digits(size: float) -> tuple[str, int]:
     """The fewest digits that read back as this float, perhaps with zeros after them."""
     count = 15 if size >= _SMALLEST_NORMAL else 1

@@ -5,6 +5,7 @@ from operator import index
 from typing import Any
 
 from shoal.jit.python.library.characters import byte_after, byte_before, byte_of, code_at, passes
+from shoal.jit.python.rules import rarely
 from shoal.jit.python.texts import byte_at, copy_into, new_text, part_of, size_of
 
 _LINE_BREAKS = "\n\r\v\f\x1c\x1d\x1e\x85\u2028\u2029"
@@ -33,6 +34,7 @@ def backwards(text: str) -> Iterator[str]:
         stop = start
 
 
+@rarely
 def repeated(text: str, count: int) -> str:
     count = max(index(count), 0) if text else 0
     result = new_text(size_of(text) * count, len(text) * count)
@@ -41,6 +43,7 @@ def repeated(text: str, count: int) -> str:
     return result
 
 
+@rarely
 def join_list(separator: str, parts: list[str]) -> str:
     gaps = max(len(parts) - 1, 0)
     size, length = gaps * size_of(separator), gaps * len(separator)
@@ -171,6 +174,7 @@ def _is_among(text: str, byte: int, chars: str | None) -> bool:
     return contains(chars, part_of(text, byte, byte_after(text, byte)))
 
 
+@rarely
 def _skip(text: str, byte: int, chars: str | None, are_among: bool) -> int:
     """The byte after a run of characters that are, or are not, among these. None stands for white space."""
     while byte < size_of(text) and _is_among(text, byte, chars) == are_among:
@@ -178,6 +182,7 @@ def _skip(text: str, byte: int, chars: str | None, are_among: bool) -> int:
     return byte
 
 
+@rarely
 def _skip_back(text: str, byte: int, chars: str | None, are_among: bool) -> int:
     while byte and _is_among(text, byte_before(text, byte), chars) == are_among:
         byte = byte_before(text, byte)
@@ -273,6 +278,7 @@ def replace(text: str, old: str, new: str, count: int = -1, /) -> str:
     return join_list(new, parts) if count else text
 
 
+@rarely
 def padded(text: str, before: int, after: int, fill: str) -> str:
     if len(fill) != 1:
         raise TypeError("the fill character must be exactly one character long")
