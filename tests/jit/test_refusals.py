@@ -163,6 +163,40 @@ def test_a_deep_copy_that_would_have_to_share_is_an_error(graph):
         graph.run(starting_with(copies), compile=True)
 
 
+class Scaler:
+    def __init__(self, factor):
+        self.factors = {"all": factor}
+
+    def scaled(self, number):
+        return number * self.factors["all"]
+
+
+@dataclass
+class Scales(shoal.VertexProgram[int, int]):
+    scaler: Scaler
+    choose: object = max
+    changes_at: int = -1
+
+    def initial(self, vertex):
+        return self.choose(self.scaler.scaled(vertex.index), 1)
+
+    def compute(self, vertex, messages):
+        vertex.vote_to_halt()
+
+    def master(self, control):
+        self.scaler.factors["all"] += control.superstep == self.changes_at
+
+
+def test_an_object_in_a_field_is_compiled_in_as_it_is_at_each_run(graph):
+    program = Scales(Scaler(2))
+    assert answers(graph.run(program, compile=True)) == {1: 1, 2: 2, 3: 4}
+    program.scaler.factors["all"], program.choose = -3, min
+    assert answers(graph.run(program, compile=True)) == {1: 0, 2: -3, 3: -6}
+    program.changes_at = 0
+    with pytest.raises(shoal.ProgramError, match=r"master\(\) changed self.scaler"):
+        graph.run(program, compile=True)
+
+
 EDITED = """
 from dataclasses import dataclass, field
 import shoal

@@ -14,9 +14,6 @@ from shoal.jit.signatures import Signature, signatures_of
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-NO_WRAPPERS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-INLINED_OVERLOAD = {"jit_options": {"forceinline": True}, "strict": False}
-
 #: Inlined functions that Numba has yet to hear of, each with whether it may allocate.
 _unregistered: list[tuple[Callable[..., Any], bool]] = []
 

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable, Iterable
 from enum import Enum
 from functools import partial
-from types import FunctionType
+from types import BuiltinFunctionType, FunctionType
 from typing import Any, TypeVar
 
 import numpy as np
@@ -25,10 +25,11 @@ from shoal.jit.packed.schemas import LONGEST_FIXED, Form, MismatchError
 from shoal.jit.python.compiler import CompiledFunction
 from shoal.jit.python.failures import failures, own_reason
 from shoal.jit.python.inference import Unit
+from shoal.jit.python.joining import is_record_class
 from shoal.jit.python.source import FunctionSource
 from shoal.jit.slots import SlotFamily, live, read_only_slots
-from shoal.jit.user_code import ReachedValues, frozen
-from shoal.jit.views import Items, Settled, View, ViewModel, ViewType, attributes_read
+from shoal.jit.user_code import ReachedValues, frozen, is_same
+from shoal.jit.views import ConstantMember, Items, View, ViewModel, ViewType, attributes_read
 from shoal.jit.walk import UnknownValueError
 from shoal.runtime.cancellation import interruptible
 from shoal.runtime.events import note, report
@@ -39,6 +40,8 @@ Outcome = TypeVar("Outcome")
 Editor = Callable[[list[FunctionType]], dict[FunctionType, FunctionSource]]
 
 _MISSING = object()
+#: An attribute of one of these classes is compiled in, unless it can be a parameter.
+_FIXED = (tuple, type, BuiltinFunctionType, np.ufunc, partial)
 _MISFIT = "what a method takes or returns does not fit the declared types"
 
 
@@ -143,7 +146,9 @@ class NativeProgram:
         parameters, constants, _ = self._marshal()
         before = self._parameters._numba_type_.fields | self._constants
         now = parameters._numba_type_.fields | constants
-        retyped = (f"self.{name}" for name in self._attributes if before.get(name) != now.get(name))
+        retyped = (
+            f"self.{name}" for name in self._attributes if not is_same(now.get(name), before.get(name))
+        )
         if name := next(retyped, None) or self._reach.changed():
             raise ProgramError(
                 f"master() changed {name}, which compiled code holds fixed. It can change a number on "
@@ -198,8 +203,8 @@ class NativeProgram:
                     lists[name] = is_mixed
             elif not _is_constant(value) and self._pack(name, value):
                 fields[name] = self._packed[name].slots
-            elif value is None or isinstance(value, str | tuple | FunctionType | Enum):
-                constants[name] = value
+            elif _is_constant(value) or is_record_class(type(value)) or isinstance(value, _FIXED):
+                constants[name] = frozen(value)
         return frame(fields, native=True), constants, lists
 
     def _pack(self, name: str, value: Any) -> bool:
@@ -326,4 +331,4 @@ def _list(name: str, is_mixed: bool) -> property:
 
 def _constant(value: Any, unit: Unit) -> Any:
     is_function = isinstance(value, FunctionType)
-    return CompiledFunction(value, unit, is_static=True) if is_function else Settled(frozen(value))
+    return CompiledFunction(value, unit, is_static=True) if is_function else ConstantMember(value)

@@ -17,7 +17,7 @@ from shoal.jit.kernel import template
 from shoal.jit.kinds import Kind, Merge
 from shoal.jit.overflow import checked
 from shoal.jit.packed.blobs import Blobs, value_at
-from shoal.jit.packed.heap import Heap
+from shoal.jit.packed.heap import BlobHeap
 from shoal.jit.packed.read_only import read_only_copy
 from shoal.jit.slots_lowering import (
     HEAP,
@@ -55,7 +55,7 @@ class SlotFamily:
         self.native = native
         self.shapes: dict[int, tuple[int, ...]] = {}
         #: Where the packed values of all its slots are. Slots of one family pass addresses to each other.
-        self.heap = Heap() if native and kind.has_packed else None
+        self.heap = BlobHeap() if native and kind.has_packed else None
 
     def new(self, capacity: int, allocate: Allocate = memory.state) -> "Slots":
         return NativeSlots(self, capacity, allocate) if self.native else ObjectSlots(self, capacity)
@@ -274,7 +274,7 @@ class NativeSlots(Slots):
             self._columns[field][position] = index_of(part) if isinstance(part, VertexId) else part
 
     @property
-    def _heap(self) -> Heap:
+    def _heap(self) -> BlobHeap:
         assert self.family.heap
         return self.family.heap
 

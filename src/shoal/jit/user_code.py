@@ -15,7 +15,7 @@ import numpy as np
 from numba.core.dispatcher import Dispatcher
 
 from shoal.code_origin import is_library, is_versioned
-from shoal.jit.kernel import NO_WRAPPERS
+from shoal.jit.inlining import NO_WRAPPERS
 from shoal.jit.python.joining import attributes_in, is_record_class
 from shoal.jit.python.value_types import Endless, Undefined
 from shoal.jit.walk import globals_of, names_in
@@ -154,7 +154,7 @@ class ReachedValues:
     def changed(self) -> str | None:
         """The name of a global, or the like, that is no longer what it was."""
         for (owner, name), before in self._values.items():
-            if (now := read_now(owner, name)) is not before and not _is_same(now, before):
+            if (now := read_now(owner, name)) is not before and not is_same(now, before):
                 return name
         return None
 
@@ -224,15 +224,16 @@ def frozen(value: Any, within: tuple[int, ...] = ()) -> Any:
     return value.copy() if isinstance(value, np.ndarray | deque) else value
 
 
-def _is_same(now: Any, before: Any) -> bool:
+def is_same(now: Any, before: Any) -> bool:
+    """Whether a value is as it was when `frozen` copied it."""
     if isinstance(before, np.ndarray):
         return isinstance(now, np.ndarray) and now.shape == before.shape and now.tobytes() == before.tobytes()
     if type(now) is not type(before):
         return False
     if isinstance(before, dict):
-        return _is_same(list(now.items()), list(before.items()))
+        return is_same(list(now.items()), list(before.items()))
     if type(before) in (list, tuple):
-        return len(now) == len(before) and all(map(_is_same, now, before))
+        return len(now) == len(before) and all(map(is_same, now, before))
     if is_record_class(type(before)):
-        return _is_same(attributes_in(now), attributes_in(before))
+        return is_same(attributes_in(now), attributes_in(before))
     return now is before or bool(now == before)

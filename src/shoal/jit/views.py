@@ -5,6 +5,7 @@ The class is written once, in plain Python, and serves the compiled and the inte
 
 import inspect
 import operator
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from functools import cache, cached_property
@@ -31,10 +32,10 @@ from numba.extending import (
 
 from shoal.jit.extend import WORD, lowered
 from shoal.jit.frames import member
-from shoal.jit.inlining import InliningPipeline
-from shoal.jit.kernel import INLINED_OVERLOAD, NO_WRAPPERS
+from shoal.jit.inlining import NO_WRAPPERS, InliningPipeline
 
 Item = TypeVar("Item")
+_INLINED_OVERLOAD = {"jit_options": {"forceinline": True}, "strict": False}
 
 #: Gains "Class.attribute" for each attribute of a view that the code being compiled reads.
 attributes_read: ContextVar[set[str] | None] = ContextVar("attributes_read", default=None)
@@ -53,7 +54,7 @@ class Compiled:
         raise NotImplementedError
 
 
-class Settled(NamedTuple):
+class ConstantMember(NamedTuple):
     """An attribute of a view that users' code takes as a constant."""
 
     value: Any
@@ -180,6 +181,14 @@ class ViewType(types.Type):
     def key(self) -> Any:
         return self.cls, tuple(self.fields.values())
 
+    @property
+    def label(self) -> str:
+        """What a program calls it."""
+        last_word = re.findall("[A-Z]?[a-z]+", self.cls.__name__)[-1].lower()
+        return {"row": "data", "edges": "edges"}.get(
+            last_word, "list" if isinstance(self, SequenceType) else last_word
+        )
+
     def note_read(self, name: str) -> None:
         if (read := attributes_read.get()) is not None:
             read.add(f"{self.cls.__name__}.{name}")
@@ -284,7 +293,7 @@ class _AttributeTyping(AttributeTemplate):
             return _call_signature(fallback, (view, types.literal(name))).return_type
         if view.look_up("_written_class"):
             raise TypingError(f"self.{name} is missing, or is not of a type that compiles")
-        raise TypingError(f"{view.cls.__name__} has no attribute {name!r} that compiles")
+        raise TypingError(f"{view.label} has no attribute {name!r} that compiles")
 
 
 @cache
@@ -320,7 +329,7 @@ def _read(context: Any, builder: Any, view: ViewType, value: Any, name: str) -> 
 def setter_of(view: ViewType, name: str) -> Any:
     setter = getattr(view.look_up(name), "fset", None)
     if setter is None:
-        raise TypingError(f"{view.cls.__name__}.{name} is read-only")
+        raise TypingError(f"{view.label}.{name} is read-only")
     return dispatcher_of(setter)
 
 
@@ -358,12 +367,12 @@ def _next(context: Any, builder: Any, call: Any, arguments: Any, result: Any) ->
         builder.store(builder.add(position, WORD(1)), iterator.position)
 
 
-@overload(len, **INLINED_OVERLOAD)
+@overload(len, **_INLINED_OVERLOAD)
 def _length(sequence: Any) -> Any:
     return SequenceView.__len__ if isinstance(sequence, SequenceType) else None
 
 
-@overload(operator.getitem, **INLINED_OVERLOAD)
+@overload(operator.getitem, **_INLINED_OVERLOAD)
 def _item(sequence: Any, position: Any) -> Any:
     return SequenceView._item if isinstance(sequence, SequenceType) else None
 

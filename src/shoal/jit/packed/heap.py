@@ -36,7 +36,7 @@ _LEAST_CHUNK, _MOST_CHUNK = 1 << 12, 4 << 20
 _LEAST_GARBAGE = 4 << 20
 
 
-class Heap:
+class BlobHeap:
     def __init__(self) -> None:
         #: Row 0 has the address of the function that gives a cursor a new chunk. The rest are the cursors.
         self._words = np.zeros((1 + _CURSORS, _CURSOR_WORDS), np.int64)

@@ -21,7 +21,7 @@ from shoal.jit.python.flow import (
     UNSET,
     Block,
     Constant,
-    Edge,
+    Jump,
     Operand,
     Routine,
     Step,
@@ -218,7 +218,7 @@ class Reader:
     def _push(self, function: Any, /, *operands: Operand, **keywords: Operand) -> None:
         self._stack.append(self._step(function, *operands, **keywords))
 
-    def _end(self, kind: str, operands: list[Operand], *edges: Edge) -> None:
+    def _end(self, kind: str, operands: list[Operand], *edges: Jump) -> None:
         self._block.steps.append(Step(kind, operands, self._line, edges=list(edges)))
         self._block = Block()
 
@@ -235,7 +235,7 @@ class Reader:
 
     def _edge(
         self, offset: int, stack: list[Any] | None = None, slots: dict[Any, Operand] | None = None
-    ) -> Edge:
+    ) -> Jump:
         stack, slots = self._stack if stack is None else stack, slots or self._slots
         if offset not in self._blocks:
             own_slots = {key: Variable() for key in slots}
@@ -243,18 +243,18 @@ class Reader:
             parameters = [*own_slots.values(), *(it for it in own_stack if isinstance(it, Variable))]
             self._blocks[offset] = Block(parameters)
             self._waiting.append((self._positions[offset], self._blocks[offset], own_slots, own_stack))
-        return Edge(
+        return Jump(
             self._blocks[offset], [*slots.values(), *(it for it in stack if not isinstance(it, _Mark))]
         )
 
-    def _edge_with(self, offset: int, stack: list[Any], value: Operand | None) -> Edge:
+    def _edge_with(self, offset: int, stack: list[Any], value: Operand | None) -> Jump:
         """An edge along which a value is known not to be None."""
         if value is None or value not in (*stack, *self._slots.values()):
             return self._edge(offset, stack)
         step = Step("present", [value], self._line)
         slots = {key: step.result if it is value else it for key, it in self._slots.items()}
         onward = self._edge(offset, [step.result if it is value else it for it in stack], slots)
-        return Edge(Block([], [step, Step("jump", [], self._line, edges=[onward])]), [])
+        return Jump(Block([], [step, Step("jump", [], self._line, edges=[onward])]), [])
 
     def _branch(self, name: str, target: int) -> None:
         value = self._stack[-1]

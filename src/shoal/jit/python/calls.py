@@ -192,7 +192,7 @@ def _make_closure(routine: Any, /, *parts: Any) -> Operation | None:
 
 
 def gathering(result: Any) -> Operation:
-    """Makes a tuple or `Struct` of its operands."""
+    """Makes a tuple or `Group` of its operands."""
     emit = lambda code, *values: code.retained(code.tuple(result, [*values]))  # noqa: E731
     return Operation(result, emit, dict(enumerate(parts_of(result))), gathering)
 

@@ -26,6 +26,7 @@ from shoal.jit.python.rules import (
     rule,
 )
 from shoal.jit.python.value_types import (
+    Group,
     Collection,
     Container,
     Dict,
@@ -34,7 +35,6 @@ from shoal.jit.python.value_types import (
     Known,
     Record,
     Set,
-    Struct,
     holds,
     is_flavour,
     is_iterator,
@@ -105,7 +105,7 @@ def _bool(value: Any) -> Operation | None:
             return constant(bool(value.literal_value))
         case _ if isinstance(value, Collection | DictView | SequenceType | types.RangeType) or is_text(value):
             return calling(_is_filled, value)
-    is_true = value == vertex_id_type or isinstance(value, ViewType | Known | Struct) or is_iterator(value)
+    is_true = value == vertex_id_type or isinstance(value, ViewType | Known | Group) or is_iterator(value)
     return constant(True) if is_true else None
 
 

@@ -13,9 +13,9 @@ from shoal.jit.extend import WORD
 from shoal.jit.python.convention import CLASS_SHIFT, STATUS, UNCATCHABLE, exception_classes, status_of
 from shoal.jit.python.routing import Picked, by_key, routed
 from shoal.jit.python.rules import Code, Operation, Value, constant, identity, resolve, rule
-from shoal.jit.python.value_types import Known, Struct, TextLiteral, described
+from shoal.jit.python.value_types import Group, Known, TextLiteral, described
 
-raised_type = Struct("exception", types.int32, types.int64)
+raised_type = Group("exception", types.int32, types.int64)
 rule("caught")(lambda: Operation(raised_type, Code.retained))
 
 

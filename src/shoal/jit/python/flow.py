@@ -56,7 +56,7 @@ TRUE, FALSE, NONE = map(Constant, (True, False, None))
 
 
 @dataclass(eq=False)
-class Edge:
+class Jump:
     target: "Block"
     #: One for each of the target's parameters.
     arguments: list[Operand]
@@ -75,9 +75,9 @@ class Step:
     line: int
     keywords: dict[str, Operand] = field(default_factory=dict)
     result: Variable = field(default_factory=Variable)
-    edges: list[Edge] = field(default_factory=list)
+    edges: list[Jump] = field(default_factory=list)
     #: Where an exception goes, as `caught`.
-    handler: Edge | None = None
+    handler: Jump | None = None
     caught: Variable = field(default_factory=Variable)
 
     @property
@@ -85,7 +85,7 @@ class Step:
         return [*self.operands, *self.keywords.values()]
 
     @property
-    def all_edges(self) -> list[Edge]:
+    def all_edges(self) -> list[Jump]:
         return [*self.edges, self.handler] if self.handler else self.edges
 
 
@@ -121,7 +121,7 @@ def _variables(operands: list[Operand]) -> set[Variable]:
     return {operand for operand in operands if isinstance(operand, Variable)}
 
 
-class Flow:
+class ControlFlow:
     """The first block only takes the arguments, and then what a nested function captured."""
 
     def __init__(self, routine: Routine, entry: Block) -> None:
@@ -134,7 +134,7 @@ class Flow:
         while sum([self._update_liveness(block) for block in reversed(self.blocks)]):
             pass
 
-    def live_on(self, edge: Edge) -> set[Variable]:
+    def live_on(self, edge: Jump) -> set[Variable]:
         return self.live_in[edge.target] | _variables(edge.arguments)
 
     def _update_liveness(self, block: Block) -> bool:

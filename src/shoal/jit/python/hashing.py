@@ -19,8 +19,8 @@ from shoal.jit.python.value_types import (
     Collection,
     EnumType,
     Record,
-    Text,
     TextLiteral,
+    TextType,
     described,
     holds,
     is_flavour,
@@ -193,7 +193,7 @@ def _of_value(member: Any) -> int:
 def _hash(key: Any) -> Operation:
     is_for_key = any(it.routine.code.co_name == "__hash__" for it in units[-1].unfinished)
     if not is_for_key and holds(
-        key, Text | TextLiteral | EnumType | Record | types.Optional | types.NoneType
+        key, TextType | TextLiteral | EnumType | Record | types.Optional | types.NoneType
     ):
         raise TypingError(
             "this hash() differs from one process to the next: hash a number, such as vertex.index"

@@ -15,7 +15,7 @@ from numba import types
 from numba.core.errors import TypingError
 
 from shoal.jit.python.failures import refusal
-from shoal.jit.python.flow import UNSET, Block, Constant, Edge, Flow, Operand, Routine, Step, Variable
+from shoal.jit.python.flow import UNSET, Block, Constant, ControlFlow, Jump, Operand, Routine, Step, Variable
 from shoal.jit.python.joining import constant_type, demanded, joined
 from shoal.jit.python.rules import Operation, phrase, resolve
 from shoal.jit.python.simplify import flow_of
@@ -51,7 +51,7 @@ class Unit:
     def routine(self, function: FunctionType) -> Routine:
         return Routine(function, self._edited.get(function, function.__code__))
 
-    def flow(self, routine: Routine) -> Flow:
+    def flow(self, routine: Routine) -> ControlFlow:
         return (_own_flow if is_built_in(routine.function) else self._users_flow)(routine)
 
     def instance(self, routine: Routine, arguments: tuple[Any, ...], wanted: Any) -> "Instance":
@@ -82,7 +82,7 @@ class Unit:
 
 
 @cache
-def _own_flow(routine: Routine) -> Flow:
+def _own_flow(routine: Routine) -> ControlFlow:
     return flow_of(routine, read_now)
 
 
@@ -109,7 +109,7 @@ class Instance:
         self.is_recursive = False
         self._start(unit.flow(routine))
 
-    def _start(self, flow: Flow) -> None:
+    def _start(self, flow: ControlFlow) -> None:
         self.flow = flow
         self.types: dict[Operand, Any] = {}
         self.operations: dict[Step, Operation] = {}
@@ -154,7 +154,7 @@ class Instance:
             self.types[operand] = undefined if operand is UNSET else constant_type(operand.value)
         return self.types.get(operand, undefined)
 
-    def edges_taken(self, step: Step) -> list[Edge]:
+    def edges_taken(self, step: Step) -> list[Jump]:
         if step.function == "advance" and self.type_of(step.result) is undefined:
             return step.edges[1:]
         if step.function == "branch" and isinstance(known := self.type_of(step.operands[0]), types.Literal):
@@ -231,7 +231,7 @@ class Instance:
         for key, needed in operation.needs.items():
             self._demand(step.operands[key] if isinstance(key, int) else step.keywords[key], needed)
 
-    def _follow(self, edge: Edge) -> None:
+    def _follow(self, edge: Jump) -> None:
         self._waiting.add(edge.target)
         for parameter, argument in zip(edge.target.parameters, edge.arguments, strict=True):
             self._set(parameter, joined(self.type_of(parameter), self.type_of(argument)))

@@ -13,7 +13,7 @@ from numba.core import callconv, cgutils
 from shoal.jit import faults
 from shoal.jit.python import modular
 from shoal.jit.python.convention import CLASS_SHIFT, PLACED, STATUS, UNCATCHABLE, has_bit, status_of
-from shoal.jit.python.flow import UNSET, Block, Constant, Edge, Operand, Step, Variable
+from shoal.jit.python.flow import UNSET, Block, Constant, Jump, Operand, Step, Variable
 from shoal.jit.python.inference import Instance
 from shoal.jit.python.references import is_counted
 from shoal.jit.python.rules import Code, Value
@@ -199,7 +199,7 @@ class _Lowering:
     def _dying(self, needed: set[Variable]) -> list[Variable]:
         return [it for it in self._owned if it not in needed]
 
-    def _take(self, edge: Edge, *, pauses: bool = False) -> None:
+    def _take(self, edge: Jump, *, pauses: bool = False) -> None:
         builder, target, owned = self._builder, edge.target, self._owned
         dying, type_of = self._dying(self._flow.live_in[target]), self._instance.type_of
         pairs = list(zip(target.parameters, edge.arguments, strict=True))

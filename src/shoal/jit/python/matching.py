@@ -14,11 +14,11 @@ from shoal.jit.python.routing import Fixed, Picked, routed
 from shoal.jit.python.rules import Operation, calling, constant, rule
 from shoal.jit.python.source import own_function
 from shoal.jit.python.value_types import (
+    Group,
     Collection,
     EnumType,
     Known,
     Record,
-    Struct,
     class_of_tuple,
     is_iterator,
     is_text,
@@ -73,7 +73,7 @@ def _isinstance(value: Any, wanted: Any) -> Operation | None:
     cls, classes = class_of(value), tuple(it.value for it in choices)
     if cls is tuple and any(map(is_named_tuple, classes)):  # it may be two classes of tuple that were joined
         return None
-    if cls is None and (is_iterator(value) or isinstance(value, ViewType | Struct)):
+    if cls is None and (is_iterator(value) or isinstance(value, ViewType | Group)):
         is_decided = all(it in (*_MATCH_THEMSELVES, deque) for it in classes)
         return constant(False) if is_decided else None
     return cls and constant(issubclass(cls, classes))

@@ -13,7 +13,7 @@ from numba import types
 from shoal.jit.extend import WORD
 from shoal.jit.python import integers
 from shoal.jit.python.elementwise import IN_PLACE
-from shoal.jit.python.flow import Flow, Operand, Step, Variable
+from shoal.jit.python.flow import ControlFlow, Operand, Step, Variable
 from shoal.jit.python.rules import Code, Value
 from shoal.jit.scalars import FLAG, LargeInt, classes_of, is_float
 
@@ -50,7 +50,7 @@ class Term(NamedTuple):
         return builder.select(self.overflowed, mask, WORD(-1))
 
 
-def wrapping_results(flow: Flow, typemap: dict[Any, Any]) -> set[Variable]:
+def wrapping_results(flow: ControlFlow, typemap: dict[Any, Any]) -> set[Variable]:
     """Those that are used only to take a remainder or to be masked, later in their block."""
     found: set[Variable] = set()
     for block in flow.blocks:

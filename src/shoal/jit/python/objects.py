@@ -34,7 +34,7 @@ from shoal.jit.python.tuples import picked
 from shoal.jit.python.value_types import BoundMethod, Known, Record, Super, TextLiteral, text_type, undefined
 from shoal.jit.scalars import classes_of
 from shoal.jit.slots_lowering import SlotsType
-from shoal.jit.views import Compiled, Settled, ViewType, dispatcher_of, setter_of
+from shoal.jit.views import Compiled, ConstantMember, ViewType, dispatcher_of, setter_of
 
 _ARRAY_ATTRIBUTES = ("shape", "strides", "size", "ndim", "T")
 _NAMESPACES = (ModuleType, np.iinfo, np.finfo)
@@ -55,7 +55,7 @@ def _view_attribute(view: ViewType, name: str) -> Operation | None:
         position = list(view.fields).index(name)
         member = lambda code, it: Value(view.fields[name], code.builder.extract_value(it.native, position))  # noqa: E731
         return Operation(view.fields[name], lambda code, it, *_: code.retained(member(code, it)))
-    if isinstance(found, Settled):
+    if isinstance(found, ConstantMember):
         return constant(found.value)
     if isinstance(found, property) and isinstance(found.fget, Compiled):
         return routed(partial(calling, found.fget.function), {0: view}, [Picked(0)])

@@ -61,7 +61,7 @@ class Fixed(NamedTuple):
 
 
 class Gathered(NamedTuple):
-    """A tuple or `Struct`, whose type `make` gives for a list of the parts' types."""
+    """A tuple or `Group`, whose type `make` gives for a list of the parts' types."""
 
     make: Callable[[list[Any]], Any]
     sources: Sequence[Any]

@@ -25,12 +25,12 @@ from shoal.jit.python.bytecode import OPERATORS
 from shoal.jit.python.joining import constant_type
 from shoal.jit.python.value_types import (
     UNSETTLED,
+    Group,
     Compound,
     Container,
     EnumType,
     Known,
     Shared,
-    Struct,
     TextLiteral,
     UnsettledArray,
     described,
@@ -361,12 +361,12 @@ class Code:
         return Number(self.builder, *value)
 
     def items(self, value: Value) -> list[Value]:
-        """Of a tuple or a `Struct`."""
+        """Of a tuple or a `Group`."""
         parts = enumerate(parts_of(value.type))
         return [Value(it, self.builder.extract_value(value.native, at)) for at, it in parts]
 
     def tuple(self, numba_type: Any, items: list[Value]) -> Value:
-        """Also makes a `Struct`. It shares references."""
+        """Also makes a `Group`. It shares references."""
         parts = zip(items, parts_of(numba_type), strict=True)
         return self.struct(numba_type, [self.converted(item, to).native for item, to in parts])
 
@@ -392,7 +392,7 @@ class Code:
         if isinstance(given, types.Optional):
             raise_if(context, builder, self.is_none(value), TypeError, "expected a value, not None")
             return self.converted(self.unwrapped(value), wanted)
-        if isinstance(given, types.BaseTuple | Struct) and isinstance(wanted, types.BaseTuple | Struct):
+        if isinstance(given, types.BaseTuple | Group) and isinstance(wanted, types.BaseTuple | Group):
             return self.tuple(wanted, self.items(value))
         if isinstance(given, EnumType):
             return self.converted(self.call(getattr, value, self.constant("value")), wanted)

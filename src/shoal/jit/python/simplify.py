@@ -14,8 +14,8 @@ from shoal.jit.python.flow import (
     UNSET,
     Block,
     Constant,
-    Edge,
-    Flow,
+    ControlFlow,
+    Jump,
     Operand,
     Routine,
     Step,
@@ -29,7 +29,7 @@ _TAKE_SEQUENCES = (
 )
 
 
-def flow_of(routine: Routine, look_up: LookUp) -> Flow:
+def flow_of(routine: Routine, look_up: LookUp) -> ControlFlow:
     routine = routine._replace(cells=routine.cells | assigned_by_closures(routine.code))
     entry = Reader(routine, look_up).read()
     blocks = blocks_from(entry)
@@ -44,7 +44,7 @@ def flow_of(routine: Routine, look_up: LookUp) -> Flow:
     _drop_unused_parameters(blocks := blocks_from(entry))
     for edge in _edges(blocks):
         _skip_empty_blocks(edge)
-    return Flow(routine, entry)
+    return ControlFlow(routine, entry)
 
 
 def _does_nothing(step: Step) -> bool:
@@ -59,7 +59,7 @@ def _drop_steps(blocks: list[Block], steps: list[Step]) -> None:
         block.steps = [step for step in block.steps if step not in unwanted]
 
 
-def _edges(blocks: list[Block]) -> list[Edge]:
+def _edges(blocks: list[Block]) -> list[Jump]:
     return [edge for block in blocks for step in block.steps for edge in step.all_edges]
 
 
@@ -118,7 +118,7 @@ def _drop_unused_parameters(blocks: list[Block]) -> None:
     _drop_constant_parameters(blocks)
 
 
-def _skip_empty_blocks(edge: Edge) -> None:
+def _skip_empty_blocks(edge: Jump) -> None:
     passed = set()
     while (block := edge.target) not in passed and not block.parameters and block.steps[0].function == "jump":
         passed.add(block)

@@ -23,7 +23,7 @@ from shoal.jit.python.rules import (
     rarely,
     rule,
 )
-from shoal.jit.python.value_types import Text, TextLiteral, is_text, text_type
+from shoal.jit.python.value_types import TextLiteral, TextType, is_text, text_type
 from shoal.jit.scalars import classes_of, is_bool, is_float
 from shoal.jit.vertex_id import COMPARISONS
 
@@ -31,7 +31,7 @@ _BYTE = ir.IntType(8)
 
 
 def _member(name: str, code: Code, text: Value, *_: Value) -> Any:
-    return code.builder.extract_value(text.native, list(Text.fields).index(name))
+    return code.builder.extract_value(text.native, list(TextType.fields).index(name))
 
 
 @rule(getattr)

@@ -68,17 +68,17 @@ class Owner(types.Type):
     """A counted reference to the memory of a text, or null."""
 
 
-class Text(types.Type):
+class TextType(types.Type):
     """UTF-8, by value. `_size` counts bytes and `_length` characters, so they are equal for ASCII."""
 
     fields = {"_owner": Owner("owner"), "_data": types.int64, "_size": types.int64, "_length": types.int64}
 
 
-text_type = Text("str")
+text_type = TextType("str")
 
 
 class TextLiteral(types.StringLiteral):
-    literal_type, fields = text_type, Text.fields
+    literal_type, fields = text_type, TextType.fields
 
     def can_convert_to(self, context: Any, other: Any) -> Any:
         return context.can_convert(text_type, other)
@@ -118,7 +118,7 @@ class Compound(types.Type):
         raise NotImplementedError
 
 
-class Struct(Compound):
+class Group(Compound):
     """Its value is its parts' values. It holds a few values together, for the `purpose` that rules go by."""
 
     def __init__(self, purpose: Any, *parts: Any) -> None:
@@ -129,23 +129,23 @@ class Struct(Compound):
         return type(self)(self.purpose, *parts)
 
 
-class BoundMethod(Struct):
+class BoundMethod(Group):
     """Its purpose is `".name"`, and its part the owner."""
 
 
-class Closure(Struct):
+class Closure(Group):
     """Its purpose is a `Routine`. Its parts are what it captured, a tuple of defaults, and `Keywords`."""
 
 
-class Keywords(Struct):
+class Keywords(Group):
     """Keyword arguments. Its purpose is their names."""
 
 
-class Super(Struct):
+class Super(Group):
     """What `super()` gives. Its purpose is the class to look beyond, and its part the object."""
 
 
-class DictView(Struct):
+class DictView(Group):
     """Its purpose is "keys", "values" or "items", and its part the dict."""
 
 
@@ -153,7 +153,7 @@ class IteratorType(Compound):
     """An iterator by value. One that could be reached in two ways is put in a `Shared`."""
 
 
-class Cursor(IteratorType, Struct):
+class Cursor(IteratorType, Group):
     """A sequence, or for a range its step; then a position and, for a range, how many are left."""
 
 
@@ -299,7 +299,7 @@ class _CountedModel(models.OpaqueModel):
         return value
 
 
-def _struct_model(manager: Any, struct: Struct) -> Any:
+def _struct_model(manager: Any, struct: Group) -> Any:
     return models.StructModel(manager, struct, [(f"part{at}", part) for at, part in enumerate(struct.parts)])
 
 
@@ -309,15 +309,15 @@ for _class in (Known, type(undefined)):
 register_model(EnumType)(lambda manager, it: models.PrimitiveModel(manager, it, ir.IntType(32)))
 for _class in (Owner, Shared, List, Set, Dict, Record):
     register_model(_class)(_CountedModel)
-for _class in (Struct, BoundMethod, Closure, Keywords, Super, DictView, Cursor):
+for _class in (Group, BoundMethod, Closure, Keywords, Super, DictView, Cursor):
     register_model(_class)(_struct_model)
-for _class in (Text, TextLiteral):
+for _class in (TextType, TextLiteral):
     register_model(_class)(
         lambda manager, it: models.StructModel(
             manager, it, [(name[1:], of) for name, of in it.fields.items()]
         )
     )
-lower_cast(TextLiteral, Text)(lambda context, builder, given, wanted, value: value)
+lower_cast(TextLiteral, TextType)(lambda context, builder, given, wanted, value: value)
 
 
 def tuple_type(items: Any, cls: Any = tuple) -> Any:
@@ -344,7 +344,7 @@ def required(numba_type: Any) -> Any:
 
 
 def is_text(numba_type: Any) -> bool:
-    return isinstance(numba_type, Text | TextLiteral)
+    return isinstance(numba_type, TextType | TextLiteral)
 
 
 def is_tuple(numba_type: Any) -> bool:
@@ -440,7 +440,9 @@ def described(numba_type: Any) -> str:
     numba_type = types.unliteral(numba_type)
     parts = [described(part) for part in parts_of(numba_type)]
     match numba_type:
-        case Record() | EnumType() | ViewType():
+        case ViewType():
+            return numba_type.label
+        case Record() | EnumType():
             return numba_type.cls.__name__
         case Collection():
             inner = ", ".join(parts[:2] + ["..."] * (numba_type.flavour is tuple))
@@ -457,7 +459,7 @@ def described(numba_type: Any) -> str:
             return f"{parts[0]}.{numba_type.purpose}()"
         case IteratorType() | Shared():
             return "iterator"
-        case Struct():
+        case Group():
             return "function"
         case types.Integer() | types.Float() | types.SliceType() | types.RangeType():
             return type(numba_type).__name__.lower().removesuffix("type").removesuffix("eger")
