@@ -119,6 +119,10 @@ def test_the_programs_and_the_picture_find_shortest_paths():
     assert answers(models["distances"]) == {1: 0, 2: 1, 3: 3}
 
 
+def test_what_compiles():
+    assert answers(run_python("compiling")["groups"]) == dict.fromkeys(range(3), "group-0")
+
+
 def test_graphs():
     scope = run_python("graphs")
     assert sum(answers(scope["ranks"]).values()) == pytest.approx(1)

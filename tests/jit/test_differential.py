@@ -14,6 +14,8 @@ from drawn_programs import FLOATS, INTEGERS, PRELUDE
 from effort import scaled
 from snippets import FAMILIES
 
+import shoal
+
 SEEDS_TO_A_TEST = 6
 
 
@@ -225,3 +227,22 @@ def check_snippets(name, snippets, count):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_snippets(family):
     check_snippets(family, FAMILIES[family], 100 + scaled(100))
+
+
+@pytest.mark.parametrize(
+    ("snippet", "reason"),
+    [
+        ("','.join(items)", "join() takes texts, not int: write `map(str, ...)`"),
+        ("s.find(a)", "str.find(int) does not compile"),
+        ("s % a", "a template must be a constant: write an f-string"),
+        ("'%.3d' % a", "%.3d does not compile: write an f-string"),
+        ("'{} {}'.format(a)", "format() has no argument for {}"),
+        ("repr(np.float64(x))", "take `.item()` first"),
+        ("statistics.mean(np.arange(a))", "of NumPy's numbers does not compile"),
+        ("heapq.heapify([Box(a)])", "Box < Box does not compile"),
+    ],
+)
+def test_what_the_library_refuses(snippet, reason):
+    with pytest.raises(shoal.CompileError) as caught:
+        check_snippets("refused", [snippet], 1)
+    assert snippet in str(caught.value) and reason in str(caught.value)
