@@ -23,7 +23,7 @@ from shoal.jit.extend import WORD, emit_prefetch, mark_invariant, passed_by_addr
 from shoal.jit.kinds import Kind, Leaf, Merge
 from shoal.jit.overflow import SumOverflowError
 from shoal.jit.packed.handles import PackedType, packing
-from shoal.jit.python.value_types import described, is_mixed_enum, required, without_enums
+from shoal.jit.python.value_types import described, is_flavour, is_mixed_enum, required, without_enums
 from shoal.jit.scalars import (
     OVERFLOW,
     raise_if,
@@ -96,6 +96,8 @@ def _as_stored(kind: Kind, given: Any) -> Any:
     """The type to which Numba is to cast a value first. It raises where None cannot be stored."""
     keeps_none = kind.record is None and kind.has_packed
     stored = given.type if isinstance(given, types.Optional) and not keeps_none else given
+    if kind.record is tuple and is_flavour(stored, tuple):
+        stored = packing().fixed_tuple(stored, len(kind.leaves))
     if not _can_store(kind, stored):
         raise TypingError(f"expected {kind}, not {described(given)}")
     return stored

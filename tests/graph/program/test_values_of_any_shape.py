@@ -333,6 +333,12 @@ def _levels(vertex, messages):
     vertex.value = Level.HIGH if vertex.index else Level.LOW
 
 
+def _sends_sorted_pairs(vertex, messages):
+    if vertex.superstep == 0:
+        vertex.send_to_neighbors(tuple(sorted([5, vertex.index + 1])))
+    vertex.value = [10 * low + high for low, high in messages]
+
+
 def _converts(vertex, messages):
     vertex.value = [3, 1, 3]
 
@@ -353,6 +359,7 @@ SMALL_CASES = {
     "a bare tuple": (tuple, lambda _: (), _grows_a_tuple, int, [0, 1]),
     "an IntEnum": (Level, lambda _: Level.LOW, _levels, int, 9),
     "an IntEnum as an int": (int, lambda _: Level.LOW, _levels, int, 9),
+    "a tuple of the right length": (list, lambda _: [], _sends_sorted_pairs, tuple[int, int], [15, 25]),
     "None": (float | None, lambda _: None, _maybe, int, None),
     "the declared class": (set[float], lambda _: (), _converts, int, [1.0, 3.0]),
 }

@@ -121,7 +121,9 @@ def _plain(value: Any, annotation: Any) -> Any:
     if isinstance(value, date | timedelta):
         return Microseconds(value)
     if type(value) is set and value:
-        return _PlainSet(value)
+        return _PlainSet(
+            iter(value)
+        )  # Item by item, as compiled code builds it, so that the tables are alike.
     return checked(read_only(value)) if isinstance(value, np.ndarray) else value
 
 

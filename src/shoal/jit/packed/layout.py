@@ -8,7 +8,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from shoal.jit.extend import WORD
+from shoal.jit.extend import WORD, emit_prefetch
 from shoal.jit.packed.addresses import emit_copy, pointer
 from shoal.jit.packed.converting import each_entry
 from shoal.jit.packed.native_types import type_of
@@ -22,6 +22,8 @@ from shoal.jit.python.sets import new_set
 from shoal.jit.python.value_types import Dict, List, Set, undefined
 
 _BYTE = ir.IntType(8)
+#: Of a set's table. All of a vertex's messages are read before it runs, so they arrive together.
+_PREFETCHED_LINES = 4
 _DISTANCE, _COUNT, _EXTRA, _TABLE_SIZE = range(4)
 #: The members of a text, after its owner.
 _DATA, _SIZE, _LENGTH = 1, 2, 3
@@ -228,6 +230,8 @@ class BlobReader(_Emitter):
             with builder.if_else(builder.icmp_signed("!=", distance, WORD(0))) as (has_table, lacks_table):
                 with has_table:
                     table = {"_items": builder.add(at, distance), "_size": self._load(at, _TABLE_SIZE)}
+                    for line in range(_PREFETCHED_LINES):
+                        emit_prefetch(builder, pointer(builder, table["_items"], _BYTE, 64 * line))
                     builder.store(
                         self._borrowing(type_of(schema), **table, _count=count, _fill=count).native, result
                     )

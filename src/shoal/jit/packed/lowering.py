@@ -10,6 +10,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.errors import TypingError
+from numba.extending import lower_cast
 
 from shoal.jit.extend import WORD
 from shoal.jit.kinds import Leaf
@@ -25,7 +26,7 @@ from shoal.jit.python import compiler  # noqa: F401 (it registers the rules)
 from shoal.jit.python.heap import allocate_counted, field_address, load_field
 from shoal.jit.python.references import LASTING
 from shoal.jit.python.rules import Code, Value
-from shoal.jit.python.value_types import Collection, Container, Record, Set, holds, without_enums
+from shoal.jit.python.value_types import Collection, Container, List, Record, Set, holds, without_enums
 
 _DESTRUCTOR = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, WORD, cgutils.voidptr_t])
 #: Where the data of a counted object start.
@@ -113,6 +114,22 @@ def conform(context: Any, builder: Any, leaf: Leaf, given: Any, value: Any, *, c
         return _widened(
             code, leaf, Converter(code, copies=copies).convert(_schema(leaf), Value(given, value))
         )
+
+
+def fixed_tuple(given: List, count: int) -> Any:
+    """The type to which a tuple of any length is cast, to be stored where one of fixed length is declared."""
+    return types.UniTuple(given.item, count)
+
+
+@lower_cast(List, types.UniTuple)
+def _to_fixed_tuple(context: Any, builder: Any, given: List, wanted: Any, items: Any) -> Any:
+    """As all casts do, it borrows the references."""
+    code, value = Code(context, builder), Value(given, items)
+    is_misfit = builder.icmp_signed("!=", load_field(code, value, "_size").native, WORD(len(wanted)))
+    code.raise_if(is_misfit, TypeError, f"expected a tuple of {len(wanted)} items")
+    return builder.load(
+        pointer(builder, load_field(code, value, "_items").native, context.get_value_type(wanted))
+    )
 
 
 def enum_value(context: Any, builder: Any, given: Any, member: Any) -> Any:

@@ -9,8 +9,9 @@ from functools import partial
 from typing import Any
 
 from numba import types
+from numba.core import cgutils
 
-from shoal.jit.extend import WORD
+from shoal.jit.extend import WORD, emit_prefetch
 from shoal.jit.python.comparisons import same
 from shoal.jit.python.dicts import check_comparable, dict_of
 from shoal.jit.python.hashing import key_hash
@@ -31,7 +32,9 @@ from shoal.jit.python.heap import (
     on_words,
     primitive,
     put,
+    read_index,
     relabelled,
+    write_index,
 )
 from shoal.jit.python.joining import joined
 from shoal.jit.python.routing import Fixed, Picked, routed
@@ -52,6 +55,7 @@ from shoal.jit.python.value_types import DictView, Known, Set, is_flavour, undef
 #: The marks of an entry that was never used, and of one whose item was removed. The rest hold bits of a hash.
 _FREE, _GONE = 0, 1
 _FIRST_SLOTS, _NEIGHBOURS, _MANY = 8, 9, 50_000
+_BATCH = 256
 
 
 def new_set(code: Code, numba_type: Any) -> Value:
@@ -346,11 +350,36 @@ def _intersection(items: Any, other: Any) -> Any:
     return common
 
 
+@primitive
+def _slot_buffer() -> Operation:
+    """The address of room on the stack for `_BATCH` indexes."""
+
+    def emit(code: Code) -> Any:
+        return code.builder.ptrtoint(cgutils.alloca_once(code.builder, cgutils.int32_t, _BATCH), WORD)
+
+    return Operation(types.int64, emit)
+
+
+@primitive
+def _prefetch(address: Any) -> Operation:
+    return on_words(
+        None, lambda code, it: emit_prefetch(code.builder, code.builder.inttoptr(it, cgutils.voidptr_t)), 1
+    )
+
+
 def _count_common(scanned: Any, searched: Any) -> int:
-    count = 0
-    for slot in range(scanned._size):
-        if mark_at(scanned, slot) > _GONE:
-            count += item_at(scanned, slot) in searched
+    """The used slots are listed with no branch to mispredict, and their look-ups are prefetched."""
+    count, slots = 0, _slot_buffer()
+    for first in range(0, scanned._size, _BATCH):
+        used = 0
+        for slot in range(min(_BATCH, scanned._size - first)):
+            write_index(slots, used, slot)
+            used += mark_at(scanned, first + slot) > _GONE
+        for place in range(used if searched._size > _BATCH else 0):
+            start = key_hash(item_at(scanned, first + read_index(slots, place))) & (searched._size - 1)
+            _prefetch(searched._items + start * entry_bytes(searched))
+        for place in range(used):
+            count += item_at(scanned, first + read_index(slots, place)) in searched
     return count
 
 

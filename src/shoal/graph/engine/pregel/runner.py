@@ -63,7 +63,10 @@ class PregelRunner(ProgramRunner):
         )
         self._reads_weights = bool(declaration.formula) and store.is_weighted
         self._broadcast = broadcast_kernels(declaration.formula, self._reads_weights)
-        needs_barriers = declaration.has_master or declaration.aggregators or declaration.edge
+        leaves_garbage = declaration.value.has_packed or declaration.message.has_packed
+        needs_barriers = (
+            declaration.has_master or declaration.aggregators or declaration.edge or leaves_garbage
+        )
         self._may_run_on = mode.native and bool(declaration.merge) and not needs_barriers
         self._compute = kernels.compute_kernel(
             caller(declaration, native=mode.native),
