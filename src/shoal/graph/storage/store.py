@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -21,14 +21,15 @@ from shoal.graph.storage.edges import EdgeChunk, EdgeList
 from shoal.graph.storage.forms import Forms
 from shoal.graph.storage.grouping import Arcs, group
 from shoal.graph.storage.layout import Layout, count_degrees, lay_out
-from shoal.graph.storage.packed_columns import PackedColumn
 from shoal.graph.tuning import tuning
-from shoal.jit.packed.schemas import Schema
 from shoal.runtime.events import report
 from shoal.runtime.group.communicator import ALONE, Communicator
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.lookups import take
 from shoal.runtime.memory.pieces import first_where, prefix_sum, tabulate
+
+if TYPE_CHECKING:
+    from shoal.jit.packed.schemas import Schema
 
 Direction = Literal["out", "in"]
 
@@ -225,7 +226,7 @@ class Store:
         key = ("weights", self.stored_direction(direction))
         return self.built.get(key, lambda: self._group(key[1], self.weights_reader()), uses_weights=True)
 
-    def edge_data(self, name: str, direction: Direction, schema: Schema | None = None) -> np.ndarray:
+    def edge_data(self, name: str, direction: Direction, schema: "Schema | None" = None) -> np.ndarray:
         """As `edge_values`, in the order of `adjacency(direction).neighbors`."""
         direction = self.stored_direction(direction)
 
@@ -240,20 +241,18 @@ class Store:
 
         return self.built.get(("column", name, direction, schema), build)
 
-    def edge_values(self, name: str, schema: Schema | None = None) -> np.ndarray:
+    def edge_values(self, name: str, schema: "Schema | None" = None) -> np.ndarray:
         """A column as programs see it, in input order. With a schema, the addresses of packed values."""
         values = _named(self.edge_columns, name, "edges").values
         if schema:
-            return self.built.get(
-                ("packed", name, schema), lambda: PackedColumn(schema, values, name)
-            ).addresses
+            return self.built.get(("packed", name, schema), lambda: _packed(schema, values, name)).addresses
         return all_program_values(values, name)
 
-    def vertex_data(self, name: str, schema: Schema | None = None) -> np.ndarray:
+    def vertex_data(self, name: str, schema: "Schema | None" = None) -> np.ndarray:
         """As `edge_values`, for a column of the vertices, by number."""
         values = _named(self.vertex_columns, name, "vertices").values
         if schema:
-            return PackedColumn(schema, values, name).take(self.layout.index_of)
+            return _packed(schema, values, name).take(self.layout.index_of)
         return take(all_program_values(values, name), self.layout.index_of)
 
     def describe_vertex(self, index: int) -> str:
@@ -292,6 +291,12 @@ class Store:
         )
         places = layout.partitions, self.offsets(direction), layout.number_of
         return memory.reread(group(list(map(arcs, self.edges.chunks)), dtype, *places, recoding))
+
+
+def _packed(schema: "Schema", values: Any, name: str) -> Any:
+    from shoal.graph.storage.packed_columns import PackedColumn  # imports Numba
+
+    return PackedColumn(schema, values, name)
 
 
 def _named(columns: dict[str, Column], name: str, owners: str) -> Column:

@@ -26,12 +26,12 @@ from shoal.jit.python.rules import (
     rule,
 )
 from shoal.jit.python.value_types import (
-    Group,
     Collection,
     Container,
     Dict,
     DictView,
     EnumType,
+    Group,
     Known,
     Record,
     Set,

@@ -14,9 +14,9 @@ from shoal.jit.python.routing import Fixed, Picked, routed
 from shoal.jit.python.rules import Operation, calling, constant, rule
 from shoal.jit.python.source import own_function
 from shoal.jit.python.value_types import (
-    Group,
     Collection,
     EnumType,
+    Group,
     Known,
     Record,
     class_of_tuple,

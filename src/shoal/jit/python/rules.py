@@ -25,10 +25,10 @@ from shoal.jit.python.bytecode import OPERATORS
 from shoal.jit.python.joining import constant_type
 from shoal.jit.python.value_types import (
     UNSETTLED,
-    Group,
     Compound,
     Container,
     EnumType,
+    Group,
     Known,
     Shared,
     TextLiteral,
