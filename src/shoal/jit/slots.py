@@ -6,6 +6,7 @@ import math
 import threading
 import weakref
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -44,6 +45,7 @@ from shoal.runtime.memory.pieces import fill, pieces
 
 Allocate = Callable[[tuple[int, ...], Any], np.ndarray]
 _Allocator = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.POINTER(ctypes.c_int64))
+_release = ctypes.CFUNCTYPE(None, ctypes.c_int64)(_nrt_python.c_helpers["MemInfo_release"])
 
 
 class SlotFamily:
@@ -68,6 +70,15 @@ class SlotFamily:
     def settle(self, field: int, shape: tuple[int, ...]) -> None:
         if self.shapes.setdefault(field, shape) != shape:
             raise ValueError(f"{SHAPE_ADVICE}: {self.shapes[field]} came first, then {shape}")
+
+    @cached_property
+    def writable_type(self) -> Any:
+        """It is kept, since slots are made for each batch of messages and a kind is slow to hash."""
+        return slots_type(self.kind, self.merge, False)
+
+    @cached_property
+    def word_positions(self) -> tuple[int, ...]:
+        return word_positions(self.kind)
 
     def compact(self) -> None:
         """Free the packed values that no slot holds. No kernel may be using the slots."""
@@ -227,8 +238,8 @@ class NativeSlots(Slots):
         """`given` are existing columns, which kernels can then only read."""
         self.family = family
         self.capacity, self._allocate = capacity, allocate
-        self._numba_type_ = slots_type(family.kind, family.merge, bool(given))
-        self._positions = word_positions(family.kind)
+        self._numba_type_ = slots_type(family.kind, family.merge, True) if given else family.writable_type
+        self._positions = family.word_positions
         self._words = np.full(self._positions[-1], -1, np.int64)
         self.address = self._words.ctypes.data
         self._columns: dict[int, np.ndarray] = {}
@@ -246,7 +257,9 @@ class NativeSlots(Slots):
                 self._words[self._positions[field] + HEAP] = family.heap.address
                 self._words[self._positions[field] + LIVE] = 0
         if family.heap:
-            weakref.finalize(self._columns_owner, _release_live, family.kind, self._words).atexit = False
+            weakref.finalize(
+                self._columns_owner, _release_live, family.kind, self._positions, self._words
+            ).atexit = False
         if family.kind.array_count and not given:
             self._allocator = _allocator(family, capacity, allocate, self._columns, self._words)
             self._words[0] = address_of(self._allocator)
@@ -356,11 +369,10 @@ class _Owner:
     pass
 
 
-def _release_live(kind: Kind, words: np.ndarray) -> None:
-    release = ctypes.CFUNCTYPE(None, ctypes.c_int64)(_nrt_python.c_helpers["MemInfo_release"])
-    for leaf, position in zip(kind.leaves, word_positions(kind), strict=False):
+def _release_live(kind: Kind, positions: Sequence[int], words: np.ndarray) -> None:
+    for leaf, position in zip(kind.leaves, positions, strict=False):
         if leaf.schema and words[position + LIVE]:
-            release(words[position + LIVE])
+            _release(words[position + LIVE])
 
 
 def _attach(

@@ -8,7 +8,7 @@ import math
 import operator
 from collections import Counter, defaultdict, deque
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
 import networkx as nx
 import numpy as np
@@ -21,7 +21,7 @@ from hypothesis import given
 import shoal
 from shoal import VertexId
 from shoal.jit.packed import remembered
-from shoal.jit.packed.heap import Heap
+from shoal.jit.packed.heap import BlobHeap
 
 BOTH_WAYS = pytest.mark.parametrize("compiled", [True, False])
 TRIANGLE = ("a", "b", 1.0), ("a", "c", 2.0), ("b", "c", 4.0), ("d", "a", 8.0)
@@ -401,6 +401,19 @@ def test_a_second_run_recalls_what_the_first_learned(monkeypatch):
     assert first["c"] == [{"index": 2}]
 
 
+def test_a_typed_dict_runs_interpreted_and_comes_back_as_a_struct():
+    class Visits(TypedDict):
+        who: VertexId
+        count: int
+
+    def visit(vertex, messages):
+        vertex.value["count"] += 1
+
+    with pytest.warns(shoal.ShoalWarning, match="type Visits do not compile"):
+        result = graph_of(*TRIANGLE).run(once(Visits, lambda vertex: {"who": vertex.id, "count": 0}, visit))
+    assert answers(result)["c"] == {"who": "c", "count": 2}
+
+
 def test_mixed_items_run_interpreted():
     class Mixed(shoal.VertexProgram[int, list]):
         def initial(self, vertex):
@@ -480,9 +493,9 @@ def test_a_long_run_frees_old_values_and_messages(budget, monkeypatch):
                 vertex.send_to_neighbors(vertex.value)
             vertex.vote_to_halt()
 
-    sizes, new_chunk = [], Heap._new_chunk
+    sizes, new_chunk = [], BlobHeap._new_chunk
     monkeypatch.setattr(
-        Heap, "_new_chunk", lambda heap, size: sizes.append(heap.nbytes) or new_chunk(heap, size)
+        BlobHeap, "_new_chunk", lambda heap, size: sizes.append(heap.nbytes) or new_chunk(heap, size)
     )
     with under(SMALL._replace(budget=budget)):
         ring = shoal.Graph(pa.table({"source": range(50), "target": [*range(1, 50), 0]}))

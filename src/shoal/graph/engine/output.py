@@ -1,8 +1,9 @@
 """What a program's run leaves, as columns."""
 
 import dataclasses
+from collections import deque
 from contextlib import suppress
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -102,7 +103,11 @@ def _column(ids: IdDictionary, leaf: Leaf, values: np.ndarray) -> Answer:
             if values.dtype.hasobject and schema.holds(Form.UNKNOWN, Form.ARRAY, Form.DICT):
                 schema = reduce(taught, map(schema_of, values), schema)
             return _packed_column(ids, schema, values)
-    return pa.array([_for_arrow(outward(value, ids)) for value in values])
+    plain = [outward(value, ids) for value in values]
+    try:
+        return pa.array([_for_arrow(value, False) for value in plain])
+    except pa.ArrowException:  # A dict may be a record, whose values are of several types, as a TypedDict is.
+        return pa.array([_for_arrow(value, True) for value in plain])
 
 
 def _packed_column(ids: IdDictionary, schema: Schema, values: np.ndarray) -> Answer:
@@ -115,12 +120,15 @@ def _packed_column(ids: IdDictionary, schema: Schema, values: np.ndarray) -> Ans
     return collected(chunks, to_arrow(schema, Blobs.at(addresses[:0]), ids.take).type)
 
 
-def _for_arrow(value: Any) -> Any:
-    """NamedTuples and dataclasses become structs, and dicts lists of key and value."""
+def _for_arrow(value: Any, has_records: bool) -> Any:
+    """NamedTuples and dataclasses become structs, and dicts that are no records lists of key and value."""
+    convert = partial(_for_arrow, has_records=has_records)
     if is_named_tuple(type(value)):
-        return {name: _for_arrow(item) for name, item in value._asdict().items()}
+        return {name: convert(item) for name, item in value._asdict().items()}
     if dataclasses.is_dataclass(value):
-        return {name: _for_arrow(getattr(value, name)) for name in field_names(value)}
+        return {name: convert(getattr(value, name)) for name in field_names(value)}
+    if isinstance(value, dict) and has_records and all(isinstance(key, str) for key in value):
+        return {name: convert(item) for name, item in value.items()}
     if isinstance(value, dict):
-        return [{"key": _for_arrow(key), "value": _for_arrow(item)} for key, item in value.items()]
-    return [_for_arrow(item) for item in value] if isinstance(value, list | tuple) else value
+        return [{"key": convert(key), "value": convert(item)} for key, item in value.items()]
+    return list(map(convert, value)) if isinstance(value, list | tuple | deque) else value
