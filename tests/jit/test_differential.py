@@ -17,6 +17,8 @@ from snippets import FAMILIES
 import shoal
 
 SEEDS_TO_A_TEST = 6
+#: LLVM takes more than twice as long over twice as many.
+SNIPPETS_TO_A_KERNEL = 4
 
 
 @pytest.mark.parametrize("batch", range(scaled(8)))
@@ -226,7 +228,9 @@ def check_snippets(name, snippets, count):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_snippets(family):
-    check_snippets(family, FAMILIES[family], 100 + scaled(100))
+    snippets = FAMILIES[family]
+    for start in range(0, len(snippets), SNIPPETS_TO_A_KERNEL):
+        check_snippets(family, snippets[start : start + SNIPPETS_TO_A_KERNEL], 100 + scaled(100))
 
 
 @pytest.mark.parametrize(

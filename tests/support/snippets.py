@@ -153,6 +153,37 @@ LIBRARY = {
         "queue = deque(items)\nfor v in queue:\n    if v == 4 + j:\n        queue.pop()\nshow(queue)",
         "deque(items[:j]).popleft(), deque(items) == deque(items, 4), a in deque(items)",
     ],
+    "corners of the library": [
+        "q = deque(items, 5); r = q + deque([x]); r.clear(); q[0] = y; del q[1]; "
+        "show((q, r, q.count(4), q.index(y), list(reversed(q)), sorted(q), bool(r)))",
+        "c = Counter(items); c.update(c); c.subtract(c); d = Counter(s); d -= d; "
+        "show((c, d, c | c, c == Counter()))",
+        "c = Counter(); c.update({a: 1}); c |= Counter({a: x}); c.update(v for v in items); "
+        "show((c.most_common(-1), c.most_common(None), c.most_common(maybe(a)), c.pop(4), "
+        "c.setdefault(1, 2)))",
+        "h = []\nshow((heapq.nsmallest(2, h), heapq.heappushpop(h, a), list(heapq.merge()), "
+        "list(heapq.merge(h, h)), bisect.bisect(h, a), ''.join(h), Counter(h), deque(h)))",
+        "s.replace(t, s, -j), s.center(-a), s[-99:99], s[::-2], s.split(t) if t else [], s.split(None, 0), "
+        "s.rsplit(None, 0), s.count('', 1), s.find('', 99), s.startswith(())",
+        "'%5s|%-5d|%+d|% d|%#x|%#o|%10.3e|%-08.2f|%i|%5c' % (None, a > 3, a, a, -a, b, x, x, x, '\\u00e9'), "
+        "'%(k)s %(k)5.1f' % {'k': x}, '%s' % {1: 2}, '%s %s' % Pair(a), '%s' % maybe(a), "
+        "'%d' % Level.HIGH, '%s %r' % (Colour.RED, Level.LOW)",
+        "'%s %s' % tuple(items[:j]), '%.1f' % np.float32(x), '%d' % np.int64(a)",
+        "str(x * 1e-320), str(y * 1e308), "
+        "f'{y * 1e308:,.3f}', f'{y:.400f}', f'{-0.0 * j}', f'{x * math.inf:08}', round(y, 2), str(1e22 * j), "
+        "str(5e-324 * j), format(x), f'{np.uint64(b):x}'",
+        "int('\\uff19' * j), float('\\u0661.\\u0665'[:j + 1]), int(True), int('z' * j, 36), "
+        "float(s + '1') if j == 3 else 0",
+        "list(itertools.islice(itertools.count(), "
+        "maybe(j))) if maybe(j) else [], list(itertools.accumulate(s)), "
+        "list(itertools.accumulate([[v] for v in items])), list(itertools.product([], repeat=0)), "
+        "list(itertools.product()), list(itertools.combinations(items, 0)), "
+        "list(itertools.permutations(s[:3], 3))",
+        "[(k, [w for _, w in g]) for k, g in itertools.groupby(sorted(zip(s, items)), "
+        "key=operator.itemgetter(0))], {k: sum(g) for k, g in itertools.groupby(items, key=lambda v: v > 4)}",
+        "statistics.mean([2**62, 2**62 + 2 * j]), statistics.median(np.array(items)).item(), "
+        "statistics.fmean(np.array(items)), statistics.mean([True, j > 1]), statistics.mean([math.inf, x])",
+    ],
 }
 CONTAINERS = {
     "types from use": [
@@ -265,6 +296,39 @@ SYNTAX = {
         "Pair(a)._replace(name=s), Pair(a, s) < (b, t), Pair(*(a, t))",
         "[maybe(v) for v in items], maybe(a) or x, maybe(a) == maybe(b), None in map(maybe, items)",
         "maybe(a) < b",
+        "Box(a, label=s if j else None).label.upper(), (Point(a) if j > 1 else None).x",
+    ],
+    "idioms": [
+        "best = (math.inf, ())\nfor v in items:\n    best = min(best, (v, best[1] + (v,)))\nshow(best)",
+        "heap = [(0, a, [a])]\nout = []\nwhile heap and len(out) < 9:\n    c, v, path = heapq.heappop(heap)\n"
+        "    out.append(path)\n    for w in (v + 1, v * 2):\n"
+        "        heapq.heappush(heap, (c + y, w, path + [w]))\nshow(out)",
+        "tick = itertools.count()\nheap = []\nfor v in items:\n"
+        "    heapq.heappush(heap, (v, next(tick), Box(v)))\nshow(heapq.heappop(heap))",
+        "its = [iter(items), iter([a, b])]\nshow([next(its[v % 2], None) for v in items])",
+        "def gen(n):\n    for k in range(n):\n        row = [k]\n        yield row\n        row.append(a)\n"
+        "show(list(gen(j)))",
+        "m = [[0] * 3 for _ in range(2)]\nm[j % 2][1] += x\nn = [list(r) for r in zip(*m)]\n"
+        "show((m, n, sum(m, []), [sum(r) for r in m]))",
+        "def f(v):\n    try:\n        return str(checked(v))\n    except KeyError:\n        return 'k'\n"
+        "    finally:\n        if v == 4: return s\ntry: show([f(v) for v in items])\n"
+        "except ValueError: show(0)",
+        "parent = {v: v for v in items}\ndef find(v):\n    while parent[v] != v:\n"
+        "        parent[v] = parent[parent[v]]\n        v = parent[v]\n    return v\n"
+        "for v, w in itertools.pairwise(items[j:]): parent[find(v)] = find(w)\nshow(parent)",
+        "memo = {}\ndef fib(n):\n    if n not in memo:\n"
+        "        memo[n] = n if n < 2 else fib(n - 1) + fib(n - 2)\n    return memo[n]\n"
+        "show((fib(b % 30), len(memo)))",
+        "def cliques(r, p):\n    if not p: return [r]\n    out = []\n    for v in sorted(p):\n"
+        "        out += cliques(r | {v}, {w for w in p if w > v})\n    return out\n"
+        "show(cliques(set(), set(items[:3])))",
+        "box = Box(a)\nboxes = {s: box, t: Box(b)}\nfor k, o in boxes.items(): o.put(len(k))\nbox.label = t\n"
+        "show((boxes, box in boxes.values()))",
+        "q = deque([(a, 0)])\nd = {a: 0}\nwhile q:\n    v, n = q.popleft()\n"
+        "    for w in (v * 2 % 17, (v + 5) % 17):\n        if w not in d:\n"
+        "            d[w] = n + 1; q.append((w, n + 1))\nshow(d)",
+        "d = {}\nfor v in items: d[v % 3] = d.get(v % 3, []) + [v]\ne = {}\n"
+        "for v in items: e[v % 3] = e.get(v % 3, ()) + (v,)\nshow((d, e))",
     ],
 }
 FAMILIES = TEXT | LIBRARY | CONTAINERS | SYNTAX
