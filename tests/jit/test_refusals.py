@@ -197,6 +197,24 @@ def test_an_object_in_a_field_is_compiled_in_as_it_is_at_each_run(graph):
         graph.run(program, compile=True)
 
 
+def test_a_class_method_reads_the_class_and_not_the_field(graph):
+    @dataclass
+    class Limits(shoal.VertexProgram[int, int]):
+        limit: int = 3
+
+        @classmethod
+        def default(cls):
+            return cls.limit
+
+        def initial(self, vertex):
+            return 10 * self.default() + self.limit
+
+        def compute(self, vertex, messages):
+            vertex.vote_to_halt()
+
+    assert answers(graph.run(Limits(7), compile=True))[1] == 37
+
+
 EDITED = """
 from dataclasses import dataclass, field
 import shoal

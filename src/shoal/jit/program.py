@@ -297,6 +297,9 @@ def _view_class(
     members |= {name: _list(name, lists[name]) if name in lists else _parameter(name) for name in fields}
     members |= {name: _constant(value, unit) for name, value in constants.items()}
     for name, method in methods.items():
+        if isinstance(method, classmethod):
+            members[name] = method
+            continue
         function = CompiledFunction(_function_of(method), unit, is_static=isinstance(method, staticmethod))
         members[name] = property(function) if isinstance(method, property) else function  # type: ignore[arg-type]
     if pushing:

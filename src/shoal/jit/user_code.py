@@ -84,7 +84,7 @@ class ReachedValues:
         """Follow a function, class, annotation or other value to all that it may lead compiled code to."""
         self._meet(value)
         count = None
-        while count != (count := len(self._values) + len(self.owners)):
+        while count != (count := len(self._values) + len(self.owners) + len(self._met)):
             for owner in list(self.owners):
                 for name in self._names_on(owner):
                     if (owner, name) not in self._values:
@@ -107,14 +107,18 @@ class ReachedValues:
             name for name, it in vars(owner).items() if name.startswith("__") and isinstance(it, FunctionType)
         )
         own = {name for name in self.names if not name.startswith("__")}
-        if owner in self._programs:  # its data are parameters, which may change
-            return [name for name in sorted(own) if isinstance(vars(owner).get(name), _METHODS)]
+        if owner in self._programs:  # its data are parameters, unless they may be read through the class
+            is_named = id(owner) in self._met or not self.names.isdisjoint(("type", "__class__"))
+            is_named |= any(isinstance(it, classmethod) for it in self._met.values())
+            found = {name: it for name, it in vars(owner).items() if name in own}
+            return sorted(name for name, it in found.items() if is_named or isinstance(it, _METHODS))
         own |= set(special)
         return sorted(own & vars(owner).keys() - _NEVER_CALLED)
 
     def _meet(self, value: Any) -> None:
         value = value.py_func if isinstance(value, Dispatcher) else value
         if isinstance(value, FunctionType | type | ModuleType):
+            self._met[id(value)] = value
             if value not in self.owners and not is_built_in(value):
                 self._meet_owner(value)
         elif id(value) not in self._met:

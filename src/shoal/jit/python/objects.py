@@ -61,7 +61,7 @@ def _view_attribute(view: ViewType, name: str) -> Operation | None:
         return routed(partial(calling, found.fget.function), {0: view}, [Picked(0)])
     if isinstance(found, Compiled) and found.is_static:
         return constant(found.function)
-    return None if isinstance(found, FunctionType | Compiled) else _numba_attribute(view, name)
+    return None if isinstance(found, FunctionType | Compiled | classmethod) else _numba_attribute(view, name)
 
 
 def _class_attribute(cls: type, name: str) -> Operation | None:
@@ -113,6 +113,8 @@ def _method(name: Any, owner: Any, /, *operands: Any, **keywords: Any) -> Operat
         return routed(
             partial(resolve, found.function), given, [Picked(0)] * (not found.is_static) + positional, named
         )
+    if isinstance(found, classmethod):
+        return method_call(found, class_of(owner), owner, *operands, **keywords)
     if isinstance(found, FunctionType):
         owner.note_read(name[1:])
         return _kernel_method(found, owner, *operands, **keywords)
