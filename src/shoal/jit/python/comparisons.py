@@ -26,6 +26,7 @@ from shoal.jit.python.rules import (
     rule,
 )
 from shoal.jit.python.value_types import (
+    NO_ITEMS,
     Collection,
     Container,
     Dict,
@@ -101,6 +102,8 @@ def _bool(value: Any) -> Operation | None:
             return calling(_is_true, value)
         case types.NoneType() | types.BaseTuple():
             return constant(value != types.none and len(value) > 0)
+        case Known() if value.value is NO_ITEMS:
+            return constant(False)
         case types.StringLiteral():
             return constant(bool(value.literal_value))
         case _ if isinstance(value, Collection | DictView | SequenceType | types.RangeType) or is_text(value):
@@ -306,6 +309,7 @@ def _contains(items: Any, wanted: Any) -> Operation | None:
     if isinstance(items, types.RangeType) and classes_of(wanted):
         return calling(_is_in_range, items, wanted)
     is_scanned = is_list(items) or is_tuple(items) or is_flavour(items, deque) or is_iterator(items)
+    is_scanned |= items == Known(NO_ITEMS)
     return calling(scan_for, items, wanted) if is_scanned else None
 
 

@@ -1,6 +1,7 @@
 """Containers from outside a function. Each is built when it is first needed, and then lasts, read-only."""
 
 import operator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,10 @@ from shoal.jit.python.heap import make_lasting, new_object
 from shoal.jit.python.joining import attributes_in, constant_type
 from shoal.jit.python.lists import new_list
 from shoal.jit.python.records import store_attribute
-from shoal.jit.python.rules import Code, Lasting, Operation, Value, rarely, rule
+from shoal.jit.python.routing import Fixed, routed
+from shoal.jit.python.rules import Code, Lasting, Operation, Value, rarely, resolve, rule
 from shoal.jit.python.sets import new_set
-from shoal.jit.python.value_types import Container, Dict, List, Record, Set, required
+from shoal.jit.python.value_types import NO_ITEMS, Container, Dict, Known, List, Record, Set, required
 
 #: Items other than plain numbers each take a call to put in place, and so time to compile.
 _MOST_CALLS = 5000
@@ -39,6 +41,17 @@ def _constant(lasting: Any, /) -> Operation | None:
         return builder.load_atomic(place, "acquire", 8)
 
     return Operation(result, emit)
+
+
+@rule(NO_ITEMS)
+def _empty(wanted: Any) -> Operation:
+    new = {List: new_list, Set: new_set, Dict: new_dict}.get(type(wanted), Code.null)
+    return Operation(wanted, lambda code, _: new(code, wanted).native)  # type: ignore[operator]
+
+
+rule("getiter")(
+    lambda it: routed(partial(resolve, iter), {0: it}, [Fixed(())]) if it == Known(NO_ITEMS) else None
+)
 
 
 def _builder_of(outer: Code, value: Any, numba_type: Any) -> tuple[Any, Any]:

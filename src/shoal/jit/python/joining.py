@@ -16,6 +16,8 @@ from numba.core.errors import TypingError
 from shoal.code_origin import is_library
 from shoal.jit.python.value_types import (
     COLLECTIONS,
+    NO_ITEMS,
+    Collection,
     UNSETTLED,
     Compound,
     Container,
@@ -151,6 +153,8 @@ def _joined(first: Any, second: Any) -> Any:
             return types.Optional(required(other))
         case (types.Optional(), _) | (_, types.Optional()):
             return types.Optional(_joined(required(first), required(second)))
+        case (Known() as known, other) | (other, Known() as known) if known.value is NO_ITEMS:
+            return other if isinstance(other, Collection) else _joined(other, types.Tuple(()))
         case types.BaseTuple(), types.BaseTuple() if len(first) == len(second):
             cls = class_of_tuple(first) if class_of_tuple(first) is class_of_tuple(second) else tuple
             return tuple_type(map(_joined, first, second), cls)

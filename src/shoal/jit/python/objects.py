@@ -95,6 +95,11 @@ def _attribute(function: Any, owner: Any, attribute: Any, /) -> Operation | None
         return None
     if found := attribute_of(owner, attribute.literal_value):
         return found
+    classes = classes_of(owner) or [class_of(owner)]
+    if all(
+        cls and not callable(getattr(cls, attribute.literal_value, None)) for cls in classes
+    ) and not isinstance(owner, ViewType):
+        return None
     bound = BoundMethod(f".{attribute.literal_value}", types.unliteral(owner))
     return routed(lambda _: gathering(bound), {0: owner, 1: attribute}, [Picked(0)])
 

@@ -24,6 +24,7 @@ from shoal.jit.python import convention, failures, references
 from shoal.jit.python.bytecode import OPERATORS
 from shoal.jit.python.joining import constant_type
 from shoal.jit.python.value_types import (
+    NO_ITEMS,
     UNSETTLED,
     Compound,
     Container,
@@ -396,6 +397,8 @@ class Code:
             return self.tuple(wanted, self.items(value))
         if isinstance(given, EnumType):
             return self.converted(self.call(getattr, value, self.constant("value")), wanted)
+        if given == Known(NO_ITEMS):
+            return self.temporary(self.call(NO_ITEMS, self.null(wanted)))
         if isinstance(wanted, Compound):
             return self._copied(value, wanted)
         if isinstance(given, TextLiteral):

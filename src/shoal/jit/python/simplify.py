@@ -22,6 +22,7 @@ from shoal.jit.python.flow import (
     blocks_from,
     count_uses,
 )
+from shoal.jit.python.value_types import NO_ITEMS
 
 _TAKE_SEQUENCES = (
     *(np.array, np.asarray, np.concatenate, np.stack, np.vstack, np.hstack, np.column_stack),
@@ -151,6 +152,8 @@ class _Rewriter:
                 self._gather_keywords(step)
             elif step.function == "exception":
                 self._describe_loosely(first)
+            elif step.function in ("getiter", operator.contains) and self._uses[first] == 1:
+                self._loosen_empty_tuple(first)
             elif step.function is len:
                 self._count_without_building(step)
             elif step.function in _TAKE_SEQUENCES:
@@ -231,6 +234,16 @@ class _Rewriter:
                 [Constant(maker.function is operator.and_), *maker.inputs],
             )
             self._dropped.append(maker)
+
+    def _loosen_empty_tuple(self, iterable: Any) -> None:
+        edges = (edge for edge in _edges(self._blocks) if iterable in edge.target.parameters)
+        places = [(edge.arguments, edge.target.parameters.index(iterable)) for edge in edges]
+        places += (
+            [(step.operands, -1)] if (step := self._made_by(iterable, ".get")) and step.operands[2:] else []
+        )
+        for operands, place in places:
+            if type(value := _constant(operands[place])) is tuple and not value:
+                operands[place] = Constant(NO_ITEMS)
 
     def _make_tuple(self, operand: Operand) -> None:
         """A list that is written out for NumPy becomes a tuple, whose items keep their types."""

@@ -38,6 +38,10 @@ class Endless:
     """Takes the place of a value from outside that holds itself, or nests very deeply."""
 
 
+#: Stands for `()` in `for item in items or ()`, where an empty container of any class would do.
+NO_ITEMS = object()
+
+
 class Known(types.Dummy):
     """A function, class or module. It is known when compiling, so it takes no space when running."""
 
