@@ -113,7 +113,8 @@ class Leaf(Caching):
         return _IDENTITIES[self.cls][merge] if self.cls in _IDENTITIES else self.zero()
 
     def __str__(self) -> str:
-        return f"Array[{self.dtype}]" if self.is_array else str(self.schema or self.cls.__name__)
+        name = self.cls.__name__.replace("UnionType", "Union")
+        return f"Array[{self.dtype}]" if self.is_array else str(self.schema or name)
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,9 @@ Outcome = TypeVar("Outcome")
 #: Takes the functions that a program reaches, and gives those that are to be compiled from other source.
 Editor = Callable[[list[FunctionType]], dict[FunctionType, FunctionSource]]
 
+TYPE_ADVICE = (
+    "declare a type that docs/values.md lists; for one of several, a dataclass with a field for each"
+)
 _MISSING = object()
 #: An attribute of one of these classes is compiled in, unless it can be a parameter.
 _FIXED = (tuple, type, BuiltinFunctionType, np.ufunc, partial)

@@ -14,7 +14,7 @@ from shoal.jit.kinds import Kind
 from shoal.jit.mode import Mode
 from shoal.jit.packed.lessons import learning
 from shoal.jit.packed.schemas import MismatchError
-from shoal.jit.program import NativeProgram, first_compiled
+from shoal.jit.program import TYPE_ADVICE, NativeProgram, first_compiled
 from shoal.jit.slots import SlotFamily
 from shoal.runtime.blame import place_at_member, user_code
 from shoal.runtime.memory.object_sizes import weight
@@ -41,7 +41,7 @@ class Searcher:
         def compiled(native: NativeProgram) -> Searcher:
             kind = declaration.kind
             if not kind.is_native:
-                raise CompileError(f"{native.place}: nodes of type {kind} do not compile")
+                raise CompileError(f"{native.place}: nodes of type {kind} do not compile: {TYPE_ADVICE}")
             try:
                 for nodes in given:
                     kind = nodes.taught(kind)

@@ -20,7 +20,7 @@ from shoal.graph.storage.store import Store
 from shoal.jit.kinds import Kind, declared_kind
 from shoal.jit.packed.lessons import learning
 from shoal.jit.packed.schemas import MismatchError
-from shoal.jit.program import NativeProgram, first_compiled
+from shoal.jit.program import TYPE_ADVICE, NativeProgram, first_compiled
 
 
 class ProgramRun:
@@ -108,7 +108,9 @@ class ProgramRun:
     def _compile(self, setup: RunSetup, compile: bool | None) -> tuple[NativeProgram, Any] | None:
         def attempt(case: ProgramDeclaration, native: NativeProgram) -> Any:
             if kind := next((kind for kind in case.kinds if not kind.is_native), None):
-                raise CompileError(f"{native.place}: values and messages of type {kind} do not compile")
+                raise CompileError(
+                    f"{native.place}: values and messages of type {kind} do not compile: {TYPE_ADVICE}"
+                )
             case = replace(case, formula=loops.formula)
             try:
                 kinds = _taught_by_first_values(case)

@@ -17,8 +17,8 @@ from shoal.code_origin import is_library
 from shoal.jit.python.value_types import (
     COLLECTIONS,
     NO_ITEMS,
-    Collection,
     UNSETTLED,
+    Collection,
     Compound,
     Container,
     Dict,
