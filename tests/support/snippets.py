@@ -187,7 +187,8 @@ LIBRARY = {
 }
 CONTAINERS = {
     "types from use": [
-        "[v for v in (items if j else None) or ()], [v for v in {a: 1} or ()], [v for v in ({b} if j else ())]",
+        "[v for v in (items if j else None) or ()], [v for v in {a: 1} or ()]",
+        "[v for v in ({b} if j else ())]",
         "[v for v in ((a, b) if j else ())], [v for v in {1: [b]}.get(j, ())], b in {1: {a}}.get(j, ())",
         "counts = {}\nfor v in items:\n    counts[v] = counts.get(v, 0) + 1\n"
         "show(max(counts, key=counts.get))",
