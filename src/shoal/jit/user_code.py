@@ -108,8 +108,11 @@ class ReachedValues:
         )
         own = {name for name in self.names if not name.startswith("__")}
         if owner in self._programs:  # its data are parameters, unless they may be read through the class
-            is_named = id(owner) in self._met or not self.names.isdisjoint(("type", "__class__"))
+            is_named = any(id(it) in self._met for it in self._programs[: self._programs.index(owner) + 1])
+            is_named |= not self.names.isdisjoint(("type", "__class__"))
             is_named |= any(isinstance(it, classmethod) for it in self._met.values())
+            if not (is_named or "super" in self.names):  # nothing can call what is overridden
+                own = own.difference(*map(vars, self._programs[: self._programs.index(owner)]))
             found = {name: it for name, it in vars(owner).items() if name in own}
             return sorted(name for name, it in found.items() if is_named or isinstance(it, _METHODS))
         own |= set(special)

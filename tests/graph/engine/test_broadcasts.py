@@ -13,6 +13,7 @@ import shoal
 from shoal.algorithms.generate import grid, rmat
 from shoal.graph.engine.pregel.edge_loops import EdgeLoops
 from shoal.graph.tuning import Tuning
+from shoal.jit.program import NativeProgram
 
 
 class Rounds(shoal.VertexProgram[float, float]):
@@ -136,6 +137,38 @@ def test_which_loops_are_rewritten():
     unusual = catches, has_its_own_min, reads_the_inner_loops_edge, walks_something_else
     for function in (draws, reads_the_last_edge, reads_the_other_end, *unusual):
         assert formula(function) == "unchanged"
+
+
+class Plain(Rounds):
+    def spread(self, vertex):
+        vertex.send_to_neighbors(vertex.value)
+
+
+class Overriding(Plain):
+    def spread(self, vertex):
+        for edge in vertex.edges:
+            edge.send(vertex.value * edge.weight)
+
+
+class Extending(Plain):
+    def spread(self, vertex):
+        super().spread(vertex)
+        for edge in vertex.edges:
+            edge.send(vertex.value * edge.weight)
+
+
+class Naming(Plain):
+    def spread(self, vertex):
+        Plain.spread(self, vertex)
+        for edge in vertex.edges:
+            edge.send(vertex.value * edge.weight)
+
+
+@pytest.mark.parametrize(("cls", "is_pulled"), [(Overriding, True), (Extending, False), (Naming, False)])
+def test_an_overridden_broadcast_counts_only_if_it_can_be_called(cls, is_pulled):
+    loops = EdgeLoops(sends_floats=True)
+    NativeProgram(cls(), ["compute"], edit=loops.rewrite)
+    assert (loops.formula is not None) == is_pulled
 
 
 class Inverse(Rounds):
