@@ -119,6 +119,14 @@ def test_the_programs_and_the_picture_find_shortest_paths():
     assert answers(models["distances"]) == {1: 0, 2: 1, 3: 3}
 
 
+def test_values():
+    trips = answers(run_python("values")["trips"])
+    found = answers(shoal.read_graph("examples/ferries.csv").shortest_paths("Anchorhead"))
+    reached = {harbour: minutes for harbour, (minutes, stops) in trips.items() if stops}
+    assert reached == {harbour: minutes for harbour, minutes in found.items() if minutes is not None}
+    assert trips["Brinewick"][1] == ["Anchorhead", "Brinewick"]
+
+
 def test_what_compiles():
     assert answers(run_python("compiling")["groups"]) == dict.fromkeys(range(3), "group-0")
 
