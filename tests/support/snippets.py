@@ -270,6 +270,10 @@ SYNTAX = {
         "        show(1)",
     ],
     "exceptions": [
+        "word = s if j else None\ntry:\n    show(word.upper())\n"
+        "except TypeError:\n    show(1)\nexcept AttributeError:\n    show(2)",
+        "number = a if j else None\ntry:\n    show(math.sqrt(abs(float(number)) + 1) - number)\n"
+        "except TypeError:\n    show(1)",
         "try:\n    v = {1: [s]}[j][a % 2]\nexcept KeyError:\n    v = 'key'\nexcept LookupError:\n"
         "    v = 'index'\n"
         "else:\n    v += t\nfinally:\n    show(items)\nshow(v)",

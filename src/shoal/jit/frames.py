@@ -154,7 +154,9 @@ def _member(typing: Any, owner: Any, name: Any) -> Any:
     if not isinstance(name, types.StringLiteral):
         return None
     if name.literal_value not in owner.fields:
-        raise TypingError(f"{name.literal_value!r} is unknown, or not of a type that compiles")
+        raise TypingError(
+            f"{name.literal_value!r} is unknown, or not of a type that compiles: check its spelling"
+        )
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return _read_field(context, builder, owner, arguments[0], name.literal_value)

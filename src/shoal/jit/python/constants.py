@@ -46,7 +46,7 @@ def _constant(lasting: Any, /) -> Operation | None:
 @rule(NO_ITEMS)
 def _empty(wanted: Any) -> Operation:
     new = {List: new_list, Set: new_set, Dict: new_dict}.get(type(wanted), Code.null)
-    return Operation(wanted, lambda code, _: new(code, wanted).native)  # type: ignore[operator]
+    return Operation(wanted, lambda code, _: new(code, wanted).native)
 
 
 rule("getiter")(

@@ -340,6 +340,10 @@ def _unless_counter(function: Any, mapping: Any, other: Any) -> Operation | None
 @rule(operator.getitem)
 def _item(mapping: Any, key: Any) -> Operation | None:
     if is_flavour(mapping, defaultdict):
+        if mapping.is_read_only:
+            raise TypingError(
+                "this defaultdict is read-only, and `[key]` may add to it: write `.get(key, default)`"
+            )
         return _changing(_look_up_or_make, mapping, key)
     return _reading(_look_up_count if is_flavour(mapping, Counter) else _look_up, mapping, key)
 

@@ -46,7 +46,8 @@ def check_changeable(container: Any) -> bool:
     """False for a class that has no methods that change it."""
     if container.is_read_only:
         raise TypingError(
-            f"this {described(container)} is read-only, like fields, globals and columns: change a copy"
+            f"this {described(container)} is read-only, like fields, globals and columns: change a copy, "
+            "or keep what changes in the vertex's value or an aggregator"
         )
     return not is_fixed(container)
 

@@ -5,6 +5,7 @@ import enum
 from abc import ABCMeta
 from collections import defaultdict
 from collections.abc import Callable
+from datetime import date, timedelta
 from types import CodeType, GenericAlias, ModuleType, UnionType
 from typing import Any
 
@@ -48,6 +49,10 @@ from shoal.jit.python.value_types import (
 from shoal.jit.scalars import NUMPY_CLASSES, classes_of, scalar_type
 from shoal.jit.vertex_id import VertexId
 
+TIME_ADVICE = (
+    "a program sees times and durations as integer microseconds. Put a constant in a field, and work out "
+    "parts such as the hour in a column"
+)
 #: A longer constant tuple is kept as one of any length, since each item of a fixed one is a register.
 _LONGEST_FIXED = 64
 _NAMED_THINGS = (
@@ -114,6 +119,8 @@ def constant_type(value: Any) -> Any:
         return Known(value)
     if isinstance(value, enum.Flag):
         raise TypingError("a Flag does not compile: use an IntFlag")
+    if isinstance(value, date | timedelta):
+        raise TypingError(f"a global {cls.__name__} does not compile: {TIME_ADVICE}")
     if cls is Endless:
         raise TypingError("a value that holds itself does not compile: refer to its parts by number")
     raise TypingError(f"a {cls.__name__} from outside the function does not compile")

@@ -3,6 +3,7 @@
 import operator
 import random
 import re
+from datetime import date, datetime, timedelta
 from functools import cache, partial
 from types import FunctionType, ModuleType
 from typing import Any
@@ -15,7 +16,7 @@ from numba.core.registry import cpu_target
 from shoal.jit.python import arrays, texts  # noqa: F401 (it registers rules)
 from shoal.jit.python.calls import gathering
 from shoal.jit.python.inference import units
-from shoal.jit.python.joining import joined
+from shoal.jit.python.joining import TIME_ADVICE, joined
 from shoal.jit.python.matching import class_of
 from shoal.jit.python.records import member_of, method_call
 from shoal.jit.python.routing import Fixed, Picked, as_given, by_key, routed
@@ -95,6 +96,8 @@ def _attribute(function: Any, owner: Any, attribute: Any, /) -> Operation | None
         return None
     if found := attribute_of(owner, attribute.literal_value):
         return found
+    if classes_of(owner) and any(hasattr(cls, attribute.literal_value) for cls in (datetime, timedelta)):
+        raise TypingError(f"a number has no .{attribute.literal_value}: {TIME_ADVICE}")
     classes = classes_of(owner) or [class_of(owner)]
     if all(
         cls and not callable(getattr(cls, attribute.literal_value, None)) for cls in classes
@@ -250,6 +253,8 @@ def _refused(function: Any, /, *_: Any, **__: Any) -> None:
         np.random.default_rng,
     ):
         raise TypingError("compiled code would ignore this generator's seed: use vertex.random()")
+    if function in (date, datetime, timedelta):
+        raise TypingError(f"making a {function.__name__} does not compile: {TIME_ADVICE}")
     if function is print:
         raise TypingError("print() needs the interpreter: remove it, or pass compile=False while you debug")
     if module == "re" or isinstance(owner, re.Pattern):

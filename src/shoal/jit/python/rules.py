@@ -36,6 +36,7 @@ from shoal.jit.python.value_types import (
     UnsettledArray,
     described,
     holds,
+    is_text,
     parts_of,
     read_only,
     required,
@@ -43,6 +44,7 @@ from shoal.jit.python.value_types import (
     without_enums,
 )
 from shoal.jit.scalars import OVERFLOW, Number, Scalar, classes_of, machine_type, raise_if
+from shoal.jit.vertex_id import vertex_id_type
 from shoal.jit.views import ViewType
 
 
@@ -98,6 +100,30 @@ _PHRASES: dict[Any, str] = {
     **dict.fromkeys(("getiter", "advance", "unpack"), "iterating over {0}"),
     **dict.fromkeys(("call", "call_starred"), "this call of {0}"),
 }
+#: They raise a TypeError if their first operand is None.
+_REFUSE_NONE = (
+    *(
+        abs,
+        round,
+        int,
+        float,
+        len,
+        iter,
+        next,
+        reversed,
+        ord,
+        chr,
+        "getiter",
+        "unpack",
+        "call",
+        operator.index,
+    ),
+    *(operator.neg, operator.pos, operator.invert, operator.contains),
+    *(operator.getitem, operator.setitem, operator.delitem),
+)
+_ID_ADVICE = (
+    "a VertexId has no text or number of its own. Use vertex.index, or give the vertices a column for it"
+)
 #: They take an unsettled array, as they do not compute with it.
 _PASS_ON = ("._replace", "build_tuple", "present", "call", "call_starred", "join_tuples", operator.truediv)
 
@@ -132,10 +158,49 @@ def resolve(function: Any, /, *operands: Any, **keywords: Any) -> Operation:
     except TypingError:
         if not has_enums:
             raise
-    for plainer in ([*map(required, operands)], [*map(without_enums, operands)]):
-        if plainer != list(operands):
-            return converting(resolve(function, *plainer, **keywords), *plainer)
-    raise NoRuleError(f"{phrase(function, operands, keywords)} does not compile")
+    if (plainer := [*map(required, operands)]) != list(operands):
+        found = converting(resolve(function, *plainer, **keywords), *plainer)
+        return wrapped(found, partial(_refusing_none, function))
+    if (plainer := [*map(without_enums, operands)]) != list(operands):
+        return converting(resolve(function, *plainer, **keywords), *plainer)
+    advice = f": {_ID_ADVICE}" if _takes_id_for_text(function, operands) else ""
+    raise NoRuleError(f"{phrase(function, operands, keywords)} does not compile{advice}")
+
+
+def _is_attribute(function: Any) -> bool:
+    return function in (getattr, setattr) or (isinstance(function, str) and function.startswith("."))
+
+
+def _is_private(function: Any, values: tuple[Value, ...]) -> bool:
+    """Our own functions read such fields of their operands, where Python's would raise a TypeError."""
+    return function is getattr and values[1].type.literal_value.startswith("_")
+
+
+def _takes_id_for_text(function: Any, operands: tuple[Any, ...]) -> bool:
+    is_of_text = _is_attribute(function) or function in (str, repr, format, int, len, operator.getitem)
+    return is_of_text and operands[:1] == (vertex_id_type,)
+
+
+def _refusing_none(
+    function: Any, inner: Operation, code: "Code", /, *values: Value, **keywords: Value
+) -> Any:
+    """Raises what Python would for an operand that is None. Where that is not known, converting gives up."""
+    first = values[0].type
+    is_operator = function in OPERATORS.values() and function not in (operator.eq, operator.ne)
+    takes_numbers = getattr(function, "__module__", None) == "math" or function in (
+        min,
+        max,
+        range,
+        divmod,
+        pow,
+    )
+    is_strict = takes_numbers or (is_operator and not (function is operator.mod and is_text(required(first))))
+    for value in values if is_strict else values[:1]:
+        if _is_attribute(function) and not _is_private(function, values):
+            code.raise_if(code.is_none(value), AttributeError, "None has no such attribute")
+        elif is_strict or function in _REFUSE_NONE:
+            code.raise_if(code.is_none(value), TypeError, "expected a value, not None")
+    return inner.emit(code, *values, **keywords)
 
 
 def phrase(function: Any, operands: Any, keywords: dict[str, Any]) -> str:
@@ -391,7 +456,7 @@ class Code:
         if isinstance(wanted, types.Optional):
             return self._optional(value, wanted)
         if isinstance(given, types.Optional):
-            raise_if(context, builder, self.is_none(value), TypeError, "expected a value, not None")
+            self.give_up_if(self.is_none(value), TypeError, "expected a value, not None")
             return self.converted(self.unwrapped(value), wanted)
         if isinstance(given, types.BaseTuple | Group) and isinstance(wanted, types.BaseTuple | Group):
             return self.tuple(wanted, self.items(value))
