@@ -345,9 +345,9 @@ class Reach(shoal.GASProgram[set, set]):
 
 
 @pytest.mark.parametrize("schedule", ["sync", "fifo"])
-def test_sets_run_interpreted(schedule):
-    with pytest.warns(shoal.ShoalWarning, match="interpreted"):
-        result = graph_of(("c", "b"), ("b", "a")).run(Reach(), schedule=schedule)
+@pytest.mark.parametrize("compiled", [True, False])
+def test_values_may_be_sets(schedule, compiled):
+    result = graph_of(("c", "b"), ("b", "a")).run(Reach(), schedule=schedule, compile=compiled)
     assert answers(result) == {"a": ["a", "b", "c"], "b": ["b", "c"], "c": ["c"]}
 
 
