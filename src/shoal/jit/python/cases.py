@@ -31,8 +31,8 @@ class Case(NamedTuple):
 Combination = tuple[type, ...]
 
 
-def by_class(choose: Callable[..., Case | None], *operands: Any) -> Operation | None:
-    """`choose` takes a class for each operand, and gives None where Python raises a TypeError."""
+def by_class(choose: Callable[..., Case | None], *operands: Any, error: type = TypeError) -> Operation | None:
+    """`choose` takes a class for each operand, and gives None where Python raises `error`."""
     cases = {classes: choose(*classes) for classes in product(*map(classes_of, operands))}
     groups: dict[Any, dict[Combination, Case]] = defaultdict(dict)
     for classes, case in cases.items():
@@ -46,7 +46,7 @@ def by_class(choose: Callable[..., Case | None], *operands: Any) -> Operation | 
         builder, numbers = code.builder, [code.number(value) for value in values]
         for classes in (classes for classes, case in cases.items() if case is None):
             names = " and ".join(map(class_name, classes))
-            code.raise_if(_is_among(code, numbers, [classes]), TypeError, f"this does not work on {names}")
+            code.raise_if(_is_among(code, numbers, [classes]), error, f"this does not work on {names}")
         if len(groups) == 1:
             return _emit_group(code, next(iter(groups.values())), numbers, result)
         answer = cgutils.alloca_once(builder, code.context.get_value_type(result), zfill=True)

@@ -105,6 +105,13 @@ def new_object(code: Code, container: Container, spare: int = 0) -> Value:
     return made
 
 
+def building(new: Callable[..., Value], result: Collection, count: int) -> Operation:
+    """Makes a list or set of its operands."""
+    emit = lambda code, *items: new(code, result, items).native  # noqa: E731
+    needs = dict.fromkeys(range(count), result.item)
+    return Operation(result, emit, needs, lambda wanted: building(new, wanted, count))
+
+
 def make_lasting(code: Code, owner: Value) -> None:
     """Threads may then share it, once the same has been done to all that it holds. It is never freed."""
     code.builder.store(WORD(LASTING), code.builder.bitcast(owner.native, WORD.as_pointer()))

@@ -14,6 +14,7 @@ from shoal.jit.extend import WORD
 from shoal.jit.python.comparisons import same
 from shoal.jit.python.heap import (
     allocate,
+    building,
     bytes_of_entry,
     check_changeable,
     copy_bytes,
@@ -49,16 +50,9 @@ def new_list(code: Code, numba_type: Any, items: Any = ()) -> Value:
     return made
 
 
-def _built(result: Any, count: int) -> Operation:
-    emit = lambda code, *items: new_list(code, result, items).native  # noqa: E731
-    return Operation(
-        result, emit, dict.fromkeys(range(count), result.item), lambda wanted: _built(wanted, count)
-    )
-
-
 @rule("build_list")
 def _build(*items: Any) -> Operation:
-    return _built(List(joined(undefined, *items)), len(items))
+    return building(new_list, List(joined(undefined, *items)), len(items))
 
 
 @rule("copy_as")

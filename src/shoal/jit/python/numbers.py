@@ -266,7 +266,7 @@ def _item(number: Any) -> Operation | None:
             return truth_case(bool, cls)
         return Case(float, nearest_float) if is_float(cls) else Case(int, _same_integer)
 
-    return by_class(choose, number)
+    return by_class(choose, number, error=AttributeError)
 
 
 @rule(round)

@@ -17,6 +17,7 @@ from shoal.jit.python.dicts import check_comparable, dict_of
 from shoal.jit.python.hashing import key_hash
 from shoal.jit.python.heap import (
     allocate,
+    building,
     bytes_of_entry,
     check_changeable,
     copy_bytes,
@@ -58,30 +59,20 @@ _FIRST_SLOTS, _NEIGHBOURS, _MANY = 8, 9, 50_000
 _BATCH = 256
 
 
-def new_set(code: Code, numba_type: Any) -> Value:
+def new_set(code: Code, numba_type: Any, items: Any = ()) -> Value:
     size = _FIRST_SLOTS * bytes_of_entry(code, numba_type)
     made = new_object(code, numba_type, size)
     for name in ("_size", "_capacity"):
         code.builder.store(WORD(_FIRST_SLOTS), field_address(code, made, name))
     code.call(fill_bytes, load_field(code, made, "_items"), code.constant(size), code.constant(0))
+    for item in items:
+        code.call(".add", made, item)
     return made
-
-
-def _built(result: Any, count: int) -> Operation:
-    def emit(code: Code, *items: Value) -> Any:
-        made = new_set(code, result)
-        for item in items:
-            code.call(".add", made, item)
-        return made.native
-
-    return Operation(
-        result, emit, dict.fromkeys(range(count), result.item), lambda wanted: _built(wanted, count)
-    )
 
 
 @rule("build_set")
 def _build(*items: Any) -> Operation:
-    return _built(Set(joined(undefined, *items)), len(items))
+    return building(new_set, Set(joined(undefined, *items)), len(items))
 
 
 @rule("copy_as")
