@@ -93,9 +93,8 @@ def _leaf_type(leaf: Leaf, read_only: bool) -> Any:
 
 
 def _as_stored(kind: Kind, given: Any) -> Any:
-    """The type to which Numba is to cast a value first. It raises where None cannot be stored."""
-    keeps_none = kind.record is None and kind.has_packed
-    stored = given.type if isinstance(given, types.Optional) and not keeps_none else given
+    """The type to which Numba is to cast a value first. Raises TypingError if it cannot be stored."""
+    stored = given if kind.record is None else required(given)
     if kind.record is tuple and is_flavour(stored, tuple):
         stored = packing().fixed_tuple(stored, len(kind.leaves))
     if not _can_store(kind, stored):
@@ -207,7 +206,9 @@ class _Field:
         if self.leaf.schema:
             self.store_packed(position, given, value)
         elif isinstance(given, types.Optional):
-            self.store(position, given.type, context.cast(builder, value, given, given.type))
+            is_none = builder.not_(builder.extract_value(value, 1))
+            raise_if(context, builder, is_none, TypeError, f"expected {self.leaf}, not None")
+            self.store(position, given.type, builder.extract_value(value, 0))
         elif is_mixed_enum(given):
             self.store(position, without_enums(given), packing().enum_value(context, builder, given, value))
         elif not self.leaf.is_array:
@@ -399,19 +400,21 @@ def lower_prepacked(typing: Any, slots: Any, position: Any, value: Any) -> Any:
     return (slots.value_type if slots.kind.has_packed else given)(slots, types.intp, given), generate
 
 
-def lower_rewrite(typing: Any, slots: Any, position: Any, value: Any) -> Any:
+def _storing_packed_by(slots: SlotsType, value: Any, store: Any) -> Any:
+    """A store in slots, in which `store(field, position, type, part)` takes the parts of packed leaves."""
     given = _as_stored(slots.kind, value)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        words, at, whole = arguments
-        for field, part_type, part in _parts(context, builder, slots, words, given, whole):
-            if field.leaf.schema:
-                field.store_packed(at, part_type, part, field.load(at))
-            else:
-                field.store(at, part_type, part)
+        words, position, whole = arguments
+        for field, *part in _parts(context, builder, slots, words, given, whole):
+            (store if field.leaf.schema else _Field.store)(field, position, *part)
         return context.get_dummy_value()
 
     return types.void(slots, types.intp, given), generate
+
+
+def lower_rewrite(typing: Any, slots: Any, position: Any, value: Any) -> Any:
+    return _storing_packed_by(slots, value, lambda it, at, *part: it.store_packed(at, *part, it.load(at)))
 
 
 def _loading_packed_by(slots: SlotsType, load: Any) -> Any:
@@ -439,18 +442,11 @@ def lower_live(typing: Any, slots: Any, position: Any) -> Any:
 
 
 def lower_set_live(typing: Any, slots: Any, position: Any, value: Any) -> Any:
-    given = _as_stored(slots.kind, value)
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        words, at, whole = arguments
-        for field, part_type, part in _parts(context, builder, slots, words, given, whole):
-            if field.leaf.schema:
-                packing().store_live(context, builder, field.leaf, field.live_word, part_type, part)
-            else:
-                field.store(at, part_type, part)
-        return context.get_dummy_value()
-
-    return types.void(slots, types.intp, given), generate
+    return _storing_packed_by(
+        slots,
+        value,
+        lambda it, _, *part: packing().store_live(it.context, it.builder, it.leaf, it.live_word, *part),
+    )
 
 
 def lower_merged(typing: Any, slots: Any, left: Any, right: Any) -> Any:

@@ -246,6 +246,18 @@ def test_aggregate_messages_sums_lists_and_is_null_where_none_came(sample, setup
     }
 
 
+@BOTH_WAYS
+def test_aggregate_messages_takes_an_empty_list_as_its_default(compiled):
+    result = graph_of(*TRIANGLE).aggregate_messages(
+        lambda source, edge, target: [str(source.index)],
+        sum,
+        message_type=list[str],
+        default=[],
+        compile=compiled,
+    )
+    assert answers(result) == {"a": ["3"], "b": ["0"], "c": ["0", "1"], "d": []}
+
+
 @examples(15)
 @given(samples(), setups)
 def test_pregel_spreads_the_least_string(sample, setup):
@@ -382,6 +394,7 @@ def test_values_behave_as_they_do_in_python(case):
         (set[VertexId], lambda vertex: {vertex.index}, "VertexId"),
         (list[float], lambda vertex: [2**53 + 1 + 2 * vertex.index], "would round"),
         (list[int], lambda vertex: [None if vertex.index else 1], "None"),
+        (float, lambda vertex: None if vertex.index else 1, "expected float, not (the NoneType )?None"),
     ],
 )
 def test_what_does_not_fit_the_declared_type_is_an_error(value_type, value, message, compiled):

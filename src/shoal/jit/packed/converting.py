@@ -161,6 +161,9 @@ class Converter:
 
     def _record(self, schema: Schema, value: Value) -> Any:
         code, given = self._code, value.type
+        if isinstance(given, Record) and given.cls is not schema.cls and issubclass(given.cls, schema.cls):
+            advice = "use one class, with a field that says which sort it is"
+            raise TypingError(f"expected {schema}, not its subclass {described(given)}: {advice}")
         if (
             not isinstance(given, Record)
             or given.cls is not schema.cls

@@ -91,6 +91,8 @@ def aggregate_messages(
             filler = kind.conform(default)
         except TypeError:
             raise InputError(f"default must be of the messages' type, {kind}, not {default!r}") from None
+        if kind.has_packed and type(filler) is list and not filler:
+            filler = ()  # As a field, an empty list would be taken for one of integers.
     elif kind.array_count:
         raise InputError(f"messages of type {kind} need a default, for the vertices that get none")
     else:
