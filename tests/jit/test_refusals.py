@@ -6,7 +6,9 @@ import inspect
 import random
 import re
 import runpy
+from collections import deque
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -21,6 +23,11 @@ COUNT = 0
 @dataclass
 class Link:
     rest: "Link | None"
+
+
+class Pair(NamedTuple):
+    left: int
+    right: int
 
 
 class Loop:
@@ -107,6 +114,10 @@ def encodes(index):
     return len(str(index).encode())  # here
 
 
+def shows(index):
+    return len(str(Pair(1, 2) if index else (1, 2)))  # here
+
+
 def remembers(index):
     return cached(index)  # here
 
@@ -129,6 +140,7 @@ cached = functools.cache(abs)
         (reads_error, "inside an exception.*by its class"),
         (partitions, r"partition\(Array\[int64\], int\) does not compile.*compile=False"),
         (encodes, r"str.encode\(\) does not compile.*compile=False"),
+        (shows, "do not mix NamedTuples with other tuples"),
         (remembers, "cached function.*keep a dict"),
     ],
 )
@@ -151,6 +163,22 @@ def test_an_error_keeps_its_message(graph):
 
     with pytest.raises(shoal.ProgramError, match=r"ValueError: 2 is more than 0.5.*test_refusals.py"):
         graph.run(starting_with(checks), compile=True)
+
+
+def test_a_deque_keeps_its_limit_and_notices_a_change_in_a_loop(graph):
+    recent = deque([1, 2], maxlen=2)
+
+    def changes(index):
+        queue = recent.copy()
+        queue.append(index)
+        try:
+            for _ in queue:
+                queue.append(queue.pop())
+        except RuntimeError:
+            return len(queue)
+        return -1
+
+    assert answers(graph.run(starting_with(changes), compile=True)) == {1: 2, 2: 2, 3: 2}
 
 
 def test_a_deep_copy_that_would_have_to_share_is_an_error(graph):

@@ -11,7 +11,7 @@ from numba.core.errors import TypingError
 
 from shoal.jit.python.convention import STATUS
 from shoal.jit.python.dicts import new_dict
-from shoal.jit.python.heap import make_lasting, new_object
+from shoal.jit.python.heap import make_lasting, new_object, store_field
 from shoal.jit.python.joining import attributes_in, constant_type
 from shoal.jit.python.lists import new_list
 from shoal.jit.python.records import store_attribute
@@ -94,6 +94,8 @@ class _Building:
             self._fill(made := new_set(code, Set(own.item)), _add, [_order_to_add(value)], own.parts)
         else:
             self._fill(made := new_list(code, List(own.item)), _append, [[*value]], own.parts)
+            if (limit := getattr(value, "maxlen", None)) is not None:
+                store_field(code, made, "_limit", code.constant(limit + 1))
         make_lasting(code, made)
         return code.converted(Value(own, made.native), wanted)
 

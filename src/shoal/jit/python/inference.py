@@ -16,7 +16,7 @@ from numba.core.errors import TypingError
 
 from shoal.jit.python.failures import refusal
 from shoal.jit.python.flow import UNSET, Block, Constant, ControlFlow, Jump, Operand, Routine, Step, Variable
-from shoal.jit.python.joining import constant_type, demanded, joined
+from shoal.jit.python.joining import blurred, constant_type, demanded, joined
 from shoal.jit.python.rules import Operation, phrase, resolve
 from shoal.jit.python.simplify import flow_of
 from shoal.jit.python.value_types import (
@@ -44,6 +44,7 @@ class Unit:
         self.reach, self._edited = reach, edited or {}
         self._users_flow = cache(partial(flow_of, look_up=reach.read))
         self._instances: dict[Any, Instance] = {}
+        self.blurred: set[type] = set()
         self._failures: dict[Any, Exception] = {}
         #: Those whose types are being inferred, outermost first.
         self.unfinished: list[Instance] = []
@@ -93,9 +94,11 @@ units = [Unit(ReachedValues())]
 @contextmanager
 def within(unit: Unit) -> Iterator[None]:
     units.append(unit)
+    token = blurred.set(unit.blurred)
     try:
         yield
     finally:
+        blurred.reset(token)
         units.pop()
 
 

@@ -5,6 +5,7 @@ import enum
 from abc import ABCMeta
 from collections import defaultdict
 from collections.abc import Callable
+from contextvars import ContextVar
 from datetime import date, timedelta
 from types import CodeType, GenericAlias, ModuleType, UnionType
 from typing import Any
@@ -36,7 +37,6 @@ from shoal.jit.python.value_types import (
     described,
     holds,
     is_flavour,
-    is_mixed_enum,
     is_plain_enum,
     is_tuple,
     parts_of,
@@ -65,6 +65,9 @@ _NAMED_THINGS = (
     np.finfo,
     type(NotImplemented),
 )
+#: Gains `tuple` when a NamedTuple is joined with another tuple, and `Enum` when a member is with a value.
+#: What class such a value has is then no longer known.
+blurred: ContextVar[set[type]] = ContextVar("blurred")
 #: Each gives the type of some further class of constants, or None.
 constant_typers: list[Callable[[Any], Any]] = []
 
@@ -153,6 +156,8 @@ def _joined(first: Any, second: Any) -> Any:
     first, second = types.unliteral(first), types.unliteral(second)
     if first == second:
         return first
+    if is_tuple(first) and is_tuple(second) and class_of_tuple(first) is not class_of_tuple(second):
+        blurred.get(set()).add(tuple)
     if classes_of(first) and classes_of(second):
         return scalar_type(classes_of(first) + classes_of(second))
     match first, second:
@@ -183,7 +188,8 @@ def _joined(first: Any, second: Any) -> Any:
             return types.slice3_type
         case types.Array(), types.Array() if (first.dtype, first.ndim) == (second.dtype, second.ndim):
             return _joined_arrays(first, second)
-        case _ if is_mixed_enum(first) or is_mixed_enum(second):
+        case _ if any(issubclass(getattr(it, "cls", object), enum.ReprEnum) for it in (first, second)):
+            blurred.get(set()).add(enum.Enum)
             return _joined(without_enums(first), without_enums(second))
     raise TypingError(
         f"one variable or container cannot hold both {described(first)} and {described(second)}: "

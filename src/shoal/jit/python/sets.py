@@ -52,9 +52,11 @@ from shoal.jit.python.rules import (
     rule,
 )
 from shoal.jit.python.value_types import DictView, Known, Set, is_flavour, undefined
+from shoal.jit.vertex_id import vertex_id_type
 
 #: The marks of an entry that was never used, and of one whose item was removed. The rest hold bits of a hash.
 _FREE, _GONE = 0, 1
+_QUICK_PROBES = 2
 _FIRST_SLOTS, _NEIGHBOURS, _MANY = 8, 9, 50_000
 _BATCH = 256
 
@@ -358,6 +360,25 @@ def _prefetch(address: Any) -> Operation:
     )
 
 
+_are_plain = primitive(lambda *sets: constant(all(it.item in (vertex_id_type, types.int64) for it in sets)))
+
+
+def _probe_each(scanned: Any, searched: Any, first: int, slots: int, used: int, step: int) -> tuple[int, int]:
+    """One probe for each listed item, with no branch. Gives how many were found, and lists the undecided."""
+    if not _are_plain(scanned, searched):  # an entry that is not in use could not be compared
+        return 0, used
+    count, left, mask = 0, 0, searched._size - 1
+    for place in range(used):
+        item = item_at(scanned, first + (slot := read_index(slots, place)))
+        start = key_hash(item) & mask
+        probe = start + step if start + _NEIGHBOURS <= mask else start
+        mark = mark_at(searched, probe)
+        is_found = (mark > _GONE) & (item_at(searched, probe) == item)
+        write_index(slots, left, slot)
+        count, left = count + is_found, left + ((mark != _FREE) & (not is_found))
+    return count, left
+
+
 def _count_common(scanned: Any, searched: Any) -> int:
     """The used slots are listed with no branch to mispredict, and their look-ups are prefetched."""
     count, slots = 0, _slot_buffer()
@@ -369,6 +390,9 @@ def _count_common(scanned: Any, searched: Any) -> int:
         for place in range(used if searched._size > _BATCH else 0):
             start = key_hash(item_at(scanned, first + read_index(slots, place))) & (searched._size - 1)
             _prefetch(searched._items + start * entry_bytes(searched))
+        for step in range(_QUICK_PROBES if _are_plain(scanned, searched) else 0):
+            found, used = _probe_each(scanned, searched, first, slots, used, step)
+            count += found
         for place in range(used):
             count += item_at(scanned, first + read_index(slots, place)) in searched
     return count

@@ -218,7 +218,7 @@ class Collection(Container):
 class List(Collection):
     """Also a deque, and a tuple of any length. `_room` entries are free before the first."""
 
-    _numbers = ("_room", "_limit")
+    _numbers = ("_room", "_limit", "_additions")
 
     def __init__(self, item: Any, flavour: Any = list, is_read_only: bool = False) -> None:
         super().__init__(flavour, is_read_only, item)

@@ -1,4 +1,7 @@
-"""What a `deque` does that a list does not. Its `_limit` is `maxlen` plus one, or zero if it has none."""
+"""What a `deque` does that a list does not.
+
+Its `_limit` is `maxlen` plus one, or zero if it has none. An iterator sees a change by its `_additions`.
+"""
 
 from collections import deque
 from collections.abc import Iterator
@@ -36,12 +39,14 @@ def add(left: Any, right: Any) -> Any:
 
 def append(queue: Any, item: Any) -> None:
     lists.append(queue, item)
+    queue._additions += 1
     if len(queue) == queue._limit:
         popleft(queue)
 
 
 def appendleft(queue: Any, item: Any) -> None:
     lists.insert(queue, 0, item)
+    queue._additions += 1
     if len(queue) == queue._limit:
         queue.pop()
 
@@ -50,6 +55,7 @@ def insert(queue: Any, place: int, item: Any) -> None:
     if len(queue) + 1 == queue._limit:
         raise IndexError("deque already at its maximum size")
     lists.insert(queue, place, item)
+    queue._additions += 1
 
 
 def popleft(queue: Any) -> Any:
@@ -77,12 +83,12 @@ def rotate(queue: Any, count: int = 1, /) -> None:
 
 
 def iterate(queue: Any) -> Iterator[Any]:
-    return _items(queue, queue._items, len(queue))
+    return _items(queue, queue._additions, len(queue))
 
 
-def _items(queue: Any, address: int, length: int) -> Iterator[Any]:
+def _items(queue: Any, additions: int, length: int) -> Iterator[Any]:
     for position in range(length + 1):
-        if queue._items != address or len(queue) != length:
+        if queue._additions != additions or len(queue) != length:
             raise RuntimeError("deque mutated during iteration")
         if position < length:
             yield item_at(queue, position)

@@ -5,6 +5,7 @@ import re
 import string
 from collections import Counter, deque
 from collections.abc import Iterator
+from enum import Enum
 from functools import partial
 from itertools import count
 from operator import index, mod
@@ -15,13 +16,25 @@ import numpy as np
 from numba import types
 from numba.core.errors import TypingError
 
+from shoal.jit.python.joining import blurred
 from shoal.jit.python.library import formats
 from shoal.jit.python.library.definitions import listed, writer
 from shoal.jit.python.library.formats import FormatSpec
 from shoal.jit.python.matching import class_of
 from shoal.jit.python.records import member_of, users_class
 from shoal.jit.python.routing import Fixed, Picked, routed
-from shoal.jit.python.rules import Operation, calling, calling_with, constant, converting, resolve, rule
+from shoal.jit.python.rules import (
+    Code,
+    Operation,
+    Value,
+    calling,
+    calling_with,
+    constant,
+    converting,
+    resolve,
+    rule,
+    wrapped,
+)
 from shoal.jit.python.value_types import EnumType, Record, TextLiteral, is_text, is_tuple, text_type
 from shoal.jit.scalars import classes_of, is_float, is_numpy
 
@@ -106,8 +119,24 @@ def _shown(show: Any, value: Any) -> Operation | None:
     return calling(_REPRS[class_of(value)], value) if class_of(value) in _REPRS else None
 
 
+def _shown_if_sure(show: Any, value: Any) -> Operation | None:
+    """Whether classes were blurred is known only once the whole program has its types."""
+    is_plain = show is repr and (is_text(value) or classes_of(value))
+    doubt = tuple if class_of(value) is tuple else Enum if is_plain else None
+
+    def emit(inner: Operation, code: Code, given: Value) -> Any:
+        if doubt in blurred.get(()):
+            sort = (
+                "NamedTuples with other tuples" if doubt is tuple else "an enum's members with plain values"
+            )
+            raise TypingError(f"this text may depend on a class that is lost: do not mix {sort}")
+        return inner.emit(code, given)
+
+    return (found := _shown(show, value)) and wrapped(found, emit)
+
+
 for _show in (str, repr):
-    rule(_show)(partial(_shown, _show))
+    rule(_show)(partial(_shown_if_sure, _show))
 rule(str)(lambda: constant(""))
 for _function, _form in {bin: ("0b", 2), oct: ("0o", 8), hex: ("0x", 16)}.items():
     rule(_function)(partial(calling_with, formats.with_prefix, _form))
