@@ -95,13 +95,13 @@ def test_a_null_is_an_error_that_names_it(compiled):
         shoal.Graph(EDGES).with_vertices(PEOPLE[:3]).run(Exposure(), compile=compiled)
 
 
-def test_text_columns_run_interpreted_and_unknown_ones_are_named():
+def test_text_columns_compile_and_unknown_ones_are_named():
     class Notes(Once):
         def read(self, vertex):
             return sum(edge.data.note == "z" for edge in vertex.edges)
 
-    with pytest.warns(shoal.ShoalWarning, match="'note'"):
-        assert answers(shoal.Graph(EDGES, directed=False).run(Notes())) == {"a": 1, "b": 0, "c": 0, "d": 1}
+    found = shoal.Graph(EDGES, directed=False).run(Notes(), compile=True)
+    assert answers(found) == {"a": 1, "b": 0, "c": 0, "d": 1}
     with pytest.raises(shoal.InputError, match="the vertices have no column 'risk'"):
         shoal.Graph(EDGES).run(Exposure(), compile=False)
 

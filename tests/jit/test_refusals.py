@@ -10,11 +10,14 @@ from collections import deque
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numba
 import numpy as np
 import pytest
 from graphs import answers, graph_of
 
 import shoal
+from shoal.jit.faults import add_place
+from shoal.jit.program import NativeProgram
 
 MEMO = {}
 COUNT = 0
@@ -163,6 +166,25 @@ def test_an_error_keeps_its_message(graph):
 
     with pytest.raises(shoal.ProgramError, match=r"ValueError: 2 is more than 0.5.*test_refusals.py"):
         graph.run(starting_with(checks), compile=True)
+
+
+def test_a_caught_error_keeps_its_line_and_is_not_blamed_for_a_later_one(graph):
+    def divides(index):
+        try:
+            return 6 // (index - 1)
+        except ZeroDivisionError:
+            if index == rethrown:
+                raise
+            return 0
+
+    rethrown, line = 1, divides.__code__.co_firstlineno + 2
+    with pytest.raises(shoal.ProgramError, match=rf"ZeroDivisionError.*line {line}\)"):
+        graph.run(starting_with(divides), compile=True)
+    rethrown = -1
+    program = NativeProgram(type("Divides", (), {"divides": staticmethod(divides)})(), ["divides"])
+    assert numba.njit(lambda it: it.divides(1))(program) == 0
+    add_place(later := ValueError())
+    assert later.__traceback__ is None
 
 
 def test_a_deque_keeps_its_limit_and_notices_a_change_in_a_loop(graph):

@@ -95,6 +95,24 @@ def test_any_graph_gives_the_answers_of_one_machine(partitioning, program, sampl
             assert answers(job(graph)) == here(lambda job=job: job(local))
 
 
+def test_values_of_any_length_cross_the_cluster(edges):
+    class Reaches(shoal.VertexProgram[dict[shoal.VertexId, list[str]], set[shoal.VertexId]]):
+        def initial(self, vertex):
+            return {vertex.id: ["own"]}
+
+        def compute(self, vertex, messages):
+            for others in messages:
+                for other in sorted(others):
+                    vertex.value.setdefault(other, []).append(f"step {vertex.superstep}")
+            if vertex.superstep < 2:
+                vertex.send_to_neighbors(set(vertex.value))
+            vertex.vote_to_halt()
+
+    expected = here(lambda: shoal.read_graph(edges).run(Reaches(), compile=False))
+    assert max(map(len, expected.values())) > 3
+    assert answers(shoal.read_graph(edges).run(Reaches(), compile=True)) == expected
+
+
 def test_algorithms_that_pool_their_workers_arrays(edges):
     def rows():
         graph = shoal.read_graph(edges)

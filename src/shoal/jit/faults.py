@@ -42,6 +42,13 @@ def note_place(builder: Any, text: Any) -> None:
     _call(builder, "pthread_setspecific", ir.IntType(32), _PLACE, text)
 
 
+def take_place(builder: Any) -> Any:
+    """For an exception that is caught, so that its line is not blamed for a later one."""
+    text = _call(builder, "pthread_getspecific", cgutils.voidptr_t, _PLACE)
+    note_place(builder, cgutils.voidptr_t(None))
+    return text
+
+
 def note_message(builder: Any, address: Any, size: Any) -> None:
     """Keep a copy of some bytes, in the place of the last."""
     pointer, module = cgutils.voidptr_t, builder.module

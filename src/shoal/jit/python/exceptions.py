@@ -1,4 +1,4 @@
-"""Making, raising and catching exceptions. An exception is its status, and the address of Numba's record."""
+"""Making, raising and catching exceptions. Each is a status, Numba's record of it, and its place."""
 
 import operator
 from functools import partial
@@ -15,7 +15,7 @@ from shoal.jit.python.routing import Picked, by_key, routed
 from shoal.jit.python.rules import Code, Operation, Value, constant, identity, resolve, rule
 from shoal.jit.python.value_types import Group, Known, TextLiteral, described
 
-raised_type = Group("exception", types.int32, types.int64)
+raised_type = Group("exception", types.int32, types.int64, types.voidptr)
 rule("caught")(lambda: Operation(raised_type, Code.retained))
 
 
@@ -41,7 +41,9 @@ def _make(cls: Any, /, *operands: Any) -> Operation | None:
                 code.builder, *(code.builder.extract_value(message.native, at) for at in (1, 2))
             )
         record = code.context.get_python_api(code.builder).serialize_object((cls, arguments, None))
-        return code.struct(raised_type, [status, code.builder.ptrtoint(record, WORD)]).native
+        return code.struct(
+            raised_type, [status, code.builder.ptrtoint(record, WORD), cgutils.voidptr_t(None)]
+        ).native
 
     return Operation(raised_type, emit)
 
@@ -71,13 +73,14 @@ def _catches(classes: Any, raised: Any) -> Operation | None:
     wanted = tuple(it.value for it in listed)
 
     def emit(code: Code, _: Value, exception: Value) -> Any:
-        builder, (status, details) = code.builder, code.items(exception)
+        builder, (status, details, place) = code.builder, code.items(exception)
         number = builder.ashr(status.native, STATUS(CLASS_SHIFT))
         is_foreign = builder.icmp_signed("==", number, STATUS(0))
         catches_all = issubclass(Exception, wanted)
         with builder.if_then(cgutils.false_bit if catches_all else is_foreign, likely=False):
             record = builder.function.args[1]  # its class is unknown, so it cannot be caught or let pass
             builder.store(builder.inttoptr(details.native, record.type.pointee), record)
+            faults.note_place(builder, place.native)
             builder.leave_with_error(builder.or_(status.native, STATUS(UNCATCHABLE)))
         found = is_foreign
         for position, cls in enumerate(exception_classes):

@@ -277,7 +277,8 @@ class _Lowering:
         if step.function == "advance":
             return self._advance(step)
         if step.function == "raise":
-            status, details = self._code.items(self._value(step.operands[0]))
+            status, details, place = self._code.items(self._value(step.operands[0]))
+            faults.note_place(builder, place.native)
             builder.store(builder.inttoptr(details.native, callconv.excinfo_ptr_t), self._function.args[1])
             return self._leave_with_error(status.native)
         if step.function in ("return", "yield") and step.operands:
@@ -347,7 +348,7 @@ class _Lowering:
             with builder.if_then(is_fatal, likely=False):
                 self._leave(status)
             details = builder.ptrtoint(builder.load(self._function.args[1]), cgutils.intp_t)
-            members = [self._placed(status, self._place()), details]
+            members = [self._placed(status, self._place()), details, faults.take_place(builder)]
             self._define(step.caught, self._code.struct(self._instance.type_of(step.caught), members).native)
             self._take(step.handler)
         else:
