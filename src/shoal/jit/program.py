@@ -22,6 +22,7 @@ from shoal.jit.kinds import Kind, Leaf, kind_of
 from shoal.jit.packed.fields import PackedField, declared_schema_of
 from shoal.jit.packed.remembered import compile_or_teach
 from shoal.jit.packed.schemas import LONGEST_FIXED, Form, MismatchError
+from shoal.jit.python.calls import push_items
 from shoal.jit.python.compiler import CompiledFunction
 from shoal.jit.python.failures import failures, own_reason
 from shoal.jit.python.inference import Unit
@@ -306,8 +307,15 @@ def _view_class(
         function = CompiledFunction(_function_of(method), unit, is_static=isinstance(method, staticmethod))
         members[name] = property(function) if isinstance(method, property) else function  # type: ignore[arg-type]
     if pushing:
-        members |= {"_items": members.get(pushing), "push": CompiledFunction(_push_items, unit)}  # type: ignore[arg-type]
+        method = methods.get(pushing)
+        is_plain = isinstance(method, FunctionType)
+        members["_items"] = ConstantMember(method) if is_plain else members.get(pushing)
+        members["push"] = CompiledFunction(_push_by_method if is_plain else _push_items, unit)  # type: ignore[arg-type]
     return type("self", (View,), members | {"_written_class": written})
+
+
+def _push_by_method(self: Any, sink: Any, argument: Any) -> None:
+    push_items(self._items, self, argument, sink)
 
 
 def _push_items(self: Any, sink: Any, argument: Any) -> None:

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 import shoal
 from shoal.graph.engine.pregel.message_store import MessageStore
+from shoal.runtime.memory.manager import forced_budget
 
 SILENT, ONCE, TWICE, SEND_FIRST, SEND_LAST, LEAVE = range(6)
 STEPS, PLACES, PRIME = 4, 7, 1_000_003
@@ -117,4 +118,5 @@ def test_only_supersteps_of_many_broadcasts_and_nothing_else_are_pulled(directed
     with under(Setup(2, TINY.sizes._replace(pull_share=0.4))):
         found = sample.graph().run(Scripted(np.array(script)), compile=True)
     assert answers(found) == plain_run(sample, script)
-    assert pulls == [True, False]  # whether every vertex had posted
+    # Each says whether every vertex had posted. Nothing is pulled from disk.
+    assert pulls == ([] if forced_budget.get() else [True, False])

@@ -6,7 +6,7 @@ import operator
 import sys
 from collections.abc import Callable
 from importlib import import_module
-from inspect import CO_VARARGS, CO_VARKEYWORDS
+from inspect import CO_GENERATOR, CO_VARARGS, CO_VARKEYWORDS
 from types import CodeType, ModuleType
 from typing import Any, NamedTuple
 
@@ -133,6 +133,7 @@ class Reader:
         #: Variables by their number; with "flag", whether they are assigned; and what is set aside.
         self._slots: dict[Any, Operand] = {}
         self._stack: list[Any] = []
+        self._sink = Variable()
         self._keyword_names: tuple[str, ...] = ()
         self._loaded: list[int] = []
         #: For each test: its operand, and the outcome which shows that not to be None.
@@ -163,6 +164,8 @@ class Reader:
                 self._set(slot, given)
             else:
                 self._set(slot, self._outer(routine.function, name) if slot >= first_free else UNSET)
+        if routine.pushes:
+            self._block.parameters.append(self._sink)
         for it in self._instructions:
             if it.opname == "LOAD_FAST_AND_CLEAR":
                 self._set((it.arg, it.offset), UNSET)
@@ -306,11 +309,15 @@ class Reader:
         pass
 
     def _return_generator(self, it: Any) -> None:
-        if not self._routine.is_generator:
+        if not self._routine.code.co_flags & CO_GENERATOR:
             raise TypingError("`async` does not compile")
         self._stack.append(_NULL)
 
     def _yield_value(self, it: Any) -> None:
+        if self._routine.pushes:  # its handlers must not see the sink's errors
+            self._block.steps.append(Step(".add", [self._sink, self._stack.pop()], self._line))
+            self._stack.append(NONE)
+            return
         handler = self._handler_at(it.offset)
         body = self._instructions[self._positions[handler.target] :] if handler else []
         if next((it.opname for it in body if it.opname in ("CHECK_EXC_MATCH", "RERAISE")), None) == "RERAISE":
@@ -487,7 +494,7 @@ class Reader:
         is_recursive = name in code.co_freevars and _stores(self._routine.code)[name] == 1
         own_name = name if is_recursive and name not in self._routine.cells else None
         cells = self._routine.cells & set(code.co_freevars)
-        routine = self._routine._replace(code=code, cells=cells, own_name=own_name)
+        routine = self._routine._replace(code=code, cells=cells, own_name=own_name, pushes=False)
         slots = self._loaded[len(self._loaded) - len(code.co_freevars) :] if _CLOSURE in given else []
         slots = [slot for slot in slots if self._names[slot] != own_name]
         for slot in slots:

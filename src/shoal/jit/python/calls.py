@@ -186,6 +186,23 @@ def _python_function(callee: Any, /, *operands: Any, **keywords: Any) -> Operati
     return routed(partial(_entered, routine, undefined), given, sources)
 
 
+def push_items(function: Any, owner: Any, argument: Any, sink: Any) -> None:
+    """Add what a method gives or yields to a sink."""
+    for item in function(owner, argument):
+        sink.add(item)
+
+
+@rule(push_items)
+def _push_items(function: Any, *operands: Any) -> Operation:
+    """A generator that need not pause keeps its variables in registers."""
+    routine = units[-1].routine(function.value)
+    is_plain = len(_parameters(routine.code)) == routine.code.co_argcount == 2
+    if not routine.is_generator or not is_plain:
+        return calling(push_items, function, *operands)
+    given = by_key((function, *operands), {})
+    return routed(partial(_entered, routine._replace(pushes=True), undefined), given, as_given(given, 1)[0])
+
+
 @rule()
 def _make_closure(routine: Any, /, *parts: Any) -> Operation | None:
     return gathering(Closure(routine, *map(_passed, parts))) if isinstance(routine, Routine) else None

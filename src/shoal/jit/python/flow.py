@@ -20,6 +20,8 @@ class Routine(NamedTuple):
     cells: frozenset[str] = frozenset()
     #: By which a nested function calls itself.
     own_name: str | None = None
+    #: Of a generator that takes a sink as a last argument, and adds its items to that without pausing.
+    pushes: bool = False
 
     @property
     def is_nested(self) -> bool:
@@ -27,7 +29,7 @@ class Routine(NamedTuple):
 
     @property
     def is_generator(self) -> bool:
-        return bool(self.code.co_flags & CO_GENERATOR)
+        return bool(self.code.co_flags & CO_GENERATOR) and not self.pushes
 
     @property
     def is_users(self) -> bool:
