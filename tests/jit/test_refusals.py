@@ -14,6 +14,7 @@ import numba
 import numpy as np
 import pytest
 from graphs import answers, graph_of
+from jit.test_exact_programs import of_index
 
 import shoal
 from shoal.jit.faults import add_place
@@ -44,17 +45,6 @@ LOOP = Loop()
 @pytest.fixture(scope="module")
 def graph():
     return graph_of((1, 2), (2, 3))
-
-
-def starting_with(function):
-    class Starts(shoal.VertexProgram[int, int]):
-        def initial(self, vertex):
-            return function(vertex.index)
-
-        def compute(self, vertex, messages):
-            vertex.vote_to_halt()
-
-    return Starts()
 
 
 def mixes(index):
@@ -150,7 +140,7 @@ cached = functools.cache(abs)
 def test_a_refusal_names_the_line_and_what_to_write(graph, function, advice):
     lines, first = inspect.getsourcelines(function)
     line = first + next(at for at, text in enumerate(lines) if "# here" in text)
-    program = starting_with((lambda index: sum(walk(index))) if function is walk else function)
+    program = of_index((lambda index: sum(walk(index))) if function is walk else function)
     with pytest.raises(shoal.CompileError, match=rf"test_refusals.py, line {line} \(.*{advice}") as caught:
         graph.run(program, compile=True)
     assert not re.search(r"(?i)numba|llvm|nopython|unicode_type|#[0-9a-f]{8}", str(caught.value))
@@ -165,7 +155,7 @@ def test_an_error_keeps_its_message(graph):
         return 0
 
     with pytest.raises(shoal.ProgramError, match=r"ValueError: 2 is more than 0.5.*test_refusals.py"):
-        graph.run(starting_with(checks), compile=True)
+        graph.run(of_index(checks), compile=True)
 
 
 def test_a_caught_error_keeps_its_line_and_is_not_blamed_for_a_later_one(graph):
@@ -179,7 +169,7 @@ def test_a_caught_error_keeps_its_line_and_is_not_blamed_for_a_later_one(graph):
 
     rethrown, line = 1, divides.__code__.co_firstlineno + 2
     with pytest.raises(shoal.ProgramError, match=rf"ZeroDivisionError.*line {line}\)"):
-        graph.run(starting_with(divides), compile=True)
+        graph.run(of_index(divides), compile=True)
     rethrown = -1
     program = NativeProgram(type("Divides", (), {"divides": staticmethod(divides)})(), ["divides"])
     assert numba.njit(lambda it: it.divides(1))(program) == 0
@@ -200,7 +190,7 @@ def test_a_deque_keeps_its_limit_and_notices_a_change_in_a_loop(graph):
             return len(queue)
         return -1
 
-    assert answers(graph.run(starting_with(changes), compile=True)) == {1: 2, 2: 2, 3: 2}
+    assert answers(graph.run(of_index(changes), compile=True)) == {1: 2, 2: 2, 3: 2}
 
 
 def test_a_deep_copy_that_would_have_to_share_is_an_error(graph):
@@ -210,7 +200,7 @@ def test_a_deep_copy_that_would_have_to_share_is_an_error(graph):
         return len(rows[-1])
 
     with pytest.raises(shoal.ProgramError, match="one container twice"):
-        graph.run(starting_with(copies), compile=True)
+        graph.run(of_index(copies), compile=True)
 
 
 class Scaler:

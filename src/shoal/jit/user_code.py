@@ -4,7 +4,7 @@ import copy
 import dataclasses
 import types
 import typing
-from collections import Counter, defaultdict, deque
+from collections import deque
 from collections.abc import Iterable
 from contextlib import suppress
 from types import CellType, FunctionType, ModuleType
@@ -17,10 +17,9 @@ from numba.core.dispatcher import Dispatcher
 from shoal.code_origin import is_library, is_versioned
 from shoal.jit.inlining import NO_WRAPPERS
 from shoal.jit.python.joining import attributes_in, is_record_class
-from shoal.jit.python.value_types import Endless, Undefined
-from shoal.jit.walk import globals_of, names_in
+from shoal.jit.python.value_types import COLLECTIONS, Endless, Undefined
+from shoal.jit.walk import ATOMS, globals_of, names_in
 
-_CONTAINERS = (list, tuple, deque, set, frozenset, dict, Counter, defaultdict)
 _DEEPEST = 12
 _METHODS = (FunctionType, property, staticmethod, classmethod)
 _DEFAULTS = ("__defaults__", "__kwdefaults__")
@@ -194,11 +193,16 @@ def _outline(owner: Any) -> Any:
     )
 
 
+def _leading_on(items: Any) -> list[Any]:
+    """Plain numbers and texts lead nowhere, and a field may hold millions."""
+    return [item for item in items if type(item) not in ATOMS]
+
+
 def _parts(value: Any) -> list[Any]:
     if isinstance(value, dict):
-        return [*value, *value.values(), getattr(value, "default_factory", None)]
-    if isinstance(value, _CONTAINERS):
-        return [type(value), *(it for it in value if type(it) not in (int, float, str))]
+        return [*_leading_on(value), *_leading_on(value.values()), getattr(value, "default_factory", None)]
+    if isinstance(value, tuple(COLLECTIONS)):
+        return [type(value), *_leading_on(value)]
     if isinstance(value, property):
         return [value.fget, value.fset]
     if isinstance(value, staticmethod | classmethod):
@@ -217,7 +221,7 @@ def frozen(value: Any, within: tuple[int, ...] = ()) -> Any:
         return Endless()
     if cls in (list, tuple):
         return cls(frozen(item, path) for item in value)
-    if isinstance(value, dict) and cls in _CONTAINERS:
+    if isinstance(value, dict) and cls in COLLECTIONS:
         made = copy.copy(value)
         dict.update(made, {key: frozen(item, path) for key, item in value.items()})
         return made
