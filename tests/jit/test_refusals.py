@@ -255,6 +255,25 @@ def test_a_class_method_reads_the_class_and_not_the_field(graph):
     assert answers(graph.run(Limits(7), compile=True))[1] == 37
 
 
+def test_a_field_that_master_only_reorders_is_packed_again(graph):
+    @dataclass
+    class First(shoal.VertexProgram[int, int]):
+        tables: dict
+
+        def initial(self, vertex):
+            return 0
+
+        def compute(self, vertex, messages):
+            vertex.value = 10 * vertex.value + next(iter(self.tables["all"]))
+            if vertex.superstep == 3:
+                vertex.vote_to_halt()
+
+        def master(self, control):
+            self.tables["all"] = dict(reversed(self.tables["all"].items()))
+
+    assert answers(graph.run(First({"all": {1: 0, 2: 0}}), compile=True))[1] == 2121
+
+
 EDITED = """
 from dataclasses import dataclass, field
 import shoal

@@ -10,6 +10,7 @@ from shoal.jit.packed.annotations import declared_schema
 from shoal.jit.packed.blobs import Blobs
 from shoal.jit.packed.schemas import Form, MismatchError, Schema, as_learned, schema_of, taught
 from shoal.jit.slots import SlotFamily
+from shoal.jit.user_code import is_same
 
 _UNSEEN = object()
 
@@ -36,7 +37,7 @@ class PackedField:
 
     def following(self, value: Any) -> "PackedField":
         """For the attribute as it is now. It is packed again only if it has changed."""
-        if self._copy is not _UNSEEN and _is_same(value, self._copy):
+        if self._copy is not _UNSEEN and is_same(value, self._copy):
             return self
         following = PackedField(value, taught(self.schema, schema_of(value)))
         if not following.schema.holds(Form.ARRAY, Form.RECORD):  # Their `==` is not that of their contents.
@@ -48,7 +49,3 @@ def declared_schema_of(program: object, name: str) -> Schema | None:
     with suppress(Exception):  # annotations may be anything
         return declared_schema(typing.get_type_hints(type(program))[name])
     return None
-
-
-def _is_same(now: Any, before: Any) -> bool:
-    return type(now) is type(before) and now == before and (not isinstance(now, dict) or [*now] == [*before])

@@ -23,14 +23,10 @@ from shoal.jit.packed.native_types import schema_of_type, type_of, unpacked_sche
 from shoal.jit.packed.native_types import unpacked_type as unpacked_type
 from shoal.jit.packed.schemas import Form, MismatchError, Schema
 from shoal.jit.python import compiler  # noqa: F401 (it registers the rules)
-from shoal.jit.python.heap import allocate_counted, field_address, load_field
+from shoal.jit.python.heap import DESTRUCTOR, HEADER, allocate_counted, field_address, load_field
 from shoal.jit.python.references import LASTING
 from shoal.jit.python.rules import Code, Value
 from shoal.jit.python.value_types import Collection, Container, List, Record, Set, holds, without_enums
-
-_DESTRUCTOR = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, WORD, cgutils.voidptr_t])
-#: Where the data of a counted object start.
-_HEADER = 48
 
 
 def learn(leaf: Leaf, given: Any) -> None:
@@ -187,7 +183,7 @@ def load_live(context: Any, builder: Any, leaf: Leaf, word: Any, address: Any) -
             builder, builder.extract_value(builder.cmpxchg(word, WORD(0), box, "acq_rel", "acquire"), 1)
         ):
             _release_box(code, box)
-    place = pointer(builder, builder.load_atomic(word, "acquire", 8), context.get_value_type(wanted), _HEADER)
+    place = pointer(builder, builder.load_atomic(word, "acquire", 8), context.get_value_type(wanted), HEADER)
     return code.retained(Value(wanted, builder.load(place)))
 
 
@@ -205,7 +201,7 @@ def _release_box(code: Code, box: Any) -> None:
 def _boxed(outer: Code, leaf: Leaf, value: Value) -> Any:
     """It takes over the reference."""
     module, held = outer.builder.module, outer.context.get_value_type(value.type)
-    destructor = ir.Function(module, _DESTRUCTOR, module.get_unique_name("shoal.destroy_live"))
+    destructor = ir.Function(module, DESTRUCTOR, module.get_unique_name("shoal.destroy_live"))
     destructor.linkage = "internal"
     code = Code(outer.context, builder := ir.IRBuilder(destructor.append_basic_block()))
     dying = Value(value.type, builder.load(builder.bitcast(destructor.args[0], held.as_pointer())))

@@ -18,9 +18,10 @@ from shoal.jit.python.references import LASTING, is_counted
 from shoal.jit.python.rules import Code, Operation, Value, converting, is_fixed, procedure, rule
 from shoal.jit.python.value_types import Collection, Container, Dict, List, described
 
-_HEADER = 48
+#: Where the data of a counted object start.
+HEADER = 48
 _POINTER, _INDEX = cgutils.voidptr_t, ir.IntType(32)
-_DESTRUCTOR = ir.FunctionType(ir.VoidType(), [_POINTER, WORD, _POINTER])
+DESTRUCTOR = ir.FunctionType(ir.VoidType(), [_POINTER, WORD, _POINTER])
 
 
 def primitive(definition: Callable[..., Operation | None]) -> Any:
@@ -59,7 +60,7 @@ def _layout(code: Code, container: Container) -> Any:
 def field_address(code: Code, owner: Value, name: str) -> Any:
     builder = code.builder
     fields = builder.bitcast(
-        builder.gep(owner.native, [WORD(_HEADER)]), _layout(code, owner.type).as_pointer()
+        builder.gep(owner.native, [WORD(HEADER)]), _layout(code, owner.type).as_pointer()
     )
     return cgutils.gep_inbounds(builder, fields, 0, list(owner.type.fields).index(name))
 
@@ -89,7 +90,7 @@ def allocate_counted(code: Code, size: Any, destructor: Any = None) -> tuple[Any
     """A counted reference to so many bytes, and their address."""
     destructor = _POINTER(None) if destructor is None else code.builder.bitcast(destructor, _POINTER)
     pointer = _check_allocated(code, code.call_c("NRT_MemInfo_alloc_dtor", _POINTER, size, destructor))
-    return pointer, code.builder.add(code.builder.ptrtoint(pointer, WORD), WORD(_HEADER))
+    return pointer, code.builder.add(code.builder.ptrtoint(pointer, WORD), WORD(HEADER))
 
 
 def new_object(code: Code, container: Container, spare: int = 0) -> Value:
@@ -121,10 +122,10 @@ def _destructor(outer: Code, container: Container) -> Any:
     module = outer.builder.module
     made = vars(module).setdefault("destructors", {})
     if container not in made:
-        made[container] = function = ir.Function(module, _DESTRUCTOR, module.get_unique_name("shoal.destroy"))
+        made[container] = function = ir.Function(module, DESTRUCTOR, module.get_unique_name("shoal.destroy"))
         function.linkage = "internal"
         code = Code(outer.context, builder := ir.IRBuilder(function.append_basic_block()))
-        owner = Value(container, builder.gep(function.args[0], [WORD(-_HEADER)]))
+        owner = Value(container, builder.gep(function.args[0], [WORD(-HEADER)]))
         if isinstance(container, Collection):
             if is_counted(container.entry):
                 with cgutils.for_range(builder, load_field(code, owner, "_size").native) as loop:
