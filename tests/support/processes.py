@@ -20,10 +20,10 @@ def until(condition):
 
 
 def note(log, text=None):
-    """Add a line, by default this process's id, and return how many there are now."""
-    with open(log, "a") as file:
-        file.write(f"{os.getpid() if text is None else text}\n")
-    return len(notes(log))
+    """Add a line, by default this process's id, and return its number. No two callers get the same."""
+    with open(log, "ab", buffering=0) as file:
+        file.write(f"{os.getpid() if text is None else text}\n".encode())
+        return len(log.read_bytes()[: file.tell()].split())
 
 
 def notes(log):

@@ -16,6 +16,7 @@ from typing import IO, Any
 
 from shoal.errors import ProgramError
 from shoal.runtime.cancellation import cancel_on, check_cancelled
+from shoal.runtime.engine import current_engine, on_close
 from shoal.runtime.memory.scratch import scratch_folder
 
 _BATCH_BYTES = 1 << 20
@@ -113,7 +114,10 @@ def _keeping_status(
 
 @contextmanager
 def _running(command: Sequence[str], stderr: IO[bytes], **options: Any) -> Iterator[subprocess.Popen[bytes]]:
-    """A program that is killed, with its children, when the block ends or this process dies."""
+    """A program that is killed, with its children, when the block or its task ends, or this process dies.
+
+    A generator that has not finished can keep the block open for as long as a traceback refers to it.
+    """
 
     def start(words: Sequence[str], stdout: int) -> subprocess.Popen[bytes]:
         return subprocess.Popen(
@@ -130,17 +134,24 @@ def _running(command: Sequence[str], stderr: IO[bytes], **options: Any) -> Itera
     except OSError as error:
         raise ProgramError(f"cannot run {shlex.join(command)}: {error.strerror}") from error
     assert process.stdout
-    guard = None
-    try:
-        guard = start(["/bin/sh", "-c", _GUARD, str(process.pid)], stdout=subprocess.DEVNULL)
-        yield process
-    finally:
+    guard, once = None, threading.Lock()
+
+    def kill() -> None:
+        if not once.acquire(blocking=False):
+            return  # its id may be another process's by now
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(process.pid, signal.SIGKILL)
         if guard:
             guard.communicate(b"\n")
-        process.stdout.close()
         process.wait()
+
+    try:
+        guard = start(["/bin/sh", "-c", _GUARD, str(process.pid)], stdout=subprocess.DEVNULL)
+        on_close(current_engine(), lambda _: kill())
+        yield process
+    finally:
+        kill()
+        process.stdout.close()
 
 
 def _feed(
@@ -159,7 +170,9 @@ def _feed(
         except BrokenPipeError:
             raise
         except BaseException as error:
-            failures.append(error)
+            # Nobody would read it now, and its traceback would keep the input open, in a cycle.
+            if not over.is_set():
+                failures.append(error)
 
 
 def _output(source: IO[bytes], shown: str, failures: list[BaseException]) -> Iterator[bytes]:

@@ -56,6 +56,22 @@ def test_an_endless_program_is_stopped_when_its_reader_has_enough(place, tmp_pat
     all_end(tmp_path / "pids")
 
 
+def test_an_endless_program_is_stopped_when_its_reader_fails(place, tmp_path):
+    endless = one_partition(n=[1]).pipe(shell('echo $$ >> "$0"; exec yes', tmp_path / "pids"))
+
+    def breaks(batches):
+        next(batches)
+        raise KeyError("half way")
+
+    # The errors are kept, with all that their tracebacks refer to.
+    with pytest.raises(ProgramError, match="half way") as in_python:
+        lines(endless.map_partitions(breaks, stream=True, schema={"line": pa.string()}))
+    with pytest.raises(InputError, match="convert") as in_sql:
+        lines(endless.select(line="line::INT"))
+    all_end(tmp_path / "pids")
+    del in_python, in_sql
+
+
 def test_a_failing_status_shows_the_end_of_the_errors(place):
     failing = shell("seq 100000 >&2; echo no $((6 * 7)) >&2; echo partial; exit 3")
     with pytest.raises(ProgramError, match=r"(?s)ended with status 3:\n.{,2000}100000\nno 42$"):
