@@ -10,15 +10,14 @@ from pathlib import Path
 from typing import Annotated
 
 import pytest
-from typer import Typer
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 import shoal
 from shoal.api.built_in import ALGORITHMS
 from shoal.api.built_in.declaration import algorithm
 from shoal.api.built_in.parameters import Start
 from shoal.cli.algorithms import command_for
-from shoal.cli.flag_groups import with_groups
+from shoal.cli.command import Command
 
 ROOT = Path(__file__).parents[2]
 
@@ -68,7 +67,7 @@ def test_a_new_declaration_is_a_command(tmp_path, monkeypatch):
         return self.bfs(start, direction="out" if forwards else "in").filter(f"hops <= {most_hops}")
 
     monkeypatch.setattr(shoal.Graph, "within", within, raising=False)
-    (app := Typer()).command()(with_groups(command_for(within.algorithm)))
+    app = Command(command_for(within.algorithm))
     (path := tmp_path / "edges.txt").write_text("1 2\n2 3\n3 4\n")
 
     def output(flags):

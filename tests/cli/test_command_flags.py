@@ -3,12 +3,13 @@
 import csv
 import io
 import json
+import re
 import sys
 from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 from shoal import InputError, ProgramError, ShoalWarning
 from shoal.cli.commands import app
@@ -275,3 +276,65 @@ def test_inputs_and_outputs_in_the_wrong_place_are_refused(line, message):
     shoal("import g.csv g.shoal")
     with pytest.raises(InputError, match=message):
         shoal(line)
+
+
+def command_lines(menu=app, words=""):
+    yield words
+    for name, command in getattr(menu, "commands", {}).items():
+        yield from command_lines(command, f"{words} {name}")
+
+
+def test_help_explains_every_documented_flag():
+    pages = "".join(shoal(f"{line} --help").stdout for line in command_lines())
+    manual = (Path(__file__).parents[2] / "docs" / "commands.md").read_text()
+    flags = re.compile(r"--[a-z][a-z-]+")
+    assert set(flags.findall(manual)) <= set(flags.findall(pages))
+    headings = re.findall(r"(?m)^(\w[\w ]*):$", shoal("bfs -h").stdout)
+    assert headings == ["Arguments", "Options", "Graph", "Reading files", "Output", "Engine"]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("pagrank g.csv", "pagerank"),
+        ("bfs g.csv --strat a", "--start"),
+        ("bfs g.csv", "--start"),
+        ("bfs --start a", "GRAPH"),
+        ("bfs g.csv --start a --direction up", "both"),
+        ("pagerank g.csv --iterations 1.5", "--iterations"),
+        ("components g.csv --threshold high", "--threshold"),
+        ("--show-completion csh", "zsh"),
+    ],
+)
+def test_wrong_arguments_are_named(line, message):
+    done = CliRunner().invoke(app, line.split())
+    assert (done.exit_code, done.stdout) == (2, "")
+    assert message in done.stderr.partition("Error:")[2]
+
+
+@pytest.mark.parametrize(
+    ("line", "offered"),
+    [
+        ("shoal page", "plain,pagerank"),
+        ("shoal generate g", "plain,grid"),
+        ("shoal bfs g.csv --st", "plain,--start"),
+        ("shoal bfs g.csv --direction b", "plain,both"),
+        ("shoal bfs g.", "file,g."),
+    ],
+)
+def test_completion(line, offered):
+    words = {"_SHOAL_COMPLETE": "bash_complete", "COMP_WORDS": line, "COMP_CWORD": str(line.count(" "))}
+    assert CliRunner().invoke(app, env=words).stdout.split() == [offered]
+
+
+def test_installing_completion_twice_adds_one_line(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("SHELL", "/bin/bash")
+    Path(".bashrc").write_text("alias l=ls")
+    for _ in range(2):
+        shoal("--install-completion")
+    assert Path(".bashrc").read_text() == "alias l=ls\nsource ~/.bash_completions/shoal.sh\n"
+    assert Path(".bash_completions/shoal.sh").read_text().strip() == shoal("--show-completion").stdout.strip()
+    for shell in ("zsh", "fish", "pwsh"):
+        script = re.search(r"installed in (\S+)\. ", shoal(f"--install-completion {shell}").stdout)[1]
+        assert "_SHOAL_COMPLETE" in Path(script).read_text()

@@ -74,7 +74,7 @@ def test_help_imports_no_heavy_library(command):
     done = shoal(*command, "--help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert done.returncode == 0 and "Usage" in done.stdout
-    assert "typer" in imported
+    assert "click" in imported
     assert not imported & {"numba", "duckdb", "pyarrow", "numpy"}
 
 

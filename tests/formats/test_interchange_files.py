@@ -12,8 +12,8 @@ import openpyxl
 import pyarrow as pa
 import pyarrow.orc
 import pytest
+from click.testing import CliRunner
 from reading import opened, rows, saved, shipped, vertex_ids
-from typer.testing import CliRunner
 
 import shoal
 from shoal.cli.commands import app

@@ -2,10 +2,9 @@ import threading
 from operator import attrgetter
 
 import pytest
-import typer
 
 from shoal import Engine, InputError
-from shoal.cli.flag_groups import with_groups
+from shoal.cli.command import Command
 from shoal.runtime import machine
 from shoal.runtime.engine import current_engine
 from shoal.runtime.events import Progress, listening, report
@@ -25,8 +24,8 @@ def test_arguments_win_over_variables(monkeypatch, tmp_path):
 
 def test_flags_win_over_variables(monkeypatch, tmp_path):
     monkeypatch.setenv("SHOAL_CLUSTER", "auto")
-    app, seen = typer.Typer(), []
-    app.command()(with_groups(lambda: seen.append(current_engine())))
+    seen = []
+    app = Command(lambda: seen.append(current_engine()))
     app([], standalone_mode=False)
     app(["--cluster", "127.0.0.1:1", "--checkpoints", str(tmp_path)], standalone_mode=False)
     assert [(it.cluster, it.checkpoints) for it in seen] == [("auto", None), ("127.0.0.1:1", tmp_path)]

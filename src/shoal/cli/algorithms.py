@@ -4,17 +4,16 @@ import inspect
 from collections.abc import Callable
 from typing import Annotated, Any, NamedTuple
 
-from typer import Option
-
 from shoal.api.built_in.declaration import Algorithm, Parameter
 from shoal.cli.destination import Destination, standard_output, tell_dropped
+from shoal.cli.flags import Option
 from shoal.cli.graph_input import GraphInput
 from shoal.errors import InputError
 from shoal.runtime.monitor.watching import watched
 
 
 def command_for(algorithm: Algorithm) -> Callable[..., None]:
-    """A function whose name, docstring and signature describe the command to `with_groups` and Typer."""
+    """A function whose name, docstring and signature describe the command to `Command`."""
 
     def write_rows(graph: GraphInput, destination: Destination, **flags: Any) -> None:
         destination.deliver(lambda: _run(algorithm, graph, flags), graph.files)
@@ -119,4 +118,4 @@ REPEATED = {
     "share": _Repeated(list[str], "ID[=SHARE]", None, _shares),
     "number": _Repeated(list[float], "X", _number, list),
 }
-_METAVARS = {int: "N", int | None: "N", float: "X", float | None: "X", bool: "", bool | None: ""}
+_METAVARS = {int: "N", int | None: "N", float: "X", float | None: "X"}

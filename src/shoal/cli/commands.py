@@ -1,16 +1,15 @@
 """The commands. Each imports what it needs when it runs, so that help is quick."""
 
-from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, Literal
-
-from typer import Argument, Option, Typer
+from typing import Annotated, Literal
 
 from shoal.api.built_in import ALGORITHMS
 from shoal.api.built_in.parameters import SEED_HELP
 from shoal.cli.algorithms import command_for
+from shoal.cli.command import Command, Menu
+from shoal.cli.completion import completion_flags
 from shoal.cli.destination import Destination, standard_output, tell_dropped
-from shoal.cli.flag_groups import with_groups
+from shoal.cli.flags import Argument, Option
 from shoal.cli.graph_input import GraphInput, assignments
 from shoal.cli.mrjob import mrjob
 from shoal.cli.solve import solve
@@ -21,26 +20,18 @@ from shoal.runtime.monitor.words import printable
 
 Seed = Annotated[int, Option(metavar="N", help=SEED_HELP)]
 
-app = Typer(
+app = Menu(
+    "shoal",
     help="Graph algorithms and plain-Python vertex programs, compiled and run on all cores.",
     epilog="Example: shoal pagerank edges.csv -o ranks.parquet",
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+    params=completion_flags(),
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-generate = Typer(help="Make a synthetic graph.", no_args_is_help=True)
-app.add_typer(generate, name="generate", rich_help_panel="Graphs")
-
-
-def _command(parent: Typer, panel: str | None, **options: Any) -> Callable[[Callable[..., None]], Any]:
-    return lambda function: parent.command(rich_help_panel=panel, **options)(with_groups(function))
-
-
 for _algorithm in ALGORITHMS:
-    _command(app, "Algorithms")(command_for(_algorithm))
+    app.add(Command(command_for(_algorithm)), "Algorithms")
 
 
-@_command(app, "Algorithms")
+@app.offers("Algorithms")
 def run(
     program: Annotated[
         str,
@@ -57,7 +48,6 @@ def run(
         bool | None,
         Option(
             "--compile/--no-compile",
-            metavar="",
             help="Insist on native code, or interpret so that print and pdb work.",
         ),
     ] = None,
@@ -95,7 +85,7 @@ def run(
     )
 
 
-@_command(app, "Graphs")
+@app.offers("Graphs")
 def info(
     graph: GraphInput,
     partitions: Annotated[
@@ -116,14 +106,14 @@ def info(
             print(f"{label + ':':{width}} {printable(value)}")
 
 
-@_command(app, "Graphs", name="import")
+@app.offers("Graphs", name="import")
 def import_graph(
     graph: GraphInput,
     folder: Annotated[
         str, Argument(metavar="FOLDER", help="Where to save it, such as web.shoal or s3://data/web.shoal.")
     ],
     overwrite: Annotated[
-        bool, Option("--overwrite", metavar="", help="Replace a folder that is not a saved graph.")
+        bool, Option("--overwrite", help="Replace a folder that is not a saved graph.")
     ] = False,
 ) -> None:
     """Save a graph as a folder that opens without being built again."""
@@ -141,7 +131,7 @@ def import_graph(
         opened.save(folder, overwrite=overwrite)
 
 
-@_command(app, "Graphs")
+@app.offers("Graphs")
 def write(
     graph: GraphInput,
     output: Annotated[str, Option("--output", "-o", metavar="PATH", help="A .graphml or .gexf file.")],
@@ -157,13 +147,17 @@ def write(
         opened.write(output)
 
 
-@_command(generate, None)
+generate = Menu("generate", help="Make a synthetic graph.")
+app.add(generate, "Graphs")
+
+
+@generate.offers()
 def rmat(
     destination: Destination,
     scale: Annotated[int, Option(metavar="N", help="Ids are below 2 to this power.")],
     edge_factor: Annotated[int, Option(metavar="N", help="Edges for each possible id.")] = 16,
     seed: Seed = 0,
-    weighted: Annotated[bool, Option("--weighted", metavar="", help="Add random weights, up to 1.")] = False,
+    weighted: Annotated[bool, Option("--weighted", help="Add random weights, up to 1.")] = False,
 ) -> None:
     """Graph500's skewed graph, with shuffled ids, loops and repeated edges."""
     from shoal.algorithms.generate import rmat
@@ -171,7 +165,7 @@ def rmat(
     destination.deliver(lambda: rmat(scale, edge_factor=edge_factor, seed=seed, weighted=weighted))
 
 
-@_command(generate, None)
+@generate.offers()
 def grid(
     destination: Destination,
     rows: Annotated[int, Option(metavar="N", help="The grid's height.")],
@@ -186,6 +180,6 @@ def grid(
 
 # With no short flag of ours, none is picked out of a job's own, such as -archives or -Dthreshold=1.
 _FOREIGN_FLAGS = {"ignore_unknown_options": True, "help_option_names": ["--help"]}
-_command(app, "MapReduce", context_settings=_FOREIGN_FLAGS, no_args_is_help=True)(streaming)
-_command(app, "MapReduce", context_settings=_FOREIGN_FLAGS)(mrjob)
-_command(app, "Search")(solve)
+app.add(Command(streaming, context_settings=_FOREIGN_FLAGS, no_args_is_help=True), "MapReduce")
+app.add(Command(mrjob, context_settings=_FOREIGN_FLAGS), "MapReduce")
+app.add(Command(solve), "Search")

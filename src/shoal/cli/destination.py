@@ -7,8 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from typer import Option
-
+from shoal.cli.flags import Option
 from shoal.cli.terminal import show_rows, tell
 from shoal.errors import InputError
 from shoal.runtime.events import RESUMING, Progress, listening
@@ -17,7 +16,7 @@ from shoal.runtime.monitor.watching import watched
 if TYPE_CHECKING:
     from shoal.dataflow.table import Table
 
-_PANEL = "Output"
+_SECTION = "Output"
 
 
 @dataclass
@@ -30,35 +29,33 @@ class Destination:
             metavar="PATH",
             help="A .parquet, .csv, .tsv, .jsonl, .arrow or .xlsx file, or FOLDER/ for part files; "
             "also as s3:// URLs. Default: CSV on a pipe, a short table on a terminal.",
-            rich_help_panel=_PANEL,
+            section=_SECTION,
         ),
     ] = None
     output_format: Annotated[
         Literal["parquet", "csv", "tsv", "jsonl", "arrow", "xlsx"] | None,
-        Option(metavar="NAME", help="The format, where the name does not show it.", rich_help_panel=_PANEL),
+        Option(metavar="NAME", help="The format, where the name does not show it.", section=_SECTION),
     ] = None
     overwrite: Annotated[
         bool,
-        Option("--overwrite", metavar="", help="Replace a folder that is not empty.", rich_help_panel=_PANEL),
+        Option("--overwrite", help="Replace a folder that is not empty.", section=_SECTION),
     ] = False
     escape_formulas: Annotated[
         bool | None,
         Option(
             "--escape-formulas/--no-escape-formulas",
-            metavar="",
             help="In CSV, put an apostrophe before all text that starts like a formula, or before none. "
             "Default: only before text that could do harm.",
-            show_default=False,
-            rich_help_panel=_PANEL,
+            section=_SECTION,
         ),
     ] = None
     compression: Annotated[
         str | None,
-        Option(metavar="NAME", help="For Parquet, such as zstd. Default: snappy.", rich_help_panel=_PANEL),
+        Option(metavar="NAME", help="For Parquet, such as zstd. Default: snappy.", section=_SECTION),
     ] = None
     partition_by: Annotated[
         list[str] | None,
-        Option(metavar="COLUMN", help="Write a Hive folder for each of its values.", rich_help_panel=_PANEL),
+        Option(metavar="COLUMN", help="Write a Hive folder for each of its values.", section=_SECTION),
     ] = None
 
     def deliver(self, job: Callable[[], "Table"], inputs: Sequence[str] = ()) -> None:

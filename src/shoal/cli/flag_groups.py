@@ -7,55 +7,54 @@ from contextlib import nullcontext
 from functools import wraps
 from typing import Annotated, Any
 
-from typer import Option
-
+from shoal.cli.flags import Option
 from shoal.cli.terminal import logs_json
 from shoal.runtime.engine import Engine
 from shoal.runtime.monitor.log import logging_json
 
-_PANEL = "Engine"
+_SECTION = "Engine"
 
 
 @dataclasses.dataclass
 class EngineFlags:
     workers: Annotated[
-        int | None, Option(metavar="N", help="Threads. Default: all cores.", rich_help_panel=_PANEL)
+        int | None, Option(metavar="N", help="Threads. Default: all cores.", section=_SECTION)
     ] = None
     memory: Annotated[
         str | None,
         Option(
             metavar="SIZE",
             help="Such as 4GB; the rest goes to disk. Default: 60% of all.",
-            rich_help_panel=_PANEL,
+            section=_SECTION,
         ),
     ] = None
     scratch: Annotated[
-        str | None, Option(metavar="FOLDER", help="Where temporary files go.", rich_help_panel=_PANEL)
+        str | None, Option(metavar="FOLDER", help="Where temporary files go.", section=_SECTION)
     ] = None
     checkpoints: Annotated[
         str | None,
-        Option(metavar="FOLDER", help="Keep progress, for a rerun to go on from.", rich_help_panel=_PANEL),
+        Option(metavar="FOLDER", help="Keep progress, for a rerun to go on from.", section=_SECTION),
     ] = None
     cluster: Annotated[
         str | None,
         Option(
             metavar="ADDRESS",
             help="A running Ray cluster: HOST:PORT or auto.",
-            rich_help_panel=_PANEL,
+            section=_SECTION,
         ),
     ] = None
     report: Annotated[
         str | None,
-        Option(metavar="FILE.html", help="Keep a page that shows what the job does.", rich_help_panel=_PANEL),
+        Option(metavar="FILE.html", help="Keep a page that shows what the job does.", section=_SECTION),
     ] = None
     log_json: Annotated[
         bool | None,
-        Option("--log-json", metavar="", help="Write events to standard error.", rich_help_panel=_PANEL),
+        Option("--log-json", help="Write events to standard error.", section=_SECTION),
     ] = None
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Show Typer a dataclass parameter as its fields, and run the command under the Engine's flags."""
+    """Show a dataclass parameter as its fields, and run the command under the Engine's flags."""
     own = inspect.signature(command).parameters
     groups = {name: p.annotation for name, p in own.items() if dataclasses.is_dataclass(p.annotation)}
 
@@ -76,5 +75,4 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     flat = [field for name, p in own.items() for field in (fields(groups[name]) if name in groups else [p])]
     flat = [field.replace(kind=field.KEYWORD_ONLY) for field in (*flat, *fields(EngineFlags))]
     run.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
-    run.__annotations__ = {field.name: field.annotation for field in flat}
     return run

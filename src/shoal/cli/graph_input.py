@@ -4,8 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from typer import Argument, Option
-
+from shoal.cli.flags import Argument, Option
 from shoal.errors import InputError
 
 if TYPE_CHECKING:
@@ -14,11 +13,11 @@ if TYPE_CHECKING:
 
 
 def _graph(metavar: str, text: str, *flags: str) -> Any:
-    return Option(*flags, metavar=metavar, help=text, rich_help_panel="Graph")
+    return Option(*flags, metavar=metavar, help=text, section="Graph")
 
 
 def _file(metavar: str, text: str, *flags: str) -> Any:
-    return Option(*flags, metavar=metavar, help=text, rich_help_panel="Reading files")
+    return Option(*flags, metavar=metavar, help=text, section="Reading files")
 
 
 @dataclass
@@ -26,7 +25,7 @@ class GraphInput:
     paths: Annotated[
         list[str],
         Argument(
-            metavar="GRAPH",
+            metavar="GRAPH...",
             help="Edge files, globs, folders, s3:// URLs, a saved graph, or - for standard input.",
         ),
     ]

@@ -6,17 +6,17 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Annotated, Any
 
-from typer import Argument, Context
+import click
 
 from shoal.cli.destination import standard_output
 from shoal.cli.flag_groups import EngineFlags
+from shoal.cli.flags import Argument
 from shoal.cli.terminal import tell
 from shoal.errors import InputError
 from shoal.runtime.monitor.watching import watched
 
 
 def mrjob(
-    context: Context,
     job: Annotated[str, Argument(metavar="JOB.py", help="A file that runs a subclass of MRJob.")],
     arguments: Annotated[
         list[str] | None,
@@ -28,6 +28,7 @@ def mrjob(
     ] = None,
 ) -> None:
     """Run a job that was written for mrjob, unchanged."""
+    context = click.get_current_context()
     if job == "-h":
         print(context.get_help())
         return

@@ -3,9 +3,8 @@
 import json
 from typing import Annotated, Literal
 
-from typer import Argument, Option
-
 from shoal.cli.destination import standard_output
+from shoal.cli.flags import Argument, Option
 from shoal.runtime.monitor.watching import watched
 
 

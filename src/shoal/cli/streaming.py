@@ -2,14 +2,14 @@
 
 from typing import Annotated
 
-from typer import Argument, Context, Exit, echo
+import click
 
+from shoal.cli.flags import Argument
 from shoal.cli.terminal import tell
 from shoal.runtime.monitor.watching import watched
 
 
 def streaming(
-    context: Context,
     words: Annotated[
         list[str] | None, Argument(metavar="HADOOP_OPTIONS", help="As above, in any order.")
     ] = None,
@@ -31,8 +31,9 @@ def streaming(
 
     Example: shoal streaming -input books -output counts -mapper "fmt -1" -reducer "uniq -c"
     """
+    context = click.get_current_context()
     if words in (["-h"], ["-help"], ["-info"]):
-        echo(context.get_help())
+        print(context.get_help())
         return
     from shoal.mapreduce.commands import counters_text
     from shoal.mapreduce.compat.streaming.arguments import LaunchError
@@ -43,6 +44,6 @@ def streaming(
             counters = run(words or [])
     except LaunchError as error:
         tell(f"error: {error}")
-        raise Exit(error.status) from None
+        context.exit(error.status)
     if text := counters_text(counters):
         tell(text)

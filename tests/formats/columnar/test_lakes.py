@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 import pytest
+from click.testing import CliRunner
 from deltalake import DeltaTable, write_deltalake
 from reading import opened, rows, saved, shipped
-from typer.testing import CliRunner
 
 import shoal
 from shoal.cli.commands import app

@@ -14,11 +14,11 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from click.testing import CliRunner
 from deltalake import DeltaTable, write_deltalake
 from object_store import proxy_to
 from pyarrow.fs import FileSelector
 from reading import opened, rows, saved, shipped, vertex_ids
-from typer.testing import CliRunner
 
 import shoal
 from shoal.cli.commands import app
