@@ -5,6 +5,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from llvmlite.binding import add_symbol
 from numba import from_dtype, types
 from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
@@ -12,12 +13,16 @@ from numba.core.registry import CPUDispatcher
 from numba.extending import register_jitable
 
 from shoal.jit.cache import cache_on_disk
+from shoal.jit.faults import SYMBOLS
 from shoal.jit.fingerprint import fingerprint
 from shoal.jit.inlining import InliningPipeline
 from shoal.jit.signatures import ArrayType, DeclaredType, Signature
 
 _OPTIONS = {"nopython": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _INLINED = {"forceinline": True, "error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+
+for _name, _address in SYMBOLS.items():
+    add_symbol(_name, _address)
 
 
 def new_dispatcher(
@@ -32,7 +37,7 @@ def new_dispatcher(
         """Numba makes one only to compile, so code that is loaded from the cache is spared these steps."""
 
         def __init__(self, *arguments: Any) -> None:
-            import shoal.jit.intrinsics_lowering  # noqa: F401
+            import shoal.jit.lowering.everything  # noqa: F401
 
             while unregistered:
                 inlined, may_allocate = unregistered.pop()

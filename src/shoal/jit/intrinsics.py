@@ -1,4 +1,4 @@
-"""Processor instructions for kernels. `intrinsics_lowering` has the native version of each function.
+"""Processor instructions for kernels. `lowering.intrinsics` has the native version of each function.
 
 `cells` is a flat, contiguous array of integers, passed by itself or held by a frame. Interpreted code has
 only one thread, so the atomic operations need no lock here.

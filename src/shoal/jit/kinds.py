@@ -14,7 +14,7 @@ from shoal.errors import ProgramError
 from shoal.jit.overflow import CheckedArray, SumOverflowError, checked
 from shoal.jit.packed.annotations import declared_schema, is_fixed_tuple, is_native_dtype
 from shoal.jit.packed.conforming import SCALARS, conform_array, conform_float, conformer, mismatch
-from shoal.jit.packed.schemas import Caching, Form, Schema, schema_of, taught
+from shoal.jit.packed.schemas import Caching, Form, Schema, field_names, schema_of, taught
 from shoal.jit.packed.schemas import is_named_tuple as is_named_tuple
 from shoal.jit.scalars import NUMPY_CLASSES, OVERFLOW
 from shoal.jit.vertex_id import NO_VERTEX, VertexId
@@ -65,6 +65,12 @@ class Leaf(Caching):
     def is_object(self) -> bool:
         """Whether no array of numbers holds its values."""
         return self.dtype is None or self.schema is not None
+
+    @property
+    def outline(self) -> tuple[Any, ...]:
+        """All that it says, as nested tuples."""
+        parts = (getattr(self, name) for name in field_names(self))
+        return tuple(part.outline if isinstance(part, Schema) else part for part in parts)
 
     @cached_property
     def _conform_packed(self) -> Any:
@@ -127,6 +133,10 @@ class Kind(Caching):
     @property
     def fields(self) -> tuple[str, ...]:
         return getattr(self.record, "_fields", ())
+
+    @property
+    def outline(self) -> tuple[Any, ...]:
+        return self.record, *(leaf.outline for leaf in self.leaves)
 
     @property
     def is_native(self) -> bool:

@@ -3,8 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from numba import typeof
-
 from shoal.jit.callbacks import deferred_error
 from shoal.jit.faults import add_place
 from shoal.jit.frames import frame
@@ -28,7 +26,7 @@ class Mode:
     def call(self, kernel: Any, *arguments: Any) -> Any:
         # Numba's dispatch takes 2 µs for each frame, so it is done once.
         if (entry := self._entries.get(kernel)) is None:
-            entry = kernel.compile(tuple(map(typeof, arguments))) if self.native else kernel.py_func
+            entry = kernel.compile(_types_of(arguments)) if self.native else kernel.py_func
             self._entries[kernel] = entry
         try:
             if self.native:
@@ -59,3 +57,9 @@ class Mode:
             if until():
                 break
         return outcomes
+
+
+def _types_of(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+    from numba import typeof
+
+    return tuple(map(typeof, arguments))

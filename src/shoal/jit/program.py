@@ -16,11 +16,13 @@ from numba.core.errors import NumbaError, NumbaWarning
 from numba.extending import register_model
 
 from shoal.errors import CompileError, ProgramError, warn
+from shoal.jit.descriptions import Description, PassedByAddress
 from shoal.jit.fingerprint import fingerprint
 from shoal.jit.frames import frame, member
 from shoal.jit.kinds import Kind, Leaf, kind_of
+from shoal.jit.lowering.packed.remembered import compile_or_teach
+from shoal.jit.lowering.views import ConstantMember, ViewModel, ViewType, attributes_read
 from shoal.jit.packed.fields import PackedField, declared_schema_of
-from shoal.jit.packed.remembered import compile_or_teach
 from shoal.jit.packed.schemas import LONGEST_FIXED, Form, MismatchError
 from shoal.jit.python.calls import push_items
 from shoal.jit.python.compiler import CompiledFunction
@@ -30,7 +32,7 @@ from shoal.jit.python.joining import is_record_class
 from shoal.jit.python.source import FunctionSource
 from shoal.jit.slots import SlotFamily, live, read_only_slots
 from shoal.jit.user_code import ReachedValues, frozen, is_same
-from shoal.jit.views import ConstantMember, Items, View, ViewModel, ViewType, attributes_read
+from shoal.jit.views import Items, View
 from shoal.jit.walk import UnknownValueError
 from shoal.runtime.cancellation import interruptible
 from shoal.runtime.events import note, report
@@ -81,7 +83,13 @@ def _function_of(member: Any) -> Any:
     return function if isinstance(function, FunctionType) else None
 
 
-class NativeProgram:
+class _ProgramDescription(Description):
+    def __init__(self, numba_type: _ProgramType) -> None:
+        super().__init__("Program", numba_type.cls)
+        self.numba_type = numba_type
+
+
+class NativeProgram(PassedByAddress):
     """What kernels receive as `self`."""
 
     def __init__(
@@ -124,12 +132,8 @@ class NativeProgram:
                 label, unit, type(program), methods, self._constants, lists, key[1].fields, pushing
             )
             _types[key] = _ProgramType(cls, key[1], reach)
-        self._numba_type_ = _types[key]
-
-    @property
-    def address(self) -> int:
-        """So that a frame can hold it."""
-        return self._parameters.address
+        self._describe(_ProgramDescription(_types[key]))
+        self.address = self._parameters.address
 
     @property
     def attributes_read(self) -> set[str]:
@@ -158,7 +162,7 @@ class NativeProgram:
                 f"master() changed {name}, which compiled code holds fixed. It can change a number on "
                 "`self`, keeping its type, or set an aggregator with control.set()"
             )
-        self._parameters = parameters
+        self._parameters, self.address = parameters, parameters.address
 
     def compile(self, kernel: Any, *arguments: Any) -> None:
         """Compile, or load, a kernel that calls the program. A CompileError names the user's line."""

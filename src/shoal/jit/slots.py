@@ -6,38 +6,20 @@ import math
 import threading
 import weakref
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
-from numba.core.runtime import _nrt_python
 
 from shoal.jit.callbacks import address_of, deferring
-from shoal.jit.extend import lowered
+from shoal.jit.descriptions import Description, PassedByAddress, lowering
 from shoal.jit.kernel import template
 from shoal.jit.kinds import Kind, Merge
 from shoal.jit.overflow import checked
 from shoal.jit.packed.blobs import Blobs, value_at
 from shoal.jit.packed.heap import BlobHeap
 from shoal.jit.packed.read_only import read_only_copy
-from shoal.jit.slots_lowering import (
-    HEAP,
-    LIVE,
-    SHAPE_ADVICE,
-    lower_copied,
-    lower_live,
-    lower_merged,
-    lower_prefetch_packed,
-    lower_prepacked,
-    lower_retained,
-    lower_rewrite,
-    lower_set_live,
-    lower_staged,
-    lower_unpacked,
-    lower_unset,
-    slots_type,
-    word_positions,
-)
 from shoal.jit.vertex_id import VertexId, index_of
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.lookups import put, take
@@ -45,7 +27,29 @@ from shoal.runtime.memory.pieces import fill, pieces
 
 Allocate = Callable[[tuple[int, ...], Any], np.ndarray]
 _Allocator = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.POINTER(ctypes.c_int64))
-_release = ctypes.CFUNCTYPE(None, ctypes.c_int64)(_nrt_python.c_helpers["MemInfo_release"])
+SHAPE_ADVICE = "the arrays of a value or message must have one shape throughout a run"
+#: The address of the leaf's heap, and of its value that is kept unpacked, if there is one.
+HEAP, LIVE = 1, 2
+
+
+@lru_cache(maxsize=256)
+def word_positions(kind: Kind) -> tuple[int, ...]:
+    return tuple(
+        accumulate((1 + (LIVE if leaf.schema else leaf.dimensions) for leaf in kind.leaves), initial=1)
+    )
+
+
+class SlotsDescription(Description):
+    def __init__(self, kind: Kind, merge: Merge | None, read_only: bool, is_constant: bool) -> None:
+        """If it `is_constant`, it has a first slot, and nothing changes that during a call."""
+        self.kind, self.merge, self.read_only, self.is_constant = kind, merge, read_only, is_constant
+        super().__init__("Slots", kind.outline, merge, read_only, is_constant)
+
+    def _new_numba_type(self) -> Any:
+        return lowering("slots").SlotsType(self.kind, self.merge, self.read_only, self.is_constant)
+
+
+_slots_description = lru_cache(maxsize=256)(SlotsDescription)
 
 
 class SlotFamily:
@@ -72,9 +76,9 @@ class SlotFamily:
             raise ValueError(f"{SHAPE_ADVICE}: {self.shapes[field]} came first, then {shape}")
 
     @cached_property
-    def writable_type(self) -> Any:
+    def writable_description(self) -> SlotsDescription:
         """It is kept, since slots are made for each batch of messages and a kind is slow to hash."""
-        return slots_type(self.kind, self.merge, False)
+        return _slots_description(self.kind, self.merge, False, False)
 
     @cached_property
     def word_positions(self) -> tuple[int, ...]:
@@ -224,7 +228,7 @@ class _GuardedSlots(Slots):
         return self[position]
 
 
-class NativeSlots(Slots):
+class NativeSlots(Slots, PassedByAddress):
     """An array field has no memory until a kernel first stores one and so reveals its shape."""
 
     def __init__(
@@ -238,7 +242,11 @@ class NativeSlots(Slots):
         """`given` are existing columns, which kernels can then only read."""
         self.family = family
         self.capacity, self._allocate = capacity, allocate
-        self._numba_type_ = slots_type(family.kind, family.merge, True) if given else family.writable_type
+        self._describe(
+            _slots_description(family.kind, family.merge, True, False)
+            if given
+            else family.writable_description
+        )
         self._positions = family.word_positions
         self._words = np.full(self._positions[-1], -1, np.int64)
         self.address = self._words.ctypes.data
@@ -361,7 +369,7 @@ class NativeSlots(Slots):
 
     def _with_type(self, *, is_constant: bool) -> Slots:
         view = copy.copy(self)
-        view._numba_type_ = slots_type(self.family.kind, self.family.merge, True, is_constant)
+        view._describe(_slots_description(self.family.kind, self.family.merge, True, is_constant))
         return view
 
 
@@ -372,7 +380,7 @@ class _Owner:
 def _release_live(kind: Kind, positions: Sequence[int], words: np.ndarray) -> None:
     for leaf, position in zip(kind.leaves, positions, strict=False):
         if leaf.schema and words[position + LIVE]:
-            _release(words[position + LIVE])
+            lowering("slots").release(words[position + LIVE])
 
 
 def _attach(
@@ -474,16 +482,3 @@ def set_live(slots: Any, position: int, value: Any) -> None:
 @template
 def pack_live(slots: Any, position: int) -> None:
     slots[position] = live(slots, position)
-
-
-lowered(prepacked)(lower_prepacked)
-lowered(rewrite)(lower_rewrite)
-lowered(prefetch_packed)(lower_prefetch_packed)
-lowered(live)(lower_live)
-lowered(set_live)(lower_set_live)
-lowered(merged)(lower_merged)
-lowered(copied)(lower_copied)
-lowered(retained)(lower_retained)
-lowered(unpacked)(lower_unpacked)
-lowered(staged)(lower_staged)
-lowered(unset)(lower_unset)

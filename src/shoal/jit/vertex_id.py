@@ -1,46 +1,22 @@
 """The opaque id that programs see: a position among the sorted ids, which cannot be used as a number."""
 
-import operator
 import sys
 from collections.abc import Callable, Hashable
 from contextvars import ContextVar
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
-from llvmlite import ir
-from numba import types
-from numba.core.datamodel import models
-from numba.core.imputils import lower_constant
-from numba.extending import lower_builtin, overload, register_model, type_callable
-
-from shoal.jit.extend import WORD, lowered
+from shoal.jit.descriptions import lowering
 from shoal.jit.indexes import NO_INDEX
 from shoal.jit.plain_ids import check_lookup
-from shoal.jit.scalars import as_int, classes_of, is_bool
 
 COMPARISON_ADVICE = (
     "a VertexId can only be compared with another VertexId. To name a vertex, declare the dataclass field "
     "`start: shoal.VertexId` and write `vertex.id == self.start`; for a number, use `vertex.index`"
 )
-COMPARISONS = {
-    operator.eq: "==",
-    operator.ne: "!=",
-    operator.lt: "<",
-    operator.le: "<=",
-    operator.gt: ">",
-    operator.ge: ">=",
-}
 
 #: Finds the user's id at an index, so that `print` and `pdb` show it while a program runs.
 id_at: ContextVar[Callable[[int], object] | None] = ContextVar("id_at", default=None)
-
-
-class VertexIdType(types.Hashable):
-    def __init__(self) -> None:
-        super().__init__("VertexId")
-
-
-vertex_id_type = VertexIdType()
 
 
 if TYPE_CHECKING:
@@ -64,11 +40,14 @@ else:
         """
 
         __slots__ = ("_index",)
-        _numba_type_ = vertex_id_type
         __array_ufunc__ = None  # so that NumPy numbers leave comparisons to us
 
         def __init__(self, index: int) -> None:
             self._index = index
+
+        @property
+        def _numba_type_(self) -> Any:
+            return lowering("vertex_id").vertex_id_type
 
         def __eq__(self, other: object) -> bool:
             return other is not None and self._index == index_of(other)
@@ -123,64 +102,3 @@ def as_reference(vertex: object) -> tuple[int, bool]:
     if isinstance(vertex, bool) or not isinstance(vertex, Integral) or not -(2**63) <= int(vertex) < 2**63:
         raise TypeError(f"expected a VertexId or a 64-bit integer, not {vertex!r}")
     return int(vertex), True
-
-
-def _unless_none(given: Any) -> Any:
-    """A test of an attribute for None does not narrow its type. Casting None to this type is a TypeError."""
-    return given.type if isinstance(given, types.Optional) else given
-
-
-@overload(as_reference, strict=False)
-def _as_reference(vertex: Any) -> Any:
-    vertex = _unless_none(vertex)
-    if (classes := classes_of(vertex)) and not any(map(is_bool, classes)):
-        return lambda vertex: (as_int(vertex), True)
-    return lambda vertex: (index_of(vertex), False)
-
-
-@register_model(VertexIdType)
-class _Model(models.PrimitiveModel):
-    def __init__(self, manager: Any, front_type: Any) -> None:
-        super().__init__(manager, front_type, ir.IntType(32))
-
-
-@lower_constant(VertexIdType)
-def _constant(context: Any, builder: Any, front_type: Any, value: VertexId) -> Any:
-    return ir.IntType(32)(index_of(value))
-
-
-@lowered(to_vertex_id)
-def _to_vertex_id(typing: Any, index: Any) -> Any:
-    return vertex_id_type(types.uint32), lambda context, builder, signature, arguments: arguments[0]
-
-
-@lowered(index_of)
-def _index_of(typing: Any, vertex: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.zext(arguments[0], WORD)
-
-    return (types.int64(vertex_id_type), generate) if _unless_none(vertex) == vertex_id_type else None
-
-
-@overload(hash)
-def _hash(obj: Any) -> Any:
-    return (lambda obj: index_of(obj)) if obj == vertex_id_type else None
-
-
-def _define_comparison(comparison: Any, symbol: str) -> None:
-    @type_callable(comparison)
-    def typing(context: Any) -> Any:
-        # Any other side passes here, for `checks` to refuse with the line and the advice.
-        return lambda left, right: types.boolean if _needs_typing(left, right) else None
-
-    @lower_builtin(comparison, VertexIdType, VertexIdType)
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.icmp_unsigned(symbol, *arguments)
-
-
-def _needs_typing(left: Any, right: Any) -> bool:
-    return vertex_id_type in (left, right) and types.none not in (left, right)
-
-
-for _comparison, _symbol in COMPARISONS.items():
-    _define_comparison(_comparison, _symbol)

@@ -22,7 +22,7 @@ from typing import Any
 
 import numpy as np
 
-from shoal.jit.scalars import NUMPY_CLASSES, class_name, classes_of, scalar_type
+from shoal.jit.scalars import NUMPY_CLASSES, class_name, in_tag_order
 from shoal.jit.vertex_id import VertexId
 
 WORD_BYTES = 8
@@ -197,7 +197,7 @@ def field_names(cls: Any) -> tuple[str, ...]:
 
 
 def number(classes: Iterable[type], *, is_learned: bool = False) -> Schema:
-    return Schema(Form.NUMBER, object, (), classes_of(scalar_type(classes)), is_learned)
+    return Schema(Form.NUMBER, object, (), in_tag_order(classes), is_learned)
 
 
 def learned(form: Form, cls: Any = object, parts: Iterable[Schema] = (), detail: Any = None) -> Schema:

@@ -14,6 +14,7 @@ import numpy as np
 from numba import types
 from numba.core.errors import TypingError
 
+from shoal.jit.lowering.scalars import classes_of, scalar_type
 from shoal.jit.python.arrays import dtype_named
 from shoal.jit.python.elementwise import is_array
 from shoal.jit.python.joining import constant_type
@@ -30,7 +31,7 @@ from shoal.jit.python.rules import (
     rule,
 )
 from shoal.jit.python.value_types import item_class
-from shoal.jit.scalars import classes_of, is_bool, is_float, is_unsigned, scalar_type
+from shoal.jit.scalars import is_bool, is_float, is_unsigned
 
 _FROM_NUMBA = (
     "zeros ones empty zeros_like ones_like empty_like eye identity copy ascontiguousarray transpose reshape "

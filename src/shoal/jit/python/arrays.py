@@ -8,6 +8,8 @@ import numpy as np
 from numba import types
 from numba.core.errors import TypingError
 
+from shoal.jit.lowering.scalars import classes_of, machine_type, scalar_type
+from shoal.jit.lowering.views import SequenceType
 from shoal.jit.python.cases import by_class
 from shoal.jit.python.elementwise import elementwise, in_place, is_array
 from shoal.jit.python.iteration import item_type
@@ -25,8 +27,7 @@ from shoal.jit.python.rules import (
 )
 from shoal.jit.python.ufuncs import cast_case, store_case
 from shoal.jit.python.value_types import UNSETTLED, Known, List, UnsettledArray, item_class
-from shoal.jit.scalars import NUMPY_CLASSES, classes_of, is_bool, is_float, machine_type, scalar_type
-from shoal.jit.views import SequenceType
+from shoal.jit.scalars import NUMPY_CLASSES, is_bool, is_float
 
 _UNSETTLED = object()
 _SEQUENCES = (List, types.BaseTuple, types.RangeType, SequenceType)

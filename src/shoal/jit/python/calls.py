@@ -13,6 +13,7 @@ from numba.core.errors import TypingError
 from numba.extending import register_model
 
 from shoal.code_origin import is_versioned
+from shoal.jit.lowering.scalars import classes_of
 from shoal.jit.python.flow import Routine
 from shoal.jit.python.inference import Instance, Unit, units
 from shoal.jit.python.joining import demanded, joined
@@ -46,7 +47,6 @@ from shoal.jit.python.value_types import (
     tuple_type,
     undefined,
 )
-from shoal.jit.scalars import classes_of
 
 
 class Generator(IteratorType):

@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 
 from numba.core import cgutils
 
+from shoal.jit.lowering.scalars import Number, Scalar, classes_of, scalar_type, tag_of
 from shoal.jit.python.joining import joined
 from shoal.jit.python.rules import Code, Operation, Value
-from shoal.jit.scalars import Number, Scalar, class_name, classes_of, scalar_type, tag_of
+from shoal.jit.scalars import class_name
 
 
 class Case(NamedTuple):

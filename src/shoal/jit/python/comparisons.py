@@ -9,6 +9,9 @@ from numba import types
 from numba.core import cgutils
 from numba.core.errors import TypingError
 
+from shoal.jit.lowering.scalars import classes_of
+from shoal.jit.lowering.vertex_id import COMPARISONS, vertex_id_type
+from shoal.jit.lowering.views import SequenceType, ViewType
 from shoal.jit.python import floats
 from shoal.jit.python.elementwise import IN_PLACE
 from shoal.jit.python.heap import item_at, primitive
@@ -46,9 +49,7 @@ from shoal.jit.python.value_types import (
     required,
     undefined,
 )
-from shoal.jit.scalars import classes_of
-from shoal.jit.vertex_id import COMPARISON_ADVICE, COMPARISONS, vertex_id_type
-from shoal.jit.views import SequenceType, ViewType
+from shoal.jit.vertex_id import COMPARISON_ADVICE
 
 EQUALITY = (operator.eq, operator.ne)
 #: A value of one of these sorts is never equal to one of another.

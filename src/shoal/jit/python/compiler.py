@@ -8,6 +8,7 @@ from typing import Any
 from numba import types
 from numba.core.errors import TypingError
 
+from shoal.jit.lowering.views import Compiled
 from shoal.jit.python import (  # noqa: F401 (they register rules)
     array_functions,
     calls,
@@ -34,7 +35,6 @@ from shoal.jit.python.library import (  # noqa: F401
 )
 from shoal.jit.python.rules import Code, Operation, Value, calling
 from shoal.jit.python.value_types import shared, undefined
-from shoal.jit.views import Compiled
 
 
 class CompiledFunction(Compiled):

@@ -10,7 +10,8 @@ from typing import Any
 from numba import types
 from numba.core.errors import TypingError
 
-from shoal.jit.extend import WORD
+from shoal.jit.lowering.extend import WORD
+from shoal.jit.lowering.views import SequenceType, ViewType
 from shoal.jit.python import records
 from shoal.jit.python.dicts import empty_dict
 from shoal.jit.python.heap import primitive, relabelled
@@ -29,7 +30,6 @@ from shoal.jit.python.value_types import (
     is_tuple,
     parts_of,
 )
-from shoal.jit.views import SequenceType, ViewType
 
 _OWN_WAYS = ("__copy__", "__deepcopy__", "__getstate__", "__setstate__", "__reduce__", "__reduce_ex__")
 

@@ -11,7 +11,8 @@ from typing import Any
 
 from numba.core.errors import TypingError
 
-from shoal.jit.extend import WORD
+from shoal.jit.lowering.extend import WORD
+from shoal.jit.lowering.vertex_id import VertexIdType
 from shoal.jit.plain_ids import LOOKUP_ADVICE
 from shoal.jit.python.calls import gathering
 from shoal.jit.python.comparisons import EQUALITY, negated, same, scan_for
@@ -53,7 +54,6 @@ from shoal.jit.python.rules import (
     rule,
 )
 from shoal.jit.python.value_types import Dict, DictView, Known, is_flavour, types_in, undefined
-from shoal.jit.vertex_id import VertexIdType
 
 _GONE = -1
 #: A new dict has room for about this many bytes of entries in its own object.

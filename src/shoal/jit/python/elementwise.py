@@ -11,13 +11,14 @@ from numba.core import cgutils
 from numba.core.errors import TypingError
 from numba.np import arrayobj
 
-from shoal.jit.extend import WORD
+from shoal.jit.lowering.extend import WORD
+from shoal.jit.lowering.scalars import FLAG, Number, classes_of, machine_type, scalar_type
 from shoal.jit.python.cases import Case, by_class
 from shoal.jit.python.numbers import OPERATORS
 from shoal.jit.python.rules import Code, Operation, Value, calling_with, resolve, rule
 from shoal.jit.python.ufuncs import UFUNCS, cast_case, store_case, ufunc_case
 from shoal.jit.python.value_types import Known, described, item_class
-from shoal.jit.scalars import FLAG, Number, classes_of, is_numpy, machine_type, scalar_type
+from shoal.jit.scalars import is_numpy
 
 IN_PLACE: dict[Any, Any] = {
     getattr(operator, f"i{function.__name__.rstrip('_')}"): function

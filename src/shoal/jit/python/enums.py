@@ -7,7 +7,7 @@ from typing import Any
 
 from numba import types
 
-from shoal.jit.extend import WORD
+from shoal.jit.lowering.extend import WORD
 from shoal.jit.python.comparisons import same
 from shoal.jit.python.heap import item_at, primitive
 from shoal.jit.python.routing import Fixed, Picked, routed

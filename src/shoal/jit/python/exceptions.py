@@ -8,8 +8,9 @@ from numba import types
 from numba.core import cgutils
 from numba.core.errors import TypingError
 
-from shoal.jit import faults
-from shoal.jit.extend import WORD
+from shoal.jit.faults import GAP
+from shoal.jit.lowering import faults
+from shoal.jit.lowering.extend import WORD
 from shoal.jit.python.convention import CLASS_SHIFT, STATUS, UNCATCHABLE, exception_classes, status_of
 from shoal.jit.python.routing import Picked, by_key, routed
 from shoal.jit.python.rules import Code, Operation, Value, constant, identity, resolve, rule
@@ -29,13 +30,13 @@ def _make(cls: Any, /, *operands: Any) -> Operation | None:
     if not _is_exception_class(cls):
         return None
     status = status_of(cls)
-    arguments = tuple(it.literal_value if isinstance(it, types.Literal) else faults.GAP for it in operands)
+    arguments = tuple(it.literal_value if isinstance(it, types.Literal) else GAP for it in operands)
 
     def emit(code: Code, *values: Value) -> Any:
         if shown := [it for it in values if not isinstance(it.type, types.Literal)]:
             message = code.constant("")
             for value in shown:
-                for part in (code.call("describe", code.constant(str), value), code.constant(faults.GAP)):
+                for part in (code.call("describe", code.constant(str), value), code.constant(GAP)):
                     message = code.temporary(code.call(operator.add, message, code.temporary(part)))
             faults.note_message(
                 code.builder, *(code.builder.extract_value(message.native, at) for at in (1, 2))

@@ -3,9 +3,9 @@
 import math
 from typing import Any
 
-from shoal.jit.extend import WORD
+from shoal.jit.lowering.extend import WORD
+from shoal.jit.lowering.scalars import REAL
 from shoal.jit.python.rules import Code
-from shoal.jit.scalars import REAL
 
 
 def from_library(code: Code, name: str, *arguments: Any) -> Any:

@@ -8,10 +8,10 @@ from typing import Any
 
 from numba import types
 
+from shoal.jit.lowering.scalars import classes_of
 from shoal.jit.python.iteration import item_type
 from shoal.jit.python.joining import joined
 from shoal.jit.python.rules import Code, Operation, Value, calling, calling_with, give_up, identity, rule
-from shoal.jit.scalars import classes_of
 
 
 def _any(items: Any) -> bool:

@@ -9,7 +9,9 @@ from typing import Any
 from numba import types
 from numba.core.errors import TypingError
 
-from shoal.jit.extend import WORD
+from shoal.jit.lowering.extend import WORD
+from shoal.jit.lowering.scalars import Number
+from shoal.jit.lowering.vertex_id import vertex_id_type
 from shoal.jit.python import integers
 from shoal.jit.python.cases import Case, by_class
 from shoal.jit.python.heap import on_words, primitive
@@ -27,8 +29,7 @@ from shoal.jit.python.value_types import (
     is_mixed_enum,
     undefined,
 )
-from shoal.jit.scalars import Number, is_float
-from shoal.jit.vertex_id import vertex_id_type
+from shoal.jit.scalars import is_float
 
 _MODULUS = 2**61 - 1
 _PRIME_1, _PRIME_2, _PRIME_5 = 11400714785074694791, 14029467366897019727, 2870177450012600261

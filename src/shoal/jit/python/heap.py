@@ -13,7 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.core.errors import TypingError
 
-from shoal.jit.extend import WORD
+from shoal.jit.lowering.extend import WORD
 from shoal.jit.python.references import LASTING, is_counted
 from shoal.jit.python.rules import Code, Operation, Value, converting, is_fixed, procedure, rule
 from shoal.jit.python.value_types import Collection, Container, Dict, List, described

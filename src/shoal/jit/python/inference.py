@@ -14,6 +14,7 @@ from typing import Any
 from numba import types
 from numba.core.errors import TypingError
 
+from shoal.jit.lowering.views import ViewType
 from shoal.jit.python.failures import refusal
 from shoal.jit.python.flow import UNSET, Block, Constant, ControlFlow, Jump, Operand, Routine, Step, Variable
 from shoal.jit.python.joining import blurred, constant_type, demanded, joined
@@ -30,7 +31,6 @@ from shoal.jit.python.value_types import (
     with_parts,
 )
 from shoal.jit.user_code import ReachedValues, is_built_in, read_now
-from shoal.jit.views import ViewType
 from shoal.jit.walk import nested_code
 
 _DEEPEST, _MOST_PASSES = 40, 100

@@ -9,9 +9,10 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils
 
-from shoal.jit.extend import WORD
+from shoal.jit.lowering.extend import WORD
+from shoal.jit.lowering.scalars import REAL
 from shoal.jit.python.rules import Code
-from shoal.jit.scalars import EXACT_IN_FLOAT, OVERFLOW, REAL
+from shoal.jit.scalars import EXACT_IN_FLOAT, OVERFLOW
 
 _WIDE = ir.IntType(128)
 

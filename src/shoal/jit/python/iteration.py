@@ -8,7 +8,9 @@ from typing import Any
 from numba import types
 from numba.core import cgutils
 
-from shoal.jit.extend import WORD
+from shoal.jit.lowering.extend import WORD
+from shoal.jit.lowering.scalars import classes_of
+from shoal.jit.lowering.views import SequenceType
 from shoal.jit.python import integers
 from shoal.jit.python.heap import field_address, item_at, new_object, store_field
 from shoal.jit.python.joining import joined
@@ -27,8 +29,6 @@ from shoal.jit.python.rules import (
 )
 from shoal.jit.python.source import own_function
 from shoal.jit.python.value_types import Collection, Cursor, List, Shared, is_flavour, is_iterator, undefined
-from shoal.jit.scalars import classes_of
-from shoal.jit.views import SequenceType
 
 #: They have a length, and `item_at`.
 SEQUENCES = (List, types.BaseTuple, SequenceType, types.Array, types.RangeType)

@@ -16,6 +16,7 @@ from numba.core.dispatcher import Dispatcher
 from numba.core.errors import TypingError
 
 from shoal.code_origin import is_library
+from shoal.jit.lowering.scalars import classes_of, scalar_type
 from shoal.jit.python.value_types import (
     COLLECTIONS,
     NO_ITEMS,
@@ -46,7 +47,7 @@ from shoal.jit.python.value_types import (
     with_parts,
     without_enums,
 )
-from shoal.jit.scalars import NUMPY_CLASSES, classes_of, scalar_type
+from shoal.jit.scalars import NUMPY_CLASSES
 from shoal.jit.vertex_id import VertexId
 
 TIME_ADVICE = (

@@ -10,7 +10,9 @@ from typing import Any
 
 from numba import types
 
-from shoal.jit.extend import WORD
+from shoal.jit.lowering.extend import WORD
+from shoal.jit.lowering.scalars import classes_of
+from shoal.jit.lowering.views import SequenceType
 from shoal.jit.python.comparisons import same
 from shoal.jit.python.heap import (
     allocate,
@@ -32,8 +34,6 @@ from shoal.jit.python.iteration import SEQUENCES, item_type
 from shoal.jit.python.joining import demanded, joined
 from shoal.jit.python.rules import Code, Operation, Value, calling, converting, rarely, rule
 from shoal.jit.python.value_types import List, is_flavour, is_list, is_tuple, undefined
-from shoal.jit.scalars import classes_of
-from shoal.jit.views import SequenceType
 
 #: A new list has room for about this many bytes of items in its own object.
 _FIRST_BYTES = 128

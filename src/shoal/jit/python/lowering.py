@@ -10,7 +10,7 @@ from typing import Any
 from llvmlite import ir
 from numba.core import callconv, cgutils
 
-from shoal.jit import faults
+from shoal.jit.lowering import faults
 from shoal.jit.python import modular
 from shoal.jit.python.convention import CLASS_SHIFT, PLACED, STATUS, UNCATCHABLE, has_bit, status_of
 from shoal.jit.python.flow import UNSET, Block, Constant, Jump, Operand, Step, Variable

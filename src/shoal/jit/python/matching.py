@@ -10,6 +10,9 @@ import numpy as np
 from numba import types
 
 from shoal.jit.kinds import is_named_tuple
+from shoal.jit.lowering.scalars import classes_of
+from shoal.jit.lowering.vertex_id import vertex_id_type
+from shoal.jit.lowering.views import SequenceType, ViewType
 from shoal.jit.python.routing import Fixed, Picked, routed
 from shoal.jit.python.rules import Operation, calling, constant, rule
 from shoal.jit.python.source import own_function
@@ -23,9 +26,7 @@ from shoal.jit.python.value_types import (
     is_iterator,
     is_text,
 )
-from shoal.jit.scalars import classes_of
-from shoal.jit.vertex_id import VertexId, vertex_id_type
-from shoal.jit.views import SequenceType, ViewType
+from shoal.jit.vertex_id import VertexId
 
 #: A pattern such as `int(x)` binds the whole subject.
 _MATCH_THEMSELVES = (bool, dict, float, frozenset, int, list, set, str, tuple)

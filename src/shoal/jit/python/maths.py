@@ -8,12 +8,13 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from shoal.jit.extend import WORD
+from shoal.jit.lowering.extend import WORD
+from shoal.jit.lowering.scalars import REAL, Number, classes_of
 from shoal.jit.python import floats
 from shoal.jit.python.cases import Case, by_class
 from shoal.jit.python.numbers import integer_case
 from shoal.jit.python.rules import Code, Operation, Value, by_numba, calling, converting, rule
-from shoal.jit.scalars import REAL, Number, classes_of, is_numpy
+from shoal.jit.scalars import is_numpy
 
 _OF_ONE = (
     "sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan sinh cosh tanh asinh acosh "

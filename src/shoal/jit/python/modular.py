@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import types
 
-from shoal.jit.extend import WORD
+from shoal.jit.lowering.extend import WORD
+from shoal.jit.lowering.scalars import FLAG, classes_of
 from shoal.jit.python import integers
 from shoal.jit.python.elementwise import IN_PLACE
 from shoal.jit.python.flow import ControlFlow, Operand, Step, Variable
 from shoal.jit.python.rules import Code, Value
-from shoal.jit.scalars import FLAG, LargeInt, classes_of, is_float
+from shoal.jit.scalars import LargeInt, is_float
 
 _BITWISE = (operator.and_, operator.or_, operator.xor, operator.invert)
 #: For each operator, how many of its operands may have wrapped.

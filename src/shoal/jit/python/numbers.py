@@ -9,7 +9,8 @@ import numpy as np
 from numba import types
 from numba.core.errors import TypingError
 
-from shoal.jit.extend import WORD
+from shoal.jit.lowering.extend import WORD
+from shoal.jit.lowering.scalars import FLAG, REAL, Number, classes_of, scalar_type
 from shoal.jit.python import floats, integers
 from shoal.jit.python.cases import Case, by_class
 from shoal.jit.python.rules import Code, Operation, Value, calling, constant, give_up, rule
@@ -26,18 +27,7 @@ from shoal.jit.python.ufuncs import (
     ufunc_case,
 )
 from shoal.jit.python.value_types import Known
-from shoal.jit.scalars import (
-    FLAG,
-    NUMPY_CLASSES,
-    REAL,
-    LargeInt,
-    Number,
-    classes_of,
-    is_bool,
-    is_float,
-    is_numpy,
-    scalar_type,
-)
+from shoal.jit.scalars import NUMPY_CLASSES, LargeInt, is_bool, is_float, is_numpy
 
 #: The ufunc that does each operator's work.
 OPERATORS: dict[Any, Any] = {

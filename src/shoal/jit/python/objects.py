@@ -13,6 +13,9 @@ from numba import types
 from numba.core.errors import TypingError
 from numba.core.registry import cpu_target
 
+from shoal.jit.lowering.scalars import classes_of
+from shoal.jit.lowering.slots import SlotsType
+from shoal.jit.lowering.views import Compiled, ConstantMember, ViewType, dispatcher_of, setter_of
 from shoal.jit.python import arrays, texts  # noqa: F401 (it registers rules)
 from shoal.jit.python.calls import gathering
 from shoal.jit.python.inference import units
@@ -33,9 +36,6 @@ from shoal.jit.python.rules import (
 )
 from shoal.jit.python.tuples import picked
 from shoal.jit.python.value_types import BoundMethod, Known, Record, Super, TextLiteral, text_type, undefined
-from shoal.jit.scalars import classes_of
-from shoal.jit.slots_lowering import SlotsType
-from shoal.jit.views import Compiled, ConstantMember, ViewType, dispatcher_of, setter_of
 
 _ARRAY_ATTRIBUTES = ("shape", "strides", "size", "ndim", "T")
 _NAMESPACES = (ModuleType, np.iinfo, np.finfo)

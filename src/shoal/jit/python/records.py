@@ -11,7 +11,7 @@ from typing import Any
 from numba import types
 from numba.core.errors import TypingError
 
-from shoal.jit.extend import WORD
+from shoal.jit.lowering.extend import WORD
 from shoal.jit.python.bytecode import OPERATORS
 from shoal.jit.python.comparisons import EQUALITY
 from shoal.jit.python.hashing import key_hash

@@ -10,7 +10,7 @@ from numba import types
 from numba.core import cgutils
 from numba.core.datamodel import default_manager, models
 
-from shoal.jit.extend import WORD
+from shoal.jit.lowering.extend import WORD
 from shoal.jit.python.value_types import Container, Owner
 
 LASTING = 1 << 60

@@ -18,8 +18,11 @@ from numba.core import cgutils, typing
 from numba.core.errors import TypingError
 from numba.core.registry import cpu_target
 
-from shoal.jit.extend import WORD
 from shoal.jit.kinds import is_named_tuple
+from shoal.jit.lowering.extend import WORD
+from shoal.jit.lowering.scalars import Number, Scalar, classes_of, machine_type, raise_if
+from shoal.jit.lowering.vertex_id import vertex_id_type
+from shoal.jit.lowering.views import ViewType
 from shoal.jit.python import convention, failures, references
 from shoal.jit.python.bytecode import OPERATORS
 from shoal.jit.python.joining import constant_type
@@ -43,9 +46,7 @@ from shoal.jit.python.value_types import (
     undefined,
     without_enums,
 )
-from shoal.jit.scalars import OVERFLOW, Number, Scalar, classes_of, machine_type, raise_if
-from shoal.jit.vertex_id import vertex_id_type
-from shoal.jit.views import ViewType
+from shoal.jit.scalars import OVERFLOW
 
 
 class Value(NamedTuple):

@@ -11,7 +11,8 @@ from typing import Any
 from numba import types
 from numba.core import cgutils
 
-from shoal.jit.extend import WORD, emit_prefetch
+from shoal.jit.lowering.extend import WORD, emit_prefetch
+from shoal.jit.lowering.vertex_id import vertex_id_type
 from shoal.jit.python.comparisons import same
 from shoal.jit.python.dicts import check_comparable, dict_of
 from shoal.jit.python.hashing import key_hash
@@ -52,7 +53,6 @@ from shoal.jit.python.rules import (
     rule,
 )
 from shoal.jit.python.value_types import DictView, Known, Set, is_flavour, undefined
-from shoal.jit.vertex_id import vertex_id_type
 
 #: The marks of an entry that was never used, and of one whose item was removed. The rest hold bits of a hash.
 _FREE, _GONE = 0, 1

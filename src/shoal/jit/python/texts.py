@@ -8,7 +8,9 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from shoal.jit.extend import WORD
+from shoal.jit.lowering.extend import WORD
+from shoal.jit.lowering.scalars import classes_of
+from shoal.jit.lowering.vertex_id import COMPARISONS
 from shoal.jit.python.hashing import finish, key_hash, mix
 from shoal.jit.python.heap import allocate_counted, copy_bytes, on_words, primitive, read_number, write_number
 from shoal.jit.python.rules import (
@@ -24,8 +26,7 @@ from shoal.jit.python.rules import (
     rule,
 )
 from shoal.jit.python.value_types import TextLiteral, TextType, is_text, text_type
-from shoal.jit.scalars import classes_of, is_bool, is_float
-from shoal.jit.vertex_id import COMPARISONS
+from shoal.jit.scalars import is_bool, is_float
 
 _BYTE = ir.IntType(8)
 

@@ -12,23 +12,12 @@ from llvmlite import ir
 from numba.core.errors import TypingError
 from numba.core.imputils import force_error_model
 
-from shoal.jit.extend import WORD
+from shoal.jit.lowering.extend import WORD
+from shoal.jit.lowering.scalars import FLAG, REAL, Number, machine_type
 from shoal.jit.python import floats, integers
 from shoal.jit.python.cases import Case
 from shoal.jit.python.rules import Code
-from shoal.jit.scalars import (
-    FLAG,
-    NUMPY_CLASSES,
-    REAL,
-    LargeInt,
-    Number,
-    class_name,
-    is_bool,
-    is_float,
-    is_numpy,
-    is_unsigned,
-    machine_type,
-)
+from shoal.jit.scalars import NUMPY_CLASSES, LargeInt, class_name, is_bool, is_float, is_numpy, is_unsigned
 
 SYMBOLS: dict[Any, str] = {
     np.equal: "==",

@@ -15,8 +15,8 @@ from numba.core.datamodel import models
 from numba.core.errors import TypingError
 from numba.extending import lower_cast, register_model
 
-from shoal.jit.scalars import numpy_class, scalar_type
-from shoal.jit.views import SequenceType, ViewType
+from shoal.jit.lowering.scalars import numpy_class, scalar_type
+from shoal.jit.lowering.views import SequenceType, ViewType
 
 UNSETTLED = "an array's dtype would depend on which of its items are floats: give it a dtype"
 #: The type of no value at all: of the items of a container that is always empty, or of a call that raises.

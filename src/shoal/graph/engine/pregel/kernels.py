@@ -13,8 +13,8 @@ from shoal.graph.engine.pregel.views import NewVertex
 from shoal.graph.primitives.send_buffer import end_sender
 from shoal.graph.primitives.vertex_subset import note_flagged, take_if_thin, wake
 from shoal.graph.program.views import SCRATCH
+from shoal.jit.frames import load_invariants
 from shoal.jit.intrinsics import prefetch
-from shoal.jit.invariants import load_invariants
 from shoal.jit.kernel import inline, inline_allocating, template
 from shoal.jit.views import Items
 

@@ -6,10 +6,10 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from shoal.jit.extend import WORD
+from shoal.jit.lowering.extend import WORD
+from shoal.jit.lowering.scalars import REAL
 from shoal.jit.python.heap import primitive
 from shoal.jit.python.rules import Code, Operation, Value
-from shoal.jit.scalars import REAL
 
 _POINTER, _INT = cgutils.voidptr_t, ir.IntType(32)
 

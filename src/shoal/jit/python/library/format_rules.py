@@ -16,6 +16,7 @@ import numpy as np
 from numba import types
 from numba.core.errors import TypingError
 
+from shoal.jit.lowering.scalars import classes_of
 from shoal.jit.python.joining import blurred
 from shoal.jit.python.library import formats
 from shoal.jit.python.library.definitions import listed, writer
@@ -36,7 +37,7 @@ from shoal.jit.python.rules import (
     wrapped,
 )
 from shoal.jit.python.value_types import EnumType, Record, TextLiteral, is_text, is_tuple, text_type
-from shoal.jit.scalars import classes_of, is_float, is_numpy
+from shoal.jit.scalars import is_float, is_numpy
 
 _written = writer(globals())
 _CONVERSIONS = {"s": "str", "r": "repr"}

@@ -11,13 +11,14 @@ from numba.core import cgutils
 from numba.core.errors import TypingError
 
 from shoal.code_origin import is_versioned
-from shoal.jit.extend import WORD
+from shoal.jit.lowering.extend import WORD
+from shoal.jit.lowering.scalars import classes_of
 from shoal.jit.python import integers
 from shoal.jit.python.iteration import item_type
 from shoal.jit.python.library import arithmetic, exact_sums
 from shoal.jit.python.library.definitions import stand_in
 from shoal.jit.python.rules import Code, Operation, Value, calling, calling_with, constant, rule
-from shoal.jit.scalars import classes_of, is_numpy
+from shoal.jit.scalars import is_numpy
 
 #: Python gives these the class of the data, which for NumPy's integers cuts the fraction off.
 _EXACT = ("mean", "variance", "pvariance", "stdev", "pstdev")

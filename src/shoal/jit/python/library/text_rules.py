@@ -8,11 +8,11 @@ from typing import Any
 from numba import types
 from numba.core.errors import TypingError
 
+from shoal.jit.lowering.scalars import classes_of
 from shoal.jit.python.iteration import item_type
 from shoal.jit.python.library import characters, letter_case, numerals, strings
 from shoal.jit.python.rules import Operation, calling, calling_with, converting, rule
 from shoal.jit.python.value_types import described, is_flavour, is_text, required, undefined
-from shoal.jit.scalars import classes_of
 
 _METHODS = {
     strings: "find rfind rindex count startswith endswith removeprefix removesuffix strip lstrip rstrip "

@@ -12,15 +12,15 @@ from numba.core import cgutils
 from numba.core.errors import TypingError
 from numba.extending import lower_cast
 
-from shoal.jit.extend import WORD
 from shoal.jit.kinds import Leaf
-from shoal.jit.packed.addresses import pointer
-from shoal.jit.packed.converting import Converter, each_entry
-from shoal.jit.packed.heap import Allocation
-from shoal.jit.packed.layout import BlobReader, BlobWriter
+from shoal.jit.lowering.extend import WORD
+from shoal.jit.lowering.packed.addresses import pointer
+from shoal.jit.lowering.packed.allocation import Allocation
+from shoal.jit.lowering.packed.converting import Converter, each_entry
+from shoal.jit.lowering.packed.layout import BlobReader, BlobWriter
+from shoal.jit.lowering.packed.native_types import schema_of_type, type_of, unpacked_schema
+from shoal.jit.lowering.packed.native_types import unpacked_type as unpacked_type
 from shoal.jit.packed.lessons import Lesson
-from shoal.jit.packed.native_types import schema_of_type, type_of, unpacked_schema
-from shoal.jit.packed.native_types import unpacked_type as unpacked_type
 from shoal.jit.packed.schemas import Form, MismatchError, Schema
 from shoal.jit.python import compiler  # noqa: F401 (it registers the rules)
 from shoal.jit.python.heap import DESTRUCTOR, HEADER, allocate_counted, field_address, load_field

@@ -10,6 +10,9 @@ import numpy as np
 from numba import from_dtype, types
 
 from shoal.jit.kinds import Leaf
+from shoal.jit.lowering.scalars import classes_of, numpy_class, scalar_type
+from shoal.jit.lowering.vertex_id import vertex_id_type
+from shoal.jit.lowering.views import SequenceType
 from shoal.jit.packed.schemas import (
     UNKNOWN,
     Form,
@@ -38,9 +41,8 @@ from shoal.jit.python.value_types import (
     tuple_type,
     undefined,
 )
-from shoal.jit.scalars import LargeInt, classes_of, numpy_class, scalar_type
-from shoal.jit.vertex_id import VertexId, vertex_id_type
-from shoal.jit.views import SequenceType
+from shoal.jit.scalars import LargeInt
+from shoal.jit.vertex_id import VertexId
 
 
 @lru_cache(maxsize=1024)

@@ -4,10 +4,10 @@ Slots are a pointer to words: the allocator's address, then each leaf's address.
 shape, and a packed leaf's by the words HEAP and LIVE.
 """
 
+import ctypes
 import operator
 from contextlib import ExitStack
-from functools import cached_property, lru_cache
-from itertools import accumulate
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,31 +16,49 @@ from numba import from_dtype, types
 from numba.core import cgutils
 from numba.core.errors import TypingError
 from numba.core.imputils import impl_ret_borrowed
+from numba.core.runtime import _nrt_python
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
 
-from shoal.jit.extend import WORD, emit_prefetch, mark_invariant, passed_by_address, read_word
 from shoal.jit.kinds import Kind, Leaf, Merge
-from shoal.jit.overflow import SumOverflowError
-from shoal.jit.packed.handles import PackedType, packing
-from shoal.jit.python.value_types import described, is_flavour, is_mixed_enum, required, without_enums
-from shoal.jit.scalars import (
-    OVERFLOW,
-    raise_if,
-    scalar_type,
+from shoal.jit.lowering.extend import (
+    WORD,
+    emit_prefetch,
+    lowered,
+    mark_invariant,
+    passed_by_address,
+    read_word,
 )
-from shoal.jit.stored_numbers import can_store_array, can_store_number, stored_array, stored_number
-from shoal.jit.vertex_id import VertexId, vertex_id_type
-
-SHAPE_ADVICE = "the arrays of a value or message must have one shape throughout a run"
-#: The address of the leaf's heap, and of its value that is kept unpacked, if there is one.
-HEAP, LIVE = 1, 2
+from shoal.jit.lowering.packed.handles import PackedType, packing
+from shoal.jit.lowering.scalars import raise_if, scalar_type
+from shoal.jit.lowering.stored_numbers import can_store_array, can_store_number, stored_array, stored_number
+from shoal.jit.lowering.vertex_id import vertex_id_type
+from shoal.jit.overflow import SumOverflowError
+from shoal.jit.python.value_types import described, is_flavour, is_mixed_enum, required, without_enums
+from shoal.jit.scalars import OVERFLOW
+from shoal.jit.slots import (
+    HEAP,
+    LIVE,
+    SHAPE_ADVICE,
+    copied,
+    live,
+    merged,
+    prefetch_packed,
+    prepacked,
+    retained,
+    rewrite,
+    set_live,
+    staged,
+    unpacked,
+    unset,
+    word_positions,
+)
+from shoal.jit.vertex_id import VertexId
 
 
 @passed_by_address
 class SlotsType(types.Type):
-    def __init__(self, kind: Kind, merge: Merge | None, read_only: bool, is_constant: bool = False) -> None:
-        """If it `is_constant`, it has a first slot, and nothing changes that during a call."""
+    def __init__(self, kind: Kind, merge: Merge | None, read_only: bool, is_constant: bool) -> None:
         self.kind, self.merge, self.read_only, self.is_constant = kind, merge, read_only, is_constant
         self.leaf_types = [_leaf_type(leaf, read_only) for leaf in kind.leaves]
         self.value_type = _joined_type(kind, self.leaf_types)
@@ -58,14 +76,8 @@ class SlotsType(types.Type):
         return self.kind, self.merge, self.read_only, self.is_constant
 
 
-slots_type = lru_cache(maxsize=256)(SlotsType)
-
-
-@lru_cache(maxsize=256)
-def word_positions(kind: Kind) -> tuple[int, ...]:
-    return tuple(
-        accumulate((1 + (LIVE if leaf.schema else leaf.dimensions) for leaf in kind.leaves), initial=1)
-    )
+#: Gives up a reference to a live value.
+release = ctypes.CFUNCTYPE(None, ctypes.c_int64)(_nrt_python.c_helpers["MemInfo_release"])
 
 
 def _joined_type(kind: Kind, leaf_types: list[Any]) -> Any:
@@ -324,7 +336,8 @@ def _unpack(context: Any, builder: Any, given: Any, value: Any) -> Any:
     )
 
 
-def lower_unpacked(typing: Any, value: Any) -> Any:
+@lowered(unpacked)
+def _unpacked(typing: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         if context.enable_nrt:
             context.nrt.incref(builder, value, arguments[0])
@@ -333,7 +346,8 @@ def lower_unpacked(typing: Any, value: Any) -> Any:
     return _unpacked_type(value)(value), generate
 
 
-def lower_prefetch_packed(typing: Any, value: Any) -> Any:
+@lowered(prefetch_packed)
+def _prefetch_packed(typing: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         is_tuple = isinstance(value, types.BaseTuple)
         parts = (
@@ -353,21 +367,24 @@ def _copy(context: Any, builder: Any, slots: SlotsType, words: Any, position: An
     )
 
 
-def lower_retained(typing: Any, slots: Any, position: Any) -> Any:
+@lowered(retained)
+def _retained(typing: Any, slots: Any, position: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return _copy(context, builder, slots, *arguments)
 
     return slots.value_type(slots, types.intp), generate
 
 
-def lower_copied(typing: Any, slots: Any, position: Any) -> Any:
+@lowered(copied)
+def _copied(typing: Any, slots: Any, position: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return _unpack(context, builder, slots.value_type, _copy(context, builder, slots, *arguments))
 
     return slots.unpacked_type(slots, types.intp), generate
 
 
-def lower_staged(
+@lowered(staged)
+def _staged(
     typing: Any, slots: Any, position: Any, value: Any, copies_packed: Any, copies_arrays: Any
 ) -> Any:
     if not isinstance(copies_packed, types.Literal):
@@ -388,7 +405,8 @@ def lower_staged(
     return slots.unpacked_type(slots, types.intp, given, copies_packed, copies_arrays), generate
 
 
-def lower_prepacked(typing: Any, slots: Any, position: Any, value: Any) -> Any:
+@lowered(prepacked)
+def _prepacked(typing: Any, slots: Any, position: Any, value: Any) -> Any:
     given = _as_stored(slots.kind, value)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -413,7 +431,8 @@ def _storing_packed_by(slots: SlotsType, value: Any, store: Any) -> Any:
     return types.void(slots, types.intp, given), generate
 
 
-def lower_rewrite(typing: Any, slots: Any, position: Any, value: Any) -> Any:
+@lowered(rewrite)
+def _rewrite(typing: Any, slots: Any, position: Any, value: Any) -> Any:
     return _storing_packed_by(slots, value, lambda it, at, *part: it.store_packed(at, *part, it.load(at)))
 
 
@@ -429,19 +448,22 @@ def _loading_packed_by(slots: SlotsType, load: Any) -> Any:
     return slots.unpacked_type(slots, types.intp), generate
 
 
-def lower_unset(typing: Any, slots: Any, position: Any) -> Any:
+@lowered(unset)
+def _unset(typing: Any, slots: Any, position: Any) -> Any:
     return _loading_packed_by(
         slots, lambda field, _: field.context.get_constant_null(_unpacked_type(field.type))
     )
 
 
-def lower_live(typing: Any, slots: Any, position: Any) -> Any:
+@lowered(live)
+def _live(typing: Any, slots: Any, position: Any) -> Any:
     return _loading_packed_by(
         slots, lambda it, at: packing().load_live(it.context, it.builder, it.leaf, it.live_word, it.load(at))
     )
 
 
-def lower_set_live(typing: Any, slots: Any, position: Any, value: Any) -> Any:
+@lowered(set_live)
+def _set_live(typing: Any, slots: Any, position: Any, value: Any) -> Any:
     return _storing_packed_by(
         slots,
         value,
@@ -449,7 +471,8 @@ def lower_set_live(typing: Any, slots: Any, position: Any, value: Any) -> Any:
     )
 
 
-def lower_merged(typing: Any, slots: Any, left: Any, right: Any) -> Any:
+@lowered(merged)
+def _merged(typing: Any, slots: Any, left: Any, right: Any) -> Any:
     """The values may be packed or not, but only unpacked ones can be summed."""
     whole = slots.unpacked_type if slots.kind.has_packed and left != slots.value_type else slots.value_type
 

@@ -2,16 +2,16 @@
 
 import uuid
 from functools import lru_cache
-from importlib import import_module
 from typing import Any
 
 from numba import types
 from numba.core.datamodel import models
 from numba.extending import register_model
 
-from shoal.jit.extend import WORD
+from shoal.jit.descriptions import lowering
 from shoal.jit.fingerprint import fingerprint
 from shoal.jit.kinds import Leaf
+from shoal.jit.lowering.extend import WORD
 from shoal.jit.user_code import ReachedValues
 from shoal.jit.walk import UnknownValueError
 
@@ -42,4 +42,4 @@ register_model(PackedType)(lambda manager, packed: models.PrimitiveModel(manager
 
 def packing() -> Any:
     """The module that generates the code for packed values. It needs the compiler, which loads slowly."""
-    return import_module("shoal.jit.packed.lowering")
+    return lowering("packed.packing")

@@ -8,10 +8,10 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from shoal.jit.extend import WORD, emit_prefetch
-from shoal.jit.packed.addresses import emit_copy, pointer
-from shoal.jit.packed.converting import each_entry
-from shoal.jit.packed.native_types import type_of
+from shoal.jit.lowering.extend import WORD, emit_prefetch
+from shoal.jit.lowering.packed.addresses import emit_copy, pointer
+from shoal.jit.lowering.packed.converting import each_entry
+from shoal.jit.lowering.packed.native_types import type_of
 from shoal.jit.packed.schemas import WORD_BYTES, Form, Schema, aligned
 from shoal.jit.python.dicts import new_dict
 from shoal.jit.python.heap import bytes_of_entry, field_address, load_field, new_object

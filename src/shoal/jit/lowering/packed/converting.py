@@ -10,8 +10,11 @@ from numba import types
 from numba.core import cgutils
 from numba.core.errors import TypingError
 
+from shoal.jit.lowering.packed.native_types import type_of
+from shoal.jit.lowering.scalars import classes_of, scalar_type
+from shoal.jit.lowering.stored_numbers import can_store_array, can_store_number, stored_array, stored_number
+from shoal.jit.lowering.views import SequenceType
 from shoal.jit.packed.conforming import declared_class
-from shoal.jit.packed.native_types import type_of
 from shoal.jit.packed.schemas import Form, Schema
 from shoal.jit.python.dicts import new_dict
 from shoal.jit.python.heap import load_field, new_object, store_field
@@ -32,9 +35,6 @@ from shoal.jit.python.value_types import (
     undefined,
     without_enums,
 )
-from shoal.jit.scalars import classes_of, scalar_type
-from shoal.jit.stored_numbers import can_store_array, can_store_number, stored_array, stored_number
-from shoal.jit.views import SequenceType
 
 
 class _MisfitError(Exception):

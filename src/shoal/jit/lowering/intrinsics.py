@@ -1,4 +1,4 @@
-"""The native versions of the functions in `intrinsics`."""
+"""The native versions of the functions in `jit.intrinsics`."""
 
 from typing import Any
 
@@ -7,10 +7,10 @@ from numba import types
 from numba.core import cgutils
 
 from shoal.jit import intrinsics
-from shoal.jit.extend import WORD, emit_prefetch, lowered
-from shoal.jit.frames import PointerType, element_of
-from shoal.jit.scalars import classes_of
-from shoal.jit.slots_lowering import SlotsType, slot_addresses
+from shoal.jit.lowering.extend import WORD, emit_prefetch, lowered
+from shoal.jit.lowering.frames import PointerType, element_of
+from shoal.jit.lowering.scalars import classes_of
+from shoal.jit.lowering.slots import SlotsType, slot_addresses
 
 
 def _item_type(items: Any) -> Any:

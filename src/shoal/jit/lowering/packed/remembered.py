@@ -9,13 +9,13 @@ from typing import Any
 
 from shoal.jit.cache import recall, remember
 from shoal.jit.fingerprint import fingerprint
-from shoal.jit.frames import FrameType
 from shoal.jit.kinds import Leaf
+from shoal.jit.lowering.frames import FrameType
+from shoal.jit.lowering.packed.native_types import grown
+from shoal.jit.lowering.slots import SlotsType
 from shoal.jit.packed.lessons import Lesson
-from shoal.jit.packed.native_types import grown
 from shoal.jit.packed.schemas import MismatchError
 from shoal.jit.python.failures import Failure, narrow_containers
-from shoal.jit.slots_lowering import SlotsType
 
 
 def compile_or_teach(

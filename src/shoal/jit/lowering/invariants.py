@@ -10,14 +10,11 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from shoal.jit.extend import lowered, read_word
-from shoal.jit.frames import FrameType
-from shoal.jit.slots_lowering import SlotsType, fixed_loads
-from shoal.jit.views import ViewType
-
-
-def load_invariants(holder: Any) -> None:
-    """For a frame, or a view such as a program. Interpreted, it does nothing."""
+from shoal.jit.frames import load_invariants
+from shoal.jit.lowering.extend import lowered, read_word
+from shoal.jit.lowering.frames import FrameType
+from shoal.jit.lowering.slots import SlotsType, fixed_loads
+from shoal.jit.lowering.views import ViewType
 
 
 def _loads(context: Any, builder: Any, holder: Any, value: Any) -> Iterator[Any]:

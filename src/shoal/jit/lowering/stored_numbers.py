@@ -5,18 +5,9 @@ from typing import Any
 import numpy as np
 from numba import types
 
+from shoal.jit.lowering.scalars import Number, classes_of, numpy_class, raise_if, scalar_type
 from shoal.jit.packed.conforming import ARRAY_OVERFLOW, INEXACT_FLOAT, may_not_fit
-from shoal.jit.scalars import (
-    EXACT_IN_FLOAT,
-    OVERFLOW,
-    Number,
-    classes_of,
-    is_bool,
-    is_float,
-    numpy_class,
-    raise_if,
-    scalar_type,
-)
+from shoal.jit.scalars import EXACT_IN_FLOAT, OVERFLOW, is_bool, is_float
 
 
 def _classes(given: Any) -> tuple[type, ...]:

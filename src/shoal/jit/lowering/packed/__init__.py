@@ -1,0 +1,1 @@
+"""Numba's half of `jit.packed`."""
