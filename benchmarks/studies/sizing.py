@@ -24,7 +24,7 @@ from benchmarks.jobs import probes
 from shoal.algorithms.generate import rmat
 from shoal.graph.tuning import tuning
 from shoal.runtime.events import Progress, listening
-from shoal.runtime.group.workers import in_process_workers
+from shoal.runtime.group.communicator import in_process_workers
 
 WORKERS = (2, 4, 8, 16, 32, 64)
 # For each graph, what is added to the scale, and the edge factor.

@@ -8,7 +8,7 @@ import pytest
 from graphs import answers
 
 import shoal
-from shoal.runtime.group.workers import in_process_workers
+from shoal.runtime.group.communicator import in_process_workers
 
 
 @pytest.fixture(params=[0, 3], ids=["here", "on three workers"], autouse=True)

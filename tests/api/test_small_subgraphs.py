@@ -15,7 +15,7 @@ import shoal
 from shoal.graph.ids.numbering import Numbering
 from shoal.graph.storage import columns
 from shoal.graph.storage.edges import EdgeList
-from shoal.runtime.group.workers import in_process_workers
+from shoal.runtime.group.communicator import in_process_workers
 
 SPELLINGS = {
     "integer": lambda number: number * 7 - 100,

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 import shoal
 from shoal.graph.tuning import Tuning, tuning
 from shoal.runtime.events import RESUMING, listening
-from shoal.runtime.group.workers import in_process_workers
+from shoal.runtime.group.communicator import in_process_workers
 from shoal.runtime.memory.manager import forced_budget
 
 #: For the graphs that are made `under` a setup.

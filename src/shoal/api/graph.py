@@ -2,29 +2,23 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from shoal.api import interchange
 from shoal.api.built_in import BuiltIn
 from shoal.api.handle import GraphHandle
 from shoal.api.loading import build_graph, rows_of
-from shoal.api.union import union
 from shoal.dataflow.result import Result
 from shoal.dataflow.table import Table, from_source
 from shoal.errors import InputError
 from shoal.formats.fs.paths import PathName
 from shoal.formats.source import Source
 from shoal.graph import operations
-from shoal.graph.engine.gas.gimv import gimv
-from shoal.graph.engine.gas.graphx import aggregate_messages, pregel
-from shoal.graph.engine.run import Schedule
 from shoal.graph.ingest.build import Invalid
 from shoal.graph.ingest.choose_columns import Key, Weight
 from shoal.graph.partition.methods import Partitioning
-from shoal.graph.program.base import Program
-from shoal.graph.storage.derived import reversed_graph
-from shoal.graph.storage.tables import edge_table, triplet_table, vertex_table
-from shoal.jit.kinds import AssumedFloat
+
+if TYPE_CHECKING:
+    from shoal.graph.program.base import Program
 
 Direction = Literal["out", "in", "all"]
 
@@ -98,21 +92,27 @@ class Graph(BuiltIn):
     @property
     def vertices(self) -> Table:
         """`id` and the vertices' columns, sorted by id."""
+        from shoal.graph.storage.tables import vertex_table
+
         return from_source(self._handle.rows(partial(vertex_table, aliases=False), are_vertices=True))
 
     @property
     def edges(self) -> Table:
         """`source`, `target` and the edges' columns, in input order."""
+        from shoal.graph.storage.tables import edge_table
+
         return from_source(self._handle.rows(partial(edge_table, aliases=False)))
 
     @property
     def triplets(self) -> Table:
         """The edges, with the columns of their ends as `source_NAME` and `target_NAME`."""
+        from shoal.graph.storage.tables import triplet_table
+
         return from_source(self._handle.rows(triplet_table))
 
     def run(
         self,
-        program: Program[Any, Any, Any],
+        program: "Program[Any, Any, Any]",
         *,
         max_supersteps: int | None = None,
         seed: int = 0,
@@ -131,6 +131,8 @@ class Graph(BuiltIn):
         consistency: what an asynchronous update has to itself. "edge", the default, keeps neighbours apart.
         active: the vertices that start active, as an SQL condition or a table of ids. By default all do.
         """
+        from shoal.graph.engine.run import Schedule
+
         options = max_supersteps, seed, compile, Schedule(schedule, consistency), self._selection(active)
         return ProgramResult(*self._handle.run(program, *options))
 
@@ -150,6 +152,9 @@ class Graph(BuiltIn):
             "out", from its target if it is "in", and from both if it is "all".
         merge: `sum`, `min`, `max` or an associative function of two messages.
         """
+        from shoal.graph.engine.gas.graphx import aggregate_messages
+        from shoal.jit.kinds import AssumedFloat
+
         message_type = message_type or AssumedFloat
         return self._handle.result(aggregate_messages, send, merge, direction, message_type, default, compile)
 
@@ -171,6 +176,9 @@ class Graph(BuiltIn):
         All vertices send in the first round, and later only those that were just updated. It ends when
         nothing is sent. `initial` is a constant, SQL over `vertices`, or a function of the vertex.
         """
+        from shoal.graph.engine.gas.graphx import pregel
+        from shoal.jit.kinds import AssumedFloat
+
         types = value_type or AssumedFloat, message_type or value_type or AssumedFloat
         return self._handle.result(
             pregel, initial, update, send, merge, direction, types, max_supersteps, compile
@@ -194,6 +202,9 @@ class Graph(BuiltIn):
         It stops after `iterations`, or once no value changes by more than `tolerance`.
         `initial` is as for `pregel`.
         """
+        from shoal.graph.engine.gas.gimv import gimv
+        from shoal.jit.kinds import AssumedFloat
+
         functions = combine2, combine_all, assign
         return self._handle.result(
             gimv,
@@ -247,12 +258,16 @@ class Graph(BuiltIn):
         >>> logins.union(payments).bfs(("account", 7)).to_arrow()["hops"].to_pylist()
         [0, 1, 1]
         """
+        from shoal.api.union import union
+
         if not isinstance(other, Graph):
             raise InputError(f"union takes another Graph, not a {type(other).__name__}")
         return Graph._from_handle(union(self._handle, other._handle))
 
     def reverse(self) -> "Graph":
         """The graph with every edge turned round."""
+        from shoal.graph.storage.derived import reversed_graph
+
         return Graph._from_handle(self._handle.derived(reversed_graph))
 
     def merge_edges(self, /, **aggregates: str) -> "Graph":
@@ -287,11 +302,15 @@ class Graph(BuiltIn):
 
     def to_networkx(self) -> Any:
         """A NetworkX graph with all columns as attributes: a multigraph if any edge is repeated."""
-        return interchange.to_networkx(self._handle.collect())
+        from shoal.api.interchange import to_networkx
+
+        return to_networkx(self._handle.collect())
 
     def to_scipy(self) -> Any:
         """The weighted adjacency matrix as a CSR array, in order of id, with repeated edges summed."""
-        return interchange.to_scipy(self._handle.collect())
+        from shoal.api.interchange import to_scipy
+
+        return to_scipy(self._handle.collect())
 
     def _selection(self, vertices: Any) -> Any:
         """An SQL condition or a table of ids, as an argument for the graph's handle."""

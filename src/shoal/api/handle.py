@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 from copy import copy
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from shoal.dataflow.result import Result
 from shoal.dataflow.table import Table, as_source, read_from
@@ -13,12 +13,14 @@ from shoal.formats.fs.paths import PathName
 from shoal.formats.fs.trees import tree_of
 from shoal.formats.source import Source
 from shoal.graph import operations
-from shoal.graph.distributed.remote import DistributedGraph
 from shoal.graph.operations import Facts, InProcessGraph
 from shoal.graph.storage import saved
 from shoal.graph.storage.store import Store
 from shoal.runtime.events import is_observed, note, step_numbers
 from shoal.runtime.monitor.watching import watched
+
+if TYPE_CHECKING:
+    from shoal.graph.distributed.remote import DistributedGraph
 
 #: A query stays a Table, since where it should run depends on who reads it.
 TableOrSource: TypeAlias = Source | Table
@@ -34,7 +36,7 @@ class GraphHandle:
 
     def __init__(
         self,
-        graph: InProcessGraph | DistributedGraph,
+        graph: "InProcessGraph | DistributedGraph",
         title: str,
         read_from: frozenset[str],
         inputs: Sequence[int] = (),

@@ -1,31 +1,33 @@
 """A graph from tables or from a saved graph: in this process, or on the Engine's cluster if it has one."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
-from shoal.api import interchange
 from shoal.api.handle import GraphHandle, TableOrSource
-from shoal.dataflow.inputs import table
 from shoal.dataflow.plan.nodes import Scan
 from shoal.dataflow.table import Table, as_source, read_from
 from shoal.formats.fs.commit import place_at
 from shoal.formats.fs.paths import PathName, absolute
 from shoal.formats.source import Source
-from shoal.graph.distributed.inputs import replicate_rows, scatter_rows
-from shoal.graph.distributed.reading import open_shard, read_shard
-from shoal.graph.distributed.remote import DistributedGraph
 from shoal.graph.ingest.build import build
 from shoal.graph.ingest.choose_columns import Weight
 from shoal.graph.operations import InProcessGraph
 from shoal.graph.partition.methods import Partitioning, check_partitioning
 from shoal.graph.storage.saved import checksum_of, open_saved
 from shoal.runtime.events import note
-from shoal.runtime.group.driver import current_group
+from shoal.runtime.group.communicator import has_group
 from shoal.runtime.monitor.watching import watched
-from shoal.runtime.scheduler.futures import Future
+
+if TYPE_CHECKING:
+    from shoal.graph.distributed.remote import DistributedGraph
 
 
 def rows_of(given: Any, *, are_edges: bool = False) -> TableOrSource:
     """The rows of anything that Graph takes as its edges or as a table of vertices."""
+    from shoal.api import interchange
+    from shoal.dataflow.inputs import table
+    from shoal.runtime.scheduler.futures import Future
+
     if (items := interchange.plain_items(given)) is not None:
         given = items
         if items and all(isinstance(item, dict) for item in items):
@@ -56,16 +58,17 @@ def build_graph(
 
 def _build(
     edges: TableOrSource, vertices: TableOrSource | None, partitioning: Partitioning, options: dict[str, Any]
-) -> InProcessGraph | DistributedGraph:
-    if (group := current_group()) is None:
+) -> "InProcessGraph | DistributedGraph":
+    if not has_group():
         listed = None if vertices is None else _local_source(vertices)
         return InProcessGraph(build(_local_source(edges), listed, **options))
+    from shoal.graph.distributed.inputs import replicate_rows, scatter_rows
+    from shoal.graph.distributed.reading import read_shard
+
     if vertices is None:
         vertices = edges.vertices() if isinstance(edges, Source) else _declared_vertices(edges)
     for_every_worker = None if vertices is None else replicate_rows(vertices)
-    return DistributedGraph.built(
-        group, read_shard, scatter_rows(edges), for_every_worker, partitioning, options
-    )
+    return _distributed(read_shard, scatter_rows(edges), for_every_worker, partitioning, options)
 
 
 @watched()
@@ -75,11 +78,20 @@ def open_graph(path: PathName, weight: Weight, partitioning: Partitioning) -> Gr
     return GraphHandle(_open(path, weight, partitioning), f"open {path}", frozenset([absolute(path)]))
 
 
-def _open(path: PathName, weight: Weight, partitioning: Partitioning) -> InProcessGraph | DistributedGraph:
-    if (group := current_group()) is None:
+def _open(path: PathName, weight: Weight, partitioning: Partitioning) -> "InProcessGraph | DistributedGraph":
+    if not has_group():
         return InProcessGraph(open_saved(path).with_weight(weight))
+    from shoal.graph.distributed.reading import open_shard
+
     place = place_at(absolute(path))
-    return DistributedGraph.built(group, open_shard, place, checksum_of(place), weight, partitioning)
+    return _distributed(open_shard, place, checksum_of(place), weight, partitioning)
+
+
+def _distributed(make_shard: Callable[..., Any], *arguments: Any) -> "DistributedGraph":
+    from shoal.graph.distributed.remote import DistributedGraph
+    from shoal.runtime.group.driver import current_group
+
+    return DistributedGraph.built(current_group(), make_shard, *arguments)
 
 
 def _local_source(rows: TableOrSource) -> Source:

@@ -4,14 +4,16 @@ import os
 import shlex
 from collections.abc import Mapping, Sequence
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from shoal.dataflow.plan.operators import Resources
 from shoal.dataflow.sql.syntax import check_unique
 from shoal.errors import InputError
 from shoal.runtime.sizes import parse_size
+
+if TYPE_CHECKING:
+    from shoal.dataflow.plan.operators import Resources
 
 _SHELL_MARKS = {"|", "||", "&&", ";", "<", ">", ">>", "2>", "2>&1"}
 
@@ -53,7 +55,9 @@ def whole_number(value: Any, name: str, least: int = 0, most: float = _MOST) -> 
     return int(value)
 
 
-def needs(cpus: Any, memory: Any) -> Resources:
+def needs(cpus: Any, memory: Any) -> "Resources":
+    from shoal.dataflow.plan.operators import Resources
+
     return Resources(whole_number(cpus, "cpus", 1), None if memory is None else parse_size(str(memory)))
 
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any, Unpack
 
 from shoal.dataflow.foreign import foreign_source
-from shoal.dataflow.plan.operators import Futures
 from shoal.dataflow.table import Table, from_source
 from shoal.errors import InputError
 from shoal.formats.fs.paths import PathName
@@ -41,5 +40,7 @@ def table(rows: Any, /) -> Table:
     if isinstance(rows, list | tuple) and any(isinstance(item, Future) for item in rows):
         if not all(isinstance(item, Future) for item in rows):
             raise InputError("a table is made from a list of futures alone, but this list holds other values")
+        from shoal.dataflow.plan.operators import Futures
+
         return Table(Futures(list(rows)))
     return rows if isinstance(rows, Table) else from_source(foreign_source(rows))

@@ -11,12 +11,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from shoal.dataflow import arguments
-from shoal.dataflow.execution.streams import arrow_reader
-from shoal.dataflow.foreign import foreign_source
-from shoal.dataflow.frames import pandas_frame, polars_frame
-from shoal.dataflow.plan import operators, relational
 from shoal.dataflow.plan.nodes import Node, Scan, postorder
-from shoal.dataflow.sql.numerals import with_codes_of_all_inputs, with_numerals_as_text
 from shoal.errors import InputError
 from shoal.formats.fs.apart import check_apart
 from shoal.formats.fs.paths import PathName, absolute
@@ -24,12 +19,19 @@ from shoal.formats.source import Source
 from shoal.formats.write.encoders import DELIMITERS
 from shoal.formats.write.writers import Output
 from shoal.runtime.engine import current_engine
-from shoal.runtime.lazy import cached_property
+from shoal.runtime.lazy import LazyModule, cached_property
 from shoal.runtime.monitor.watching import watched
-from shoal.runtime.scheduler.futures import Future
 
 if TYPE_CHECKING:
     from shoal.dataflow.execution.job import QueryJob
+    from shoal.dataflow.plan import operators, relational
+    from shoal.dataflow.sql import numerals
+    from shoal.runtime.scheduler.futures import Future
+else:
+    # A table that is only read or written needs no operator.
+    operators = LazyModule("shoal.dataflow.plan.operators")
+    relational = LazyModule("shoal.dataflow.plan.relational")
+    numerals = LazyModule("shoal.dataflow.sql.numerals")
 
 
 class Table:
@@ -49,7 +51,9 @@ class Table:
     def _node(self) -> Node:
         """Found late, so that a chain of unions looks for codes only once."""
         given = self._given
-        return with_codes_of_all_inputs(given) if isinstance(given, relational.Union) else given
+        if len(given.inputs) > 1 and isinstance(given, relational.Union):
+            return numerals.with_codes_of_all_inputs(given)
+        return given
 
     @property
     def columns(self) -> list[str]:
@@ -197,12 +201,18 @@ class Table:
 
     def to_pandas(self) -> Any:
         """A pandas DataFrame. Integer columns that hold nulls get a nullable type, never float."""
+        from shoal.dataflow.frames import pandas_frame
+
         return pandas_frame(self.to_arrow())
 
     def to_polars(self) -> Any:
+        from shoal.dataflow.frames import polars_frame
+
         return polars_frame(self.to_arrow())
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        from shoal.dataflow.execution.streams import arrow_reader
+
         source = self._source()
         return arrow_reader(source.schema, source.batches)().__arrow_c_stream__(requested_schema)
 
@@ -239,8 +249,9 @@ class Table:
         is_for_tasks = output.is_folder and current_engine().cluster
         plan = self._node
         # With `escape_formulas`, -0.5 as text would get an apostrophe.
-        if output.format in DELIMITERS and not escape_formulas:
-            plan = with_numerals_as_text(plan)
+        may_have_numerals = not isinstance(plan, Scan) or plan.source.numerals
+        if output.format in DELIMITERS and not escape_formulas and may_have_numerals:
+            plan = numerals.with_numerals_as_text(plan)
         if isinstance(plan, Scan) and (plan.source.write_where_held or not is_for_tasks):
             output.write(plan.source)
             return
@@ -328,4 +339,6 @@ def job_of(table: Table) -> QueryJob:
 
 
 def _node_of(other: Any) -> Node:
+    from shoal.dataflow.foreign import foreign_source
+
     return other._node if isinstance(other, Table) else Scan(foreign_source(other))

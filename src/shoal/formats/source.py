@@ -10,12 +10,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self, TypeVar
 import pyarrow as pa
 
 from shoal.formats.arrow.casts import with_points
-from shoal.formats.text.inference import CellKind, Contents
-from shoal.formats.write.cells import plain_text
 from shoal.runtime.memory import manager as memory
 
 if TYPE_CHECKING:
     from shoal.formats.fs.input_file import InputFile
+    from shoal.formats.text.inference import Contents
 
 Item = TypeVar("Item")
 
@@ -65,7 +64,7 @@ class TextColumns(Protocol):
     """A file whose columns have no types of their own, and so can be read as any."""
 
     @property
-    def kinds(self) -> Mapping[str, Contents]: ...
+    def kinds(self) -> Mapping[str, "Contents"]: ...
 
     def size(self, columns: Sequence[str]) -> int: ...
 
@@ -115,6 +114,8 @@ class Source(ABC):
 
     def first_rows(self, columns: Sequence[str], count: int) -> list[tuple[str | None, ...]]:
         """Up to `count` rows as text, from which to judge what the columns hold."""
+        from shoal.formats.write.cells import plain_text
+
         rows: list[tuple[str | None, ...]] = []
         for batch in self.loose_batches(columns):
             texts = [plain_text(column[: count - len(rows)]).to_pylist() for column in batch.columns]
@@ -134,6 +135,8 @@ class Source(ABC):
 
     def as_text(self, numerals: Collection[str]) -> Self:
         """These rows with some of the `numerals` as strings, with the digits as written and a point."""
+        from shoal.formats.text.inference import CellKind
+
         commas = [
             name
             for name in numerals

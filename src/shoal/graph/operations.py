@@ -1,26 +1,27 @@
 """What the public Graph does to a store, whether that is a whole graph or one worker's shard of it."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from shoal.dataflow.predicate import is_row_wise, rows_matching
 from shoal.dataflow.result import Result
 from shoal.dataflow.table import Table, as_source
 from shoal.formats.fs.drafts import Staging
 from shoal.formats.source import Source
-from shoal.graph.distributed.edge_shuffle import EdgeFields, gather_on_first, reshard, shuffle_edges
-from shoal.graph.distributed.shard import Shard
-from shoal.graph.engine.run import Schedule, execute, result_of
 from shoal.graph.ingest.build import attach
 from shoal.graph.ingest.choose_columns import Key, Weight, id_columns
 from shoal.graph.partition.methods import hashed_parts
-from shoal.graph.selection import chosen_vertices
-from shoal.graph.storage import derived, saved, statistics
+from shoal.graph.storage import saved
 from shoal.graph.storage.store import Store
-from shoal.graph.storage.tables import degree_columns, edge_table, valued_edges
 from shoal.runtime.engine import current_engine
+from shoal.runtime.lazy import LazyModule
+
+if TYPE_CHECKING:
+    from shoal.graph.engine.run import Schedule
+    from shoal.graph.storage import derived
+else:
+    derived = LazyModule("shoal.graph.storage.derived")
 
 #: An SQL condition, or a table of ids.
 Choice = str | Source | None
@@ -74,10 +75,14 @@ def run_program(
     limit: int | None,
     seed: int,
     compile: bool | None,
-    schedule: Schedule,
+    schedule: "Schedule",
     active: Choice,
 ) -> tuple[Result, Store, Source]:
     """The result, the graph as the program left it, and that graph's edges with their values."""
+    from shoal.graph.engine.run import execute, result_of
+    from shoal.graph.selection import chosen_vertices
+    from shoal.graph.storage.tables import valued_edges
+
     flags = None if active is None else derived.flags_at(chosen_vertices(store, active), store.vertex_count)
     output = execute(store, program, limit, seed, compile, schedule._replace(active=flags))
     result = result_of(output, type(program).__name__, f"max_supersteps={limit}")
@@ -85,6 +90,8 @@ def run_program(
 
 
 def degrees(store: Store) -> Result:
+    from shoal.graph.storage.tables import degree_columns
+
     return store.result(degree_columns(store))
 
 
@@ -97,6 +104,11 @@ def with_vertices(store: Store, rows: Source, key: Key) -> Store:
 
 
 def subgraph(store: Store, edges: str | None, vertices: Choice) -> Store:
+    from shoal.dataflow.predicate import is_row_wise, rows_matching
+    from shoal.graph.distributed.edge_shuffle import gather_on_first
+    from shoal.graph.selection import chosen_vertices
+    from shoal.graph.storage.tables import edge_table
+
     kept = None if vertices is None else chosen_vertices(store, vertices)
     if edges is None:
         return derived.subgraph(store, None, kept)
@@ -108,6 +120,9 @@ def subgraph(store: Store, edges: str | None, vertices: Choice) -> Store:
 
 
 def merge_edges(store: Store, aggregates: Mapping[str, str]) -> Store:
+    from shoal.graph.distributed.edge_shuffle import EdgeFields, reshard, shuffle_edges
+    from shoal.graph.distributed.shard import Shard
+
     if not isinstance(store, Shard):
         return derived.merged_edges(store, aggregates)[0]
     ranks = hashed_parts(slice(0, store.vertex_count), store.communicator.size)
@@ -120,10 +135,15 @@ def merge_edges(store: Store, aggregates: Mapping[str, str]) -> Store:
 
 
 def describe(store: Store, partitions: int | None) -> list[tuple[str, str]]:
+    from shoal.graph.distributed.edge_shuffle import gather_on_first
+    from shoal.graph.storage import statistics
+
     whole = gather_on_first(store)
     return [] if store.communicator.rank else statistics.describe(whole, partitions)
 
 
 def write_drafts(store: Store, staging: Staging) -> list[str]:
+    from shoal.graph.distributed.edge_shuffle import gather_on_first
+
     whole = gather_on_first(store)
     return [] if store.communicator.rank else saved.write_drafts(whole, staging)

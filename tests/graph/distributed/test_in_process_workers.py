@@ -23,9 +23,8 @@ import shoal
 from shoal.api.graph import describe
 from shoal.graph.tuning import Tuning
 from shoal.runtime.events import BALANCING, RECOVERING, RESUMING, STEALING, listening
-from shoal.runtime.group.communicator import Communicator
+from shoal.runtime.group.communicator import Communicator, in_process_workers
 from shoal.runtime.group.worker import Worker
-from shoal.runtime.group.workers import in_process_workers
 from shoal.runtime.scheduler.calls import Lost
 
 THREE = Setup(1, Tuning(), workers=3)

@@ -11,7 +11,7 @@ import shoal
 from shoal.graph.primitives import edge_map, giant, team
 from shoal.graph.tuning import Tuning
 from shoal.jit.kernel import generic_kernel
-from shoal.runtime.group.workers import in_process_workers
+from shoal.runtime.group.communicator import in_process_workers
 from shoal.runtime.memory.manager import forced_budget
 
 

@@ -8,9 +8,11 @@ from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from shoal.formats.arrow.arrays import decoded_type, from_numbers, from_strings, to_numbers
+from shoal.runtime.lazy import LazyModule
+
+pc = LazyModule("pyarrow.compute")
 
 _REFUSALS = (ValueError, pa.ArrowTypeError, pa.ArrowNotImplementedError)
 _COMMA_NUMBER = r"^[+-]?\d*,\d+([eE][+-]?\d+)?$"

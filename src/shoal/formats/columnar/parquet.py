@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from shoal.errors import InputError
@@ -15,8 +14,10 @@ from shoal.formats.columnar.statistics import decoded_bytes, rules_out
 from shoal.formats.fs.input_file import InputFile
 from shoal.formats.source import Comparison, Source, batch_rows, even_runs
 from shoal.runtime.cancellation import check_cancelled
-from shoal.runtime.lazy import cached_property
+from shoal.runtime.lazy import LazyModule, cached_property
 from shoal.runtime.threads import parallel_stream
+
+pc = LazyModule("pyarrow.compute")
 
 _SAMPLED_GROUPS = 8
 #: A column chunk that cannot decode to more than this needs no look at its dictionary.

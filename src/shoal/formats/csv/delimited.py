@@ -6,7 +6,6 @@ from typing import Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from shoal.formats.arrow.arrays import is_text, record_batch
@@ -32,6 +31,9 @@ from shoal.formats.text.rows import (
     scan_rows,
 )
 from shoal.formats.text.untyped import FORMATTED_IDS, UntypedSource, are_formatted_integers
+from shoal.runtime.lazy import LazyModule
+
+pc = LazyModule("pyarrow.compute")
 
 Outcome = TypeVar("Outcome")
 

@@ -4,11 +4,13 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from shoal.formats.arrow.arrays import from_numbers, to_numbers
 from shoal.formats.arrow.casts import with_points
 from shoal.runtime.engine import current_engine
+from shoal.runtime.lazy import LazyModule
+
+pc = LazyModule("pyarrow.compute")
 
 #: The memory that finding distinct values takes for each byte of their text.
 _OVERHEAD = 16

@@ -7,10 +7,12 @@ from operator import or_
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from shoal.formats.arrow.arrays import from_numbers, to_numbers
 from shoal.formats.arrow.casts import all_match, try_convert, with_decimal_points, with_points
+from shoal.runtime.lazy import LazyModule
+
+pc = LazyModule("pyarrow.compute")
 
 NO_POINT = -1
 _MAX_EXACT = 2**53

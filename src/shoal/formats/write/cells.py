@@ -9,10 +9,12 @@ from collections.abc import Sequence
 from functools import cache, reduce
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from shoal.errors import InputError
 from shoal.formats.arrow.arrays import from_strings, is_numeric, text_buffers
+from shoal.runtime.lazy import LazyModule
+
+pc = LazyModule("pyarrow.compute")
 
 _TEXT = pa.large_string()
 _UNITS = ("s", "ms", "us", "ns")

@@ -12,14 +12,10 @@ from functools import partial
 from typing import Any
 
 from shoal.errors import ShoalError
-from shoal.formats.checkpoint_file import read_checkpoint, write_checkpoint
 from shoal.formats.fs.place import Place
 from shoal.formats.fs.refusals import UNSHARED
-from shoal.graph.checkpoint.digests import graph_digest
-from shoal.graph.checkpoint.folder import checkpoints_for, key_of, unless_unstorable
-from shoal.graph.checkpoint.program_state import ProgramState
 from shoal.graph.storage.store import Store
-from shoal.jit.kept_values import UnusableError
+from shoal.runtime.engine import current_engine
 from shoal.runtime.group.communicator import ALONE, Communicator
 
 #: On a cluster's worker, whether the driver's Engine keeps checkpoints. It comes with each call.
@@ -42,6 +38,9 @@ class Checkpointer:
         The group that saved it may have had another size. The states' arrays are mapped, and read-only.
         """
         while self._folder and (found := self._ask("latest", limit)):
+            from shoal.formats.checkpoint_file import read_checkpoint
+            from shoal.jit.kept_values import UnusableError
+
             (superstep, names), states, flaw = found, [], None
             try:
                 states = [read_checkpoint(self._folder, name, self._work) for name in names]
@@ -62,6 +61,9 @@ class Checkpointer:
         """
         if not self._folder or not (stem := self._ask("prepare", superstep, size)):
             return
+        from shoal.formats.checkpoint_file import write_checkpoint
+        from shoal.graph.checkpoint.folder import unless_unstorable
+
         names, own = [f"{stem}-{rank}" for rank in range(self._group.size)], state()
         flaws: list[str] = []
         with unless_unstorable(flaws.append):
@@ -80,6 +82,14 @@ def checkpointing(
     driver's task, since the master runs there.
     """
     group = store.communicator
+    if group is ALONE and not (engine := current_engine()).checkpoints:
+        with engine:
+            yield Checkpointer(group, None, lambda *_: None, work)
+        return
+    from shoal.graph.checkpoint.digests import graph_digest
+    from shoal.graph.checkpoint.folder import checkpoints_for, key_of
+    from shoal.graph.checkpoint.program_state import ProgramState
+
     if group is ALONE:
         with checkpoints_for(name, work, partial(graph_digest, store, columns)) as checkpoints:
             if checkpoints.folder and program is not None:

@@ -12,19 +12,12 @@ from shoal.dataflow.arguments import whole_number
 from shoal.dataflow.result import Result
 from shoal.errors import InputError, ProgramError, warn
 from shoal.graph.checkpoint.checkpointer import checkpointing
-from shoal.graph.distributed.asynchronous import DistributedAsynchronousRunner
-from shoal.graph.distributed.gas import DistributedSynchronousRunner, VertexCutRunner, suits_a_cut
-from shoal.graph.distributed.pregel import DistributedPregelRunner
-from shoal.graph.distributed.program_run import DistributedRun
 from shoal.graph.distributed.shard import Shard
-from shoal.graph.engine.gas.asynchronous import AsynchronousRunner
-from shoal.graph.engine.gas.synchronous import SynchronousRunner
 from shoal.graph.engine.loop import run_supersteps
 from shoal.graph.engine.output import RunOutput
 from shoal.graph.engine.pregel.runner import PregelRunner
 from shoal.graph.engine.program_run import ProgramRun
 from shoal.graph.engine.runner import RunSetup
-from shoal.graph.partition.vertex_cuts import CUTS
 from shoal.graph.program.declaration import ProgramDeclaration, declaration_of
 from shoal.graph.program.parameters import bound_to
 from shoal.graph.storage.store import Store
@@ -75,7 +68,7 @@ def execute(
     setup = RunSetup(store, bound_to(program, store.ids), declaration, seed)
     note("program", name=declaration.name)
     with current_engine():  # entered, so that its settings are read once
-        run = (DistributedRun if isinstance(store, Shard) else ProgramRun)(setup, new_runner, compile)
+        run = _run_class(store)(setup, new_runner, compile)
         work = program, seed, schedule, _classes(run.declaration), bool(run.native), type(run.runner).__name__
         changeable = setup.program if declaration.has_master or not run.native else None
         columns = run.runner.columns_read()
@@ -103,6 +96,14 @@ def _classes(declaration: ProgramDeclaration) -> list[Any]:
     ]
 
 
+def _run_class(store: Store) -> type[ProgramRun]:
+    if not isinstance(store, Shard):
+        return ProgramRun
+    from shoal.graph.distributed.program_run import DistributedRun
+
+    return DistributedRun
+
+
 def _runner_class(
     store: Store, program: Any, declaration: ProgramDeclaration, schedule: Schedule
 ) -> Callable[[RunSetup], Any]:
@@ -114,13 +115,37 @@ def _runner_class(
     if name == "sync":
         if consistency:
             raise InputError("consistency is for the asynchronous schedules, fifo and priority")
-        if not isinstance(store, Shard):
-            return SynchronousRunner if declaration.phases else PregelRunner
-        if not declaration.phases:
-            return DistributedPregelRunner
-        is_cut = store.partitioning in CUTS and suits_a_cut(program, declaration)
-        return VertexCutRunner if is_cut else DistributedSynchronousRunner
+        return _synchronous_runner(store, program, declaration)
     if not declaration.phases:
         raise InputError(f"the schedule {name} needs a GASProgram, but {declaration.name} is a VertexProgram")
-    cls = DistributedAsynchronousRunner if isinstance(store, Shard) else AsynchronousRunner
-    return partial(cls, by_priority=name == "priority", consistency=consistency or "edge")
+    return partial(
+        _asynchronous_runner(store), by_priority=name == "priority", consistency=consistency or "edge"
+    )
+
+
+def _synchronous_runner(store: Store, program: Any, declaration: ProgramDeclaration) -> type:
+    if not isinstance(store, Shard):
+        if not declaration.phases:
+            return PregelRunner
+        from shoal.graph.engine.gas.synchronous import SynchronousRunner
+
+        return SynchronousRunner
+    if not declaration.phases:
+        from shoal.graph.distributed.pregel import DistributedPregelRunner
+
+        return DistributedPregelRunner
+    from shoal.graph.distributed.gas import DistributedSynchronousRunner, VertexCutRunner, suits_a_cut
+    from shoal.graph.partition.vertex_cuts import CUTS
+
+    is_cut = store.partitioning in CUTS and suits_a_cut(program, declaration)
+    return VertexCutRunner if is_cut else DistributedSynchronousRunner
+
+
+def _asynchronous_runner(store: Store) -> type:
+    if isinstance(store, Shard):
+        from shoal.graph.distributed.asynchronous import DistributedAsynchronousRunner
+
+        return DistributedAsynchronousRunner
+    from shoal.graph.engine.gas.asynchronous import AsynchronousRunner
+
+    return AsynchronousRunner

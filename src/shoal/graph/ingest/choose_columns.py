@@ -6,7 +6,6 @@ from itertools import filterfalse
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from shoal.errors import InputError
 from shoal.formats.arrow.arrays import is_numeric
@@ -28,6 +27,9 @@ from shoal.graph.ingest.guess_ends import (
     guess_other_end,
     listed_columns,
 )
+from shoal.runtime.lazy import LazyModule
+
+pc = LazyModule("pyarrow.compute")
 
 #: One column, or several that together make an id.
 Key: TypeAlias = str | Sequence[str]

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar, cast
 import numpy as np
 
 from shoal.runtime.cancellation import check_cancelled
+from shoal.runtime.engine import current_engine
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.pieces import evicting, pieces, tabulate
 from shoal.runtime.serialize.pickling import Packed, pack, unpack
@@ -24,6 +25,14 @@ Value = TypeVar("Value")
 #: Values are gathered up to this size, since each transfer costs a round trip.
 _BUNDLE_BYTES = 16 << 20
 _EVERYONE = -1
+
+#: So many workers in this process stand in for a cluster, in tests and for measuring traffic.
+in_process_workers: ContextVar[int] = ContextVar("in-process members", default=0)
+
+
+def has_group() -> bool:
+    """Whether a graph that is made now belongs on a group of workers."""
+    return bool(in_process_workers.get() or current_engine().cluster)
 
 
 class Transport(Protocol):

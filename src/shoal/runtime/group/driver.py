@@ -17,8 +17,9 @@ from shoal.errors import ClusterError, warn
 from shoal.runtime.engine import current_engine
 from shoal.runtime.events import RECOVERING, note, report
 from shoal.runtime.executors.worker import PickledCall, WorkerReply, pickle_call
+from shoal.runtime.group.communicator import in_process_workers
 from shoal.runtime.group.worker import Command, StartCall, WorkerUpdate
-from shoal.runtime.group.workers import Address, InProcessWorkers, WorkerSet, in_process_workers
+from shoal.runtime.group.workers import Address, InProcessWorkers, WorkerSet
 from shoal.runtime.scheduler.calls import Lost, Placeholder, Stored, replaced
 from shoal.runtime.scheduler.refs import scheduling
 from shoal.runtime.serialize.pickling import pack, unpack
@@ -290,13 +291,11 @@ _groups: weakref.WeakValueDictionary[Hashable, WorkerGroup] = weakref.WeakValueD
 _latest: list[WorkerGroup] = []
 
 
-def current_group() -> WorkerGroup | None:
-    """None unless the Engine has a cluster. Engines with the same limits share their group."""
+def current_group() -> WorkerGroup:
+    """The group, where `has_group()`. Engines with the same limits share their group."""
     engine = current_engine()
     if count := in_process_workers.get():
         return WorkerGroup(lambda _: InProcessWorkers(engine, in_process_workers.get() or count))
-    if engine.cluster is None:
-        return None
     from shoal.runtime.ray import members_for
 
     key = engine.cluster, os.getpid(), *((name, getattr(engine, name)) for name in sorted(engine._stated))

@@ -2,21 +2,19 @@
 
 import weakref
 from collections.abc import Hashable, Mapping
-from contextvars import ContextVar, copy_context
+from contextvars import copy_context
 from queue import Empty
 from typing import Any, NamedTuple, Protocol
 from uuid import uuid4
 
 from shoal.runtime.cancellation import check_cancelled
 from shoal.runtime.engine import Engine, leased
+from shoal.runtime.group.communicator import in_process_workers
 from shoal.runtime.group.worker import Command, Worker, WorkerUpdate
 from shoal.runtime.scheduler.calls import Lost
 from shoal.runtime.serialize.pickling import Packed
 
 POLL_SECONDS = 0.1
-
-#: So many workers in this process stand in for a cluster, in tests and for measuring traffic.
-in_process_workers: ContextVar[int] = ContextVar("in-process members", default=0)
 
 
 class Address(Protocol):
