@@ -6,12 +6,14 @@ share a name. One that involves only Shoal's classes has the same name in every 
 
 import os
 import sys
-from functools import cache, cached_property
+from functools import cache
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 import xxhash
+
+from shoal.runtime.lazy import cached_property
 
 #: A class or function of these packages is known by its name.
 _NAMED_PACKAGES = ("builtins", "collections", "numpy", "shoal")
@@ -78,9 +80,11 @@ def spelled(outline: Any) -> str:
 def _name_of(value: Any) -> str:
     if isinstance(value, np.dtype):
         return f"dtype({value.descr if value.names else value.str})"
-    if has_lasting_name(value):
-        return f"{value.__module__}.{value.__qualname__}"
-    # A name does not say what is in a user's class, so nothing precompiled may match it.
+    return f"{value.__module__}.{value.__qualname__}" if has_lasting_name(value) else unique_name()
+
+
+def unique_name() -> str:
+    """For what a user wrote. Its own name does not say what is in it, so nothing precompiled may match it."""
     return f"?{os.urandom(16).hex()}"
 
 

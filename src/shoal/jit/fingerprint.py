@@ -19,7 +19,7 @@ import numpy as np
 import xxhash
 
 from shoal.code_origin import is_library, is_versioned
-from shoal.jit.python.joining import attributes_in, is_record_class
+from shoal.jit.user_code import attributes_in, is_record_class
 from shoal.jit.vertex_id import VertexId, index_of
 from shoal.jit.walk import UnknownValueError, Walk, attributes_of
 

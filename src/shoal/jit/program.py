@@ -1,46 +1,41 @@
 """A user's program object as a kernel argument: its methods compiled, its attributes run-time parameters."""
 
-import ast
 import inspect
-import uuid
-import warnings
 from collections.abc import Callable, Iterable
 from enum import Enum
 from functools import partial
-from types import BuiltinFunctionType, FunctionType
-from typing import Any, TypeVar
+from types import BuiltinFunctionType, FunctionType, NoneType
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
-from numba import typeof
-from numba.core.errors import NumbaError, NumbaWarning
-from numba.extending import register_model
 
+from shoal.code_origin import is_shoal_file
 from shoal.errors import CompileError, ProgramError, warn
-from shoal.jit.descriptions import Description, PassedByAddress
-from shoal.jit.fingerprint import fingerprint
-from shoal.jit.frames import frame, member
+from shoal.jit.descriptions import (
+    Description,
+    PassedByAddress,
+    description_of,
+    has_lasting_name,
+    lowering,
+    unique_name,
+)
+from shoal.jit.frames import FrameDescription, frame
 from shoal.jit.kinds import Kind, Leaf, kind_of
-from shoal.jit.lowering.packed.remembered import compile_or_teach
-from shoal.jit.lowering.views import ConstantMember, ViewModel, ViewType, attributes_read
 from shoal.jit.packed.fields import PackedField, declared_schema_of
 from shoal.jit.packed.schemas import LONGEST_FIXED, Form, MismatchError
-from shoal.jit.python.calls import push_items
-from shoal.jit.python.compiler import CompiledFunction
-from shoal.jit.python.failures import failures, own_reason
-from shoal.jit.python.inference import Unit
-from shoal.jit.python.joining import is_record_class
-from shoal.jit.python.source import FunctionSource
-from shoal.jit.slots import SlotFamily, live, read_only_slots
-from shoal.jit.user_code import ReachedValues, frozen, is_same
-from shoal.jit.views import Items, View
-from shoal.jit.walk import UnknownValueError
+from shoal.jit.slots import SlotFamily, read_only_slots
+from shoal.jit.user_code import ReachedValues, frozen, is_record_class, is_same
 from shoal.runtime.cancellation import interruptible
 from shoal.runtime.events import note, report
+from shoal.runtime.lazy import cached_property
+
+if TYPE_CHECKING:
+    from shoal.jit.python.source import FunctionSource
 
 Outcome = TypeVar("Outcome")
 
 #: Takes the functions that a program reaches, and gives those that are to be compiled from other source.
-Editor = Callable[[list[FunctionType]], dict[FunctionType, FunctionSource]]
+Editor = Callable[[list[FunctionType]], dict[FunctionType, "FunctionSource"]]
 
 TYPE_ADVICE = (
     "declare a type that docs/values.md lists; for one of several, a dataclass with a field for each"
@@ -48,49 +43,76 @@ TYPE_ADVICE = (
 _MISSING = object()
 #: An attribute of one of these classes is compiled in, unless it can be a parameter.
 _FIXED = (tuple, type, BuiltinFunctionType, np.ufunc, partial)
-_MISFIT = "what a method takes or returns does not fit the declared types"
 
-
-class _ProgramType(ViewType):
-    """Its name is the program's fingerprint, so kernels that take it are cached for that very code."""
-
-    def __init__(self, cls: Any, parameters: Any, reach: ReachedValues | None) -> None:
-        """Without `reach`, it has no fingerprint."""
-        super().__init__(cls, (parameters,))
-        self._reach = reach
-        self.notes: set[str] = set()
-
-    @property
-    def cacheable(self) -> bool:
-        return self._reach is not None and not self._reach.has_strayed
-
-
-register_model(_ProgramType)(ViewModel)
-_types: dict[Any, _ProgramType] = {}
+#: For each type of Shoal's own programs, what its code reads. Precompiled code has no Numba type to hold it.
+_built_in_notes: dict[str, set[str]] = {}
 
 
 def _methods_reached(program: object, entries: Iterable[str], reach: ReachedValues) -> dict[str, Any]:
     """The program's methods that `entries` may call, which are added to `reach`."""
     reach.add_program(type(program), entries)
     found = {name: inspect.getattr_static(type(program), name, None) for name in sorted(reach.names)}
-    methods = {name: it for name, it in found.items() if _function_of(it) and name not in vars(program)}
+    methods = {name: it for name, it in found.items() if function_of(it) and name not in vars(program)}
     reach.add(list(methods.values()))
     return methods if reach.names <= found.keys() else _methods_reached(program, entries, reach)
 
 
-def _function_of(member: Any) -> Any:
+def function_of(member: Any) -> Any:
     function = member.fget if isinstance(member, property) else getattr(member, "__func__", member)
     return function if isinstance(function, FunctionType) else None
 
 
-class _ProgramDescription(Description):
-    def __init__(self, numba_type: _ProgramType) -> None:
-        super().__init__("Program", numba_type.cls)
-        self.numba_type = numba_type
+class ProgramCode(NamedTuple):
+    """All that is compiled in, but for the types of the parameters."""
+
+    written_class: type
+    entries: tuple[str, ...]
+    methods: dict[str, Any]
+    constants: dict[str, Any]
+    #: For each parameter that is a list, whether it mixes ints and floats.
+    lists: dict[str, bool]
+    pushing: str | None
+    edit: Editor | None
+    reach: ReachedValues
+
+    @property
+    def named_class(self) -> type:
+        """A program that is bound to a graph is of a subclass, which only guards its fields."""
+        return vars(self.written_class).get("_shoal_guards", self.written_class)
+
+    @property
+    def is_built_in(self) -> bool:
+        """Whether it is Shoal's own through and through, so that names stand for its code."""
+        return (
+            has_lasting_name(self.named_class)
+            and all(is_shoal_file(function.__code__.co_filename) for function in self.reach.functions)
+            and all(type(value) in (str, NoneType) for value in self.constants.values())
+        )
+
+
+class ProgramDescription(Description):
+    def __init__(self, code: ProgramCode, parameters: FrameDescription) -> None:
+        self.code, self.parameters, self.is_built_in = code, parameters, code.is_built_in
+        if self.is_built_in:
+            given = (*code.constants.items(),), (*code.lists.items(),), code.pushing, bool(code.edit)
+            super().__init__("Program", code.named_class, code.entries, *given, parameters)
+        else:
+            super().__init__("Program", unique_name())
+        #: What the compiled code reads from views. None if the Numba type is to keep that.
+        self.notes = _built_in_notes.setdefault(self.name, set()) if self.is_built_in else None
+
+    @cached_property
+    def edited(self) -> dict[FunctionType, "FunctionSource"]:
+        return self.code.edit(self.code.reach.functions) if self.code.edit else {}
+
+    def _new_numba_type(self) -> Any:
+        return lowering("program").program_type(self)
 
 
 class NativeProgram(PassedByAddress):
-    """What kernels receive as `self`."""
+    """What kernels receive as `self`. Numba is imported only when its Numba type is needed."""
+
+    _description: ProgramDescription
 
     def __init__(
         self,
@@ -105,8 +127,8 @@ class NativeProgram(PassedByAddress):
         self.written = program
         self._reach = ReachedValues()
         methods, self.names = _methods_reached(program, entries, self._reach), self._reach.names
-        code = inspect.unwrap(getattr(program, next(iter(entries)))).__code__
-        self.place = f"{code.co_filename}, line {code.co_firstlineno}"
+        first = inspect.unwrap(getattr(program, next(iter(entries)))).__code__
+        self.place = f"{first.co_filename}, line {first.co_firstlineno}"
         self._attributes = [
             name
             for name in sorted(self.names - set(methods))
@@ -115,45 +137,42 @@ class NativeProgram(PassedByAddress):
         self._packed: dict[str, PackedField] = {}
         self._parameters, self._constants, lists = self._marshal()
         self._reach.add([getattr(program, name) for name in self._attributes])
-        edited = edit(self._reach.functions) if edit else {}
-        edits = [ast.dump(source.definition) for source in edited.values()]
-        self.is_edited = bool(edited)
-        try:
-            label = fingerprint(methods, self._constants, lists, pushing, edits, self._reach.outline())
-            reach: ReachedValues | None = self._reach
-        except (UnknownValueError, ValueError):
-            label, reach = uuid.uuid4().hex, None
-        self._key = key = (label, self._parameters._numba_type_, self._reach.classes)
-        if key not in _types or not _types[key].cacheable:
-            unit = Unit(
-                self._reach, {it: source.compile()[it.__code__.co_name] for it, source in edited.items()}
-            )
-            cls = _view_class(
-                label, unit, type(program), methods, self._constants, lists, key[1].fields, pushing
-            )
-            _types[key] = _ProgramType(cls, key[1], reach)
-        self._describe(_ProgramDescription(_types[key]))
+        code = ProgramCode(
+            type(program), tuple(entries), methods, self._constants, lists, pushing, edit, self._reach
+        )
+        self._describe(ProgramDescription(code, description_of(self._parameters)))
         self.address = self._parameters.address
+
+    @property
+    def is_built_in(self) -> bool:
+        """Whether it is one of Shoal's own programs. A user's subclass of one is not."""
+        return self._description.is_built_in
+
+    @property
+    def is_edited(self) -> bool:
+        """Whether `edit` changes a function. That parses their source, which otherwise waits for Numba."""
+        return bool(self._description.edited)
 
     @property
     def attributes_read(self) -> set[str]:
         """What the compiled code reads from views, each as `Class.attribute`."""
-        return self._numba_type_.notes
+        notes = self._description.notes
+        return self._numba_type_.notes if notes is None else notes
 
     @property
     def parameters(self) -> list[str]:
         """The attributes that compiled code may read, and that may change while it runs."""
-        return [name for name in self._attributes if name in self._parameters._numba_type_.fields]
+        return [name for name in self._attributes if name in self._description.parameters.fields]
 
     def forget(self) -> None:
         """After a failure: Numba remembers that these functions failed, but not where."""
-        _types.pop(self._key, None)
+        self._numba_type_.forget()
 
     def refresh(self) -> None:
         """Take up any changes that uncompiled code has made to the program's attributes."""
         parameters, constants, _ = self._marshal()
-        before = self._parameters._numba_type_.fields | self._constants
-        now = parameters._numba_type_.fields | constants
+        before = self._description.parameters.fields | self._constants
+        now = description_of(parameters).fields | constants
         retyped = (
             f"self.{name}" for name in self._attributes if not is_same(now.get(name), before.get(name))
         )
@@ -166,23 +185,7 @@ class NativeProgram(PassedByAddress):
 
     def compile(self, kernel: Any, *arguments: Any) -> None:
         """Compile, or load, a kernel that calls the program. A CompileError names the user's line."""
-        found: list[Any] = []
-        tokens: Any = (failures.set(found), attributes_read.set(self.attributes_read))
-        try:
-            with warnings.catch_warnings(action="ignore", category=NumbaWarning):
-                compile_or_teach(kernel, tuple(map(typeof, arguments)), found, self._reach.classes)
-        except Exception as error:
-            if not found and not isinstance(error, NumbaError):
-                raise
-            if mistake := next((failure for failure in found if failure.is_mistake), None):
-                self.forget()
-                raise ProgramError(str(mistake)) from None
-            raise CompileError(
-                str(found[0] if found else f"{self.place}: {own_reason(error) or _MISFIT}")
-            ) from error
-        finally:
-            for token in tokens:
-                token.var.reset(token)
+        lowering("program").compile_kernel(self, kernel, arguments)
 
     def _marshal(self) -> tuple[Any, dict[str, Any], dict[str, bool]]:
         """The parameters that can change between runs, the constants that cannot, and the lists.
@@ -289,64 +292,3 @@ def _slots_of(kind: Kind, items: list[Any]) -> Any:
     for position, item in enumerate(items):
         slots[position] = item
     return slots
-
-
-def _view_class(
-    label: str,
-    unit: Unit,
-    written: type,
-    methods: dict[str, Any],
-    constants: dict[str, Any],
-    lists: dict[str, bool],
-    fields: Iterable[str],
-    pushing: str | None,
-) -> Any:
-    members: dict[str, Any] = {"__slots__": ("_parameters",), "__qualname__": f"Program{label}"}
-    members |= {name: _list(name, lists[name]) if name in lists else _parameter(name) for name in fields}
-    members |= {name: _constant(value, unit) for name, value in constants.items()}
-    for name, method in methods.items():
-        if isinstance(method, classmethod):
-            members[name] = method
-            continue
-        function = CompiledFunction(_function_of(method), unit, is_static=isinstance(method, staticmethod))
-        members[name] = property(function) if isinstance(method, property) else function  # type: ignore[arg-type]
-    if pushing:
-        method = methods.get(pushing)
-        is_plain = isinstance(method, FunctionType)
-        members["_items"] = ConstantMember(method) if is_plain else members.get(pushing)
-        members["push"] = CompiledFunction(_push_by_method if is_plain else _push_items, unit)  # type: ignore[arg-type]
-    return type("self", (View,), members | {"_written_class": written})
-
-
-def _push_by_method(self: Any, sink: Any, argument: Any) -> None:
-    push_items(self._items, self, argument, sink)
-
-
-def _push_items(self: Any, sink: Any, argument: Any) -> None:
-    for item in self._items(argument):
-        sink.add(item)
-
-
-def _parameter(name: str) -> property:
-    return property(lambda self: live(member(self._parameters, name), 0))
-
-
-class _IntsAndFloats(Items[float]):
-    """Each slot holds whether its number is an int, that int, and else the float."""
-
-    __slots__ = ()
-
-    @CompiledFunction  # type: ignore[arg-type]
-    def _at(self, position: int) -> float:  # type: ignore[override]
-        is_int, whole, real = self._slots[position]
-        return whole if is_int else real
-
-
-def _list(name: str, is_mixed: bool) -> property:
-    length, view = f"{name} length", _IntsAndFloats if is_mixed else Items
-    return property(lambda self: view(member(self._parameters, length), member(self._parameters, name), 0))
-
-
-def _constant(value: Any, unit: Unit) -> Any:
-    is_function = isinstance(value, FunctionType)
-    return CompiledFunction(value, unit, is_static=True) if is_function else ConstantMember(value)

@@ -2,25 +2,24 @@
 
 import copy
 import dataclasses
+import sys
 import types
 import typing
+from abc import ABCMeta
 from collections import deque
 from collections.abc import Iterable
 from contextlib import suppress
-from types import CellType, FunctionType, ModuleType
-from typing import Any
+from types import FunctionType, ModuleType
+from typing import Any, NamedTuple
 
-import numba
 import numpy as np
-from numba.core.dispatcher import Dispatcher
 
 from shoal.code_origin import is_library, is_versioned
-from shoal.jit.inlining import NO_WRAPPERS
-from shoal.jit.python.joining import attributes_in, is_record_class
-from shoal.jit.python.value_types import COLLECTIONS, Endless, Undefined
+from shoal.jit.packed.schemas import DICT_CLASSES
 from shoal.jit.walk import ATOMS, globals_of, names_in
 
 _DEEPEST = 12
+_COLLECTIONS = (list, tuple, deque, set, frozenset, *DICT_CLASSES)
 _METHODS = (FunctionType, property, staticmethod, classmethod)
 _DEFAULTS = ("__defaults__", "__kwdefaults__")
 #: Compiled code calls special methods without naming them, but none of these.
@@ -30,9 +29,33 @@ _NEVER_CALLED = frozenset(
 )
 
 
-def users_function(value: Any) -> FunctionType | None:
-    function = value.py_func if isinstance(value, Dispatcher) else value
-    return function if isinstance(function, FunctionType) and not is_versioned(function.__module__) else None
+class Undefined(NamedTuple):
+    """Takes the place of a global or attribute that does not exist."""
+
+    name: str
+
+
+class Endless:
+    """Takes the place of a value from outside that holds itself, or nests very deeply."""
+
+
+def is_record_class(cls: Any) -> bool:
+    """A class of the user's whose objects are only their attributes."""
+    if type(cls) not in (type, ABCMeta) or any("__new__" in vars(base) for base in cls.__mro__[:-1]):
+        return False
+    return dataclasses.is_dataclass(cls) or not is_library(cls.__module__)
+
+
+def attributes_in(record: Any) -> dict[str, Any]:
+    slots = [name for cls in type(record).__mro__ for name in vars(cls).get("__slots__", ())]
+    slots = [name for name in slots if not name.startswith("__") and hasattr(record, name)]
+    return {name: getattr(record, name) for name in slots} | getattr(record, "__dict__", {})
+
+
+def _as_written(value: Any) -> Any:
+    """The Python function behind one that the user gave to Numba, and any other value as it is."""
+    dispatcher = getattr(sys.modules.get("numba.core.dispatcher"), "Dispatcher", ())
+    return value.py_func if isinstance(value, dispatcher) else value
 
 
 def read_now(owner: Any, name: str) -> Any:
@@ -66,10 +89,11 @@ class ReachedValues:
         self.owners: list[Any] = []
         #: Whether the compiler has read something that was not foreseen, and so is in no fingerprint.
         self.has_strayed = False
+        #: What `lowering.user_code` has made of the functions that the user gave to Numba.
+        self.numba_copies: dict[Any, Any] = {}
         self._values: dict[tuple[Any, str], Any] = {}
         self._met: dict[int, Any] = {}
         self._programs: list[type] = []
-        self._numba_copies: dict[Any, Any] = {}
 
     @property
     def functions(self) -> list[FunctionType]:
@@ -118,7 +142,7 @@ class ReachedValues:
         return sorted(own & vars(owner).keys() - _NEVER_CALLED)
 
     def _meet(self, value: Any) -> None:
-        value = value.py_func if isinstance(value, Dispatcher) else value
+        value = _as_written(value)
         if isinstance(value, FunctionType | type | ModuleType):
             self._met[id(value)] = value
             if value not in self.owners and not is_built_in(value):
@@ -164,22 +188,6 @@ class ReachedValues:
                 return name
         return None
 
-    def numba_copy(self, dispatcher: Dispatcher) -> Any:
-        """A function that the user gave to Numba, which is compiled anew for what its globals now are."""
-        original: Any = dispatcher.py_func
-        if original not in self._numba_copies and users_function(original):
-            scope, cells = dict(original.__globals__), [CellType() for _ in original.__code__.co_freevars]
-            function = FunctionType(original.__code__, scope, None, original.__defaults__, tuple(cells))
-            options = {"forceinline": True, "boundscheck": True, "error_model": "python", **NO_WRAPPERS}
-            self._numba_copies[original] = numba.njit(**options)(function)
-            scope |= {name: self._for_numba(self.read(original, name)) for name in globals_of(original)}
-            for name, cell in zip(original.__code__.co_freevars, cells, strict=True):
-                cell.cell_contents = self._for_numba(self.read(original, name))
-        return self._numba_copies.get(original, dispatcher)
-
-    def _for_numba(self, value: Any) -> Any:
-        return self.numba_copy(value) if isinstance(value, Dispatcher) else value
-
 
 def _outline(owner: Any) -> Any:
     if isinstance(owner, ModuleType):
@@ -201,7 +209,7 @@ def _leading_on(items: Any) -> list[Any]:
 def _parts(value: Any) -> list[Any]:
     if isinstance(value, dict):
         return [*_leading_on(value), *_leading_on(value.values()), getattr(value, "default_factory", None)]
-    if isinstance(value, tuple(COLLECTIONS)):
+    if isinstance(value, _COLLECTIONS):
         return [type(value), *_leading_on(value)]
     if isinstance(value, property):
         return [value.fget, value.fset]
@@ -221,7 +229,7 @@ def frozen(value: Any, within: tuple[int, ...] = ()) -> Any:
         return Endless()
     if cls in (list, tuple):
         return cls(frozen(item, path) for item in value)
-    if isinstance(value, dict) and cls in COLLECTIONS:
+    if isinstance(value, dict) and cls in _COLLECTIONS:
         made = copy.copy(value)
         dict.update(made, {key: frozen(item, path) for key, item in value.items()})
         return made

@@ -13,6 +13,8 @@ import xxhash
 
 ATOMS = frozenset({type(None), type(...), bool, int, float, complex, str, bytes})
 NO_NAMES: frozenset[str] = frozenset()
+#: The instructions that read a global, each with how many low bits of its argument are flags.
+_NAME_SHIFTS = {dis.opmap["LOAD_GLOBAL"]: 1, dis.opmap["LOAD_NAME"]: 0}
 
 
 class UnknownValueError(Exception):
@@ -35,14 +37,18 @@ def names_in(function: FunctionType) -> set[str]:
     return {name for code in nested_code(function.__code__) for name in code.co_names}
 
 
-@lru_cache(maxsize=4096)  # a cached task's code is digested at each call, and disassembling is slow
+@lru_cache(maxsize=4096)  # a cached task's code is digested at each call
 def _global_names(outermost: CodeType) -> list[str]:
-    return [
-        step.argval
-        for code in nested_code(outermost)
-        for step in dis.get_instructions(code)
-        if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")
-    ]
+    """It reads the bytes itself, since `dis` takes twenty times as long."""
+    names = []
+    for code in nested_code(outermost):
+        steps, argument = code.co_code, 0
+        for operation, low_byte in zip(steps[::2], steps[1::2], strict=True):
+            argument |= low_byte
+            if operation in _NAME_SHIFTS:
+                names.append(code.co_names[argument >> _NAME_SHIFTS[operation]])
+            argument = argument << 8 if operation == dis.EXTENDED_ARG else 0
+    return names
 
 
 def globals_of(function: FunctionType) -> dict[str, Any]:

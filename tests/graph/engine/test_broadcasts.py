@@ -11,7 +11,7 @@ from hypothesis import given
 
 import shoal
 from shoal.algorithms.generate import grid, rmat
-from shoal.graph.engine.pregel.edge_loops import EdgeLoops
+from shoal.graph.engine.pregel.edge_formulas import EdgeLoops
 from shoal.graph.tuning import Tuning
 from shoal.jit.program import NativeProgram
 
@@ -167,8 +167,8 @@ class Naming(Plain):
 @pytest.mark.parametrize(("cls", "is_pulled"), [(Overriding, True), (Extending, False), (Naming, False)])
 def test_an_overridden_broadcast_counts_only_if_it_can_be_called(cls, is_pulled):
     loops = EdgeLoops(sends_floats=True)
-    NativeProgram(cls(), ["compute"], edit=loops.rewrite)
-    assert (loops.formula is not None) == is_pulled
+    program = NativeProgram(cls(), ["compute"], edit=loops.rewrite)
+    assert (loops.formula_of(program) is not None) == is_pulled
 
 
 class Inverse(Rounds):

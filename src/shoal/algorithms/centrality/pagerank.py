@@ -24,6 +24,7 @@ from shoal.algorithms.weights import rounded
 from shoal.dataflow.arguments import whole_number
 from shoal.dataflow.result import Result
 from shoal.errors import InputError, warn
+from shoal.graph.engine.pregel.edge_formulas import EdgeFormula
 from shoal.graph.engine.pregel.views import Vertex
 from shoal.graph.engine.run import execute
 from shoal.graph.primitives.arrays import zeros
@@ -123,6 +124,9 @@ class _Weighted(NamedTuple):
 
 
 class WeightedPageRank(_PowerIteration[_Weighted]):
+    #: Of the first loop in `compute`.
+    _shoal_formula = EdgeFormula(("multiply", 0, "weight"), 1)
+
     def initial(self, vertex: Vertex[_Weighted, float]) -> _Weighted:
         total = 0.0
         for edge in vertex.edges:

@@ -9,7 +9,7 @@ from typing import Any
 
 from shoal.errors import CompileError, InputError, ProgramError
 from shoal.graph.engine.output import FinalState, RunOutput, collect_output
-from shoal.graph.engine.pregel.edge_loops import EdgeLoops
+from shoal.graph.engine.pregel.edge_formulas import EdgeLoops
 from shoal.graph.engine.runner import ProgramRunner, RunSetup, Snapshot, SuperstepInput, SuperstepResult
 from shoal.graph.program.aggregators import Aggregates
 from shoal.graph.program.control import Control, call_master
@@ -111,7 +111,7 @@ class ProgramRun:
                 raise CompileError(
                     f"{native.place}: values and messages of type {kind} do not compile: {TYPE_ADVICE}"
                 )
-            case = replace(case, formula=loops.formula)
+            case = replace(case, formula=loops.formula_of(native))
             try:
                 kinds = _taught_by_first_values(case)
                 return learning(

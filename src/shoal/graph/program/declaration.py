@@ -10,7 +10,7 @@ from types import FunctionType, NoneType
 from typing import Any, Literal
 
 from shoal.errors import ProgramError
-from shoal.graph.engine.pregel.edge_loops import EdgeFormula
+from shoal.graph.engine.pregel.edge_formulas import EdgeFormula
 from shoal.graph.program.aggregators import Aggregator, AggregatorSpec
 from shoal.graph.program.base import GASProgram, Program, VertexProgram
 from shoal.jit.kinds import Kind, Merge, declared_kind, type_arguments

@@ -85,7 +85,8 @@ def with_fields(program: Any, translated: dict[str, Any]) -> Any:
             )
         super(guarded, self).__setattr__(name, value)
 
-    guarded: Any = type(cls.__name__, (cls,), {"__slots__": (), "__setattr__": set_unless_field})
+    members = {"__slots__": (), "__setattr__": set_unless_field, "_shoal_guards": cls}
+    guarded: Any = type(cls.__name__, (cls,), members)
     object.__setattr__(bound, "__class__", guarded)
     return bound
 

@@ -27,7 +27,7 @@ from shoal.jit.python.flow import (
     Step,
     Variable,
 )
-from shoal.jit.python.value_types import Undefined
+from shoal.jit.user_code import Undefined
 
 #: Gives a global or closed-over variable of a function, or an attribute of a module or class.
 LookUp = Callable[[Any, str], Any]

@@ -14,6 +14,7 @@ from numba.extending import register_model
 
 from shoal.code_origin import is_versioned
 from shoal.jit.lowering.scalars import classes_of
+from shoal.jit.lowering.user_code import numba_copy
 from shoal.jit.python.flow import Routine
 from shoal.jit.python.inference import Instance, Unit, units
 from shoal.jit.python.joining import demanded, joined
@@ -259,7 +260,7 @@ def _numba_function(callee: Any, /, *operands: Any, **keywords: Any) -> Operatio
         raise TypingError(
             "a function with Numba's decorator takes only numbers, tuples and arrays: remove it"
         )
-    own = types.Dispatcher(units[-1].reach.numba_copy(callee.dispatcher))
+    own = types.Dispatcher(numba_copy(units[-1].reach, callee.dispatcher))
     found = by_numba(own, *map(machine, operands), **{key: machine(it) for key, it in keywords.items()})
     result = found.result
     if isinstance(result, types.Number) and (not classes_of(result) or result == types.uint64):

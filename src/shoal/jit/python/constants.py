@@ -12,13 +12,14 @@ from numba.core.errors import TypingError
 from shoal.jit.python.convention import STATUS
 from shoal.jit.python.dicts import new_dict
 from shoal.jit.python.heap import make_lasting, new_object, store_field
-from shoal.jit.python.joining import attributes_in, constant_type
+from shoal.jit.python.joining import constant_type
 from shoal.jit.python.lists import new_list
 from shoal.jit.python.records import store_attribute
 from shoal.jit.python.routing import Fixed, routed
 from shoal.jit.python.rules import Code, Lasting, Operation, Value, rarely, resolve, rule
 from shoal.jit.python.sets import new_set
 from shoal.jit.python.value_types import NO_ITEMS, Container, Dict, Known, List, Record, Set, required
+from shoal.jit.user_code import attributes_in
 
 #: Items other than plain numbers each take a call to put in place, and so time to compile.
 _MOST_CALLS = 5000

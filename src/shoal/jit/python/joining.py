@@ -1,8 +1,6 @@
 """How types grow: the type of a constant, and the least type that holds the values of two others."""
 
-import dataclasses
 import enum
-from abc import ABCMeta
 from collections import defaultdict
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -15,7 +13,6 @@ from numba import typeof, types
 from numba.core.dispatcher import Dispatcher
 from numba.core.errors import TypingError
 
-from shoal.code_origin import is_library
 from shoal.jit.lowering.scalars import classes_of, scalar_type
 from shoal.jit.python.value_types import (
     COLLECTIONS,
@@ -25,14 +22,12 @@ from shoal.jit.python.value_types import (
     Compound,
     Container,
     Dict,
-    Endless,
     EnumType,
     Known,
     List,
     Record,
     Shared,
     TextLiteral,
-    Undefined,
     UnsettledArray,
     class_of_tuple,
     described,
@@ -48,6 +43,7 @@ from shoal.jit.python.value_types import (
     without_enums,
 )
 from shoal.jit.scalars import NUMPY_CLASSES
+from shoal.jit.user_code import Endless, Undefined, attributes_in, is_record_class
 from shoal.jit.vertex_id import VertexId
 
 TIME_ADVICE = (
@@ -71,19 +67,6 @@ _NAMED_THINGS = (
 blurred: ContextVar[set[type]] = ContextVar("blurred")
 #: Each gives the type of some further class of constants, or None.
 constant_typers: list[Callable[[Any], Any]] = []
-
-
-def is_record_class(cls: Any) -> bool:
-    """A class of the user's whose objects are only their attributes."""
-    if type(cls) not in (type, ABCMeta) or any("__new__" in vars(base) for base in cls.__mro__[:-1]):
-        return False
-    return dataclasses.is_dataclass(cls) or not is_library(cls.__module__)
-
-
-def attributes_in(record: Any) -> dict[str, Any]:
-    slots = [name for cls in type(record).__mro__ for name in vars(cls).get("__slots__", ())]
-    slots = [name for name in slots if not name.startswith("__") and hasattr(record, name)]
-    return {name: getattr(record, name) for name in slots} | getattr(record, "__dict__", {})
 
 
 def constant_type(value: Any) -> Any:

@@ -24,7 +24,7 @@ from shoal.jit.python.heap import (
     store_field,
 )
 from shoal.jit.python.inference import units
-from shoal.jit.python.joining import constant_type, is_record_class, joined
+from shoal.jit.python.joining import constant_type, joined
 from shoal.jit.python.routing import Fixed, Picked, as_given, by_key, routed
 from shoal.jit.python.rules import (
     Code,
@@ -45,6 +45,7 @@ from shoal.jit.python.value_types import (
     class_of_tuple,
     undefined,
 )
+from shoal.jit.user_code import is_record_class
 
 _REFLECTED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 _INTERFERING = ("__getattr__", "__getattribute__", "__del__")

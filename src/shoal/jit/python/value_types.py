@@ -7,7 +7,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from types import BuiltinFunctionType
-from typing import Any, NamedTuple
+from typing import Any
 
 from llvmlite import ir
 from numba import types
@@ -26,16 +26,6 @@ _OPERATOR_METHODS = {
     for name, value in vars(operator).items()
     if name.startswith("__") and isinstance(value, BuiltinFunctionType)
 } | {"__bool__", "__iter__", "__len__", "__hash__"}
-
-
-class Undefined(NamedTuple):
-    """Takes the place of a global or attribute that does not exist."""
-
-    name: str
-
-
-class Endless:
-    """Takes the place of a value from outside that holds itself, or nests very deeply."""
 
 
 #: Stands for `()` in `for item in items or ()`, where an empty container of any class would do.

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shoal.graph.engine.pregel.edge_loops import EdgeFormula, Term
+from shoal.graph.engine.pregel.edge_formulas import EdgeFormula, Term
 from shoal.graph.primitives.send_buffer import post
 from shoal.graph.primitives.vertex_subset import wake
 from shoal.jit.frames import frame
@@ -194,15 +194,29 @@ def line_up_pulled(
 
 def _evaluator(term: Term, is_weighted: bool) -> Callable[[Any, int, Any, int], Any]:
     """A function of the operands' slots, the sender's first one, and an edge's frame and position."""
-    if isinstance(term, int):
-        return inline_allocating(lambda operands, first, edges, position: operands[first + term])
-    if term == "weight" and is_weighted:
-        return inline(lambda operands, first, edges, position: edges.weights[position])
     if term == "weight":
-        return inline(lambda operands, first, edges, position: 1.0)
+        return _weight if is_weighted else _unit_weight
+    if isinstance(term, int):
+
+        @inline_allocating
+        def operand(operands: Any, first: int, edges: Any, position: int) -> Any:
+            return operands[first + term]
+
+        return operand
     operate, left, right = _OPERATIONS[term[0]], *(_evaluator(side, is_weighted) for side in term[1:])
-    return inline(
-        lambda operands, first, edges, position: operate(
-            left(operands, first, edges, position), right(operands, first, edges, position)
-        )
-    )
+
+    @inline
+    def operation(operands: Any, first: int, edges: Any, position: int) -> float:
+        return operate(left(operands, first, edges, position), right(operands, first, edges, position))
+
+    return operation
+
+
+@inline
+def _weight(operands: Any, first: int, edges: Any, position: int) -> float:
+    return edges.weights[position]
+
+
+@inline
+def _unit_weight(operands: Any, first: int, edges: Any, position: int) -> float:
+    return 1.0

@@ -11,13 +11,11 @@ not mention the edge at all becomes `send_to_neighbors`.
 
 import ast
 from types import FunctionType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from shoal.graph.engine.pregel.edge_formulas import EdgeFormula, Term
 from shoal.jit.python.source import FunctionSource, shadowed_names, source_of
 from shoal.jit.walk import names_in
-
-#: "weight", the place of an operand, or the name of an operation with its two terms.
-Term = Any
 
 _ARITHMETIC = {ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide"}
 _PURE_CALLS = {"abs", "float", "int", "len", "max", "min"}
@@ -25,11 +23,6 @@ _PURE_NODES = (
     *(ast.Name, ast.Constant, ast.Attribute, ast.Subscript, ast.Tuple, ast.BinOp, ast.UnaryOp, ast.Compare),
     *(ast.BoolOp, ast.IfExp, ast.expr_context, ast.operator, ast.unaryop, ast.cmpop, ast.boolop),
 )
-
-
-class EdgeFormula(NamedTuple):
-    term: Term
-    operand_count: int
 
 
 class _Loop(NamedTuple):
@@ -41,30 +34,23 @@ class _Loop(NamedTuple):
     operands: list[ast.expr]
 
 
-class EdgeLoops:
-    """It serves one program that has a built-in combiner. All the program's broadcasts are of one form."""
-
-    def __init__(self, sends_floats: bool) -> None:
-        self._sends_floats = sends_floats
-        self.formula: EdgeFormula | None = None
-
-    def rewrite(self, functions: list[FunctionType]) -> dict[FunctionType, FunctionSource]:
-        if any(function.__code__.co_exceptiontable for function in functions):
-            return {}  # A handler could see how many messages had been sent before an error.
-        # Something else may have `edges` too, so only what `compute` calls its vertex is taken for one.
-        names = {
-            name for it in functions if it.__name__ == "compute" for name in it.__code__.co_varnames[1:2]
-        }
-        found = [(function, loop) for function in functions for loop in _loops_in(function, names)]
-        has_plain = any("send_to_neighbors" in names_in(function) for function in functions)
-        if has_plain or not self._sends_floats or any(loop.term == 0 for _, loop in found):
-            chosen = [(function, loop) for function, loop in found if loop.term == 0]
-        else:
-            chosen = [(function, loop) for function, loop in found if loop.term == found[0][1].term]
-            self.formula = EdgeFormula(found[0][1].term, len(found[0][1].operands)) if found else None
-        for _, loop in chosen:
-            _Replacer(loop).visit(loop.source.definition)
-        return {function: loop.source for function, loop in chosen}
+def rewrite_loops(
+    functions: list[FunctionType], sends_floats: bool
+) -> tuple[dict[FunctionType, FunctionSource], EdgeFormula | None]:
+    """The new source of the functions that change, and the one formula that all their broadcasts have."""
+    if any(function.__code__.co_exceptiontable for function in functions):
+        return {}, None  # A handler could see how many messages had been sent before an error.
+    # Something else may have `edges` too, so only what `compute` calls its vertex is taken for one.
+    names = {name for it in functions if it.__name__ == "compute" for name in it.__code__.co_varnames[1:2]}
+    found = [(function, loop) for function in functions for loop in _loops_in(function, names)]
+    has_plain = any("send_to_neighbors" in names_in(function) for function in functions)
+    formula = None
+    if found and sends_floats and not has_plain and all(loop.term != 0 for _, loop in found):
+        formula = EdgeFormula(found[0][1].term, len(found[0][1].operands))
+    chosen = [(function, loop) for function, loop in found if loop.term == (formula.term if formula else 0)]
+    for _, loop in chosen:
+        _Replacer(loop).visit(loop.source.definition)
+    return {function: loop.source for function, loop in chosen}, formula
 
 
 def _loops_in(function: FunctionType, vertex_names: set[str]) -> list[_Loop]:

@@ -50,7 +50,10 @@ class PregelRunner(ProgramRunner):
         self._message_family = SlotFamily(declaration.message, native=native, merge=merge)
         self._is_uncombined = not declaration.combines
         self._may_store_broadcasts = not declaration.has_combiner_method and (
-            not native or "send_to_neighbors" in program.names or program.is_edited
+            not native
+            or "send_to_neighbors" in program.names
+            or bool(declaration.formula)
+            or program.is_edited
         )
         gathers = self._may_store_broadcasts and not self._is_uncombined
         self._new_broadcasts = partial(Broadcasts, self._message_family, formula=declaration.formula)
