@@ -137,7 +137,7 @@ legs = st.tuples(
 @examples(60)
 @given(knapsacks(), st.lists(legs, min_size=1, max_size=4), st.sampled_from([0, 400, 10**6]))
 def test_the_optimum_lies_between_objective_and_bound_at_every_stop(problem, legs, room):
-    def search(problem, searcher, state, plan):
+    def search(problem, searcher, state, plan, code):
         plan = plan._replace(room=room)
         if in_rounds:
             return rounds.in_rounds(searcher, state, plan, InTurn(searcher, workers))

@@ -9,7 +9,7 @@ import itertools
 import os
 import pickle
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,7 @@ from numba.core.runtime import rtsys
 from numba.core.sigutils import normalize_signature
 
 from shoal.errors import warn
+from shoal.jit.shared_code import CodeMissing, shared_code
 from shoal.runtime.private import UntrustedError, check_private, make_private, open_private
 
 _FORMAT = 1
@@ -64,13 +65,21 @@ class _DiskCache(NullCache):
     def __init__(self, key: Callable[[], str]) -> None:
         self._key = key
 
-    def _path(self, signature: Any, codegen: Any) -> Path:
+    def _key_for(self, signature: Any, codegen: Any) -> str:
         arguments, result = normalize_signature(signature)
         identity = repr((self._key(), [*map(_name, arguments)], str(result), codegen.magic_tuple()))
-        return _path_of(xxhash.xxh3_128_hexdigest(identity.encode()))
+        return xxhash.xxh3_128_hexdigest(identity.encode())
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        if (payload := _read(self._path(sig, target_context.codegen()))) is None:
+        loaded = self._load(sig, target_context)
+        if loaded is None and (shared := shared_code.get()) and not shared.may_compile:
+            if _are_cacheable(normalize_signature(sig)[0]):
+                raise CodeMissing
+            shared.may_compile = True  # Nobody could supply it, so waiting would gain nothing.
+        return loaded
+
+    def _load(self, sig: Any, target_context: Any) -> Any:
+        if (payload := recall(self._key_for(sig, target_context.codegen()))) is None:
             return None
         try:
             symbols, notes, reduced = pickle.loads(payload)
@@ -94,11 +103,7 @@ class _DiskCache(NullCache):
         holds_addresses = cres.library.has_dynamic_globals or cres.lifted
         symbols = _external_symbols(cres.library._final_module)
         is_recursive = any(name.startswith(".numba.unresolved") for name in symbols)
-        if (
-            holds_addresses
-            or is_recursive
-            or not all(getattr(argument, "cacheable", True) for argument in arguments)
-        ):
+        if holds_addresses or is_recursive or not _are_cacheable(arguments):
             return
         # Argument types can hold users' classes, and are known again on loading, so they are left out.
         description = copy.copy(cres.fndesc)
@@ -106,15 +111,23 @@ class _DiskCache(NullCache):
         bare = cres._replace(fndesc=description, signature=cres.signature.return_type(), type_annotation="")
         with suppress(pickle.PicklingError):
             notes = [getattr(argument, "notes", ()) for argument in arguments]
-            _write(self._path(sig, cres.codegen), serialize.dumps((symbols, notes, bare._reduce())))
+            remember(self._key_for(sig, cres.codegen), serialize.dumps((symbols, notes, bare._reduce())))
 
 
 def recall(key: str) -> bytes | None:
-    """What `remember` was given under this fingerprint."""
-    return _read(_path_of(key))
+    """What `remember` was given under this fingerprint, here or in a process that shares its code."""
+    payload = _read(_path_of(key))
+    if (shared := shared_code.get()) and (found := payload or shared.entries.get(key)):
+        shared.entries[key] = found
+        if payload is None:
+            _write(_path_of(key), found)
+        return found
+    return payload
 
 
 def remember(key: str, payload: bytes) -> None:
+    if shared := shared_code.get():
+        shared.entries[key] = payload
     _write(_path_of(key), payload)
 
 
@@ -145,6 +158,10 @@ def _write(path: Path, payload: bytes) -> None:
             file.write(xxhash.xxh3_128_digest(payload) + payload)
         os.replace(file.name, path)
         _prune(path.parent)
+
+
+def _are_cacheable(arguments: Iterable[Any]) -> bool:
+    return all(getattr(argument, "cacheable", True) for argument in arguments)
 
 
 def _name(argument: Any) -> Any:

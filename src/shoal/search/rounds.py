@@ -7,12 +7,15 @@ what is still open. A worker keeps nothing, so a lost one costs only its round.
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 from uuid import uuid4
 
 import numpy as np
 
-from shoal.runtime.scheduler.tasks import Ref, current_tasks
+from shoal.jit.shared_code import CacheEntries, CodeMissing, compile_once, sharing
+from shoal.runtime.group.communicator import communicator
+from shoal.runtime.scheduler.tasks import current_tasks
 from shoal.search.kernels import DEPTH
 from shoal.search.nodes import State
 from shoal.search.plan import SearchPlan, report_search, tuning
@@ -93,15 +96,22 @@ def _assign(
     return replace(state, open=nodes[np.delete(np.arange(len(nodes)), wanted)]), parts
 
 
-class TaskWorkers:
-    """A task for each CPU in each round."""
+class _Job(NamedTuple):
+    #: The arguments of `Searcher.of`.
+    search: tuple[Any, ...]
+    code: CacheEntries
+    #: Whether a task may compile what `code` and its machine's cache lack.
+    may_compile: bool
 
-    def __init__(self, problem: Any, searcher: Searcher) -> None:
+
+class TaskWorkers:
+    """A task for each CPU in each round. They load the driver's `code`, where it fits their machines."""
+
+    def __init__(self, problem: Any, searcher: Searcher, code: CacheEntries) -> None:
         self._tasks, self._name = current_tasks(), f"the search of {searcher.declaration.name}"
-        self._job: tuple[str, Ref] = (
-            uuid4().hex,
-            self._tasks.put((problem, searcher.declaration, searcher.is_native)),
-        )
+        self._token, search = uuid4().hex, (problem, searcher.declaration, searcher.is_native)
+        self._job = _Job(search, dict(code), may_compile=not (searcher.is_native and self._tasks.remote))
+        self._stored = self._tasks.put(self._job)
 
     @property
     def count(self) -> int:
@@ -111,13 +121,35 @@ class TaskWorkers:
         return time.monotonic()
 
     def run(self, parts: Sequence[tuple[State, SearchPlan]]) -> list[RoundResult]:
-        sent = time.time()
+        job, sent = (self._token, self._stored), time.time()
         refs = [
-            self._tasks.submit(_round, *self._job, _Assignment(*part, sent), python=True, name=self._name)[0]
+            self._tasks.submit(_round, *job, _Assignment(*part, sent), python=True, name=self._name)[0]
             for part in parts
         ]
         self._tasks.wait(refs, quietly=True)
-        return [ref.result() for ref in refs]
+        results = [ref.result() for ref in refs]
+        if undone := [part for part, result in zip(parts, results, strict=True) if result is None]:
+            self._compile_for_other_machines()
+            return [*filter(None, results), *self.run(undone)]
+        return results
+
+    def _compile_for_other_machines(self) -> None:
+        """A task cannot be sent to a kind of machine, but a group has a worker on every one."""
+        from shoal.runtime.group.driver import current_group
+
+        group, code = current_group(), dict(self._job.code)
+        assert group
+        for entries in group.evaluate(_new_code, self._job):
+            code |= entries
+        self._job = self._job._replace(code=code, may_compile=True)
+        self._stored = self._tasks.put(self._job)
+
+
+def _new_code(job: _Job) -> CacheEntries:
+    """What this worker adds to the job's code and to that of the workers before it."""
+    compile_once(partial(Searcher.of, *job.search), code := dict(job.code))
+    known = set(job.code).union(*communicator().all_gather(list(code))[: communicator().rank])
+    return {key: entry for key, entry in code.items() if key not in known}
 
 
 class _Assignment(NamedTuple):
@@ -130,13 +162,19 @@ class _Assignment(NamedTuple):
 _searchers: dict[str, Searcher] = {}
 
 
-def _round(token: str, job: tuple[Any, ...], assignment: _Assignment) -> RoundResult:
+def _round(token: str, job: _Job, assignment: _Assignment) -> RoundResult | None:
+    """None if it lacks the code."""
     if token not in _searchers:
         _searchers.clear()
-        _searchers[token] = Searcher.of(*job)
+        try:
+            with sharing(job.code, may_compile=job.may_compile):
+                _searchers[token] = Searcher.of(*job.search)
+        except CodeMissing:
+            return None
     state, plan, sent = assignment
     # A late worker, or one whose clock is wrong, still does some work.
     seconds = min(max(sent + plan.seconds - time.time(), plan.seconds / 4), plan.seconds)
     started = time.monotonic()
-    state = ThreadedSearch(_searchers[token], state, plan._replace(seconds=seconds), 1).run()
+    with sharing(job.code):
+        state = ThreadedSearch(_searchers[token], state, plan._replace(seconds=seconds), 1).run()
     return RoundResult(state, time.monotonic() - started)

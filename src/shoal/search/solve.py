@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 from shoal.dataflow.arguments import whole_number
 from shoal.errors import InputError, ProgramError, warn
+from shoal.jit.shared_code import CacheEntries, sharing
 from shoal.runtime.blame import user_code
 from shoal.runtime.engine import current_engine
 from shoal.runtime.events import note
@@ -63,9 +64,11 @@ def solve(
     if incumbent is not None:
         parts.append(_warm_start(problem, declaration, incumbent, state.open[:0]))
     given = [nodes for part in parts for nodes in (part.open, part.best) if nodes]
-    searcher = Searcher.of(problem, declaration, compile, given)
-    parts = [part.converted(searcher.adopted) for part in parts]
-    state = _search(problem, searcher, State.joined(parts) if len(parts) > 1 else parts[0], plan)
+    code: CacheEntries = {}
+    with sharing(code):
+        searcher = Searcher.of(problem, declaration, compile, given)
+        parts = [part.converted(searcher.adopted) for part in parts]
+        state = _search(problem, searcher, State.joined(parts) if len(parts) > 1 else parts[0], plan, code)
     if state.bound_violation:
         cost, bound = (declaration.sign * value for value in state.bound_violation)
         warn(
@@ -131,7 +134,7 @@ def _cost(problem: Any, declaration: ProblemDeclaration, node: Any) -> float:
         return math.inf if objective is None else declaration.sign * float(objective)
 
 
-def _search(problem: Any, searcher: Searcher, state: State, plan: SearchPlan) -> State:
+def _search(problem: Any, searcher: Searcher, state: State, plan: SearchPlan, code: CacheEntries) -> State:
     engine = current_engine()
     if not engine.cluster and (searcher.is_native or engine.workers == 1):
         return ThreadedSearch(searcher, state, plan, engine.workers).run()
@@ -152,4 +155,4 @@ def _search(problem: Any, searcher: Searcher, state: State, plan: SearchPlan) ->
         except ProgramError as error:
             warn(f"the search uses one core: {error}")
             return ThreadedSearch(searcher, state, plan, 1).run()
-    return in_rounds(searcher, state, plan, TaskWorkers(problem, searcher))
+    return in_rounds(searcher, state, plan, TaskWorkers(problem, searcher, code))

@@ -29,6 +29,7 @@ from shoal.graph.ids.dictionary import IdDictionary
 from shoal.graph.program.control import Control
 from shoal.graph.storage.answers import Answer, VertexIds
 from shoal.jit.program import NativeProgram
+from shoal.jit.shared_code import compile_once
 from shoal.runtime.events import BALANCING, note, report
 from shoal.runtime.group.communicator import communicator
 from shoal.runtime.memory.pieces import concatenate
@@ -58,9 +59,11 @@ class DistributedRun(ProgramRun):
         self._driver_runs_master = has_master and communicator().ask("begin", bool(self.native))
 
     def _compile(self, setup: RunSetup, compile: bool | None) -> tuple[NativeProgram, Any] | None:
-        with _compiling:
-            found = super()._compile(setup, compile)
-        return found if all(communicator().all_gather(bool(found))) else None
+        def compile_here() -> tuple[NativeProgram, Any] | None:
+            with _compiling:
+                return ProgramRun._compile(self, setup, compile)
+
+        return compile_once(compile_here, {})
 
     def call_master(self, control: Control) -> None:
         """A user's master runs in the driver. That of a built-in algorithm runs on every worker."""
