@@ -1,4 +1,4 @@
-"""Decorators for Shoal's own native code. Numba is imported only when a kernel is first called.
+"""Decorators for Shoal's own native code. Numba is imported only for a call that is not precompiled.
 
 Indexing is unchecked, and so is writing to a read-only array: a kernel trusts its caller. Keep each call
 short, for Ctrl-C, and allocate arrays in Python.
@@ -8,9 +8,11 @@ from collections.abc import Callable, Iterator
 from functools import update_wrapper
 from importlib import import_module
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, ClassVar, TypeVar, cast
 
+from shoal.jit.precompiled.loading import LoadedEntry, check_sources_again, loaded_entries
 from shoal.jit.signatures import Signature, signatures_of
+from shoal.runtime.lazy import cached_property
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -21,16 +23,43 @@ _unregistered: list[tuple[Callable[..., Any], bool]] = []
 class Template:
     """A function that is compiled for the types that it is called with. It releases the GIL."""
 
-    # With `__call__` in a slot, a call reaches Numba's dispatcher without running any Python.
+    # With `__call__` in a slot, a call reaches the machine code without running any Python.
     __slots__ = ("__call__", "__dict__")
     __qualname__: str
     #: Without allocation there are no references to count, which would cost time in a loop.
     allocates = True
+    #: While the package is built, it precompiles each call that no entry takes.
+    recorder: ClassVar[Callable[["Template", tuple[Any, ...]], LoadedEntry | None] | None] = None
 
     def __init__(self, function: Callable[..., Any]) -> None:
         update_wrapper(self, function)
         self.py_func = function
-        self.__call__ = lambda *arguments, **named: self.dispatcher(*arguments, **named)
+        self.__call__ = self._call_first
+        if isinstance(function.__globals__.get(function.__qualname__), Template):  # Its module is reloaded.
+            check_sources_again()
+
+    def _call_first(self, *arguments: Any, **named: Any) -> Any:
+        """Each precompiled entry passes what it does not take to the next, and the last to Numba."""
+        call = self._call_other if self._entries or Template.recorder else self.dispatcher
+        for entry in self._entries:
+            call = entry.or_else(call)
+        self.__call__ = call
+        return call(*arguments, **named)
+
+    def _call_other(self, *arguments: Any, **named: Any) -> Any:
+        entry = self.precompiled(*arguments) if Template.recorder and not named else None
+        return (entry.or_else(self.dispatcher) if entry else self.dispatcher)(*arguments, **named)
+
+    @cached_property
+    def _entries(self) -> list[LoadedEntry]:
+        return loaded_entries(self.py_func)
+
+    def precompiled(self, *arguments: Any) -> LoadedEntry | None:
+        """The entry that takes these arguments."""
+        found = next((entry for entry in self._entries if entry.accepts(*arguments)), None)
+        if not found and Template.recorder and (found := Template.recorder(self, arguments)):
+            self._entries.append(found)
+        return found
 
     @property
     def signatures(self) -> list[Signature] | None:
@@ -42,7 +71,7 @@ class Template:
             from shoal.jit.dispatch import new_dispatcher  # imports Numba
 
             made = new_dispatcher(self.py_func, self.signatures, self.allocates, _unregistered)
-            self.__call__ = vars(self).setdefault("_dispatcher", made)  # another thread may have been first
+            vars(self).setdefault("_dispatcher", made)  # Another thread may have been first.
         return vars(self)["_dispatcher"]
 
     def compile(self, types: tuple[Any, ...]) -> Callable[..., Any]:

@@ -1,0 +1,1 @@
+"""Machine code that was made when the package was built, and that runs without Numba."""

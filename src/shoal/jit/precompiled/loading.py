@@ -1,0 +1,105 @@
+"""Turns precompiled entries into Python functions. Of the compiler it needs only LLVM's linker."""
+
+import ctypes
+import os
+import pickle
+import threading
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NoReturn
+
+import numpy as np
+
+from shoal.jit.precompiled.naming import name_of
+from shoal.jit.precompiled.stored import FOLDER, LEVELS, Entries, Entry, read_level, sources_digest
+
+_TAKES_KEYWORDS = 1 | 2  # METH_VARARGS | METH_KEYWORDS
+_lock = threading.RLock()
+
+
+class _MethodDefinition(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("code", ctypes.c_void_p),
+        ("flags", ctypes.c_int),
+        ("doc", ctypes.c_char_p),
+    )
+
+
+_new_function = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)(
+    ("PyCFunction_NewEx", ctypes.pythonapi)
+)
+
+
+def _raise(pickled: bytes) -> NoReturn:
+    cls, arguments, _ = pickle.loads(pickled)
+    raise cls(*arguments)
+
+
+#: What every wrapper is given after the function that it passes other types to, and before its constants.
+SHARED = (_raise, "type_name", np.ndarray)
+
+
+class LoadedEntry:
+    def __init__(self, entry: Entry) -> None:
+        self.notes = entry.notes
+        self._definition, self._constants = _linked(entry), pickle.loads(entry.constants)
+        #: Says whether it takes these arguments, and runs nothing.
+        self.accepts = self.or_else(None)
+
+    def or_else(self, otherwise: Callable[..., Any] | None) -> Callable[..., Any]:
+        """The kernel, which passes a call with other types on to `otherwise`."""
+        given = (otherwise, *SHARED, *self._constants)
+        return _new_function(ctypes.addressof(self._definition), given, None)
+
+
+def loaded_entries(function: Callable[..., Any]) -> list[LoadedEntry]:
+    with _lock:
+        entries = _entries().get(name_of(function) or "", ()) if _entries() else ()
+        return [LoadedEntry(entry) for entry in entries if all(map(is_provided, entry.imports))]
+
+
+def check_sources_again() -> None:
+    sources_digest.cache_clear()
+    _entries.cache_clear()
+
+
+@cache
+def _entries() -> Entries:
+    """Of the fastest level that this processor has, or the one that SHOAL_CPU names."""
+    wanted = [level for level in LEVELS if os.environ.get("SHOAL_CPU", "") in ("", level)]
+    if not (wanted and FOLDER.exists()):
+        return {}
+    from llvmlite.binding import get_host_cpu_features
+
+    features = get_host_cpu_features() if any(LEVELS.values()) else {}
+    level = next((level for level in wanted if all(map(features.get, LEVELS[level]))), None)
+    return read_level(level) if level else {}
+
+
+@cache
+def is_provided(symbol: str) -> bool:
+    """LLVM would abort the process if it were not."""
+    return hasattr(ctypes.pythonapi, symbol)
+
+
+@cache  # Functions point at their definition, so it must last.
+def _linked(entry: Entry) -> _MethodDefinition:
+    from llvmlite.binding import ObjectFileRef
+
+    with _lock:
+        _linker().add_object_file(ObjectFileRef.from_data(entry.object_code))
+        address = _linker().get_function_address(entry.symbol)
+    return _MethodDefinition(entry.symbol.rpartition(".")[0].encode(), address, _TAKES_KEYWORDS, None)
+
+
+@cache
+def _linker() -> Any:
+    from llvmlite import binding
+
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    machine = binding.Target.from_triple(binding.get_process_triple()).create_target_machine(opt=0, jit=True)
+    linker = binding.create_mcjit_compiler(binding.parse_assembly(""), machine)
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(linker))  # At exit, other threads may still run its code.
+    return linker
