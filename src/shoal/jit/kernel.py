@@ -29,7 +29,7 @@ class Template:
     #: Without allocation there are no references to count, which would cost time in a loop.
     allocates = True
     #: While the package is built, it precompiles each call that no entry takes.
-    recorder: ClassVar[Callable[["Template", tuple[Any, ...]], LoadedEntry | None] | None] = None
+    recorder: ClassVar[Callable[["Template", tuple[Any, ...]], list[LoadedEntry]] | None] = None
 
     def __init__(self, function: Callable[..., Any]) -> None:
         update_wrapper(self, function)
@@ -56,10 +56,9 @@ class Template:
 
     def precompiled(self, *arguments: Any) -> LoadedEntry | None:
         """The entry that takes these arguments."""
-        found = next((entry for entry in self._entries if entry.accepts(*arguments)), None)
-        if not found and Template.recorder and (found := Template.recorder(self, arguments)):
-            self._entries.append(found)
-        return found
+        if Template.recorder and not any(entry.accepts(*arguments) for entry in self._entries):
+            self._entries.extend(Template.recorder(self, arguments))
+        return next((entry for entry in self._entries if entry.accepts(*arguments)), None)
 
     @property
     def signatures(self) -> list[Signature] | None:

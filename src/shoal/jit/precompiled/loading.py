@@ -67,14 +67,17 @@ def check_sources_again() -> None:
 @cache
 def _entries() -> Entries:
     """Of the fastest level that this processor has, or the one that SHOAL_CPU names."""
-    wanted = [level for level in LEVELS if os.environ.get("SHOAL_CPU", "") in ("", level)]
-    if not (wanted and FOLDER.exists()):
+    wanted = os.environ.get("SHOAL_CPU", "")
+    if wanted not in ("", *LEVELS) or not FOLDER.exists():
         return {}
+    return next((read_level(level) for level in fitting_levels() if wanted in ("", level)), {})
+
+
+def fitting_levels() -> list[str]:
+    """Those that this processor runs, fastest first."""
     from llvmlite.binding import get_host_cpu_features
 
-    features = get_host_cpu_features() if any(LEVELS.values()) else {}
-    level = next((level for level in wanted if all(map(features.get, LEVELS[level]))), None)
-    return read_level(level) if level else {}
+    return [level for level, needs in LEVELS.items() if not needs or all(map(get_host_cpu_features().get, needs))]
 
 
 @cache

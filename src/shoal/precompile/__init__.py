@@ -1,0 +1,1 @@
+"""Makes the machine code that a wheel ships: `python -m shoal.precompile`."""
