@@ -60,6 +60,14 @@ class Template:
             self._entries.extend(Template.recorder(self, arguments))
         return next((entry for entry in self._entries if entry.accepts(*arguments)), None)
 
+    def code_for(self, *arguments: Any) -> Callable[..., Any]:
+        """What to call with arguments of just these types. It need not check them again."""
+        if entry := self.precompiled(*arguments):
+            return entry.or_else(self._call_other)
+        from numba import typeof
+
+        return self.compile(tuple(map(typeof, arguments)))
+
     @property
     def signatures(self) -> list[Signature] | None:
         return None

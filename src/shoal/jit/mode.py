@@ -26,7 +26,7 @@ class Mode:
     def call(self, kernel: Any, *arguments: Any) -> Any:
         # Numba's dispatch takes 2 µs for each frame, so it is done once.
         if (entry := self._entries.get(kernel)) is None:
-            entry = kernel.compile(_types_of(arguments)) if self.native else kernel.py_func
+            entry = kernel.code_for(*arguments) if self.native else kernel.py_func
             self._entries[kernel] = entry
         try:
             if self.native:
@@ -57,9 +57,3 @@ class Mode:
             if until():
                 break
         return outcomes
-
-
-def _types_of(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
-    from numba import typeof
-
-    return tuple(map(typeof, arguments))

@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from shoal.jit.faults import SYMBOLS
 from shoal.jit.precompiled.naming import name_of
 from shoal.jit.precompiled.stored import FOLDER, LEVELS, Entries, Entry, read_level, sources_digest
 
@@ -83,7 +84,7 @@ def fitting_levels() -> list[str]:
 @cache
 def is_provided(symbol: str) -> bool:
     """LLVM would abort the process if it were not."""
-    return hasattr(ctypes.pythonapi, symbol)
+    return symbol in SYMBOLS or hasattr(ctypes.pythonapi, symbol)
 
 
 @cache  # Functions point at their definition, so it must last.
@@ -102,6 +103,8 @@ def _linker() -> Any:
 
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
+    for symbol, address in SYMBOLS.items():
+        binding.add_symbol(symbol, address)
     machine = binding.Target.from_triple(binding.get_process_triple()).create_target_machine(opt=0, jit=True)
     linker = binding.create_mcjit_compiler(binding.parse_assembly(""), machine)
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(linker))  # At exit, other threads may still run its code.

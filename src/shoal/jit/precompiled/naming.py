@@ -1,13 +1,13 @@
 """The name that finds a kernel's precompiled code. It is the same in every process and version of Python."""
 
-import sys
 from collections.abc import Callable
 from types import BuiltinFunctionType, FunctionType
 from typing import Any
 
 import numpy as np
 
-from shoal.code_origin import is_shoal_file, is_versioned
+from shoal.code_origin import is_shoal_file
+from shoal.jit.descriptions import Description, has_lasting_name
 from shoal.jit.walk import UnknownValueError, Walk
 
 
@@ -25,6 +25,8 @@ class _NameWalk(Walk):
     def _add_other(self, value: Any, attributes: frozenset[str]) -> None:
         if isinstance(value, np.generic | np.dtype):
             self._write(str(value))
+        elif isinstance(value, Description):
+            self._write(value.name)
         elif isinstance(value, tuple):
             self.add((type(value), *value))
         elif isinstance(value, FunctionType) and _is_told_by_its_line(value):
@@ -32,8 +34,8 @@ class _NameWalk(Walk):
             if self._is_new(value):
                 self._write(value.__module__, code.co_name, code.co_firstlineno)
                 self.add(([cell.cell_contents for cell in value.__closure__ or ()], value.__defaults__))
-        elif isinstance(value, type | BuiltinFunctionType) and _is_told_by_its_name(value):
-            self._write(value.__module__, value.__name__)
+        elif isinstance(value, type | BuiltinFunctionType) and has_lasting_name(value):
+            self._write(value.__module__, value.__qualname__)
         elif type(value).__module__ == "shoal.jit.kernel":
             self.add(value.py_func)
         else:
@@ -43,9 +45,3 @@ class _NameWalk(Walk):
 def _is_told_by_its_line(function: FunctionType) -> bool:
     """Two lambdas may share a line."""
     return is_shoal_file(function.__code__.co_filename) and function.__code__.co_name != "<lambda>"
-
-
-def _is_told_by_its_name(value: Any) -> bool:
-    module = value.__module__ or ""
-    is_fixed = module.startswith("shoal.") or is_versioned(module)
-    return is_fixed and getattr(sys.modules.get(module), value.__name__, None) is value

@@ -15,7 +15,7 @@ from numba.core import callconv, cgutils
 from numba.np.arrayobj import populate_array
 from numba.np.numpy_support import as_dtype
 
-from shoal.jit.extend import WORD
+from shoal.jit.lowering.extend import WORD
 from shoal.jit.precompiled.loading import SHARED
 
 _OBJECT, _BYTE, _INT = cgutils.voidptr_t, ir.IntType(8), ir.IntType(32)
