@@ -8,7 +8,7 @@ GRAPH_TESTS := tests/algorithms tests/api tests/graph tests/system
 # The set-up steps wait on the network as much as they compute.
 MAKEFLAGS += --jobs=2
 
-.PHONY: demo docs lint test test-all test-on-disk test-on-ray test-install bench bench-growth
+.PHONY: demo docs precompile lint test test-all test-on-disk test-on-ray test-install bench bench-growth
 
 demo: .venv/.installed
 	@echo "PageRank of the harbours in examples/ferries.csv:"
@@ -20,6 +20,10 @@ demo: .venv/.installed
 docs: .venv/.installed
 	$(BIN)/python docs/generate.py
 
+# What a wheel has, for this checkout. After an edit it compiles only what the edit touched.
+precompile: .venv/.installed-test
+	$(BIN)/python -m shoal.precompile
+
 lint: .venv/.installed-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -27,19 +31,19 @@ lint: .venv/.installed-test
 	$(BIN)/lint-imports
 
 # Half the drawn cases, and a lighter optimiser, since compiling is much of the time.
-test: lint .tools/.installed
+test: lint precompile .tools/.installed
 	PATH="$$PATH:$(CURDIR)/.tools/bin" NUMBA_OPT=1 SHOAL_TEST_EFFORT=0.5 $(BIN)/pytest -n $(TEST_WORKERS) --quick
 
-test-all: lint .tools/.installed
+test-all: lint precompile .tools/.installed
 	PATH="$$PATH:$(CURDIR)/.tools/bin" $(BIN)/pytest -n $(TEST_WORKERS)
 
 # Slow: every graph test with 4 kB of memory, and fifty killed commands.
-test-on-disk: .venv/.installed-test
+test-on-disk: precompile
 	SHOAL_TEST_EFFORT=2 $(BIN)/pytest -n $(TEST_WORKERS) --budget 4096 $(GRAPH_TESTS) tests/docs/test_graph_examples.py
 	SHOAL_TEST_EFFORT=10 $(BIN)/pytest --budget 4096 $(GRAPH_TESTS) -k test_a_killed_command_goes_on
 
 # Slow: thirty kills, and a node that is cut off, which needs root.
-test-on-ray: .venv/.installed-test .tools/.installed
+test-on-ray: precompile .tools/.installed
 	PATH="$$PATH:$(CURDIR)/.tools/bin" SHOAL_TEST_EFFORT=5 $(BIN)/pytest tests/system/test_on_ray.py
 	$(BIN)/pytest tests/system/cut_off.py
 
@@ -48,6 +52,7 @@ test-install: | $(BIN)/pip
 	$(BIN)/python tests/system/installs.py
 
 bench: .venv/.installed-bench
+	$(BIN)/python -m shoal.precompile
 	$(BIN)/python -m benchmarks $(ARGS)
 
 bench-growth: .venv/.installed

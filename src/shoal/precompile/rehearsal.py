@@ -3,6 +3,7 @@
 What it misses is compiled when it is first called, as a user's program is.
 """
 
+import warnings
 from collections.abc import Callable
 from contextvars import Context
 from functools import partial
@@ -13,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from shoal.api.graph import Graph
+from shoal.errors import ShoalWarning
 from shoal.formats.arrow.arrays import from_numbers
 from shoal.graph.tuning import Tuning, tuning
 from shoal.runtime.engine import Engine
@@ -71,7 +73,7 @@ def _clusters(graph: Graph) -> None:
 def _scores(graph: Graph) -> None:
     graph.hits(tolerance=1.0)
     graph.katz_centrality(0.001, tolerance=1.0)
-    if graph.edges.columns[-1] == "weight":
+    if graph.directed and graph.edges.columns[-1] == "weight":
         graph.factorize(2, iterations=1)
 
 
@@ -79,7 +81,7 @@ def _everywhere(algorithms: Callable[[Graph], None]) -> None:
     def run(settings: dict[Any, Any], directed: bool, weighted: bool) -> None:
         for variable, value in settings.items():
             variable.set(value)
-        with Engine(workers=2):
+        with Engine(workers=2), warnings.catch_warnings(action="ignore", category=ShoalWarning):
             algorithms(_graph(directed=directed, weighted=weighted))
 
     for case in product(_PLACES, (True, False), (True, False)):

@@ -59,9 +59,11 @@ def kernels_for(function_class: Any) -> EdgeKernels:
         method_of(function_class, "along", unchanged),
         method_of(function_class, "is_unvisited", always),
     )
-    condition = method_of(
-        function_class, "condition", lambda function, target, _: is_unvisited(function, target)
-    )
+
+    def if_unvisited(function: Any, target: int, sent: Any) -> bool:
+        return is_unvisited(function, target)
+
+    condition = method_of(function_class, "condition", if_unvisited)
     is_filtered = has_condition(function_class)
     combine = method_of(function_class, "combine", unchanged)
 

@@ -3,9 +3,12 @@
 import ctypes
 import os
 import pickle
+import sys
 import threading
 from collections.abc import Callable
 from functools import cache
+from importlib.machinery import PathFinder
+from importlib.util import find_spec, module_from_spec
 from typing import Any, NoReturn
 
 import numpy as np
@@ -84,14 +87,33 @@ def fitting_levels() -> list[str]:
 @cache
 def is_provided(symbol: str) -> bool:
     """LLVM would abort the process if it were not."""
-    return symbol in SYMBOLS or hasattr(ctypes.pythonapi, symbol)
+    return _own_address(symbol) is not None or hasattr(ctypes.pythonapi, symbol)
+
+
+def _own_address(symbol: str) -> int | None:
+    return _allocator().get(symbol[4:]) if symbol.startswith("NRT_") else SYMBOLS.get(symbol)
+
+
+@cache
+def _allocator() -> dict[str, int]:
+    """The functions of Numba's runtime, which is an extension module that needs no other part of Numba."""
+    name, package = "numba.core.runtime._nrt_python", find_spec("numba")
+    assert package and package.origin
+    spec = PathFinder.find_spec(name, [os.path.join(os.path.dirname(package.origin), "core", "runtime")])
+    assert spec
+    runtime = sys.modules.get(name) or module_from_spec(spec)
+    runtime.memsys_use_cpython_allocator()  # Numba will, if it is imported later.
+    return runtime.c_helpers
 
 
 @cache  # Functions point at their definition, so it must last.
 def _linked(entry: Entry) -> _MethodDefinition:
-    from llvmlite.binding import ObjectFileRef
+    from llvmlite.binding import ObjectFileRef, add_symbol
 
     with _lock:
+        for symbol in entry.imports:
+            if address := _own_address(symbol):
+                add_symbol(symbol, address)
         _linker().add_object_file(ObjectFileRef.from_data(entry.object_code))
         address = _linker().get_function_address(entry.symbol)
     return _MethodDefinition(entry.symbol.rpartition(".")[0].encode(), address, _TAKES_KEYWORDS, None)
@@ -103,8 +125,6 @@ def _linker() -> Any:
 
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
-    for symbol, address in SYMBOLS.items():
-        binding.add_symbol(symbol, address)
     machine = binding.Target.from_triple(binding.get_process_triple()).create_target_machine(opt=0, jit=True)
     linker = binding.create_mcjit_compiler(binding.parse_assembly(""), machine)
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(linker))  # At exit, other threads may still run its code.
