@@ -137,7 +137,8 @@ def test_a_kernel_is_pickled_by_name():
     assert pickle.loads(pickle.dumps(split_fields)) is split_fields
 
 
-def test_numba_is_imported_at_the_first_call():
+def test_numba_is_imported_at_the_first_call_that_is_not_precompiled(monkeypatch):
+    monkeypatch.setenv("SHOAL_CPU", "host")
     script = """
 import sys
 import shoal.formats.text.tokenizer, shoal.graph.storage.store, shoal.graph.ids.numbering

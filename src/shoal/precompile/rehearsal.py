@@ -18,7 +18,7 @@ from shoal.errors import ShoalWarning
 from shoal.formats.arrow.arrays import from_numbers
 from shoal.graph.tuning import Tuning, tuning
 from shoal.runtime.engine import Engine
-from shoal.runtime.group.workers import in_process_workers
+from shoal.runtime.group.communicator import in_process_workers
 from shoal.runtime.memory.manager import forced_budget
 
 #: It makes a small graph take the ways of a large one.
@@ -89,4 +89,4 @@ def _everywhere(algorithms: Callable[[Graph], None]) -> None:
 
 
 #: They run side by side, so the slowest come first.
-SCENES = [partial(_everywhere, it) for it in (_pagerank, _clusters, _paths, _sketches, _betweenness, _scores)]
+SCENES = [partial(_everywhere, it) for it in (_clusters, _paths, _betweenness, _scores)]

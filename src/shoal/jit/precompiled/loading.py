@@ -81,7 +81,9 @@ def fitting_levels() -> list[str]:
     """Those that this processor runs, fastest first."""
     from llvmlite.binding import get_host_cpu_features
 
-    return [level for level, needs in LEVELS.items() if not needs or all(map(get_host_cpu_features().get, needs))]
+    return [
+        level for level, needs in LEVELS.items() if not needs or all(map(get_host_cpu_features().get, needs))
+    ]
 
 
 @cache

@@ -62,7 +62,9 @@ def write_level(level: str, entries: Entries) -> None:
 def _checksum(level: str, payload: bytes | memoryview) -> bytes:
     # The size of an object tells the builds of Python in which arrays are laid out otherwise.
     system = sys.platform, os.uname().machine, object.__basicsize__, level
-    return xxhash.xxh3_128_digest(f"{system} {sources_digest()} {xxhash.xxh3_128_hexdigest(payload)}".encode())
+    return xxhash.xxh3_128_digest(
+        f"{system} {sources_digest()} {xxhash.xxh3_128_hexdigest(payload)}".encode()
+    )
 
 
 @cache

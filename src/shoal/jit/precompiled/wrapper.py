@@ -61,7 +61,8 @@ class _Wrapper:
             with builder.if_then(only_asks):
                 builder.ret(python.bool_from_bool(cgutils.false_bit))
             builder.ret(python.call(otherwise, arguments, keywords))
-        self._require(cgutils.is_null(builder, keywords))
+        with builder.if_then(cgutils.is_not_null(builder, keywords)):
+            self._require(cgutils.is_null(builder, _call(builder, "PyDict_Size", WORD, keywords)))
         values = self._items(description.argtypes, arguments, examples)
         with builder.if_then(only_asks):
             builder.ret(python.bool_from_bool(cgutils.true_bit))
@@ -112,7 +113,9 @@ class _Wrapper:
     def _classes_of(self, number: Any) -> tuple[type, ...]:
         if self._converts and number != types.boolean:
             return _INTEGERS if isinstance(number, types.Integer) else (*_FLOATS, *_INTEGERS)
-        return tuple(cls for cls in (bool, np.bool_, *_INTEGERS, *_FLOATS) if np.dtype(cls) == as_dtype(number))
+        return tuple(
+            cls for cls in (bool, np.bool_, *_INTEGERS, *_FLOATS) if np.dtype(cls) == as_dtype(number)
+        )
 
     def _items(self, wanted: Sequence[Any], given: Any, examples: Sequence[Any] | None) -> list[Any]:
         self._require(self._builder.icmp_signed("==", self._python.tuple_size(given), WORD(len(wanted))))
