@@ -185,7 +185,10 @@ class NativeProgram(PassedByAddress):
 
     def compile(self, kernel: Any, *arguments: Any) -> None:
         """Compile, or load, a kernel that calls the program. A CompileError names the user's line."""
-        lowering("program").compile_kernel(self, kernel, arguments)
+        if entry := kernel.precompiled(*arguments):
+            self.attributes_read.update(entry.notes)
+        else:
+            lowering("program").compile_kernel(self, kernel, arguments)
 
     def _marshal(self) -> tuple[Any, dict[str, Any], dict[str, bool]]:
         """The parameters that can change between runs, the constants that cannot, and the lists.

@@ -38,7 +38,7 @@ def _graph(*, directed: bool, weighted: bool) -> Graph:
     columns = {"source": ends[0], "target": ends[1]} | (
         {"weight": 1 + draw.random(ends.shape[1])} if weighted else {}
     )
-    return Graph(pa.table({name: from_numbers(it) for name, it in columns.items()}), directed=directed)
+    return Graph(pa.table({name: from_numbers(it) for name, it in columns.items()}), directed=directed, weight="weight" if weighted else None)
 
 
 def _pagerank(graph: Graph) -> None:
@@ -89,4 +89,4 @@ def _everywhere(algorithms: Callable[[Graph], None]) -> None:
 
 
 #: They run side by side, so the slowest come first.
-SCENES = [partial(_everywhere, it) for it in (_clusters, _paths, _betweenness, _scores)]
+SCENES = [partial(_everywhere, it) for it in (_pagerank, _clusters, _paths, _sketches, _betweenness, _scores)]

@@ -17,8 +17,10 @@ from shoal.jit.dispatch import numba_signature
 from shoal.jit.fingerprint import fingerprint
 from shoal.jit.inlining import NO_WRAPPERS, InliningPipeline
 from shoal.jit.kernel import Template
+from shoal.jit.lowering.views import attributes_read
 from shoal.jit.precompiled.stored import LEVELS, Entry
 from shoal.jit.precompiled.wrapper import add_wrapper
+from shoal.jit.program import NativeProgram
 from shoal.jit.signatures import Signature
 
 
@@ -29,7 +31,12 @@ def compile_declared(kernel: Template, signature: Signature) -> dict[str, Entry]
 
 
 def compile_for(kernel: Template, arguments: Sequence[Any]) -> dict[str, Entry]:
-    return _entries(kernel, tuple(_writable(typeof(it)) for it in arguments), None, arguments)
+    notes = next((it.attributes_read for it in arguments if isinstance(it, NativeProgram)), None)
+    token = attributes_read.set(notes)
+    try:
+        return _entries(kernel, tuple(_writable(typeof(it)) for it in arguments), None, arguments)
+    finally:
+        attributes_read.reset(token)
 
 
 def _writable(given: Any) -> Any:
@@ -62,7 +69,7 @@ def _entries(kernel: Template, given: Any, result: Any, examples: Sequence[Any] 
         if not value.is_declaration and value.name != symbol:
             value.linkage = "internal"
     _optimise(module, next(iter(LEVELS)), speed=0)
-    notes = tuple(sorted(note for it in given for note in getattr(it, "notes", ())))
+    notes = tuple(sorted(attributes_read.get() or ()))
     entries = {}
     for level in LEVELS:
         _optimise(own := module.clone(), level, speed=3)
