@@ -72,3 +72,41 @@ def test_a_graph_command_takes_the_flags_and_runs_on_the_driver(ray_cluster, tmp
     command = [sys.executable, "-m", "shoal", "components", "edges.csv", *flags]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
     assert done.stdout.split()[1:] == ["1,1", "2,1", "3,3", "4,3"]
+
+
+HEAVY = """
+    import sys, shoal
+
+    def show(returned):
+        names = ("duckdb", "numba", "numpy", "pyarrow", "pyarrow.compute")
+        print("imported:", *(name for name in names if name in sys.modules))
+        return returned
+"""
+
+
+@pytest.mark.parametrize(
+    ("job", "expected"),
+    [
+        ("shoal.task(show)(1).result()", []),
+        ("shoal.table({'n': [1]}).map_partitions(show).to_arrow()", ["numpy", "pyarrow"]),
+        ("shoal.map_reduce('job.py', lambda *_: [(1, 1)], lambda *_: show([(1, 1)]))", ["numpy", "pyarrow"]),
+    ],
+    ids=["task", "map_partitions", "map_reduce"],
+)
+def test_a_worker_process_imports_only_what_its_task_uses(tmp_path, job, expected):
+    assert run_script(tmp_path, f"{HEAVY}\n    {job}").split() == ["imported:", *expected]
+
+
+def test_a_task_finds_the_drivers_arguments_and_can_use_its_managers(tmp_path):
+    printed = run_script(
+        tmp_path,
+        """
+        import multiprocessing, sys, shoal
+
+        sys.argv.append("added")
+        with multiprocessing.get_context("fork").Manager() as manager:
+            shoal.task(lambda seen: seen.extend(sys.argv))(seen := manager.list()).result()
+            print(*seen)
+        """,
+    )
+    assert printed == "job.py added\n"

@@ -12,13 +12,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from shoal.formats.arrow.arrays import from_bytes, take, text_buffers, to_numbers
 from shoal.mapreduce.shuffle import Pair, ShuffleLimits
 from shoal.mapreduce.values import ATOMS, snapshot
+from shoal.runtime.lazy import LazyModule
 from shoal.runtime.memory.object_sizes import weight
 from shoal.runtime.threads import spans
+
+pc = LazyModule("pyarrow.compute")
 
 # A key's entry in the dict, its list, and its sort key and group when they leave.
 _KEY_BYTES = 320

@@ -10,7 +10,7 @@ import threading
 from collections.abc import Generator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakKeyDictionary, WeakSet, WeakValueDictionary
 
 import xxhash
@@ -19,14 +19,19 @@ from shoal.errors import warn
 from shoal.formats.fs.reads import Read, are_unchanged
 from shoal.jit.identity import identity
 from shoal.runtime.engine import current_engine
+from shoal.runtime.lazy import LazyModule
 from shoal.runtime.scheduler.futures import Future
 from shoal.runtime.scheduler.tasks import Ref, Tasks, current_tasks
 from shoal.runtime.serialize.pickling import pack
-from shoal.tasks.checkpoints import Entry, save
 from shoal.tasks.goals import Goal, GoalCoroutine, GoalGraph, RootCall
 from shoal.tasks.plan import OWN_CODE, Blob, CacheKey, CallPlan, Link, PlannedCall
 from shoal.tasks.recorder import Recorder, loaded
 from shoal.tasks.worker import digest, run_step
+
+if TYPE_CHECKING:
+    from shoal.tasks import checkpoints
+else:
+    checkpoints = LazyModule("shoal.tasks.checkpoints")
 
 
 class _Code(NamedTuple):
@@ -63,9 +68,9 @@ class _TaskFuture(Future[Any]):
 class Driver:
     """One to an Engine. But for `start`, it runs on the thread of that Engine's callbacks."""
 
-    def __init__(self, tasks: Tasks, checkpoints: Path | str | None) -> None:
+    def __init__(self, tasks: Tasks, checkpoint_folder: Path | str | None) -> None:
         self._post = tasks._scheduler.callbacks.post
-        self._checkpoints = checkpoints
+        self._checkpoints = checkpoint_folder
         self._goals = GoalGraph()
         self._cache: dict[tuple[str, str], Goal] = {}
         self._cached_values: WeakSet[Ref] = WeakSet()
@@ -152,7 +157,7 @@ class Driver:
 
     def _resolve(self, root: RootCall, goal: Goal, call: _Call, callers_reads: set[Read]) -> GoalCoroutine:
         keys: list[tuple[str, str]] = []
-        entries: list[Entry] = []
+        entries: list[checkpoints.Entry] = []
         try:
             while True:
                 step, entry = call.step, None
@@ -184,7 +189,12 @@ class Driver:
                 call = self._expand(root, ending, call.code, large, goal.reads)
             if entries:
                 yield partial(
-                    root.tasks.submit, save, entries, value, frozenset(goal.reads), name="saving a checkpoint"
+                    root.tasks.submit,
+                    checkpoints.save,
+                    entries,
+                    value,
+                    frozenset(goal.reads),
+                    name="saving a checkpoint",
                 )
         except BaseException:  # also when the goal is given up; the next equal call starts afresh
             for key in keys:
@@ -232,10 +242,10 @@ class Driver:
             yield goals
         return identity([part if isinstance(part, str) else part.value.result() for part in parts])
 
-    def _entry(self, key: CacheKey, arguments: str) -> Entry | None:
+    def _entry(self, key: CacheKey, arguments: str) -> "checkpoints.Entry | None":
         if self._checkpoints is None:
             return None
-        entry = Entry.of(self._checkpoints, key.function, key.code, arguments)
+        entry = checkpoints.Entry.of(self._checkpoints, key.function, key.code, arguments)
         first = key.function not in self._functions_run
         self._functions_run.add(key.function)
         if first and (stored := entry.versions()) and key.code not in stored:
@@ -246,7 +256,7 @@ class Driver:
         return entry
 
 
-def _submit(tasks: Tasks, call: _Call, entry: Entry | None) -> list[Ref]:
+def _submit(tasks: Tasks, call: _Call, entry: "checkpoints.Entry | None") -> list[Ref]:
     step = call.step
     return tasks.submit(
         run_step,

@@ -1,13 +1,15 @@
 """What the driver asks of workers."""
 
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from shoal.formats.fs.reads import Read, recording
 from shoal.jit.identity import UnknownValueError, identity
 from shoal.runtime.scheduler.calls import Placeholder, replaced
-from shoal.tasks.checkpoints import Entry
 from shoal.tasks.plan import CallPlan
 from shoal.tasks.recorder import Recorder, loaded, running, uncacheable
+
+if TYPE_CHECKING:
+    from shoal.tasks.checkpoints import Entry
 
 
 class StepReport(NamedTuple):
@@ -22,7 +24,7 @@ def run_step(
     arguments: list[bytes],
     keywords: tuple[str, ...],
     inputs: list[Any],
-    checkpoint: Entry | None,
+    checkpoint: "Entry | None",
 ) -> tuple[Any, StepReport]:
     """Gives the value, or else a plan's large pickles, and a report. The driver fetches only the report."""
     values = [loaded(argument) for argument in arguments]

@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from shoal.dataflow.shuffle.bundles import conformed
 from shoal.dataflow.shuffle.routing import Formula, chunks, reordered
 from shoal.dataflow.sql.query import QueryInput
 from shoal.formats.arrow.arrays import takeable, to_numbers
+from shoal.runtime.lazy import LazyModule
+
+pc = LazyModule("pyarrow.compute")
 
 
 @dataclass

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from shoal.dataflow.execution.flow import Distribution, Flow, Parts, Recipe, Work, chained
 from shoal.dataflow.execution.functions import collected
@@ -21,6 +20,9 @@ from shoal.dataflow.sql.syntax import quoted
 from shoal.formats.arrow.arrays import from_numbers, take, takeable, to_numbers
 from shoal.formats.arrow.arrays import whole as one_array
 from shoal.formats.source import BATCH_ROWS
+from shoal.runtime.lazy import LazyModule
+
+pc = LazyModule("pyarrow.compute")
 
 _BUCKETS_A_PARTITION = 8
 _WEIGHT = "shoal:weight"

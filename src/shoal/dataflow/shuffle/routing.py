@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from shoal.dataflow.execution.flow import Flow
 from shoal.dataflow.plan.nodes import Node, selected
@@ -20,6 +19,9 @@ from shoal.errors import InputError, ProgramError
 from shoal.formats.arrow.arrays import from_numbers, takeable, to_numbers, whole
 from shoal.runtime.blame import user_code
 from shoal.runtime.engine import current_engine
+from shoal.runtime.lazy import LazyModule
+
+pc = LazyModule("pyarrow.compute")
 
 #: Rows are routed to this many buckets, which become partitions once their sizes are known.
 FINE_BUCKETS = 1024

@@ -1,14 +1,15 @@
 """One small DuckDB database a process, for the work that needs no scan: parsing, typing and routing."""
 
+from __future__ import annotations
+
 import json
 import os
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import duckdb
 import pyarrow as pa
 
 from shoal.dataflow.sql.database import SAFE_SETTINGS, hide_progress, query_error, relation_reader
@@ -16,6 +17,12 @@ from shoal.dataflow.sql.exchange import check_importable
 from shoal.dataflow.sql.syntax import literal, quoted
 from shoal.errors import InputError
 from shoal.formats.arrow.arrays import whole
+from shoal.runtime.lazy import LazyModule
+
+if TYPE_CHECKING:
+    import duckdb
+else:
+    duckdb = LazyModule("duckdb")
 
 Tree = dict[str, Any]
 

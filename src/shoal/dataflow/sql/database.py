@@ -1,13 +1,14 @@
 """A private DuckDB database that lasts for one query and keeps to the Engine's limits."""
 
+from __future__ import annotations
+
 import errno
 import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-import duckdb
 import pyarrow as pa
 
 from shoal.dataflow.execution.streams import arrow_reader
@@ -17,8 +18,14 @@ from shoal.dataflow.sql.syntax import quoted
 from shoal.errors import InputError, ShoalError
 from shoal.runtime.cancellation import check_cancelled, interruptible, stopping_on_cancel
 from shoal.runtime.engine import current_engine
+from shoal.runtime.lazy import LazyModule
 from shoal.runtime.leftovers import sweep, temporary_folder
 from shoal.runtime.memory.scratch import scratch_folder
+
+if TYPE_CHECKING:
+    import duckdb
+else:
+    duckdb = LazyModule("duckdb")
 
 Outcome = TypeVar("Outcome")
 

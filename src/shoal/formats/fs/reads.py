@@ -8,10 +8,7 @@ from contextvars import ContextVar
 import xxhash
 
 from shoal.errors import InputError
-from shoal.formats.columnar.lakes import Lakes
-from shoal.formats.fs.listing import expand
 from shoal.formats.fs.paths import absolute
-from shoal.formats.fs.trees import tree_of
 
 #: A path, glob or folder, and the version of the files that it stood for.
 Read = tuple[str, str]
@@ -48,6 +45,11 @@ def are_unchanged(reads: Iterable[Read]) -> bool:
 
 
 def _version(path: str) -> str:
+    # These import PyArrow, which a task that reads no file does not need.
+    from shoal.formats.columnar.lakes import Lakes
+    from shoal.formats.fs.listing import expand
+    from shoal.formats.fs.trees import tree_of
+
     try:
         tree, lakes = tree_of(path), Lakes()
         found = lakes.live(expand(path, tree), tree)

@@ -4,13 +4,15 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from shoal.formats.arrow.arrays import record_batch
 from shoal.formats.arrow.casts import BadValueError, convert
 from shoal.formats.source import Reading
 from shoal.formats.text.decoding import NOT_UTF8, Chunk, Text, TextError
 from shoal.formats.text.source import TextSource
+from shoal.runtime.lazy import LazyModule
+
+pc = LazyModule("pyarrow.compute")
 
 
 class LinesSource(TextSource):

@@ -1,29 +1,29 @@
-"""This interpreter's worker processes, started by loky and kept from job to job.
+"""This interpreter's worker processes, which are kept from job to job.
 
 Each has its own connection and takes one task at a time. So a death is charged to one task only, and one
-task can be stopped while the others go on. Neither holds for loky's executor, whose workers share a queue.
+task can be stopped while the others go on. Neither holds for a pool whose workers share a queue.
 """
 
 import atexit
 import os
-import pickle
 import signal
 import socket
-import struct
+import subprocess
+import sys
 import threading
 import time
 from contextlib import suppress
-from multiprocessing import resource_tracker
 from typing import Any
 
-from loky.backend import resource_tracker as loky_tracker
-from loky.backend.popen_loky_posix import Popen
-from loky.backend.process import LokyProcess
-
-from shoal.runtime.executors.worker import perform
+from shoal.runtime.executors.serving import ProcessSettings, receive, send, serve
 from shoal.runtime.scheduler.calls import Lost
 
 _GRACE_SECONDS = 2.0
+# It takes the driver's import path, and does not import the driver's script.
+_MAIN = (
+    "import sys; sys.path[:] = sys.argv[3:]; "
+    f"from {serve.__module__} import serve; serve(*map(int, sys.argv[1:3]))"
+)
 _idle: list["Process"] = []
 _living: set["Process"] = set()
 
@@ -31,32 +31,27 @@ _living: set["Process"] = set()
 class Process:
     def __init__(self) -> None:
         self.idle_since = 0.0
-        self._environment = dict(os.environ)
+        self._settings: ProcessSettings | None = None
         self._ending = threading.Lock()
         self._channel, far_channel = socket.socketpair()
         self._lifeline, far_lifeline = socket.socketpair()
         self._channel.setblocking(True)
-        # The child inherits this mask, so Ctrl-C cannot reach it before it has left our process group.
-        # Starting a tracker would clear the mask.
-        resource_tracker.ensure_running()
-        loky_tracker.ensure_running()
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-        try:
-            with far_channel, far_lifeline:
-                # Not `start()`, whose list of children is wrong after a fork and is barred to daemons.
-                self._child = Popen(
-                    LokyProcess(target=_serve, args=(far_channel, far_lifeline), daemon=False)
-                )
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        with far_channel, far_lifeline:
+            descriptors = far_channel.fileno(), far_lifeline.fileno()
+            self._child = subprocess.Popen(
+                [sys.executable, "-c", _MAIN, *map(str, (*descriptors, *sys.path))],
+                stdin=subprocess.DEVNULL,
+                pass_fds=descriptors,
+                start_new_session=True,  # out of the reach of Ctrl-C
+            )
         _living.add(self)
 
     def perform(self, *request: object) -> Any:
-        environment = dict(os.environ)
+        settings = ProcessSettings.current()
         try:
-            _send(self._channel, (environment if environment != self._environment else None, request))
-            self._environment = environment
-            return _receive(self._channel)
+            send(self._channel, (settings if settings != self._settings else None, request))
+            self._settings = settings
+            return receive(self._channel)
         except (EOFError, OSError):
             self.end()
             code = self._child.returncode or 0
@@ -69,9 +64,8 @@ class Process:
     def kill(self) -> None:
         """End the process and any programs that it started, without waiting."""
         if self._child.returncode is None:
-            for send in (os.kill, os.killpg):
-                with suppress(ProcessLookupError, PermissionError):
-                    send(self._child.pid, signal.SIGKILL)
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._child.pid, signal.SIGKILL)
         with suppress(OSError):
             self._channel.shutdown(socket.SHUT_RDWR)
 
@@ -82,6 +76,8 @@ class Process:
             self.disown()
 
     def disown(self) -> None:
+        if self._child.returncode is None:  # After a fork it is not this process's child to wait for.
+            self._child.returncode = 0
         self._channel.close()
         self._lifeline.close()
         _living.discard(self)
@@ -134,52 +130,3 @@ def _disown_all() -> None:
 
 
 os.register_at_fork(after_in_child=_disown_all)
-
-
-def _serve(channel: socket.socket, lifeline: socket.socket) -> None:
-    os.setsid()
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # discards one that is pending
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-    for connection in (channel, lifeline):
-        connection.setblocking(True)
-        connection.set_inheritable(False)
-
-    def die_with_driver() -> None:
-        lifeline.recv(1)
-        os.killpg(0, signal.SIGKILL)
-
-    threading.Thread(target=die_with_driver, daemon=True).start()
-    with suppress(EOFError, ConnectionError):
-        while True:
-            _send(channel, _answer(*_receive(channel)))
-
-
-def _answer(environment: dict[str, str] | None, request: tuple[Any, ...]) -> object:
-    if environment is not None:
-        os.environ.clear()
-        os.environ.update(environment)
-    return perform(*request)
-
-
-def _send(channel: socket.socket, message: object) -> None:
-    buffers: list[pickle.PickleBuffer] = []
-    data = pickle.dumps(message, 5, buffer_callback=buffers.append)
-    views = [buffer.raw() for buffer in buffers]
-    channel.sendall(struct.pack(f"{len(views) + 2}Q", len(views), len(data), *map(len, views)) + data)
-    for view in views:
-        channel.sendall(view)
-
-
-def _receive(channel: socket.socket) -> Any:
-    def read(size: int) -> bytearray:
-        rest = memoryview(buffer := bytearray(size))
-        while rest:
-            if not (count := channel.recv_into(rest, 0, socket.MSG_WAITALL)):
-                raise EOFError
-            rest = rest[count:]
-        return buffer
-
-    count, size = struct.unpack("2Q", read(16))
-    sizes = struct.unpack(f"{count}Q", read(8 * count))
-    return pickle.loads(read(size), buffers=[pickle.PickleBuffer(read(size)) for size in sizes])
