@@ -1,6 +1,5 @@
 """Graphs from and to NetworkX, SciPy and NumPy. Neither NetworkX nor SciPy is imported unless it is used."""
 
-import sys
 from collections.abc import Iterator, Set
 from typing import Any
 
@@ -18,6 +17,7 @@ from shoal.formats.source import MemorySource, Reading, Source
 from shoal.graph.ids.table import check_vertex_count
 from shoal.graph.storage.columns import ROUNDING_ADVICE, Column
 from shoal.graph.storage.store import Store
+from shoal.runtime.lazy import imported
 
 _NETWORKX = "the NetworkX graph"
 
@@ -39,12 +39,12 @@ class _GraphInMemory(_AttributeSource):
 
 
 def foreign_graph(value: Any) -> Source | None:
-    networkx, sparse = sys.modules.get("networkx"), sys.modules.get("scipy.sparse")
+    networkx, sparse = imported("networkx"), imported("scipy.sparse")
     if networkx and isinstance(value, networkx.Graph):
         return _from_networkx(value)
     if sparse and sparse.issparse(value):
         return _from_scipy(value)
-    pandas = sys.modules.get("pandas")
+    pandas = imported("pandas")
     if pandas and isinstance(value, pandas.DataFrame) and list(value.index.names) == [None, None]:
         # recordlinkage keeps its pairs in such an index, which a table would leave out.
         return foreign_source(value.rename_axis(["level_0", "level_1"]))
@@ -55,7 +55,7 @@ def foreign_graph(value: Any) -> Source | None:
 
 def plain_items(value: Any) -> list[Any] | None:
     """The items of a list, a set, an iterator or one of NetworkX's views."""
-    if views := sys.modules.get("networkx.classes.reportviews"):
+    if views := imported("networkx.classes.reportviews"):
         if isinstance(value, views.OutEdgeView):  # uncalled, a multigraph's would give keys for weights
             return list(value())
         if isinstance(value, views.OutEdgeDataView):

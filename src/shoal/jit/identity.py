@@ -21,6 +21,7 @@ from typing import Any
 from shoal.code_origin import is_library
 from shoal.jit.walk import NO_NAMES, Walk, globals_of, names_in, nested_code
 from shoal.jit.walk import UnknownValueError as UnknownValueError
+from shoal.runtime.lazy import imported
 
 _IMPORT = dis.opmap["IMPORT_NAME"]
 # Caches and notes that Python keeps in a class, some of which pickling adds or changes.
@@ -113,7 +114,7 @@ class PythonWalk(Walk):
         self.add((name, scope[name]))
 
     def _add_other(self, value: Any, attributes: frozenset[str] = NO_NAMES) -> None:
-        numpy, arrow = sys.modules.get("numpy"), sys.modules.get("pyarrow")
+        numpy, arrow = imported("numpy"), imported("pyarrow")
         if isinstance(value, FunctionType | type):
             self._add_definition(value)
         elif isinstance(value, ModuleType):

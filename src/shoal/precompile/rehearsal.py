@@ -38,7 +38,11 @@ def _graph(*, directed: bool, weighted: bool) -> Graph:
     columns = {"source": ends[0], "target": ends[1]} | (
         {"weight": 1 + draw.random(ends.shape[1])} if weighted else {}
     )
-    return Graph(pa.table({name: from_numbers(it) for name, it in columns.items()}), directed=directed, weight="weight" if weighted else None)
+    return Graph(
+        pa.table({name: from_numbers(it) for name, it in columns.items()}),
+        directed=directed,
+        weight="weight" if weighted else None,
+    )
 
 
 def _pagerank(graph: Graph) -> None:

@@ -5,6 +5,7 @@ functions of a file need one that most jobs do not, the file names it as a `Lazy
 """
 
 import functools
+import sys
 from contextlib import nullcontext
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -34,3 +35,8 @@ class LazyModule:
         if attribute.startswith("_"):  # Pickling and inspecting ask for these.
             raise AttributeError(attribute)
         return getattr(import_module(self._name), attribute)
+
+
+def imported(name: str) -> Any:
+    """A module if something has imported it, else None. It waits if another thread is half way through."""
+    return import_module(name) if sys.modules.get(name) else None

@@ -11,6 +11,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from shoal.runtime.executors.worker import perform
+from shoal.runtime.lazy import imported
 
 
 class ProcessSettings(NamedTuple):
@@ -23,7 +24,7 @@ class ProcessSettings(NamedTuple):
 
     @classmethod
     def current(cls) -> "ProcessSettings":
-        processes = sys.modules.get("multiprocessing.process")
+        processes = imported("multiprocessing.process")
         key = bytes(processes.current_process().authkey) if processes else None
         return cls(dict(os.environ), list(sys.argv), key)
 

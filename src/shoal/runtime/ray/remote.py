@@ -12,6 +12,7 @@ import ray
 from shoal.errors import ClusterError
 from shoal.runtime.engine import Engine, leased
 from shoal.runtime.executors.worker import PickledCall, WorkerReply, perform
+from shoal.runtime.lazy import imported
 from shoal.runtime.leftovers import sweep
 from shoal.runtime.serialize.pickling import Packed, pack
 
@@ -75,5 +76,5 @@ def mismatch(drivers: tuple[str, ...]) -> ClusterError:
 
 def use_threads(count: int) -> None:
     """Arrow sizes its pool once, from the OMP_NUM_THREADS that Ray gave the worker's first task."""
-    if arrow := sys.modules.get("pyarrow"):
+    if arrow := imported("pyarrow"):
         arrow.set_cpu_count(count)
