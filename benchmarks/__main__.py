@@ -13,6 +13,7 @@ from benchmarks.harness.answers import Disagreement
 from benchmarks.harness.calls import Graphs
 from benchmarks.harness.cluster import ray_cluster
 from benchmarks.harness.compare import compare, graphs_of, run_alone
+from benchmarks.harness.interpreter import precompile
 from benchmarks.harness.isolation import isolate
 from benchmarks.harness.regression import run_against
 from benchmarks.harness.row import Row
@@ -100,6 +101,8 @@ def main() -> None:
     rows = arguments.rows
     if any(row.sessions or row.on_ray for row in rows):
         isolate()
+    for python in filter(None, (sys.executable, arguments.against)):
+        precompile(python)
     inputs = Inputs(SIZES[arguments.size], arguments.gap and arguments.gap.absolute())
     if arguments.against:
         run_against(arguments.against, rows, inputs, arguments.rounds)

@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 from pathlib import Path
 from typing import Self
 
@@ -70,7 +71,7 @@ class Command:
         with tempfile.TemporaryDirectory(dir=inputs.folder) as folder:
             scratch = Path(folder)
             fields: dict[str, object] = {"input": inputs.path(name), "scratch": scratch}
-            if "{start}" in self.arguments:
+            if any("{start}" in argument for argument in self.arguments):
                 edges = inputs.edges(name)
                 fields["start"] = edges.ids[edges.start]
             if "{sample}" in self.arguments:
@@ -88,12 +89,31 @@ class Command:
             return replace(timing, **json.loads(measured.read_text())) if measured.exists() else timing
 
 
+@dataclass(frozen=True)
+class Slowest(Command):
+    """Of the commands that `endings` make of `arguments`, the one whose median run is longest."""
+
+    endings: tuple[str, ...] = ("",)
+    runs: int = 3
+
+    def time(self, inputs: Inputs, name: str, *, workers: int | None, limit: float | None) -> Timing | None:
+        timings: dict[str, list[Timing]] = {ending: [] for ending in self.endings}
+        for ending in self.endings * self.runs:
+            command = replace(self, arguments=(*self.arguments, *ending.split()))
+            if not (timing := Command.time(command, inputs, name, workers=workers, limit=limit)):
+                return None
+            timings[ending].append(replace(timing, details={"command": ending.partition(" ")[0]}))
+        seconds = attrgetter("seconds")
+        return max((sorted(runs, key=seconds)[self.runs // 2] for runs in timings.values()), key=seconds)
+
+
 def _finishes(arguments: list[str], environment: dict[str, str], scratch: Path, limit: float | None) -> bool:
     with open(scratch / "stdout", "wb") as stdout, open(scratch / "stderr", "wb") as stderr:
         process = subprocess.Popen(
             [sys.executable, "-I", "-S", _STOPWATCH, scratch / "report", *arguments],
             cwd=ROOT,
-            env=os.environ | environment,
+            # An installed package has its bytecode.
+            env=os.environ | {"PYTHONDONTWRITEBYTECODE": ""} | environment,
             stdin=subprocess.DEVNULL,
             stdout=stdout,
             stderr=stderr,

@@ -14,6 +14,13 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 
 
+def precompile(python: str) -> None:
+    """Give that interpreter's Shoal the machine code that a wheel has, unless it is too old to have any."""
+    probe = "import importlib.util, sys; sys.exit(not importlib.util.find_spec('shoal.precompile'))"
+    if not subprocess.run([python, "-c", probe]).returncode:
+        subprocess.run([python, "-m", "shoal.precompile"], check=True)
+
+
 def start(
     python: str, serve: Callable[[Connection], None], environment: Mapping[str, str]
 ) -> tuple[subprocess.Popen[bytes], Connection]:

@@ -145,6 +145,7 @@ def _cells(*cells: str) -> str:
 # The figures that a contender's cell may give, in order.
 _FIGURES: dict[str, Callable[[Any], str]] = {
     "seconds": seconds_text,
+    "command": "for `{}`".format,
     "updates": lambda count: f"{count / 1e6:.3g}M updates",
     "error": "error {:.1e}".format,
     "modularity": "modularity {:.4f}".format,

@@ -109,7 +109,7 @@ class Inputs:
 
     def stated_edge_count(self, name: str) -> int | None:
         """None for an input whose title already says how large it is."""
-        return None if name in _TABLES or _RECIPES[name].graph == "tiny" else self.edge_count(name)
+        return None if name in _TABLES or _RECIPES[name].graph == "few" else self.edge_count(name)
 
     def title(self, name: str) -> str:
         if name in _TABLES:
@@ -278,8 +278,21 @@ def _linkage(inputs: Inputs, path: Path) -> None:
     _copy(query, numbered, path)
 
 
-def _tiny(inputs: Inputs, path: Path) -> None:
-    path.write_text("source,target\n1,2\n1,3\n2,3\n3,1\n3,4\n5,3\n")
+def _few_edges() -> list[tuple[int, int, float]]:
+    """400 weighted edges among the vertices 1 to 100, with no loop and no pair joined twice."""
+    random = np.random.default_rng(0)
+    pairs = random.permuted(random.permutation(np.transpose(np.triu_indices(100, 1)))[:400] + 1, axis=1)
+    return [(source, target, random.integers(1, 100) / 4) for source, target in pairs]
+
+
+def _few(inputs: Inputs, path: Path) -> None:
+    path.write_text(
+        "source,target,weight\n" + "".join(f"{a},{b},{weight}\n" for a, b, weight in _few_edges())
+    )
+
+
+def _few_as_dimacs(inputs: Inputs, path: Path) -> None:
+    path.write_text("p edge 100 400\n" + "".join(f"e {a} {b}\n" for a, b, _ in _few_edges()))
 
 
 def _numbered(name: str) -> Callable[[Inputs, Path], None]:
@@ -316,8 +329,9 @@ _RECIPES = {
     "linkage.numbered": _Recipe(_numbered("linkage.parquet"), "linkage"),
     "rmat-integer.parquet": _Recipe(_integer_rmat, "rmat-integer", "R-MAT {rmat_scale}"),
     "rmat-integer.numbered": _Recipe(_numbered_integer_rmat, "rmat-integer"),
-    "tiny.csv": _Recipe(_tiny, "tiny", "A tiny CSV file"),
-    "tiny.numbered": _Recipe(_numbered("tiny.csv"), "tiny"),
+    "few.csv": _Recipe(_few, "few", "400 edges as text"),
+    "few.clq": _Recipe(_few_as_dimacs, "few"),
+    "few.numbered": _Recipe(_numbered("few.csv"), "few"),
 }
 # Smaller graphs, for work that takes the peers long: what is taken off the scale, and what divides the side.
 _LESS_SCALES, _DIVISORS = {"medium": 3, "million": 6, "slight": 8}, {"medium": 4, "slight": 20}

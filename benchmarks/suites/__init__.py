@@ -11,9 +11,11 @@ from benchmarks.suites.models import MODEL_ROWS
 from benchmarks.suites.monitor import MONITOR_ROWS
 from benchmarks.suites.search import SEARCH_ROWS
 from benchmarks.suites.shapes import BUILT_ROWS, FILE_ROWS, SHAPE_ROWS
+from benchmarks.suites.start import START_ROWS
 
 GROUPS = {
     "graphs": GRAPH_ROWS,
+    "start": START_ROWS,
     "shapes": SHAPE_ROWS,
     "algorithms": ALGORITHM_ROWS,
     "backend": BACKEND_ROWS,
@@ -38,6 +40,7 @@ GROUPS["ursa"] = tuple(row for row in FILE_ROWS if not row.serial_share)
 GROUPS["threads"] = tuple(row for row in FILE_ROWS if row.serial_share)
 GROUPS["in-memory"] = (
     *GRAPH_ROWS,
+    *START_ROWS,
     *SHAPE_ROWS,
     *ALGORITHM_ROWS,
     *BACKEND_ROWS,

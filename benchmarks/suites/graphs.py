@@ -1,4 +1,4 @@
-"""The main algorithms in memory, jobs from file to file, and start-up."""
+"""The main algorithms in memory, and jobs from file to file."""
 
 import sys
 from dataclasses import replace
@@ -6,14 +6,11 @@ from dataclasses import replace
 from benchmarks.harness import references
 from benchmarks.harness.answers import LABEL_ROUNDS, PAGERANK_ROUNDS
 from benchmarks.harness.calls import Call
-from benchmarks.harness.commands import HEAVY_MODULES, Command, heavy_imports, printed_table
+from benchmarks.harness.commands import Command
 from benchmarks.harness.row import Row
-from benchmarks.inputs.catalog import SHOAL
-from benchmarks.suites.shared import shoal_to_file
+from benchmarks.suites.shared import first_run, shoal_to_file
 
-_BFS_COMMAND = shoal_to_file("bfs", "{input}", "--start", "{start}")
-_TINY_COMMAND = Command("Shoal", (SHOAL, "pagerank", "{input}"), printed_table)
-_HELP_COMMAND = Command("Shoal", (SHOAL, "--help"), heavy_imports, {"PYTHONPROFILEIMPORTTIME": "1"})
+_BFS_COMMAND = first_run(shoal_to_file("bfs", "{input}", "--start", "{start}"))
 
 
 def _pipeline(numbering: str, library: str, work: str) -> Command:
@@ -39,13 +36,6 @@ def _components_file(name: str, input: str, numberings: tuple[str, ...], speedup
     peers = tuple(_pipeline(numbering, "SciPy", "components") for numbering in numberings)
     shoal = shoal_to_file("components", "{input}")
     return Row(name, "Parquet to components file", input, shoal, peers, speedup, memory_saving=3)
-
-
-def _start_up(name: str, work: str, shoal: Command, speedup: float) -> Row:
-    imports = Command("Imports alone", (sys.executable, "-c", f"import {', '.join(HEAVY_MODULES)}"), None)
-    # The command stops at its default tolerance, short of the fixed point.
-    reference = references.converged_pagerank
-    return Row(name, work, "tiny.csv", shoal, (imports,), speedup, reference=reference, tolerance=1e-4)
 
 
 GRAPH_ROWS = (
@@ -144,16 +134,5 @@ GRAPH_ROWS = (
         _BFS_COMMAND,
         (replace(_BFS_COMMAND, name="Shoal from Parquet", input="rmat.parquet"),),
         speedup=5,
-    ),
-    _start_up("tiny-warm", "`shoal pagerank`", _TINY_COMMAND, speedup=1 / 2),
-    _start_up(
-        "tiny-cold",
-        "`shoal pagerank`, empty compile cache",
-        replace(_TINY_COMMAND, environment={"SHOAL_CACHE_DIR": "{scratch}/cache"}),
-        speedup=1 / 10,
-    ),
-    replace(
-        _start_up("help", "`shoal --help`, which must load none of those imports", _HELP_COMMAND, speedup=1),
-        reference=references.no_rows,
     ),
 )

@@ -15,7 +15,7 @@ from benchmarks.harness.calls import Call
 from benchmarks.harness.commands import Command
 from benchmarks.harness.row import Contender, Mean, Row
 from benchmarks.peers.gap import Gap
-from benchmarks.suites.shared import FILE_JOBS, file_job
+from benchmarks.suites.shared import FILE_JOBS, file_job, first_run
 
 _ROUNDS = f"{PAGERANK_ROUNDS} rounds"
 _GAP_MEAN = Mean("Against GAP", rows=15, bound=1.25)
@@ -165,7 +165,14 @@ def _file_jobs(shape: Shape, work: str) -> Iterator[Row]:
     answer = partial(_in_shoals_form, work)
     ursa = Command("ursa-graph", (sys.executable, "-m", "benchmarks.peers.ursa", *job), answer)
     whole = Row(
-        f"ursa-{name}", title, shape.input, file_job(work), (ursa,), 2, memory_saving=1, one_thread=False
+        f"ursa-{name}",
+        title,
+        shape.input,
+        first_run(file_job(work)),
+        (ursa,),
+        2,
+        memory_saving=1,
+        one_thread=False,
     )
     yield whole
     warm_ursa = _warm(ursa.name, "ursa", work, answer=answer)

@@ -1,6 +1,7 @@
 """The commands that several suites use."""
 
 import sys
+from dataclasses import replace
 
 from benchmarks.harness.answers import PAGERANK_ROUNDS
 from benchmarks.harness.commands import Command
@@ -18,6 +19,11 @@ def shoal_to_file(*arguments: str) -> Command:
 
 def file_job(work: str, *options: str) -> Command:
     return shoal_to_file(work, "{input}", *FILE_JOBS[work][1], *options)
+
+
+def first_run(command: Command) -> Command:
+    """Each run has an empty cache of compiled code."""
+    return replace(command, environment={**command.environment, "SHOAL_CACHE_DIR": "{scratch}/cache"})
 
 
 def floor(name: str, work: str) -> Command:

@@ -8,6 +8,8 @@ from benchmarks.harness.compare import Comparison
 from benchmarks.harness.timing import Timing
 from benchmarks.inputs import catalog
 from benchmarks.suites import ROWS
+from benchmarks.suites.start import GRAPH_COMMANDS
+from shoal.api.built_in import ALGORITHMS
 
 
 def test_the_manual_has_the_table_that_the_data_file_gives(tmp_path):
@@ -23,7 +25,7 @@ def test_every_record_is_of_a_row():
 def test_a_new_measurement_replaces_only_its_own_line(tmp_path, monkeypatch):
     monkeypatch.setattr(catalog, "DATA", tmp_path)
     file, old = shutil.copyfile(results.FILE, tmp_path / "results.json"), results.load()
-    (row,) = (row for row in ROWS if row.name == "tiny-warm")
+    (row,) = (row for row in ROWS if row.name == "help")
     shoal = [Timing(seconds, None, 2 * 10**8, details={"steals": 0, "nodes": 1500}) for seconds in (1, 4, 9)]
     comparison = Comparison("Peer", shoal, [Timing(1, None)] * 3, None, {"Other": (10, True)}, cut_off=False)
     record = results.record(row, catalog.Inputs(catalog.SIZES["small"]), comparison)
@@ -34,6 +36,11 @@ def test_a_new_measurement_replaces_only_its_own_line(tmp_path, monkeypatch):
     lines = zip(table.render(new).splitlines(), table.render(old).splitlines(), strict=True)
     (changed,) = (line for line, before in lines if line != before)
     assert changed.startswith(
-        "| `tiny-warm` | `shoal pagerank` | A tiny CSV file | 4 s, 1,500 nodes |  | Peer | 1 s | 0.25x "
-        "| 0.5x | **missed** | 0.20 GB, unknown | 3 | Other cut off at 10 s |"
+        f"| `help` | {row.work} | 400 edges as text | 4 s, 1,500 nodes |  | Peer | 1 s | 0.25x "
+        "| 1x | **missed** | 0.20 GB, unknown | 3 | Other cut off at 10 s |"
     )
+
+
+def test_the_slowest_command_is_sought_among_all_the_algorithms():
+    timed = {command.split()[0].replace("-", "_") for command in GRAPH_COMMANDS}
+    assert timed >= {algorithm.name for algorithm in ALGORITHMS}
