@@ -16,7 +16,7 @@ import xxhash
 from shoal.runtime.lazy import cached_property
 
 #: A class or function of these packages is known by its name.
-_NAMED_PACKAGES = ("builtins", "collections", "numpy", "shoal")
+_NAMED_PACKAGES = ("_operator", "builtins", "collections", "numpy", "shoal")
 
 
 def lowering(module: str) -> Any:
