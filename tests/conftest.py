@@ -1,13 +1,16 @@
+import math
 import os
 import re
 import runpy
 import signal
 import sys
+from functools import partialmethod
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from shoal.jit.kernel import Template
 from shoal.runtime.group.communicator import in_process_workers
 from shoal.runtime.memory.manager import forced_budget
 
@@ -39,6 +42,7 @@ def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="leave out the tests in slow.txt")
     parser.addoption("--budget", type=int, metavar="BYTES", help="give graphs only this much memory")
     parser.addoption("--workers", type=int, default=0, metavar="N", help="spread graphs over N workers")
+    parser.addoption("--unoptimised", action="store_true", help="run every program's code unoptimised")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -58,6 +62,18 @@ def pytest_collection_modifyitems(config, items):
 def _forced_budget(request):
     forced_budget.set(request.config.getoption("--budget"))
     in_process_workers.set(request.config.getoption("--workers"))
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _one_tier(request):
+    """On the tests' small graphs, most programs would otherwise never reach their optimised code."""
+    Template.hot_seconds = math.inf if request.config.getoption("--unoptimised") else 0
+    if Template.hot_seconds:
+        Template.compile = partialmethod(_compile_quickly, Template.compile)
+
+
+def _compile_quickly(template, compile, types, quickly=False):
+    return compile(template, types, quickly=True)
 
 
 @pytest.fixture(scope="session")

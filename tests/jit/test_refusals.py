@@ -10,7 +10,6 @@ from collections import deque
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numba
 import numpy as np
 import pytest
 from graphs import answers, graph_of
@@ -18,6 +17,7 @@ from jit.test_exact_programs import of_index
 
 import shoal
 from shoal.jit.faults import add_place
+from shoal.jit.kernel import template
 from shoal.jit.program import NativeProgram
 
 MEMO = {}
@@ -172,7 +172,7 @@ def test_a_caught_error_keeps_its_line_and_is_not_blamed_for_a_later_one(graph):
         graph.run(of_index(divides), compile=True)
     rethrown = -1
     program = NativeProgram(type("Divides", (), {"divides": staticmethod(divides)})(), ["divides"])
-    assert numba.njit(lambda it: it.divides(1))(program) == 0
+    assert template(lambda it: it.divides(1))(program) == 0
     add_place(later := ValueError())
     assert later.__traceback__ is None
 

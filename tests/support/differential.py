@@ -17,13 +17,13 @@ from functools import partial
 from types import ModuleType
 from typing import NamedTuple
 
-import numba
 import numpy as np
 from drawn_objects import ObjectDrawer
 from drawn_programs import Drawer
 from numba.core.runtime import _nrt_python, rtsys
 
 import shoal
+from shoal.jit.kernel import template
 from shoal.jit.mode import Mode
 from shoal.jit.program import NativeProgram
 from shoal.jit.python.compiler import CompiledFunction
@@ -85,9 +85,14 @@ class CompiledLog(View):
     add, add_all, add_text = map(CompiledFunction, (_add, _add_all, _add_text))
 
 
-@numba.njit(nogil=True)
+class Caller:
+    def call(self, log, arguments):
+        self.function(log, *arguments)
+
+
+@template
 def _call(program, log, arguments):
-    program.function(CompiledLog(log), *arguments)
+    program.call(CompiledLog(log), arguments)
 
 
 class Overflow(BaseException):
@@ -247,7 +252,7 @@ class Comparison:
             _called=self.watch.called,
         )
         self.program = NativeProgram(
-            type("Drawn", (), {"function": staticmethod(self.plain)})(), ["function"]
+            type("Drawn", (Caller,), {"function": staticmethod(self.plain)})(), ["call"]
         )
         self.program.compile(_call, self.program, np.zeros((1, 4)), example)
 

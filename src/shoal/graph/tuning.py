@@ -18,6 +18,8 @@ class Tuning(NamedTuple):
     wave_bytes: int = 64 << 20
     #: A graph with at most this many edges may be copied to every worker, and read at random on disk.
     small_graph_edges: int = 1 << 20
+    #: With fewer edges plus vertices than this, a program starts as unoptimised code.
+    unoptimised_size: int = 100_000
     #: A run works for so many times what its last checkpoint cost before it keeps the next.
     checkpoint_spacing: float = 16
     #: On a cluster, parts move once a slow member has cost this many times what moving them would.

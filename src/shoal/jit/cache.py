@@ -70,6 +70,9 @@ class _DiskCache(NullCache):
         identity = repr((self._key(), [*map(_name, arguments)], str(result), codegen.magic_tuple()))
         return xxhash.xxh3_128_hexdigest(identity.encode())
 
+    def holds(self, sig: Any, target_context: Any) -> bool:
+        return recall(self._key_for(sig, target_context.codegen())) is not None
+
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         loaded = self._load(sig, target_context)
         if loaded is None and (shared := shared_code.get()) and not shared.may_compile:

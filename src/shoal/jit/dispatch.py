@@ -17,6 +17,7 @@ from shoal.jit.faults import SYMBOLS
 from shoal.jit.fingerprint import fingerprint
 from shoal.jit.inlining import InliningPipeline
 from shoal.jit.signatures import ArrayType, DeclaredType, Signature
+from shoal.jit.tiers import TemplateDispatcher
 
 _OPTIONS = {"nopython": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _INLINED = {"forceinline": True, "error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
@@ -46,6 +47,8 @@ def new_dispatcher(
             super().__init__(*arguments)
 
     options = _OPTIONS | {"_nrt": allocates}
+    if allocates:
+        return TemplateDispatcher(function, options)
     if signatures is None:
         dispatcher = CPUDispatcher(function, {}, options, Pipeline)
     else:

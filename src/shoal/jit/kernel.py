@@ -28,6 +28,8 @@ class Template:
     __qualname__: str
     #: Without allocation there are no references to count, which would cost time in a loop.
     allocates = True
+    #: Unoptimised code is replaced once it has run for this long, which is about what optimising it takes.
+    hot_seconds: ClassVar[float] = 0.2
     #: While the package is built, it precompiles each call that no entry takes.
     recorder: ClassVar[Callable[["Template", tuple[Any, ...]], list[LoadedEntry]] | None] = None
 
@@ -60,13 +62,13 @@ class Template:
             self._entries.extend(Template.recorder(self, arguments))
         return next((entry for entry in self._entries if entry.accepts(*arguments)), None)
 
-    def code_for(self, *arguments: Any) -> Callable[..., Any]:
+    def code_for(self, *arguments: Any, quickly: bool = False) -> Callable[..., Any]:
         """What to call with arguments of just these types. It need not check them again."""
         if entry := self.precompiled(*arguments):
             return entry.or_else(self._call_other)
         from numba import typeof
 
-        return self.compile(tuple(map(typeof, arguments)))
+        return self.compile(tuple(map(typeof, arguments)), quickly=quickly)
 
     @property
     def signatures(self) -> list[Signature] | None:
@@ -81,8 +83,13 @@ class Template:
             vars(self).setdefault("_dispatcher", made)  # Another thread may have been first.
         return vars(self)["_dispatcher"]
 
-    def compile(self, types: tuple[Any, ...]) -> Callable[..., Any]:
-        """Compile or load the code for these Numba types. What it returns does not check its arguments."""
+    def compile(self, types: tuple[Any, ...], *, quickly: bool = False) -> Callable[..., Any]:
+        """Compile or load the code for these Numba types. What it returns does not check its arguments.
+
+        With `quickly`, a template is optimised only once it has run for a while (see `tiers`).
+        """
+        if quickly and self.allocates and self.hot_seconds:
+            return self.dispatcher.compile_quickly(types, self.hot_seconds)
         return self.dispatcher.compile(types)
 
     @property

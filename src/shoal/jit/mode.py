@@ -15,9 +15,16 @@ from shoal.runtime.threads import parallel_map
 class Mode:
     """Serves one run, in which each kernel is always called with the same types."""
 
-    def __init__(self, *, native: bool, on_sum_overflow: Callable[[], Exception] | None = None) -> None:
+    def __init__(
+        self,
+        *,
+        native: bool,
+        compiles_quickly: bool = False,
+        on_sum_overflow: Callable[[], Exception] | None = None,
+    ) -> None:
         """`on_sum_overflow` gives the error for an overflow of the built-in combiner, outside users' code."""
         self.native, self._on_sum_overflow = native, on_sum_overflow
+        self.compiles_quickly = compiles_quickly
         self._entries: dict[Any, Any] = {}
 
     def frame(self, fields: dict[str, Any], *, mutable: bool = False) -> Any:
@@ -26,7 +33,9 @@ class Mode:
     def call(self, kernel: Any, *arguments: Any) -> Any:
         # Numba's dispatch takes 2 µs for each frame, so it is done once.
         if (entry := self._entries.get(kernel)) is None:
-            entry = kernel.code_for(*arguments) if self.native else kernel.py_func
+            entry = (
+                kernel.code_for(*arguments, quickly=self.compiles_quickly) if self.native else kernel.py_func
+            )
             self._entries[kernel] = entry
         try:
             if self.native:

@@ -121,8 +121,11 @@ class NativeProgram(PassedByAddress):
         *,
         pushing: str | None = None,
         edit: Editor | None = None,
+        compiles_quickly: bool = False,
     ) -> None:
         """For the method `pushing`, kernels get `push(sink, argument)`, which adds its items to the sink."""
+        #: Whether its kernels start unoptimised (see `tiers`).
+        self.compiles_quickly = compiles_quickly
         #: The object as the user wrote it.
         self.written = program
         self._reach = ReachedValues()

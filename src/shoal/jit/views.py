@@ -10,9 +10,6 @@ from shoal.jit.frames import member
 
 Item = TypeVar("Item")
 
-_classes: list[type["View"]] = []
-_visitors: list[Callable[[type["View"]], object]] = []
-
 
 def takes_name(names_in: Callable[[Any], list[str]]) -> Callable[[Item], Item]:
     """Marks a method that needs one of these names as a constant. Other text is matched with each."""
@@ -33,16 +30,6 @@ class View:
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         cls._field_names += tuple(vars(cls)["__slots__"])
-        _classes.append(cls)
-        for visit in _visitors:
-            visit(cls)
-
-
-def for_each_view(visit: Callable[[Any], object]) -> None:
-    """Visit every class of view, those yet to be defined too. One defined meanwhile may be visited twice."""
-    _visitors.append(visit)
-    for cls in list(_classes):
-        visit(cls)
 
 
 class Row(View):

@@ -34,7 +34,13 @@ class Searcher:
 
     @classmethod
     def of(
-        cls, problem: Any, declaration: ProblemDeclaration, compile: bool | None, given: Sequence[Nodes] = ()
+        cls,
+        problem: Any,
+        declaration: ProblemDeclaration,
+        compile: bool | None,
+        given: Sequence[Nodes] = (),
+        *,
+        quickly: bool = False,
     ) -> "Searcher":
         """It will be able to store the `given` nodes."""
 
@@ -55,7 +61,7 @@ class Searcher:
                 searcher.adopted(nodes[:1])
             return searcher
 
-        new_native = partial(NativeProgram, problem, METHODS, pushing="branch")
+        new_native = partial(NativeProgram, problem, METHODS, pushing="branch", compiles_quickly=quickly)
         found = first_compiled(declaration.name, new_native, [compiled], compile)
         return found[1] if found else cls(declaration, _Interpreted(problem))
 
@@ -92,7 +98,8 @@ class SearchContext:
     """What one thread searches with: its open list, its counters and its best solution."""
 
     def __init__(self, searcher: Searcher, costs: np.ndarray, strategy: int) -> None:
-        self._searcher, self._mode = searcher, Mode(native=searcher.is_native)
+        is_quick = searcher.is_native and searcher.program.compiles_quickly
+        self._searcher, self._mode = searcher, Mode(native=searcher.is_native, compiles_quickly=is_quick)
         _, kind, sign = searcher.declaration
         family = SlotFamily(kind, native=searcher.is_native)
         self.open_list = OpenList(family, self._mode)

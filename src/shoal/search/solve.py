@@ -65,8 +65,10 @@ def solve(
         parts.append(_warm_start(problem, declaration, incumbent, state.open[:0]))
     given = [nodes for part in parts for nodes in (part.open, part.best) if nodes]
     code: CacheEntries = {}
+    # Optimising later would use up some of a time limit, and a cluster's workers take the code as it is now.
+    is_quick = compile is None and time_limit is None and not current_engine().cluster
     with sharing(code):
-        searcher = Searcher.of(problem, declaration, compile, given)
+        searcher = Searcher.of(problem, declaration, compile, given, quickly=is_quick)
         parts = [part.converted(searcher.adopted) for part in parts]
         state = _search(problem, searcher, State.joined(parts) if len(parts) > 1 else parts[0], plan, code)
     if state.bound_violation:

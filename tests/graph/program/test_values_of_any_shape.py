@@ -20,7 +20,7 @@ from hypothesis import given
 
 import shoal
 from shoal import VertexId
-from shoal.jit.packed import remembered
+from shoal.jit.lowering.packed import remembered
 from shoal.jit.packed.heap import BlobHeap
 
 BOTH_WAYS = pytest.mark.parametrize("compiled", [True, False])

@@ -58,6 +58,10 @@ class DistributedRun(ProgramRun):
         has_master, self._has_decided = setup.declaration.has_master, False
         self._driver_runs_master = has_master and communicator().ask("begin", bool(self.native))
 
+    def _is_small(self) -> bool:
+        """The workers share their code before they start, so it must be final."""
+        return False
+
     def _compile(self, setup: RunSetup, compile: bool | None) -> tuple[NativeProgram, Any] | None:
         def compile_here() -> tuple[NativeProgram, Any] | None:
             with _compiling:

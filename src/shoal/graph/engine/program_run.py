@@ -17,6 +17,7 @@ from shoal.graph.program.declaration import ColumnName, ProgramDeclaration
 from shoal.graph.storage.columns import Column
 from shoal.graph.storage.packed_columns import null_depths
 from shoal.graph.storage.store import Store
+from shoal.graph.tuning import tuning
 from shoal.jit.kinds import Kind, declared_kind
 from shoal.jit.packed.lessons import learning
 from shoal.jit.packed.schemas import MismatchError
@@ -89,6 +90,10 @@ class ProgramRun:
     def _input(self) -> Store:
         return self.setup.store
 
+    def _is_small(self) -> bool:
+        store = self.setup.store
+        return store.vertex_count + len(store.edges) < tuning.get().unoptimised_size
+
     def _compile_for_nulls(self, setup: RunSetup, compile: bool | None) -> tuple[NativeProgram, Any] | None:
         """Only compiling shows which columns are read. If those have nulls, it is done again."""
         while found := self._compile(setup, compile):
@@ -127,7 +132,13 @@ class ProgramRun:
         loops = EdgeLoops(sends_floats=declaration.message == declared_kind(float))
         edit = loops.rewrite if declaration.merge and not declaration.phases else None
         attempts = (partial(attempt, case) for case in declaration.with_each_dimensionality())
-        new_native = partial(NativeProgram, setup.program, declaration.entries, edit=edit)
+        new_native = partial(
+            NativeProgram,
+            setup.program,
+            declaration.entries,
+            edit=edit,
+            compiles_quickly=compile is None and self._is_small(),
+        )
         return first_compiled(declaration.name, new_native, attempts, compile)
 
 

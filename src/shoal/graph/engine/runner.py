@@ -99,7 +99,9 @@ class ProgramRunner(ABC):
         is_native = isinstance(program, NativeProgram)
         self._written = program.written if is_native else program
         self._mode = mode = Mode(
-            native=is_native, on_sum_overflow=partial(overflow_of, self._written, "combiner")
+            native=is_native,
+            compiles_quickly=is_native and program.compiles_quickly,
+            on_sum_overflow=partial(overflow_of, self._written, "combiner"),
         )
         #: A kernel may run on to the `last` superstep, for a `budget` of messages. It notes those `sent`.
         self._clock = mode.frame(dict.fromkeys(("superstep", "last", "budget", "sent"), 0), mutable=True)

@@ -26,7 +26,10 @@ class ThreadContext:
     ) -> None:
         """`combining` has the aggregators' functions. `own` are the model's further fields."""
         #: A mode calls a kernel with one set of types, and the aggregators' differ.
-        self._modes = {name: Mode(native=mode.native) for name in declaration.aggregators}
+        self._modes = {
+            name: Mode(native=mode.native, compiles_quickly=mode.compiles_quickly)
+            for name in declaration.aggregators
+        }
         counts = dict.fromkeys(
             ("vertex", "phase", "halted", "draws", "broadcast_edges", "slot", "holds_value"), 0
         )

@@ -11,12 +11,15 @@ from numba.core.typing.templates import infer, infer_global, make_intrinsic_temp
 from numba.extending import NativeValue, register_model, unbox
 
 WORD = ir.IntType(64)
+#: What `lowered` was given for each function.
+definitions: dict[Any, Any] = {}
 
 
 def lowered(function: Any) -> Callable[[Any], Any]:
     """Give a Python function a native version, written as for `numba.extending.intrinsic`."""
 
     def register(definition: Any) -> Any:
+        definitions[function] = definition
         template = make_intrinsic_template(
             function, definition, function.__name__, prefer_literal=True, kwargs={}
         )
@@ -25,6 +28,13 @@ def lowered(function: Any) -> Callable[[Any], Any]:
         return definition
 
     return register
+
+
+class NestedType(types.Type):
+    """One whose key is slow to hash. Equal ones have equal names."""
+
+    def __hash__(self) -> int:
+        return hash(self.name)
 
 
 def passed_by_address(numba_type: Any) -> Any:

@@ -47,6 +47,7 @@ def note_message(builder: Any, address: Any, size: Any) -> None:
 
 def is_stack_deep(builder: Any) -> Any:
     """The highest address that this thread's recursions have seen stands for the start of its stack."""
+    builder.module.recurses = True
     here = cgutils.alloca_once(builder, ir.IntType(8))
     start = _call(builder, "pthread_getspecific", cgutils.voidptr_t, STACK_START)
     used = builder.sub(builder.ptrtoint(start, WORD), builder.ptrtoint(here, WORD))

@@ -11,13 +11,13 @@ from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, inf
 from numba.extending import lower_builtin, lower_getattr_generic, lower_setattr_generic
 
 from shoal.jit.frames import FrameDescription, member
-from shoal.jit.lowering.extend import WORD, lowered, passed_by_address, read_word
+from shoal.jit.lowering.extend import WORD, NestedType, lowered, passed_by_address, read_word
 
 _callback_type = types.ExternalFunctionPointer(types.int64(), get_pointer=id)
 
 
 @passed_by_address
-class FrameType(types.Type):
+class FrameType(NestedType):
     def __init__(self, fields: tuple[tuple[str, Any], ...], mutable: bool) -> None:
         self.fields = dict(fields)
         self.mutable = mutable
@@ -27,6 +27,14 @@ class FrameType(types.Type):
     @property
     def key(self) -> Any:
         return tuple(self.fields.items()), self.mutable
+
+    def read(self, context: Any, builder: Any, words: Any, name: str) -> Any:
+        as_type = context.get_value_type(self.fields[name])
+        return read_word(builder, words, list(self.fields).index(name), as_type, fixed=not self.mutable)
+
+    def write(self, builder: Any, words: Any, name: str, number: Any) -> None:
+        assert self.mutable and self.fields[name] == types.int64
+        builder.store(number, builder.gep(words, [WORD(list(self.fields).index(name))]))
 
 
 @passed_by_address
@@ -60,16 +68,13 @@ class _FieldTyping(AttributeTemplate):
 
 @lower_getattr_generic(FrameType)
 def _read_field(context: Any, builder: Any, owner: FrameType, words: Any, name: str) -> Any:
-    as_type = context.get_value_type(owner.fields[name])
-    return read_word(builder, words, list(owner.fields).index(name), as_type, fixed=not owner.mutable)
+    return owner.read(context, builder, words, name)
 
 
 @lower_setattr_generic(FrameType)
 def _write_field(context: Any, builder: Any, signature: Any, arguments: Any, name: str) -> None:
     owner, given = signature.args
-    assert owner.mutable and owner.fields[name] == types.int64
-    place = builder.gep(arguments[0], [WORD(list(owner.fields).index(name))])
-    builder.store(context.cast(builder, arguments[1], given, types.int64), place)
+    owner.write(builder, arguments[0], name, context.cast(builder, arguments[1], given, types.int64))
 
 
 @lowered(member)
@@ -82,7 +87,7 @@ def _member(typing: Any, owner: Any, name: Any) -> Any:
         )
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _read_field(context, builder, owner, arguments[0], name.literal_value)
+        return owner.read(context, builder, arguments[0], name.literal_value)
 
     return owner.fields[name.literal_value](owner, name), generate
 

@@ -77,7 +77,7 @@ def compile_kernel(program: NativeProgram, kernel: Any, arguments: tuple[Any, ..
     tokens: Any = (failures.set(found), attributes_read.set(program.attributes_read))
     try:
         with warnings.catch_warnings(action="ignore", category=NumbaWarning):
-            compile_or_teach(kernel, argument_types, found, classes)
+            compile_or_teach(kernel, argument_types, found, classes, quickly=program.compiles_quickly)
     except Exception as error:
         if not found and not isinstance(error, NumbaError):
             raise

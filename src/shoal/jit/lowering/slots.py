@@ -23,6 +23,7 @@ from numba.extending import lower_builtin
 from shoal.jit.kinds import Kind, Leaf, Merge
 from shoal.jit.lowering.extend import (
     WORD,
+    NestedType,
     emit_prefetch,
     lowered,
     mark_invariant,
@@ -57,7 +58,7 @@ from shoal.jit.vertex_id import VertexId
 
 
 @passed_by_address
-class SlotsType(types.Type):
+class SlotsType(NestedType):
     def __init__(self, kind: Kind, merge: Merge | None, read_only: bool, is_constant: bool) -> None:
         self.kind, self.merge, self.read_only, self.is_constant = kind, merge, read_only, is_constant
         self.leaf_types = [_leaf_type(leaf, read_only) for leaf in kind.leaves]

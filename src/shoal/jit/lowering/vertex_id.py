@@ -9,7 +9,7 @@ from numba.core.datamodel import models
 from numba.core.imputils import lower_constant
 from numba.extending import lower_builtin, overload, register_model, type_callable
 
-from shoal.jit.lowering.extend import WORD, lowered
+from shoal.jit.lowering.extend import WORD, definitions, lowered
 from shoal.jit.lowering.scalars import classes_of
 from shoal.jit.scalars import as_int, is_bool
 from shoal.jit.vertex_id import VertexId, as_reference, index_of, to_vertex_id
@@ -37,12 +37,19 @@ def _unless_none(given: Any) -> Any:
     return given.type if isinstance(given, types.Optional) else given
 
 
-@overload(as_reference, strict=False)
-def _as_reference(vertex: Any) -> Any:
-    vertex = _unless_none(vertex)
-    if (classes := classes_of(vertex)) and not any(map(is_bool, classes)):
-        return lambda vertex: (as_int(vertex), True)
-    return lambda vertex: (index_of(vertex), False)
+@lowered(as_reference)
+def _as_reference(typing: Any, vertex: Any) -> Any:
+    classes = classes_of(_unless_none(vertex))
+    is_plain = bool(classes) and not any(map(is_bool, classes))
+    if not (found := definitions[as_int if is_plain else index_of](typing, vertex)):
+        return None
+    number, result = found[0], types.Tuple((types.int64, types.boolean))
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        parts = [found[1](context, builder, number, arguments), ir.IntType(1)(is_plain)]
+        return context.make_tuple(builder, result, parts)
+
+    return result(*number.args), generate
 
 
 @register_model(VertexIdType)

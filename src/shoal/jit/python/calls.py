@@ -176,13 +176,15 @@ def _keywords_type(names: tuple[str, ...], parts: list[Any]) -> Any:
 
 @rule()
 def _python_function(callee: Any, /, *operands: Any, **keywords: Any) -> Operation | None:
+    is_kernel = False
     if isinstance(callee, Body):
-        callee = callee.function
+        callee, is_kernel = callee
     elif not isinstance(callee, FunctionType) or has_rule(callee) or is_versioned(callee.__module__):
         return None
     unit, given = units[-1], by_key(operands, keywords)
     defaults, named = (unit.reach.read(callee, name) for name in ("__defaults__", "__kwdefaults__"))
-    routine, named = unit.routine(callee), {name: Fixed(it) for name, it in (named or {}).items()}
+    routine = unit.routine(callee)._replace(is_kernel=is_kernel)
+    named = {name: Fixed(it) for name, it in (named or {}).items()}
     sources = _bound(routine.code, given, 0, [*map(Fixed, defaults or ())], named)
     return routed(partial(_entered, routine, undefined), given, sources)
 

@@ -1,12 +1,9 @@
 """Where a kernel calls a user's function."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from types import FunctionType
 from typing import Any
 
 from numba import types
-from numba.core.errors import TypingError
 
 from shoal.jit.lowering.views import Compiled
 from shoal.jit.python import (  # noqa: F401 (they register rules)
@@ -24,7 +21,6 @@ from shoal.jit.python import (  # noqa: F401 (they register rules)
     records,
     sorting,
 )
-from shoal.jit.python.failures import RefusalError, failures
 from shoal.jit.python.inference import Unit, units, within
 from shoal.jit.python.library import (  # noqa: F401
     collection_rules,
@@ -42,28 +38,16 @@ class CompiledFunction(Compiled):
         super().__init__(function, is_static)
         self._unit = unit
 
-    def result_for(self, arguments: tuple[Any, ...]) -> Any:
-        with self._compiling():
-            result = self._operation(arguments).result
-        return types.none if result is undefined else shared(types.unliteral(result))
+    def called_by_kernel(self, *operands: Any) -> Operation:
+        given = [*map(types.unliteral, operands)]
+        with within(unit := self._unit or units[0]):
+            inner = calling(self.function, *given[self.is_static :])
+        result = types.none if inner.result is undefined else shared(types.unliteral(inner.result))
 
-    def lower(self, context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        code = Code(context, builder)
-        with self._compiling(), code.scope():
-            operation = self._operation(signature.args)
-            values = [*map(Value, signature.args, arguments)][self.is_static :]
-            found = code.temporary(Value(operation.result, operation.emit(code, *values)))
-            return code.retained(code.converted(found, signature.return_type))
+        def emit(code: Code, *values: Value) -> Any:
+            arguments = [Value(own, value.native) for own, value in zip(given, values, strict=True)]
+            with within(unit), code.scope():
+                found = code.temporary(Value(inner.result, inner.emit(code, *arguments[self.is_static :])))
+                return code.retained(code.converted(found, result))
 
-    def _operation(self, arguments: tuple[Any, ...]) -> Operation:
-        return calling(self.function, *arguments[self.is_static :])
-
-    @contextmanager
-    def _compiling(self) -> Iterator[None]:
-        """Numba would bury the failure in a message of its own."""
-        try:
-            with within(self._unit or units[0]):
-                yield
-        except RefusalError as error:
-            failures.get([]).append(error.failure)
-            raise TypingError(error.failure.reason) from error
+        return Operation(result, emit)

@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any
 
 from numba.core import callconv, cgutils
+from numba.core.cpu import CPUContext
 
 STATUS = callconv.int32_t
 RAISED, PLACED, UNCATCHABLE, CLASS_SHIFT = 1, 2, 4, 3
@@ -52,18 +53,34 @@ class _Convention(callconv.CPUCallConv):
             leave(code)
 
 
+class _KernelConvention(_Convention):
+    """Its errors have no class number, since a store that fails may be left half done."""
+
+    return_user_exc = callconv.CPUCallConv.return_user_exc
+
+
 def python_context(context: Any) -> Any:
     """Numba's context, set to check what Python checks."""
-    if isinstance(context.call_conv, _Convention):
-        return context
-    own = context.subtarget(enable_nrt=True, enable_boundscheck=True, fastmath=False)
-    vars(own).pop("nrt", None)
-    own.__class__ = _with_convention(context.__class__)
-    own.error_model = callconv.create_error_model("python", own)
-    return own
+    return _derived(context, _Convention, "python")
+
+
+def kernel_context(context: Any) -> Any:
+    """Numba's context, set to check nothing."""
+    return _derived(context, _KernelConvention, "numpy")
+
+
+def _derived(context: Any, convention: type, error_model: str) -> Any:
+    family = vars(context).setdefault("_by_convention", {})
+    if convention not in family:
+        own = context.subtarget(enable_nrt=True, enable_boundscheck=error_model == "python", fastmath=False)
+        vars(own).pop("nrt", None)
+        own.__class__ = _with_convention(convention)
+        own.error_model = callconv.create_error_model(error_model, own)
+        family[convention] = own
+    return family[convention]
 
 
 @cache
-def _with_convention(cls: type) -> type:
+def _with_convention(convention: type) -> type:
     """Numba makes a context's calling convention anew each time, so only a subclass can replace it."""
-    return type(cls.__name__, (cls,), {"call_conv": property(_Convention)})
+    return type("CPUContext", (CPUContext,), {"call_conv": property(convention)})

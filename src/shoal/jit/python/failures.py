@@ -44,6 +44,10 @@ class RefusalError(TypingError):
         self.failure = failure
 
 
+class KernelError(TypingError):
+    """A failure in kernel code for which Shoal has no reason to give a user."""
+
+
 #: Gains the types of each call of `too_narrow`.
 narrow_containers: ContextVar[list[tuple[Any, Any]]] = ContextVar("narrow containers")
 
@@ -60,13 +64,16 @@ def refusal(error: Exception, routine: Any, line: int, otherwise: str) -> Except
     """`otherwise` is the reason, unless Shoal has given one."""
     if isinstance(error, RefusalError):
         return RefusalError(error.failure)
-    failure = Failure(routine.code.co_filename, line, own_reason(error) or otherwise)
+    reason = own_reason(error)
+    failure = Failure(routine.code.co_filename, line, reason or otherwise)
+    if routine.is_kernel and not reason:
+        return KernelError(f"{failure.file}, line {line}: {otherwise}", highlighting=False)
     return RefusalError(failure) if routine.is_users else TypingError(failure.reason, highlighting=False)
 
 
 def own_reason(error: Exception) -> str | None:
     """What a rule or a view said, without whatever Numba has wrapped it in."""
-    if not isinstance(error, TypingError):
+    if not isinstance(error, TypingError) or isinstance(error, KernelError):
         return None
     message = re.sub(r"\x1b\[[0-9;]*m|#[0-9a-f]{32}", "", str(error))
     quoted = re.findall(r"TypingError: (.*)\n\s*raised from (.*)", message)

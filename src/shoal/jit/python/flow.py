@@ -22,6 +22,8 @@ class Routine(NamedTuple):
     own_name: str | None = None
     #: Of a generator that takes a sink as a last argument, and adds its items to that without pausing.
     pushes: bool = False
+    #: Whether it means what `kernel_rules` say.
+    is_kernel: bool = False
 
     @property
     def is_nested(self) -> bool:
@@ -35,7 +37,8 @@ class Routine(NamedTuple):
     def is_users(self) -> bool:
         """Whether errors may name its lines. `dataclass` makes its methods from a string."""
         file = self.code.co_filename
-        return not is_shoal_file(file) and not (file == "<string>" and self.code.co_name.startswith("__"))
+        is_made = file == "<string>" and self.code.co_name.startswith("__")
+        return not (self.is_kernel or is_made or is_shoal_file(file))
 
     @property
     def captured(self) -> list[str]:

@@ -18,6 +18,7 @@ from shoal.jit.lowering.views import ViewType
 from shoal.jit.python.failures import refusal
 from shoal.jit.python.flow import UNSET, Block, Constant, ControlFlow, Jump, Operand, Routine, Step, Variable
 from shoal.jit.python.joining import blurred, constant_type, demanded, joined
+from shoal.jit.python.kernel_rules import joined_in_kernel, resolve_in_kernel
 from shoal.jit.python.rules import Operation, phrase, resolve
 from shoal.jit.python.simplify import flow_of
 from shoal.jit.python.value_types import (
@@ -53,7 +54,9 @@ class Unit:
         return Routine(function, self._edited.get(function, function.__code__))
 
     def flow(self, routine: Routine) -> ControlFlow:
-        return (_own_flow if is_built_in(routine.function) else self._users_flow)(routine)
+        return (_own_flow if routine.is_kernel or is_built_in(routine.function) else self._users_flow)(
+            routine
+        )
 
     def instance(self, routine: Routine, arguments: tuple[Any, ...], wanted: Any) -> "Instance":
         """`wanted` has the containers to which those in its results must grow."""
@@ -110,6 +113,8 @@ class Instance:
         #: Of what it returns or, for a generator, yields.
         self.result = undefined
         self.is_recursive = False
+        self._resolve: Any = resolve_in_kernel if routine.is_kernel else resolve
+        self._joined: Any = joined_in_kernel if routine.is_kernel else joined
         self._start(unit.flow(routine))
 
     def _start(self, flow: ControlFlow) -> None:
@@ -205,7 +210,7 @@ class Instance:
             self._set(step.caught, resolve("caught").result)
             self._follow(step.handler)
         if step.function in ("return", "yield") and given:
-            self.result = demanded(joined(self.result, given[0]), self._wanted_result)
+            self.result = demanded(self._joined(self.result, given[0]), self._wanted_result)
             self._demand(step.operands[0], self.result)
         if any(it is undefined for it in given) and step.function != "check_assigned":
             return False
@@ -219,14 +224,15 @@ class Instance:
         wanted = self._wanted.get(step.result, undefined)
         if self._seen.get(step) == (given, wanted):
             return
-        if not self.flow.uses[step.result] and given and _is_of_kernel(step.function, given[0]):
-            self._set(step.result, types.none)  # Numba would compile it anew each time that a type grew
+        is_unused = not self.flow.uses[step.result] and not self.routine.is_kernel
+        if is_unused and given and _is_of_kernel(step.function, given[0]):
+            self._set(step.result, types.none)  # It is typed when lowered, with its operands' final types.
             return
         operands, keywords = (
             given[: len(step.operands)],
             zip(step.keywords, given[len(step.operands) :], strict=True),
         )
-        operation = resolve(step.function, *operands, **dict(keywords))
+        operation = self._resolve(step.function, *operands, **dict(keywords))
         if operation.widen and (wide := demanded(operation.result, wanted)) != operation.result:
             operation = operation.widen(wide)
         self.operations[step], self._seen[step] = operation, (given, wanted)
@@ -237,7 +243,7 @@ class Instance:
     def _follow(self, edge: Jump) -> None:
         self._waiting.add(edge.target)
         for parameter, argument in zip(edge.target.parameters, edge.arguments, strict=True):
-            self._set(parameter, joined(self.type_of(parameter), self.type_of(argument)))
+            self._set(parameter, self._joined(self.type_of(parameter), self.type_of(argument)))
             self._demand(argument, self.types[parameter])
 
     def _set(self, variable: Variable, numba_type: Any) -> None:

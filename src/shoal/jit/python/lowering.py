@@ -48,14 +48,17 @@ def invoke(
     answer = cgutils.alloca_once(builder, context.get_value_type(result))
     arguments = [answer, builder.function.args[1], *arguments]
     if key not in functions:
-        name = builder.module.get_unique_name(f"shoal.{instance.routine.code.co_name}")
+        name = builder.module.get_unique_name(f"python.{instance.routine.code.co_name}")
         signature = ir.FunctionType(STATUS, [argument.type for argument in arguments])
         functions[key] = function = ir.Function(builder.module, signature, name)
         function.linkage = "internal"
         for attribute in _attributes(instance):
             function.attributes.add(attribute)
         _Lowering(context, instance, function, code.is_guarded).lower(resumes)
+        function.never_fails = not resumes and _returns_only_zero(function)
     status = builder.call(functions[key], arguments)
+    if getattr(functions[key], "never_fails", False):
+        return status, builder.load(answer)
     has_failed = builder.icmp_signed("!=", status, STATUS(0))
     if resumes:
         has_failed = builder.and_(has_failed, builder.icmp_signed("!=", status, FINISHED))
@@ -64,11 +67,21 @@ def invoke(
     return status, builder.load(answer)
 
 
+def _returns_only_zero(function: Any) -> bool:
+    ends = (block.terminator for block in function.blocks)
+    return all(getattr(end.return_value, "constant", None) == 0 for end in ends if isinstance(end, ir.Ret))
+
+
 def _attributes(instance: Instance) -> list[str]:
     routine = instance.routine
     if getattr(routine.function, "is_rare", False) and not routine.is_nested:
         return ["noinline"]
-    is_wanted = routine.is_users or routine.is_generator or len(instance.flow.steps) <= _FEW_STEPS
+    is_wanted = (
+        routine.is_users
+        or routine.is_kernel
+        or routine.is_generator
+        or len(instance.flow.steps) <= _FEW_STEPS
+    )
     return ["alwaysinline"] * (is_wanted and not instance.is_recursive)
 
 
@@ -91,7 +104,9 @@ class _Lowering:
         #: The variables that hold references at this point.
         self._owned: list[Variable] = []
         self._starts: dict[Block, Any] = {}
-        self._wrapping = modular.wrapping_results(self._flow, instance.types)
+        self._wrapping = (
+            set() if instance.routine.is_kernel else modular.wrapping_results(self._flow, instance.types)
+        )
         self._terms: dict[Operand, modular.Term] = {}
         self._step = self._flow.steps[0]
         #: The blocks through which errors leave, for the function and for a step, each with its phis.

@@ -15,11 +15,12 @@ from numba.core.registry import cpu_target
 
 from shoal.jit.lowering.scalars import classes_of
 from shoal.jit.lowering.slots import SlotsType
-from shoal.jit.lowering.views import Compiled, ConstantMember, ViewType, dispatcher_of, setter_of
+from shoal.jit.lowering.views import Compiled, ConstantMember, ViewType
 from shoal.jit.python import arrays, texts  # noqa: F401 (it registers rules)
 from shoal.jit.python.calls import gathering
 from shoal.jit.python.inference import units
 from shoal.jit.python.joining import TIME_ADVICE, joined
+from shoal.jit.python.kernel_rules import calling_kernel, resolve_in_kernel, view_attribute
 from shoal.jit.python.matching import class_of
 from shoal.jit.python.records import member_of, method_call
 from shoal.jit.python.routing import Fixed, Picked, as_given, by_key, routed
@@ -27,7 +28,6 @@ from shoal.jit.python.rules import (
     Code,
     Operation,
     Value,
-    by_numba,
     calling,
     constant,
     converting,
@@ -53,16 +53,17 @@ def _numba_attribute(owner: Any, name: str) -> Operation:
 def _view_attribute(view: ViewType, name: str) -> Operation | None:
     found = view.look_up(name)
     if name in view.fields:
-        position = list(view.fields).index(name)
-        member = lambda code, it: Value(view.fields[name], code.builder.extract_value(it.native, position))  # noqa: E731
-        return Operation(view.fields[name], lambda code, it, *_: code.retained(member(code, it)))
+        return view_attribute(view, name)
     if isinstance(found, ConstantMember):
         return constant(found.value)
     if isinstance(found, property) and isinstance(found.fget, Compiled):
         return routed(partial(calling, found.fget.function), {0: view}, [Picked(0)])
     if isinstance(found, Compiled) and found.is_static:
         return constant(found.function)
-    return None if isinstance(found, FunctionType | Compiled | classmethod) else _numba_attribute(view, name)
+    if isinstance(found, FunctionType | Compiled | classmethod):
+        return None
+    view.note_read(name)
+    return view_attribute(view, name)
 
 
 def _class_attribute(cls: type, name: str) -> Operation | None:
@@ -164,29 +165,14 @@ def _super(cls: Any, owner: Any) -> Operation | None:
     )
 
 
-def _kernel_function(dispatcher: Any, /, *operands: Any, **keywords: Any) -> Operation:
-    """One that Numba compiles. One version serves all numbers, and all texts but names."""
-    signature, arguments = dispatcher.fold_argument_types(operands, keywords)
-    dispatcher.compile(tuple(arguments))
-    compiled = dispatcher.overloads[tuple(arguments)]
-    signature = compiled.signature.replace(pysig=signature)
-
-    def emit(code: Code, /, *values: Value, **named: Value) -> Any:
-        code.context.add_linking_libs([compiled.library])
-        return code.context.call_internal(
-            code.builder, compiled.fndesc, signature, code.folded(signature, values, named)
-        )
-
-    return Operation(signature.return_type, emit)
-
-
 def _kernel_method(method: FunctionType, view: ViewType, /, *operands: Any, **keywords: Any) -> Operation:
+    """One version serves all numbers, and all texts but names."""
     names = getattr(method, "names_in", None)
     if names and operands and operands[0] == text_type:
         return _by_name(method, names(view), view, *operands)
     given = [it if names and at == 0 else types.unliteral(it) for at, it in enumerate(operands)]
     named = {key: it if names and key == "name" else types.unliteral(it) for key, it in keywords.items()}
-    return _kernel_function(dispatcher_of(method), view, *given, **named)
+    return calling_kernel(method, view, *given, **named)
 
 
 def _by_name(method: FunctionType, names: list[str], view: ViewType, _: Any, *operands: Any) -> Operation:
@@ -224,15 +210,18 @@ def _set_attribute(view: Any, attribute: Any, value: Any) -> Operation | None:
     if view.look_up("_written_class"):
         advice = "keep what changes in the vertex's value or an aggregator, or set it in master()"
         raise TypingError(f"self.{attribute.literal_value} is read-only: {advice}")
-    setter = _kernel_function(setter_of(view, attribute.literal_value), view, types.unliteral(value))
-    return Operation(setter.result, lambda code, owner, _, given: setter.emit(code, owner, given))
+    if not (setter := getattr(view.look_up(attribute.literal_value), "fset", None)):
+        raise TypingError(f"{view.label}.{attribute.literal_value} is read-only")
+    store = calling_kernel(setter, view, types.unliteral(value))
+    return Operation(store.result, lambda code, owner, _, given: store.emit(code, owner, given))
 
 
 @rule(operator.getitem)
 def _slot(owner: Any, place: Any) -> Operation | None:
     """Of the slots that hold a program's fields."""
     is_slot = isinstance(owner, SlotsType) and classes_of(place)
-    return converting(by_numba(operator.getitem, owner, types.int64), owner, types.int64) if is_slot else None
+    load = resolve_in_kernel(operator.getitem, owner, types.int64) if is_slot else None
+    return load and converting(load, owner, types.int64)
 
 
 def _limits(function: Any, dtype: Any) -> Operation | None:

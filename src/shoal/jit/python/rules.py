@@ -74,6 +74,7 @@ class Body(NamedTuple):
     """A Python function as it is written, whatever rules it has."""
 
     function: FunctionType
+    is_kernel: bool = False
 
 
 class Lasting:
@@ -414,15 +415,22 @@ class Code:
         if isinstance(value, range):
             return self.struct(numba_type, [WORD(it) for it in (value.start, value.stop, value.step)])
         if isinstance(value, str):
-            encoded = value.encode(errors="surrogatepass")
-            data = self.context.insert_const_bytes(self.builder.module, encoded)
-            sizes = [self.builder.ptrtoint(data, WORD), WORD(len(encoded)), WORD(len(value))]
-            return self.struct(numba_type, [cgutils.voidptr_t(None), *sizes])
+            return Value(numba_type, self._text(value))
         plain = machine(numba_type)
         value = plain.literal_value if isinstance(plain, types.Literal) else value
         return Value(
             numba_type, self.context.get_constant_generic(self.builder, types.unliteral(plain), value)
         )
+
+    def _text(self, value: str) -> Any:
+        """It takes no instruction, since most name an attribute and are never read."""
+        texts = vars(self.builder.module).setdefault("texts", {})
+        if value not in texts:
+            encoded = value.encode(errors="surrogatepass")
+            address = self.context.insert_const_bytes(self.builder.module, encoded).ptrtoint(WORD)
+            parts = [cgutils.voidptr_t(None), address, WORD(len(encoded)), WORD(len(value))]
+            texts[value] = cgutils.ir.Constant.literal_struct(parts)
+        return texts[value]
 
     def number(self, value: Value) -> Number:
         return Number(self.builder, *value)

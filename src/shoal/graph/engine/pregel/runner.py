@@ -147,8 +147,10 @@ class PregelRunner(ProgramRunner):
         self._ran, clock = [], self._clock
         runs_on = len(self._tasks) == 1 and self._bounds is None and not self._run.stores_broadcasts
         runs_on = runs_on and self._may_run_on and not (self._changed or self._run.is_dense)
+        # Unoptimised code can be replaced only between calls, so none is much longer than all before it.
+        more = min(step.more, step.superstep) if self._mode.compiles_quickly else step.more
         clock.last, clock.budget, clock.sent = (
-            step.superstep + step.more * runs_on,
+            step.superstep + more * runs_on,
             16 * tuning.get().block_size,
             0,
         )

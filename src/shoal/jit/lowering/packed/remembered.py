@@ -3,8 +3,9 @@
 import io
 import linecache
 import pickle
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from shoal.jit.cache import recall, remember
@@ -19,19 +20,25 @@ from shoal.jit.python.failures import Failure, narrow_containers
 
 
 def compile_or_teach(
-    kernel: Any, arguments: tuple[Any, ...], failures: list[Failure], classes: Sequence[type]
+    kernel: Any,
+    arguments: tuple[Any, ...],
+    failures: list[Failure],
+    classes: Sequence[type],
+    *,
+    quickly: bool,
 ) -> None:
     """`arguments` are types. `failures` gains the compiler's. `classes` are the user's that it may meet."""
     leaves = list(dict.fromkeys(leaf for argument in arguments for leaf in _packed_leaves(argument)))
-    if not leaves or arguments in kernel.dispatcher.overloads:
-        kernel.compile(arguments)
+    compile = partial(kernel.compile, arguments, quickly=quickly)
+    if not leaves or kernel.dispatcher.has_compiled(arguments):
+        compile()
         return
     key = fingerprint("lesson", kernel.py_func, [argument.name for argument in arguments])
     if stored := recall(key):
         with suppress(pickle.UnpicklingError, ImportError, AttributeError):
             raise Lesson(_Unpickler(stored, classes).load())
     try:
-        _compile(kernel, arguments, failures, leaves)
+        _compile(compile, failures, leaves)
     except Lesson as lesson:
         if all(getattr(argument, "cacheable", True) for argument in arguments):
             with suppress(pickle.PicklingError, AttributeError):
@@ -40,11 +47,11 @@ def compile_or_teach(
         raise
 
 
-def _compile(kernel: Any, arguments: tuple[Any, ...], failures: list[Failure], leaves: list[Leaf]) -> None:
+def _compile(compile: Callable[[], object], failures: list[Failure], leaves: list[Leaf]) -> None:
     narrow: list[tuple[Any, Any]] = []
     token = narrow_containers.set(narrow)
     try:
-        kernel.compile(arguments)
+        compile()
     except Exception:
         if narrow and (wider := _grown(leaves, failures, *narrow[0])):
             raise Lesson(wider) from None

@@ -1,0 +1,48 @@
+"""How LLVM turns a template's module into machine code: optimised, or as soon as it can."""
+
+from functools import cache
+from typing import Any
+
+from llvmlite import binding
+from numba.core.codegen import JITCodeLibrary
+from numba.core.llvm_bindings import create_pass_builder
+
+
+class OptimisedLibrary(JITCodeLibrary):
+    def _optimize_functions(self, module: Any) -> None:
+        """Numba would optimise each function before it is inlined, which doubles the time of all the rest."""
+        module.data_layout = self._codegen._data_layout
+
+
+class UnoptimisedLibrary(OptimisedLibrary):
+    """Its code is made in a fifth of the time or less, and does just the same, a few times slower."""
+
+    _recurses = False
+
+    def add_ir_module(self, module: Any) -> None:
+        self._recurses |= getattr(module, "recurses", False)
+        super().add_ir_module(module)
+
+    def _optimize_final_module(self) -> None:
+        if self._recurses:  # Unoptimised code takes more stack, so it would fail sooner.
+            return super()._optimize_final_module()
+        machine, passes = _machine(self._codegen), binding.create_new_module_pass_manager()
+        passes.add_sroa_pass()
+        passes.add_always_inliner_pass()
+        passes.add_sroa_pass()
+        passes.add_simplify_cfg_pass()
+        passes.add_global_dead_code_eliminate_pass()
+        passes.run(self._final_module, create_pass_builder(machine, 0))
+        # Numba's engine, which would optimise, takes this as it takes code from the cache.
+        self._object_code = machine.emit_object(self._final_module.clone())
+        return self._set_compiled_object(self._object_code)
+
+    def _get_compiled_object(self) -> bytes:
+        return vars(self).get("_object_code") or super()._get_compiled_object()
+
+
+@cache
+def _machine(codegen: Any) -> Any:
+    options = {"opt": 0}
+    codegen._customize_tm_options(options)
+    return binding.Target.from_triple(binding.get_process_triple()).create_target_machine(**options)
