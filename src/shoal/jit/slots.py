@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
 from itertools import accumulate
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,13 +17,18 @@ from shoal.jit.descriptions import Description, PassedByAddress, lowering
 from shoal.jit.kernel import template
 from shoal.jit.kinds import Kind, Merge
 from shoal.jit.overflow import checked
-from shoal.jit.packed.blobs import Blobs, value_at
-from shoal.jit.packed.heap import BlobHeap
 from shoal.jit.packed.read_only import read_only_copy
 from shoal.jit.vertex_id import VertexId, index_of
+from shoal.runtime.lazy import LazyModule
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.lookups import put, take
 from shoal.runtime.memory.pieces import fill, pieces
+
+if TYPE_CHECKING:
+    from shoal.jit.packed import blobs, heap
+else:
+    blobs = LazyModule("shoal.jit.packed.blobs")
+    heap = LazyModule("shoal.jit.packed.heap")
 
 Allocate = Callable[[tuple[int, ...], Any], np.ndarray]
 _Allocator = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.POINTER(ctypes.c_int64))
@@ -61,7 +66,7 @@ class SlotFamily:
         self.native = native
         self.shapes: dict[int, tuple[int, ...]] = {}
         #: Where the packed values of all its slots are. Slots of one family pass addresses to each other.
-        self.heap = BlobHeap() if native and kind.has_packed else None
+        self.heap = heap.BlobHeap() if native and kind.has_packed else None
 
     def new(self, capacity: int, allocate: Allocate = memory.state) -> "Slots":
         return NativeSlots(self, capacity, allocate) if self.native else ObjectSlots(self, capacity)
@@ -282,20 +287,20 @@ class NativeSlots(Slots, PassedByAddress):
     def _part(self, field: int, position: int) -> Any:
         leaf, stored = self.family.kind.leaves[field], self._columns[field][position]
         if leaf.schema:
-            return value_at(leaf.schema, int(stored))
+            return blobs.value_at(leaf.schema, int(stored))
         return checked(stored.copy()) if leaf.is_array else leaf.cls(stored.item())
 
     def __setitem__(self, position: int | slice, value: Any) -> None:
         kind = self.family.kind
         for field, part in enumerate(kind.split(kind.conform(value))):
             if schema := kind.leaves[field].schema:
-                part = self._heap.add(Blobs.of(schema, [part]))[0]
+                part = self._heap.add(blobs.Blobs.of(schema, [part]))[0]
             elif kind.leaves[field].is_array:
                 self._make_column(field, part.shape, part.dtype)
             self._columns[field][position] = index_of(part) if isinstance(part, VertexId) else part
 
     @property
-    def _heap(self) -> BlobHeap:
+    def _heap(self) -> "heap.BlobHeap":
         assert self.family.heap
         return self.family.heap
 
@@ -337,14 +342,14 @@ class NativeSlots(Slots, PassedByAddress):
         for field, column in self._columns.items():
             rows = column[positions] if isinstance(positions, slice) else take(column, positions)
             if self.family.kind.leaves[field].schema:
-                exported[field] = Blobs.at(rows)
+                exported[field] = blobs.Blobs.at(rows)
             else:
                 exported[field] = detach(rows) if isinstance(positions, slice) else rows
         return exported
 
     def store(self, positions: np.ndarray | slice, exported: Any, chosen: np.ndarray | None = None) -> None:
         for field, column in exported.items():
-            if isinstance(column, Blobs):
+            if not isinstance(column, np.ndarray):
                 values = self._heap.add(column, chosen)
             else:
                 if column.ndim > 1:

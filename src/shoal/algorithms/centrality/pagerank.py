@@ -24,13 +24,13 @@ from shoal.algorithms.weights import rounded
 from shoal.dataflow.arguments import whole_number
 from shoal.dataflow.result import Result
 from shoal.errors import InputError, warn
-from shoal.graph.engine.pregel.edge_formulas import EdgeFormula
 from shoal.graph.engine.pregel.views import Vertex
 from shoal.graph.engine.run import execute
 from shoal.graph.primitives.arrays import zeros
 from shoal.graph.program.aggregators import Sum
 from shoal.graph.program.base import VertexProgram
 from shoal.graph.program.control import Control
+from shoal.graph.program.declaration import EdgeFormula
 from shoal.graph.storage.store import Store
 from shoal.runtime.memory.lookups import put
 

@@ -24,6 +24,7 @@ class Shard(Store):
     partitioning: Partitioning = "range"
     #: The position of each worker's first edge, and then the number of all edges.
     starts: tuple[int, ...] = ()
+    is_shard = True
 
     @property
     def communicator(self) -> Communicator:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from functools import partial
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
@@ -10,12 +10,17 @@ from shoal.formats.arrow.arrays import read_only
 from shoal.graph.program.declaration import ColumnName
 from shoal.graph.storage.columns import Column, program_dtype
 from shoal.graph.storage.csr import Csr
-from shoal.graph.storage.packed_columns import column_schema
 from shoal.graph.storage.store import Direction, Store
 from shoal.jit.frames import LazyFrame, frame
 from shoal.jit.kinds import Kind, Leaf, kind_of
 from shoal.jit.packed.schemas import Schema
 from shoal.jit.slots import Slots, read_only_slots
+from shoal.runtime.lazy import LazyModule
+
+if TYPE_CHECKING:
+    from shoal.graph.storage import packed_columns
+else:
+    packed_columns = LazyModule("shoal.graph.storage.packed_columns")
 
 _ROWS = ("offsets", "ends", "neighbors")
 _WALKS: dict[str, Direction] = {"edges": "out", "in_edges": "in"}
@@ -174,7 +179,9 @@ def _kinds(
         if not dtype.hasobject and (owner, name) not in nulls:
             example = np.zeros((0,) * dimensions, dtype)
             kinds[name] = kind_of(example if dimensions else example.item())
-        elif schema := column_schema(columns[name].type, nulls.get((owner, name), frozenset())):
+        elif schema := packed_columns.column_schema(
+            columns[name].type, nulls.get((owner, name), frozenset())
+        ):
             kinds[name] = Kind((Leaf.packed(schema, "column", is_read_only=True),))
     return kinds
 

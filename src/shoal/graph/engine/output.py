@@ -18,10 +18,8 @@ from shoal.graph.program.aggregators import Aggregates
 from shoal.graph.program.declaration import column_names
 from shoal.graph.program.parameters import outward
 from shoal.graph.storage.answers import Answer, VertexIds
-from shoal.graph.storage.packed_columns import to_arrow
 from shoal.graph.storage.store import Store
 from shoal.jit.kinds import Kind, Leaf
-from shoal.jit.packed.blobs import Blobs, spans_of_blobs
 from shoal.jit.packed.schemas import (
     Form,
     MismatchError,
@@ -111,6 +109,9 @@ def _column(ids: IdDictionary, leaf: Leaf, values: np.ndarray) -> Answer:
 
 
 def _packed_column(ids: IdDictionary, schema: Schema, values: np.ndarray) -> Answer:
+    from shoal.graph.storage.packed_columns import to_arrow
+    from shoal.jit.packed.blobs import Blobs, spans_of_blobs
+
     if values.dtype.hasobject:
         blobs = Blobs.of(schema, values)
         addresses = blobs.addresses()

@@ -5,7 +5,7 @@ from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from itertools import chain
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from shoal.errors import CompileError, InputError, ProgramError
 from shoal.graph.engine.output import FinalState, RunOutput, collect_output
@@ -15,13 +15,18 @@ from shoal.graph.program.aggregators import Aggregates
 from shoal.graph.program.control import Control, call_master
 from shoal.graph.program.declaration import ColumnName, ProgramDeclaration
 from shoal.graph.storage.columns import Column
-from shoal.graph.storage.packed_columns import null_depths
 from shoal.graph.storage.store import Store
 from shoal.graph.tuning import tuning
 from shoal.jit.kinds import Kind, declared_kind
 from shoal.jit.packed.lessons import learning
 from shoal.jit.packed.schemas import MismatchError
 from shoal.jit.program import TYPE_ADVICE, NativeProgram, first_compiled
+from shoal.runtime.lazy import LazyModule
+
+if TYPE_CHECKING:
+    from shoal.graph.storage import packed_columns
+else:
+    packed_columns = LazyModule("shoal.graph.storage.packed_columns")
 
 
 class ProgramRun:
@@ -99,7 +104,9 @@ class ProgramRun:
         while found := self._compile(setup, compile):
             nulls, own = dict(setup.declaration.nulls), []
             for (owner, name), (column, describe) in self._columns().items():
-                if f"{owner}.{name}" in found[0].attributes_read and (depths := null_depths(column.values)):
+                if f"{owner}.{name}" in found[0].attributes_read and (
+                    depths := packed_columns.null_depths(column.values)
+                ):
                     own.append(((owner, name), depths, column.first_null(describe)))
             for key, depths, first in chain(*self._input.communicator.all_gather(own)):
                 nulls[key] = nulls.get(key, frozenset()) | depths

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextvars import copy_context
 from functools import partial
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -12,7 +12,6 @@ from shoal.dataflow.arguments import whole_number
 from shoal.dataflow.result import Result
 from shoal.errors import InputError, ProgramError, warn
 from shoal.graph.checkpoint.checkpointer import checkpointing
-from shoal.graph.distributed.shard import Shard
 from shoal.graph.engine.loop import run_supersteps
 from shoal.graph.engine.output import RunOutput
 from shoal.graph.engine.pregel.runner import PregelRunner
@@ -97,7 +96,7 @@ def _classes(declaration: ProgramDeclaration) -> list[Any]:
 
 
 def _run_class(store: Store) -> type[ProgramRun]:
-    if not isinstance(store, Shard):
+    if not store.is_shard:
         return ProgramRun
     from shoal.graph.distributed.program_run import DistributedRun
 
@@ -124,7 +123,7 @@ def _runner_class(
 
 
 def _synchronous_runner(store: Store, program: Any, declaration: ProgramDeclaration) -> type:
-    if not isinstance(store, Shard):
+    if not store.is_shard:
         if not declaration.phases:
             return PregelRunner
         from shoal.graph.engine.gas.synchronous import SynchronousRunner
@@ -135,14 +134,15 @@ def _synchronous_runner(store: Store, program: Any, declaration: ProgramDeclarat
 
         return DistributedPregelRunner
     from shoal.graph.distributed.gas import DistributedSynchronousRunner, VertexCutRunner, suits_a_cut
+    from shoal.graph.distributed.shard import Shard
     from shoal.graph.partition.vertex_cuts import CUTS
 
-    is_cut = store.partitioning in CUTS and suits_a_cut(program, declaration)
+    is_cut = cast(Shard, store).partitioning in CUTS and suits_a_cut(program, declaration)
     return VertexCutRunner if is_cut else DistributedSynchronousRunner
 
 
 def _asynchronous_runner(store: Store) -> type:
-    if isinstance(store, Shard):
+    if store.is_shard:
         from shoal.graph.distributed.asynchronous import DistributedAsynchronousRunner
 
         return DistributedAsynchronousRunner

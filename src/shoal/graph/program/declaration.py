@@ -7,10 +7,9 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import product
 from types import FunctionType, NoneType
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from shoal.errors import ProgramError
-from shoal.graph.engine.pregel.edge_formulas import EdgeFormula
 from shoal.graph.program.aggregators import Aggregator, AggregatorSpec
 from shoal.graph.program.base import GASProgram, Program, VertexProgram
 from shoal.jit.kinds import Kind, Merge, declared_kind, type_arguments
@@ -19,6 +18,15 @@ MERGES: dict[Any, Merge] = {sum: "sum", min: "min", max: "max"}
 EDGE_CHOICES = ("in", "out", "all", "none")
 #: "VertexRow" or "EdgeRow", and the name of a column.
 ColumnName = tuple[str, str]
+#: "weight", the place of an operand, or the name of an operation with its two terms.
+Term = Any
+
+
+class EdgeFormula(NamedTuple):
+    """How a broadcast's message along an edge follows from the sender's operands and the edge's weight."""
+
+    term: Term
+    operand_count: int
 
 
 @dataclass(frozen=True)

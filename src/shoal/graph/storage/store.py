@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 
@@ -61,6 +61,8 @@ class Store:
     weight: str | None = None
     ignores_weights: bool = False
     built: Forms = field(default_factory=Forms)
+    #: Whether it is one worker's part of a graph. Asking this imports none of the cluster's code.
+    is_shard: ClassVar[bool] = False
 
     @property
     def vertex_count(self) -> int:
@@ -294,7 +296,7 @@ class Store:
 
 
 def _packed(schema: "Schema", values: Any, name: str) -> Any:
-    from shoal.graph.storage.packed_columns import PackedColumn  # imports Numba
+    from shoal.graph.storage.packed_columns import PackedColumn
 
     return PackedColumn(schema, values, name)
 

@@ -7,7 +7,6 @@ from typing import Any
 
 from shoal.jit.kinds import Kind, Leaf
 from shoal.jit.packed.annotations import declared_schema
-from shoal.jit.packed.blobs import Blobs
 from shoal.jit.packed.schemas import Form, MismatchError, Schema, as_learned, schema_of, taught
 from shoal.jit.slots import SlotFamily
 from shoal.jit.user_code import is_same
@@ -18,6 +17,8 @@ _UNSEEN = object()
 class PackedField:
     def __init__(self, value: Any, schema: Schema) -> None:
         """Raises MismatchError if the value does not fit."""
+        from shoal.jit.packed.blobs import Blobs
+
         self.schema, self._copy = schema, _UNSEEN
         self._slots = SlotFamily(Kind((Leaf.packed(schema, "field", is_read_only=True),)), native=True).new(1)
         self._slots.store(slice(None), {0: Blobs.of(schema, [value])})

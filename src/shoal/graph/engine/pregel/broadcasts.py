@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shoal.graph.engine.pregel.edge_formulas import EdgeFormula, Term
 from shoal.graph.primitives.send_buffer import post
 from shoal.graph.primitives.vertex_subset import wake
+from shoal.graph.program.declaration import EdgeFormula, Term
 from shoal.jit.frames import frame
 from shoal.jit.intrinsics import opaque, prefetch, prefetch_once
 from shoal.jit.kernel import inline, inline_allocating, template

@@ -1,17 +1,10 @@
 """How a program's broadcasts depend on the edges' weights. `edge_loops` finds that in its source."""
 
 from types import FunctionType
-from typing import Any, NamedTuple
+from typing import Any
 
+from shoal.graph.program.declaration import EdgeFormula
 from shoal.jit.program import NativeProgram
-
-#: "weight", the place of an operand, or the name of an operation with its two terms.
-Term = Any
-
-
-class EdgeFormula(NamedTuple):
-    term: Term
-    operand_count: int
 
 
 class EdgeLoops:

@@ -13,7 +13,7 @@ import ast
 from types import FunctionType
 from typing import NamedTuple
 
-from shoal.graph.engine.pregel.edge_formulas import EdgeFormula, Term
+from shoal.graph.program.declaration import EdgeFormula, Term
 from shoal.jit.python.source import FunctionSource, shadowed_names, source_of
 from shoal.jit.walk import names_in
 

@@ -4,7 +4,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain, pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,7 +16,6 @@ from shoal.graph.engine.pregel.broadcasts import Broadcasts, broadcast_kernels
 from shoal.graph.engine.pregel.calls import COMBINING, caller
 from shoal.graph.engine.pregel.message_store import MessageStore, Receiver
 from shoal.graph.engine.pregel.requests import REQUEST, Requests, ThreadRequests
-from shoal.graph.engine.pregel.topology import Topology
 from shoal.graph.engine.runner import (
     FinalGraph,
     ProgramRunner,
@@ -34,8 +33,14 @@ from shoal.graph.storage.store import Direction
 from shoal.graph.tuning import tuning
 from shoal.jit.program import NativeProgram
 from shoal.jit.slots import SlotFamily
+from shoal.runtime.lazy import LazyModule
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.pieces import evicting, padded, positions_where, searchsorted, total
+
+if TYPE_CHECKING:
+    from shoal.graph.engine.pregel import topology
+else:
+    topology = LazyModule("shoal.graph.engine.pregel.topology")
 
 _Sender = Callable[[ThreadContext, slice], None]
 #: A task's batches, the number of edges that its stored broadcasts will go along, and what it aggregated.
@@ -86,7 +91,7 @@ class PregelRunner(ProgramRunner):
         self._pull_from = tuning.get().pull_share * self._arc_count
         self._may_broadcast = True
         #: The graph, once the program has changed it.
-        self._changed: Topology | None = None
+        self._changed: topology.Topology | None = None
         self._assemble(
             {
                 "stores_broadcasts": 0,
@@ -136,7 +141,7 @@ class PregelRunner(ProgramRunner):
         return self._changed and self._changed.snapshot()
 
     def _restore_changes(self, changes: Any) -> None:
-        self._changed = Topology(self._store)
+        self._changed = topology.Topology(self._store)
         self._changed.restore(changes)
         self._make_room(self._changed)
 
@@ -333,9 +338,9 @@ class PregelRunner(ProgramRunner):
         if self._has_requests():
             self._apply(self._take_requests())
 
-    def _topology(self) -> Topology:
+    def _topology(self) -> "topology.Topology":
         if self._changed is None:
-            self._changed = Topology(self._store)
+            self._changed = topology.Topology(self._store)
             self.counters |= {"dropped_messages": 0}
             if self.edge_state:
                 self.edge_state.use(None)
@@ -365,14 +370,14 @@ class PregelRunner(ProgramRunner):
             requests.copy_edge_values(added.edge_requests, self.edge_state.values, added.positions)
         self._follow(changed)
 
-    def _make_room(self, changed: Topology) -> None:
+    def _make_room(self, changed: "topology.Topology") -> None:
         if (capacity := len(changed.layout.index_of)) > len(self._layout.index_of):
             self.values = self._run.values = self.values.grown(capacity)
             self._messages.grow(capacity)
             self._frontier.grow(padded(changed.layout.out_degree, capacity))
         self._layout = changed.layout
 
-    def _follow(self, changed: Topology) -> None:
+    def _follow(self, changed: "topology.Topology") -> None:
         run, layout = self._run, changed.layout
         self._graph.follow(changed)
         run.out_edges, run.in_edges = self._graph.edges["out"], self._graph.edges["in"]
