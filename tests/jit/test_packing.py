@@ -23,7 +23,8 @@ from shoal.jit.mode import Mode
 from shoal.jit.packed.annotations import declared_schema
 from shoal.jit.packed.blobs import Blobs
 from shoal.jit.packed.schemas import MismatchError, schema_of, taught
-from shoal.jit.slots import SlotFamily, copied, read_only_slots, staged
+from shoal.jit.slot_access import copied, staged
+from shoal.jit.slots import SlotFamily, read_only_slots
 from shoal.jit.vertex_id import index_of, to_vertex_id
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from shoal.jit.intrinsics import atomic_load
 from shoal.jit.kernel import inline, inline_allocating, template
 from shoal.jit.scalars import as_float, is_integer
-from shoal.jit.slots import unpacked
+from shoal.jit.slot_access import unpacked
 from shoal.jit.views import View
 
 #: When the stack is emptied into the pool, so that the best bound is next.

@@ -8,7 +8,7 @@ from shoal.errors import ProgramError
 from shoal.jit.kinds import Kind, Merge, declared_kind
 from shoal.jit.overflow import SumOverflowError
 from shoal.jit.scalars import OVERFLOW
-from shoal.jit.slots import SHAPE_ADVICE
+from shoal.jit.slot_access import SHAPE_ADVICE
 from shoal.runtime.blame import explain, place_at_member
 
 

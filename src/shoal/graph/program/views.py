@@ -9,7 +9,7 @@ from shoal.graph.primitives.send_buffer import post
 from shoal.jit.frames import member
 from shoal.jit.kernel import inline_allocating
 from shoal.jit.random import random_word, uniform
-from shoal.jit.slots import copied, live, merged, set_live, staged, unpacked
+from shoal.jit.slot_access import copied, live, merged, set_live, staged, unpacked
 from shoal.jit.vertex_id import VertexId, to_vertex_id
 from shoal.jit.views import Row, View, takes_name
 

@@ -22,7 +22,7 @@ from shoal.jit.python.calls import push_items
 from shoal.jit.python.compiler import CompiledFunction
 from shoal.jit.python.failures import failures, own_reason
 from shoal.jit.python.inference import Unit
-from shoal.jit.slots import live
+from shoal.jit.slot_access import live
 from shoal.jit.user_code import ReachedValues
 from shoal.jit.views import Items, View
 from shoal.jit.walk import UnknownValueError

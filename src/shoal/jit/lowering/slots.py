@@ -37,7 +37,7 @@ from shoal.jit.lowering.vertex_id import vertex_id_type
 from shoal.jit.overflow import SumOverflowError
 from shoal.jit.python.value_types import described, is_flavour, is_mixed_enum, required, without_enums
 from shoal.jit.scalars import OVERFLOW
-from shoal.jit.slots import (
+from shoal.jit.slot_access import (
     HEAP,
     LIVE,
     SHAPE_ADVICE,

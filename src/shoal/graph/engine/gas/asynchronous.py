@@ -23,7 +23,7 @@ from shoal.graph.engine.thread_context import Contributions, ThreadContext
 from shoal.graph.tuning import tuning
 from shoal.jit.intrinsics import atomic_load, atomic_store, fence, fetch_add, give_way
 from shoal.jit.kernel import inline, inline_allocating, template
-from shoal.jit.slots import retained
+from shoal.jit.slot_access import retained
 from shoal.runtime.engine import current_engine
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.pieces import evicting

@@ -11,7 +11,7 @@ from shoal.graph.program.views import SCRATCH, ReadOnlyEdge, WritableEdge, combi
 from shoal.jit.intrinsics import prefetch
 from shoal.jit.kernel import inline, inline_allocating
 from shoal.jit.scalars import as_float
-from shoal.jit.slots import copied, staged, unpacked, unset
+from shoal.jit.slot_access import copied, staged, unpacked, unset
 
 PHASES = ("gather", "apply", "scatter")
 _GATHER, _APPLY, _SCATTER = range(3)

@@ -13,7 +13,7 @@ from shoal.graph.engine.thread_context import Contributions, ThreadContext
 from shoal.graph.primitives.vertex_subset import wake
 from shoal.graph.storage.store import Direction
 from shoal.jit.kernel import template
-from shoal.jit.slots import retained
+from shoal.jit.slot_access import retained
 from shoal.jit.views import View
 from shoal.runtime.memory import manager as memory
 

@@ -4,7 +4,7 @@ from typing import Any, Generic, TypeVar
 
 from shoal.graph.program.views import SCRATCH, AnyVertex, RunningVertex
 from shoal.jit.scalars import as_float
-from shoal.jit.slots import copied, unpacked
+from shoal.jit.slot_access import copied, unpacked
 
 Value = TypeVar("Value")
 

@@ -20,7 +20,8 @@ from shoal.graph.program.declaration import EdgeFormula, Term
 from shoal.jit.frames import frame
 from shoal.jit.intrinsics import opaque, prefetch, prefetch_once
 from shoal.jit.kernel import inline, inline_allocating, template
-from shoal.jit.slots import SlotFamily, merged
+from shoal.jit.slot_access import merged
+from shoal.jit.slots import SlotFamily
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.pieces import fill
 

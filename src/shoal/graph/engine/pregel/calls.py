@@ -8,7 +8,7 @@ from shoal.graph.engine.pregel.views import HoldingVertex, Vertex
 from shoal.graph.program.declaration import ProgramDeclaration
 from shoal.graph.program.views import SCRATCH, combined
 from shoal.jit.kernel import inline_allocating
-from shoal.jit.slots import prefetch_packed, rewrite, unpacked, unset
+from shoal.jit.slot_access import prefetch_packed, rewrite, unpacked, unset
 from shoal.jit.views import Items
 
 #: Takes a program, a thread's context, a vertex's number and its messages.

@@ -7,7 +7,7 @@ import numpy as np
 from shoal.graph.primitives.vertex_subset import wake
 from shoal.jit.intrinsics import prefetch
 from shoal.jit.kernel import inline_allocating, template
-from shoal.jit.slots import merged
+from shoal.jit.slot_access import merged
 
 _AHEAD = 16
 

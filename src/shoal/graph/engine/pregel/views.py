@@ -7,7 +7,7 @@ from shoal.graph.primitives.send_buffer import post
 from shoal.graph.program.views import SCRATCH, RunningVertex, WritableEdge
 from shoal.jit.indexes import EVERY_NEIGHBOR
 from shoal.jit.intrinsics import is_float64
-from shoal.jit.slots import copied, merged, prepacked, retained, staged, unpacked
+from shoal.jit.slot_access import copied, merged, prepacked, retained, staged, unpacked
 from shoal.jit.vertex_id import VertexId, as_reference, index_of
 from shoal.jit.views import SequenceView
 
