@@ -25,24 +25,24 @@ from shoal.runtime.memory.manager import forced_budget
 _AS_IF_LARGE = Tuning(partition_size=500, block_size=200, grain=20, wave_bytes=2000, small_graph_edges=0)
 _PLACES: list[dict[Any, Any]] = [
     {},
-    {tuning: _AS_IF_LARGE},
+    {tuning: _AS_IF_LARGE._replace(pull_share=2.0)},
     {tuning: _AS_IF_LARGE, forced_budget: 4096},
     {tuning: _AS_IF_LARGE, in_process_workers: 2},
 ]
 
 
-def _graph(*, directed: bool, weighted: bool) -> Graph:
-    """A dense part with hubs, and a thin tail."""
+def _graph(ends: np.ndarray, weights: np.ndarray | None, directed: bool) -> Graph:
+    columns = {"source": ends[0], "target": ends[1]} | ({} if weights is None else {"weight": weights})
+    edges = pa.table({name: from_numbers(it) for name, it in columns.items()})
+    return Graph(edges, weight=None if weights is None else "weight", directed=directed)
+
+
+def _usual_graph(directed: bool, weight_type: type | None) -> Graph:
+    """A dense part with hubs, a thin tail, and a pair whose labels swap for ever."""
     draw = np.random.default_rng(0)
-    ends = np.c_[(60 * draw.random((2, 700)) ** 2).astype(np.int64), [range(59, 70), range(60, 71)]]
-    columns = {"source": ends[0], "target": ends[1]} | (
-        {"weight": 1 + draw.random(ends.shape[1])} if weighted else {}
-    )
-    return Graph(
-        pa.table({name: from_numbers(it) for name, it in columns.items()}),
-        directed=directed,
-        weight="weight" if weighted else None,
-    )
+    dense = (60 * draw.random((2, 700)) ** 2).astype(np.int64)
+    ends = np.c_[dense, [range(59, 70), range(60, 71)], [80, 81]]
+    return _graph(ends, weight_type and (1 + 9 * draw.random(ends.shape[1])).astype(weight_type), directed)
 
 
 def _pagerank(graph: Graph) -> None:
@@ -65,11 +65,20 @@ def _paths(graph: Graph) -> None:
     graph.random_walks(2)
 
 
+def _paths_in_order() -> None:
+    """Each step along a chain improves a hub, until the search gives up its buckets for Dijkstra's order."""
+    chain, far = np.arange(length := 300), 3 * length + np.arange(64)
+    hub = np.full(length, length + 1)
+    ends = np.c_[[chain, chain + 1], [chain, hub], [hub, hub + 1 + chain], [0 * far, far]]
+    weights = np.r_[np.ones(length), 2.0 * (length - chain), np.ones(length), np.full(len(far), 10.0 * length)]
+    _graph(ends, weights, True).shortest_paths(0)
+
+
 def _clusters(graph: Graph) -> None:
     graph.components()
     graph.strong_components()
     graph.core_numbers()
-    graph.label_propagation(4)
+    graph.label_propagation(8)
     graph.communities(iterations=1)
     graph.clustering()
 
@@ -82,15 +91,18 @@ def _scores(graph: Graph) -> None:
 
 
 def _everywhere(algorithms: Callable[[Graph], None]) -> None:
-    def run(settings: dict[Any, Any], directed: bool, weighted: bool) -> None:
+    def run(settings: dict[Any, Any], *form: Any) -> None:
         for variable, value in settings.items():
             variable.set(value)
         with Engine(workers=2), warnings.catch_warnings(action="ignore", category=ShoalWarning):
-            algorithms(_graph(directed=directed, weighted=weighted))
+            algorithms(_usual_graph(*form))
 
-    for case in product(_PLACES, (True, False), (True, False)):
+    for case in product(_PLACES, (True, False), (None, np.float64, np.int64)):
         Context().run(run, *case)
 
 
 #: They run side by side, so the slowest come first.
-SCENES = [partial(_everywhere, it) for it in (_pagerank, _clusters, _paths, _sketches, _betweenness, _scores)]
+SCENES: list[Callable[[], None]] = [
+    *(partial(_everywhere, it) for it in (_clusters, _paths, _pagerank, _betweenness, _sketches, _scores)),
+    _paths_in_order,
+]
