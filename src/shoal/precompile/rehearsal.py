@@ -67,11 +67,16 @@ def _paths(graph: Graph) -> None:
 
 def _paths_in_order() -> None:
     """Each step along a chain improves a hub, until the search gives up its buckets for Dijkstra's order."""
-    chain, far = np.arange(length := 300), 3 * length + np.arange(64)
+    chain, far = np.arange(length := 3000), 3 * length + np.arange(64)
     hub = np.full(length, length + 1)
     ends = np.c_[[chain, chain + 1], [chain, hub], [hub, hub + 1 + chain], [0 * far, far]]
     weights = np.r_[np.ones(length), 2.0 * (length - chain), np.ones(length), np.full(len(far), 10.0 * length)]
     _graph(ends, weights, True).shortest_paths(0)
+
+
+def _paths_with_ties() -> None:
+    """Where an edge weighs nothing, the distances do not show which way it was taken."""
+    _graph(np.array([[0, 1, 2], [1, 2, 1]]), np.zeros(3), True).shortest_paths(0, predecessor=True)
 
 
 def _clusters(graph: Graph) -> None:
@@ -105,4 +110,5 @@ def _everywhere(algorithms: Callable[[Graph], None]) -> None:
 SCENES: list[Callable[[], None]] = [
     *(partial(_everywhere, it) for it in (_clusters, _paths, _pagerank, _betweenness, _sketches, _scores)),
     _paths_in_order,
+    _paths_with_ties,
 ]
