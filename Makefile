@@ -47,9 +47,9 @@ test-on-ray: precompile .tools/.installed
 	PATH="$$PATH:$(CURDIR)/.tools/bin" SHOAL_TEST_EFFORT=5 $(BIN)/pytest tests/system/test_on_ray.py
 	$(BIN)/pytest tests/system/cut_off.py
 
-# Slow: a wheel, and the last commit by its git URL, each in a new Python 3.11 and 3.13.
-test-install: | $(BIN)/pip
-	$(BIN)/python tests/system/installs.py
+# Slow: a wheel, a source archive and the last commit by its git URL, each in every supported Python.
+test-install: .venv/.installed-test
+	$(BIN)/python tests/system/installs.py $(ARGS)
 
 bench: .venv/.installed-bench
 	$(BIN)/python -m shoal.precompile

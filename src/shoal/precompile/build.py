@@ -12,7 +12,7 @@ from typing import Any
 from shoal.jit.kernel import Kernel, Template, all_kernels
 from shoal.jit.precompiled.loading import LoadedEntry, fitting_levels, is_provided
 from shoal.jit.precompiled.naming import name_of
-from shoal.jit.precompiled.stored import LEVELS, Entries, Entry, read_level, write_level
+from shoal.jit.precompiled.stored import LEVELS, Entries, StoredEntry, read_level, write_level
 from shoal.precompile.rehearsal import SCENES
 from shoal.runtime.machine import usable_cores
 
@@ -20,7 +20,7 @@ from shoal.runtime.machine import usable_cores
 _MOST_PROCESSES = 6
 
 #: By kernel name and symbol, the entry for each level.
-_Made = dict[tuple[str, str], dict[str, Entry]]
+_Made = dict[tuple[str, str], dict[str, StoredEntry]]
 
 
 def precompile() -> None:
@@ -60,7 +60,7 @@ def _compile_declared(place: int) -> _Made:
     return _keyed(_declared()[place], _declared_entries(_declared()[place]))
 
 
-def _declared_entries(kernel: Kernel) -> list[dict[str, Entry]]:
+def _declared_entries(kernel: Kernel) -> list[dict[str, StoredEntry]]:
     from shoal.jit.precompiled.compiling import compile_declared
 
     return [compile_declared(kernel, signature) for signature in kernel.signatures]
@@ -81,7 +81,7 @@ def _record(scene: Callable[[], None]) -> _Made:
     return made
 
 
-def _keyed(kernel: Template, found: Iterable[dict[str, Entry]]) -> _Made:
+def _keyed(kernel: Template, found: Iterable[dict[str, StoredEntry]]) -> _Made:
     if not (name := name_of(kernel.py_func)):
         raise TypeError(f"{kernel.__qualname__} closes over a lambda, or over a value that has no name")
     made: _Made = {}

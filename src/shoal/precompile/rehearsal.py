@@ -70,7 +70,9 @@ def _paths_in_order() -> None:
     chain, far = np.arange(length := 3000), 3 * length + np.arange(64)
     hub = np.full(length, length + 1)
     ends = np.c_[[chain, chain + 1], [chain, hub], [hub, hub + 1 + chain], [0 * far, far]]
-    weights = np.r_[np.ones(length), 2.0 * (length - chain), np.ones(length), np.full(len(far), 10.0 * length)]
+    weights = np.r_[
+        np.ones(length), 2.0 * (length - chain), np.ones(length), np.full(len(far), 10.0 * length)
+    ]
     _graph(ends, weights, True).shortest_paths(0)
 
 

@@ -18,19 +18,19 @@ from shoal.jit.fingerprint import fingerprint
 from shoal.jit.inlining import NO_WRAPPERS, InliningPipeline
 from shoal.jit.kernel import Template
 from shoal.jit.lowering.views import attributes_read
-from shoal.jit.precompiled.stored import LEVELS, Entry
+from shoal.jit.precompiled.stored import LEVELS, StoredEntry
 from shoal.jit.precompiled.wrapper import add_wrapper
 from shoal.jit.program import NativeProgram
 from shoal.jit.signatures import Signature
 
 
-def compile_declared(kernel: Template, signature: Signature) -> dict[str, Entry]:
+def compile_declared(kernel: Template, signature: Signature) -> dict[str, StoredEntry]:
     """An entry for each level."""
     declared = numba_signature(signature)
     return _entries(kernel, declared.args, declared.return_type, None)
 
 
-def compile_for(kernel: Template, arguments: Sequence[Any]) -> dict[str, Entry]:
+def compile_for(kernel: Template, arguments: Sequence[Any]) -> dict[str, StoredEntry]:
     notes = next((it.attributes_read for it in arguments if isinstance(it, NativeProgram)), None)
     token = attributes_read.set(notes)
     try:
@@ -55,7 +55,9 @@ def _outline(given: Any, example: Any) -> Any:
 
 
 @global_compiler_lock
-def _entries(kernel: Template, given: Any, result: Any, examples: Sequence[Any] | None) -> dict[str, Entry]:
+def _entries(
+    kernel: Template, given: Any, result: Any, examples: Sequence[Any] | None
+) -> dict[str, StoredEntry]:
     """They are cached on disk, so that after an edit only what it touched is compiled again."""
     key = fingerprint(kernel.py_func, kernel.allocates, _outline(types.Tuple(given), examples), str(result))
     if cached := recall(key):
@@ -74,7 +76,7 @@ def _entries(kernel: Template, given: Any, result: Any, examples: Sequence[Any] 
     for level in LEVELS:
         _optimise(own := module.clone(), level, speed=3)
         code = _machine(level).emit_object(own)
-        entries[level] = Entry(symbol, code, _imports(own), pickle.dumps(constants, 5), notes)
+        entries[level] = StoredEntry(symbol, code, _imports(own), pickle.dumps(constants, 5), notes)
     remember(key, pickle.dumps(entries))
     return entries
 
@@ -82,10 +84,10 @@ def _entries(kernel: Template, given: Any, result: Any, examples: Sequence[Any] 
 def _unoptimised(kernel: Template, given: Any, result: Any) -> Any:
     usual = kernel.dispatcher
 
-    class Pipeline(usual._compiler.pipeline_class, InliningPipeline):  # type: ignore[name-defined]
+    class Unoptimised(usual._compiler.pipeline_class, InliningPipeline):  # type: ignore[name-defined]
         pass
 
-    dispatcher = CPUDispatcher(kernel.py_func, {}, usual.targetoptions | NO_WRAPPERS, Pipeline)
+    dispatcher = CPUDispatcher(kernel.py_func, {}, usual.targetoptions | NO_WRAPPERS, Unoptimised)
     dispatcher.compile(result(*given) if result else given)
     return dispatcher.overloads[given]
 

@@ -15,7 +15,7 @@ import numpy as np
 
 from shoal.jit.faults import SYMBOLS
 from shoal.jit.precompiled.naming import name_of
-from shoal.jit.precompiled.stored import FOLDER, LEVELS, Entries, Entry, read_level, sources_digest
+from shoal.jit.precompiled.stored import FOLDER, LEVELS, Entries, StoredEntry, read_level, sources_digest
 
 _TAKES_KEYWORDS = 1 | 2  # METH_VARARGS | METH_KEYWORDS
 _lock = threading.RLock()
@@ -45,7 +45,7 @@ SHARED = (_raise, "type_name", np.ndarray)
 
 
 class LoadedEntry:
-    def __init__(self, entry: Entry) -> None:
+    def __init__(self, entry: StoredEntry) -> None:
         self.notes = entry.notes
         self._definition, self._constants = _linked(entry), pickle.loads(entry.constants)
         #: Says whether it takes these arguments, and runs nothing.
@@ -109,7 +109,7 @@ def _allocator() -> dict[str, int]:
 
 
 @cache  # Functions point at their definition, so it must last.
-def _linked(entry: Entry) -> _MethodDefinition:
+def _linked(entry: StoredEntry) -> _MethodDefinition:
     from llvmlite.binding import ObjectFileRef, add_symbol
 
     with _lock:

@@ -21,7 +21,7 @@ LEVELS: dict[str, tuple[str, ...]] = (
 )
 
 
-class Entry(NamedTuple):
+class StoredEntry(NamedTuple):
     """A kernel for one set of types, behind a Python function that checks its arguments (see `wrapper`)."""
 
     symbol: str
@@ -35,7 +35,7 @@ class Entry(NamedTuple):
 
 
 #: By kernel name (see `naming`).
-Entries: TypeAlias = dict[str, list[Entry]]
+Entries: TypeAlias = dict[str, list[StoredEntry]]
 
 
 def read_level(level: str) -> Entries:
@@ -47,7 +47,7 @@ def read_level(level: str) -> Entries:
     payload = memoryview(stored)[_CHECKSUM_BYTES:]
     if stored[:_CHECKSUM_BYTES] != _checksum(level, payload):
         return {}
-    return {name: [Entry(*it) for it in entries] for name, entries in marshal.loads(payload).items()}
+    return {name: [StoredEntry(*it) for it in entries] for name, entries in marshal.loads(payload).items()}
 
 
 def write_level(level: str, entries: Entries) -> None:

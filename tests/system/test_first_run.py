@@ -1,0 +1,98 @@
+"""With an empty cache, the built-in commands compile nothing, and every CPU level gives the same answers."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
+import pytest
+
+from shoal.api.built_in import ALGORITHMS
+from shoal.jit.precompiled.loading import fitting_levels
+from shoal.jit.precompiled.stored import LEVELS, read_level
+
+pytestmark = pytest.mark.skipif(not all(map(read_level, LEVELS)), reason="run `make precompile`")
+
+SCRIPT = """
+import sys
+from click.testing import CliRunner
+from shoal.cli.commands import app
+from shoal.jit.kernel import Template
+
+def refuse(kernel):
+    raise AssertionError(f"{kernel.__qualname__} is not precompiled for these types")
+
+Template.dispatcher = property(refuse)
+for line in sys.stdin:
+    done = CliRunner().invoke(app, line.split(), catch_exceptions=False)
+    assert done.exit_code == 0, (line, done.output)
+    print(line, done.stdout)
+assert "numba" not in sys.modules
+"""
+FLAGS = {
+    "betweenness": "--samples 5",
+    "bfs": "--start {start} --predecessor",
+    "factorize": "--iterations 2",
+    "hits": "--tolerance 1e-3",
+    "katz_centrality": "--alpha 1e-5",
+    "random_walks": "--length 3 --start {start}",
+    "shortest_paths": "--start {start} --predecessor",
+}
+
+
+def write_inputs(folder):
+    """None is like the graphs of the rehearsal. Each comes with its flags, and one of its ids."""
+    draw = np.random.default_rng(20)
+    names = np.char.add("account-", draw.integers(0, 150, (2, 400)).astype(str))
+    small = pa.table({"source": names[0], "target": names[1], "weight": draw.integers(1, 9, 400)})
+    pyarrow.csv.write_csv(small, folder / "small.csv")
+    ids = draw.integers(0, 2**62, 20_000)[(20_000 * draw.random((2, 150_000)) ** 3).astype(int)]
+    weights = (1 + draw.random(150_000)).astype(np.float32)
+    large = pa.table({"source": ids[0], "target": ids[1], "weight": weights})
+    pyarrow.parquet.write_table(large, folder / "large.parquet")
+    (folder / "chain.txt").write_text("".join(f"{place} {place + 1}\n" for place in range(300)))
+    return {
+        "small.csv": names[0, 0],
+        "small.csv --undirected --weight weight": names[0, 0],
+        "large.parquet --weight weight": ids[0, 0],
+        "large.parquet --memory 8MB": ids[0, 0],
+        "chain.txt": 0,
+    }
+
+
+def commands(folder):
+    for graph, start in write_inputs(folder).items():
+        for algorithm in ALGORITHMS:
+            if algorithm.name != "factorize" or graph in ("small.csv", "large.parquet --weight weight"):
+                flags = FLAGS.get(algorithm.name, "").format(start=start)
+                yield f"{algorithm.name.replace('_', '-')} {graph} {flags}"
+        yield f"info {graph}"
+    yield "components small.csv --threshold 3 --threshold 5"
+    yield "import large.parquet saved --overwrite"
+    yield "pagerank saved -o ranks.parquet"
+    yield "generate rmat --scale 5 --weighted"
+
+
+def test_no_built_in_command_compiles(tmp_path):
+    lines = "\n".join(commands(tmp_path))
+
+    def printed(level):
+        variables = os.environ | {"SHOAL_CPU": level, "SHOAL_CACHE_DIR": str(tmp_path / "cache")}
+        done = subprocess.run(
+            [sys.executable, "-c", SCRIPT],
+            input=lines,
+            cwd=tmp_path,
+            env=variables,
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout.splitlines()
+
+    fastest, *others = map(printed, fitting_levels())
+    assert len(fastest) > 400_000 and not (tmp_path / "cache").exists()
+    for other in others:
+        assert [pair for pair in zip(fastest, other, strict=True) if pair[0] != pair[1]][:3] == []
