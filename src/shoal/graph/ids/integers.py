@@ -13,12 +13,13 @@ from shoal.jit.indexes import NO_INDEX, LocalIndexes
 from shoal.jit.intrinsics import atomic_load, compare_and_swap, count_bits, lowest_bit, prefetch, to_word
 from shoal.jit.kernel import inline, kernel
 from shoal.jit.random import mix
-from shoal.jit.signatures import Int64s
+from shoal.jit.signatures import Int64s, UInt64s
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.pieces import fill, pieces
 from shoal.runtime.threads import parallel_map, spans
 
 _AHEAD = 32
+_BLOCK, _AHEAD_IN_BLOCK = 1024, 48
 _SPAN = 1 << 18
 _SMALL = 1 << 20
 
@@ -121,7 +122,8 @@ class IntegerTable(IdTable):
             self._slots, self._capacity = larger, 3 * size // 4
 
     def _insert(self, piece: Piece, lease: Int64s) -> int:
-        return _encode(_words(piece.ids), piece.codes, self._slots, lease)
+        homes, others = np.zeros((2, _BLOCK + _AHEAD_IN_BLOCK), np.uint64)
+        return _encode(_words(piece.ids), piece.codes, self._slots, lease, homes, others)
 
     def _renew(self, lease: Int64s, ids: pa.Array) -> bool:
         return self._lease_codes(lease, len(ids))
@@ -199,23 +201,44 @@ def _claim(vertex: int, slots: Int64s, slot: np.uint64) -> np.uint64:
     return slot
 
 
+@inline
+def _encode_at_home(ids: Int64s, codes: LocalIndexes, slots: Int64s, homes: UInt64s, others: UInt64s) -> int:
+    """Encode the ids that are in their first slot, as most frequent ones are. List the rest, and count them.
+
+    No branch depends on a slot, so the processor has many cache misses under way at once.
+    """
+    count = 0
+    for at in range(len(ids)):
+        homes[at] = _home(ids[at], slots)
+    for at in range(_AHEAD_IN_BLOCK):
+        prefetch(slots, homes[at])
+    for at in range(len(ids)):
+        prefetch(slots, homes[to_word(at + _AHEAD_IN_BLOCK)])
+        code = atomic_load(slots, homes[at] + np.uint64(1))
+        codes[at], others[to_word(count)] = code - 1, at
+        count += (code == 0) | (slots[homes[at]] != ids[at])
+    return count
+
+
 @kernel
-def _encode(ids: Int64s, codes: LocalIndexes, slots: Int64s, lease: Int64s) -> int:
-    for position in range(len(ids)):
-        if position + 2 * _AHEAD < len(ids):
-            prefetch(slots, _home(ids[to_word(position + 2 * _AHEAD)], slots))
-        vertex = ids[position]
-        slot = _find(vertex, slots, _home(vertex, slots))
-        # The slot may have been empty and then taken by another id, so the id is read again after the code.
-        code = atomic_load(slots, slot + np.uint64(1))
-        if code == 0 or slots[slot] != vertex:
-            if lease[NEXT] == lease[STOP]:
-                return position
-            # Any thread that finds an id without a code offers one, so none waits for another.
-            slot = _claim(vertex, slots, slot) + np.uint64(1)
-            lease[NEXT] += compare_and_swap(slots, slot, 0, lease[NEXT] + 1)
-            code = atomic_load(slots, slot)
-        codes[position] = code - 1
+def _encode(
+    ids: Int64s, codes: LocalIndexes, slots: Int64s, lease: Int64s, homes: UInt64s, others: UInt64s
+) -> int:
+    for first in range(0, len(ids), _BLOCK):
+        block, own = ids[first : first + _BLOCK], codes[first : first + _BLOCK]
+        for at in others[: _encode_at_home(block, own, slots, homes, others)]:
+            vertex = block[at]
+            slot = _find(vertex, slots, homes[at])
+            # The slot may have been empty and then taken by another id, so the id is read after the code.
+            code = atomic_load(slots, slot + np.uint64(1))
+            if code == 0 or slots[slot] != vertex:
+                if lease[NEXT] == lease[STOP]:
+                    return first + int(np.int64(at))
+                # Any thread that finds an id without a code offers one, so none waits for another.
+                slot = _claim(vertex, slots, slot) + np.uint64(1)
+                lease[NEXT] += compare_and_swap(slots, slot, 0, lease[NEXT] + 1)
+                code = atomic_load(slots, slot)
+            own[at] = code - 1
     return len(ids)
 
 
