@@ -11,6 +11,8 @@ from typing import NoReturn
 from shoal.cli.terminal import tell
 from shoal.errors import ShoalError
 
+_USER_CODE_COMMANDS = {"run", "mrjob", "streaming"}
+
 
 def main() -> None:
     received: list[int] = []
@@ -22,8 +24,7 @@ def main() -> None:
     signal.signal(signal.SIGINT, interrupt)
     signal.signal(signal.SIGTERM, interrupt)
     warnings.showwarning = lambda message, *details: tell(f"warning: {' '.join(str(message).split())}")
-    # Importing Numba and PyArrow makes many objects and no garbage.
-    gc.set_threshold(100_000)
+    _tune_process(runs_user_code=not _USER_CODE_COMMANDS.isdisjoint(sys.argv[1:2]))
     try:
         from shoal.cli.commands import app
 
@@ -45,6 +46,14 @@ def main() -> None:
 # CPython maps and unmaps a 16 kB chunk of stack each time a call crosses its end. An import that loops there
 # can cost a sixth of the start-up. This frame gets a chunk of 1 MB, and leaves half of it for the calls.
 main.__code__ = main.__code__.replace(co_stacksize=1 << 16)
+
+
+def _tune_process(*, runs_user_code: bool) -> None:
+    # Importing makes many objects and no garbage.
+    gc.set_threshold(100_000 if runs_user_code else 1_000_000)
+    if not runs_user_code:
+        # Shoal has threads of its own. OpenBLAS's would start with NumPy, and spin on the other cores.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 def _leave(code: int) -> NoReturn:

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from shoal.api.graph import Graph
 from shoal.dataflow.table import Table
-from shoal.formats.arrow.arrays import from_numbers
+from shoal.formats.arrow.arrays import from_numbers, null_flags, to_numbers, whole
 
 #: No sum of such weights overflows.
 _MAX_WEIGHT = np.float64(1e290)
@@ -117,11 +117,11 @@ class Converted:
         is_numeric = all(issubclass(kind, int | float | np.integer | np.floating) for kind in types)
         decline_if(not is_numeric, "weights that are neither integers nor floats")
         if types == {int}:
-            whole = sum(map(abs, values))
+            integral = sum(map(abs, values))
         else:
             integers = tuple(kind for kind in types if issubclass(kind, int | np.integer))
-            whole = sum(abs(int(value)) for value in values if type(value) in integers) if integers else 0
-        decline_if(whole >= 2**53, "integer weights whose sum a float cannot hold")
+            integral = sum(abs(int(value)) for value in values if type(value) in integers) if integers else 0
+        decline_if(integral >= 2**53, "integer weights whose sum a float cannot hold")
         weights = np.array(values or np.empty(0, np.int64))
         decline_if(weights.itemsize > 8, "weights of over 64 bits")
         return weights, types
@@ -157,4 +157,7 @@ class Converted:
 
 def columns_of(table: Table) -> list[np.ndarray]:
     """Those after the first, with -1 for null."""
-    return [column.fill_null(-1).to_numpy() for column in table.to_arrow().columns[1:]]
+    columns = map(whole, table.to_arrow().columns[1:])
+    return [
+        np.where(null_flags(it), -1, to_numbers(it)) if it.null_count else to_numbers(it) for it in columns
+    ]

@@ -3,11 +3,15 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
-from shoal.formats.csv.header import MISSING, is_date
-from shoal.formats.csv.punctuation import SAMPLE_ROWS, is_number
 from shoal.formats.source import Source
+from shoal.runtime.lazy import LazyModule
+
+if TYPE_CHECKING:
+    from shoal.formats.csv import header, punctuation
+else:
+    header, punctuation = LazyModule("shoal.formats.csv.header"), LazyModule("shoal.formats.csv.punctuation")
 
 #: Gives a value of each shard of the table, given that of this one. All shards must call it together.
 Gather: TypeAlias = Callable[[Any], Sequence[Any]]
@@ -25,7 +29,7 @@ TELLING_DIGITS = 4
 class ColumnSample:
     def __init__(self, cells: Sequence[str | None]) -> None:
         self.cells = cells
-        filled = [cell for cell in cells if cell and cell.lower() not in MISSING]
+        filled = [cell for cell in cells if cell and cell.lower() not in header.MISSING]
         self.values = set(filled)
         #: That of most values, so that one bad weight does not turn its column into ids.
         self.form: Form = Counter(map(_form, filled)).most_common(1)[0][0] if filled else "empty"
@@ -63,7 +67,7 @@ class ColumnSample:
         shared = [
             value
             for value in self.values & other.values
-            if len(value) >= TELLING_DIGITS or not is_number(value)
+            if len(value) >= TELLING_DIGITS or not punctuation.is_number(value)
         ]
         is_many = 5 * len(shared) >= max(1, min(len(self.values), len(other.values)))
         return is_many and self.may_be_ids and other.may_be_ids
@@ -77,14 +81,16 @@ def _form(cell: str) -> Form:
         return "integer"
     if _WHOLE.fullmatch(cell):
         return "whole"
-    if is_date(cell) or _TIME_OF_DAY.fullmatch(cell):
+    if header.is_date(cell) or _TIME_OF_DAY.fullmatch(cell):
         return "time"
     # Addresses, such as 10.0.0.1, are ids.
-    is_fraction = is_number(cell) and cell.count(".") < 2
+    is_fraction = punctuation.is_number(cell) and cell.count(".") < 2
     return "measure" if is_fraction or cell.lower() in ("true", "false") else "text"
 
 
 def sample_columns(table: Source, names: Sequence[str], gather: Gather) -> Samples:
     """The same for every shard, so that all choose the same columns."""
-    rows = [row for some in gather(table.first_rows(names, SAMPLE_ROWS)) for row in some][:SAMPLE_ROWS]
+    rows = [row for some in gather(table.first_rows(names, punctuation.SAMPLE_ROWS)) for row in some][
+        : punctuation.SAMPLE_ROWS
+    ]
     return {name: ColumnSample([row[position] for row in rows]) for position, name in enumerate(names)}
