@@ -52,7 +52,6 @@ test-install: .venv/.installed-test
 	$(BIN)/python tests/system/installs.py $(ARGS)
 
 bench: .venv/.installed-bench
-	$(BIN)/python -m shoal.precompile
 	$(BIN)/python -m benchmarks $(ARGS)
 
 bench-growth: .venv/.installed

@@ -42,7 +42,8 @@ def _usual_graph(directed: bool, weight_type: type | None) -> Graph:
     draw = np.random.default_rng(0)
     dense = (60 * draw.random((2, 700)) ** 2).astype(np.int64)
     ends = np.c_[dense, [range(59, 70), range(60, 71)], [80, 81]]
-    return _graph(ends, weight_type and (1 + 9 * draw.random(ends.shape[1])).astype(weight_type), directed)
+    weights = 1 + 9 * draw.random(ends.shape[1])
+    return _graph(ends, weights.astype(weight_type) if weight_type else None, directed)
 
 
 def _pagerank(graph: Graph) -> None:
