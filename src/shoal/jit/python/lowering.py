@@ -78,6 +78,7 @@ def _attributes(instance: Instance) -> list[str]:
         return ["noinline"]
     is_wanted = (
         routine.is_users
+        or str(routine.function.__module__).startswith("shoal.algorithms.")  # Built-in programs.
         or routine.is_kernel
         or routine.is_generator
         or len(instance.flow.steps) <= _FEW_STEPS
