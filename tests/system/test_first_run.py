@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +16,7 @@ from shoal.jit.precompiled.loading import fitting_levels
 from shoal.jit.precompiled.stored import LEVELS, read_level
 
 pytestmark = pytest.mark.skipif(not all(map(read_level, LEVELS)), reason="run `make precompile`")
+ROOT = Path(__file__).parents[2]
 
 SCRIPT = """
 import sys
@@ -96,3 +98,37 @@ def test_no_built_in_command_compiles(tmp_path):
     assert len(fastest) > 400_000 and not (tmp_path / "cache").exists()
     for other in others:
         assert [pair for pair in zip(fastest, other, strict=True) if pair[0] != pair[1]][:3] == []
+
+
+def imported_by(script):
+    script = (
+        f"import sys, shoal\ngraph = shoal.read_graph('examples/ferries.csv')\n{script}\nprint(*sys.modules)"
+    )
+    return set(subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True).split())
+
+
+def test_pagerank_imports_only_the_engine_that_it_uses():
+    imported = imported_by("graph.pagerank(weighted=True); graph.pagerank(weighted=False)")
+    unused = "engine.gas.runner engine.pregel.edge_loops engine.pregel.topology distributed checkpoint.folder"
+    assert "shoal.graph.engine.pregel.runner" in imported
+    assert not imported & {f"shoal.graph.{name}" for name in unused.split()}
+    assert not imported & {"numba", "shoal.jit.python", "shoal.jit.packed.blobs"}
+
+
+def test_interpreted_programs_need_no_numba():
+    script = """
+from examples import colouring, forest, matching, ranks
+for program in (colouring.Colouring(), forest.Forest(), matching.Matching(), ranks.ByMessages()):
+    graph.run(program, compile=False, max_supersteps=4).to_arrow()
+
+class Words(shoal.VertexProgram[list[str], str]):
+    def initial(self, vertex):
+        return ["a"]
+
+    def compute(self, vertex, messages):
+        vertex.value += messages
+        vertex.send_to_neighbors("b")
+
+assert ["a", "b"] in graph.run(Words(), compile=False, max_supersteps=2).to_arrow()["value"].to_pylist()
+"""
+    assert not imported_by(script) & {"numba", "shoal.jit.python"}

@@ -138,6 +138,8 @@ class NativeProgram(PassedByAddress):
             if inspect.getattr_static(program, name, _MISSING) is not _MISSING and not name.startswith("__")
         ]
         self._packed: dict[str, PackedField] = {}
+        #: Each attribute as it was last marshalled, with an array's address, shape and dtype.
+        self._marshalled: dict[str, tuple[Any, Any]] = {}
         self._parameters, self._constants, lists = self._marshal()
         self._reach.add([getattr(program, name) for name in self._attributes])
         code = ProgramCode(
@@ -173,18 +175,29 @@ class NativeProgram(PassedByAddress):
 
     def refresh(self) -> None:
         """Take up any changes that uncompiled code has made to the program's attributes."""
-        parameters, constants, _ = self._marshal()
-        before = self._description.parameters.fields | self._constants
-        now = description_of(parameters).fields | constants
-        retyped = (
-            f"self.{name}" for name in self._attributes if not is_same(now.get(name), before.get(name))
-        )
-        if name := next(retyped, None) or self._reach.changed():
+        parameters, retyped = self._parameters, None
+        if not all(map(self._is_up_to_date, self._attributes)):  # Marshalling takes longer than a small step.
+            parameters, constants, _ = self._marshal()
+            before = self._description.parameters.fields | self._constants
+            now = description_of(parameters).fields | constants
+            differing = (name for name in self._attributes if not is_same(now.get(name), before.get(name)))
+            retyped = next((f"self.{name}" for name in differing), None)
+        if name := retyped or self._reach.changed():
+            self._marshalled.clear()
             raise ProgramError(
                 f"master() changed {name}, which compiled code holds fixed. It can change a number on "
                 "`self`, keeping its type, or set an aggregator with control.set()"
             )
         self._parameters, self.address = parameters, parameters.address
+
+    def _is_up_to_date(self, name: str) -> bool:
+        """Whether the parameters are sure to have an attribute as it is now."""
+        value, (before, layout) = getattr(self.written, name), self._marshalled.get(name, (_MISSING, None))
+        if value is not before or name in self._packed:
+            return False
+        if isinstance(value, np.ndarray):  # Kernels read a contiguous one where it lies.
+            return value.flags.c_contiguous and layout == value.__array_interface__
+        return type(value) in (bool, int, float, str, NoneType)
 
     def compile(self, kernel: Any, *arguments: Any) -> None:
         """Compile, or load, a kernel that calls the program. A CompileError names the user's line."""
@@ -203,6 +216,7 @@ class NativeProgram(PassedByAddress):
         lists = {}
         for name in self._attributes:
             value = getattr(self.written, name)
+            self._marshalled[name] = value, isinstance(value, np.ndarray) and value.__array_interface__
             is_list = isinstance(value, list)
             items = value if is_list else [value]
             if is_mixed := {type(item) for item in items} == {int, float}:

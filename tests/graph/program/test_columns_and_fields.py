@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta
 
+import numpy as np
 import pyarrow as pa
 import pytest
 from effort import examples
@@ -164,6 +165,32 @@ def test_the_master_can_change_a_container(compiled):
                 control.halt()
 
     assert set(answers(shoal.Graph(RAILWAY).run(Learns(), compile=compiled)).values()) == {15 + 25}
+
+
+@BOTH_WAYS
+@pytest.mark.parametrize("stride", [1, 2])
+def test_the_master_can_change_a_number_or_an_array_in_just_some_supersteps(compiled, stride):
+    class Adds(shoal.VertexProgram[int, int]):
+        def __init__(self):
+            self.scale, self.terms = 1, np.ones(4, np.int64)[::stride]
+
+        def initial(self, vertex):
+            return 0
+
+        def compute(self, vertex, messages):
+            vertex.value += self.scale * self.terms[1]
+
+        def master(self, control):
+            if control.superstep == 2:
+                self.scale = 10
+            if control.superstep == 4:
+                self.terms[1] = 10
+            if control.superstep == 6:
+                self.terms = np.full(2, 100)
+            if control.superstep == 8:
+                control.halt()
+
+    assert set(answers(shoal.Graph(RAILWAY).run(Adds(), compile=compiled)).values()) == {2222}
 
 
 @dataclass
