@@ -8,9 +8,11 @@ from functools import wraps
 from typing import Annotated, Any
 
 from shoal.cli.flags import Option
+from shoal.cli.graph_input import GraphInput
 from shoal.cli.terminal import logs_json
 from shoal.runtime.engine import Engine
 from shoal.runtime.monitor.log import logging_json
+from shoal.runtime.monitor.watching import watched
 
 _SECTION = "Engine"
 
@@ -69,10 +71,20 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
         gathered = {name: gather(group) for name, group in groups.items()}
         settings = vars(gather(EngineFlags))
         logs_json.set(bool(settings.pop("log_json")))
-        with logging_json() if logs_json.get() else nullcontext(), Engine(**settings):
+        with logging_json() if logs_json.get() else nullcontext(), Engine(**settings) as engine:
+            if engine.cluster and GraphInput in groups.values():
+                _start_workers()
             command(**gathered, **flags)
 
     flat = [field for name, p in own.items() for field in (fields(groups[name]) if name in groups else [p])]
     flat = [field.replace(kind=field.KEYWORD_ONLY) for field in (*flat, *fields(EngineFlags))]
     run.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
     return run
+
+
+def _start_workers() -> None:
+    """They take a second to start, in which the command imports its libraries and finds its files."""
+    from shoal.runtime.group.driver import current_group
+
+    with watched():
+        current_group().start()

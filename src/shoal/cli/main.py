@@ -24,7 +24,8 @@ def main() -> None:
     signal.signal(signal.SIGINT, interrupt)
     signal.signal(signal.SIGTERM, interrupt)
     warnings.showwarning = lambda message, *details: tell(f"warning: {' '.join(str(message).split())}")
-    _tune_process(runs_user_code=not _USER_CODE_COMMANDS.isdisjoint(sys.argv[1:2]))
+    runs_user_code = not _USER_CODE_COMMANDS.isdisjoint(sys.argv[1:2])
+    _tune_process(runs_user_code=runs_user_code)
     try:
         from shoal.cli.commands import app
 
@@ -39,6 +40,8 @@ def main() -> None:
             tell("\n".join([f"error: {error}", *getattr(error, "__notes__", ())]))
         else:
             gc.freeze()
+            if not runs_user_code and (connection := sys.modules.get("shoal.runtime.ray.connection")):
+                connection.disconnect()
             raise
     _leave(1)
 

@@ -98,6 +98,10 @@ class WorkerGroup:
         #: The bytes that workers have exchanged, and the CPU time of the slowest between collectives.
         self.sent_bytes, self.cpu_seconds = 0, 0.0
 
+    def start(self) -> None:
+        """Let the workers start now, while the driver gets their first call ready."""
+        self._started_workers(waits_for_machines=False)
+
     def make(
         self,
         function: Callable[..., Any],

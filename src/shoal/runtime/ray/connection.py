@@ -48,6 +48,15 @@ def connect(address: str) -> None:
         _join(address)
 
 
+def disconnect() -> None:
+    """For a process that is about to end, and whose workers have printed nothing.
+
+    Ray's own hook would first wait half a second for their output.
+    """
+    _unusable.append("Python is exiting")
+    ray.shutdown()
+
+
 def _join(address: str) -> None:
     # Its handler prints a native stack trace on SIGTERM.
     os.environ.setdefault("RAY_DISABLE_FAILURE_SIGNAL_HANDLER", "1")
