@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,15 +12,16 @@ from shoal.formats.arrow.arrays import from_numbers, take, to_numbers, whole
 from shoal.formats.arrow.long_columns import collected, row_bytes, taken
 from shoal.formats.source import MemorySource
 from shoal.graph.distributed.shard import Shard, as_shard, parts_of
-from shoal.graph.primitives.shuffle import Columns, Routes, by_range, by_rank, shuffle
+from shoal.graph.primitives.shuffle import Columns, Routes, Spans, by_range, by_rank, shuffle
 from shoal.graph.storage.columns import Column
 from shoal.graph.storage.edges import EdgeChunk, EdgeList
 from shoal.graph.storage.forms import Forms
 from shoal.graph.storage.store import Direction, Store
 from shoal.graph.tuning import tuning
+from shoal.jit.counting_sort import count_key, next_place, start_cursors
 from shoal.jit.intrinsics import prefetch
 from shoal.jit.kernel import kernel
-from shoal.jit.signatures import UInt16s, UInt32s
+from shoal.jit.signatures import Int64s, UInt16s, UInt32s
 from shoal.runtime.events import report
 from shoal.runtime.group.communicator import communicator
 from shoal.runtime.memory import lookups
@@ -78,11 +80,13 @@ def shuffle_edges(
     names, first = sorted(fields.columns), shard.first_position
     values = [shard.edge_columns[name].values for name in names]
 
-    def rows_of(chunk: EdgeChunk) -> tuple[Columns, Routes]:
+    def rows_of(chunk: EdgeChunk) -> tuple[Columns, Routes | Spans]:
+        ranks, more = route(chunk)
         positions = [first + np.arange(chunk.span.start, chunk.span.stop)] if fields.has_positions else []
-        return [*chunk.ends, *(whole(column[chunk.span]) for column in values), *positions], by_rank(
-            *route(chunk)
-        )
+        rest = [*(whole(column[chunk.span]) for column in values), *positions]
+        if rest or more is not None:
+            return [*chunk.ends, *rest], by_rank(ranks, more)
+        return _ends_by_rank(chunk, ranks)
 
     edges = shard.edges if edges is None else edges
     arrived = shuffle(edges.chunks, edges.longest_chunk * (16 + sum(map(row_bytes, values))), rows_of)
@@ -93,6 +97,32 @@ def shuffle_edges(
     columns = shard.edge_columns | {name: Column(source, name) for name in names}
     edges = EdgeList(_in_long_chunks(arrived))
     return replace(without_edges(shard), edges=edges, edge_columns=columns, positions=positions)
+
+
+def _ends_by_rank(chunk: EdgeChunk, ranks: np.ndarray) -> tuple[Columns, Spans]:
+    """Moving the ends themselves takes half as long as sorting their places and looking them up."""
+    starts = np.zeros(communicator().size + 1, np.int64)
+    sources, targets = np.empty((2, len(ranks)), np.uint32)
+    _sort_ends(ranks, chunk.sources, chunk.targets, starts[1:], sources, targets)
+    bounds = enumerate(pairwise(starts.tolist()))
+    return [sources, targets], [(rank, slice(start, stop)) for rank, (start, stop) in bounds if start < stop]
+
+
+@kernel
+def _sort_ends(
+    ranks: UInt16s,
+    sources: UInt32s,
+    targets: UInt32s,
+    cursors: Int64s,
+    sorted_sources: UInt32s,
+    sorted_targets: UInt32s,
+) -> None:
+    for position in range(len(ranks)):
+        count_key(cursors, ranks[position])
+    start_cursors(cursors, 0)
+    for position in range(len(ranks)):
+        place = next_place(cursors, ranks[position])
+        sorted_sources[place], sorted_targets[place] = sources[position], targets[position]
 
 
 def without_edges(shard: Shard) -> ShuffledEdges:

@@ -3,7 +3,7 @@
 A worker *mirrors* every vertex at which it holds an edge.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
@@ -15,17 +15,18 @@ from shoal.graph.distributed.edge_shuffle import EdgeFields, shuffle_edges, towa
 from shoal.graph.distributed.placement import Placement, weights_of
 from shoal.graph.distributed.shard import Shard
 from shoal.graph.partition.vertex_cuts import Cut, masters
-from shoal.graph.primitives.shuffle import by_rank
+from shoal.graph.primitives.shuffle import Routes, by_rank
 from shoal.graph.storage.edges import both_ways
 from shoal.graph.storage.store import Direction, Store
 from shoal.jit.kernel import kernel
 from shoal.jit.signatures import Int64s, UInt8s, UInt32s
 from shoal.runtime.group.communicator import communicator
 from shoal.runtime.memory import manager as memory
-from shoal.runtime.memory.pieces import pieces, tabulate
+from shoal.runtime.memory.pieces import evicting, pieces, tabulate
 
 #: Gives what is sent for some vertices.
 Payload = Callable[[np.ndarray], Any]
+_Router = Callable[[np.ndarray], Routes]
 
 
 class EdgeNeeds(NamedTuple):
@@ -62,8 +63,27 @@ class Mirrors:
 
     def send(self, numbers: np.ndarray, payload: Payload) -> Iterator[tuple[np.ndarray, Any]]:
         """A collective. Send a payload for each vertex to its mirrors, and return what arrives."""
+        return exchange(numbers, self.route, payload)
+
+    def route(self, numbers: np.ndarray) -> Routes:
+        """Each other worker, with the places of the vertices that it mirrors."""
         others = set(range(communicator().size)) - {communicator().rank}
-        return exchange(numbers, lambda some: ((rank, self.places(rank, some)) for rank in others), payload)
+        return ((rank, self.places(rank, numbers)) for rank in others)
+
+
+class MirrorLists:
+    """For supersteps in which every vertex sends. Both sides keep the vertices, so only payloads travel."""
+
+    def __init__(self, mirrors: Mirrors, own: np.ndarray) -> None:
+        """A collective. `own` are the numbers of the vertices that this worker owns."""
+        arena = memory.Arena()
+        self._sent = [(rank, arena.add(numbers)) for rank, numbers in _routed(own, mirrors.route)]
+        self._received = list(map(arena.add, evicting(chain(*communicator().all_to_all(self._sent)))))
+
+    def send(self, payload: Payload) -> Iterator[tuple[np.ndarray, Any]]:
+        """As `Mirrors.send`, for all of this worker's vertices."""
+        sent = ((rank, payload(numbers)) for rank, numbers in evicting(self._sent))
+        return zip(self._received, chain(*communicator().all_to_all(sent)), strict=True)
 
 
 @dataclass
@@ -136,23 +156,27 @@ class LocalPartition:
 
         return placement.forms.get_together(("inbound", is_whole), build)
 
+    def lists_of(self, mirrors: Mirrors) -> MirrorLists:
+        return self.placement.forms.get_together(
+            ("mirror lists", mirrors), lambda: MirrorLists(mirrors, self.placement.own_numbers())
+        )
+
     def to_owners(self, numbers: np.ndarray, payload: Payload) -> Iterator[tuple[np.ndarray, Any]]:
         """A collective. Send a payload for each vertex to its owner, and return what arrives, by rank."""
         return exchange(numbers, lambda some: by_rank(self.placement.owner.take(some)), payload)
 
 
-def exchange(
-    items: np.ndarray, route: Callable[[np.ndarray], Iterable[tuple[int, np.ndarray]]], payload: Payload
-) -> Iterator[tuple[np.ndarray, Any]]:
-    """A collective. `route` gives ranks, each with the places of the items that go there."""
+def exchange(items: np.ndarray, route: _Router, payload: Payload) -> Iterator[tuple[np.ndarray, Any]]:
+    """A collective. Send items, each with a payload, where `route` says."""
+    sent = ((rank, (chosen, payload(chosen))) for rank, chosen in _routed(items, route))
+    return chain(*communicator().all_to_all(sent))
 
-    def sent() -> Iterator[tuple[int, tuple[np.ndarray, Any]]]:
-        for span in pieces(len(items)):
-            for rank, places in route(items[span]):
-                if len(chosen := items[span].take(places)):
-                    yield rank, (chosen, payload(chosen))
 
-    return chain(*communicator().all_to_all(sent()))
+def _routed(items: np.ndarray, route: _Router) -> Iterator[tuple[int, np.ndarray]]:
+    for span in pieces(len(items)):
+        for rank, places in route(items[span]):
+            if len(chosen := items[span].take(places)):
+                yield rank, chosen
 
 
 def under_layout(store: Store, shard: Shard) -> Store:

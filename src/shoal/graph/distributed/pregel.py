@@ -34,7 +34,7 @@ from shoal.graph.storage.store import Direction, Store
 from shoal.jit.slots import Slots
 from shoal.runtime.engine import current_engine
 from shoal.runtime.group.communicator import communicator
-from shoal.runtime.memory.pieces import concatenate
+from shoal.runtime.memory.pieces import concatenate, positions_where
 from shoal.runtime.threads import spans
 
 _CHANGES = ("Edge.remove", "Vertex.remove_vertex", "Vertex.add_vertex", "Vertex.add_edge")
@@ -49,6 +49,7 @@ class DistributedPregelRunner(DistributedRunner, PregelRunner):
         self._may_store_broadcasts &= not (self._declaration.formula or self._is_uncombined)
         #: The vertices that may have posted a broadcast.
         self._broadcasters = np.empty(0, np.uint32)
+        self._was_dense = False
         self._stealer = WorkStealer()
         #: Every barrier's requests to change the graph, from which a checkpoint's graph is made again.
         self._history: list[list[Any]] = []
@@ -106,7 +107,7 @@ class DistributedPregelRunner(DistributedRunner, PregelRunner):
             return self._compute_in_order()
         contributions = super()._compute_all()
         if self.broadcast_edges:
-            self._broadcasters = self._active.copy()
+            self._broadcasters, self._was_dense = self._active.copy(), bool(self._run.is_dense)
         if self._sends:
             self._send_inboxes()
         return contributions
@@ -126,8 +127,25 @@ class DistributedPregelRunner(DistributedRunner, PregelRunner):
             slots = self._message_family.holding(messages, len(targets))
             self._messages.deliver([MessageBatch(targets.astype(np.uint32), slots, [0, len(targets)])])
 
+    def _may_be_dense(self) -> bool:
+        """No other worker may fill an inbox, and the frame of in-edges must be free for the inbound ones."""
+        graph = self._graph
+        is_free = isinstance(graph, NativeGraph) and "in" not in graph.walked
+        return is_free and not (self._sends or self.local.placement.blocks)
+
     def _begin_dense(self) -> bool:
-        return False
+        """Workers need not agree on this, since they exchange the same broadcasts either way."""
+        edges = self.broadcast_edges
+        if not (self._may_be_dense() and edges > self._pulled_edges and super()._begin_dense()):
+            return False
+        self._mirror_broadcasts(edges, pulls=True)
+        return True
+
+    def _dense_blocks(self) -> list[slice]:
+        store = self._inbound_edges()[0]
+        edges: Any = self._graph.edges["in"]
+        edges.offsets, edges.ends, edges.neighbors, _ = store.adjacency("in")
+        return store.blocks("in")
 
     def _inbound_edges(self) -> tuple[Store, Mirrors, Any]:
         if self._inbound is None:
@@ -139,22 +157,12 @@ class DistributedPregelRunner(DistributedRunner, PregelRunner):
         return self._inbound
 
     def _deliver_broadcasts(self) -> None:
-        store, mirrors, graph = self._inbound_edges()
-        posted, values = self._messages.broadcasts.posted, self._messages.broadcasts.messages
+        store, _, graph = self._inbound_edges()
         edges, self.broadcast_edges = self.broadcast_edges, 0
-        broadcasters, self._broadcasters = self._broadcasters, self._broadcasters[:0]
         is_shared, can_pull = bool(self.local.placement.blocks), self._messages.can_pull
         can_pull = all(communicator().all_gather(can_pull)) if is_shared else can_pull
         pulls = edges > self._pulled_edges and can_pull
-        if pulls and is_shared:
-            self._all_gather_broadcasts(posted, values)
-        else:
-            senders = [broadcasters[np.asarray(posted)[broadcasters] != 0]]
-        if not is_shared:
-            for numbers, messages in mirrors.send(senders[0], values.export):
-                values.store(numbers, messages)
-                posted[numbers] = 1
-                senders += [] if pulls else [numbers.copy()]
+        senders = self._mirror_broadcasts(edges, pulls=pulls)
         if pulls:
             pull = partial(
                 self._messages.pull,
@@ -167,12 +175,38 @@ class DistributedPregelRunner(DistributedRunner, PregelRunner):
             else:
                 pull(store.blocks("in"))
             self._messages.broadcasts.clear()
+            self._goes_by_blocks = self._may_be_dense() and self._bounds is None
         else:
             self._active, self._bounds = np.sort(concatenate(senders, np.uint32)), None
             self._tasks = tasks_over(store.row_lengths("out").take(self._active))
             self._push_broadcasts(graph.neighbors("out"))
             if is_shared:
                 self._send_inboxes()
+
+    def _mirror_broadcasts(self, edges: int, *, pulls: bool) -> list[np.ndarray]:
+        """Exchange broadcasts that go along so many `edges`. Unless it `pulls`, returns their senders."""
+        posted, values = self._messages.broadcasts.posted, self._messages.broadcasts.messages
+        mirrors, is_shared = self._inbound_edges()[1], bool(self.local.placement.blocks)
+        all_posted = edges == self._arc_count and not self._changed
+        own = self._broadcasters[:0] if pulls and (is_shared or all_posted) else self._posted_broadcasters()
+        senders, self._broadcasters = [own], self._broadcasters[:0]
+        if is_shared:
+            if pulls:
+                self._all_gather_broadcasts(posted, values)
+            return senders
+        send = self.local.lists_of(mirrors).send if all_posted else partial(mirrors.send, own)
+        for numbers, messages in send(values.export):
+            values.store(numbers, messages)
+            if not (pulls and all_posted):
+                posted[numbers.astype(np.intp)] = 1
+            senders += [] if pulls else [numbers.copy()]
+        return senders
+
+    def _posted_broadcasters(self) -> np.ndarray:
+        posted = np.asarray(self._messages.broadcasts.posted)
+        if self._was_dense:  # It has not listed its vertices.
+            return positions_where(len(posted), posted.__getitem__, np.uint32)
+        return self._broadcasters[posted.take(self._broadcasters) != 0]
 
     def _all_gather_broadcasts(self, posted: np.ndarray, messages: Slots) -> None:
         """Every worker may pull any block. Blocks are runs of numbers, so these need no gathering."""

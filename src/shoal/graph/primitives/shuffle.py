@@ -19,6 +19,8 @@ from shoal.runtime.threads import parallel_stream
 Columns = list[Any]
 #: Ranks, each with the places of the rows that go to it.
 Routes = Iterable[tuple[int, np.ndarray]]
+#: The same for rows that are sorted by rank.
+Spans = Iterable[tuple[int, slice]]
 
 #: What one worker sends in one round of a shuffle, so that the object store need not hold it all.
 _ROUND_BYTES = 96 << 20
@@ -37,7 +39,7 @@ def by_range(bounds: np.ndarray, keys: np.ndarray) -> Routes:
 
 
 def shuffle(
-    items: Sequence[Any], item_bytes: int, route: Callable[[Any], tuple[Columns, Routes]]
+    items: Sequence[Any], item_bytes: int, route: Callable[[Any], tuple[Columns, Routes | Spans]]
 ) -> list[Columns]:
     """A collective. `route(item)` gives some columns, and says which of their rows go to each worker.
 
@@ -66,5 +68,7 @@ def shuffle(
     return list(chain(*kept))
 
 
-def _take(column: Any, places: np.ndarray) -> Any:
+def _take(column: Any, places: np.ndarray | slice) -> Any:
+    if isinstance(places, slice):
+        return column[places]
     return column.take(places) if isinstance(column, np.ndarray) else take(column, places)

@@ -118,10 +118,13 @@ def put(table: np.ndarray, positions: np.ndarray, values: np.ndarray | int) -> N
     if not is_direct(positions, table):
         Route(positions, len(table), row_size(table)).put(table, values)
         return
+
+    def put_piece(span: slice) -> None:
+        # NumPy's own widening of the positions takes longer than the writing.
+        table[positions[span].astype(np.intp, copy=False)] = values[span]
+
     with memory.pin_if_they_fit(table):
-        for_pieces(
-            lambda span: table.__setitem__(positions[span], values[span]), len(positions), row_size(table)
-        )
+        for_pieces(put_piece, len(positions), row_size(table))
 
 
 def take_in_place(table: np.ndarray, positions: np.ndarray) -> None:

@@ -215,7 +215,6 @@ class PregelRunner(ProgramRunner):
                 self._new_broadcasts(self._store.vertex_count),
                 memory.zeros(len(self._frontier.flags), np.uint8, is_table=True),
             )
-        self._graph.neighbors("in", weighted=self._reads_weights)
         run.is_dense, run.all_posted, self.broadcast_edges = (
             1,
             int(self.broadcast_edges == self._arc_count),
@@ -223,11 +222,16 @@ class PregelRunner(ProgramRunner):
         )
         return True
 
+    def _dense_blocks(self) -> list[slice]:
+        """Load the in-edges that a dense superstep pulls along, and return its tasks."""
+        self._graph.neighbors("in", weighted=self._reads_weights)
+        return self._store.blocks("in")
+
     def _take_frontier(self) -> int:
         goes_by_blocks, self._goes_by_blocks, run = self._goes_by_blocks, False, self._run
         if not (run.is_dense or goes_by_blocks):
             return super()._take_frontier()
-        self._tasks = self._store.blocks("in")
+        self._tasks = self._dense_blocks()
         if run.is_dense:
             assert self._spare
             pulled, (self._messages.broadcasts, zeros) = self._messages.broadcasts, self._spare
