@@ -132,3 +132,29 @@ class Words(shoal.VertexProgram[list[str], str]):
 assert ["a", "b"] in graph.run(Words(), compile=False, max_supersteps=2).to_arrow()["value"].to_pylist()
 """
     assert not imported_by(script) & {"numba", "shoal.jit.python"}
+
+
+def test_no_solver_compiles(tmp_path):
+    draw = np.random.default_rng(20)
+    edges = [f"{one} {other}" for one in range(2, 61) for other in range(1, one) if draw.random() < 0.5]
+    files = {
+        "tsp": [
+            "TYPE: TSP\nDIMENSION: 40\nEDGE_WEIGHT_TYPE: EUC_2D\nNODE_COORD_SECTION",
+            *(f"{city} {draw.random() * 999} {draw.random() * 999}" for city in range(1, 41)),
+        ],
+        "knapsack": ["40 20001", *(f"{size}.5 {size}" for size in 2 * draw.integers(1, 1000, 40))],
+        "clique": [f"p edge 60 {len(edges)}", *(f"e {edge}" for edge in edges)],
+        "steiner": [
+            f"SECTION Graph\nNodes 60\nEdges {len(edges)}",
+            *(f"E {edge} {draw.integers(10, 99) / 10}" for edge in edges),
+            "END\nSECTION Terminals\nTerminals 20",
+            *(f"T {vertex}" for vertex in range(1, 21)),
+            "END",
+        ],
+    }
+    for kind, lines in files.items():
+        (tmp_path / kind).write_text("\n".join(lines))
+    flags = "--node-limit 1 --save stopped", "--resume stopped --strategy best --node-limit 300000", "--gap 0.01"
+    lines = "\n".join(f"solve {kind} {kind} {given}" for kind in files for given in flags)
+    command = [sys.executable, "-c", SCRIPT]
+    assert subprocess.check_output(command, input=lines, cwd=tmp_path, text=True).count('"status"') == 12

@@ -1,4 +1,4 @@
-"""Runs the built-in algorithms in each of the ways that give their generic kernels other types.
+"""Runs the built-in algorithms and solvers in each of the ways that give their generic kernels other types.
 
 What it misses is compiled when it is first called, as a user's program is.
 """
@@ -20,6 +20,11 @@ from shoal.graph.tuning import Tuning, tuning
 from shoal.runtime.engine import Engine
 from shoal.runtime.group.communicator import in_process_workers
 from shoal.runtime.memory.manager import forced_budget
+from shoal.search.declaration import declared
+from shoal.search.kernels import stack_best
+from shoal.search.searcher import SearchContext, Searcher
+from shoal.solvers.catalogue import SOLVERS
+from shoal.solvers.instances import KnapsackInstance, Network, Terminals
 
 #: It makes a small graph take the ways of a large one.
 _AS_IF_LARGE = Tuning(partition_size=500, block_size=200, grain=20, wave_bytes=2000, small_graph_edges=0)
@@ -109,9 +114,27 @@ def _everywhere(algorithms: Callable[[Graph], None]) -> None:
         Context().run(run, *case)
 
 
+_TRIANGLE = Network(3, [(0, 1), (1, 2), (0, 2)])
+_INSTANCES = {
+    "steiner": Terminals(_TRIANGLE, [1, 1, 3], [0, 2]),
+    "tsp": 1 - np.eye(4, dtype=np.int64),
+    "clique": _TRIANGLE,
+    "knapsack": KnapsackInstance([3, 2], [2, 1], 2),
+}
+
+
+def _search(kind: str) -> None:
+    """Only a search that is long enough to share among threads moves nodes between its stack and its pool."""
+    problem = SOLVERS[kind].problem(_INSTANCES[kind])
+    open_list = SearchContext(Searcher.of(problem, declared(problem)[0], True), np.zeros(2), 0).open_list
+    open_list.pool_from(0.0, 0.0)
+    stack_best(open_list.frame, 0)
+
+
 #: They run side by side, so the slowest come first.
 SCENES: list[Callable[[], None]] = [
     *(partial(_everywhere, it) for it in (_clusters, _paths, _pagerank, _betweenness, _sketches, _scores)),
+    *(partial(_search, kind) for kind in SOLVERS),
     _paths_in_order,
     _paths_with_ties,
 ]
