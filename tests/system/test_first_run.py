@@ -154,7 +154,11 @@ def test_no_solver_compiles(tmp_path):
     }
     for kind, lines in files.items():
         (tmp_path / kind).write_text("\n".join(lines))
-    flags = "--node-limit 1 --save stopped", "--resume stopped --strategy best --node-limit 300000", "--gap 0.01"
+    flags = (
+        "--node-limit 1 --save stopped",
+        "--resume stopped --strategy best --node-limit 300000",
+        "--gap 0.01",
+    )
     lines = "\n".join(f"solve {kind} {kind} {given}" for kind in files for given in flags)
     command = [sys.executable, "-c", SCRIPT]
     assert subprocess.check_output(command, input=lines, cwd=tmp_path, text=True).count('"status"') == 12
