@@ -1,3 +1,4 @@
+import gc
 import math
 import os
 import re
@@ -14,7 +15,7 @@ from shoal.jit.kernel import Template
 from shoal.runtime.group.communicator import in_process_workers
 from shoal.runtime.memory.manager import forced_budget
 
-pytest_plugins = ["clusters", "object_store"]
+pytest_plugins = ["clusters", "compiling", "object_store"]
 
 ROOT = Path(__file__).resolve().parent.parent
 GRAPH_TESTS = ("tests/algorithms/", "tests/api/", "tests/graph/", "tests/system/")
@@ -56,6 +57,13 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         if item.nodeid.startswith(GRAPH_TESTS) and not item.get_closest_marker("xdist_group"):
             item.add_marker(pytest.mark.xdist_group(item.path.stem))
+
+
+def pytest_collection_finish():
+    """Compiling makes millions of objects, and each full collection would walk all that has been imported."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(autouse=True, scope="session")

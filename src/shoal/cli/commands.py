@@ -63,7 +63,7 @@ def run(
     ] = None,
 ) -> None:
     """Run your own vertex or GAS program: id, value."""
-    from shoal.cli.program_file import load_program
+    from shoal.cli.program_file import load_program, open_while_compiling
 
     file, colon, class_name = program.rpartition(":")
     if not (colon and class_name.isidentifier()):
@@ -72,7 +72,7 @@ def run(
         raise InputError(f"cannot read {file}: a program must be a local file")
     loaded = load_program(Path(file), class_name, assignments("--param", param or []))
     destination.deliver(
-        lambda: graph.open(weighted=True).run(
+        lambda: open_while_compiling(graph, loaded, compile, schedule, consistency).run(
             loaded,
             max_supersteps=max_supersteps,
             seed=seed,

@@ -2,23 +2,33 @@
 
 import ast
 import dataclasses
+import glob
 import inspect
 import sys
 import traceback
 import typing
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import accumulate, chain
 from pathlib import Path
 from types import ModuleType, NoneType, UnionType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from shoal.cli.graph_input import GraphInput
 from shoal.errors import InputError, ProgramError
+from shoal.formats.fs.paths import is_remote
 from shoal.graph.ids.dictionary import IdText
 from shoal.graph.program.base import Program
 from shoal.jit.vertex_id import VertexId
+from shoal.runtime.engine import current_engine
 
+if TYPE_CHECKING:
+    from shoal.api.graph import Graph
+
+#: Files of this size hold a graph for which the program is optimised from the start.
+_LARGE_BYTES = 4 << 20
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
@@ -43,6 +53,30 @@ def load_program(path: Path, class_name: str | None, parameters: Mapping[str, st
     arguments = {name: _converted(name, text, kinds[name]) for name, text in parameters.items()}
     with _reporting_errors(path):
         return program(**arguments)
+
+
+def open_while_compiling(
+    graph: GraphInput, program: Any, compile: bool | None, schedule: str, consistency: str | None
+) -> "Graph":
+    """A small graph is read at once, and gets other code. A cluster's workers compile for themselves."""
+    if compile is False or current_engine().cluster or not _are_large(graph.files):
+        return graph.open(weighted=True)
+    from shoal.graph.engine.ahead import compiling_ahead
+    from shoal.graph.engine.run import Schedule
+
+    with compiling_ahead(program, Schedule(schedule, consistency)):
+        return graph.open(weighted=True)
+
+
+def _are_large(paths: list[str]) -> bool:
+    """Objects in a store are taken to be, since listing them takes time."""
+    if any(map(is_remote, paths)):
+        return True
+    matches = (Path(match) for path in paths for match in glob.glob(path, recursive=True) or [path])
+    files = (file for match in matches for file in chain([match], match.rglob("*")) if file.is_file())
+    with suppress(OSError):  # Reading will report it.
+        return any(total >= _LARGE_BYTES for total in accumulate(file.stat().st_size for file in files))
+    return False
 
 
 def _load_module(path: Path) -> ModuleType:

@@ -10,6 +10,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar, cast
 
+from shoal.jit.descriptions import lowering
 from shoal.jit.precompiled.loading import LoadedEntry, check_sources_again, loaded_entries
 from shoal.jit.signatures import Signature, signatures_of
 from shoal.runtime.lazy import cached_property
@@ -146,6 +147,15 @@ def inline_allocating(function: Function) -> Function:
     """Like `inline`, for a function that may allocate. It pays for counting references to its arrays."""
     _unregistered.append((function, True))
     return function
+
+
+def import_compiler() -> None:
+    """For a thread. Numba's modules import each other in cycles, so two threads must not do that at once."""
+    import numba
+
+    with numba.core.compiler_lock.global_compiler_lock:
+        lowering("program")
+        import_module("shoal.jit.python.templates")
 
 
 def all_kernels() -> Iterator[Kernel]:

@@ -63,7 +63,7 @@ def execute(
         raise InputError(f"seed must be a whole number, not {seed!r}")
     check_budget()
     declaration = declaration_of(program)
-    new_runner = _runner_class(store, program, declaration, schedule)
+    new_runner = runner_class(store, program, declaration, schedule)
     setup = RunSetup(store, bound_to(program, store.ids), declaration, seed)
     note("program", name=declaration.name)
     with current_engine():  # entered, so that its settings are read once
@@ -103,7 +103,7 @@ def _run_class(store: Store) -> type[ProgramRun]:
     return DistributedRun
 
 
-def _runner_class(
+def runner_class(
     store: Store, program: Any, declaration: ProgramDeclaration, schedule: Schedule
 ) -> Callable[[RunSetup], Any]:
     name, consistency, _ = schedule
