@@ -370,3 +370,20 @@ def test_an_aggregator_with_a_method_of_its_own_is_refused():
         class Product(shoal.Sum):
             def combine(self, first, second):
                 return first * second
+
+
+def test_a_function_may_have_a_name_that_the_compiler_uses():
+    def release(items):
+        return [*items, 1]
+
+    def retain(items):
+        return release(items)[1:]
+
+    class Named(shoal.VertexProgram[int, int]):
+        def initial(self, vertex):
+            return sum(retain([5, vertex.index]))
+
+        def compute(self, vertex, messages):
+            vertex.vote_to_halt()
+
+    assert shoal.Graph([(0, 1)]).run(Named(), compile=True).to_arrow()["value"].to_pylist() == [1, 2]

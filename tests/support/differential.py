@@ -239,7 +239,7 @@ def _defined(tree, file, **names):
 class Comparison:
     """Of `function(seen, ...)` in a source that starts with the prelude. It may raise a `CompileError`."""
 
-    def __init__(self, prelude, source, name, example):
+    def __init__(self, prelude, source, name, example, *, quickly=False):
         self.name, self.source, self.watch, file = name, source, Watch(), f"/drawn/{name}.py"
         whole = f"{prelude}\n\n{source}"
         linecache.cache[file] = (len(whole), None, whole.splitlines(keepends=True), file)
@@ -252,7 +252,9 @@ class Comparison:
             _called=self.watch.called,
         )
         self.program = NativeProgram(
-            type("Drawn", (Caller,), {"function": staticmethod(self.plain)})(), ["call"]
+            type("Drawn", (Caller,), {"function": staticmethod(self.plain)})(),
+            ["call"],
+            compiles_quickly=quickly,
         )
         self.program.compile(_call, self.program, np.zeros((1, 4)), example)
 
@@ -270,13 +272,19 @@ class Comparison:
         if leaks and self._run_compiled(arguments)[1]:  # the first run may build constants, which last
             raise AssertionError(f"{self.name}{arguments} leaks:\n{self.source}")
         ending = _ending(found, wanted, self.watch.has_overflowed)
-        if not ending or (found.error and ", line " not in explain(found.error)):
+        if not ending or (found.error and f"{self.name}.py, line " not in explain(found.error)):
             raise AssertionError(f"{self.name}{arguments}: {_difference(found, wanted)}\n{self.source}")
         return ending
 
     def _run_compiled(self, arguments):
         held = _held_allocations()
-        found = _run(Mode(native=True).call, _call, self.program, _LOG, arguments)
+        found = _run(
+            Mode(native=True, compiles_quickly=self.program.compiles_quickly).call,
+            _call,
+            self.program,
+            _LOG,
+            arguments,
+        )
         return found, found.error is None and _held_allocations() != held
 
 
@@ -313,12 +321,12 @@ def _around(rows, at):
     return rows[at : at + 1]
 
 
-def compare_drawn(kind, seed, calls=40):
+def compare_drawn(kind, seed, calls=40, *, quickly=False):
     drawer, name = DRAWERS[kind](seed), f"{kind}_{seed}"
     source = drawer.function("function")
     many_arguments = [drawer.arguments() for _ in range(calls)]
     try:
-        comparison = Comparison(drawer.prelude, source, name, many_arguments[0])
+        comparison = Comparison(drawer.prelude, source, name, many_arguments[0], quickly=quickly)
     except shoal.CompileError as error:
         assert f"{name}.py, line" in str(error), f"{name}: {error}"
         return Counter({f"refused: {str(error).partition('`): ')[2]}": 1})

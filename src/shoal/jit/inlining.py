@@ -13,7 +13,7 @@ from numba.core.compiler import Compiler
 NO_WRAPPERS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
-class _InlinedLibrary(JITCodeLibrary):
+class InlinedLibrary(JITCodeLibrary):
     #: Numba would write the function's environment into its machine code.
     codegen = SimpleNamespace(set_env=lambda name, environment: None)
 
@@ -30,4 +30,4 @@ class _InlinedLibrary(JITCodeLibrary):
 
 class InliningPipeline(Compiler):
     def __init__(self, typing: Any, target: Any, library: Any, *others: Any) -> None:
-        super().__init__(typing, target, _InlinedLibrary(target.codegen(), "inlined"), *others)
+        super().__init__(typing, target, InlinedLibrary(target.codegen(), "inlined"), *others)

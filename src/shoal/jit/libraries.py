@@ -1,11 +1,17 @@
 """How LLVM turns a template's module into machine code: optimised, or as soon as it can."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
 from llvmlite import binding
-from numba.core.codegen import JITCodeLibrary
+from numba.core.codegen import JITCodeLibrary, RuntimeLinker
 from numba.core.llvm_bindings import create_pass_builder
+from numba.core.registry import cpu_target
+from numba.core.targetconfig import ConfigStack
+
+_ENVIRONMENT = "_ZN08NumbaEnv"
 
 
 class OptimisedLibrary(JITCodeLibrary):
@@ -39,6 +45,48 @@ class UnoptimisedLibrary(OptimisedLibrary):
 
     def _get_compiled_object(self) -> bytes:
         return vars(self).get("_object_code") or super()._get_compiled_object()
+
+
+class _LinkedLibrary(OptimisedLibrary):
+    """For a function that Python never calls. It is optimised, and made machine code, where it is linked."""
+
+    def _is_recursive(self) -> bool:
+        """Numba then needs its address."""
+        return any(it.name.startswith(RuntimeLinker.PREFIX) for it in self._final_module.global_variables)
+
+    def _optimize_final_module(self) -> None:
+        if self._is_recursive():
+            super()._optimize_final_module()
+
+    def _finalize_final_module(self) -> None:
+        if self._is_recursive():
+            return super()._finalize_final_module()
+        self._finalize_dynamic_globals()
+        # Its environment, which some exceptions need, must be where all that link it will find it.
+        environments = self._codegen._create_empty_module(self.name)
+        for variable in self._final_module.global_variables:
+            if variable.name.startswith(_ENVIRONMENT) and not self._codegen._engine.is_symbol_defined(
+                variable.name
+            ):
+                cpu_target.target_context.declare_env_global(environments, variable.name)
+        self._codegen._add_module(binding.parse_assembly(str(environments)))
+        self._codegen._engine.finalize_object()
+        self._finalized = True
+        return None
+
+
+@contextmanager
+def only_linking(codegen: Any) -> Iterator[None]:
+    """Meanwhile the functions that Numba compiles for its own operations get no machine code of their own."""
+
+    def new_library(*arguments: Any) -> Any:
+        return (_LinkedLibrary if ConfigStack().top().no_cpython_wrapper else usual)(*arguments)
+
+    usual, codegen._library_class = codegen._library_class, new_library
+    try:
+        yield
+    finally:
+        codegen._library_class = usual
 
 
 @cache

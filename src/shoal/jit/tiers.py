@@ -10,7 +10,6 @@ from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
-from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher, cpu_target
 
@@ -20,19 +19,24 @@ from shoal.jit.libraries import OptimisedLibrary, UnoptimisedLibrary
 from shoal.runtime.events import report
 
 
-class _Pipeline(Compiler):
-    """Shoal's own compiler takes the place of all Numba's passes."""
+class _Pipeline:
+    """Shoal's own compiler, in the place of Numba's, which would begin by loading all that it knows."""
 
     library_class: Any = OptimisedLibrary
+
+    def __init__(
+        self, typing: Any, target: Any, library: Any, given: Any, result: Any, flags: Any, _: Any
+    ) -> None:
+        self._given, self._flags = given, flags
 
     def compile_extra(self, function: Any) -> Any:
         import shoal.jit.lowering.everything  # noqa: F401
         from shoal.jit.python.templates import compile_template
 
         context = cpu_target.target_context
-        library = self.state.library or self.library_class(context.codegen(), function.__qualname__)
+        library = self.library_class(context.codegen(), function.__qualname__)
         library.enable_object_caching()
-        return compile_template(function, self.state.args, context, library, self.state.flags)
+        return compile_template(function, self._given, context, library, self._flags)
 
 
 class _UnoptimisedPipeline(_Pipeline):

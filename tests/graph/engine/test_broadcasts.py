@@ -12,6 +12,7 @@ from hypothesis import given
 import shoal
 from shoal.algorithms.generate import grid, rmat
 from shoal.graph.engine.pregel.edge_formulas import EdgeLoops
+from shoal.graph.engine.pregel.edge_loops import rewrite_loops
 from shoal.graph.tuning import Tuning
 from shoal.jit.program import NativeProgram
 
@@ -129,8 +130,8 @@ def walks_something_else(side):
 
 def test_which_loops_are_rewritten():
     def formula(function):
-        loops = EdgeLoops(sends_floats=True)
-        return loops.formula if loops.rewrite([Rounds.compute, function]) else "unchanged"
+        edited, found = rewrite_loops([Rounds.compute, function], sends_floats=True)
+        return found if edited else "unchanged"
 
     assert formula(Affine.spread) == (("subtract", 0, ("divide", ("multiply", 1, "weight"), 2)), 3)
     assert formula(Same.spread) is None

@@ -15,7 +15,7 @@ from numba.core.registry import CPUDispatcher
 from shoal.jit.cache import recall, remember
 from shoal.jit.dispatch import numba_signature
 from shoal.jit.fingerprint import fingerprint
-from shoal.jit.inlining import NO_WRAPPERS, InliningPipeline
+from shoal.jit.inlining import NO_WRAPPERS, InlinedLibrary, InliningPipeline
 from shoal.jit.kernel import Template
 from shoal.jit.lowering.views import attributes_read
 from shoal.jit.precompiled.stored import LEVELS, StoredEntry
@@ -85,7 +85,7 @@ def _unoptimised(kernel: Template, given: Any, result: Any) -> Any:
     usual = kernel.dispatcher
 
     class Unoptimised(usual._compiler.pipeline_class, InliningPipeline):  # type: ignore[name-defined]
-        pass
+        library_class = InlinedLibrary  # for a template's pipeline
 
     dispatcher = CPUDispatcher(kernel.py_func, {}, usual.targetoptions | NO_WRAPPERS, Unoptimised)
     dispatcher.compile(result(*given) if result else given)

@@ -9,6 +9,7 @@ from typing import Any
 
 from numba.core import callconv, cgutils
 from numba.core.cpu import CPUContext
+from numba.core.imputils import builtin_registry
 
 STATUS = callconv.int32_t
 RAISED, PLACED, UNCATCHABLE, CLASS_SHIFT = 1, 2, 4, 3
@@ -82,5 +83,19 @@ def _derived(context: Any, convention: type, error_model: str) -> Any:
 
 @cache
 def _with_convention(convention: type) -> type:
-    """Numba makes a context's calling convention anew each time, so only a subclass can replace it."""
-    return type("CPUContext", (CPUContext,), {"call_conv": property(convention)})
+    class Context(CPUContext):
+        #: Numba makes it anew each time, so only a subclass can replace it.
+        call_conv = property(convention)
+
+        def get_function(self, function: Any, *others: Any, **named: Any) -> Any:
+            # It is asked for at each use of an array, and Numba would load everything before it gave up.
+            if isinstance(function, str) and function == "__array__":
+                raise NotImplementedError
+            return super().get_function(function, *others, **named)
+
+        def cast(self, builder: Any, value: Any, given: Any, wanted: Any) -> Any:
+            if given != wanted:  # The module that has the cast may have been imported while compiling.
+                self.install_registry(builtin_registry)
+            return super().cast(builder, value, given, wanted)
+
+    return Context

@@ -185,6 +185,11 @@ def _checked_length(code: Code, numbers: Value) -> Any:
     return length
 
 
+def _first_size(code: Code, array: Value) -> Any:
+    shape = code.context.make_helper(code.builder, *array).shape
+    return code.builder.extract_value(shape, 0)
+
+
 @rule(len)
 def _length(items: Any) -> Operation | None:
     if isinstance(items, types.BaseTuple):
@@ -196,7 +201,7 @@ def _length(items: Any) -> Operation | None:
         return Operation(types.int64, lambda code, it: code.call(getattr, it, code.constant(name)).native)
     if isinstance(items, types.RangeType):
         return Operation(types.int64, _checked_length)
-    return by_numba(len, items) if isinstance(items, types.Array) else None
+    return Operation(types.int64, _first_size) if isinstance(items, types.Array) and items.ndim else None
 
 
 def _next(iterator: Any) -> Any:

@@ -16,7 +16,6 @@ from numba.core import cgutils
 from numba.core.errors import TypingError
 from numba.core.registry import cpu_target
 
-from shoal.jit.kernel import Template
 from shoal.jit.lowering.extend import WORD, definitions
 from shoal.jit.lowering.frames import FrameType, PointerType
 from shoal.jit.lowering.slots import SlotsType
@@ -43,7 +42,7 @@ def resolve_in_kernel(function: Any, /, *operands: Any, **keywords: Any) -> Oper
         return _intrinsic(function, *operands)
     if isinstance(function, type) and issubclass(function, View):
         return _new_view(function, *operands)
-    if isinstance(function, Template):
+    if hasattr(function, "py_func"):  # another kernel
         return calling_kernel(function.py_func, *operands, **keywords)
     if isinstance(function, FunctionType) and not has_rule(function):
         return calling_kernel(function, *operands, **keywords)

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 from numba import types
 from numba.core.errors import TypingError
-from numba.core.registry import cpu_target
 
 from shoal.jit.lowering.scalars import classes_of
 from shoal.jit.lowering.slots import SlotsType
@@ -23,6 +22,7 @@ from shoal.jit.python.joining import TIME_ADVICE, joined
 from shoal.jit.python.kernel_rules import calling_kernel, resolve_in_kernel, view_attribute
 from shoal.jit.python.matching import class_of
 from shoal.jit.python.records import member_of, method_call
+from shoal.jit.python.registries import array_attribute
 from shoal.jit.python.routing import Fixed, Picked, as_given, by_key, routed
 from shoal.jit.python.rules import (
     Code,
@@ -42,7 +42,7 @@ _NAMESPACES = (ModuleType, np.iinfo, np.finfo)
 
 
 def _numba_attribute(owner: Any, name: str) -> Operation:
-    result = cpu_target.typing_context.resolve_getattr(owner, name)
+    result = array_attribute(owner, name)
 
     def emit(code: Code, value: Value, *_: Value) -> Any:
         return code.context.get_getattr(owner, name)(code.context, code.builder, owner, value.native, name)

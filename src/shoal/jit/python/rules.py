@@ -16,7 +16,6 @@ from typing import Any, NamedTuple, NoReturn
 from numba import types
 from numba.core import cgutils, typing
 from numba.core.errors import TypingError
-from numba.core.registry import cpu_target
 
 from shoal.jit.kinds import is_named_tuple
 from shoal.jit.lowering.extend import WORD
@@ -26,6 +25,7 @@ from shoal.jit.lowering.views import ViewType
 from shoal.jit.python import convention, failures, references
 from shoal.jit.python.bytecode import OPERATORS
 from shoal.jit.python.joining import constant_type
+from shoal.jit.python.registries import typing_context_for
 from shoal.jit.python.value_types import (
     NO_ITEMS,
     UNSETTLED,
@@ -306,7 +306,7 @@ def calling_with(function: Any, known: Any, /, *operands: Any, **keywords: Any) 
 
 def by_numba(function: Any, /, *operands: Any, **keywords: Any) -> Operation:
     """Numba's own meaning, for where that is Python's too."""
-    context = cpu_target.typing_context
+    context = typing_context_for(function)
     if isinstance(function, str) and function.startswith("."):
         callee, operands = context.resolve_getattr(operands[0], function[1:]), operands[1:]
     else:

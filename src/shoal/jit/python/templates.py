@@ -14,9 +14,12 @@ from numba.core.environment import Environment
 from numba.core.funcdesc import PythonFunctionDescriptor
 from numba.core.targetconfig import ConfigStack
 
+from shoal.jit.libraries import only_linking
 from shoal.jit.python import compiler  # noqa: F401 (it registers the rules)
+from shoal.jit.python.convention import kernel_context
 from shoal.jit.python.failures import RefusalError, failures
 from shoal.jit.python.kernel_rules import calling_kernel
+from shoal.jit.python.registries import load_basics
 from shoal.jit.python.rules import Code, Value
 from shoal.jit.python.value_types import undefined
 
@@ -25,12 +28,16 @@ def compile_template(
     function: FunctionType, arguments: tuple[Any, ...], context: Any, library: Any, flags: Any
 ) -> Any:
     """Gives Numba's record of the code, which is put in `library`."""
-    context.refresh()
+    load_basics()
     module = library.create_ir_module(function.__name__)
     inherited = flags.copy()  # by the functions that Numba compiles for its own operations
-    inherited.forceinline = True
+    inherited.forceinline = inherited.no_cpython_wrapper = True
     try:
-        with context.push_code_library(library), ConfigStack().enter(inherited):
+        with (
+            context.push_code_library(library),
+            ConfigStack().enter(inherited),
+            only_linking(context.codegen()),
+        ):
             description = _define(function, arguments, context, module)
     except RefusalError as error:
         failures.get([]).append(error.failure)
@@ -40,7 +47,8 @@ def compile_template(
     context.post_lowering(module, library)
     library.add_ir_module(module)
     if not flags.no_cpython_wrapper:
-        context.create_cpython_wrapper(library, description, environment, None, release_gil=True)
+        uncounting = kernel_context(context).subtarget(enable_nrt=False)
+        uncounting.create_cpython_wrapper(library, description, environment, None, release_gil=True)
     entry = context.get_executable(library, description, environment)
     context.insert_user_function(entry, description, [library])
     return compile_result(
