@@ -13,6 +13,7 @@ from shoal.jit.kernel import Kernel, Template, all_kernels
 from shoal.jit.precompiled.loading import LoadedEntry, fitting_levels, is_provided
 from shoal.jit.precompiled.naming import name_of
 from shoal.jit.precompiled.stored import LEVELS, Entries, StoredEntry, read_level, write_level
+from shoal.jit.program import NativeProgram
 from shoal.precompile.rehearsal import SCENES
 from shoal.runtime.machine import usable_cores
 
@@ -72,6 +73,8 @@ def _record(scene: Callable[[], None]) -> _Made:
     made: _Made = {}
 
     def record(kernel: Template, arguments: tuple[Any, ...]) -> list[LoadedEntry]:
+        if any(isinstance(it, NativeProgram) and not it.is_built_in for it in arguments):
+            return []
         found = _declared_entries(kernel) if isinstance(kernel, Kernel) else [compile_for(kernel, arguments)]
         made.update(_keyed(kernel, found))
         return [LoadedEntry(entries[fitting_levels()[0]]) for entries in found]

@@ -4,7 +4,7 @@ What it misses is compiled when it is first called, as a user's program is.
 """
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextvars import Context
 from functools import partial
 from itertools import product
@@ -17,6 +17,7 @@ from shoal.api.graph import Graph
 from shoal.errors import ShoalWarning
 from shoal.formats.arrow.arrays import from_numbers
 from shoal.graph.tuning import Tuning, tuning
+from shoal.precompile.stand_ins import run_stand_ins
 from shoal.runtime.engine import Engine
 from shoal.runtime.group.communicator import in_process_workers
 from shoal.runtime.memory.manager import forced_budget
@@ -103,14 +104,14 @@ def _scores(graph: Graph) -> None:
         graph.factorize(2, iterations=1)
 
 
-def _everywhere(algorithms: Callable[[Graph], None]) -> None:
+def _everywhere(algorithms: Callable[[Graph], None], places: Sequence[dict[Any, Any]] = _PLACES) -> None:
     def run(settings: dict[Any, Any], *form: Any) -> None:
         for variable, value in settings.items():
             variable.set(value)
         with Engine(workers=2), warnings.catch_warnings(action="ignore", category=ShoalWarning):
             algorithms(_usual_graph(*form))
 
-    for case in product(_PLACES, (True, False), (None, np.float64, np.int64)):
+    for case in product(places, (True, False), (None, np.float64, np.int64)):
         Context().run(run, *case)
 
 
@@ -131,10 +132,15 @@ def _search(kind: str) -> None:
     stack_best(open_list.frame, 0)
 
 
+def _users_programs() -> None:
+    _everywhere(run_stand_ins, [{}, {tuning: _AS_IF_LARGE}])
+
+
 #: They run side by side, so the slowest come first.
 SCENES: list[Callable[[], None]] = [
     *(partial(_everywhere, it) for it in (_clusters, _paths, _pagerank, _betweenness, _sketches, _scores)),
     *(partial(_search, kind) for kind in SOLVERS),
+    _users_programs,
     _paths_in_order,
     _paths_with_ties,
 ]
