@@ -199,7 +199,9 @@ BUILT_ROWS = (
     *(*_against_gap(ROADS), *_sum_programs(ROADS), *_weighted_sends(ROADS)),
     *(*_sum_programs(SCATTERED), *_sum_programs(LINKAGE)),
 )
-FILE_ROWS = tuple(
-    row for shape in (SCATTERED, LINKAGE) for work in FILE_JOBS for row in _file_jobs(shape, work)
+FILE_ROWS = (
+    *(row for shape in (SCATTERED, LINKAGE) for work in FILE_JOBS for row in _file_jobs(shape, work)),
+    # Dense ids and low degrees, as whole processes only. Both sides take each road in one direction.
+    *(next(_file_jobs(ROADS, work)) for work in FILE_JOBS),
 )
 SHAPE_ROWS = (*BUILT_ROWS, _SUBGRAPH, *FILE_ROWS)
