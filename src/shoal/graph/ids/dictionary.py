@@ -115,7 +115,7 @@ class IdDictionary:
                 found = positions_where(len(self), lambda it: to_numbers(pc.is_in(self.values[it], keys)))
                 if len(found) == len(keys):
                     return found
-        return np.unique(np.array([self.index(id, role) for id in wanted], GlobalIndex))
+        return np.array(sorted({self.index(id, role) for id in wanted}), GlobalIndex)
 
 
 def as_given(ids: pa.ChunkedArray, given: pa.DataType) -> pa.Array:
