@@ -32,8 +32,8 @@ _SHAPES = ((0, 16), (-2, 64), (-1, 8))
 _ROUNDS = 8
 # The first supersteps build what the rest use.
 _SETTLING = 2
-# A notice to a mirror is a vertex's 32-bit number and a float.
-_NOTICE_BYTES = 12
+# Every vertex broadcasts, so a mirror is sent a float and no vertex's number.
+_NOTICE_BYTES = 8
 
 
 class Point(NamedTuple):

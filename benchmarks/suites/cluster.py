@@ -77,7 +77,7 @@ CLUSTER_ROWS = (
         "pagerank-rounds", Call("Shoal", "built", "pagerank_rounds", "without a cluster"), 1 / 2
     ),
     _against_local("components"),
-    replace(_distributed_file("graphx-file", "pagerank", GraphX("pagerank"), 20), tolerance=RANK_TOLERANCE),
+    replace(_distributed_file("graphx-file", "pagerank", GraphX("pagerank"), 30), tolerance=RANK_TOLERANCE),
     replace(
         _distributed_rounds("graphx-rounds", GraphX("pagerank", is_built=True), 20), tolerance=RANK_TOLERANCE
     ),
