@@ -12,12 +12,24 @@ from numba.core.registry import cpu_target
 from numba.core.targetconfig import ConfigStack
 
 _ENVIRONMENT = "_ZN08NumbaEnv"
+#: Programs over numbers have fewer.
+_MANY_INSTRUCTIONS = 5000
 
 
 class OptimisedLibrary(JITCodeLibrary):
+    def add_ir_module(self, module: Any) -> None:
+        self._is_thorough = self._suits_function_passes(module)
+        super().add_ir_module(module)
+
+    def _suits_function_passes(self, module: Any) -> bool:
+        """They gain a little in a loop over numbers, and double the time that a large module takes."""
+        size = sum(len(block.instructions) for function in module.functions for block in function.blocks)
+        return size < _MANY_INSTRUCTIONS
+
     def _optimize_functions(self, module: Any) -> None:
-        """Numba would optimise each function before it is inlined, which doubles the time of all the rest."""
         module.data_layout = self._codegen._data_layout
+        if self._is_thorough:
+            super()._optimize_functions(module)
 
 
 class UnoptimisedLibrary(OptimisedLibrary):
@@ -25,9 +37,9 @@ class UnoptimisedLibrary(OptimisedLibrary):
 
     _recurses = False
 
-    def add_ir_module(self, module: Any) -> None:
+    def _suits_function_passes(self, module: Any) -> bool:
         self._recurses |= getattr(module, "recurses", False)
-        super().add_ir_module(module)
+        return self._recurses and super()._suits_function_passes(module)
 
     def _optimize_final_module(self) -> None:
         if self._recurses:  # Unoptimised code takes more stack, so it would fail sooner.
@@ -49,6 +61,9 @@ class UnoptimisedLibrary(OptimisedLibrary):
 
 class _LinkedLibrary(OptimisedLibrary):
     """For a function that Python never calls. It is optimised, and made machine code, where it is linked."""
+
+    def _suits_function_passes(self, module: Any) -> bool:
+        return False
 
     def _is_recursive(self) -> bool:
         """Numba then needs its address."""
