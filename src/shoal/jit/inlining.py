@@ -1,7 +1,6 @@
 """Compiles functions that are only ever inlined as far as LLVM's instructions, and no further.
 
-Numba would optimise each and make machine code of it. A user's program lies inside several such functions,
-so that work would be done once for each, and all but the last thrown away.
+Numba would optimise each and make machine code of it, which the kernel that inlines it would throw away.
 """
 
 from types import SimpleNamespace

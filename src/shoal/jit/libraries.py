@@ -17,6 +17,8 @@ _MANY_INSTRUCTIONS = 5000
 
 
 class OptimisedLibrary(JITCodeLibrary):
+    _is_thorough = False
+
     def add_ir_module(self, module: Any) -> None:
         self._is_thorough = self._suits_function_passes(module)
         super().add_ir_module(module)

@@ -6,11 +6,13 @@ between any two calls, and no answer or error depends on which ran.
 
 import threading
 import time
+import warnings
 from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.errors import NumbaWarning
 from numba.core.registry import CPUDispatcher, cpu_target
 
 from shoal.jit.cache import cache_on_disk
@@ -36,7 +38,8 @@ class _Pipeline:
         context = cpu_target.target_context
         library = self.library_class(context.codegen(), function.__qualname__)
         library.enable_object_caching()
-        return compile_template(function, self._given, context, library, self._flags)
+        with warnings.catch_warnings(action="ignore", category=NumbaWarning):
+            return compile_template(function, self._given, context, library, self._flags)
 
 
 class _UnoptimisedPipeline(_Pipeline):

@@ -2,13 +2,12 @@
 
 import ast
 import uuid
-import warnings
 from collections.abc import Iterable
 from types import FunctionType
 from typing import Any
 
 from numba import typeof
-from numba.core.errors import NumbaError, NumbaWarning
+from numba.core.errors import NumbaError
 from numba.extending import register_model
 
 from shoal.errors import CompileError, ProgramError
@@ -76,8 +75,7 @@ def compile_kernel(program: NativeProgram, kernel: Any, arguments: tuple[Any, ..
     argument_types, classes = tuple(map(typeof, arguments)), description_of(program).code.reach.classes
     tokens: Any = (failures.set(found), attributes_read.set(program.attributes_read))
     try:
-        with warnings.catch_warnings(action="ignore", category=NumbaWarning):
-            compile_or_teach(kernel, argument_types, found, classes, quickly=program.compiles_quickly)
+        compile_or_teach(kernel, argument_types, found, classes, quickly=program.compiles_quickly)
     except Exception as error:
         if not found and not isinstance(error, NumbaError):
             raise
