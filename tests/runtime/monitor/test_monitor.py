@@ -345,7 +345,7 @@ def test_a_private_report_stays_private(path):
 def test_the_shell_completes_commands_and_flags():
     def completed(words):
         settings = {
-            "_SHOAL_COMPLETE": "complete_bash",
+            "_SHOAL_COMPLETE": "bash_complete",
             "COMP_WORDS": words,
             "COMP_CWORD": str(words.count(" ")),
         }
@@ -354,5 +354,5 @@ def test_the_shell_completes_commands_and_flags():
             command, env=os.environ | settings, capture_output=True, text=True
         ).stdout.split()
 
-    assert completed("shoal str") == ["strong-components", "streaming"]
-    assert completed("shoal pagerank --rep") == ["--report"]
+    assert completed("shoal str") == ["plain,strong-components", "plain,streaming"]
+    assert completed("shoal pagerank --rep") == ["plain,--report"]
