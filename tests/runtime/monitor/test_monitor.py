@@ -354,5 +354,5 @@ def test_the_shell_completes_commands_and_flags():
             command, env=os.environ | settings, capture_output=True, text=True
         ).stdout.split()
 
-    assert completed("shoal str") == ["plain,strong-components", "plain,streaming"]
+    assert sorted(completed("shoal str")) == ["plain,streaming", "plain,strong-components"]
     assert completed("shoal pagerank --rep") == ["plain,--report"]
