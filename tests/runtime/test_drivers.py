@@ -110,3 +110,24 @@ def test_a_task_finds_the_drivers_arguments_and_can_use_its_managers(tmp_path):
         """,
     )
     assert printed == "job.py added\n"
+
+
+def test_a_worker_leaves_the_drivers_shared_memory_to_the_driver(tmp_path):
+    """A tracker of the worker's own would remove the memory when the worker ended."""
+    printed = run_script(
+        tmp_path,
+        """
+        import shoal
+        from multiprocessing import resource_tracker, shared_memory
+
+        def peek(name):
+            opened = shared_memory.SharedMemory(name)
+            return opened.buf[0], resource_tracker._resource_tracker._pid
+
+        made = shared_memory.SharedMemory(create=True, size=1)
+        made.buf[0] = 7
+        print(*shoal.task(peek)(made.name).result())
+        made.unlink()
+        """,
+    )
+    assert printed == "7 None\n"

@@ -33,9 +33,15 @@ class ProcessSettings(NamedTuple):
         os.environ.update(self.environment)
         sys.argv = self.arguments
         if self.authentication_key is not None:
-            from multiprocessing import current_process
+            from multiprocessing import current_process, resource_tracker
 
             current_process().authkey = self.authentication_key
+            # A tracker would remove the driver's SharedMemory, once opened here, when this process ends.
+            vars(resource_tracker).update(register=_ignore, unregister=_ignore)
+
+
+def _ignore(name: str, kind: str) -> None:
+    pass
 
 
 def serve(channel_descriptor: int, lifeline_descriptor: int) -> None:
