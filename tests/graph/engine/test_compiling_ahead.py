@@ -11,9 +11,9 @@ from processes import until
 import shoal
 from shoal.cli import program_file
 from shoal.cli.commands import app
-from shoal.cli.graph_input import GraphInput
 from shoal.graph.engine.ahead import compiling_ahead
 from shoal.graph.engine.run import Schedule
+from shoal.graph.ingest import build
 
 EDGES = {"source": ["a", "b", "a"], "target": ["b", "c", "c"], "weight": [1.0, 2.0, 5.0]}
 
@@ -66,6 +66,13 @@ def test_the_run_finds_its_code(tiers, program, schedule, kernel, wanted):
     assert tiers(kernel) == [True]
 
 
+def test_it_learns_that_the_graph_has_no_weights(tiers):
+    with compiling_ahead(Routes({"a"}), Schedule()):
+        graph = shoal.Graph(EDGES, weight=False)
+    assert answers(graph.run(Routes({"a"}))) == {"a": 0, "b": 1, "c": 1}
+    assert tiers() == [True]
+
+
 def test_only_the_run_reports_a_fault(tiers):
     class Printing(Routes):
         def initial(self, vertex):
@@ -106,13 +113,13 @@ def test_the_command_compiles_while_it_reads_a_large_input(tiers, monkeypatch, t
         f"    def initial(self, vertex): return vertex.in_degree + {is_large}\n"
         "    def compute(self, vertex, messages): vertex.vote_to_halt()\n"
     )
-    open_graph = GraphInput.open
+    read_edges = build._read_edges
 
-    def open_slowly(*arguments, **named):
+    def read_slowly(*arguments, **named):
         until(lambda: bool(tiers()) == is_large)
-        return open_graph(*arguments, **named)
+        return read_edges(*arguments, **named)
 
-    monkeypatch.setattr(GraphInput, "open", open_slowly)
+    monkeypatch.setattr(build, "_read_edges", read_slowly)
     monkeypatch.setattr(program_file, "_LARGE_BYTES", 36 if is_large else 37)
     monkeypatch.setattr("sys.dont_write_bytecode", False)
     done = CliRunner().invoke(app, ["run", str(tmp_path / "degrees.py"), str(folder)], catch_exceptions=False)

@@ -4,9 +4,10 @@ Machine code depends on the program's types and not on the graph, bar its column
 So it is compiled for a graph with no vertices, and the real run finds it in this process.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import Context
+from queue import SimpleQueue
 from typing import Any
 
 import pyarrow as pa
@@ -15,6 +16,7 @@ from shoal.graph.engine.program_run import ProgramRun
 from shoal.graph.engine.run import Schedule, runner_class
 from shoal.graph.engine.runner import RunSetup
 from shoal.graph.ids.dictionary import IdDictionary
+from shoal.graph.ingest.build import weight_listener
 from shoal.graph.program.declaration import declaration_of
 from shoal.graph.program.parameters import bound_to
 from shoal.graph.storage.edges import EdgeList
@@ -24,6 +26,8 @@ from shoal.jit.program import NativeProgram
 from shoal.runtime.cancellation import start_thread
 
 _WAKE_SECONDS = 0.1
+#: As for a saved graph, which opens at once.
+_NOTHING_READ = object()
 
 
 class _AnyIds(IdDictionary):
@@ -34,20 +38,26 @@ class _AnyIds(IdDictionary):
 @contextmanager
 def compiling_ahead(program: Any, schedule: Schedule) -> Iterator[None]:
     """Compile during the block, and wait for that at its end unless the block fails."""
-    thread = Context().run(start_thread, _compile, program, schedule)  # It reports no progress.
-    yield
+    weights: SimpleQueue[Any] = SimpleQueue()
+    thread = Context().run(start_thread, _compile, program, schedule, weights.get)  # It reports no progress.
+    token = weight_listener.set(weights.put)
+    try:
+        yield
+    finally:
+        weight_listener.reset(token)
+        weights.put(_NOTHING_READ)
     while thread.is_alive():
         thread.join(_WAKE_SECONDS)  # for Ctrl-C
 
 
-def _compile(program: Any, schedule: Schedule) -> None:
+def _compile(program: Any, schedule: Schedule, wait_for_weight: Callable[[], Any]) -> None:
     with suppress(Exception):  # The real run meets the same fault, and reports it.
         import_compiler()
         declaration, ids = declaration_of(program), _AnyIds(pa.array([], pa.int64()))
         bound = bound_to(program, ids)
-        if "data" not in NativeProgram(bound, declaration.entries).names:
-            # Weights matter only to a program that reads them, whose graph will probably have them.
-            store = Store(ids, EdgeList([]), True, Origin("no graph"), weight="weight")
+        reads_columns = "data" in NativeProgram(bound, declaration.entries).names
+        if not reads_columns and (weight := wait_for_weight()) is not _NOTHING_READ:
+            store = Store(ids, EdgeList([]), True, Origin("no graph"), weight=weight)
             ProgramRun(
                 RunSetup(store, bound, declaration, 0),
                 runner_class(store, program, declaration, schedule),

@@ -1,6 +1,7 @@
 """Reads tables of edges and vertices into a Store, in one pass over each."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
 from dataclasses import replace
 from typing import Literal
 
@@ -123,6 +124,10 @@ class _IdReader:
         self.indexes.append(self._numbering.add(columns, places, untyped=self.is_untyped))
 
 
+#: Is told which column has the weights, if any, before the edges are read.
+weight_listener: ContextVar[Callable[[str | None], None] | None] = ContextVar("weight_listener", default=None)
+
+
 def _ids(batch: pa.RecordBatch, key: tuple[str, ...]) -> pa.Array:
     return batch[key[0]] if len(key) == 1 else pa.StructArray.from_arrays([batch[name] for name in key], key)
 
@@ -154,6 +159,8 @@ def build(
         raise InputError(f'invalid must be "error" or "drop", not {invalid!r}')
     gather: Gather = communicator().all_gather if shards > 1 else lambda value: [value]
     columns = edge_columns(edges, source, target, weight, gather)
+    if tell := weight_listener.get():
+        tell(columns.weight)
     columns = columns._replace(kinds=checked_kinds(kinds) or columns.kinds)
     if columns.kinds:
         sieve = None  # it takes ids of one part
