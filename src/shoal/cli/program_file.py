@@ -27,8 +27,8 @@ from shoal.runtime.engine import current_engine
 if TYPE_CHECKING:
     from shoal.api.graph import Graph
 
-#: Files of this size hold a graph for which the program is optimised from the start.
-_LARGE_BYTES = 4 << 20
+#: Compiling slows the reader, since both need the GIL. With less to read, it costs as much as it saves.
+_LARGE_BYTES = 256 << 20
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
@@ -58,7 +58,7 @@ def load_program(path: Path, class_name: str | None, parameters: Mapping[str, st
 def open_while_compiling(
     graph: GraphInput, program: Any, compile: bool | None, schedule: str, consistency: str | None
 ) -> "Graph":
-    """A small graph is read at once, and gets other code. A cluster's workers compile for themselves."""
+    """Only for a large input on this machine. A cluster's workers compile for themselves."""
     if compile is False or current_engine().cluster or not _are_large(graph.files):
         return graph.open(weighted=True)
     from shoal.graph.engine.ahead import compiling_ahead

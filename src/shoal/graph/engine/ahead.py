@@ -4,6 +4,7 @@ Machine code depends on the program's types and not on the graph, bar its column
 So it is compiled for a graph with no vertices, and the real run finds it in this process.
 """
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import Context
@@ -26,6 +27,8 @@ from shoal.jit.program import NativeProgram
 from shoal.runtime.cancellation import start_thread
 
 _WAKE_SECONDS = 0.1
+#: The reader's threads wait this long for the GIL after each kernel.
+_SWITCH_SECONDS = 0.0002
 #: As for a saved graph, which opens at once.
 _NOTHING_READ = object()
 
@@ -40,10 +43,12 @@ def compiling_ahead(program: Any, schedule: Schedule) -> Iterator[None]:
     """Compile during the block, and wait for that at its end unless the block fails."""
     weights: SimpleQueue[Any] = SimpleQueue()
     thread = Context().run(start_thread, _compile, program, schedule, weights.get)  # It reports no progress.
-    token = weight_listener.set(weights.put)
+    token, interval = weight_listener.set(weights.put), sys.getswitchinterval()
+    sys.setswitchinterval(_SWITCH_SECONDS)
     try:
         yield
     finally:
+        sys.setswitchinterval(interval)
         weight_listener.reset(token)
         weights.put(_NOTHING_READ)
     while thread.is_alive():
