@@ -17,6 +17,8 @@ from graphs import Setup, answers, under
 import shoal
 from shoal.graph.tuning import Tuning
 from shoal.jit.kernel import Template
+from shoal.jit.program import NativeProgram
+from shoal.jit.tiers import _WarmingCode
 from shoal.runtime.events import listening
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -90,7 +92,7 @@ def test_hot_code_is_replaced_and_nothing_runs_twice(tiers, monkeypatch):
     assert "compiling" in stages[stages.index("running") :]
 
 
-def test_a_long_run_of_thin_supersteps_returns_for_optimised_code(tiers):
+def test_a_long_run_of_thin_supersteps_returns_for_optimised_code(tiers, monkeypatch):
     class Token(shoal.VertexProgram[int, int]):
         combiner = max
 
@@ -105,10 +107,50 @@ def test_a_long_run_of_thin_supersteps_returns_for_optimised_code(tiers):
             vertex.vote_to_halt()
 
     heard, graph = [], shoal.Graph([(vertex, (vertex + 1) % 100) for vertex in range(100)])
+    monkeypatch.setattr(Template, "hot_seconds", 0.01)
     with listening(heard.append):
         assert answers(graph.run(Token())) == dict.fromkeys(range(100), 9)
+    assert tiers() == [False, True]
+    # Only optimised code runs on from one superstep to the next.
     starts = [progress.done for progress in heard if progress.stage == "running"]
-    assert starts == [2**power - 1 for power in range(10)]
+    assert starts == [*range(len(starts))] and len(starts) <= 201
+
+
+@pytest.mark.parametrize("model", ["pregel", "gas"])
+def test_a_long_superstep_does_not_stay_unoptimised(tiers, monkeypatch, model):
+    class Squares(shoal.VertexProgram[int, int]):
+        def initial(self, vertex):
+            return 0
+
+        def compute(self, vertex, messages):
+            vertex.value = vertex.index**2
+            vertex.vote_to_halt()
+
+    class Applied(shoal.GASProgram[int, int]):
+        combiner = max
+
+        def initial(self, vertex):
+            return 0
+
+        def gather(self, vertex, edge, neighbor):
+            return 0
+
+        def apply(self, vertex, total):
+            return vertex.index**2
+
+    sizes, call = [], _WarmingCode.__call__
+
+    def watched(code, *given):
+        if code.is_unoptimised and isinstance(given[0], NativeProgram):
+            _, _, numbers, *more = given
+            sizes.append(more[1] - more[0] if more and model == "pregel" else len(numbers))
+        return call(code, *given)
+
+    monkeypatch.setattr(Template, "hot_seconds", 1e-9)
+    monkeypatch.setattr(_WarmingCode, "__call__", watched)
+    found = answers(ring().run(Squares() if model == "pregel" else Applied(), max_supersteps=1))
+    assert found == {vertex: vertex**2 for vertex in range(9)}
+    assert sizes == [1, 1]
 
 
 def test_gas_and_searches_start_unoptimised(tiers):
@@ -147,7 +189,7 @@ def test_gas_and_searches_start_unoptimised(tiers):
     for schedule in ("sync", "priority"):
         assert answers(ring().run(Reach(), schedule=schedule)) == dict.fromkeys(range(9), 8)
     assert shoal.solve(Halving()).objective == 3
-    assert [tiers(name) for name in ("_apply_all", "_drain", "explore")] == [[False]] * 3
+    assert [tiers(name) for name in ("_apply_all", "_drain", "explore")] == [[False], [True], [False]]
     assert shoal.solve(Halving(), time_limit=60).objective == 3
     assert tiers("explore") == [False, True]
 

@@ -75,6 +75,8 @@ def commands(folder):
     yield "components small.csv --threshold 3 --threshold 5"
     yield "import large.parquet saved --overwrite"
     yield "pagerank saved -o ranks.parquet"
+    yield "pagerank chain.txt --weighted"
+    yield "betweenness chain.txt --weighted"
     yield "generate rmat --scale 5 --weighted"
 
 

@@ -35,7 +35,7 @@ class OptimisedLibrary(JITCodeLibrary):
 
 
 class UnoptimisedLibrary(OptimisedLibrary):
-    """Its code is made in a fifth of the time or less, and does just the same, a few times slower."""
+    """Its code is made in a fifth of the time or less, and does just the same, up to twenty times slower."""
 
     _recurses = False
 

@@ -1,6 +1,6 @@
 """The two ways to run kernels over frames: compiled and on all threads, or interpreted and on this one."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from shoal.jit.callbacks import deferred_error
@@ -49,6 +49,22 @@ class Mode:
             if isinstance(error, SumOverflowError) and self._on_sum_overflow and not has_place(error):
                 raise self._on_sum_overflow() from error
             raise
+
+    def may_be_unoptimised(self, kernel: Any) -> bool:
+        if (entry := self._entries.get(kernel)) is None:
+            return self.compiles_quickly
+        return getattr(entry, "is_unoptimised", False)
+
+    def calls_for(self, kernel: Any, span: slice) -> Iterator[slice]:
+        """Parts of a span, to call a kernel for in turn.
+
+        Unoptimised code can be replaced only between calls, so none is much longer than all before it.
+        """
+        start, size = span.start, 1
+        while start + size < span.stop and self.may_be_unoptimised(kernel):
+            yield slice(start, start + size)
+            start, size = start + size, 2 * size
+        yield slice(start, span.stop)
 
     def map(
         self, work: Callable[[Any], Any], items: Sequence[Any], until: Callable[[], bool] = bool

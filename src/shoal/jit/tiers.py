@@ -20,6 +20,9 @@ from shoal.jit.fingerprint import fingerprint
 from shoal.jit.libraries import OptimisedLibrary, UnoptimisedLibrary
 from shoal.runtime.events import report
 
+#: What a call counts for at least, since optimised code would return to Python less often.
+_LEAST_SECONDS = 5e-5
+
 
 class _Pipeline:
     """Shoal's own compiler, in the place of Numba's, which would begin by loading all that it knows."""
@@ -87,13 +90,14 @@ class _WarmingCode:
         self._code, self._optimise, self._seconds_left = code, optimise, seconds
         #: The thread that takes it optimises the code, while the others go on.
         self._turn = threading.Lock()
+        self.is_unoptimised = True
 
     def __call__(self, *arguments: Any) -> Any:
         started = time.perf_counter()
         result = self._code(*arguments)
-        self._seconds_left -= time.perf_counter() - started
+        self._seconds_left -= max(time.perf_counter() - started, _LEAST_SECONDS)
         # Even after the last call, or a job of one long call would be slow every time.
         if self._seconds_left <= 0 and self._turn.acquire(blocking=False):
             report("compiling")
-            self._code = self._optimise()
+            self._code, self.is_unoptimised = self._optimise(), False
         return result

@@ -53,7 +53,8 @@ def _usual_graph(directed: bool, weight_type: type | None) -> Graph:
 
 
 def _pagerank(graph: Graph) -> None:
-    graph.pagerank(iterations=2)
+    for weighted in (False, True):
+        graph.pagerank(iterations=2, weighted=weighted)
 
 
 def _sketches(graph: Graph) -> None:
@@ -62,7 +63,8 @@ def _sketches(graph: Graph) -> None:
 
 
 def _betweenness(graph: Graph) -> None:
-    graph.betweenness(samples=2)
+    for weighted in (False, True):
+        graph.betweenness(samples=2, weighted=weighted)
 
 
 def _paths(graph: Graph) -> None:
@@ -83,9 +85,11 @@ def _paths_in_order() -> None:
     _graph(ends, weights, True).shortest_paths(0)
 
 
-def _paths_with_ties() -> None:
-    """Where an edge weighs nothing, the distances do not show which way it was taken."""
-    _graph(np.array([[0, 1, 2], [1, 2, 1]]), np.zeros(3), True).shortest_paths(0, predecessor=True)
+def _weights_of_nothing() -> None:
+    """Distances then do not show which way an edge was taken, and so few ranks move that they are pushed."""
+    graph = _graph(np.array([range(20), range(1, 21)]), np.r_[np.zeros(19), 1], True)
+    graph.shortest_paths(0, predecessor=True)
+    graph.pagerank(iterations=2)
 
 
 def _clusters(graph: Graph) -> None:
@@ -142,5 +146,5 @@ SCENES: list[Callable[[], None]] = [
     *(partial(_search, kind) for kind in SOLVERS),
     _users_programs,
     _paths_in_order,
-    _paths_with_ties,
+    _weights_of_nothing,
 ]

@@ -98,8 +98,9 @@ class SearchContext:
     """What one thread searches with: its open list, its counters and its best solution."""
 
     def __init__(self, searcher: Searcher, costs: np.ndarray, strategy: int) -> None:
-        is_quick = searcher.is_native and searcher.program.compiles_quickly
-        self._searcher, self._mode = searcher, Mode(native=searcher.is_native, compiles_quickly=is_quick)
+        self.starts_unoptimised = searcher.is_native and searcher.program.compiles_quickly
+        self._searcher = searcher
+        self._mode = Mode(native=searcher.is_native, compiles_quickly=self.starts_unoptimised)
         _, kind, sign = searcher.declaration
         family = SlotFamily(kind, native=searcher.is_native)
         self.open_list = OpenList(family, self._mode)

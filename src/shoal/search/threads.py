@@ -119,6 +119,8 @@ class ThreadedSearch:
                 if self._bounds[context] < goal and self._unleased:
                     self._share(context)
                     lease = min(-(-self._unleased // len(self._contexts)), tuning.get().most_lease)
+                    if context.starts_unoptimised:  # Its code can be replaced only between leases.
+                        lease = min(lease, self._visited + 1)
                     self._unleased, self._running = self._unleased - lease, self._running + 1
                     context.counters.lease, context.attention[0] = lease, 0
                     return lease

@@ -18,7 +18,7 @@ def run_supersteps(
     run: ProgramRun, checkpointer: Checkpointer, limit: int | None, first_active: np.ndarray | None
 ) -> tuple[int, bool]:
     """How many supersteps ran, and whether the run ended by itself before the limit."""
-    (store, _, declaration, _), aggregates = run.setup, run.aggregates
+    (store, _, declaration, *_), aggregates = run.setup, run.aggregates
     id_at.set(lambda index: run.runner.ids[index])
     if found := checkpointer.resume(limit):
         superstep, parts = found

@@ -144,7 +144,8 @@ class ProgramRun:
             setup.program,
             declaration.entries,
             edit=edit,
-            compiles_quickly=compile is None and self._is_small(),
+            # An asynchronous sweep is one call, within which its code cannot be replaced.
+            compiles_quickly=compile is None and setup.is_synchronous and self._is_small(),
         )
         return first_compiled(declaration.name, new_native, attempts, compile)
 

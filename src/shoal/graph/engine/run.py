@@ -64,7 +64,7 @@ def execute(
     check_budget()
     declaration = declaration_of(program)
     new_runner = runner_class(store, program, declaration, schedule)
-    setup = RunSetup(store, bound_to(program, store.ids), declaration, seed)
+    setup = RunSetup(store, bound_to(program, store.ids), declaration, seed, schedule.name == "sync")
     note("program", name=declaration.name)
     with current_engine():  # entered, so that its settings are read once
         run = _run_class(store)(setup, new_runner, compile)

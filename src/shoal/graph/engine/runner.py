@@ -49,6 +49,7 @@ class RunSetup(NamedTuple):
     program: Any
     declaration: ProgramDeclaration
     seed: int
+    is_synchronous: bool = True
 
 
 class SuperstepInput(NamedTuple):
@@ -94,7 +95,7 @@ class ProgramRunner(ABC):
         allocate_values: Allocate = memory.state,
     ) -> None:
         """`work` is the number of edges that each vertex will walk."""
-        store, program, declaration, self._seed = setup
+        store, program, declaration, self._seed, _ = setup
         self._store, self._program, self._declaration = store, program, declaration
         is_native = isinstance(program, NativeProgram)
         self._written = program.written if is_native else program
@@ -155,9 +156,7 @@ class ProgramRunner(ABC):
         if self._sets_edges:
             self._initialise_edges()
         self._begin_edges()
-        contributions = self._run_tasks(
-            lambda context, numbers: self._call("initial", initialise, context, numbers)
-        )
+        contributions = self._run_tasks(partial(self._call_for_each, "initial", initialise))
         self._settle_edges()
         if contributions or self._has_acted():
             raise ProgramError(
@@ -171,9 +170,7 @@ class ProgramRunner(ABC):
         return bool(self._store.vertex_count) and not self._frontier.is_empty()
 
     def _initialise_edges(self) -> None:
-        self._run_tasks(
-            lambda context, numbers: self._call("initial_edge", initialise_edges, context, numbers)
-        )
+        self._run_tasks(partial(self._call_for_each, "initial_edge", initialise_edges))
 
     def state_bytes(self) -> int:
         """About the size of a snapshot."""
@@ -451,6 +448,17 @@ class ProgramRunner(ABC):
                 SlotFamily(declared_kind(int), native=mode.native), mode, self.edge_state.forget
             )
         return ThreadContext(self._run, self._declaration, mode, self._aggregating, own)
+
+    def _call_for_each(
+        self,
+        method: str,
+        kernel: Any,
+        context: ThreadContext,
+        numbers: np.ndarray,
+        more: tuple[Any, ...] = (),
+    ) -> None:
+        for part in self._mode.calls_for(kernel, slice(0, len(numbers))):
+            self._call(method, kernel, context, numbers[part], *more)
 
     def _call(self, method: str, kernel: Any, context: ThreadContext, *arguments: Any) -> Any:
         try:

@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from shoal.errors import warn
 from shoal.jit.faults import SYMBOLS
 from shoal.jit.precompiled.naming import name_of
 from shoal.jit.precompiled.stored import FOLDER, LEVELS, Entries, StoredEntry, read_level, sources_digest
@@ -72,6 +73,8 @@ def check_sources_again() -> None:
 def _entries() -> Entries:
     """Of the fastest level that this processor has, or the one that SHOAL_CPU names."""
     wanted = os.environ.get("SHOAL_CPU", "")
+    if wanted not in ("", "host", *LEVELS):
+        warn(f"SHOAL_CPU is {wanted!r}, not {' or '.join(LEVELS)}, so kernels are compiled for the host")
     if wanted not in ("", *LEVELS) or not FOLDER.exists():
         return {}
     return next((read_level(level) for level in fitting_levels() if wanted in ("", level)), {})

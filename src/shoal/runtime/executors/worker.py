@@ -77,7 +77,7 @@ def perform(
     except BaseException as error:
         return [], WorkerReply(failure_of(error), messages, worker, time.monotonic() - began)
     finally:
-        with suppress(OSError, ValueError):
+        with suppress(AttributeError, OSError, ValueError):  # It may be closed, or None.
             sys.stdout.flush()
 
 

@@ -22,7 +22,7 @@ _SIDES: dict[str, tuple[Direction, ...]] = {"in": ("in",), "out": ("out",), "all
 
 class GASRunner(ProgramRunner):
     def __init__(self, setup: RunSetup, *, has_barriers: bool) -> None:
-        store, program, declaration, _ = setup
+        store, program, declaration, *_ = setup
         assert declaration.phases
         self._gathered, self._scattered = (_SIDES[choice] for choice in declaration.phases)
         if not store.directed:  # then either side holds every edge

@@ -1,6 +1,7 @@
 """GAS in rounds. All active vertices gather and apply; then their values change; then they scatter."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -40,18 +41,14 @@ class SynchronousRunner(GASRunner):
     def _apply_phase(self) -> Contributions:
         self.counters["updates"] += len(self._active)
         is_dense = 2 * len(self._active) > self._store.vertex_count
-        return self._run_phase(
-            lambda context, numbers: self._call("", _apply_all, context, self._combining, numbers, is_dense),
-            self._gathered,
-        )
+        apply = partial(self._call_for_each, "", _apply_all, more=(self._combining, is_dense))
+        return self._run_phase(apply, self._gathered)
 
     def _show_new_values(self) -> None:
         self._mode.map(lambda task: self._mode.call(swap_values, self._run, self._active[task]), self._tasks)
 
     def _scatter_phase(self) -> Contributions:
-        return self._run_phase(
-            lambda context, numbers: self._call("", _scatter_all, context, numbers), self._scattered
-        )
+        return self._run_phase(partial(self._call_for_each, "", _scatter_all), self._scattered)
 
     def _random_reads(self) -> dict[str, list[np.ndarray]]:
         return super()._random_reads() | {"the vertices' flags": [self._frontier.flags]}
@@ -81,7 +78,7 @@ class SynchronousRunner(GASRunner):
             program.compile(_scatter_all, program, context.frame, self._active)
 
     def _compile_apply(self, context: ThreadContext) -> None:
-        self._program.compile(_apply_all, self._program, context.frame, self._combining, self._active, True)
+        self._program.compile(_apply_all, self._program, context.frame, self._active, self._combining, True)
 
 
 class NextSuperstep(View):
@@ -96,7 +93,7 @@ class NextSuperstep(View):
 
 
 @template
-def _apply_all(program: Any, context: Any, combining: Any, numbers: np.ndarray, is_dense: bool) -> None:
+def _apply_all(program: Any, context: Any, numbers: np.ndarray, combining: Any, is_dense: bool) -> None:
     run = context.run
     for position in range(len(numbers)):
         if run.stop.requested:

@@ -49,7 +49,7 @@ _Outcome = tuple[tuple[list[MessageBatch], int], Contributions]
 
 class PregelRunner(ProgramRunner):
     def __init__(self, setup: RunSetup) -> None:
-        store, program, declaration, _ = setup
+        store, program, declaration, *_ = setup
         native = isinstance(program, NativeProgram)
         merge = "sum" if declaration.late_combiner == "sum" else declaration.merge
         self._message_family = SlotFamily(declaration.message, native=native, merge=merge)
@@ -152,13 +152,9 @@ class PregelRunner(ProgramRunner):
         self._ran, clock = [], self._clock
         runs_on = len(self._tasks) == 1 and self._bounds is None and not self._run.stores_broadcasts
         runs_on = runs_on and self._may_run_on and not (self._changed or self._run.is_dense)
-        # Unoptimised code can be replaced only between calls, so none is much longer than all before it.
-        more = min(step.more, step.superstep) if self._mode.compiles_quickly else step.more
-        clock.last, clock.budget, clock.sent = (
-            step.superstep + more * runs_on,
-            16 * tuning.get().block_size,
-            0,
-        )
+        runs_on = runs_on and not self._mode.may_be_unoptimised(self._compute)
+        clock.last = step.superstep + step.more * runs_on
+        clock.budget, clock.sent = 16 * tuning.get().block_size, 0
         contributions = self._compute_all()
         self._sent += clock.sent
         if self._run.is_dense:
@@ -179,9 +175,10 @@ class PregelRunner(ProgramRunner):
 
     def _compute_task(self, context: ThreadContext, task: slice) -> None:
         # A kernel that runs on lists later frontiers where this one lies.
-        self._ran.append(
-            self._call("compute", self._compute, context, self._frontier.found, task.start, task.stop)
-        )
+        for part in self._mode.calls_for(self._compute, task):
+            self._ran.append(
+                self._call("compute", self._compute, context, self._frontier.found, part.start, part.stop)
+            )
 
     def _free_garbage(self) -> None:
         super()._free_garbage()
