@@ -289,3 +289,9 @@ print("numba.np.linalg" in sys.modules and all(map(read_level, LEVELS)))
         command, env=variables | {"SHOAL_CACHE_DIR": str(tmp_path)}, capture_output=True, text=True
     )
     assert done.stdout.split() == ["25.0", "7", "False"], done.stderr
+
+
+def test_print_is_refused_by_name_when_a_library_has_replaced_it(monkeypatch):
+    monkeypatch.setattr("builtins.print", lambda *words: sys.stdout.write(" ".join(map(str, words))))
+    with pytest.raises(shoal.CompileError, match=r"print\(\) needs the interpreter"):
+        ring().run(of_index(lambda index: print(index) or 1), compile=True)

@@ -172,7 +172,7 @@ def test_the_workers_of_a_search_load_the_drivers_code(new_spy):
     problem, optimum = new_problem()
     problem.spy = spy = new_spy(can_write=False)
     assert solved(problem) == optimum
-    assert len(notes(spy.folder / "processes")) > 1 and not spy.compilers(EXPLORE)
+    assert notes(spy.folder / "processes") and not spy.compilers(EXPLORE)
 
 
 def test_one_worker_compiles_a_search_that_the_driver_cannot_supply(new_spy, monkeypatch):

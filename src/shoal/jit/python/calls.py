@@ -179,7 +179,7 @@ def _python_function(callee: Any, /, *operands: Any, **keywords: Any) -> Operati
     is_kernel = False
     if isinstance(callee, Body):
         callee, is_kernel = callee
-    elif not isinstance(callee, FunctionType) or has_rule(callee) or is_versioned(callee.__module__):
+    elif not isinstance(callee, FunctionType) or has_rule(callee) or is_versioned(callee.__module__) or callee is print:
         return None
     unit, given = units[-1], by_key(operands, keywords)
     defaults, named = (unit.reach.read(callee, name) for name in ("__defaults__", "__kwdefaults__"))
