@@ -179,7 +179,9 @@ def _python_function(callee: Any, /, *operands: Any, **keywords: Any) -> Operati
     is_kernel = False
     if isinstance(callee, Body):
         callee, is_kernel = callee
-    elif not isinstance(callee, FunctionType) or has_rule(callee) or is_versioned(callee.__module__) or callee is print:
+    elif not isinstance(callee, FunctionType) or has_rule(callee) or is_versioned(callee.__module__):
+        return None
+    if callee is print:  # Ray puts a function of its own in its place.
         return None
     unit, given = units[-1], by_key(operands, keywords)
     defaults, named = (unit.reach.read(callee, name) for name in ("__defaults__", "__kwdefaults__"))
