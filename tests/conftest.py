@@ -15,7 +15,7 @@ from shoal.jit.kernel import Template
 from shoal.runtime.group.communicator import in_process_workers
 from shoal.runtime.memory.manager import forced_budget
 
-pytest_plugins = ["clusters", "compiling", "object_store"]
+pytest_plugins = ["clusters", "compiling", "manual", "object_store"]
 
 ROOT = Path(__file__).resolve().parent.parent
 GRAPH_TESTS = ("tests/algorithms/", "tests/api/", "tests/graph/", "tests/system/")
