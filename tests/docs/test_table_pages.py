@@ -1,6 +1,5 @@
 """The examples of the pages about tables and commands."""
 
-
 import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
