@@ -2,11 +2,11 @@
 
 import inspect
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cache, cached_property
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, get_origin
 
 import shoal
 import shoal.typing
@@ -39,20 +39,21 @@ def returned() -> dict[str, type]:
     found = {}
     for owner in known:  # The list grows as classes are found.
         for function in [owner, *members(owner).values()]:
-            for cls in _classes_returned_by(function):
-                # A view of a vertex's edges is documented as the sequence that it is.
-                if not any(cls is other for other in known) and not issubclass(cls, Sequence):
-                    known.append(cls)
-                    found[f"{cls.__module__}.{cls.__name__}"] = cls
+            cls = _class_returned_by(function)
+            # A view of a vertex's edges is documented as the sequence that it is.
+            if cls and not any(cls is other for other in known) and not issubclass(cls, Sequence):
+                known.append(cls)
+                found[f"{cls.__module__}.{cls.__name__}"] = cls
     return found
 
 
-def _classes_returned_by(function: Any) -> Iterator[type]:
-    if inspect.isfunction(function):
-        # An annotation may name a class that only type checkers import, but no two classes share a name.
-        for name in re.findall(r"\b[A-Z]\w+", str(function.__annotations__.get("return"))):
-            if name in _class_modules():
-                yield getattr(import_module(_class_modules()[name]), name)
+def _class_returned_by(function: Any) -> type | None:
+    annotation = function.__annotations__.get("return") if inspect.isfunction(function) else None
+    # Text may name a class that only type checkers import, but no two of Shoal's classes share a name.
+    if isinstance(annotation, str) and (name := annotation.partition("[")[0]) in _class_modules():
+        return getattr(import_module(_class_modules()[name]), name)
+    cls = get_origin(annotation) or annotation
+    return cls if inspect.isclass(cls) and cls.__module__.startswith("shoal.") else None
 
 
 @cache
