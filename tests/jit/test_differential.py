@@ -233,11 +233,35 @@ def test_snippets(family):
         check_snippets(family, snippets[start : start + SNIPPETS_TO_A_KERNEL], 100 + scaled(100))
 
 
+def test_unzipped_columns_keep_their_types():
+    snippets = [
+        "p, q, r = zip(*[(k, text(k), x) for k in items[:j]])\nshow((p, q, r))",
+        "p, q = zip(*(Pair(k, s) for k in range(j)), strict=True)\nshow((p, q))",
+        "rows = [(s, [a]), (t, [])]\np, q = zip(*rows)\nq[1].append(x)\nshow((p, rows))",
+        "p, q = zip(*[items[:j], items])\nshow((p, q))",
+        "p, q = zip(*((a, b), (s, t)))\nshow((p, q))",
+        "p, *q = zip(*[(k, a, b) for k in range(j)])\nshow((p, q))",
+        "if j:\n    p, q = zip(*[(k, s, t) for k in items])\nshow(j)",
+    ]
+    check_snippets("unzipped", snippets, 100)
+
+
+def test_translated_text():
+    snippets = [
+        "(s + t).translate(str.maketrans('aeé ', 'é😀a_')), s.translate(str.maketrans('a', 'b', t))",
+        "s.translate({ord(c): t if j else None for c in s[:2]}), s.translate({97: 'xy'})",
+        "str.maketrans(s[:j], t[:j], s[-1:])",
+        "'abc'.translate({97: j - 1, 98: 0x10FFFE + j}), s.translate({})",
+    ]
+    check_snippets("translated", snippets, 100)
+
+
 @pytest.mark.parametrize(
     ("snippet", "reason"),
     [
         ("','.join(items)", "join() takes texts, not int: write `map(str, ...)`"),
         ("s.find(a)", "str.find(int) does not compile"),
+        ("s.translate(Counter(items))", "str.translate(Counter["),
         ("s % a", "a template must be a constant: write an f-string"),
         ("'%.3d' % a", "%.3d does not compile: write an f-string"),
         ("'{} {}'.format(a)", "format() has no argument for {}"),

@@ -121,7 +121,7 @@ cached = functools.cache(abs)
 @pytest.mark.parametrize(
     ("function", "advice"),
     [
-        (mixes, "cannot hold both int and str: give them one type"),
+        (mixes, "cannot hold both int and str: give them one type.*a tuple or a dataclass"),
         (memoises, "this dict is read-only.*change a copy"),
         (counts, "assigning to a global.*aggregator"),
         (matches, "regular expressions.*methods of str"),

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from numba import types
+from numba.core.errors import TypingError
 
 from shoal.jit.lowering.extend import WORD
 from shoal.jit.lowering.scalars import classes_of
@@ -52,7 +53,13 @@ def new_list(code: Code, numba_type: Any, items: Any = ()) -> Value:
 
 @rule("build_list")
 def _build(*items: Any) -> Operation:
-    return building(new_list, List(joined(undefined, *items)), len(items))
+    try:
+        item = joined(undefined, *items)
+    except TypingError as error:
+        raise TypingError(
+            f"{error}. Unlike a list, a tuple or a dataclass has a type for each item"
+        ) from None
+    return building(new_list, List(item), len(items))
 
 
 @rule("copy_as")

@@ -154,6 +154,8 @@ class _Rewriter:
                 self._describe_loosely(first)
             elif step.function in ("getiter", operator.contains) and self._uses[first] == 1:
                 self._loosen_empty_tuple(first)
+            elif step.function == "unpack":
+                self._unzip(step)
             elif step.function is len:
                 self._count_without_building(step)
             elif step.function in _TAKE_SEQUENCES:
@@ -234,6 +236,13 @@ class _Rewriter:
                 [Constant(maker.function is operator.and_), *maker.inputs],
             )
             self._dropped.append(maker)
+
+    def _unzip(self, step: Step) -> None:
+        """In `names, sizes = zip(*rows)` nothing else sees the iterator, so each column can keep its type."""
+        items, count, is_starred = step.operands
+        maker = self._made_by(items, "call_starred")
+        if maker and _constant(maker.operands[0]) is zip and _constant(count) and not _constant(is_starred):
+            maker.function = "unzip"
 
     def _loosen_empty_tuple(self, iterable: Any) -> None:
         edges = (edge for edge in _edges(self._blocks) if iterable in edge.target.parameters)

@@ -70,6 +70,17 @@ def _of_any_number(callee: Any, iterables: Any, keywords: Any) -> Operation | No
     return _on_second(function, callee, iterables, keywords) if function else None
 
 
+@rule("unzip")
+def _unzip(callee: Any, rows: Any, keywords: Any) -> Operation:
+    """`zip(*rows)`, for a statement that unpacks it. Rows of one length need no check for `strict`."""
+    is_fixed = not isinstance(rows, types.BaseTuple) and isinstance(row := item_type(rows), types.BaseTuple)
+    if not is_fixed or set(keywords.purpose) - {"strict"}:
+        return resolve("call_starred", callee, rows, keywords)
+    columns = listed("tuple([row[{}] for row in rows])", len(row))
+    unzip = _written("rows", f"(lambda rows: ({columns}))(iterators.rows_to_unzip(rows))")
+    return _on_second(unzip, callee, rows, keywords)
+
+
 @rule(itertools.zip_longest)
 def _zip_longest(*iterables: Any, **named: Any) -> Operation:
     count = len(iterables)

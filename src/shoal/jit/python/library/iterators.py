@@ -225,6 +225,14 @@ def columns(iterable: Any) -> Iterator[Any]:
     return (tuple([item_at(row, place) for row in rows]) for place in range(width))
 
 
+def rows_to_unzip(iterable: Any) -> list[Any]:
+    """Without rows, `zip(*rows)` gives no columns."""
+    rows = list(iterable)
+    if not rows:
+        raise ValueError("the wrong number of values to unpack")
+    return rows
+
+
 def product_of_any_number(iterables: Any, repeat: int = 1) -> Iterator[Any]:
     if repeat < 0:
         raise ValueError("repeat argument cannot be negative")

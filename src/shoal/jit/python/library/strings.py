@@ -278,6 +278,25 @@ def replace(text: str, old: str, new: str, count: int = -1, /) -> str:
     return join_list(new, parts) if count else text
 
 
+def translate(text: str, table: dict[int, Any], /) -> str:
+    parts = []
+    for character in text:
+        if ord(character) not in table:
+            parts.append(character)
+        elif (new := table[ord(character)]) is not None:
+            parts.append(new if isinstance(new, str) else chr(new))
+    return join_list("", parts)
+
+
+def maketrans(_: Any, old: str, new: str, dropped: str = "", /) -> dict[int, int | None]:
+    if len(old) != len(new):
+        raise ValueError("the first two maketrans arguments must have equal length")
+    table: dict[int, int | None] = {ord(key): ord(value) for key, value in zip(old, new, strict=True)}
+    for character in dropped:
+        table[ord(character)] = None
+    return table
+
+
 @rarely
 def padded(text: str, before: int, after: int, fill: str) -> str:
     if len(fill) != 1:

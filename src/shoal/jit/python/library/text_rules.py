@@ -12,7 +12,7 @@ from shoal.jit.lowering.scalars import classes_of
 from shoal.jit.python.iteration import item_type
 from shoal.jit.python.library import characters, letter_case, numerals, strings
 from shoal.jit.python.rules import Operation, calling, calling_with, converting, rule
-from shoal.jit.python.value_types import described, is_flavour, is_text, required, undefined
+from shoal.jit.python.value_types import Known, described, is_flavour, is_text, required, undefined
 
 _METHODS = {
     strings: "find rfind rindex count startswith endswith removeprefix removesuffix strip lstrip rstrip "
@@ -66,6 +66,18 @@ def _repeat(left: Any, right: Any) -> Operation | None:
     if classes_of(left) and is_text(right):
         return calling(_count_times, left, right)
     return _of_text(partial(calling, strings.repeated), left, right)
+
+
+@rule(".translate")
+def _translate(text: Any, table: Any) -> Operation | None:
+    """Not for a Counter or a defaultdict, which would answer for every character."""
+    return _of_text(partial(calling, strings.translate), text, table) if is_flavour(table, dict) else None
+
+
+@rule(".maketrans")
+def _make_table(owner: Any, *texts: Any) -> Operation | None:
+    fits = (owner == Known(str) or is_text(owner)) and len(texts) in (2, 3) and all(map(is_text, texts))
+    return calling(strings.maketrans, owner, *texts) if fits else None
 
 
 @rule(".join")
