@@ -8,7 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
-from benchmarks.harness import results, table
+from benchmarks import page
+from benchmarks.harness import results
 from benchmarks.harness.answers import Disagreement
 from benchmarks.harness.calls import Graphs
 from benchmarks.harness.cluster import ray_cluster
@@ -54,7 +55,9 @@ def parse_arguments() -> argparse.Namespace:
         help="run only Shoal, or the peer named, in this process for a profiler; saves nothing",
     )
     modes.add_argument(
-        "--write-table", action="store_true", help="measure nothing; write the table from results.json"
+        "--write-table",
+        action="store_true",
+        help="measure nothing; write the tables and the chart from results.json",
     )
     arguments = parser.parse_args()
     chosen = row_names(arguments.only) - row_names(arguments.skip)
@@ -96,7 +99,7 @@ def cluster_for(row: Row) -> Iterator[None]:
 def main() -> None:
     arguments = parse_arguments()
     if arguments.write_table:
-        table.write(results.load())
+        page.write(results.load())
         return
     rows = arguments.rows
     if any(row.sessions or row.on_ray for row in rows):
@@ -148,11 +151,11 @@ def run_rows(rows: list[Row], inputs: Inputs, graphs: Graphs, rounds: int) -> No
         records[row.name] = results.record(row, inputs, comparison)
         if inputs.size.name == "full":
             results.save({"setup": setup, "rows": records}, [known.name for known in ROWS])
-            table.write(results.load())
+            page.write(results.load())
         graphs.keep_only({key for later in rows[index + 1 :] for key in graphs_of(later)})
         print(f"  {comparison.speedup:.3g}x; took {time.perf_counter() - started:.0f} s", file=sys.stderr)
 
-    print(table.render({"setup": setup, "rows": records}))
+    print(page.summary(records))
     if failures:
         sys.exit("\n".join(failures))
 

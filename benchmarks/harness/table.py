@@ -1,39 +1,51 @@
-"""Writes the table in docs/performance.md from the records in results.json."""
+"""Sets records of results.json as narrow Markdown tables, with notes on what their rows share."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
 
 from benchmarks.harness.results import Record
 
-PAGE = Path(__file__).parents[2] / "docs" / "performance.md"
-_BEGIN, _END = "<!-- results: written by python -m benchmarks -->", "<!-- end of results -->"
-_COLUMNS = (
-    *("Row", "Work", "Input", "Shoal", "One thread", "Peer", "Peer's time", "Speed-up", "Target", "Result"),
-    *("Peak memory: Shoal, peer", "Rounds", "Slower peers", "Processor"),
-)
+
+def listing(records: dict[str, Record]) -> str:
+    """A line for each record. An input or a peer that they all share is named once."""
+    inputs = {_input(record) for record in records.values()}
+    peers = {record["peer"]["name"] for record in records.values()}
+    usual = _usual_targets(records)
+    lines = []
+    for name, record in records.items():
+        line = {"Work": _stack(record["work"], f"row `{name}`")}
+        if len(inputs) > 1:
+            line["Input"] = _input(record)
+        line["Shoal"] = _stack(*_figures(record["shoal"]))
+        if len(peers) > 1:
+            line["Peer"] = _stack(record["peer"]["name"], *_figures(record["peer"]))
+        else:
+            line[record["peer"]["name"]] = _stack(*_figures(record["peer"]))
+        lines.append(line | {"Speed-up": _outcome(record, usual)})
+    notes = [f"Input: {inputs.pop()}."] if len(inputs) == 1 else []
+    return _markdown(lines, [*notes, *_notes(records)])
 
 
-def write(results: Record, page: Path = PAGE) -> None:
-    """Replace the page's table, and keep the text around it."""
-    before, rest = page.read_text().split(_BEGIN)
-    _, after = rest.split(_END)
-    page.write_text(f"{before}{_BEGIN}\n\n{render(results)}\n\n{_END}{after}")
+def grid(records: dict[str, Record]) -> str:
+    """A line for each work, and a column for each input."""
+    usual = _usual_targets(records)
+    lines: dict[str, dict[str, str]] = {}
+    for name, record in records.items():
+        work, peer = record["work"], record["peer"]
+        line = lines.setdefault(work, {"Work": _stack(work, f"against {peer['name']}")})
+        costs = f"{_cost(record['shoal'])} / {_cost(peer)}"
+        line[_input(record)] = _stack(_outcome(record, usual), costs, f"row `{name}`")
+    legend = "Each cell gives the speed-up, then Shoal's time / the peer's."
+    return _markdown(list(lines.values()), [legend, *_notes(records)])
 
 
-def render(results: Record) -> str:
-    setup = results["setup"]
-    return "\n".join(
-        [
-            _cells(*_COLUMNS),
-            _cells(*["---"] * len(_COLUMNS)),
-            *_lines(results["rows"]),
-            "",
-            f"Hardware: {setup['cores']} cores, {setup['memory_gib']} GiB, {setup['system']}.",
-            f"Versions: {_versions(setup['versions'])}.",
-            f"Versions for tables and tasks: {_versions(setup['dataflow_versions'])}.",
-        ]
+def setup_text(setup: Record) -> str:
+    return (
+        f"- **Hardware:** {setup['cores']} cores, {setup['memory_gib']} GiB, {setup['system']}.\n"
+        f"- **Versions:** {_versions(setup['versions'])}.\n"
+        f"- **Versions for tables and tasks:** {_versions(setup['dataflow_versions'])}."
     )
 
 
@@ -41,71 +53,93 @@ def seconds_text(seconds: float) -> str:
     return f"{seconds:.3g} s" if seconds < 100 else f"{seconds:.0f} s"
 
 
-def _lines(records: dict[str, Record]) -> Iterator[str]:
-    """A line for each record. A geometric mean follows the last of its rows."""
-    for name, record in records.items():
-        yield _line(name, record)
-        if mean := record.get("mean"):
-            members = [other for other in records.values() if other.get("mean") == mean]
-            if record is members[-1]:
-                yield _mean_line(mean, members)
+def speedup_text(record: Record) -> str:
+    return f"{_over(record['peer'])}{record['speedup']:.3g}x"
 
 
-def _mean_line(mean: Record, members: list[Record]) -> str:
-    speedup = geometric_mean(member["speedup"] for member in members)
-    is_whole = len(members) == mean["rows"]
-    cells = {
-        "Row": f"**{mean['name']}**",
-        "Work": f"Geometric mean of {'the' if is_whole else f'{len(members)} of the'} {mean['rows']} rows",
-        "Speed-up": f"{speedup:.3g}x",
-        "Target": _TARGETS["speedup"](mean["bound"]),
-        "Result": _verdict(speedup >= mean["bound"]) if is_whole else "incomplete",
-    }
-    return _cells(*(cells.get(column, "") for column in _COLUMNS))
+def _markdown(lines: list[dict[str, str]], notes: list[str]) -> str:
+    columns = list(dict.fromkeys(column for line in lines for column in line))
+    body = (_cells(*(line.get(column, "") for column in columns)) for line in lines)
+    return "\n".join([_cells(*columns), _cells(*["---"] * len(columns)), *body, "", *notes])
 
 
-def _verdict(is_met: bool) -> str:
-    return "met" if is_met else "**missed**"
+def _notes(records: dict[str, Record]) -> Iterator[str]:
+    if usual := _usual_targets(records):
+        is_shared = all(tuple(_targets(record)) == usual for record in records.values())
+        yield f"Target{'' if is_shared else ', unless a row gives its own'}: {' and '.join(usual)}."
+    means = {record["mean"]["name"]: record["mean"] for record in records.values() if "mean" in record}
+    for mean in means.values():
+        yield _mean(mean, [record["speedup"] for record in records.values() if record.get("mean") == mean])
+    processors = {name: record["processor"] for name, record in records.items()}
+    commonest = Counter(processors.values()).most_common(1)[0][0]
+    others = (
+        f"; {processor} for " + ", ".join(f"`{name}`" for name in records if processors[name] == processor)
+        for processor in sorted({*processors.values()} - {commonest})
+    )
+    yield f"Processor: {commonest}{''.join(others)}."
 
 
-def _line(name: str, record: Record) -> str:
-    shoal, peer = record["shoal"], record["peer"]
-    over = "over " if peer.get("cut_off") else ""
-    targets = {
+def _mean(mean: Record, speedups: list[float]) -> str:
+    speedup, bound = geometric_mean(speedups), _TARGETS["speedup"](mean["bound"])
+    start = f"{mean['name']}, the geometric mean of"
+    if len(speedups) < mean["rows"]:
+        rows = f"{len(speedups)} of the {mean['rows']} rows"
+        return f"{start} {rows} is {speedup:.3g}x; the target of {bound} needs them all."
+    verdict = "meets" if speedup >= mean["bound"] else "**misses**"
+    return f"{start} {mean['rows']} rows is {speedup:.3g}x, which {verdict} the target of {bound}."
+
+
+def _targets(record: Record) -> dict[str, bool]:
+    """Each target in words, and whether it was met."""
+    return {
         _TARGETS[kind](target["bound"]): target["met"] for kind, target in record.get("targets", {}).items()
     }
-    # A row that does not finish with the right answer has no record.
-    targets = targets or {"finishes": True}
-    return _cells(
-        f"`{name}`",
-        record["work"],
-        record["input"] + (f", {_edges(record['edges'])}" if "edges" in record else ""),
-        _cost(shoal),
-        seconds_text(record["one_thread_seconds"]) if "one_thread_seconds" in record else "",
-        peer["name"],
-        over + _cost(peer),
-        f"{over}{record['speedup']:.3g}x" + (_recovery(record["recovery"]) if "recovery" in record else ""),
-        "; ".join(targets),
-        "; ".join(map(_verdict, targets.values())),
-        f"{_peak(shoal)}, {_peak(peer)}" if "peak_bytes" in shoal else "",
-        str(record["rounds"]),
-        ", ".join(map(_slower_peer, record.get("slower_peers", ()))),
-        record["processor"],
+
+
+def _usual_targets(records: dict[str, Record]) -> tuple[str, ...]:
+    """The targets that most of the rows have, if there are several such rows."""
+    targets, count = Counter(tuple(_targets(record)) for record in records.values()).most_common(1)[0]
+    return targets if count > max(1, len(records) / 2) else ()
+
+
+def _outcome(record: Record, usual: tuple[str, ...]) -> str:
+    targets = _targets(record)
+    met = ", ".join(target for target, is_met in targets.items() if is_met)
+    missed = ", ".join(target for target, is_met in targets.items() if not is_met)
+    return _stack(
+        speedup_text(record),
+        _recovery(record["recovery"]) if "recovery" in record else "",
+        f"met: {met}" if met and tuple(targets) != usual else "",
+        f"**missed:** {missed}" if missed else "",
+        "no target" if usual and not targets else "",
     )
 
 
+def _input(record: Record) -> str:
+    return record["input"] + (f", {_edges(record['edges'])}" if "edges" in record else "")
+
+
 def _cost(side: Record) -> str:
-    return ", ".join(text(side[figure]) for figure, text in _FIGURES.items() if figure in side)
+    return ", ".join(_figures(side))
+
+
+def _figures(side: Record) -> list[str]:
+    others = (text(side[figure]) for figure, text in _FIGURES.items() if figure in side)
+    return [_over(side) + seconds_text(side["seconds"]), *others]
+
+
+def _over(side: Record) -> str:
+    return "over " if side.get("cut_off") else ""
 
 
 def _recovery(recovery: Record) -> str:
     share = "nothing to recover" if recovery["share"] is None else f"recovers {recovery['share']:.0%}"
     ideal = seconds_text(recovery["ideal_seconds"])
-    return f"; {share} (ideal {ideal}; unslowed {_cost(recovery['unslowed'])})"
+    return f"{share} (ideal {ideal}; unslowed {_cost(recovery['unslowed'])})"
 
 
-def _slower_peer(peer: Record) -> str:
-    return f"{peer['name']} {'cut off at ' if peer.get('cut_off') else ''}{seconds_text(peer['seconds'])}"
+def _stack(*parts: str) -> str:
+    return "<br>".join(filter(None, parts))
 
 
 def _edges(count: int) -> str:
@@ -113,24 +147,17 @@ def _edges(count: int) -> str:
     return f"{millions:.3g}M edges" if millions < 1000 else f"{millions:,.0f}M edges"
 
 
-def _peak(side: Record) -> str:
-    return f"{side['peak_bytes'] / 1e9:.2f} GB" if "peak_bytes" in side else "unknown"
-
-
 def _each_worker(numbers: Iterable[float], unit: float) -> str:
     return " and ".join(f"{number / unit:.3g}" for number in numbers)
 
 
-def _instances(instances: Record) -> str:
-    return ", ".join(
-        f"{name} {instance['seconds']:.2g} s" + ("" if instance["proved"] else " unproved")
-        for name, instance in instances.items()
-    )
+def _proofs(instances: Record) -> str:
+    return f"{sum(bool(instance['proved']) for instance in instances.values())} proved"
 
 
 def _memory_saving(saving: float) -> str:
     if saving == 1:
-        return "no more memory"
+        return "at most the peer's memory"
     return f"1/{saving:g} of the memory" if saving > 1 else f"at most {1 / saving:g} times the memory"
 
 
@@ -142,10 +169,10 @@ def _cells(*cells: str) -> str:
     return f"| {' | '.join(cells)} |"
 
 
-# The figures that a contender's cell may give, in order.
+# The figures that a contender's cell may give after its time, in order.
 _FIGURES: dict[str, Callable[[Any], str]] = {
-    "seconds": seconds_text,
     "command": "for `{}`".format,
+    "peak_bytes": lambda size: f"{size / 1e9:.2f} GB",
     "updates": lambda count: f"{count / 1e6:.3g}M updates",
     "error": "error {:.1e}".format,
     "modularity": "modularity {:.4f}".format,
@@ -154,15 +181,15 @@ _FIGURES: dict[str, Callable[[Any], str]] = {
     "loading_seconds": "{:.3g} s of it loading".format,
     "reading_seconds": "{:.2g} s of it reading".format,
     "slowdown": "slowed {:.1f}x".format,
-    "balancings": "balancing {}x".format,
-    "steals": "stealing {}x".format,
+    "balancings": "balancings: {}".format,
+    "steals": "steals: {}".format,
     "worker_read_edges": lambda counts: f"edges read {_each_worker(counts, 1e6)} M",
     "worker_held_edges": lambda counts: f"edges held {_each_worker(counts, 1e6)} M",
     "worker_peak_bytes": lambda sizes: f"peaks {_each_worker(sizes, 1e9)} GB",
     "worker_object_store_bytes": lambda sizes: f"object store mapped {_each_worker(sizes, 1e9)} GB",
     "nodes": "{:,} nodes".format,
     "nodes_per_second": lambda rate: f"{rate / 1e6:.3g}M a second",
-    "instances": _instances,
+    "instances": _proofs,
     "read_bytes": lambda size: f"{size / 1e9:.1f} GB read from disk",
 }
 _TARGETS: dict[str, Callable[[float], str]] = {
@@ -172,6 +199,6 @@ _TARGETS: dict[str, Callable[[float], str]] = {
     "peak_bytes": lambda size: f"at most {size / 1e9:g} GB",
     "edge_share": "at most {:.0%} of the edges".format,
     "serial_share": "under {:.0%} serial".format,
-    "recovery": "recovers {:.0%}".format,
+    "recovery": "recovering {:.0%}".format,
     "modularity": "{:.0%} of the modularity".format,
 }

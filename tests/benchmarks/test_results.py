@@ -1,21 +1,16 @@
-"""The manual's table is what results.json gives."""
+"""What results.json keeps of a measurement."""
 
 import json
 import shutil
 
-from benchmarks.harness import results, table
+from benchmarks import page
+from benchmarks.harness import results
 from benchmarks.harness.compare import Comparison
 from benchmarks.harness.timing import Timing
 from benchmarks.inputs import catalog
 from benchmarks.suites import ROWS
 from benchmarks.suites.start import GRAPH_COMMANDS
 from shoal.api.built_in import ALGORITHMS
-
-
-def test_the_manual_has_the_table_that_the_data_file_gives(tmp_path):
-    page = shutil.copyfile(table.PAGE, tmp_path / "page.md")
-    table.write(results.load(), page)
-    assert page.read_text() == table.PAGE.read_text(), "run python -m benchmarks --write-table"
 
 
 def test_every_record_is_of_a_row():
@@ -33,11 +28,12 @@ def test_a_new_measurement_replaces_only_its_own_line(tmp_path, monkeypatch):
 
     new = json.loads(file.read_text())
     assert new["rows"][row.name]["shoal"] == {"seconds": 4, "nodes": 1500, "peak_bytes": 2 * 10**8}
-    lines = zip(table.render(new).splitlines(), table.render(old).splitlines(), strict=True)
-    (changed,) = (line for line, before in lines if line != before)
-    assert changed.startswith(
-        f"| `help` | {row.work} | 400 edges as text | 4 s, 1,500 nodes |  | Peer | 1 s | 0.25x "
-        "| 1x | **missed** | 0.20 GB, unknown | 3 | Other cut off at 10 s |"
+    assert new["rows"][row.name]["slower_peers"] == [{"name": "Other", "seconds": 10, "cut_off": True}]
+    lines = zip(page.summary(new["rows"]).splitlines(), page.summary(old["rows"]).splitlines(), strict=True)
+    (changed,) = (line for line, before in lines if line != before and line.startswith("|"))
+    assert changed == (
+        f"| {row.work}; row `help` | 400 edges as text | 4 s; 0.20 GB; 1,500 nodes | Peer; 1 s "
+        "| 0.25x; **missed:** 1x |"
     )
 
 

@@ -6,8 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from benchmarks import page
 from benchmarks.__main__ import run_rows
-from benchmarks.harness import results, table
+from benchmarks.harness import results
 from benchmarks.harness.answers import Disagreement
 from benchmarks.harness.calls import Graphs
 from benchmarks.harness.compare import Comparison
@@ -34,7 +35,7 @@ def rendered(inputs, speedups):
         )
         for row, speedup in speedups
     }
-    return table.render({"setup": results.load()["setup"], "rows": records})
+    return page.summary(records)
 
 
 def test_no_two_rows_share_a_name():
@@ -45,18 +46,22 @@ def test_no_two_rows_share_a_name():
 def test_the_table_has_the_geometric_mean_of_the_fifteen(inputs):
     rows = [row for row in ROWS if row.mean]
     whole = rendered(inputs, zip(rows, [1, 2, 4] * 5, strict=True))
-    assert "Geometric mean of the 15 rows |  |  |  |  |  | 2x | 1.25x | met |" in whole
+    assert "geometric mean of 15 rows is 2x, which meets the target of 1.25x" in whole
     some = rendered(inputs, zip(rows[:2], [2, 8], strict=True))
-    assert "Geometric mean of 2 of the 15 rows |  |  |  |  |  | 4x | 1.25x | incomplete |" in some
+    assert "geometric mean of 2 of the 15 rows is 4x; the target of 1.25x needs them all" in some
 
 
 @pytest.mark.parametrize(
     ("speedup", "share", "verdicts"),
-    [(1.6, 25, "**missed**; **missed**"), (1.75, 14, "met; **missed**"), (2.1, 0, "met; met")],
+    [
+        (1.6, 25, "**missed:** 1.7x, under 10% serial"),
+        (1.75, 14, "met: 1.7x; **missed:** under 10% serial"),
+        (2.1, 0, "met: 1.7x, under 10% serial"),
+    ],
 )
 def test_the_serial_share_follows_amdahls_law(inputs, speedup, share, verdicts):
     text = rendered(inputs, [(GROUPS["threads"][0], speedup)])
-    assert f"1 s, {share}% serial" in text and f"| 1.7x; under 10% serial | {verdicts} |" in text
+    assert f"1 s; {share}% serial" in text and f"| {speedup}x; {verdicts} |" in text
 
 
 def test_gaps_rows_are_skipped_without_its_folder(inputs, monkeypatch, capsys):
