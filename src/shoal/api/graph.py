@@ -18,6 +18,7 @@ from shoal.graph.ingest.choose_columns import Key, Weight
 from shoal.graph.partition.methods import Partitioning
 
 if TYPE_CHECKING:
+    from shoal.api.drawing.picture import Picture
     from shoal.graph.program.base import Program
 
 Direction = Literal["out", "in", "all"]
@@ -86,8 +87,9 @@ class Graph(BuiltIn):
         )
 
     def _repr_html_(self) -> str:
-        kind = "A directed" if self.directed else "An undirected"
-        return f"<p>{kind} graph of {self.vertex_count:,} vertices and {self.edge_count:,} edges</p>"
+        from shoal.api.preview import as_html
+
+        return as_html(self._handle)
 
     @property
     def vertices(self) -> Table:
@@ -299,6 +301,50 @@ class Graph(BuiltIn):
         from shoal.api import export
 
         export.write(self._handle, path)
+
+    def draw(self, *, color: Any = None, size: Any = None, label: Any = None) -> "Picture":
+        """Draw the graph, as a picture that shows in a notebook and can be saved.
+
+        A picture has room for 200 vertices, and for edges between 1,000 pairs of them. A larger graph is cut
+        to its most connected part, and a caption says so. That part grows from the vertex of highest degree.
+        Drawing needs the extra `draw`.
+
+        Parameters
+        ----------
+        color : str or Table, optional
+            The name of a vertex column, or a table of `id` and one value column. Of a Result with several
+            value columns, the first is used. Numbers and times get a scale, other values get distinct
+            colours, and nulls are grey. Integers get distinct colours too if the column's name ends with a
+            word such as `component`, `community`, `cluster`, `label` or `id`. By default, a graph with kinds
+            of vertex is coloured by kind.
+        size : str or Table, optional
+            Numbers, given in the same way. A vertex's area grows with its value.
+        label : str, Table or False, optional
+            The text below each vertex, given in the same way, or False for none. By default it is the id.
+
+        Returns
+        -------
+        Picture
+            Its method `save` writes SVG, PNG or PDF.
+
+        Raises
+        ------
+        InputError
+            If a column is missing, a table has two rows for a vertex, or `size` is not given numbers.
+        ShoalError
+            If the extra `draw` is not installed.
+
+        Examples
+        --------
+        >>> graph = shoal.Graph([("a", "b"), ("b", "c"), ("x", "y")])
+        >>> picture = graph.draw(color=graph.components(), size=graph.pagerank())
+        >>> picture
+        <Picture: 5 vertices and 3 edges>
+        >>> picture.save("graph.svg")
+        """
+        from shoal.api.drawing.draw import draw
+
+        return draw(self._handle, color, size, label)
 
     def to_networkx(self) -> Any:
         """A NetworkX graph with all columns as attributes: a multigraph if any edge is repeated."""

@@ -9,6 +9,7 @@ from shoal.cli.algorithms import command_for
 from shoal.cli.command import Command, Menu
 from shoal.cli.completion import completion_flags
 from shoal.cli.destination import Destination, standard_output, tell_dropped
+from shoal.cli.draw import draw
 from shoal.cli.flags import Argument, Option
 from shoal.cli.graph_input import GraphInput, assignments
 from shoal.cli.mrjob import mrjob
@@ -146,6 +147,8 @@ def write(
         tell_dropped(counters_of(opened))
         opened.write(output)
 
+
+app.add(Command(draw), "Graphs")
 
 generate = Menu("generate", help="Make a synthetic graph.")
 app.add(generate, "Graphs")

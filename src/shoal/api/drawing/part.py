@@ -1,0 +1,111 @@
+"""The part of a graph that a picture has room for.
+
+The vertices of highest degree need not be joined to each other, so they only start the search. Queries over
+the edges add some of their neighbours, and the part is grown among those few candidates. The queries run
+where the graph is, within the memory budget, and return a bounded number of rows.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from shoal.api.handle import GraphHandle
+from shoal.dataflow.inputs import table
+from shoal.dataflow.table import Table, from_source
+from shoal.formats.arrow.arrays import from_numbers
+from shoal.formats.source import Source
+from shoal.graph.storage.columns import ColumnSource
+from shoal.graph.storage.store import Store
+from shoal.graph.storage.tables import degree_columns, held
+from shoal.runtime.memory.pieces import arange
+
+MOST_VERTICES = 200
+#: Pairs of vertices that have an edge, in either direction.
+MOST_PAIRS = 1000
+_HOPS, _NEIGHBORS_PER_HOP = 2, 300
+
+
+class Part(NamedTuple):
+    #: The vertices' indexes in the graph, in order.
+    indexes: np.ndarray
+    #: How many edges lead from each of them to each. An undirected edge leads from its smaller end.
+    edge_counts: np.ndarray
+
+
+def most_connected_part(graph: GraphHandle) -> Part:
+    """The whole graph, if it fits."""
+    if not graph.facts.vertex_count:
+        return Part(np.empty(0, np.int64), np.empty((0, 0), np.int64))
+    edges = from_source(graph.rows(_ends))
+    degrees = from_source(graph.rows(_degrees, are_vertices=True))
+    hubs = degrees.sort("degree", "vertex", descending=[True, False]).limit(MOST_VERTICES)
+    candidates = hubs.to_arrow()["vertex"].to_pylist()
+    if graph.facts.vertex_count > MOST_VERTICES:
+        candidates = _with_neighbors(edges, candidates)
+    counts = _edge_counts(edges, candidates)
+    kept = sorted(_grow(counts + counts.T > 0), key=candidates.__getitem__)
+    counts = counts[np.ix_(kept, kept)]
+    if not graph.facts.directed:
+        counts = np.triu(counts) + np.tril(counts, -1).T
+    return Part(np.array(candidates, np.int64)[kept], counts)
+
+
+def _ends(store: Store) -> Source:
+    ends = {end: held(from_numbers(store.edges.column(f"{end}s"))) for end in ("source", "target")}
+    return ColumnSource("the edges", {}, ends)
+
+
+def _degrees(store: Store) -> Source:
+    indexes = from_numbers(arange(store.vertex_count, np.uint32))
+    columns = {"vertex": held(indexes), "degree": held(degree_columns(store)["degree"])}
+    return ColumnSource("the vertices", {}, columns)
+
+
+def _with_neighbors(edges: Table, hubs: list[int]) -> list[int]:
+    """The hubs and some vertices near them, first those near the first hub."""
+    hub_of = {vertex: rank for rank, vertex in enumerate(hubs)}
+    for _ in range(_HOPS):
+        known = table({"near": np.array([*hub_of], np.uint32), "hub": [*hub_of.values()]}).broadcast()
+        leaving, entering = (
+            edges.select(near=near, far=far).join(known, "near")
+            for near, far in (("source", "target"), ("target", "source"))
+        )
+        neighbors = leaving.union(entering).filter(f"NOT {_is_among('far', hub_of)}")
+        ranked = neighbors.group_by("far").agg(first_hub="min(hub)", links="count(*)")
+        best = ranked.sort("first_hub", "links", "far", descending=[False, True, False])
+        hub_of |= {
+            row["far"]: row["first_hub"] for row in best.limit(_NEIGHBORS_PER_HOP).to_arrow().to_pylist()
+        }
+    return list(hub_of)
+
+
+def _edge_counts(edges: Table, vertices: list[int]) -> np.ndarray:
+    inside = edges.filter(f"{_is_among('source', vertices)} AND {_is_among('target', vertices)}")
+    pairs = inside.group_by("source", "target").agg(edges="count(*)").to_arrow()
+    order = np.argsort(vertices)
+    sources, targets = (
+        order[np.searchsorted(vertices, pairs[end].to_numpy(), sorter=order)] for end in ("source", "target")
+    )
+    counts = np.zeros((len(vertices), len(vertices)), np.int64)
+    counts[sources, targets] = pairs["edges"].to_numpy()
+    return counts
+
+
+def _is_among(column: str, vertices: Iterable[int]) -> str:
+    return f"{column} IN ({', '.join(map(str, vertices))})"
+
+
+def _grow(is_joined: np.ndarray) -> list[int]:
+    """Take the vertex with most neighbours among those taken, the first on a tie, while there is room."""
+    taken: list[int] = []
+    links, pairs = np.zeros(len(is_joined)), 0.0
+    for _ in range(min(MOST_VERTICES, len(is_joined))):
+        best = int(links.argmax())
+        pairs += links[best]
+        if pairs > MOST_PAIRS:
+            break
+        taken.append(best)
+        links += is_joined[best]
+        links[best] = -np.inf
+    return taken
