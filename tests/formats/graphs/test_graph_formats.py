@@ -98,6 +98,8 @@ def test_graphalytics_compressed_alone_and_cut_short(tmp_path):
         ),
         ("a.adjlist", "# c\n1 2 3\n2\n4\n3 1\n", None, 4, [(1, 2), (1, 3), (3, 1)]),
         ("a.adj", "1: 2 3\n4:\n", None, 4, [(1, 2), (1, 3)]),
+        ("a.adj", "1 : 2 3\n4 :\n", None, 4, [(1, 2), (1, 3)]),
+        ("a.adj", "1\n2\n", None, 2, []),
     ],
 )
 def test_small_graphs(tmp_path, name, content, directed, vertices, edges, line_end):
@@ -171,6 +173,8 @@ def test_metis_with_every_flag(tmp_path, fmt):
         ("a.gr", "p sp 4 1\na 1 2 1\ne 1 2 1\n", "line 3: expected a line that starts with `a`"),
         ("a.konect", "% sym unweighted\n% 2 2 2\n1 2\n", "declares 2 edges but has 1"),
         ("a.adj", "1 2,3\n", "--delimiter"),
+        ("a.adj", "1: 2 3\n4\n", "line 2: expected a colon"),
+        ("a.adj", "1 : 2 3\n4\n", "line 2: expected a colon"),
     ],
 )
 def test_a_graph_that_is_not_as_declared_is_refused(tmp_path, name, content, message):

@@ -34,7 +34,7 @@ class AdjacencySource(NeighborListsSource):
         lines = list(
             islice(sample_lines(text, Dialect(options.delimiter or BLANKS, has_lists=True)), SAMPLE_ROWS)
         )
-        self._colons = all(line.cells[0].endswith(":") for line in lines)
+        self._colon_field = _colon_field([line.cells for line in lines])
         cells = [cell for line in lines for cell in line.cells]
         # Other ids may well hold commas, but not ids that are numbers without them.
         has_commas = any("," in cell for cell in cells) and all(
@@ -54,9 +54,12 @@ class AdjacencySource(NeighborListsSource):
         self._dialect = replace(self._dialect, has_lists=True)
 
     def check_rows(self, rows: TextRows) -> None:
-        if self._colons:
-            ends = rows.firsts + 1
-            has_colon = (rows.text[rows.bounds[ends] - 1] == ord(":")) & (rows.column(0).lengths() > 0)
+        if self._colon_field is not None:
+            column = rows.column(self._colon_field)
+            ends, lengths = column.fields + 1, column.lengths()
+            has_colon = (rows.text[rows.bounds[ends] - 1] == ord(":")) & (
+                lengths == 1 if self._colon_field else lengths > 0
+            )
             rows.refuse(~has_colon, "expected a colon after the vertex, as on the first lines")
             rows.bounds[ends] -= 1
         rows.refuse(rows.column(0).lengths() == 0, "the line has neighbours but no vertex")
@@ -67,6 +70,15 @@ class AdjacencySource(NeighborListsSource):
 
     def ids(self, rows: TextRows) -> Fields:
         return rows.tails(0)[0]
+
+
+def _colon_field(lines: Sequence[Sequence[str]]) -> int | None:
+    """The field that ends in a colon: 0 for `a: b c`, 1 for `a : b c` and None for `a b c`."""
+    # One vertex that stands alone without a colon must not make the other colons part of the ids.
+    lists = [cells for cells in lines if len(cells) > 1] or lines
+    if all(cells[0].endswith(":") for cells in lists):
+        return 0
+    return 1 if all(len(cells) > 1 and cells[1] == ":" for cells in lists) else None
 
 
 def vertices_of(graphs: Sequence[NeighborListsSource]) -> Source:
