@@ -14,7 +14,7 @@ def library(name: str, label: str, *, is_in_extra: bool = True) -> Any:
         return import_module(name)
     except ImportError:
         package = name.partition(".")[0]
-        extra = ", which is in the extra `formats`: pip install 'shoal[formats]'"
+        extra = ", which is in the extra `formats`: in a checkout of Shoal, run pip install '.[formats]'"
         remedy = extra if is_in_extra else f": pip install {package}"
         raise ShoalError(f"{label} needs {package}{remedy}") from None
 
