@@ -8,7 +8,7 @@ from pathlib import Path
 
 from shoal.api.built_in import ALGORITHMS, FAMILIES, BuiltIn
 from shoal.api.built_in.declaration import Algorithm, Parameter
-from shoal.cli.algorithms import REPEATED, flag_name
+from shoal.cli.algorithms import REPEATED, file_flag_name, flag_name
 
 DOCS = Path(__file__).parent
 
@@ -78,7 +78,8 @@ def _command_table() -> str:
 
 def _flags(parameter: Parameter) -> list[str]:
     if parameter.flag.repeats:
-        return [f"{flag_name(parameter)} {REPEATED[parameter.flag.repeats].metavar} ..."]
+        repeated = f"{flag_name(parameter)} {REPEATED[parameter.flag.repeats].metavar} ..."
+        return [repeated, f"{from_file} FILE"] if (from_file := file_flag_name(parameter)) else [repeated]
     return flag_name(parameter).split("/")
 
 

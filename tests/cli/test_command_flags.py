@@ -317,7 +317,7 @@ def test_wrong_arguments_are_named(line, message):
     [
         ("shoal page", "plain,pagerank"),
         ("shoal generate g", "plain,grid"),
-        ("shoal bfs g.csv --st", "plain,--start"),
+        ("shoal bfs g.csv --start-", "plain,--start-file"),
         ("shoal bfs g.csv --direction b", "plain,both"),
         ("shoal bfs g.", "file,g."),
     ],

@@ -125,7 +125,7 @@ class GraphHandle:
         def finish(result: Result) -> Result:
             result._node.read_from = paths
             if is_observed():
-                record(", ".join(result.columns), getattr(as_source(result), "row_count", None), 0)
+                record(", ".join(result.columns), as_source(result).row_count, 0)
             return result
 
         return finish

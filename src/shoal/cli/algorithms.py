@@ -2,25 +2,41 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Annotated, Any, NamedTuple
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+
+import click
 
 from shoal.api.built_in.declaration import Algorithm, Parameter
-from shoal.cli.destination import Destination, standard_output, tell_dropped
+from shoal.cli.destination import (
+    AnswerFlags,
+    Destination,
+    VertexFlags,
+    VisitFlags,
+    standard_output,
+    tell_dropped,
+)
 from shoal.cli.flags import Option
-from shoal.cli.graph_input import GraphInput
+from shoal.cli.graph_input import GraphInput, check_one_pipe
 from shoal.errors import InputError
 from shoal.runtime.monitor.watching import watched
+
+if TYPE_CHECKING:
+    from shoal.api.graph import Graph
 
 
 def command_for(algorithm: Algorithm) -> Callable[..., None]:
     """A function whose name, docstring and signature describe the command to `Command`."""
 
-    def write_rows(graph: GraphInput, destination: Destination, **flags: Any) -> None:
-        destination.deliver(lambda: _run(algorithm, graph, flags), graph.files)
+    def write_rows(graph: GraphInput, destination: Destination, answer: AnswerFlags, **flags: Any) -> None:
+        files = [*graph.files, *_id_files(algorithm, flags).values()]
+        check_one_pipe(files)
+        destination.deliver(lambda: answer.apply(*_prepare(algorithm, graph, flags)), files)
 
     def print_number(graph: GraphInput, **flags: Any) -> None:
         with watched():
-            number = _run(algorithm, graph, flags)
+            _, job = _prepare(algorithm, graph, flags)
+            number = job()
         with standard_output():
             print(number)
 
@@ -29,13 +45,19 @@ def command_for(algorithm: Algorithm) -> Callable[..., None]:
         command, output = print_number, ", and print that number"
     else:
         command, output = write_rows, f": {', '.join(algorithm.columns)}"
+        if "id" in algorithm.columns:
+            command.__annotations__["answer"] = VertexFlags if algorithm.columns[0] == "id" else VisitFlags
     *groups, _ = inspect.signature(command).parameters.values()
-    command.__signature__ = inspect.Signature([*groups, *map(_option, algorithm.parameters)])
+    options = [option for parameter in algorithm.parameters for option in _options(parameter)]
+    command.__signature__ = inspect.Signature([*groups, *options])
     command.__name__, command.__doc__ = algorithm.name, f"{algorithm.summary.removesuffix('.')}{output}."
     return command
 
 
-def _run(algorithm: Algorithm, graph_input: GraphInput, flags: dict[str, Any]) -> Any:
+def _prepare(
+    algorithm: Algorithm, graph_input: GraphInput, flags: dict[str, Any]
+) -> tuple["Graph", Callable[[], Any]]:
+    """Read the inputs. Returns the graph, and a function that runs the algorithm."""
     from shoal.api.graph import counters_of
 
     arguments = {parameter.name: _argument(parameter, flags) for parameter in algorithm.parameters}
@@ -43,10 +65,39 @@ def _run(algorithm: Algorithm, graph_input: GraphInput, flags: dict[str, Any]) -
         graph = graph_input.open(**algorithm.read_with(arguments))
     else:
         graph = graph_input.open(weighted=arguments.get("weighted", algorithm.needs_weights))
+    for parameter, path in _id_files(algorithm, flags).items():
+        from shoal.cli.id_files import read_ids, read_shares
+
+        read = read_shares if parameter.flag.repeats == "share" else read_ids
+        arguments[parameter.name] = read(path, graph_input, graph)
     if algorithm.returns != "Result":  # A Result carries these counts to its Destination.
         tell_dropped(counters_of(graph))
-    answer = getattr(graph, algorithm.name)(**arguments)
-    return answer.edges if algorithm.returns == "Graph" else answer
+
+    def job() -> Any:
+        answer = getattr(graph, algorithm.name)(**arguments)
+        return answer.edges if algorithm.returns == "Graph" else answer
+
+    return graph, job
+
+
+def _id_files(algorithm: Algorithm, flags: dict[str, Any]) -> dict[Parameter, str]:
+    """The parameters whose ids come from a file, with its path."""
+    files = {}
+    for parameter in filter(file_flag_name, algorithm.parameters):
+        ids, path = flags[parameter.name], flags[f"{parameter.name}_file"]
+        either = f"'{flag_name(parameter)}' or '{file_flag_name(parameter)}'"
+        if ids and path is not None:
+            raise click.UsageError(f"Give {either}, not both.")
+        if path is not None:
+            files[parameter] = path
+        elif not ids and parameter.default is inspect.Parameter.empty:
+            raise click.UsageError(f"Missing option {either}.")
+    return files
+
+
+def file_flag_name(parameter: Parameter) -> str | None:
+    """A flag that takes ids has a second one, which reads them from a file."""
+    return f"{flag_name(parameter)}-file" if parameter.flag.repeats in ("id", "share") else None
 
 
 def flag_name(parameter: Parameter) -> str:
@@ -56,7 +107,7 @@ def flag_name(parameter: Parameter) -> str:
     return parameter.flag.name or (f"--{word}/--no-{word}" if has_opposite else f"--{word}")
 
 
-def _option(parameter: Parameter) -> inspect.Parameter:
+def _options(parameter: Parameter) -> list[inspect.Parameter]:
     flag = parameter.flag
     if flag.repeats:
         kind, metavar, parser, _ = REPEATED[flag.repeats]
@@ -66,9 +117,15 @@ def _option(parameter: Parameter) -> inspect.Parameter:
     text = (flag.help or parameter.help).replace("`", "")
     option = Option(flag_name(parameter), metavar=metavar, parser=parser, help=text)
     annotation = Annotated[kind, option]  # type: ignore[valid-type]
-    return inspect.Parameter(
-        parameter.name, inspect.Parameter.KEYWORD_ONLY, default=parameter.default, annotation=annotation
-    )
+    keyword = partial(inspect.Parameter, kind=inspect.Parameter.KEYWORD_ONLY)
+    if not (file_flag := file_flag_name(parameter)):
+        return [keyword(parameter.name, default=parameter.default, annotation=annotation)]
+    shares = ", and perhaps a column share" * (flag.repeats == "share")
+    from_file = Option(file_flag, metavar="FILE", help=f"Or a file with a column of such ids{shares}.")
+    return [
+        keyword(parameter.name, default=None, annotation=annotation),
+        keyword(f"{parameter.name}_file", default=None, annotation=Annotated[str | None, from_file]),
+    ]
 
 
 def _argument(parameter: Parameter, flags: dict[str, Any]) -> Any:

@@ -1,14 +1,17 @@
 """The commands. Each imports what it needs when it runs, so that help is quick."""
 
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import click
 
 from shoal.api.built_in import ALGORITHMS
 from shoal.api.built_in.parameters import SEED_HELP
 from shoal.cli.algorithms import command_for
 from shoal.cli.command import Command, Menu
 from shoal.cli.completion import completion_flags
-from shoal.cli.destination import Destination, standard_output, tell_dropped
+from shoal.cli.destination import Destination, VertexFlags, standard_output, tell_dropped
 from shoal.cli.draw import draw
 from shoal.cli.flags import Argument, Option
 from shoal.cli.graph_input import GraphInput, assignments
@@ -19,6 +22,9 @@ from shoal.errors import InputError
 from shoal.runtime.monitor.watching import watched
 from shoal.runtime.monitor.words import printable
 
+if TYPE_CHECKING:
+    from shoal.dataflow.table import Table
+
 Seed = Annotated[int, Option(metavar="N", help=SEED_HELP)]
 
 app = Menu(
@@ -28,6 +34,7 @@ app = Menu(
     params=completion_flags(),
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
+click.version_option(package_name="shoal", message="%(package)s %(version)s")(app)
 for _algorithm in ALGORITHMS:
     app.add(Command(command_for(_algorithm)), "Algorithms")
 
@@ -40,6 +47,7 @@ def run(
     ],
     graph: GraphInput,
     destination: Destination,
+    answer: VertexFlags,
     param: Annotated[
         list[str] | None, Option(metavar="NAME=VALUE", help="Set a field of the program. May be repeated.")
     ] = None,
@@ -72,8 +80,11 @@ def run(
     if "://" in file:
         raise InputError(f"cannot read {file}: a program must be a local file")
     loaded = load_program(Path(file), class_name, assignments("--param", param or []))
-    destination.deliver(
-        lambda: open_while_compiling(graph, loaded, compile, schedule, consistency).run(
+
+    def job() -> "Table":
+        opened = open_while_compiling(graph, loaded, compile, schedule, consistency)
+        run = partial(
+            opened.run,
             loaded,
             max_supersteps=max_supersteps,
             seed=seed,
@@ -81,9 +92,10 @@ def run(
             schedule=schedule,
             consistency=consistency,
             active=active,
-        ),
-        [file, *graph.files],
-    )
+        )
+        return answer.apply(opened, run)
+
+    destination.deliver(job, [file, *graph.files])
 
 
 @app.offers("Graphs")

@@ -14,9 +14,55 @@ from shoal.runtime.events import RESUMING, Progress, listening
 from shoal.runtime.monitor.watching import watched
 
 if TYPE_CHECKING:
+    from shoal.api.graph import Graph
     from shoal.dataflow.table import Table
 
 _SECTION = "Output"
+
+
+@dataclass
+class AnswerFlags:
+    """For rows of any kind. The subclasses add the flags that need an `id`, and an answer beside it."""
+
+    flatten: Annotated[
+        bool,
+        Option(
+            "--flatten", help="Spread structs into columns, as id into id_file and id_row.", section=_SECTION
+        ),
+    ] = False
+    if TYPE_CHECKING:
+        keep: list[str] | None = None
+        top: int | None = None
+    else:  # With no annotation, these are not flags.
+        keep = top = None
+
+    def apply(self, graph: "Graph", job: Callable[[], "Table"]) -> "Table":
+        """Run `job`, and give its rows as the flags ask."""
+        if not (self.flatten or self.keep or self.top is not None):
+            return job()
+        from shoal.cli.answers import shaped
+
+        return shaped(self, graph, job)
+
+
+@dataclass
+class VisitFlags(AnswerFlags):
+    keep: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN", help="Add this column of --vertices. May be repeated.", section=_SECTION),
+    ] = None
+
+
+@dataclass
+class VertexFlags(VisitFlags):
+    top: Annotated[
+        int | None,
+        Option(metavar="N", help="Only the N rows with the largest answer, largest first.", section=_SECTION),
+    ] = None
+
+    def __post_init__(self) -> None:
+        if self.top is not None and self.top < 0:
+            raise InputError(f"--top must be 0 or more, not {self.top}")
 
 
 @dataclass

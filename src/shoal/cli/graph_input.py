@@ -48,6 +48,9 @@ class GraphInput:
         Literal["error", "drop"],
         _graph("error|drop", "What to do with an edge whose end is null or not a vertex."),
     ] = "error"
+    where: Annotated[
+        str | None, _graph("SQL", "Use only the edges that meet this condition. All vertices stay.")
+    ] = None
     partitioning: Annotated[
         Literal["range", "hash", "random", "grid", "greedy"],
         _graph("NAME", "How a cluster shares the graph: range or hash; for GAS also random, grid or greedy."),
@@ -79,8 +82,7 @@ class GraphInput:
         from shoal.api.read_graph import read_graph
         from shoal.graph.storage.saved import is_saved_graph
 
-        if self.files.count("-") > 1:
-            raise InputError("standard input (-) can be read only once; give the other input as a file")
+        check_one_pipe(self.files)
         if weighted is None:
             weighted = is_saved_graph(self.paths[0])
         keywords: dict[str, Any] = vars(self) | {
@@ -91,11 +93,19 @@ class GraphInput:
             "id": _one_or_many(self.id),
             "weight": self.weight if weighted or self.weight is not None else False,
             "kinds": None if self.kinds is None else tuple(_split([self.kinds])),
-            "_sieve": sieve,
+            "where": None,
+            # A sieve would drop an edge in favour of one that the condition then drops.
+            "_sieve": sieve if self.where is None else None,
             "names": _split(self.names) or None,
             "types": assignments("--types", _split(self.types)) or None,
         }
-        return read_graph(**{name: value for name, value in keywords.items() if value is not None})
+        graph = read_graph(**{name: value for name, value in keywords.items() if value is not None})
+        return graph if self.where is None else graph.subgraph(edges=self.where)
+
+
+def check_one_pipe(files: list[str]) -> None:
+    if files.count("-") > 1:
+        raise InputError("standard input (-) can be read only once; give the other input as a file")
 
 
 def assignments(flag: str, texts: list[str]) -> dict[str, str]:

@@ -28,6 +28,22 @@ def expressions(*texts: Any) -> tuple[str, ...]:
     return texts
 
 
+def names(*given: Any) -> tuple[str, ...]:
+    for name in given:
+        if not isinstance(name, str):
+            raise InputError(
+                f"expected a column's name as a string, not {name!r}; "
+                'write drop("a", "b") or rename(new="old")'
+            )
+    return given
+
+
+def suffix(given: Any) -> str:
+    if not isinstance(given, str) or not given:
+        raise InputError(f'suffix must be text such as "_right", not {given!r}')
+    return given
+
+
 def several(given: Any) -> tuple[Any, ...]:
     return tuple(given) if isinstance(given, list | tuple) else (given,)
 

@@ -5,7 +5,9 @@ from typing import Any
 
 from shoal.dataflow.plan.nodes import Node, Scan
 from shoal.dataflow.table import Table
+from shoal.errors import ShoalError
 from shoal.formats.source import Source
+from shoal.runtime.monitor.words import shortened
 
 
 class Result(Table):
@@ -32,14 +34,26 @@ class Result(Table):
         self.aggregates = dict(aggregates or {})
         self.counters = dict(counters or {})
 
-    def _caption(self) -> str:
+    def _facts(self) -> str:
         facts = {"supersteps": self.supersteps, **self.aggregates, **self.counters}
         shown = [
-            f"{name} {value:.6g}" if isinstance(value, float) else f"{name} {value}"
+            f"{name} {value:.6g}" if isinstance(value, float) else f"{name} {shortened(str(value), 60)}"
             for name, value in facts.items()
-            if value
+            if value is not None and not (isinstance(value, int | float) and value == 0)
         ]
         return "".join(f"; {fact}" for fact in ["not converged"] * (not self.converged) + shown)
 
     def __repr__(self) -> str:
-        return f"Result(columns={self.columns}, converged={self.converged}, supersteps={self.supersteps})"
+        from shoal.dataflow.preview import as_text
+
+        try:
+            return as_text(self._node, self._facts())
+        except ShoalError as error:  # A debugger or a traceback must still be able to show it.
+            return f"Result({', '.join(self.columns)}{self._facts()}): {error}"
+
+    __str__ = __repr__
+
+    def _repr_html_(self) -> str:
+        from shoal.dataflow.preview import as_html
+
+        return as_html(self._node, self._facts())

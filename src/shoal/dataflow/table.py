@@ -6,16 +6,18 @@ import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
 from shoal.dataflow import arguments
+from shoal.dataflow.habits import NotASequence
 from shoal.dataflow.plan.nodes import Node, Scan, postorder
 from shoal.errors import InputError
 from shoal.formats.fs.apart import check_apart
 from shoal.formats.fs.paths import PathName, absolute
-from shoal.formats.source import Source
+from shoal.formats.source import MemorySource, Source
 from shoal.formats.write.encoders import DELIMITERS
 from shoal.formats.write.writers import Output
 from shoal.runtime.engine import current_engine
@@ -23,18 +25,23 @@ from shoal.runtime.lazy import LazyModule, cached_property
 from shoal.runtime.monitor.watching import watched
 
 if TYPE_CHECKING:
+    from shoal.dataflow import preview, sources
     from shoal.dataflow.execution.job import QueryJob
-    from shoal.dataflow.plan import operators, relational
+    from shoal.dataflow.plan import operators, relational, reshaping, sampling
     from shoal.dataflow.sql import numerals
     from shoal.runtime.scheduler.futures import Future
 else:
     # A table that is only read or written needs no operator.
     operators = LazyModule("shoal.dataflow.plan.operators")
     relational = LazyModule("shoal.dataflow.plan.relational")
+    reshaping = LazyModule("shoal.dataflow.plan.reshaping")
+    sampling = LazyModule("shoal.dataflow.plan.sampling")
+    preview = LazyModule("shoal.dataflow.preview")
+    sources = LazyModule("shoal.dataflow.sources")
     numerals = LazyModule("shoal.dataflow.sql.numerals")
 
 
-class Table:
+class Table(NotASequence):
     """Rows with named columns, made by `shoal.read` or `shoal.table`.
 
     Operators return a new Table and compute nothing; the work is done each time that rows are asked for.
@@ -63,17 +70,65 @@ class Table:
         with self._job() as job:
             return list(job.plan.columns)
 
+    @property
+    def schema(self) -> pa.Schema:
+        if isinstance(self._node, Scan):
+            return self._node.source.schema
+        if self._node.known:
+            return self._node.output_schema
+        with self._job() as job:
+            return job.plan.output_schema
+
+    @watched()
+    def count(self) -> int:
+        if isinstance(self._node, Scan) and (known := self._node.source.row_count) is not None:
+            return known
+        return int(self.group_by().agg(rows="count(*)").to_arrow()["rows"][0].as_py())
+
+    def __len__(self) -> int:
+        return self.count()
+
+    @watched()
+    def head(self, n: int = 10) -> Table:
+        return from_source(preview.head_of(self._node, arguments.whole_number(n, "n", 0, math.inf)))
+
     def select(self, /, *columns: str, **named: str) -> Table:
         """Keep columns and compute new ones: `select("id", share="rank * 100")`."""
         arguments.expressions(*columns, *named.values())
         return Table(relational.Select(self._node, columns, named))
+
+    def with_columns(self, /, **expressions: str) -> Table:
+        sql = arguments.expressions(*expressions.values())
+        build = partial(reshaping.with_columns, expressions)
+        return Table(
+            reshaping.once_known(f"with columns {', '.join(expressions)}", build, self._node, sql=sql)
+        )
+
+    def rename(self, /, **new_to_old: str) -> Table:
+        old = arguments.names(*new_to_old.values())
+        build = partial(reshaping.renamed, new_to_old)
+        return Table(reshaping.once_known(f"rename {', '.join(old)}", build, self._node))
+
+    def drop(self, *names: str) -> Table:
+        build = partial(reshaping.without, arguments.names(*names))
+        return Table(reshaping.once_known(f"drop {', '.join(names)}", build, self._node))
+
+    def flatten(self) -> Table:
+        return Table(reshaping.once_known("flatten", reshaping.flattened, self._node))
 
     def filter(self, condition: str) -> Table:
         """Keep the rows for which an SQL condition is true."""
         arguments.expressions(condition)
         return Table(relational.Filter(self._node, condition))
 
-    def join(self, other: Any, on: str | Sequence[str] | Mapping[str, str], how: str = "inner") -> Table:
+    def join(
+        self,
+        other: Any,
+        on: str | Sequence[str] | Mapping[str, str],
+        how: str = "inner",
+        *,
+        suffix: str | None = None,
+    ) -> Table:
         """Match rows whose `on` columns are equal: an inner, left, right, full, semi or anti join.
 
         Keys of different names are given as `{"ours": "theirs"}`. The result is unordered and has each key
@@ -81,7 +136,11 @@ class Table:
         """
         pairs = list(on.items()) if isinstance(on, Mapping) else [(key, key) for key in arguments.keys(on)]
         arguments.expressions(*(name for pair in pairs for name in pair))
-        return Table(relational.Join(self._node, _node_of(other), pairs, how))
+        right = _node_of(other)
+        if suffix is not None and how not in ("semi", "anti"):
+            build = partial(reshaping.suffixed, arguments.suffix(suffix), [theirs for _, theirs in pairs])
+            right = reshaping.once_known(f"add the suffix {suffix}", build, self._node, right)
+        return Table(relational.Join(self._node, right, pairs, how))
 
     def group_by(self, *keys: str) -> Grouping:
         """Group rows for `agg`. With no keys, the whole table is one group."""
@@ -105,6 +164,11 @@ class Table:
     def limit(self, count: int) -> Table:
         """The first `count` rows."""
         return Table(relational.Limit(self._node, arguments.whole_number(count, "limit", 0, math.inf)))
+
+    def sample(self, n: int, *, seed: int = 0) -> Table:
+        count = arguments.whole_number(n, "n", 0, math.inf)
+        build = partial(sampling.sampled, count, arguments.whole_number(seed, "seed", 0, 2**64 - 1))
+        return Table(reshaping.once_known(f"sample {count}", build, self._node))
 
     def cache(self) -> Table:
         """The same rows, computed once, at their first use, and then kept in scratch space."""
@@ -270,15 +334,20 @@ class Table:
         return (explained_run if run else explained)(self._node, format)
 
     def __repr__(self) -> str:
+        if self._is_in_memory():
+            return preview.as_text(self._node)
         return f"Table: {self._node.outline()}"
 
+    def __str__(self) -> str:
+        return repr(self) if self._is_in_memory() else f"{self!r}\n{preview.NOT_RUN}"
+
     def _repr_html_(self) -> str:
-        from shoal.dataflow.preview import as_html
+        return (
+            preview.as_html(self._node) if isinstance(self._node, Scan) else preview.plan_as_html(self._node)
+        )
 
-        return as_html(self._node, self._caption())
-
-    def _caption(self) -> str:
-        return ""
+    def _is_in_memory(self) -> bool:
+        return isinstance(self._node, Scan) and isinstance(self._node.source, MemorySource)
 
     def _job(self) -> QueryJob:
         # DuckDB is slow to import, and a table that is only read or written does not need it.
@@ -289,9 +358,7 @@ class Table:
     def _source(self) -> Source:
         if isinstance(self._node, Scan) or not self._node.known:
             return as_source(self)
-        from shoal.dataflow.sources import PlanSource
-
-        return PlanSource(self._node)
+        return sources.PlanSource(self._node)
 
 
 class Grouping:
@@ -329,9 +396,7 @@ def as_source(table: Table) -> Source:
     """A table's rows in the same order on every pass. A query is run now, once."""
     if isinstance(table._node, Scan):
         return table._node.source
-    from shoal.dataflow.sources import SpooledSource
-
-    return SpooledSource(table._node)
+    return sources.SpooledSource(table._node)
 
 
 def job_of(table: Table) -> QueryJob:

@@ -125,6 +125,16 @@ class PartsSource(Source):
 
         return self._pointed(self._join(self.names if columns is None else columns, read))
 
+    def first_batches(self, columns: Sequence[str], count: int) -> Iterator[pa.RecordBatch]:
+        if not self.local_parquet():
+            return self.batches(columns)
+        return (batch for part in self._parts for batch in part.source.first_batches(columns, count))
+
+    @property
+    def row_count(self) -> int | None:
+        counts = [part.source.row_count for part in self._parts]
+        return None if None in counts else sum(filter(None, counts))
+
     def loose_batches(self, columns: Sequence[str], ids: Collection[str] = ()) -> Iterator[pa.RecordBatch]:
         def read(source: Source, spellings: dict[str, str]) -> Iterator[pa.RecordBatch]:
             own_ids = [own for name, own in spellings.items() if name in ids]

@@ -112,6 +112,15 @@ class Source(ABC):
         """
         return self.batches(columns)
 
+    def first_batches(self, columns: Sequence[str], count: int) -> Iterator[pa.RecordBatch]:
+        """As `batches`, for a reader that will stop after `count` rows."""
+        return self.batches(columns)
+
+    @property
+    def row_count(self) -> int | None:
+        """None if it would take a pass to find."""
+        return None
+
     def first_rows(self, columns: Sequence[str], count: int) -> list[tuple[str | None, ...]]:
         """Up to `count` rows as text, from which to judge what the columns hold."""
         from shoal.formats.write.cells import plain_text
@@ -232,6 +241,10 @@ class MemorySource(Source):
     @property
     def schema(self) -> pa.Schema:
         return self.table.schema
+
+    @property
+    def row_count(self) -> int:
+        return int(self.table.num_rows)
 
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
         table = self.table if columns is None else self.table.select(columns)

@@ -1,11 +1,14 @@
 """The vertices that an SQL condition or a table of ids chooses. Naming a few takes no pass over the rest."""
 
 from bisect import bisect_left, bisect_right
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from shoal.dataflow.predicate import alternatives_in, rows_matching
+from shoal.errors import InputError
 from shoal.formats.arrow.arrays import is_text
 from shoal.formats.source import Comparison, Source
 from shoal.graph.ingest.build import listed_vertices
@@ -19,6 +22,19 @@ from shoal.runtime.memory.pieces import positions_where
 def chosen_vertices(store: Store, choice: str | Source) -> np.ndarray:
     """Their indexes, in order. This is a collective."""
     return store.communicator.broadcast(lambda: _indexes(store, choice), np.int64)
+
+
+def first_unknown(store: Store, ids: list[Any]) -> tuple[int, str] | None:
+    """The position of the first of these that is not a vertex, and what is wrong with it."""
+    with suppress(InputError):
+        store.ids.indexes(ids, "the id")
+        return None
+    for position, id in enumerate(ids):
+        try:
+            store.ids.index(id, "the id")
+        except InputError as error:
+            return position, str(error)
+    return None
 
 
 def _indexes(store: Store, choice: str | Source) -> np.ndarray:

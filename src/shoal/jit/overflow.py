@@ -3,6 +3,7 @@
 import sys
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from types import FunctionType
 from typing import Any
@@ -57,8 +58,9 @@ def _dtype_kinds(value: Any, depth: int = 3) -> Iterator[str]:
         and hasattr(value, "__iter__")
         and not isinstance(value, str | type)
     ):
-        for item in islice(value.values() if isinstance(value, dict) else value, 16):
-            yield from _dtype_kinds(item, depth - 1)
+        with suppress(TypeError):  # A Table has a length, but refuses to be iterated.
+            for item in islice(value.values() if isinstance(value, dict) else value, 16):
+                yield from _dtype_kinds(item, depth - 1)
 
 
 def has_wrapped(result: Any, estimate: Any) -> bool:

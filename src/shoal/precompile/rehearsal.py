@@ -102,6 +102,7 @@ def _clusters(graph: Graph) -> None:
 
 
 def _scores(graph: Graph) -> None:
+    graph.degrees()
     graph.hits(tolerance=1.0)
     graph.katz_centrality(0.001, tolerance=1.0)
     if graph.directed and graph.edges.columns[-1] == "weight":

@@ -48,6 +48,27 @@ class Scores(Family):
             pagerank, damping, iterations, tolerance, max_iterations, weighted, sendable(personalize)
         )
 
+    @algorithm("id", "degree", "in_degree", "out_degree")
+    def degrees(self) -> "Result":
+        """Count the edges at each vertex.
+
+        In a directed graph, `degree` is `in_degree` plus `out_degree`. In an undirected graph the three are
+        equal, and a loop counts once. Each of several parallel edges counts.
+
+        Examples
+        --------
+        >>> shoal.Graph([("a", "b"), ("a", "c"), ("b", "c")]).degrees()
+        id  degree  in_degree  out_degree
+        --  ------  ---------  ----------
+        a        2          0           2
+        b        2          1           1
+        c        2          2           0
+        (3 rows)
+        """
+        from shoal.graph.operations import degrees
+
+        return self._handle.result(degrees)
+
     @algorithm("id", "hub", "authority")
     def hits(
         self,

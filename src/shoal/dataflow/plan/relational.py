@@ -52,7 +52,7 @@ class Select(Node):
     def __init__(
         self, rows: Node, items: Sequence[str], named: Mapping[str, str], groups: int | None = None
     ) -> None:
-        shown = [*items, *(f"{name}={expression}" for name, expression in named.items())]
+        shown = [*items, *(name if name == text else f"{name}={text}" for name, text in named.items())]
         if not shown:
             raise InputError("give at least one column or expression")
         title = f"select {', '.join(shown)}"
@@ -154,15 +154,24 @@ class Select(Node):
         ]
 
     def pruned(self, wanted: Collection[str]) -> Pruned:
-        from shoal.dataflow.sql.expressions import is_plain_list
+        from shoal.dataflow.sql.expressions import is_plain_list, names_in, parts_of
 
         (rows,) = self.inputs
         if self.groups is not None or not is_plain_list(self.select_list()):
             return self.over, [read_by(self.select_list(), rows)]
         items = [item for item in self._expanded() if item in wanted or item not in rows.columns]
-        if not items and not self.named:
-            items = self.columns[:1]
-        narrower = Select(rows, items, self._explicit[1])
+        named = self._explicit[1]
+        # An expression may use the name of an earlier one.
+        computed = [enclosed(text) for text in named.values() if text not in rows.columns]
+        used = names_in(parts_of(computed))
+        named = {
+            name: text
+            for name, text in named.items()
+            if name in wanted or text not in rows.columns or name.lower() in used
+        }
+        if not items and not named:
+            items = rows.columns[:1]
+        narrower = Select(rows, items, named)
         return narrower.over, [read_by(narrower.select_list(), rows)]
 
     def handed_down(self, bound: Bound) -> list[tuple[int, Bound]]:
@@ -388,6 +397,12 @@ class Join(Node):
             others = [] if how in ("semi", "anti") else right.columns
             self.added = [column for column in others if column not in self.partners.values()]
             self.columns = [*left.columns, *self.added]
+            ours = {name.lower() for name in left.columns}
+            if shared := [name for name in self.added if name.lower() in ours]:
+                raise InputError(
+                    f"the join has two columns called {shared[0]!r}; rename or drop one of them, "
+                    "or give join a suffix for the right table's"
+                )
             check_unique(self.columns, "the join")
 
     def settings(self) -> tuple[Any, ...]:

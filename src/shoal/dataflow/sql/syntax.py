@@ -23,7 +23,9 @@ def enclosed(expression: str) -> str:
 
 
 def resolved(name: str, columns: Sequence[str], where: str) -> str:
-    """The column that SQL would take `name` for."""
+    """The column of exactly this name, or else the one that SQL would take it for."""
+    if name in columns:
+        return name
     for column in columns:
         if isinstance(name, str) and column.lower() == name.lower():
             return column

@@ -171,6 +171,17 @@ class ParquetSource(ColumnarSource):
                 yield batch
         self._file.check_unchanged()
 
+    def first_batches(self, columns: Sequence[str], count: int) -> Iterator[pa.RecordBatch]:
+        self._file.check_unchanged()
+        for group in self._groups:
+            size = min(count, batch_rows(self._row_bytes(group, self._leaves_of(columns))))
+            yield from self._decode([group], list(columns), size, use_threads=False)
+
+    @property
+    def row_count(self) -> int:
+        self._file.check_unchanged()
+        return sum(self._rows(self._groups))
+
     def _runs(self, least_rows: int) -> Iterator[tuple[list[int], int]]:
         """Row groups, small ones taken together, with their number of rows."""
         groups: list[int] = []

@@ -27,12 +27,16 @@ class AnswerSource(Source):
     has_ids = True
 
     def __init__(self, ids: IdDictionary, columns: dict[str, Answer], rows: slice) -> None:
-        self._ids, self.row_count = ids, rows.stop - rows.start
+        self._ids, self._row_count = ids, rows.stop - rows.start
         self._columns = {
             name: VertexIds(answer.indexes[rows]) if isinstance(answer, VertexIds) else answer[rows]
             for name, answer in columns.items()
         }
         self.label, self.names, self.reading = "the result", list(self._columns), Reading("arrow")
+
+    @property
+    def row_count(self) -> int:
+        return int(self._row_count)
 
     @property
     def schema(self) -> pa.Schema:

@@ -1,0 +1,79 @@
+"""Vertices that a file lists, such as the starts of a search. It is read as a file of --vertices is."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from shoal.api.graph import Graph
+from shoal.cli.answers import vertices_of
+from shoal.cli.graph_input import GraphInput
+from shoal.errors import InputError
+from shoal.formats.arrow.column_names import matching
+from shoal.formats.open import open_source
+from shoal.formats.options import ReadOptions
+from shoal.formats.source import Source
+from shoal.formats.write.cells import plain_text
+from shoal.graph.ids.dictionary import IdText
+from shoal.graph.ingest.choose_columns import id_columns, names_in
+from shoal.graph.selection import first_unknown
+
+
+def read_ids(path: str, flags: GraphInput, graph: Graph) -> list[Any]:
+    return _listed(path, flags, graph)[2]
+
+
+def read_shares(path: str, flags: GraphInput, graph: Graph) -> dict[Any, float]:
+    """From the column `share` or `weight`, or with no header the one after the ids; else 1 a row."""
+    source, key, ids = _listed(path, flags, graph)
+    others = [name for name in source.names if name not in key]
+    columns = [*matching("share", others), *matching("weight", others)] if source.reading.named else others
+    texts = (text for batch in source.batches(columns[:1]) for text in plain_text(batch[0]).to_pylist())
+    shares = dict.fromkeys(ids, 0.0)
+    for row, (id, text) in enumerate(zip(ids, texts if columns else ["1"] * len(ids), strict=True)):
+        try:
+            share = float(text.replace(",", ".") if columns and columns[0] in source.numerals else text)
+        except (AttributeError, TypeError, ValueError):
+            share = math.nan
+        if not 0 <= share < math.inf:
+            raise InputError(
+                f"{source.locate(row)}: the share must be a number, 0 or more, not {text or ''!r}"
+            )
+        shares[id] += share
+    return shares
+
+
+def _listed(path: str, flags: GraphInput, graph: Graph) -> tuple[Source, Sequence[str], list[Any]]:
+    """The file, its id columns, and its ids, each of which is a vertex."""
+    options = ReadOptions(decimal=flags.decimal, encoding=flags.encoding)
+    source = open_source(path, options, role="vertices", expected=names_in(flags.id or "id"))
+    key = _key(source, flags.id, vertices_of(graph).schema.types[0])
+    ids = list(_ids(source, key))
+    if not ids:
+        raise InputError(f"{source.label} lists no vertex")
+    if unknown := graph._handle.value(first_unknown, ids):
+        row, problem = unknown
+        raise InputError(f"{source.locate(row)}: {problem}")
+    return source, key, ids
+
+
+def _key(source: Source, named: list[str] | None, id_type: pa.DataType) -> Sequence[str]:
+    parts = [field.name for field in id_type] if pa.types.is_struct(id_type) else []
+    # The last are the names that --flatten writes.
+    for names in (parts, named, [f"id_{part}" for part in parts]):
+        if names and all(matching(name, source.names) for name in names):
+            return id_columns(source, tuple(names))
+    if parts and not source.reading.named:
+        return source.names[: len(parts)]
+    return id_columns(source, "id")
+
+
+def _ids(source: Source, key: Sequence[str]) -> Iterator[Any]:
+    row = 0
+    for batch in source.loose_batches(key, ids=key):
+        for parts in zip(*(plain_text(column).to_pylist() for column in batch.columns), strict=True):
+            if None in parts:
+                raise InputError(f"{source.locate(row)}: the id is missing")
+            yield tuple(map(IdText, parts)) if len(parts) > 1 else IdText(parts[0])
+            row += 1
