@@ -13,19 +13,74 @@ warning_sink: ContextVar[Callable[[str], None] | None] = ContextVar("warning sin
 
 
 class ShoalError(Exception):
-    """The base of Shoal's errors. The message is meant for the user as it stands."""
+    """The base class of Shoal's errors.
+
+    Its message is meant to be shown to the user as it stands.
+
+    Examples
+    --------
+    >>> try:
+    ...     shoal.Engine(workers=0)
+    ... except shoal.ShoalError as error:
+    ...     print(error)
+    workers must be a whole number from 1 to 1024, not '0'
+    """
 
 
 class InputError(ShoalError):
-    """A file, table or argument cannot be used. The message names it, and the place in it."""
+    """A file, a table or an argument cannot be used.
+
+    The message names it, and the place in it.
+
+    Examples
+    --------
+    >>> try:
+    ...     shoal.read_graph("missing.csv")
+    ... except shoal.InputError as error:
+    ...     print("missing.csv" in str(error))
+    True
+    """
 
 
 class ProgramError(ShoalError):
-    """A user's program is declared wrongly or raised an exception, which is then the `__cause__`."""
+    """A user's program is declared wrongly, or has raised an exception.
+
+    In the second case, that exception is the `__cause__`.
+
+    Examples
+    --------
+    >>> class Share(shoal.VertexProgram[float, float]):
+    ...     def initial(self, vertex):
+    ...         return 1 / vertex.out_degree
+    ...     def compute(self, vertex, messages):
+    ...         vertex.vote_to_halt()
+    >>> try:
+    ...     shoal.Graph([("a", "b")]).run(Share(), compile=False)
+    ... except shoal.ProgramError as error:
+    ...     print(type(error.__cause__).__name__)
+    ZeroDivisionError
+    """
 
 
 class CompileError(ProgramError):
-    """A user's program cannot run as native code."""
+    """A user's program cannot run as native code.
+
+    It is raised only under `compile=True`. By default, such a program is interpreted after a warning.
+
+    Examples
+    --------
+    >>> import re
+    >>> class Digits(shoal.VertexProgram[int, int]):
+    ...     def initial(self, vertex):
+    ...         return len(re.findall("[0-9]", "route 66"))
+    ...     def compute(self, vertex, messages):
+    ...         vertex.vote_to_halt()
+    >>> try:
+    ...     shoal.Graph([("a", "b")]).run(Digits(), compile=True)
+    ... except shoal.CompileError:
+    ...     print("it does not compile")
+    it does not compile
+    """
 
 
 class ClusterError(ShoalError):
@@ -37,7 +92,18 @@ class CancelledError(ShoalError):
 
 
 class ShoalWarning(UserWarning):
-    """The job goes on, but perhaps not as the user meant."""
+    """The job goes on, but perhaps not as the user meant.
+
+    A warnings filter can turn these into errors.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> with warnings.catch_warnings(action="error", category=shoal.ShoalWarning):
+    ...     shoal.count("lines")
+    Traceback (most recent call last):
+    shoal.errors.ShoalWarning: shoal.count counts nothing outside the functions of a map_reduce job
+    """
 
 
 def warn(message: str) -> None:

@@ -34,9 +34,27 @@ if TYPE_CHECKING:
 else:
 
     class VertexId:
-        """A vertex, whatever the type of the graph's ids: compare it, hash it, store it or send to it.
+        """A vertex as a program sees it, whatever the type of the graph's ids.
 
-        Ids are ordered as the user's ids are, and `NO_VERTEX` comes after them all.
+        A program can compare it, hash it, store it and send to it, but cannot compute with it. Ids are
+        ordered as the graph's own are. A dataclass field of this type takes one of the graph's own ids, and
+        a result shows those again.
+
+        `shoal.NO_VERTEX` is the id of no vertex. It sorts after all others, and is null in a result.
+
+        Examples
+        --------
+        >>> from dataclasses import dataclass
+        >>> @dataclass
+        ... class Mark(shoal.VertexProgram[shoal.VertexId, int]):
+        ...     start: shoal.VertexId
+        ...     def initial(self, vertex):
+        ...         return vertex.id if vertex.id == self.start else shoal.NO_VERTEX
+        ...     def compute(self, vertex, messages):
+        ...         vertex.vote_to_halt()
+        >>> result = shoal.Graph([("a", "b")]).run(Mark(start="b"), compile=False)
+        >>> result.to_arrow()["value"].to_pylist()
+        [None, 'b']
         """
 
         __slots__ = ("_index",)

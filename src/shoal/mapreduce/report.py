@@ -47,9 +47,30 @@ def current_report() -> TaskReport:
 
 
 def count(name: str, n: int = 1) -> None:
-    """Add to a counter, from a mapper, a combiner or a reducer. The sums are the result's `counters`.
+    """Add to a counter, from a mapper, a combiner or a reducer.
 
-    A task that is run again counts once.
+    The sums are the `counters` of the job's result. A task that is run again counts once. Outside a job,
+    this warns and counts nothing.
+
+    Parameters
+    ----------
+    name
+        The counter's name.
+    n
+        The whole number to add.
+
+    Raises
+    ------
+    ProgramError
+        If `name` is not a string.
+
+    Examples
+    --------
+    >>> def mapper(key, row):
+    ...     shoal.count("letters", len(row["word"]))
+    ...     yield row["word"], 1
+    >>> shoal.map_reduce(shoal.table({"word": ["to", "be"]}), mapper).counters["letters"]
+    4
     """
     if not isinstance(name, str):
         raise ProgramError(f"a counter's name must be a string, not {name!r}")

@@ -22,20 +22,43 @@ class Stoppable(Protocol):
 
 
 class Engine:
-    """Where and within what limits the jobs inside a `with` block run.
+    """Where the jobs inside a `with` block run, and within what limits.
 
-    Each argument left out is read from its variable: `SHOAL_WORKERS`, `SHOAL_MEMORY` and so on.
+    Without an Engine, jobs run on all usable cores of this machine. Each argument that is left out is
+    read from its environment variable: `SHOAL_WORKERS`, `SHOAL_MEMORY` and so on. Leaving the block
+    cancels the tasks that have not finished. Results stay readable.
 
-    workers: threads; by default all usable cores.
-    memory: bytes, or a size such as "4GB", for Shoal's own arrays and buffers; by default 60% of the
-        machine's or container's. What does not fit goes to `scratch`.
-    scratch: the folder for temporary files; by default the system's, or /var/tmp if /tmp is in memory.
-    checkpoints: a folder for finished stages and supersteps, which a job that is run again then skips.
-    cluster: the address of a running Ray cluster, or "auto". There the first three are for each
-        machine, and default to what that machine has.
-    report: an HTML file that shows what the block's jobs are doing, and at its end what they did.
+    Parameters
+    ----------
+    workers
+        The number of threads, or of processes for Python functions. By default there is one for each
+        usable core.
+    memory
+        Bytes, or a size such as "4GB", for Shoal's own arrays and buffers. The default is 60% of the
+        machine's or container's memory. What does not fit goes to `scratch`.
+    scratch
+        The folder for temporary files. The default is the system's, or `/var/tmp` if `/tmp` is in
+        memory.
+    checkpoints
+        A folder for finished stages, supersteps and cached tasks, which a job skips when it is run
+        again.
+    cluster
+        The address of a running Ray cluster, or "auto". There `workers`, `memory` and `scratch` are for
+        each machine, and default to what that machine has.
+    report
+        An HTML file that shows what the block's jobs are doing, and at its end what they did.
 
-    Leaving the block cancels the tasks that have not finished. Results stay readable.
+    Raises
+    ------
+    InputError
+        If `workers` is not a whole number from 1 to 1024, or `memory` is not a size.
+
+    Examples
+    --------
+    >>> with shoal.Engine(workers=2, memory="256MB"):
+    ...     clusters = shoal.Graph([(1, 2), (3, 4)]).components()
+    >>> clusters.to_arrow()["component"].to_pylist()
+    [1, 1, 3, 3]
     """
 
     def __init__(

@@ -11,12 +11,42 @@ from shoal.search.problem import Node
 
 
 class SearchResult(Generic[Node]):
-    """Whatever stopped the search, the optimum lies between `objective` and `bound`.
+    """What `solve` has found and proved.
 
-    status: "optimal" or "infeasible" once that is proved, and otherwise "limit".
-    best, objective: the best solution and its value, or None.
-    gap: their distance, as a share of the objective.
-    nodes: how many were visited, those of resumed searches included.
+    Whatever stopped the search, the optimum lies between `objective` and `bound`.
+
+    Attributes
+    ----------
+    status
+        "optimal" or "infeasible" once that is proved, and otherwise "limit".
+    best
+        The best solution that was found, or None.
+    objective
+        Its value, or None.
+    bound
+        A value that no solution beats.
+    gap
+        The distance between `objective` and `bound`, as a share of the objective.
+    nodes
+        The number of nodes visited, including those of the searches that this one resumed.
+
+    Examples
+    --------
+    What is the most that coins of 5 and 7 can pay, up to 23?
+
+    >>> class Pay(shoal.SearchProblem[int]):
+    ...     sense = "max"
+    ...     def root(self):
+    ...         return 0
+    ...     def branch(self, total):
+    ...         yield from (total + coin for coin in (7, 5) if total + coin <= 23)
+    ...     def bound(self, total):
+    ...         return 23
+    ...     def objective(self, total):
+    ...         return total
+    >>> result = shoal.solve(Pay(), compile=False)
+    >>> result.status, result.best, result.bound, result.gap
+    ('optimal', 22, 22.0, 0.0)
     """
 
     def __init__(self, declaration: ProblemDeclaration, stopped: saved.Stopped) -> None:
@@ -33,7 +63,29 @@ class SearchResult(Generic[Node]):
         self.nodes = state.visited
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the open nodes and the best solution to one file, atomically, for `solve(resume=path)`."""
+        """Write the open nodes and the best solution to one file, from which `solve` can resume.
+
+        Parameters
+        ----------
+        path
+            The file, which is written atomically.
+
+        Examples
+        --------
+        >>> class Pay(shoal.SearchProblem[int]):
+        ...     sense = "max"
+        ...     def root(self):
+        ...         return 0
+        ...     def branch(self, total):
+        ...         yield from (total + coin for coin in (7, 5) if total + coin <= 23)
+        ...     def bound(self, total):
+        ...         return 23
+        ...     def objective(self, total):
+        ...         return total
+        >>> shoal.solve(Pay(), node_limit=2, compile=False).save("stopped.search")
+        >>> shoal.solve(Pay(), resume="stopped.search", compile=False).best
+        22
+        """
         saved.save(self._stopped, os.fsdecode(path))
 
     def __repr__(self) -> str:

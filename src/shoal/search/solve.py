@@ -44,15 +44,63 @@ def solve(
     strategy: Literal["dive", "depth", "best"] = "dive",
     compile: bool | None = None,
 ) -> SearchResult[Node]:
-    """Find the best solution, on all cores or on the cluster. Ctrl-C stops it as a limit does.
+    """Find the best solution of a problem by branch and bound, on all cores or on the cluster.
 
-    incumbent: a solution to start from, or just its objective if nodes are not numbers themselves.
-    time_limit: seconds of searching, after any compiling.
-    node_limit: how many nodes this call may visit.
-    gap: stop when the bound is within this share of the objective.
-    resume: an earlier result for the same problem, or the file that it was saved to.
-    strategy: "depth" first, "best" bound first, or "dive" from the best bound to a dead end, again and again.
-    compile: True insists on native code, and False interprets. By default it falls back with a warning.
+    The search ends when it has proved its answer, or at a limit. Ctrl-C stops it as a limit does.
+
+    Parameters
+    ----------
+    problem
+        An instance of a subclass of `SearchProblem`.
+    incumbent
+        A solution to start from. Unless nodes are numbers themselves, its objective alone will do.
+    time_limit
+        The seconds that the search may take, after any compiling.
+    node_limit
+        The number of nodes that this call may visit.
+    gap
+        Stop when the bound is within this share of the objective.
+    resume
+        An earlier result for the same problem, or the file that it was saved to.
+    strategy
+        "dive" goes from the best bound down to a dead end, again and again. "depth" searches depth
+        first, and "best" always takes the node with the best bound.
+    compile
+        True insists on native code, and False interprets. By default, a problem that does not compile
+        is interpreted after a warning.
+
+    Returns
+    -------
+    SearchResult
+        The best solution, and the bound that was proved.
+
+    Raises
+    ------
+    InputError
+        If a limit or the strategy is not valid, `incumbent` is no solution, or `resume` is of another
+        problem.
+    ProgramError
+        If the problem is declared wrongly, or one of its methods raises an exception.
+    CompileError
+        If `compile` is True and the problem does not compile.
+
+    Examples
+    --------
+    What is the most that coins of 5 and 7 can pay, up to 23?
+
+    >>> class Pay(shoal.SearchProblem[int]):
+    ...     sense = "max"
+    ...     def root(self):
+    ...         return 0
+    ...     def branch(self, total):
+    ...         yield from (total + coin for coin in (7, 5) if total + coin <= 23)
+    ...     def bound(self, total):
+    ...         return 23
+    ...     def objective(self, total):
+    ...         return total
+    >>> result = shoal.solve(Pay(), compile=False)
+    >>> result.status, result.objective
+    ('optimal', 22.0)
     """
     plan = _plan(strategy, time_limit, node_limit, gap)
     declaration, root = declared(problem)

@@ -54,14 +54,43 @@ def task(
     cpus: int = 1,
     memory: int | str | None = None,
 ) -> Any:
-    """Make calls of a function run on a worker and return a `Future`.
+    """Make each call of a function run on a worker and return a `Future`.
 
     Futures among the arguments, and in their lists, tuples and dicts, arrive as values. A task that
-    returns a future takes that future's value. It may be run more than once, so it should not vary.
+    returns a future takes that future's value, so tasks can loop and recurse. A task may be run more
+    than once, so it should return the same thing each time.
 
-    cache: equal calls run once under an Engine, and are kept in its `checkpoints`.
-    cpus, memory: what a call needs, and the limits of the jobs that it runs. Memory is bytes or a size
-        such as "4GB", and defaults to the CPUs' share.
+    Parameters
+    ----------
+    function
+        A function, lambda or method. Leave it out to get a decorator with the other options.
+    cache
+        Run equal calls once under an Engine, and keep their values in its `checkpoints`.
+    cpus
+        The CPUs that are set aside for a call. Jobs that the call runs stay within them.
+    memory
+        Bytes, or a size such as "4GB", set aside in the same way. The default is the CPUs' share.
+
+    Returns
+    -------
+    callable
+        A function whose calls return futures. The plain function is its `__wrapped__`.
+
+    Raises
+    ------
+    InputError
+        If `function` is not callable, or an option is not valid.
+
+    Examples
+    --------
+    >>> @shoal.task
+    ... def add(a, b):
+    ...     return a + b
+    >>> @shoal.task(cache=True)
+    ... def fib(n):
+    ...     return n if n < 2 else add(fib(n - 1), fib(n - 2))
+    >>> fib(10).result()
+    55
     """
     if type(cache) is not bool:
         raise InputError(f"cache must be True or False, not {cache!r}")

@@ -34,22 +34,39 @@ class AggregatorSpec(NamedTuple):
 
 
 class Aggregator:
-    """Combines what vertices aggregate with any associative function, starting from `initial`.
+    """An aggregator that combines values with any associative function.
 
-    It starts anew in each superstep unless it is `persistent`. Values reach the function in no promised
-    order.
+    A program names its aggregators in the class attribute `aggregators`. Vertices add to one with
+    `vertex.aggregate`, and read the total in the next superstep with `vertex.aggregated`. Values reach
+    the function in an order that repeats from run to run, but is not that of the ids.
 
-    >>> import shoal
+    Parameters
+    ----------
+    value_type
+        The type of the values, declared as a vertex's value is.
+    combine
+        An associative function of two values.
+    initial
+        The value to start from, and so the total when nothing was aggregated.
+    persistent
+        Keep the value from one superstep to the next, instead of starting anew.
+
+    Raises
+    ------
+    ProgramError
+        If `combine` is not callable, or `initial` is not of the type.
+
+    Examples
+    --------
     >>> class Degrees(shoal.VertexProgram[int, int]):
     ...     aggregators = {"seen": shoal.Aggregator(set[int], lambda a, b: a | b, initial=set())}
-    ...
     ...     def initial(self, vertex):
     ...         return 0
-    ...
     ...     def compute(self, vertex, messages):
     ...         vertex.aggregate("seen", {vertex.out_degree})
     ...         vertex.vote_to_halt()
-    >>> shoal.Graph({"source": [1, 1], "target": [2, 3]}).run(Degrees(), compile=False).aggregates
+    >>> result = shoal.Graph([("a", "b"), ("a", "c")]).run(Degrees(), compile=False)
+    >>> result.aggregates
     {'seen': [0, 2]}
     """
 
@@ -106,7 +123,36 @@ class _BuiltIn(Aggregator):
 
 
 class Sum(_BuiltIn):
-    """The sum, field by field and element by element; 0, or empty, if nothing was aggregated."""
+    """An aggregator that adds up its values.
+
+    NamedTuples are added field by field, and arrays element by element. If nothing was aggregated, the
+    sum is 0, or empty.
+
+    Parameters
+    ----------
+    value_type
+        The type of the values, declared as a vertex's value is.
+    persistent
+        Keep the value from one superstep to the next, instead of starting anew.
+
+    Raises
+    ------
+    ProgramError
+        If values of the type cannot be added.
+
+    Examples
+    --------
+    >>> class CountEdges(shoal.VertexProgram[int, int]):
+    ...     aggregators = {"edges": shoal.Sum(int)}
+    ...     def initial(self, vertex):
+    ...         return 0
+    ...     def compute(self, vertex, messages):
+    ...         vertex.aggregate("edges", vertex.out_degree)
+    ...         vertex.vote_to_halt()
+    >>> result = shoal.Graph([("a", "b"), ("a", "c")]).run(CountEdges(), compile=False)
+    >>> result.aggregates
+    {'edges': 2}
+    """
 
     _merge = "sum"
 
@@ -116,13 +162,71 @@ class SumSeries(Sum):
 
 
 class Min(_BuiltIn):
-    """The least value; infinity, the largest int64, True, NO_VERTEX or empty if nothing was aggregated."""
+    """An aggregator that keeps the least of its values.
+
+    If nothing was aggregated, it holds infinity, the largest int64, True, `NO_VERTEX` or an empty value,
+    according to its type.
+
+    Parameters
+    ----------
+    value_type
+        The type of the values, declared as a vertex's value is.
+    persistent
+        Keep the value from one superstep to the next, instead of starting anew.
+
+    Raises
+    ------
+    ProgramError
+        If the type has no order, or no value that can stand for an empty aggregator.
+
+    Examples
+    --------
+    >>> class FirstId(shoal.VertexProgram[int, int]):
+    ...     aggregators = {"first": shoal.Min(shoal.VertexId)}
+    ...     def initial(self, vertex):
+    ...         return 0
+    ...     def compute(self, vertex, messages):
+    ...         vertex.aggregate("first", vertex.id)
+    ...         vertex.vote_to_halt()
+    >>> result = shoal.Graph([("a", "b"), ("a", "c")]).run(FirstId(), compile=False)
+    >>> result.aggregates
+    {'first': 'a'}
+    """
 
     _merge = "min"
 
 
 class Max(_BuiltIn):
-    """The greatest value; -infinity, the smallest int64, False, NO_VERTEX or empty if nothing was."""
+    """An aggregator that keeps the greatest of its values.
+
+    If nothing was aggregated, it holds minus infinity, the smallest int64, False, `NO_VERTEX` or an
+    empty value, according to its type.
+
+    Parameters
+    ----------
+    value_type
+        The type of the values, declared as a vertex's value is.
+    persistent
+        Keep the value from one superstep to the next, instead of starting anew.
+
+    Raises
+    ------
+    ProgramError
+        If the type has no order, or no value that can stand for an empty aggregator.
+
+    Examples
+    --------
+    >>> class MostEdges(shoal.VertexProgram[int, int]):
+    ...     aggregators = {"most": shoal.Max(int)}
+    ...     def initial(self, vertex):
+    ...         return 0
+    ...     def compute(self, vertex, messages):
+    ...         vertex.aggregate("most", vertex.out_degree)
+    ...         vertex.vote_to_halt()
+    >>> result = shoal.Graph([("a", "b"), ("a", "c")]).run(MostEdges(), compile=False)
+    >>> result.aggregates
+    {'most': 2}
+    """
 
     _merge = "max"
 

@@ -33,7 +33,23 @@ if TYPE_CHECKING:
 else:
 
     class Array(Generic[Element]):
-        """`Array[float]` declares a NumPy array of that dtype, with one shape throughout a run."""
+        """The type of a NumPy array in a value, a message or a node, declared as `Array[dtype]`.
+
+        By itself or in a NamedTuple, the array keeps one shape throughout a run. Inside a container or a
+        dataclass it may have any shape.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> class Degrees(shoal.VertexProgram[shoal.Array[int], int]):
+        ...     def initial(self, vertex):
+        ...         return np.array([vertex.in_degree, vertex.out_degree])
+        ...     def compute(self, vertex, messages):
+        ...         vertex.vote_to_halt()
+        >>> result = shoal.Graph([("a", "b")]).run(Degrees(), compile=False)
+        >>> result.to_arrow()["value"].to_pylist()
+        [[0, 1], [1, 0]]
+        """
 
 
 _NUMBERS = {float: float, int: int, bool: bool, np.float64: float, np.int64: int, np.bool_: bool}

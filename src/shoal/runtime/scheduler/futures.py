@@ -30,14 +30,42 @@ IDIOM = """Pass it to another task, where it arrives as a value, and return that
 
 
 class Future(Generic[Value_co]):
-    """A value that a task will give. Pass it to a task or to `shoal.table`, or ask for its `result()`."""
+    """A value that a task will give.
+
+    Calling a `task` returns one. Pass it to another task, where it arrives as its value, or to
+    `shoal.table`, or wait for it with `result`. Using it as if it were the value, as in arithmetic or an
+    `if`, raises `ProgramError`.
+
+    Examples
+    --------
+    >>> @shoal.task
+    ... def square(n):
+    ...     return n * n
+    >>> square(square(3)).result()
+    81
+    """
 
     def __init__(self) -> None:
         #: Gives the Ref that holds the value, once no more delegation can follow.
         self._backing: concurrent.futures.Future[Ref] = concurrent.futures.Future()
 
     def result(self) -> Value_co:
-        """Wait for the value, or raise the error of the task that failed."""
+        """Wait for the value, and return it.
+
+        Raises
+        ------
+        ProgramError
+            If the task, or one that it depends on, raised an exception. Also if this is called inside a
+            task, since a task never waits.
+
+        Examples
+        --------
+        >>> @shoal.task
+        ... def square(n):
+        ...     return n * n
+        >>> square(3).result()
+        9
+        """
         try:
             with watched():
                 return refs_of([self])[0].result()
@@ -46,7 +74,17 @@ class Future(Generic[Value_co]):
             raise
 
     def done(self) -> bool:
-        """Whether the value, or an error, is there."""
+        """Return whether the value or an error is there, without waiting.
+
+        Examples
+        --------
+        >>> @shoal.task
+        ... def square(n):
+        ...     return n * n
+        >>> future = square(3)
+        >>> future.result(), future.done()
+        (9, True)
+        """
         backing = self._backing
         return backing.done() and (backing.exception() is not None or backing.result().done())
 

@@ -16,16 +16,68 @@ Message = TypeVar("Message")
 
 
 class Edge(WritableEdge, Generic[Message]):
-    """An edge, as seen from the vertex that is running."""
+    """An edge of the running vertex in a `VertexProgram`, annotated as `Edge[message type]`.
+
+    Examples
+    --------
+    >>> class WeightOut(shoal.VertexProgram[float, int]):
+    ...     def initial(self, vertex):
+    ...         return 0.0
+    ...     def compute(self, vertex, messages):
+    ...         vertex.value = sum(edge.weight for edge in vertex.edges)
+    ...         vertex.vote_to_halt()
+    >>> graph = shoal.Graph({"source": [1], "target": [2], "weight": [2.5]})
+    >>> result = graph.run(WeightOut(), compile=False)
+    >>> result.to_arrow()["value"].to_pylist()
+    [2.5, 0.0]
+    """
 
     __slots__ = ()
 
     def send(self, message: Message) -> None:
-        """Send to `other`."""
+        """Send a message to the edge's `other` end.
+
+        Parameters
+        ----------
+        message
+            A value of the program's message type. It is copied, and arrives in the next superstep.
+
+        Examples
+        --------
+        >>> class Back(shoal.VertexProgram[int, int]):
+        ...     def initial(self, vertex):
+        ...         return 0
+        ...     def compute(self, vertex, messages):
+        ...         vertex.value += sum(messages)
+        ...         if vertex.superstep == 0:
+        ...             for edge in vertex.in_edges:
+        ...                 edge.send(1)
+        ...         vertex.vote_to_halt()
+        >>> result = shoal.Graph([("a", "b"), ("a", "c")]).run(Back(), compile=False)
+        >>> result.to_arrow()["value"].to_pylist()
+        [2, 0, 0]
+        """
         post(self._context.outgoing, self._edges.neighbors[self._position], message)
 
     def remove(self) -> None:
-        """Take the edge out of the graph, at the barrier."""
+        """Take the edge out of the graph when the superstep ends.
+
+        Edges that are parallel to it stay, and messages that were sent along it still arrive.
+
+        Examples
+        --------
+        >>> class NoLoops(shoal.VertexProgram[int, int]):
+        ...     def initial(self, vertex):
+        ...         return 0
+        ...     def compute(self, vertex, messages):
+        ...         for edge in vertex.edges:
+        ...             if edge.other == vertex.id:
+        ...                 edge.remove()
+        ...         vertex.vote_to_halt()
+        >>> result = shoal.Graph([("a", "a"), ("a", "b")]).run(NoLoops(), compile=False)
+        >>> result.graph.edges.to_arrow().to_pylist()
+        [{'source': 'a', 'target': 'b'}]
+        """
         request = (REMOVE_EDGE, self._position, self._inward, 0, False, NO_VALUE, 0.0)
         post(self._context.requests, self._number, request)
 
@@ -42,12 +94,40 @@ class Edges(SequenceView[Edge[Message]]):
 
 
 class Vertex(RunningVertex, Generic[Value, Message]):
-    """The vertex that is running."""
+    """The vertex that a `VertexProgram` is running, annotated as `Vertex[value type, message type]`.
+
+    Examples
+    --------
+    >>> from collections.abc import Sequence
+    >>> from shoal.typing import Vertex
+    >>> class Degree(shoal.VertexProgram[int, int]):
+    ...     def initial(self, vertex: Vertex[int, int]) -> int:
+    ...         return vertex.out_degree
+    ...     def compute(self, vertex: Vertex[int, int], messages: Sequence[int]) -> None:
+    ...         vertex.vote_to_halt()
+    >>> result = shoal.Graph([("a", "b"), ("a", "c")]).run(Degree(), compile=False)
+    >>> result.to_arrow()["value"].to_pylist()
+    [2, 0, 0]
+    """
 
     __slots__ = ()
 
     @property
     def value(self) -> Value:
+        """The vertex's value. Assign to it to change it. In `initial` there is none yet.
+
+        Examples
+        --------
+        >>> class Double(shoal.VertexProgram[int, int]):
+        ...     def initial(self, vertex):
+        ...         return 3
+        ...     def compute(self, vertex, messages):
+        ...         vertex.value *= 2
+        ...         vertex.vote_to_halt()
+        >>> result = shoal.Graph([("a", "b")]).run(Double(), compile=False)
+        >>> result.to_arrow()["value"].to_pylist()
+        [6, 6]
+        """
         return unpacked(self._context.run.values[self._number])
 
     @value.setter
@@ -56,26 +136,97 @@ class Vertex(RunningVertex, Generic[Value, Message]):
 
     @property
     def edges(self) -> Edges[Message]:
-        """The out-edges, in input order; in an undirected graph, all edges."""
+        """The out-edges, as a sequence of `Edge` in input order. In an undirected graph it has all edges.
+
+        Examples
+        --------
+        >>> class Children(shoal.VertexProgram[list[shoal.VertexId], int]):
+        ...     def initial(self, vertex):
+        ...         return []
+        ...     def compute(self, vertex, messages):
+        ...         vertex.value = [edge.target for edge in vertex.edges]
+        ...         vertex.vote_to_halt()
+        >>> result = shoal.Graph([("a", "b"), ("a", "c")]).run(Children(), compile=False)
+        >>> result.to_arrow()["value"].to_pylist()
+        [['b', 'c'], [], []]
+        """
         edges = self._context.run.out_edges
         start = edges.offsets[self._number]
         return Edges(self._context, edges, False, edges.ends[self._number] - start, self._number, start)
 
     @property
     def in_edges(self) -> Edges[Message]:
+        """The in-edges, as a sequence of `Edge` in input order. In an undirected graph it has all edges.
+
+        Examples
+        --------
+        >>> class Parents(shoal.VertexProgram[list[shoal.VertexId], int]):
+        ...     def initial(self, vertex):
+        ...         return []
+        ...     def compute(self, vertex, messages):
+        ...         vertex.value = [edge.source for edge in vertex.in_edges]
+        ...         vertex.vote_to_halt()
+        >>> result = shoal.Graph([("a", "c"), ("b", "c")]).run(Parents(), compile=False)
+        >>> result.to_arrow()["value"].to_pylist()
+        [[], [], ['a', 'b']]
+        """
         edges = self._context.run.in_edges
         start = edges.offsets[self._number]
         return Edges(self._context, edges, True, edges.ends[self._number] - start, self._number, start)
 
     def send(self, id: VertexId, message: Message) -> None:
-        """Send to any vertex."""
+        """Send a message to any vertex, whether or not an edge leads there.
+
+        Parameters
+        ----------
+        id
+            The receiver's `VertexId`. It may not be `NO_VERTEX`.
+        message
+            A value of the program's message type. It is copied, and arrives in the next superstep.
+
+        Examples
+        --------
+        >>> class ToSelf(shoal.VertexProgram[int, int]):
+        ...     def initial(self, vertex):
+        ...         return 0
+        ...     def compute(self, vertex, messages):
+        ...         vertex.value += sum(messages)
+        ...         if vertex.superstep == 0:
+        ...             vertex.send(vertex.id, 7)
+        ...         vertex.vote_to_halt()
+        >>> result = shoal.Graph([("a", "b")]).run(ToSelf(), compile=False)
+        >>> result.to_arrow()["value"].to_pylist()
+        [7, 7]
+        """
         run, index = self._context.run, index_of(id)
         if index >= run.index_count:
             raise ValueError("a message cannot be sent to NO_VERTEX")
         post(self._context.outgoing, run.number_of[index], message)
 
     def send_to_neighbors(self, message: Message) -> None:
-        """Send along every edge of `edges`. With a built-in combiner or none, it is faster than a loop."""
+        """Send one message along every edge of `edges`.
+
+        With `min`, `max`, `sum` or no combiner, this is faster than a loop over the edges.
+
+        Parameters
+        ----------
+        message
+            A value of the program's message type. It is copied, and arrives in the next superstep.
+
+        Examples
+        --------
+        >>> class Greet(shoal.VertexProgram[int, int]):
+        ...     def initial(self, vertex):
+        ...         return 0
+        ...     def compute(self, vertex, messages):
+        ...         vertex.value += sum(messages)
+        ...         if vertex.superstep == 0:
+        ...             vertex.send_to_neighbors(1)
+        ...         vertex.vote_to_halt()
+        >>> result = shoal.Graph([("a", "c"), ("b", "c")]).run(Greet(), compile=False)
+        >>> result.to_arrow()["value"].to_pylist()
+        [0, 0, 2]
+        """
         context, number = self._context, self._number
         run = context.run
         messages = run.broadcasts.messages
@@ -111,16 +262,71 @@ class Vertex(RunningVertex, Generic[Value, Message]):
         return is_float64(operand)
 
     def vote_to_halt(self) -> None:
-        """Sleep until a message arrives."""
+        """Let the vertex sleep until a message arrives. The current call of `compute` goes on.
+
+        Examples
+        --------
+        >>> class Once(shoal.VertexProgram[int, int]):
+        ...     def initial(self, vertex):
+        ...         return 0
+        ...     def compute(self, vertex, messages):
+        ...         vertex.vote_to_halt()
+        >>> result = shoal.Graph([("a", "b")]).run(Once(), compile=False)
+        >>> result.supersteps
+        1
+        """
         self._context.state.halted = 1
 
     def remove_vertex(self, id: VertexId | int) -> None:
-        """Take a vertex and its edges out of the graph, at the barrier."""
+        """Take a vertex and its edges out of the graph when the superstep ends.
+
+        Parameters
+        ----------
+        id
+            A `VertexId` or, if the graph's ids are integers, one of those.
+
+        Examples
+        --------
+        >>> class NoSinks(shoal.VertexProgram[int, int]):
+        ...     def initial(self, vertex):
+        ...         return 0
+        ...     def compute(self, vertex, messages):
+        ...         if vertex.out_degree == 0:
+        ...             vertex.remove_vertex(vertex.id)
+        ...         vertex.vote_to_halt()
+        >>> result = shoal.Graph([("a", "b"), ("b", "c")]).run(NoSinks(), compile=False)
+        >>> result.to_arrow()["id"].to_pylist()
+        ['a', 'b']
+        """
         vertex, is_plain = self._reference(id)
         post(self._context.requests, self._number, (REMOVE_VERTEX, vertex, is_plain, 0, False, NO_VALUE, 0.0))
 
     def add_vertex(self, id: VertexId | int, value: Value) -> None:
-        """At the barrier, make an active vertex with this integer id, or bring back one that was removed."""
+        """Add an active vertex when the superstep ends, or bring back a removed one without its edges.
+
+        If the vertex exists, the request is ignored. If several vertices ask, the one with the smallest id
+        wins.
+
+        Parameters
+        ----------
+        id
+            An integer, if the graph's ids are integers, or the `VertexId` of a removed vertex.
+        value
+            The new vertex's value.
+
+        Examples
+        --------
+        >>> class Grow(shoal.VertexProgram[int, int]):
+        ...     def initial(self, vertex):
+        ...         return 0
+        ...     def compute(self, vertex, messages):
+        ...         if vertex.superstep == 0:
+        ...             vertex.add_vertex(9, 90)
+        ...         vertex.vote_to_halt()
+        >>> result = shoal.Graph([(1, 2)]).run(Grow(), compile=False)
+        >>> result.to_arrow().to_pydict()
+        {'id': [1, 2, 9], 'value': [0, 0, 90]}
+        """
         context = self._context
         vertex, is_plain = self._reference(id)
         post(
@@ -133,7 +339,31 @@ class Vertex(RunningVertex, Generic[Value, Message]):
     def add_edge(
         self, source: VertexId | int, target: VertexId | int, weight: float = 1.0, value: Any = None
     ) -> None:
-        """Add an edge, at the barrier. A plain integer is one of the graph's own ids, perhaps a new one."""
+        """Add an edge when the superstep ends, even if it is parallel to another. It wakes neither end.
+
+        Parameters
+        ----------
+        source, target
+            The ends. Each is a `VertexId` or, if the graph's ids are integers, one of those, perhaps of a
+            vertex that is added in the same superstep.
+        weight
+            The edge's weight.
+        value
+            The edge's value, if the program has a third type parameter.
+
+        Examples
+        --------
+        >>> class BothWays(shoal.VertexProgram[int, int]):
+        ...     def initial(self, vertex):
+        ...         return 0
+        ...     def compute(self, vertex, messages):
+        ...         for edge in vertex.edges:
+        ...             vertex.add_edge(edge.target, edge.source)
+        ...         vertex.vote_to_halt()
+        >>> result = shoal.Graph([("a", "b")]).run(BothWays(), compile=False)
+        >>> result.graph.edges.to_arrow().to_pylist()
+        [{'source': 'a', 'target': 'b'}, {'source': 'b', 'target': 'a'}]
+        """
         context, place = self._context, NO_VALUE
         if value is not None:
             place = context.new_edge_values.count
