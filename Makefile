@@ -16,9 +16,11 @@ demo: .venv/.installed
 	@echo "Minutes from Anchorhead, by the vertex program in examples/distance.py:"
 	$(BIN)/shoal run examples/distance.py examples/ferries.csv --param start=Anchorhead
 
-# The manual's tables of algorithms and their commands, from src/shoal/api/built_in/.
-docs: .venv/.installed
+# The manual's tables of algorithms and their commands, from src/shoal/api/built_in/, and then the site.
+docs: .venv/.installed-docs
 	$(BIN)/python docs/generate.py
+	$(BIN)/python docs/site/build_site.py
+	@echo "The site starts at build/site/index.html"
 
 # What a wheel has, for this checkout. After an edit it compiles only what the edit touched.
 precompile: .venv/.installed-test

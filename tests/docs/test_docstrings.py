@@ -1,15 +1,13 @@
 """Every public name has a docstring that explains its parameters, and an example that runs."""
 
 import doctest
-import runpy
-from types import SimpleNamespace
 
 import pytest
-from manual import ROOT
+from manual import site_module
 
 import shoal
 
-public = SimpleNamespace(**runpy.run_path(ROOT / "docs" / "site" / "public_names.py"))
+public = site_module("public_names")
 
 
 def documented():

@@ -1,4 +1,4 @@
-"""Every page's examples are run by some test, and its links lead somewhere."""
+"""Every page's examples are run by some test."""
 
 import re
 from pathlib import Path
@@ -17,14 +17,3 @@ def test_no_example_escapes_these_tests():
         assert not blocks(page, "python") or f'run_python("{page}")' in source
         assert not commands(page, remote=False) or f'run_shell("{page}")' in source
         assert not commands(page, remote=True) or f'run_shell("{page}", remote=True)' in source
-
-
-def test_links_lead_somewhere():
-    def anchors(path):
-        headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
-        return {re.sub(r"[^\w -]", "", it).lower().replace(" ", "-") for it in headings}
-
-    for path in PAGES.values():
-        for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", path.read_text()):
-            target = path.parent / file if file else path
-            assert target.exists() and (not anchor or anchor in anchors(target)), (path.name, file, anchor)

@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import pyarrow as pa
@@ -35,6 +36,13 @@ FILES = {
 }
 #: These are the demo, the tests themselves and the benchmarks.
 MAKES = "make "
+
+
+def site_module(name):
+    """One of the scripts in docs/site/, which import each other by their plain names."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(ROOT / "docs" / "site")
+        return import_module(name)
 
 
 def blocks(page, language):
