@@ -30,7 +30,7 @@ html_show_copyright = False
 
 def _hide_internal_constructor(app, what, name, documented, options, signature, returned):
     """Users never make a `Vertex` or a `Future` themselves, so its docstring lists no parameters."""
-    if what in ("class", "exception") and "Parameters\n" not in (documented.__doc__ or ""):
+    if what == "class" and signature and "Parameters\n" not in (documented.__doc__ or ""):
         return "", None
     return None
 

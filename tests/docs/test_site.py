@@ -31,7 +31,8 @@ def test_each_kind_of_broken_link_fails_the_build(tmp_path, capfd):
     page.write_text(sound)
     assert build(tmp_path, site, reference=False) == 0
 
-    links = "[a](no-page.md) [b](../README.md#no-heading) [c](#no-section) [d](../no-file.py) ![e](no-picture.svg)"
+    links = "[a](no-page.md) [b](../README.md#no-heading) [c](#no-section) [d](../no-file.py)"
+    links += " ![e](no-picture.svg)"
     page.write_text(sound + links)
     assert build(tmp_path, site, reference=False) != 0
     warnings = capfd.readouterr().err

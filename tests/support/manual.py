@@ -17,9 +17,7 @@ from processes import PATIENCE
 import shoal
 
 ROOT = Path(__file__).parents[2]
-PAGES = {
-    page.stem: page for page in [ROOT / "README.md", *ROOT.glob("CONTRIBUTING.md"), *ROOT.glob("docs/*.md")]
-}
+PAGES = {page.stem: page for page in [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *ROOT.glob("docs/*.md")]}
 EDGES = pa.table({"source": [1, 2, 3, 4], "target": [2, 3, 1, 5]})
 PAIRS = pa.table({"left_id": ["a", "b", "d"], "right_id": ["b", "c", "e"], "score": [0.99, 0.95, 0.5]})
 FILES = {
