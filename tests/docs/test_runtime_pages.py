@@ -30,7 +30,7 @@ def test_outputs():
 
 def test_dataflow(capsys):
     scope = run_python("dataflow")
-    assert capsys.readouterr().out == shown("dataflow")
+    assert [capsys.readouterr().out, scope["longest"].explain() + "\n"] == blocks("dataflow", "text")
     expected = scope["ferries"].group_by("from").agg(weight_max="max(weight)").sort("from")
     assert scope["longest"].to_arrow().to_pylist() == expected.to_arrow().to_pylist()
 
