@@ -6,11 +6,17 @@ from pathlib import Path
 
 import pytest
 from graphs import answers
-from manual import ROOT, assert_ranked, run_python, run_shell
+from manual import ROOT, assert_ranked, blocks, run_python, run_shell
 
 import shoal
 
 pytestmark = pytest.mark.usefixtures("manual_folder")
+
+
+@pytest.mark.parametrize("page", ["algorithms", "programs", "values", "compiling", "models", "terms"])
+def test_a_page_shows_what_its_examples_print(page, capsys):
+    run_python(page)
+    assert capsys.readouterr().out == "".join(blocks(page, "text"))
 
 
 def test_the_programs_and_the_picture_find_shortest_paths():
@@ -50,8 +56,11 @@ def test_graphs():
 def test_algorithms():
     scope = run_python("algorithms")
     assert answers(scope["routes"])["Brinewick"] == (0, None)
-    trees = len(set(answers(scope["graph"].components()).values()))
-    assert scope["cheapest"].to_arrow().num_rows == scope["graph"].vertex_count - trees
+    assert answers(scope["routes"])["Driftsand"] == (10 + 30, "Cockle Bay")
+
+
+def test_terms():
+    assert answers(run_python("terms")["components"]) == {1: 1, 2: 1, 3: 1, 4: 4, 5: 4}
 
 
 def test_large_graphs():
