@@ -173,6 +173,7 @@ def test_metis_with_every_flag(tmp_path, fmt):
         ("a.gr", "p sp 4 1\na 1 2 1\ne 1 2 1\n", "line 3: expected a line that starts with `a`"),
         ("a.konect", "% sym unweighted\n% 2 2 2\n1 2\n", "declares 2 edges but has 1"),
         ("a.adj", "1 2,3\n", "--delimiter"),
+        ("a.adj", "1:2 3\n2:3\n3:\n", "line 1: put a space after"),
         ("a.adj", "1: 2 3\n4\n", "line 2: expected a colon"),
         ("a.adj", "1 : 2 3\n4\n", "line 2: expected a colon"),
     ],

@@ -42,6 +42,10 @@ class AdjacencySource(NeighborListsSource):
         )
         if has_commas and not options.delimiter:
             raise text.error(lines[0].offset, "the lists hold commas; name the delimiter with --delimiter")
+        if _lacks_space_after_colons([line.cells for line in lines]):
+            raise text.error(
+                lines[0].offset, "put a space after each vertex's colon, or it is part of the id"
+            )
         layout = CsvLayout(
             options.delimiter or BLANKS,
             ".",
@@ -79,6 +83,16 @@ def _colon_field(lines: Sequence[Sequence[str]]) -> int | None:
     if all(cells[0].endswith(":") for cells in lists):
         return 0
     return 1 if all(len(cells) > 1 and cells[1] == ":" for cells in lists) else None
+
+
+def _lacks_space_after_colons(lines: Sequence[Sequence[str]]) -> bool:
+    """As in `1:2 3`. Ids may hold colons, but then the neighbours do too, or they are more than numbers."""
+    firsts = [cells[0].split(":") for cells in lines]
+    return (
+        all(len(parts) == 2 and parts[0].isdecimal() for parts in firsts)
+        and any(parts[1].isdecimal() for parts in firsts)
+        and not any(":" in cell for cells in lines for cell in cells[1:])
+    )
 
 
 def vertices_of(graphs: Sequence[NeighborListsSource]) -> Source:
