@@ -246,6 +246,22 @@ def test_unzipped_columns_keep_their_types():
     check_snippets("unzipped", snippets, 100)
 
 
+def test_any_number_of_starred_arguments():
+    snippets = [
+        "max(a, *items[:j]), min(x, y, *map(abs, items))",
+        "min(*items[:j], key=abs)",
+        "max(s, t, *map(text, items), key=len), min(*[(k % 3, text(k)) for k in items])",
+        "max(*(k % 5 for k in items[:j]))",
+        "list(heapq.merge(items, *[sorted(items[k:]) for k in range(j)], [], reverse=a > b))",
+        "list(heapq.merge(*[[(k % 3, n) for k in items[n:]] for n in range(3 * j)], "
+        "key=lambda it: it[0], reverse=a > b))",
+        "rows = [iter(items[k:]) for k in range(j)]\n"
+        "show((next(heapq.merge(*rows), None), [list(row) for row in rows]))",
+        "list(heapq.merge(*[s, t, s][:j]))",
+    ]
+    check_snippets("starred", snippets, 100)
+
+
 def test_translated_text():
     snippets = [
         "(s + t).translate(str.maketrans('aeé ', 'é😀a_')), s.translate(str.maketrans('a', 'b', t))",
@@ -260,6 +276,7 @@ def test_translated_text():
     ("snippet", "reason"),
     [
         ("','.join(items)", "join() takes texts, not int: write `map(str, ...)`"),
+        ("divmod(*items)", "the number of arguments after `*` varies"),
         ("s.find(a)", "str.find(int) does not compile"),
         ("s.translate(Counter(items))", "str.translate(Counter["),
         ("s % a", "a template must be a constant: write an f-string"),

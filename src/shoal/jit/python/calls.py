@@ -258,6 +258,18 @@ def _call_starred(callee: Any, operands: Any, keywords: Any) -> Operation | None
     return routed(partial(resolve, "call"), given, [Picked(0), *Picked(1).parts(given)], named)
 
 
+def when_starred(function: Any, definition: Any) -> None:
+    """`definition` stands in for `function(*items)` where their number varies. It takes `items` as one."""
+
+    @rule("call_starred")
+    def call(callee: Any, items: Any, keywords: Any) -> Operation | None:
+        if callee != Known(function) or isinstance(items, types.BaseTuple):
+            return None
+        given = by_key((callee, items, keywords), {})
+        named = dict(zip(keywords.purpose, Picked(2).parts(given), strict=True))
+        return routed(partial(calling, definition), given, [Picked(1)], named)
+
+
 def _numba_function(callee: Any, /, *operands: Any, **keywords: Any) -> Operation:
     """A function that the user gave to Numba means what Numba says, as it does when Python calls it."""
     if any(holds(it, Compound) for it in (*operands, *keywords.values())):

@@ -9,6 +9,7 @@ from typing import Any
 from numba import types
 
 from shoal.jit.lowering.scalars import classes_of
+from shoal.jit.python.calls import when_starred
 from shoal.jit.python.iteration import item_type
 from shoal.jit.python.joining import joined
 from shoal.jit.python.rules import Code, Operation, Value, calling, calling_with, give_up, identity, rule
@@ -126,6 +127,16 @@ def _extreme_of_several(beats: Any, /, *items: Any, key: Any = None) -> Any:
     return _extreme(beats, items, key=key)
 
 
+def _compared(items: Any) -> list[Any]:
+    """The arguments in `min(*items)`. Python would look inside a single one, for a result of another type."""
+    listed = list(items)
+    if len(listed) < 2:
+        if not listed or isinstance(listed[0], (int, float)):
+            raise TypeError("min() or max() needs an iterable, or at least two arguments")
+        give_up(TypeError, "`*` gave min() or max() a single argument: pass a list, without `*`")
+    return listed
+
+
 def _choose(beats: Any, *items: Any, **named: Any) -> Operation | None:
     if len(items) == 1:
         return calling_with(_extreme, beats, *items, **named)
@@ -146,3 +157,5 @@ def _choose(beats: Any, *items: Any, **named: Any) -> Operation | None:
 
 rule(min)(partial(_choose, operator.lt))
 rule(max)(partial(_choose, operator.gt))
+when_starred(min, lambda items, *, key=None: min(_compared(items), key=key))
+when_starred(max, lambda items, *, key=None: max(_compared(items), key=key))

@@ -166,6 +166,8 @@ def resolve(function: Any, /, *operands: Any, **keywords: Any) -> Operation:
     if (plainer := [*map(without_enums, operands)]) != list(operands):
         return converting(resolve(function, *plainer, **keywords), *plainer)
     advice = f": {_ID_ADVICE}" if _takes_id_for_text(function, operands) else ""
+    if function == "call_starred":
+        advice = ": the number of arguments after `*` varies. Name each one, or pass them as one list"
     raise NoRuleError(f"{phrase(function, operands, keywords)} does not compile{advice}")
 
 

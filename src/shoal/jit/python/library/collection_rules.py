@@ -7,6 +7,7 @@ from collections import Counter, deque
 from functools import partial
 from typing import Any
 
+from shoal.jit.python.calls import when_starred
 from shoal.jit.python.heap import check_changeable
 from shoal.jit.python.library import counters, deques, heaps
 from shoal.jit.python.library.definitions import listed, stand_in, writer
@@ -18,6 +19,7 @@ _written = writer(globals())
 
 stand_in(heaps, heapq, "heappush heappop heapify heapreplace heappushpop nsmallest nlargest")
 stand_in(heaps, bisect, "bisect_left bisect_right insort_left insort_right")
+when_starred(heapq.merge, heaps.merge_any_number)
 
 
 @rule(heapq.merge)

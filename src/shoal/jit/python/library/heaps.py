@@ -2,29 +2,29 @@
 
 from collections.abc import Iterator
 from itertools import islice
-from operator import index
+from operator import index, lt
 from typing import Any
 
 
-def _rise(heap: list[Any], item: Any, place: int, top: int) -> None:
+def _rise(heap: list[Any], item: Any, place: int, top: int, precedes: Any = lt) -> None:
     while place > top:
         parent = (place - 1) >> 1
-        if not item < heap[parent]:
+        if not precedes(item, heap[parent]):
             break
         heap[place] = heap[parent]
         place = parent
     heap[place] = item
 
 
-def _sink(heap: list[Any], item: Any, top: int) -> None:
+def _sink(heap: list[Any], item: Any, top: int, precedes: Any = lt) -> None:
     """The gap goes down to a leaf, and the item rises from there (Floyd's method)."""
     place, child = top, 2 * top + 1
     while child < len(heap):
-        if child + 1 < len(heap) and not heap[child] < heap[child + 1]:
+        if child + 1 < len(heap) and not precedes(heap[child], heap[child + 1]):
             child += 1
         heap[place] = heap[child]
         place, child = child, 2 * child + 1
-    _rise(heap, item, place, top)
+    _rise(heap, item, place, top, precedes)
 
 
 def heappush(heap: list[Any], item: Any, /) -> None:
@@ -98,6 +98,45 @@ def merge_two(first: Any, second: Any, key: Any = None, reverse: bool = False) -
         yield entry[1]
     for entry in others:
         yield entry[1]
+
+
+def merge_any_number(iterables: Any, *, key: Any = None, reverse: bool = False) -> Iterator[Any]:
+    return _merged(list(iterables), key, reverse)
+
+
+def _merged(iterables: list[Any], key: Any, reverse: bool) -> Iterator[Any]:
+    """The heap is Python's, so that ties fall the same way. `heads` has the next item of each iterator."""
+
+    def precedes(first: Any, second: Any) -> Any:
+        return second < first if reverse else first < second
+
+    direction = -1 if reverse else 1
+    heap: list[Any] = []
+    heads, iterators = [], []
+    for items in iterables:
+        iterators.append(iter(items))
+        for item in iterators[-1]:
+            heap.append((_key_of(item, key), len(heap) * direction))
+            heads.append(item)
+            break
+        else:
+            iterators.pop()
+    for top in range(len(heap) // 2 - 1, -1, -1):
+        _sink(heap, heap[top], top, precedes)
+    while len(heap) > 1:
+        at = heap[0][1] * direction
+        yield heads[at]
+        for item in iterators[at]:
+            heads[at] = item
+            entry = _key_of(item, key), at * direction
+            break
+        else:
+            entry = heap.pop()
+        _sink(heap, entry, 0, precedes)
+    if heap:
+        at = heap[0][1] * direction
+        yield heads[at]
+        yield from iterators[at]
 
 
 def _limits(items: Any, low: int, high: int | None) -> tuple[int, int]:
