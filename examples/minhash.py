@@ -3,6 +3,7 @@
 python examples/minhash.py examples/notices.csv unique.csv
 
 The input has the columns id and text. Of each group of similar texts, the row with the smallest id is kept.
+docs/deduplication.md explains the steps.
 """
 
 import re
@@ -52,16 +53,15 @@ def candidates(texts):
     return pairs.filter("source < target").select("source", "target").distinct()
 
 
+def scored_pairs(pairs, texts):
+    ours, theirs = texts.select(source="id", ours="text"), texts.select(target="id", theirs="text")
+    return pairs.join(ours, on="source").join(theirs, on="target").map_partitions(scored)
+
+
 def deduplicate(documents):
     # Exact copies go first, as n of them would make n * n pairs.
     texts = documents.group_by("text").agg(id="min(id)").cache()
-    matches = (
-        candidates(texts)
-        .join(texts.select(source="id", ours="text"), on="source")
-        .join(texts.select(target="id", theirs="text"), on="target")
-        .map_partitions(scored)
-        .filter(f"score >= {THRESHOLD}")
-    )
+    matches = scored_pairs(candidates(texts), texts).filter(f"score >= {THRESHOLD}")
     groups = shoal.Graph(matches, vertices=texts.select("id")).components()
     return documents.join(groups.filter("id = component"), on="id", how="semi")
 
