@@ -22,43 +22,43 @@ BANDS, ROWS = 32, 4
 SCALE, SHIFT, MIX = np.random.default_rng(0).integers(2**64, size=(3, BANDS, ROWS), dtype=np.uint64)
 
 
-def shingles(text):
+def shingles(text: str | None) -> set[str]:
     """Each run of three words. A shorter text is one run."""
     words = re.findall(r"\w+", (text or "").lower())
     return {" ".join(words[at : at + 3]) for at in range(max(1, len(words) - 2))}
 
 
-def buckets_of(text):
+def buckets_of(text: str | None) -> np.ndarray:
     hashes = np.array([zlib.crc32(shingle.encode()) for shingle in shingles(text)], np.uint64)
     signature = ((hashes[:, None, None] * SCALE + SHIFT) >> 32).min(axis=0)
     return (signature * MIX).sum(axis=1)
 
 
-def bucketed(texts):
+def bucketed(texts: pa.Table) -> pa.Table:
     """A row for each text and band."""
     buckets = np.array([buckets_of(text) for text in texts["text"].to_pylist()], np.uint64)
     return pa.table({"id": texts["id"].take(np.arange(buckets.size) // BANDS), "bucket": buckets.ravel()})
 
 
-def scored(pairs):
+def scored(pairs: pa.Table) -> pa.Table:
     """The exact Jaccard similarity, so that a shared bucket alone removes nothing."""
     ours, theirs = (map(shingles, pairs[side].to_pylist()) for side in ("ours", "theirs"))
     scores = [len(a & b) / len(a | b) for a, b in zip(ours, theirs, strict=True)]
     return pairs.select(["source", "target"]).append_column("score", pa.array(scores, pa.float64()))
 
 
-def candidates(texts):
+def candidates(texts: shoal.Table) -> shoal.Table:
     buckets = texts.map_partitions(bucketed)
     pairs = buckets.select("bucket", source="id").join(buckets.select("bucket", target="id"), on="bucket")
     return pairs.filter("source < target").select("source", "target").distinct()
 
 
-def scored_pairs(pairs, texts):
+def scored_pairs(pairs: shoal.Table, texts: shoal.Table) -> shoal.Table:
     ours, theirs = texts.select(source="id", ours="text"), texts.select(target="id", theirs="text")
     return pairs.join(ours, on="source").join(theirs, on="target").map_partitions(scored)
 
 
-def deduplicate(documents):
+def deduplicate(documents: shoal.Table) -> shoal.Table:
     # Exact copies go first, as n of them would make n * n pairs.
     texts = documents.group_by("text").agg(id="min(id)").cache()
     matches = scored_pairs(candidates(texts), texts).filter(f"score >= {THRESHOLD}")
