@@ -1,16 +1,16 @@
 """The public Graph."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 from shoal.api.built_in import BuiltIn
 from shoal.api.handle import GraphHandle
 from shoal.api.loading import build_graph, rows_of
+from shoal.api.message_passing import MessagePassing
+from shoal.api.outputs import Outputs
 from shoal.dataflow.result import Result
 from shoal.dataflow.table import Table, from_source
 from shoal.errors import InputError
-from shoal.formats.fs.paths import PathName
 from shoal.formats.source import Source
 from shoal.graph import operations
 from shoal.graph.ingest.build import Invalid
@@ -18,28 +18,53 @@ from shoal.graph.ingest.choose_columns import Key, Weight
 from shoal.graph.partition.methods import Partitioning
 
 if TYPE_CHECKING:
-    from shoal.api.drawing.picture import Picture
     from shoal.graph.program.base import Program
 
-Direction = Literal["out", "in", "all"]
 
+class Graph(BuiltIn, MessagePassing, Outputs):
+    """An immutable graph, made from edges that are in memory or in a Table.
 
-class Graph(BuiltIn):
-    """An immutable graph. Every answer is a Result with a row for each vertex, sorted by id.
+    The edges are read at once, and parallel edges and loops are kept. Most algorithms return a `Result` with
+    a row for each vertex, sorted by id. `read_graph` makes a graph from files.
 
-    edges: anything that `shoal.table` takes, a list of (source, target) or (source, target, weight), a
-        NetworkX graph, a SciPy sparse array or a NumPy array of rows.
-    vertices: a list of all ids, or a table of them with any columns for programs; by default the edges' ends.
-    source, target: a column, or several that make one id. By default a pair of names, such as
-        `id_l` and `id_r`, else the first two columns. If that is in doubt, it is an error.
-    weight: by default the column called weight, or the third of a file with no header. False ignores weights.
-        If you name the column, algorithms with a `weighted` option use it by default.
-    id: the id column, or columns, of `vertices`.
-    kinds: the kind of vertex that the sources are, and the targets. An id is then the pair (kind, id).
-    directed: by default what a NetworkX graph or a graph file says, else True.
-    invalid: "drop" drops rows with a null or unlisted endpoint, and counts them in `result.counters`.
-    partitioning: how a cluster's machines share the graph: by "range" or "hash" of the ids, by a function
-        from an id to a whole number, or for GAS programs by the vertex cuts "random", "grid" and "greedy".
+    Parameters
+    ----------
+    edges : table, list, array or NetworkX graph
+        Anything that `shoal.table` takes, a list of (source, target) or (source, target, weight), a NetworkX
+        graph, a SciPy sparse array, or a NumPy array of rows.
+    vertices : list or table, optional
+        All the ids, or a table of them with any other columns. By default the vertices are the edges' ends.
+    source, target : str or tuple of str, optional
+        The column of each end, or several columns that make one id. By default they are a pair of names such
+        as `id_l` and `id_r`, or else the first two columns. If that is in doubt, it is an error.
+    weight : str or False, optional
+        The column of weights, or False to ignore weights. By default it is the column called `weight`, or the
+        third of a file with no header. If you name it, algorithms with a `weighted` option use it by default.
+    id : str or tuple of str, default "id"
+        The id column, or columns, of `vertices`.
+    kinds : tuple of two str, optional
+        The kind of vertex of the sources, and that of the targets. An id is then the pair (kind, id).
+    directed : bool, optional
+        By default it is what the input says, or else True.
+    invalid : {"error", "drop"}, default "error"
+        What to do with an edge whose end is null or is not in `vertices`. Results count the dropped edges in
+        `counters["dropped_edges"]`.
+    partitioning : str or function, default "range"
+        How a cluster's machines share the graph: by "range" or "hash" of the ids, or by a function from an id
+        to a whole number. GAS programs can also use the vertex cuts "random", "grid" and "greedy".
+
+    Raises
+    ------
+    InputError
+        If the ends' columns are missing or in doubt, or if an edge has an invalid end.
+
+    Examples
+    --------
+    >>> shoal.Graph([("a", "b"), ("b", "c")])
+    Graph(vertex_count=3, edge_count=2, directed=True)
+    >>> pairs = {"id_l": [1, 2], "id_r": [2, 3], "score": [0.9, 0.4]}
+    >>> shoal.Graph(pairs, vertices=[1, 2, 3, 4], weight="score", directed=False)
+    Graph(vertex_count=4, edge_count=2, directed=False)
     """
 
     def __init__(
@@ -71,14 +96,35 @@ class Graph(BuiltIn):
 
     @property
     def vertex_count(self) -> int:
+        """The number of vertices, including those with no edges.
+
+        Examples
+        --------
+        >>> shoal.Graph([(1, 2)], vertices=[1, 2, 3]).vertex_count
+        3
+        """
         return self._handle.facts.vertex_count
 
     @property
     def edge_count(self) -> int:
+        """The number of edges. Each parallel edge counts, and an undirected edge counts once.
+
+        Examples
+        --------
+        >>> shoal.Graph([(1, 2), (1, 2), (2, 3)], directed=False).edge_count
+        3
+        """
         return self._handle.facts.edge_count
 
     @property
     def directed(self) -> bool:
+        """Whether the edges have a direction. An undirected edge is seen from both of its ends.
+
+        Examples
+        --------
+        >>> shoal.Graph([(1, 2)]).directed
+        True
+        """
         return self._handle.facts.directed
 
     def __repr__(self) -> str:
@@ -93,21 +139,44 @@ class Graph(BuiltIn):
 
     @property
     def vertices(self) -> Table:
-        """`id` and the vertices' columns, sorted by id."""
+        """A Table of `id` and the vertices' columns, sorted by id.
+
+        Examples
+        --------
+        >>> graph = shoal.Graph([(2, 1)], vertices={"id": [2, 1], "name": ["Birch", "Ash"]})
+        >>> graph.vertices.to_arrow().to_pydict()
+        {'id': [1, 2], 'name': ['Ash', 'Birch']}
+        """
         from shoal.graph.storage.tables import vertex_table
 
         return from_source(self._handle.rows(partial(vertex_table, aliases=False), are_vertices=True))
 
     @property
     def edges(self) -> Table:
-        """`source`, `target` and the edges' columns, in input order."""
+        """A Table of `source`, `target` and the edges' columns, in input order.
+
+        If another column is called `source` or `target`, the ends keep the names that they had in the input.
+
+        Examples
+        --------
+        >>> graph = shoal.Graph({"payer": ["b", "a"], "payee": ["c", "b"], "amount": [5, 20]})
+        >>> graph.edges.to_arrow().to_pydict()
+        {'source': ['b', 'a'], 'target': ['c', 'b'], 'amount': [5, 20]}
+        """
         from shoal.graph.storage.tables import edge_table
 
         return from_source(self._handle.rows(partial(edge_table, aliases=False)))
 
     @property
     def triplets(self) -> Table:
-        """The edges, with the columns of their ends as `source_NAME` and `target_NAME`."""
+        """A Table of the edges, with each vertex column as `source_NAME` and `target_NAME`.
+
+        Examples
+        --------
+        >>> graph = shoal.Graph([(1, 2)], vertices={"id": [1, 2], "age": [28, 65]})
+        >>> graph.triplets.to_arrow().to_pylist()
+        [{'source': 1, 'target': 2, 'source_age': 28, 'target_age': 65}]
+        """
         from shoal.graph.storage.tables import triplet_table
 
         return from_source(self._handle.rows(triplet_table))
@@ -123,125 +192,147 @@ class Graph(BuiltIn):
         consistency: Literal["vertex", "edge", "full"] | None = None,
         active: Any = None,
     ) -> "ProgramResult":
-        """Run a vertex or GAS program, giving `id` and `value`, or a column for each field of a NamedTuple.
+        """Run a vertex program or a GAS program.
 
-        A program that cannot be compiled is interpreted, with a warning; `compile=True` makes that an error,
-        and `compile=False` always interprets, so that `print` and `pdb` work.
+        The program runs in supersteps, until no vertex is active and no message is waiting.
 
-        schedule: "fifo" and "priority" run a GAS program asynchronously. A superstep is then as many updates
-            as there are vertices.
-        consistency: what an asynchronous update has to itself. "edge", the default, keeps neighbours apart.
-        active: the vertices that start active, as an SQL condition or a table of ids. By default all do.
+        Parameters
+        ----------
+        program : VertexProgram or GASProgram
+            An instance of your program.
+        max_supersteps : int, optional
+            Stop after this many supersteps, with a warning if the program has not ended.
+        seed : int, default 0
+            The seed of the program's random numbers.
+        compile : bool, optional
+            By default, code that cannot be compiled is interpreted, with a warning. True makes that an error.
+            False always interprets, so that `print` and `pdb` work.
+        schedule : {"sync", "fifo", "priority"}, default "sync"
+            The last two run a GAS program asynchronously. A superstep is then as many updates as there are
+            vertices.
+        consistency : {"vertex", "edge", "full"}, optional
+            What an asynchronous update has to itself. The default, "edge", never updates two neighbours at
+            once.
+        active : str, list or table, optional
+            The vertices that start active, as an SQL condition or as ids. By default all do.
+
+        Returns
+        -------
+        ProgramResult
+            `id` and `value`. If the value is a NamedTuple, there is a column for each of its fields.
+
+        Raises
+        ------
+        ProgramError
+            If the program raises an exception.
+        CompileError
+            If `compile` is True and the program cannot be compiled.
+
+        Examples
+        --------
+        >>> class Followers(shoal.VertexProgram[int, int]):
+        ...     def initial(self, vertex):
+        ...         return 0
+        ...     def compute(self, vertex, messages):
+        ...         if vertex.superstep == 0:
+        ...             vertex.send_to_neighbors(1)
+        ...         vertex.value = sum(messages)
+        ...         vertex.vote_to_halt()
+        >>> graph = shoal.Graph([("a", "c"), ("b", "c")])
+        >>> graph.run(Followers(), compile=False).to_arrow().to_pydict()
+        {'id': ['a', 'b', 'c'], 'value': [0, 0, 2]}
         """
         from shoal.graph.engine.run import Schedule
 
         options = max_supersteps, seed, compile, Schedule(schedule, consistency), self._selection(active)
         return ProgramResult(*self._handle.run(program, *options))
 
-    def aggregate_messages(
-        self,
-        send: Callable[..., Any],
-        merge: Any,
-        *,
-        direction: Direction = "out",
-        message_type: Any = None,
-        default: Any = None,
-        compile: bool | None = None,
-    ) -> Result:
-        """`value`: what each vertex is sent by `send(sender, edge, receiver)`, merged, or else `default`.
-
-        send: gives a message, or None for none. It is called for each edge, from its source if `direction` is
-            "out", from its target if it is "in", and from both if it is "all".
-        merge: `sum`, `min`, `max` or an associative function of two messages.
-        """
-        from shoal.graph.engine.gas.graphx import aggregate_messages
-        from shoal.jit.kinds import AssumedFloat
-
-        message_type = message_type or AssumedFloat
-        return self._handle.result(aggregate_messages, send, merge, direction, message_type, default, compile)
-
-    def pregel(
-        self,
-        initial: Any,
-        update: Callable[..., Any],
-        send: Callable[..., Any],
-        merge: Any,
-        *,
-        direction: Direction = "out",
-        value_type: Any = None,
-        message_type: Any = None,
-        max_supersteps: int | None = None,
-        compile: bool | None = None,
-    ) -> Result:
-        """Rounds of `aggregate_messages`, in which `update(vertex, message)` gives a receiver's new value.
-
-        All vertices send in the first round, and later only those that were just updated. It ends when
-        nothing is sent. `initial` is a constant, SQL over `vertices`, or a function of the vertex.
-        """
-        from shoal.graph.engine.gas.graphx import pregel
-        from shoal.jit.kinds import AssumedFloat
-
-        types = value_type or AssumedFloat, message_type or value_type or AssumedFloat
-        return self._handle.result(
-            pregel, initial, update, send, merge, direction, types, max_supersteps, compile
-        )
-
-    def gimv(
-        self,
-        combine2: Callable[..., Any],
-        combine_all: Any,
-        assign: Callable[..., Any],
-        *,
-        initial: Any = 1,
-        value_type: Any = None,
-        iterations: int | None = None,
-        tolerance: float = 0.0,
-        max_iterations: int = 10_000,
-        compile: bool | None = None,
-    ) -> Result:
-        """Repeat `value = assign(value, combine_all of combine2(weight, source's value) over in-edges)`.
-
-        It stops after `iterations`, or once no value changes by more than `tolerance`.
-        `initial` is as for `pregel`.
-        """
-        from shoal.graph.engine.gas.gimv import gimv
-        from shoal.jit.kinds import AssumedFloat
-
-        functions = combine2, combine_all, assign
-        return self._handle.result(
-            gimv,
-            functions,
-            initial,
-            value_type or AssumedFloat,
-            iterations,
-            tolerance,
-            max_iterations,
-            compile,
-        )
-
-    def degrees(self) -> Result:
-        """`degree`, `in_degree` and `out_degree`. Undirected, they are equal and a loop counts once."""
-        return self._handle.result(operations.degrees)
-
     def with_vertices(self, table: Any, *, id: Key = "id") -> "Graph":
-        """This graph with the table's columns as `vertex.data`, replacing any of the same name.
+        """Add a table's columns to the vertices.
 
-        Rows for other ids are ignored, and a vertex with no row gets nulls.
+        The new columns replace any of the same name. Rows for other ids are ignored, and a vertex with no row
+        gets nulls. Programs read the columns as `vertex.data.NAME`.
+
+        Parameters
+        ----------
+        table : table
+            Anything that `shoal.table` takes, such as the Result of an algorithm.
+        id : str or tuple of str, default "id"
+            The table's id column, or columns.
+
+        Returns
+        -------
+        Graph
+            A new graph with the same edges.
+
+        Raises
+        ------
+        InputError
+            If the id column is missing, or if two rows have the same vertex.
+
+        Examples
+        --------
+        >>> graph = shoal.Graph([(1, 2)]).with_vertices({"id": [1, 9], "name": ["Ash", "Elm"]})
+        >>> graph.vertices.to_arrow().to_pydict()
+        {'id': [1, 2], 'name': ['Ash', None]}
         """
         rows = self._handle.table_argument(rows_of(table))
         return Graph._from_handle(self._handle.derived(operations.with_vertices, rows, id))
 
     def subgraph(self, edges: str | None = None, vertices: Any = None) -> "Graph":
-        """The edges that meet an SQL condition, among the vertices that meet one or that a table or list has.
+        """Keep some of the edges, some of the vertices, or both.
 
-        Vertices that lose their edges stay.
+        An edge stays if it meets its condition and both of its ends stay. A vertex that loses its edges
+        stays.
+
+        Parameters
+        ----------
+        edges : str, optional
+            An SQL condition on `source`, `target` and the edges' columns.
+        vertices : str, list or table, optional
+            An SQL condition on `id` and the vertices' columns, or the ids to keep.
+
+        Returns
+        -------
+        Graph
+            A new graph with the same columns.
+
+        Raises
+        ------
+        InputError
+            If a condition is not valid SQL, or names a column that is missing.
+
+        Examples
+        --------
+        >>> graph = shoal.Graph([("a", "b", 0.9), ("b", "c", 0.2), ("c", "d", 0.8)])
+        >>> graph.subgraph(edges="weight > 0.5")
+        Graph(vertex_count=4, edge_count=2, directed=True)
+        >>> graph.subgraph(vertices=["a", "b"])
+        Graph(vertex_count=2, edge_count=1, directed=True)
         """
         return Graph._from_handle(self._handle.derived(operations.subgraph, edges, self._selection(vertices)))
 
     def with_weight(self, column: str | Literal[False], /) -> "Graph":
-        """The same graph with another edge column as its weight, or with none for False. Nothing is rebuilt.
+        """Use another edge column as the weight.
 
-        >>> graph = Graph({"source": ["a"], "target": ["b"], "weight": [1.0], "amount": [250.0]})
+        Parameters
+        ----------
+        column : str or False
+            The column's name, or False for no weights.
+
+        Returns
+        -------
+        Graph
+            A new graph that shares this one's edges, so nothing is built again.
+
+        Raises
+        ------
+        InputError
+            If the edges have no such column.
+
+        Examples
+        --------
+        >>> graph = shoal.Graph({"source": ["a"], "target": ["b"], "weight": [1.0], "amount": [250.0]})
         >>> graph.with_weight("amount").shortest_paths("a").to_arrow()["distance"].to_pylist()
         [0.0, 250.0]
         """
@@ -250,13 +341,29 @@ class Graph(BuiltIn):
         return Graph._from_handle(self._handle.derived(operations.with_weight, column))
 
     def union(self, other: "Graph", /) -> "Graph":
-        """The vertices, edges and columns of both graphs, with nulls where one lacks a column.
+        """Combine the vertices, edges and columns of two graphs.
 
-        Each edge keeps its weight. It is an error if only one graph is directed, if only one has kinds of
-        vertex, or if they give a vertex different values in one column.
+        Each edge keeps its weight. A column that one graph lacks is null for that graph's rows.
 
-        >>> logins = Graph([(7, 7)], kinds=("account", "device"))
-        >>> payments = Graph([(7, 8)], kinds=("account", "account"))
+        Parameters
+        ----------
+        other : Graph
+            The graph whose edges follow this one's.
+
+        Returns
+        -------
+        Graph
+
+        Raises
+        ------
+        InputError
+            If only one graph is directed, or only one has kinds of vertex. It is also an error to read a
+            column in which the graphs give one vertex different values.
+
+        Examples
+        --------
+        >>> logins = shoal.Graph([(7, 7)], kinds=("account", "device"))
+        >>> payments = shoal.Graph([(7, 8)], kinds=("account", "account"))
         >>> logins.union(payments).bfs(("account", 7)).to_arrow()["hops"].to_pylist()
         [0, 1, 1]
         """
@@ -267,96 +374,48 @@ class Graph(BuiltIn):
         return Graph._from_handle(union(self._handle, other._handle))
 
     def reverse(self) -> "Graph":
-        """The graph with every edge turned round."""
+        """Swap the source and the target of every edge.
+
+        Returns
+        -------
+        Graph
+            A new graph with the same vertices and columns.
+
+        Examples
+        --------
+        >>> shoal.Graph([("a", "b")]).reverse().edges.to_arrow().to_pylist()
+        [{'source': 'b', 'target': 'a'}]
+        """
         from shoal.graph.storage.derived import reversed_graph
 
         return Graph._from_handle(self._handle.derived(reversed_graph))
 
     def merge_edges(self, /, **aggregates: str) -> "Graph":
-        """One edge in the place of each set of parallel ones, with SQL aggregates as its columns.
-
-        By default its weight is the sum of theirs.
-        """
-        return Graph._from_handle(self._handle.derived(operations.merge_edges, aggregates))
-
-    def save(self, path: PathName, *, overwrite: bool = False) -> None:
-        """Write a folder that `read_graph` opens without rebuilding.
-
-        It replaces a saved graph; a folder that holds any other file needs `overwrite=True`.
-        """
-        self._handle.save(path, overwrite)
-
-    def write(self, path: PathName) -> None:
-        """Write GraphML or GEXF, by the name's ending, with the columns of the vertices and edges.
-
-        Gephi and Cytoscape open these. The weights are called `weight`, and an id of several parts is
-        written as JSON. The file is replaced atomically, and may not be an input of the graph.
-
-        >>> import shoal, tempfile
-        >>> with tempfile.TemporaryDirectory() as folder:
-        ...     shoal.Graph([("a", "b"), ("b", "c")]).write(f"{folder}/chain.gexf")
-        ...     shoal.read_graph(f"{folder}/chain.gexf")
-        Graph(vertex_count=3, edge_count=2, directed=True)
-        """
-        from shoal.api import export
-
-        export.write(self._handle, path)
-
-    def draw(self, *, color: Any = None, size: Any = None, label: Any = None) -> "Picture":
-        """Draw the graph, as a picture that shows in a notebook and can be saved.
-
-        A picture has room for 200 vertices, and for edges between 1,000 pairs of them. A larger graph is cut
-        to its most connected part, and a caption says so. That part grows from the vertex of highest degree.
-        Drawing needs the extra `draw`.
+        """Replace each set of parallel edges with one edge.
 
         Parameters
         ----------
-        color : str or Table, optional
-            The name of a vertex column, or a table of `id` and one value column. Of a Result with several
-            value columns, the first is used. Numbers and times get a scale, other values get distinct
-            colours, and nulls are grey. Integers get distinct colours too if the column's name ends with a
-            word such as `component`, `community`, `cluster`, `label` or `id`. By default, a graph with kinds
-            of vertex is coloured by kind.
-        size : str or Table, optional
-            Numbers, given in the same way. A vertex's area grows with its value.
-        label : str, Table or False, optional
-            The text below each vertex, given in the same way, or False for none. By default it is the id.
+        **aggregates : str
+            The new edges' columns, each an SQL aggregate over the old columns. By default there is only the
+            weight, which is the sum of the old weights, or the number of edges if there are no weights.
 
         Returns
         -------
-        Picture
-            Its method `save` writes SVG, PNG or PDF.
+        Graph
+            A new graph with the same vertices.
 
         Raises
         ------
         InputError
-            If a column is missing, a table has two rows for a vertex, or `size` is not given numbers.
-        ShoalError
-            If the extra `draw` is not installed.
+            If an aggregate is not valid SQL, or is called `source` or `target`.
 
         Examples
         --------
-        >>> graph = shoal.Graph([("a", "b"), ("b", "c"), ("x", "y")])
-        >>> picture = graph.draw(color=graph.components(), size=graph.pagerank())
-        >>> picture
-        <Picture: 5 vertices and 3 edges>
-        >>> picture.save("graph.svg")
+        >>> graph = shoal.Graph([("a", "b", 2.0), ("a", "b", 5.0)])
+        >>> graph.merge_edges(weight="min(weight)", n="count(*)").edges.to_arrow().to_pylist()
+        [{'source': 'a', 'target': 'b', 'weight': 2.0, 'n': 2}]
         """
-        from shoal.api.drawing.draw import draw
-
-        return draw(self._handle, color, size, label)
-
-    def to_networkx(self) -> Any:
-        """A NetworkX graph with all columns as attributes: a multigraph if any edge is repeated."""
-        from shoal.api.interchange import to_networkx
-
-        return to_networkx(self._handle.collect())
-
-    def to_scipy(self) -> Any:
-        """The weighted adjacency matrix as a CSR array, in order of id, with repeated edges summed."""
-        from shoal.api.interchange import to_scipy
-
-        return to_scipy(self._handle.collect())
+        return Graph._from_handle(self._handle.derived(operations.merge_edges, aggregates))
 
     def _selection(self, vertices: Any) -> Any:
         """An SQL condition or a table of ids, as an argument for the graph's handle."""
@@ -365,10 +424,28 @@ class Graph(BuiltIn):
 
 
 class ProgramResult(Result):
-    """What `Graph.run` returns.
+    """What `Graph.run` returns: a `Result` of the vertices' values, with the graph that the program left.
 
-    graph: the graph as the program left it.
-    edges: a Table of that graph's `source`, `target` and the edges' values.
+    Attributes
+    ----------
+    graph : Graph
+        The graph after the run, with any vertices and edges that the program added or removed.
+    edges : Table
+        That graph's `source` and `target`, and the edges' values.
+
+    Examples
+    --------
+    >>> class Degree(shoal.VertexProgram[int, int]):
+    ...     def initial(self, vertex):
+    ...         return 0
+    ...     def compute(self, vertex, messages):
+    ...         vertex.value = vertex.out_degree
+    ...         vertex.vote_to_halt()
+    >>> result = shoal.Graph([("a", "b")]).run(Degree(), compile=False)
+    >>> result.to_arrow().to_pydict()
+    {'id': ['a', 'b'], 'value': [1, 0]}
+    >>> result.graph
+    Graph(vertex_count=2, edge_count=1, directed=True)
     """
 
     def __init__(self, result: Result, handle: GraphHandle, edges: Source) -> None:

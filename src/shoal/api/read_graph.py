@@ -35,10 +35,69 @@ def read_graph(
     _sieve: Sieve | None = None,
     **keywords: Unpack[ReadKeywords],
 ) -> Graph:
-    """A graph from edge files in any supported format, or from a saved graph.
+    """Read a graph from edge files in any supported format, or open a saved graph.
 
-    The keywords are those of `Graph` and `read`. `vertices` is a path or a table; of `read`'s keywords,
-    only `encoding`, `decimal` and `origin` apply to it too.
+    Whatever you do not state is found from the files' names and content.
+
+    Parameters
+    ----------
+    paths : str, path or list of them
+        Files, globs, folders or `s3://` URLs, or one folder that `Graph.save` wrote.
+    vertices : path, list or table, optional
+        All the ids, with any other columns. By default the vertices are the edges' ends. Of the options for
+        reading files, only `encoding`, `decimal` and `origin` apply to this file too.
+    source, target : str or tuple of str, optional
+        The column of each end, or several columns that make one id. By default they are a pair of names such
+        as `id_l` and `id_r`, or else the first two columns. If that is in doubt, it is an error.
+    weight : str or False, optional
+        The column of weights, or False to ignore weights. By default it is the column called `weight`, or the
+        third of a file with no header. If you name it, algorithms with a `weighted` option use it by default.
+    id : str or tuple of str, default "id"
+        The id column, or columns, of `vertices`.
+    kinds : tuple of two str, optional
+        The kind of vertex of the sources, and that of the targets. An id is then the pair (kind, id).
+    directed : bool, optional
+        By default it is what the input says, or else True.
+    invalid : {"error", "drop"}, default "error"
+        What to do with an edge whose end is null or is not in `vertices`. Results count the dropped edges in
+        `counters["dropped_edges"]`.
+    partitioning : str or function, default "range"
+        How a cluster's machines share the graph: by "range" or "hash" of the ids, or by a function from an id
+        to a whole number. GAS programs can also use the vertex cuts "random", "grid" and "greedy".
+    format : str, optional
+        Such as "csv", "parquet" or "graphml".
+    header : bool, optional
+        Whether the first row of text holds the columns' names.
+    names, types : optional
+        A list of the columns' names, and a dict with the types of some of them.
+    delimiter, decimal, encoding : str, optional
+        The text between fields, the decimal mark, and the character encoding.
+    skip_rows : int, default 0
+        How many lines to leave out at the top of each file.
+    quote, escape : str, optional
+        The character around a field, or None for none, and the character before a quote inside a field.
+    sheet : str or int, optional
+        The worksheet of a workbook.
+    origin : bool, default False
+        Add the columns `file` and `row`.
+
+    Returns
+    -------
+    Graph
+
+    Raises
+    ------
+    InputError
+        If a file is missing or damaged, the ends' columns are in doubt, or an edge has an invalid end. A
+        saved graph refuses the options that would change its vertices, its ends or its direction.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> _ = Path("roads.csv").write_text("from,to,km\\nAyr,Troon,12\\nTroon,Irvine,10\\n")
+    >>> graph = shoal.read_graph("roads.csv", weight="km", directed=False)
+    >>> graph.shortest_paths("Ayr").to_arrow().to_pydict()
+    {'id': ['Ayr', 'Irvine', 'Troon'], 'distance': [0.0, 22.0, 12.0]}
     """
     options = read_options("read_graph", keywords)
     only = paths[0] if isinstance(paths, list | tuple) and len(paths) == 1 else paths

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from shoal.api.drawing import graphviz
-from shoal.api.drawing.part import Part, most_connected_part
+from shoal.api.drawing.part import DrawnPart, most_connected_part
 from shoal.api.drawing.picture import Picture
 from shoal.api.drawing.scales import GREY, PALETTE, USUAL_SIZE, Values, color_scale, size_scale
 from shoal.api.drawing.scene import MOST_PARALLEL, Legend, Mark, scene
@@ -53,7 +53,7 @@ def draw(graph: GraphHandle, color: Any, size: Any, label: Any) -> Picture:
     else:
         labels = _texts(drawn.values("label", label).array)
 
-    marks = [Mark(*look, _lines(text)) for *look, text in zip(colors, sizes, labels, strict=True)]
+    marks = [Mark(*fields) for fields in zip(colors, sizes, map(_lines, labels), strict=True)]
     summary, caption = _caption(graph, part)
     dot = scene(marks, part.edge_counts, graph.facts.directed, legends, caption)
     return Picture(dot, summary, drawn.read_from)
@@ -112,14 +112,14 @@ def _texts(array: pa.Array) -> list[str]:
     return [text or "" for text in shown_values(array)]
 
 
-def _lines(text: str, most: int = _LINES) -> list[str]:
+def _lines(text: str) -> list[str]:
     """The start of a text, in short lines. Control characters are spelled out, since XML cannot hold them."""
-    start = " ".join(text.split())[: 2 * most * _LETTERS_PER_LINE]
+    start = " ".join(text.split())[: 2 * _LINES * _LETTERS_PER_LINE]
     # Joiners shape Persian and Indic words, and emoji.
     shown = "".join(letter if letter in "\u200c\u200d" else printable(letter) for letter in start)
     is_wide = any(unicodedata.east_asian_width(letter) == "W" for letter in shown)
     lines = textwrap.wrap(shown, _LETTERS_PER_LINE * 2 // 3 if is_wide else _LETTERS_PER_LINE)
-    return lines if len(lines) <= most else [*lines[: most - 1], lines[most - 1] + "…"]
+    return lines if len(lines) <= _LINES else [*lines[: _LINES - 1], lines[_LINES - 1] + "…"]
 
 
 def _legend(title: str, rows: list[tuple[str | None, float, str]]) -> Legend:
@@ -127,7 +127,7 @@ def _legend(title: str, rows: list[tuple[str | None, float, str]]) -> Legend:
     return Legend(" ".join(_lines(title)), marks)
 
 
-def _caption(graph: GraphHandle, part: Part) -> tuple[str, list[str]]:
+def _caption(graph: GraphHandle, part: DrawnPart) -> tuple[str, list[str]]:
     """What is drawn, in a phrase, and the lines that the picture needs below it."""
     summary, lines = size_in_words(len(part.indexes), int(part.edge_counts.sum())), []
     if len(part.indexes) < graph.facts.vertex_count:

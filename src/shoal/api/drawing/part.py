@@ -6,6 +6,7 @@ where the graph is, within the memory budget, and return a bounded number of row
 """
 
 from collections.abc import Iterable
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -26,29 +27,35 @@ MOST_PAIRS = 1000
 _HOPS, _NEIGHBORS_PER_HOP = 2, 300
 
 
-class Part(NamedTuple):
+class DrawnPart(NamedTuple):
     #: The vertices' indexes in the graph, in order.
     indexes: np.ndarray
     #: How many edges lead from each of them to each. An undirected edge leads from its smaller end.
     edge_counts: np.ndarray
 
 
-def most_connected_part(graph: GraphHandle) -> Part:
+def most_connected_part(graph: GraphHandle) -> DrawnPart:
     """The whole graph, if it fits."""
     if not graph.facts.vertex_count:
-        return Part(np.empty(0, np.int64), np.empty((0, 0), np.int64))
+        return DrawnPart(np.empty(0, np.int64), np.empty((0, 0), np.int64))
     edges = from_source(graph.rows(_ends))
     degrees = from_source(graph.rows(_degrees, are_vertices=True))
     hubs = degrees.sort("degree", "vertex", descending=[True, False]).limit(MOST_VERTICES)
     candidates = hubs.to_arrow()["vertex"].to_pylist()
-    if graph.facts.vertex_count > MOST_VERTICES:
-        candidates = _with_neighbors(edges, candidates)
     counts = _edge_counts(edges, candidates)
-    kept = sorted(_grow(counts + counts.T > 0), key=candidates.__getitem__)
+    # Hubs whose edges to each other fill the picture need no neighbours.
+    if graph.facts.vertex_count > len(candidates) == len(_grow(counts)):
+        candidates = _with_neighbors(edges, candidates)
+        counts = _edge_counts(edges, candidates)
+    kept = sorted(_grow(counts), key=candidates.__getitem__)
+    inside = counts[np.ix_(kept, kept)]
+    if len(kept) < graph.facts.vertex_count and inside.any():
+        # A vertex whose neighbours found no room would look isolated.
+        kept = [*compress(kept, (inside + inside.T).any(axis=0))]
     counts = counts[np.ix_(kept, kept)]
     if not graph.facts.directed:
         counts = np.triu(counts) + np.tril(counts, -1).T
-    return Part(np.array(candidates, np.int64)[kept], counts)
+    return DrawnPart(np.array(candidates, np.int64)[kept], counts)
 
 
 def _ends(store: Store) -> Source:
@@ -68,10 +75,12 @@ def _with_neighbors(edges: Table, hubs: list[int]) -> list[int]:
     for _ in range(_HOPS):
         known = table({"near": np.array([*hub_of], np.uint32), "hub": [*hub_of.values()]}).broadcast()
         leaving, entering = (
-            edges.select(near=near, far=far).join(known, "near")
+            edges.filter(f"{_is_among(near, hub_of)} AND NOT {_is_among(far, hub_of)}").select(
+                near=near, far=far
+            )
             for near, far in (("source", "target"), ("target", "source"))
         )
-        neighbors = leaving.union(entering).filter(f"NOT {_is_among('far', hub_of)}")
+        neighbors = leaving.union(entering).join(known, "near")
         ranked = neighbors.group_by("far").agg(first_hub="min(hub)", links="count(*)")
         best = ranked.sort("first_hub", "links", "far", descending=[False, True, False])
         hub_of |= {
@@ -96,8 +105,9 @@ def _is_among(column: str, vertices: Iterable[int]) -> str:
     return f"{column} IN ({', '.join(map(str, vertices))})"
 
 
-def _grow(is_joined: np.ndarray) -> list[int]:
+def _grow(edge_counts: np.ndarray) -> list[int]:
     """Take the vertex with most neighbours among those taken, the first on a tie, while there is room."""
+    is_joined = edge_counts + edge_counts.T > 0
     taken: list[int] = []
     links, pairs = np.zeros(len(is_joined)), 0.0
     for _ in range(min(MOST_VERTICES, len(is_joined))):

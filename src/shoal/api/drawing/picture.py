@@ -2,6 +2,7 @@
 
 import os
 import re
+from base64 import b64encode
 
 from shoal.api.drawing import graphviz
 from shoal.errors import InputError
@@ -56,6 +57,11 @@ class Picture:
 
     def __repr__(self) -> str:
         return f"<Picture: {self._summary}>"
+
+    def _repr_html_(self) -> str:
+        # JupyterLab shrinks an image in HTML to the cell's width, but cuts off a bare SVG.
+        source = f"data:image/svg+xml;base64,{b64encode(self._render('svg')).decode()}"
+        return f'<img src="{source}" alt="A graph: {self._summary}" style="max-width: 100%">'
 
     def _repr_svg_(self) -> str:
         return self._render("svg").decode()

@@ -39,11 +39,15 @@ def scene(
     boxes = _lay_out(marks, edge_counts)
     # A wide picture is shown smaller, and its caption must stay readable.
     caption_size = max(10, np.ptp(boxes[:, 0]) / 60) if marks else 10
+    # Edges fade where there are many for each vertex, or they would merge into one blot.
+    lines_per_vertex = np.minimum(edge_counts, MOST_PARALLEL).sum() / max(len(marks), 1)
+    opacity = round(np.clip(800 / max(lines_per_vertex, 1), 14, 160))
     statements = [
-        "graph [bgcolor=white pad=0.2 outputorder=edgesfirst splines=line notranslate=true nodesep=0.2]",
+        'graph [bgcolor=white pad="0.4,0.2" outputorder=edgesfirst]',
+        "graph [splines=line notranslate=true nodesep=0.2]",
         f"graph [{_FONT} fontsize={caption_size:.0f} label={_label(caption)}]",
         f'node [{_FONT} shape=plain color="#00000055" penwidth=0.6]',
-        f'edge [color="#7d879299" arrowsize=0.6 dir={"forward" if directed else "none"}]',
+        f'edge [color="#7d8792{opacity:02x}" arrowsize=0.6 dir={"forward" if directed else "none"}]',
     ]
     for vertex, (mark, (x, y, _, _)) in enumerate(zip(marks, boxes, strict=True)):
         height = _LINE_HEIGHT * len(mark.lines)
@@ -73,7 +77,8 @@ def _lay_out(marks: list[Mark], edge_counts: np.ndarray) -> np.ndarray:
     degrees = is_joined.sum(axis=0)
     for one, other in np.argwhere(np.triu(is_joined, 1)):
         # A vertex with many neighbours needs a wider ring for them.
-        statements.append(f"{one} -- {other} [len={0.6 + 0.14 * np.sqrt(degrees[one] + degrees[other]):.2f}]")
+        fewer, more = sorted(degrees[[one, other]])
+        statements.append(f"{one} -- {other} [len={0.6 + 0.14 * np.sqrt(fewer + more) + 0.05 * fewer:.2f}]")
     rows = map(bytes.split, graphviz.run(_graph("graph", statements), "neato", "plain").splitlines())
     boxes = {int(row[1]): [*map(float, row[2:6])] for row in rows if row[:1] == [b"node"]}
     return _INCH * np.array([boxes[vertex] for vertex in range(len(marks))]).reshape(-1, 4)
