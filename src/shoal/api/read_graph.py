@@ -1,5 +1,6 @@
 """Graphs from files."""
 
+import inspect
 import os
 from collections.abc import Sequence
 from typing import Any, Unpack
@@ -146,6 +147,13 @@ def read_graph(
             sieve=_sieve,
         )
     )
+
+
+# Only the commands pass `_sieve`, so help() and the reference leave it out.
+_signature = inspect.signature(read_graph)
+read_graph.__signature__ = _signature.replace(  # type: ignore[attr-defined]
+    parameters=[parameter for name, parameter in _signature.parameters.items() if name != "_sieve"]
+)
 
 
 def _is_paths(value: object) -> bool:
