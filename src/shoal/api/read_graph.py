@@ -15,7 +15,7 @@ from shoal.formats.open import open_source
 from shoal.formats.options import ReadOptions
 from shoal.graph.ids.numbering import Sieve
 from shoal.graph.ingest.build import Invalid
-from shoal.graph.ingest.choose_columns import Key, Weight, names_in
+from shoal.graph.ingest.choose_columns import Key, Weight, names_in, record_names
 from shoal.graph.partition.methods import Partitioning
 from shoal.graph.storage.saved import is_saved_graph
 
@@ -129,7 +129,8 @@ def read_graph(
     listed: TableOrSource | None
     if _is_paths(vertices):
         shared = ReadOptions(decimal=options.decimal, encoding=options.encoding, origin=options.origin)
-        listed = open_source(vertices, shared, role="vertices", expected=names_in(id))
+        expected = [*names_in(id), *record_names(edges.names)]
+        listed = open_source(vertices, shared, role="vertices", expected=expected)
     else:
         listed = None if vertices is None else rows_of(vertices)
     return Graph._from_handle(

@@ -439,3 +439,13 @@ def test_a_stored_index_stands_first_as_in_its_frame(tmp_path):
     ):
         stored.to_parquet(tmp_path / "pairs.parquet", index=True)
         assert edges(shoal.read_graph(tmp_path / "pairs.parquet")) == FRIENDS
+
+
+def test_the_header_of_splinks_records_is_no_vertex(tmp_path):
+    (tmp_path / "pairs.csv").write_text("match_probability,unique_id_l,unique_id_r\n0.9,r1,r2\n")
+    (tmp_path / "records.csv").write_text("unique_id,name\nr1,Ash\nr2,Birch\nr3,Cedar\n")
+    graph = shoal.read_graph(tmp_path / "pairs.csv", vertices=tmp_path / "records.csv")
+    assert graph.vertices.to_arrow().to_pydict() == {
+        "id": ["r1", "r2", "r3"],
+        "name": ["Ash", "Birch", "Cedar"],
+    }

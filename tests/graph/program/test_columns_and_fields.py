@@ -226,3 +226,21 @@ def test_an_interpreted_program_still_sees_the_parts_of_a_time():
 
     graph = shoal.Graph({"source": [1], "target": [1]})
     assert answers(graph.run(Parts(datetime(2024, 3, 1), timedelta(days=2)), compile=False)) == {1: 5.5}
+
+
+class Strength(shoal.VertexProgram[float, float]):
+    def initial(self, vertex):
+        return 0.0
+
+    def compute(self, vertex, messages):
+        vertex.value = float(sum(edge.weight for edge in vertex.edges))
+        vertex.vote_to_halt()
+
+
+@pytest.mark.parametrize("compile", [True, False])
+def test_reading_weights_that_were_not_named_warns(compile):
+    pairs = {"source": ["a"], "target": ["b"], "score": [0.5]}
+    with pytest.warns(shoal.ShoalWarning, match="every edge weighs 1 in Strength.*--weight score"):
+        shoal.Graph(pairs).run(Strength(), compile=compile)
+    for weight, strength in (("score", 0.5), (False, 1)):
+        assert answers(shoal.Graph(pairs, weight=weight).run(Strength(), compile=compile))["a"] == strength

@@ -21,7 +21,6 @@ from shoal.graph.distributed.placement import Placement, adopt, placement_of
 from shoal.graph.distributed.runner import DistributedRunner
 from shoal.graph.distributed.shard import Shard
 from shoal.graph.distributed.supervisor import WHOLE_PROGRAM, Decision
-from shoal.graph.engine.graph_frames import read_from
 from shoal.graph.engine.output import RunOutput
 from shoal.graph.engine.program_run import ProgramRun
 from shoal.graph.engine.runner import RunSetup, SuperstepInput, SuperstepResult
@@ -121,7 +120,7 @@ class DistributedRun(ProgramRun):
     def _check_weights(self) -> None:
         """Here a bad weight can still be named by its file and row."""
         shard = self._shard
-        if not (self.native and shard.weight and "weight" in read_from(self.native.attributes_read, "Edge")):
+        if not (self.native and shard.weight and self._reads_weights()):
             return
         if not pa.types.is_floating(shard.edge_columns[shard.weight].complete(shard.describe_edge).type):
             shard.edge_weights(rounds=True)

@@ -8,6 +8,7 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from shoal.errors import CompileError, InputError, ProgramError
+from shoal.graph.engine.graph_frames import read_from
 from shoal.graph.engine.output import FinalState, RunOutput, collect_output
 from shoal.graph.engine.pregel.edge_formulas import EdgeLoops
 from shoal.graph.engine.runner import ProgramRunner, RunSetup, Snapshot, SuperstepInput, SuperstepResult
@@ -40,6 +41,13 @@ class ProgramRun:
         self.native, self.runner = self._compile_for_nulls(setup, compile) or (None, new_runner(setup))
         #: With the types that compiling has found.
         self.declaration = self.runner.declaration
+        if not self._input.is_weighted and self._input.edge_columns and self._reads_weights():
+            self._input.check_unnamed_weights(self.declaration.name, optional=True)
+
+    def _reads_weights(self) -> bool:
+        if self.native:
+            return "weight" in read_from(self.native.attributes_read, "Edge")
+        return "weight" in NativeProgram(self.setup.program, self.declaration.entries).names
 
     def call_master(self, control: Control) -> None:
         call_master(self.setup.program, self.setup.declaration.name, control)

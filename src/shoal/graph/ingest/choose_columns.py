@@ -143,15 +143,19 @@ def likely_weights(types: dict[str, pa.DataType]) -> list[str]:
     )
 
 
+def record_names(names: Sequence[str]) -> tuple[str, ...]:
+    """Splink's records have `unique_id` where its pairs have `unique_id_l`."""
+    return tuple(name.removesuffix("_l") for name in names if name.endswith("_l"))
+
+
 def id_columns(table: Source, key: Key, like: tuple[str, ...] = ()) -> tuple[str, ...]:
     """`like` are the edges' source columns, whose names the vertices may share."""
     if key != "id":
         return _resolve(table, key)
     if len(like) > 1 and all(name in table.names for name in like):
         return like
-    # Splink's records have `unique_id` where its pairs have `unique_id_l`.
-    stems = tuple(name.removesuffix("_l") for name in like)
-    if stems != like and all(name in table.names for name in stems):
+    stems = record_names(like)
+    if like and len(stems) == len(like) and all(name in table.names for name in stems):
         return stems
     for name in VERTEX:
         if found := _resolve_if_there(table, name, table.names):

@@ -183,10 +183,8 @@ class Store:
         column.complete(self.describe_edge)  # loaded here, or each thread would load it
         return partial(weights_of, column, self.describe_edge, rounds)
 
-    def check_weights(
-        self, algorithm: str, *, allow_infinite: bool, allow_negative: bool = False, optional: bool = False
-    ) -> None:
-        """Refuse weights that cannot be used, and a graph whose weights may be in a column of another name.
+    def check_unnamed_weights(self, algorithm: str, *, optional: bool) -> None:
+        """Refuse a graph whose weights may be in a column of another name.
 
         optional: the answer without weights is a usual one too. Such a graph then gets only a warning, as
             does one whose columns have no telling name.
@@ -204,6 +202,12 @@ class Store:
                         "graph with weight=False; bfs counts hops"
                     )
                 warn(f"every edge weighs 1 in {algorithm}, {advice}")
+
+    def check_weights(
+        self, algorithm: str, *, allow_infinite: bool, allow_negative: bool = False, optional: bool = False
+    ) -> None:
+        """Refuse weights that cannot be used. `optional` is as in `check_unnamed_weights`."""
+        self.check_unnamed_weights(algorithm, optional=optional)
 
         def check() -> None:
             weights = self.weights_reader(rounds=True)
