@@ -1,6 +1,7 @@
 """Vertices that a file lists, such as the starts of a search. It is read as a file of --vertices is."""
 
 import math
+import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ import pyarrow as pa
 from shoal.api.graph import Graph
 from shoal.cli.answers import vertices_of
 from shoal.cli.graph_input import GraphInput
-from shoal.errors import InputError
+from shoal.errors import InputError, ShoalWarning
 from shoal.formats.arrow.column_names import matching
 from shoal.formats.open import open_source
 from shoal.formats.options import ReadOptions
@@ -47,7 +48,10 @@ def read_shares(path: str, flags: GraphInput, graph: Graph) -> dict[Any, float]:
 def _listed(path: str, flags: GraphInput, graph: Graph) -> tuple[Source, Sequence[str], list[Any]]:
     """The file, its id columns, and its ids, each of which is a vertex."""
     options = ReadOptions(decimal=flags.decimal, encoding=flags.encoding)
-    source = open_source(path, options, role="vertices", expected=names_in(flags.id or "id"))
+    with warnings.catch_warnings():
+        # The graph settles that doubt, since a header that is read as an id is no vertex.
+        warnings.filterwarnings("ignore", ".*if it is a header, name the id column", ShoalWarning)
+        source = open_source(path, options, role="vertices", expected=names_in(flags.id or "id"))
     key = _key(source, flags.id, vertices_of(graph).schema.types[0])
     ids = list(_ids(source, key))
     if not ids:

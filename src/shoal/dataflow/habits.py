@@ -36,10 +36,12 @@ class NotASequence:
 
     if not TYPE_CHECKING:  # or a type checker would accept all of these
 
-        def __iter__(self) -> NoReturn:
+        def __iter__(self, *wanted: object) -> NoReturn:
             raise UnsupportedError(
                 "a Table cannot be iterated; to_arrow().to_pylist() gives a dict for each row"
             )
+
+        __contains__ = __iter__
 
         def __array__(self, *arguments: object, **options: object) -> NoReturn:
             raise UnsupportedError("a Table is not an array; to_pandas() and to_arrow() give its rows")

@@ -14,25 +14,87 @@ from shoal.runtime.scheduler.futures import Future
 
 @shows_read_keywords
 def read(paths: PathName | Sequence[PathName], **keywords: Unpack[ReadKeywords]) -> Table:
-    """Files, globs or folders as one table. Whatever is not stated is found from the name and the content.
+    """Open files, globs or folders as one table.
 
-    format: such as "csv" or "parquet"; "lines" gives raw lines.
-    header: whether the first row of text holds the column names.
-    names, types: the columns' names, and the types of some of them by name.
-    delimiter, decimal, encoding: how text is written.
-    skip_rows: how many lines at the top of each file to leave out.
-    quote, escape: the character around a field, or None; and the one before a quote inside a field.
-    sheet: which worksheet of a workbook to read.
-    origin: add the columns `file` and `row`.
+    Whatever is not stated is found from the name and the content. The rows are read when they are asked
+    for.
+
+    Parameters
+    ----------
+    paths
+        A file, a glob, a folder or an `s3://` URL, or a list of them.
+    format
+        Such as `"csv"` or `"parquet"`. `"lines"` gives raw lines.
+    header
+        Whether the first row of text holds the column names.
+    names
+        Names for the columns.
+    types
+        The types of some columns by name, as in `{"zip": "string"}`.
+    delimiter, decimal, encoding
+        The text between fields, the decimal mark, and the encoding of text that is not UTF-8.
+    skip_rows
+        How many lines at the top of each file to leave out.
+    quote, escape
+        The character around a field, or None; and the one before a quote inside a field.
+    sheet
+        Which worksheet of a workbook to read.
+    origin
+        Add the columns `file` and `row`.
+
+    Returns
+    -------
+    Table
+        The rows of all the files, in order.
+
+    Raises
+    ------
+    InputError
+        If no file matches, a file cannot be read, or the files have different columns.
+
+    Examples
+    --------
+    >>> shoal.table({"zip": ["02139", "10001"], "people": [3, 5]}).write("places.csv")
+    >>> shoal.read("places.csv").head()
+    zip    people
+    -----  ------
+    02139       3
+    10001       5
+    (2 rows)
     """
     return from_source(open_source(paths, read_options("read", keywords)))
 
 
 def table(rows: Any, /) -> Table:
-    """A Table from Arrow, pandas, Polars, a DuckDB relation, a dict of columns or any `__arrow_c_stream__`.
+    """Make a Table from data in memory, or from another library's table.
 
-    A stream is read now, into scratch space, so that the table can be read many times. A list of futures
-    gives a partition for each.
+    A stream is read now, into scratch space, so that the table can be read many times.
+
+    Parameters
+    ----------
+    rows
+        A dict of columns, an Arrow table, a pandas or Polars frame, a DuckDB relation, or any object
+        with `__arrow_c_stream__`. A list of futures gives a partition for each.
+
+    Returns
+    -------
+    Table
+        The same rows.
+
+    Raises
+    ------
+    InputError
+        If `rows` is none of these, has no columns or two of one name, or has a column that no one type
+        holds.
+
+    Examples
+    --------
+    >>> shoal.table({"name": ["Ash", "Birch"], "age": [31, None]})
+    name    age
+    -----  ----
+    Ash      31
+    Birch  null
+    (2 rows)
     """
     rows = [rows] if isinstance(rows, Future) else rows
     if isinstance(rows, list | tuple) and not rows:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from shoal.dataflow.plan.relational import Select
-from shoal.dataflow.sql.syntax import enclosed
+from shoal.dataflow.sql.syntax import enclosed, quoted
 from shoal.dataflow.table import Table, as_source, from_source
 from shoal.errors import InputError
 from shoal.formats.arrow.arrays import to_numbers
@@ -21,7 +21,10 @@ def rows_matching(source: Source, sql: str) -> np.ndarray:
     """For each row, in order, whether `sql` is true of it. Only the columns that it names are read."""
     if not isinstance(sql, str):
         raise InputError(f"expected an SQL condition as a string, not {sql!r}")
-    verdicts = _numbered(source).select(_ROW, verdict=f"CAST({enclosed(sql)} AS BOOLEAN) IS TRUE")
+    _check(source, sql)
+    verdicts = _numbered(source).select(
+        _ROW, verdict=f"CAST({quoted(sql) if sql in source.names else enclosed(sql)} AS BOOLEAN) IS TRUE"
+    )
     arena, parts, count = Arena(), [], 0
     for batch in verdicts._source().batches():
         if batch.num_rows:
@@ -45,7 +48,7 @@ def alternatives_in(source: Source, sql: str) -> list[list[Comparison]]:
     from shoal.dataflow.sql.catalog import unparsed
     from shoal.dataflow.sql.expressions import bounds_in, tree_of
 
-    if not is_row_wise(source, sql):
+    if sql in source.names or not is_row_wise(source, sql):
         return [[]]
     tree, types = tree_of(sql), from_source(source)._node.types
     if tree["type"] not in ("COMPARE_IN", "CONJUNCTION_OR") or len(tree["children"]) > _MOST_ALTERNATIVES:
@@ -59,7 +62,19 @@ def alternatives_in(source: Source, sql: str) -> list[list[Comparison]]:
 
 
 def values_of(source: Source, sql: str) -> Source:
+    _check(source, sql)
     return as_source(_numbered(source).select(_ROW, value=sql).sort(_ROW).select("value"))
+
+
+def _check(source: Source, sql: str) -> None:
+    from shoal.dataflow.sql.expressions import check_syntax, unnests
+
+    if sql not in source.names:
+        check_syntax(sql)
+        if unnests(enclosed(sql)):
+            raise InputError(
+                f"{sql!r} must give one value for each row of {source.label}, so it cannot unnest"
+            )
 
 
 def _numbered(source: Source) -> Table:

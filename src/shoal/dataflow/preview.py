@@ -114,5 +114,6 @@ def _head(schema: pa.Schema) -> str:
 def _text(value: str | None) -> str:
     if value is None:
         return "<i>null</i>"
-    # In a span of its own, a dollar sign starts no formula.
-    return escape(shortened(value, _LETTERS)).replace("$", "<span>$</span>")
+    text = escape(shortened(value, _LETTERS))
+    # A notebook looks for formulas everywhere but in code.
+    return f"<code>{text}</code>" if "$" in text or "\\" in text else text

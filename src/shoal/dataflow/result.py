@@ -11,12 +11,35 @@ from shoal.runtime.monitor.words import shortened
 
 
 class Result(Table):
-    """A Table of answers, which stays readable after its Engine closes, and how the job went.
+    """A Table of answers, with facts about the job that computed them.
 
-    converged: False if a limit stopped the job first.
-    supersteps: how many it ran.
-    aggregates: each aggregator's last value.
-    counters: counts by name, such as "dropped_edges".
+    Algorithms and programs return one. It stays readable after its Engine closes. Printing it shows its
+    first rows and its facts.
+
+    Parameters
+    ----------
+    rows
+        The answers, which the job gives.
+    converged
+        False if a limit stopped the job first.
+    supersteps
+        How many supersteps the job ran.
+    aggregates
+        The last value of each aggregator, by name.
+    counters
+        Counts by name, such as `"dropped_edges"`. These four facts are attributes of the Result.
+
+    Examples
+    --------
+    >>> result = shoal.Graph([("a", "b"), ("c", None)], invalid="drop").components()
+    >>> result
+    id  component
+    --  ---------
+    a   a
+    b   a
+    (2 rows; dropped_edges 1)
+    >>> result.converged, result.counters["dropped_edges"]
+    (True, 1)
     """
 
     def __init__(

@@ -68,7 +68,7 @@ class Builder:
         if depth == 0:
             return self.source()
         steps = [self.filter, self.select, self.group, self.distinct, self.top, self.move, self.apply]
-        step = self.random.choice([*steps, self.join, self.join, self.union])
+        step = self.random.choice([*steps, self.reshape, self.sample, self.join, self.join, self.union])
         return self.note(*step(*self.plan(depth - 1), depth - 1))
 
     def filter(self, table, name, _):
@@ -80,6 +80,30 @@ class Builder:
             return table.select("s", k="v", v="k"), f"SELECT v AS k, s, k AS v FROM {name}"
         value = self.random.choice(VALUES)
         return table.select("k", "s", v=value), f"SELECT k, s, {value} AS v FROM {name}"
+
+    def reshape(self, table, name, _):
+        value = self.random.choice(VALUES)
+        ways = [
+            (table.rename(k="v", v="k"), "v AS k, s, k AS v"),
+            (
+                table.with_columns(w=value, K="k + 1").drop("v").rename(v="w", k="K"),
+                f"k + 1 AS k, s, {value} AS v",
+            ),
+            (table.select("s", p="{'k': k, 'q': {'v': v}}").flatten().rename(k="p_k", v="p_q_v"), "k, s, v"),
+        ]
+        reshaped, items = self.random.choice(ways)
+        return reshaped, f"SELECT {items} FROM {name}"
+
+    def sample(self, table, name, _):
+        """The reference is the sample of the same rows in one piece, once it is known to be among them."""
+        count, seed = self.random.choice([0, 5, 30]), self.random.randrange(9)
+        typed = {"k": "k::BIGINT", "s": "s", "v": "v::BIGINT"}
+        rows = self.reference.sql(f"SELECT k, s, v FROM {name}").to_arrow_table()
+        drawn = shoal.table(rows).select(**typed).sample(count, seed=seed).to_arrow()
+        self.reference.register("drawn", drawn)
+        assert len(drawn) == min(count, len(rows))
+        assert not self.reference.sql(f"FROM drawn EXCEPT ALL SELECT k, s, v FROM {name}").fetchall()
+        return table.select(**typed).sample(count, seed=seed), "FROM drawn"
 
     def group(self, table, name, _):
         keys = self.random.choice([["k"], ["s"], ["k", "s"], []])
@@ -126,13 +150,18 @@ class Builder:
         on = self.random.choice([{"k": "j"}, {"k": "j", "s": "t"}, {"v": "w"}])
         right = f"(SELECT k AS j, s AS t, v AS w FROM {other.name} WHERE v % 3 = 0 OR v IS NULL)"
         theirs = other.table.filter("v % 3 = 0 OR v IS NULL").select(j="k", t="s", w="v")
+        suffix = None
+        if "v" not in on and how not in ("semi", "anti") and self.random.random() < 0.5:
+            theirs, suffix = theirs.rename(v="w"), "_r"
+        joined = table.join(theirs, on, how, suffix=suffix)
+        joined = joined.rename(w="v_r") if suffix else joined
         values = {it: it for it in "ksv"}
         if how in ("right", "full"):
             values |= {ours: f"coalesce({ours}, {it})" for ours, it in on.items()}
         extra = "0" if how in ("semi", "anti") else f"coalesce({'j' if 'v' in on else 'w'}, 0)"
         condition = " AND ".join(f"{ours} = {it}" for ours, it in on.items())
         return (
-            table.join(theirs, on, how).select("k", "s", v=f"v + {extra}"),
+            joined.select("k", "s", v=f"v + {extra}"),
             f"SELECT {values['k']} AS k, {values['s']} AS s, {values['v']} + {extra} AS v "
             f"FROM {name} {how} JOIN {right} ON {condition}",
         )
@@ -154,6 +183,8 @@ def check(seed, folder):
     arranged = list if order else Counter
     found = zip(*table.to_arrow().to_pydict().values(), strict=True)
     assert arranged(found) == arranged(builder.reference.sql(sql).fetchall()), table
+    ((count,),) = builder.reference.sql(f"SELECT count(*) FROM {name}").fetchall()
+    assert table.count() == count if seed % 2 else len(table.head(3)) == min(count, 3), table
 
 
 def seeds(first, count):

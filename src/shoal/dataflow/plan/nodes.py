@@ -92,6 +92,7 @@ class Node:
     def output_schema(self) -> pa.Schema:
         """What a user gets. `schema` is what passes between queries."""
         schema = self.schema
+        self.types  # noqa: B018 - it refuses a named expression that gives several columns
         for name, kind in self.time_types.items():
             position = schema.get_field_index(name)
             if stands_for(schema.field(position).type, kind):

@@ -5,6 +5,7 @@ import pyarrow as pa
 from shoal.dataflow.plan.nodes import Node, Scan, postorder
 from shoal.dataflow.plan.relational import Join, Select
 from shoal.dataflow.sql.expressions import aliases_in, has_class
+from shoal.dataflow.sql.messages import without_own_columns
 from shoal.errors import InputError
 
 
@@ -17,8 +18,8 @@ def refuse_collated_columns(plan: Node) -> None:
                 and "VARCHAR" in Select(node.inputs[0], [item], {}).described()[0][1]
             ):
                 raise InputError(
-                    f"{node.title}: a column with COLLATE cannot pass between stages or into a cache; "
-                    "use lower() or strip_accents(), or put COLLATE in the comparison"
+                    f"{without_own_columns(node.title)}: a column with COLLATE cannot pass between stages or "
+                    "into a cache; use lower() or strip_accents(), or put COLLATE in the comparison"
                 )
 
 

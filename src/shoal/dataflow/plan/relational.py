@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from shoal.dataflow.plan.nodes import Node, Pruned, Value
 from shoal.dataflow.sql.common_type import converted, family, is_number
+from shoal.dataflow.sql.messages import without_own_columns
 from shoal.dataflow.sql.syntax import check_unique, enclosed, listed, quoted, resolved, with_point
 from shoal.errors import InputError
 from shoal.runtime.engine import current_engine
@@ -31,8 +32,11 @@ def _explicit(text: str, rows: Node, keep_names: bool = False) -> str:
     """A column's name, or an expression with its casts written out."""
     if not rows.known or text in rows.columns:
         return text
+    from shoal.dataflow.sql.expressions import check_syntax
     from shoal.dataflow.sql.operands import explicit
 
+    if not keep_names:  # an item such as `a AS b` is never enclosed
+        check_syntax(text)
     return explicit(text, rows.types, rows.numerals, keep_names=keep_names)
 
 
@@ -96,13 +100,13 @@ class Select(Node):
             columns = [*self.items, *self.named]
         else:
             columns = [name for name, _ in self.described()]
-        check_unique(columns, self.title)
+        check_unique(columns, without_own_columns(self.title))
         return columns
 
     def _types(self) -> dict[str, str]:
         described = self.described()
         if [name for name, _ in described] != self.columns:
-            raise InputError(f"{self.title}: a named expression must give one column")
+            raise InputError(f"{without_own_columns(self.title)}: a named expression must give one column")
         return dict(described)
 
     def _size(self) -> int:

@@ -26,7 +26,7 @@ from shoal.dataflow.shuffle.routing import (
     canonical,
     sort_key,
 )
-from shoal.dataflow.sql.expressions import is_key
+from shoal.dataflow.sql.expressions import is_key, is_row_wise
 from shoal.errors import InputError
 
 
@@ -35,7 +35,7 @@ def repartitioned(stages: Stages, node: Repartition, flow: Flow) -> Flow:
     sort = Sort(rows, how.sort_by, how.descending)
     ranged = sort if how.by == how.sort_by else Sort(rows, how.by, [False] * len(how.by))
     keys, order = ranged.operands if how.ranges else [operand(key, rows) for key in how.by], sort.operands
-    if odd := [key for key in (*keys, *order) if not is_key(key)]:
+    if odd := [key for key in (*keys, *order) if not (is_key(key) and is_row_wise([key], rows.types))]:
         raise InputError(f"cannot repartition by {odd[0]}; make it a column with select first")
     columns = tuple(how.by) if set(how.by) <= set(rows.columns) else ()
     layout = Distribution(

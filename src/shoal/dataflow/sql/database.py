@@ -14,6 +14,7 @@ import pyarrow as pa
 from shoal.dataflow.execution.streams import arrow_reader
 from shoal.dataflow.sql.common_type import family
 from shoal.dataflow.sql.exchange import check_importable, exported
+from shoal.dataflow.sql.messages import for_the_user
 from shoal.dataflow.sql.syntax import quoted
 from shoal.errors import InputError, ShoalError
 from shoal.runtime.cancellation import check_cancelled, interruptible, stopping_on_cancel
@@ -135,8 +136,7 @@ def hide_progress(connection: duckdb.DuckDBPyConnection) -> None:
 
 
 def query_error(error: Exception) -> ShoalError:
-    # What follows "LINE" quotes the generated query, which the user never wrote.
-    message = str(error).split("\n\nLINE ")[0].strip()
+    message = for_the_user(str(error))
     if "Out of Memory Error" in message:
         return OverBudgetError(f"the query needs more than the Engine's memory: {message.splitlines()[0]}")
     if "IO Error" not in message:

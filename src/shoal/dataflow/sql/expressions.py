@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from shoal.dataflow.sql.catalog import Tree, parsed, rows_of, stand_in, unparsed, unparsed_list
 from shoal.dataflow.sql.common_type import family, is_number
-from shoal.dataflow.sql.syntax import quoted
+from shoal.dataflow.sql.syntax import enclosed, quoted
 from shoal.errors import InputError
 from shoal.formats.source import Comparison
 
@@ -48,6 +48,26 @@ def edited(sql: str, edit: Callable[[Tree], Tree], *, keep_names: bool) -> str:
         if keep_names and old != new and not old["alias"] and not has_class([name := unparsed(old)], "STAR"):
             new["alias"] = old.get("column_names", [name])[-1]
     return unparsed_list(after)
+
+
+def check_syntax(expression: str) -> None:
+    """Checked before it becomes part of a longer text, so that an error quotes only what the user wrote."""
+    if not expression.strip():
+        raise InputError("expected a column name or SQL, but the text is empty")
+    try:
+        parsed(enclosed(expression))
+    except InputError as error:
+        problem = str(error).rpartition(" is not an SQL expression: ")[2]
+        problem = problem.replace('at or near ")"', "at its end, or at a bracket")
+        raise InputError(f"{expression.strip()!r} is not an SQL expression: {problem}") from None
+
+
+def unnests(expression: str) -> bool:
+    """Whether it may give a row several values, or none. A subquery's own rows do not count."""
+    outer = edited(
+        expression, lambda part: tree_of("1") if part["class"] == "SUBQUERY" else part, keep_names=False
+    )
+    return not _functions_in([outer]).isdisjoint(_UNNESTING)
 
 
 def tree_of(expression: str) -> Tree:
