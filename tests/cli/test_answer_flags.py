@@ -83,6 +83,17 @@ def test_one_commands_output_gives_the_starts_of_the_next(output):
     assert from_file == shoal("bfs g.csv --kinds s,t --start s,a")
 
 
+def test_dropped_edges_are_told_once():
+    Path("holes.csv").write_text("source,target\na,b\nb,\n")
+    assert shoal("degrees holes.csv --invalid drop --where true --top 1").count("dropped 1 edge") == 1
+
+
+def test_on_a_cluster(ray_cluster):
+    line = "bfs g.csv --vertices v.csv --start-file starts.txt --where weight<5 --top 3 --keep name"
+    expected = "id,hops,name a,1,Ash c,1,Cedar b,0,Birch"
+    assert shoal(line) == expected and shoal(f"{line} --cluster {ray_cluster.address}").endswith(expected)
+
+
 def test_a_start_keeps_its_zeros():
     Path("s.csv").write_text("id\n007\n")
     assert shoal("bfs codes.csv --start-file s.csv") == "id,hops 007,0 7,1 x,2"

@@ -6,8 +6,6 @@ from functools import partial
 import pyarrow as pa
 
 from shoal.api.graph import Graph
-from shoal.cli.destination import AnswerFlags, tell_dropped
-from shoal.dataflow.result import Result
 from shoal.dataflow.sql.syntax import quoted, resolved
 from shoal.dataflow.table import Table, from_source
 from shoal.errors import InputError
@@ -22,25 +20,25 @@ def vertices_of(graph: Graph) -> Table:
     return from_source(graph._handle.rows(partial(vertices_with_id, name=_ID), are_vertices=True))
 
 
-def shaped(flags: AnswerFlags, graph: Graph, job: Callable[[], Table]) -> Table:
-    kept = _kept_columns(graph, flags.keep) if flags.keep else None  # A misspelt name should cost no run.
+def shaped(
+    graph: Graph, job: Callable[[], Table], keep: list[str] | None, top: int | None, flatten: bool
+) -> Table:
+    kept = _kept_columns(graph, keep) if keep else None  # A misspelt name should cost no run.
     rows = job()
-    if isinstance(rows, Result):
-        tell_dropped(rows.counters)
     order = rows.columns[: rows.columns.index("id") + 1] if kept else []
     descending = [False] * len(order)
-    if flags.top is not None:
+    if top is not None:
         answer = rows.schema.field(1)
         # DuckDB takes NaN for the largest number.
         nans = [f"isnan({quoted(answer.name)})"] * pa.types.is_floating(answer.type)
         order, descending = [*nans, answer.name, "id"], [*[False] * len(nans), True, False]
-        rows = rows.sort(*order, descending=descending).limit(flags.top)
+        rows = rows.sort(*order, descending=descending).limit(top)
     if kept:
         for name in kept.columns:
             if name.lower() in map(str.lower, rows.columns):
                 raise InputError(f"cannot keep the column {name!r}, since the answer has one of that name")
         rows = rows.join(kept, on={"id": _ID}, how="left").sort(*order, descending=descending)
-    return rows.flatten() if flags.flatten else Table(rows._node)
+    return rows.flatten() if flatten else rows
 
 
 def _kept_columns(graph: Graph, names: list[str]) -> Table:

@@ -42,7 +42,12 @@ class AnswerFlags:
             return job()
         from shoal.cli.answers import shaped
 
-        return shaped(self, graph, job)
+        def told() -> "Table":
+            rows = job()
+            tell_dropped(getattr(rows, "counters", {}))  # The shaped rows are no Result, and lack these.
+            return rows
+
+        return shaped(graph, told, self.keep, self.top, self.flatten)
 
 
 @dataclass
