@@ -16,10 +16,8 @@ class Result(Table):
     Algorithms and programs return one. It stays readable after its Engine closes. Printing it shows its
     first rows and its facts.
 
-    Parameters
+    Attributes
     ----------
-    rows
-        The answers, which the job gives.
     converged
         False if a limit stopped the job first.
     supersteps
@@ -27,7 +25,7 @@ class Result(Table):
     aggregates
         The last value of each aggregator, by name.
     counters
-        Counts by name, such as `"dropped_edges"`. These four facts are attributes of the Result.
+        Counts by name, such as `"dropped_edges"`.
 
     Examples
     --------

@@ -52,11 +52,6 @@ class Table(NotASequence):
     text is DuckDB SQL, in which odd names need double quotes. Expressions are code, so do not build
     them from text that you do not trust.
 
-    Parameters
-    ----------
-    node
-        Shoal's plan of the rows. Call `shoal.read` or `shoal.table` instead of this class.
-
     Examples
     --------
     >>> people = shoal.table({"name": ["Ash", "Birch", "Cedar"], "age": [31, 58, 24]})
@@ -991,11 +986,6 @@ class Table(NotASequence):
 
 class Grouping:
     """The groups that `Table.group_by` returns. `agg` makes a Table of them.
-
-    Parameters
-    ----------
-    node, keys
-        Shoal's plan of the rows, and the keys. Call `Table.group_by` instead of this class.
 
     Examples
     --------
