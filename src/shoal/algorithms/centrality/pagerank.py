@@ -52,7 +52,7 @@ class _PowerIteration(VertexProgram[Value, float]):
     may_accelerate: bool = False
 
     combiner = sum
-    aggregators = {"lost": Sum(float), "change": Sum(float)}
+    aggregators = {"dangling": Sum(float), "change": Sum(float)}
     #: The master sets the length of the next step, the size of its cycle, and the steps left in that.
     step, cycle, left = 1.0, 0, 0
     #: The last change, and what plain steps would have left of it in the place of the last cycle.
@@ -67,7 +67,7 @@ class _PowerIteration(VertexProgram[Value, float]):
     def next_rank(self, vertex: Vertex[Value, float], old: float, messages: Sequence[float]) -> float:
         if vertex.superstep == 0:
             return old
-        restarting = 1.0 - self.damping + self.damping * vertex.aggregated("lost")
+        restarting = 1.0 - self.damping + self.damping * vertex.aggregated("dangling")
         received = messages[0] if messages else 0.0
         rank = restarting * self.teleport(vertex) + self.damping * received
         # A long step can leave a rank below 0, and the run must not end until that has passed.
@@ -114,7 +114,7 @@ class PageRank(_PowerIteration[float]):
         if vertex.out_degree:
             vertex.send_to_neighbors(rank / vertex.out_degree)
         else:
-            vertex.aggregate("lost", rank)
+            vertex.aggregate("dangling", rank)
 
 
 class _Weighted(NamedTuple):
@@ -145,7 +145,7 @@ class WeightedPageRank(_PowerIteration[_Weighted]):
             for edge in vertex.edges:
                 edge.send(rank * (edge.weight / total))
         else:
-            vertex.aggregate("lost", rank)
+            vertex.aggregate("dangling", rank)
 
 
 def pagerank(
