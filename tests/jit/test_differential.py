@@ -262,6 +262,12 @@ def test_any_number_of_starred_arguments():
     check_snippets("starred", snippets, 100)
 
 
+def test_nested_functions_that_call_each_other_are_refused():
+    snippet = "def even(n): return n == 0 or odd(n - 1)\ndef odd(n): return n and even(n - 1)\nshow(even(j))"
+    with pytest.raises(shoal.CompileError, match="define it at the top level"):
+        check_snippets("mutual", [snippet], 1)
+
+
 def test_translated_text():
     snippets = [
         "(s + t).translate(str.maketrans('aeé ', 'é😀a_')), s.translate(str.maketrans('a', 'b', t))",
@@ -277,6 +283,15 @@ def test_translated_text():
     [
         ("','.join(items)", "join() takes texts, not int: write `map(str, ...)`"),
         ("divmod(*items)", "the number of arguments after `*` varies"),
+        ("s.encode('ascii')[0]", "str.encode(str) does not compile"),
+        ("s.encode() == t.encode()", "does not compile"),
+        ("s.encode() == s", "does not compile"),
+        ("(min if j else max) is min", "does not compile"),
+        ("(min if j else max) == min", "does not compile"),
+        ("s.encode() is t.encode()", "does not compile"),
+        ("ids = defaultdict(lambda: len(ids)); ids[s]", "define it at the top level"),
+        ("isinstance(s.encode(), bytes)", "does not compile"),
+        ("len({s.encode()})", "does not compile"),
         ("s.find(a)", "str.find(int) does not compile"),
         ("s.translate(Counter(items))", "str.translate(Counter["),
         ("s % a", "a template must be a constant: write an f-string"),

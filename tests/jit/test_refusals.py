@@ -104,7 +104,7 @@ def partitions(index):
 
 
 def encodes(index):
-    return len(str(index).encode())  # here
+    return len(str(index).encode("utf-16"))  # here
 
 
 def shows(index):
@@ -132,7 +132,7 @@ cached = functools.cache(abs)
         (walk, "generator that calls itself.*return a list"),
         (reads_error, "inside an exception.*by its class"),
         (partitions, r"partition\(Array\[int64\], int\) does not compile.*compile=False"),
-        (encodes, r"str.encode\(\) does not compile.*compile=False"),
+        (encodes, r"str.encode\(str\) does not compile.*compile=False"),
         (shows, "do not mix NamedTuples with other tuples"),
         (remembers, "cached function.*keep a dict"),
     ],

@@ -8,13 +8,17 @@ PRELUDE = """\
 import bisect
 import enum
 import functools
+import hashlib
 import heapq
 import itertools
 import math
 import operator
 import statistics
+import sys
+import typing
+import zlib
 from collections import Counter, defaultdict, deque
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, astuple, dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -48,6 +52,11 @@ class Level(enum.IntEnum):
 class Pair(NamedTuple):
     count: int
     name: str = "none"
+
+
+class Edge(NamedTuple):
+    tail: int
+    head: int = 0
 
 
 @dataclass(frozen=True, order=True)

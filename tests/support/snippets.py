@@ -338,4 +338,45 @@ SYNTAX = {
         "for v in items: e[v % 3] = e.get(v % 3, ()) + (v,)\nshow((d, e))",
     ],
 }
-FAMILIES = TEXT | LIBRARY | CONTAINERS | SYNTAX
+IDIOMS = {
+    "stable hashes": [
+        *_each("zlib.@(s.encode()), zlib.@((s * b).encode('utf-8'), a * 9**8 - 7)", "crc32 adler32"),
+        "data = s.encode(encoding='UTF8'); show((list(data), len(data), data[::-2].hex(), data[j]))",
+        "int.from_bytes(s.encode()[:7], 'little', signed=j > 1), int.from_bytes(t.encode()[:j])",
+        *_each("hashlib.@((s * j + 'x' * (b + 30 * j)).encode()).hexdigest()", "md5 sha1 sha256 blake2b"),
+        "int.from_bytes(hashlib.blake2b(('x' * 64 * b).encode(), digest_size=j).digest(), 'big')",
+        "int(hashlib.md5(s.encode(), usedforsecurity=False).hexdigest()[:8], 16)",
+    ],
+    "starred calls": [
+        "Edge(*items[:j]), Point(*(v for v in items[:j])), checked(*items[: j % 2 + 1])",
+        "def f(v, w=x): return v + w\ntry: show(f(*items[:j]))\nexcept TypeError: show(None)",
+        "Edge._make(items[:j]), list(map(Pair._make, zip(items, s)))",
+        "math.gcd(*items[:j]), math.lcm(*items[:j]), math.hypot(x, *items[:j])",
+        "list(zip(*[iter(items)] * j)), list(zip(*[s, t, s][:j]))",
+        "list(zip(*[items[: 3 + k * a % 2] for k in range(j)], strict=b > 2))",
+        "list(itertools.zip_longest(*[items[:k] for k in range(j)], fillvalue=x))",
+        "list(itertools.zip_longest(*[iter(items)] * j))",
+    ],
+    "a choice of functions": [
+        "pick = min if j % 2 else max; show((pick(items), pick(a, x), pick(items, key=abs)))",
+        "better = operator.lt if j else operator.gt\nif a % 2: better = operator.eq\nshow(better(a, b))",
+        "[f(items) for f in (sum, min, max, len)], {'low': min, 'high': max}['low' if j else 'high'](a, b)",
+        "steps = [abs]; steps.append(checked); steps.append(maybe); show([f(a) for f in steps])",
+        "sorted(items, key=abs if j else operator.neg), sorted(items, key=(None, abs, operator.neg)[j % 3])",
+        "rows = [a]; (heapq.heappush if j else bisect.insort)(rows, x); show(rows)",
+    ],
+    "further idioms": [
+        "bool(s.encode()), type(Point(a)).__name__ == 'Point', Box.__name__, typing.cast(int, a)",
+        "list(range(b % 9)[::-1]), range(a % 9, b, 2)[j:], range(b, 0, -3)[a % 7 - 3 : -j : j - 2]",
+        "range(9)[: -j], range(9)[:: j - 3], range(j)[-5:5], range(j)[5:-5:-1]",
+        "list(iter(items.pop, 4)), list(iter(iter(s).__next__, 'b'))",
+        "ids = defaultdict(itertools.count().__next__); show([ids[v] for v in items])",
+        "functools.reduce(operator.iconcat, [items, [x]], []), operator.concat(s, t), "
+        "operator.countOf(items, a), operator.truth(j)",
+        "list(map(operator.methodcaller('split', 'b'), [s, t]))",
+        "math.modf(x), math.modf(-a), math.modf(y * math.inf), pow(a, j, mod=7), sys.float_info.epsilon",
+        "astuple(Point(a, b)), asdict(Point(a)), Edge(a, b)._asdict()",
+        "table = dict({s: 1}, a=x); table.update(b=j); c = Counter(s); c.update(a=2); show((table, c))",
+    ],
+}
+FAMILIES = TEXT | LIBRARY | CONTAINERS | SYNTAX | IDIOMS

@@ -30,6 +30,7 @@ from shoal.jit.python.rules import (
 )
 from shoal.jit.python.value_types import (
     NO_ITEMS,
+    Choice,
     Collection,
     Container,
     Dict,
@@ -37,6 +38,7 @@ from shoal.jit.python.value_types import (
     EnumType,
     Group,
     Known,
+    Opaque,
     Record,
     Set,
     holds,
@@ -107,6 +109,8 @@ def _bool(value: Any) -> Operation | None:
             return constant(False)
         case types.StringLiteral():
             return constant(bool(value.literal_value))
+        case Opaque():
+            return calling(_is_filled, value)
         case _ if isinstance(value, Collection | DictView | SequenceType | types.RangeType) or is_text(value):
             return calling(_is_filled, value)
     is_true = value == vertex_id_type or isinstance(value, ViewType | Known | Group) or is_iterator(value)
@@ -141,6 +145,8 @@ def _is(left: Any, right: Any) -> Operation | None:
         if not any(isinstance(side, types.Optional) for side in sides):
             return constant(left == right)
         return Operation(types.boolean, lambda code, *both: code.builder.and_(*map(code.is_none, both)))
+    if any(isinstance(side, Choice | Opaque) for side in sides):
+        return None
     if any(isinstance(side, Known) for side in sides) and not any(
         isinstance(it, types.Optional) for it in sides
     ):

@@ -9,6 +9,7 @@ from shoal.jit.lowering.views import Compiled
 from shoal.jit.python import (  # noqa: F401 (they register rules)
     array_functions,
     calls,
+    choices,
     constants,
     copies,
     durations,
@@ -20,9 +21,11 @@ from shoal.jit.python import (  # noqa: F401 (they register rules)
     objects,
     records,
     sorting,
+    starred,
 )
 from shoal.jit.python.inference import Unit, units, within
 from shoal.jit.python.library import (  # noqa: F401
+    byte_rules,
     collection_rules,
     format_rules,
     iterator_rules,

@@ -1,9 +1,9 @@
-"""`copy.copy`, `copy.deepcopy` and `dataclasses.replace`."""
+"""`copy.copy`, `copy.deepcopy`, and `replace`, `astuple` and `asdict` of `dataclasses`."""
 
 import copy
 import dataclasses
 from collections import deque
-from functools import cache
+from functools import cache, partial
 from types import FunctionType
 from typing import Any
 
@@ -47,6 +47,26 @@ def _replace(record: Any, /, **changes: Any) -> Operation | None:
         return None
     kept = tuple(it.name for it in dataclasses.fields(record.cls) if it.init and it.name not in changes)
     return calling(_replacing(kept), record, **changes)
+
+
+@cache
+def _listing(template: str, brackets: str, names: tuple[str, ...]) -> FunctionType:
+    parts = "".join(f"{template.format(name)}, " for name in names)
+    return own_function(f"def listed(it): return {brackets[0]}{parts}{brackets[1]}", "listed", globals())
+
+
+def _list_fields(template: str, brackets: str, record: Any) -> Operation | None:
+    """Only of fields that hold no container, which Python would copy and convert in turn."""
+    if not isinstance(record, Record) or not dataclasses.is_dataclass(record.cls):
+        return None
+    if any(holds(part, Container | types.Array | ViewType) for part in record.parts):
+        return None
+    names = tuple(it.name for it in dataclasses.fields(record.cls))
+    return calling(_listing(template, brackets, names), record)
+
+
+rule(dataclasses.astuple)(partial(_list_fields, "it.{}", "()"))
+rule(dataclasses.asdict)(partial(_list_fields, "{0!r}: it.{0}", "{}"))
 
 
 @cache

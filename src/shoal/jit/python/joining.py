@@ -1,6 +1,7 @@
 """How types grow: the type of a constant, and the least type that holds the values of two others."""
 
 import enum
+import sys
 from collections import defaultdict
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -18,6 +19,7 @@ from shoal.jit.python.value_types import (
     COLLECTIONS,
     NO_ITEMS,
     UNSETTLED,
+    Choice,
     Collection,
     Compound,
     Container,
@@ -31,6 +33,7 @@ from shoal.jit.python.value_types import (
     UnsettledArray,
     class_of_tuple,
     described,
+    functions_in,
     holds,
     is_flavour,
     is_plain_enum,
@@ -60,6 +63,7 @@ _NAMED_THINGS = (
     np.dtype,
     np.iinfo,
     np.finfo,
+    type(sys.float_info),
     type(NotImplemented),
 )
 #: Gains `tuple` when a NamedTuple is joined with another tuple, and `Enum` when a member is with a value.
@@ -151,6 +155,9 @@ def _joined(first: Any, second: Any) -> Any:
             return types.Optional(_joined(required(first), required(second)))
         case (Known() as known, other) | (other, Known() as known) if known.value is NO_ITEMS:
             return other if isinstance(other, Collection) else _joined(other, types.Tuple(()))
+        case _ if functions_in(first) and functions_in(second):
+            functions = {*functions_in(first), *functions_in(second)}
+            return Choice(tuple(sorted(functions, key=lambda it: (it.__qualname__, id(it)))), types.int64)
         case types.BaseTuple(), types.BaseTuple() if len(first) == len(second):
             cls = class_of_tuple(first) if class_of_tuple(first) is class_of_tuple(second) else tuple
             return tuple_type(map(_joined, first, second), cls)

@@ -1,6 +1,7 @@
 """Asking what class a value is of: `type`, `isinstance`, and the patterns of `match`."""
 
 import operator
+import typing
 from collections import deque
 from functools import cache
 from types import FunctionType, UnionType
@@ -14,7 +15,7 @@ from shoal.jit.lowering.scalars import classes_of
 from shoal.jit.lowering.vertex_id import vertex_id_type
 from shoal.jit.lowering.views import SequenceType, ViewType
 from shoal.jit.python.routing import Fixed, Picked, routed
-from shoal.jit.python.rules import Operation, calling, constant, rule
+from shoal.jit.python.rules import Operation, calling, constant, identity, rule
 from shoal.jit.python.source import own_function
 from shoal.jit.python.value_types import (
     Collection,
@@ -47,6 +48,11 @@ def class_of(value: Any) -> Any:
         return str if is_text(value) else VertexId
     found = next((cls for family, cls in _CLASSES.items() if isinstance(value, family)), None)
     return found or (value.look_up("_written_class") if isinstance(value, ViewType) else None)
+
+
+@rule(typing.cast)
+def _cast(cls: Any, value: Any) -> Operation:
+    return routed(identity, {0: cls, 1: value}, [Picked(1)])
 
 
 @rule(type)

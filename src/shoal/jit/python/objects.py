@@ -3,6 +3,7 @@
 import operator
 import random
 import re
+import sys
 from datetime import date, datetime, timedelta
 from functools import cache, partial
 from types import FunctionType, ModuleType
@@ -38,7 +39,7 @@ from shoal.jit.python.tuples import picked
 from shoal.jit.python.value_types import BoundMethod, Known, Record, Super, TextLiteral, text_type, undefined
 
 _ARRAY_ATTRIBUTES = ("shape", "strides", "size", "ndim", "T")
-_NAMESPACES = (ModuleType, np.iinfo, np.finfo)
+_NAMESPACES = (ModuleType, np.iinfo, np.finfo, type(sys.float_info))
 
 
 def _numba_attribute(owner: Any, name: str) -> Operation:
@@ -67,6 +68,8 @@ def _view_attribute(view: ViewType, name: str) -> Operation | None:
 
 
 def _class_attribute(cls: type, name: str) -> Operation | None:
+    if name == "__name__":
+        return constant(cls.__name__)
     found = member_of(cls, name)
     if isinstance(found, FunctionType | staticmethod):
         return constant(getattr(found, "__func__", found))

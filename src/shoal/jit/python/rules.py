@@ -29,6 +29,7 @@ from shoal.jit.python.registries import typing_context_for
 from shoal.jit.python.value_types import (
     NO_ITEMS,
     UNSETTLED,
+    Choice,
     Compound,
     Container,
     EnumType,
@@ -38,6 +39,7 @@ from shoal.jit.python.value_types import (
     TextLiteral,
     UnsettledArray,
     described,
+    functions_in,
     holds,
     is_text,
     parts_of,
@@ -469,6 +471,8 @@ class Code:
         if isinstance(given, types.Optional):
             self.give_up_if(self.is_none(value), TypeError, "expected a value, not None")
             return self.converted(self.unwrapped(value), wanted)
+        if isinstance(wanted, Choice):
+            return self._chosen(value, wanted)
         if isinstance(given, types.BaseTuple | Group) and isinstance(wanted, types.BaseTuple | Group):
             return self.tuple(wanted, self.items(value))
         if isinstance(given, EnumType):
@@ -482,6 +486,13 @@ class Code:
         if given == types.uint64 and wanted == types.int64:
             self.overflow_if(self.number(value).is_above_int64)
         return Value(wanted, context.cast(builder, value.native, given, wanted))
+
+    def _chosen(self, value: Value, wanted: Choice) -> Value:
+        place, *others = (WORD(wanted.purpose.index(it)) for it in functions_in(value.type))
+        for own, other in enumerate(others, 1):
+            is_other = self.builder.icmp_signed("==", self.items(value)[0].native, WORD(own))
+            place = self.builder.select(is_other, other, place)
+        return self.struct(wanted, [place])
 
     def _copied(self, value: Value, wanted: Any) -> Value:
         given = value.type

@@ -48,6 +48,11 @@ def _construct(cls: Any, /, *items: Any, **named: Any) -> Operation | None:
     return routed(identity, given, [Gathered(partial(tuple_type, cls=cls), sources)])
 
 
+def is_inherited(cls: type, name: str) -> bool:
+    """Whether a NamedTuple's method is the one that Python wrote for it."""
+    return getattr(cls, name).__module__ == "collections"
+
+
 @rule("._replace")
 def _replace(record: Any, /, **named: Any) -> Operation | None:
     if not isinstance(record, types.BaseNamedTuple) or not set(named) <= set(record.fields):

@@ -6,7 +6,7 @@ import operator
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
-from types import BuiltinFunctionType
+from types import BuiltinFunctionType, FunctionType
 from typing import Any
 
 from llvmlite import ir
@@ -28,6 +28,8 @@ _OPERATOR_METHODS = {
 } | {"__bool__", "__iter__", "__len__", "__hash__"}
 
 
+#: A closure that nests deeper in itself is taken to do so without end. Each level multiplies the work.
+_MOST_NESTED = 2
 #: Stands for `()` in `for item in items or ()`, where an empty container of any class would do.
 NO_ITEMS = object()
 
@@ -130,6 +132,26 @@ class BoundMethod(Group):
 class Closure(Group):
     """Its purpose is a `Routine`. Its parts are what it captured, a tuple of defaults, and `Keywords`."""
 
+    def __init__(self, purpose: Any, *parts: Any) -> None:
+        super().__init__(purpose, *parts)
+        if _depth(self, purpose) > _MOST_NESTED:
+            raise TypingError(
+                "a nested function that reaches itself through another variable does not compile: "
+                "define it at the top level, and pass it what it needs"
+            )
+
+
+def _depth(numba_type: Any, routine: Any) -> int:
+    """How many closures of a routine lie one inside the other, each of them holding a container."""
+    if not holds(numba_type, Container):
+        return 0
+    is_own = isinstance(numba_type, Closure) and numba_type.purpose == routine
+    return is_own + max((_depth(part, routine) for part in parts_of(numba_type)), default=0)
+
+
+class Choice(Group):
+    """One of the functions in its purpose. Its part is a position among them."""
+
 
 class Keywords(Group):
     """Keyword arguments. Its purpose is their names."""
@@ -141,6 +163,10 @@ class Super(Group):
 
 class DictView(Group):
     """Its purpose is "keys", "values" or "items", and its part the dict."""
+
+
+class Opaque(Group):
+    """An object of the library that can only be passed to a few functions. Its purpose is its name."""
 
 
 class IteratorType(Compound):
@@ -303,7 +329,7 @@ for _class in (Known, type(undefined)):
 register_model(EnumType)(lambda manager, it: models.PrimitiveModel(manager, it, ir.IntType(32)))
 for _class in (Owner, Shared, List, Set, Dict, Record):
     register_model(_class)(_CountedModel)
-for _class in (Group, BoundMethod, Closure, Keywords, Super, DictView, Cursor):
+for _class in (Group, BoundMethod, Closure, Choice, Keywords, Super, DictView, Opaque, Cursor):
     register_model(_class)(_struct_model)
 for _class in (TextType, TextLiteral):
     register_model(_class)(
@@ -335,6 +361,13 @@ def item_class(array: Any) -> type:
 def required(numba_type: Any) -> Any:
     """The type without None."""
     return numba_type.type if isinstance(numba_type, types.Optional) else numba_type
+
+
+def functions_in(numba_type: Any) -> tuple[Any, ...]:
+    """The functions that a value may be, if they are all known when compiling."""
+    if isinstance(numba_type, Known) and isinstance(numba_type.value, FunctionType | BuiltinFunctionType):
+        return (numba_type.value,)
+    return numba_type.purpose if isinstance(numba_type, Choice) else ()
 
 
 def is_text(numba_type: Any) -> bool:
@@ -453,6 +486,8 @@ def described(numba_type: Any) -> str:
             return f"{parts[0]}.{numba_type.purpose}()"
         case IteratorType() | Shared():
             return "iterator"
+        case Opaque():
+            return numba_type.purpose
         case Group():
             return "function"
         case types.Integer() | types.Float() | types.SliceType() | types.RangeType():

@@ -44,6 +44,10 @@ def isqrt(n: int, /) -> int:
 
 
 def gcd(*numbers: int) -> int:
+    return gcd_of(numbers)
+
+
+def gcd_of(numbers: Any) -> int:
     divisor = 0
     for number in numbers:
         divisor = math.gcd(divisor, number)
@@ -51,6 +55,10 @@ def gcd(*numbers: int) -> int:
 
 
 def lcm(*numbers: int) -> int:
+    return lcm_of(numbers)
+
+
+def lcm_of(numbers: Any) -> int:
     multiple = 1
     for number in numbers:
         multiple = multiple and multiple // math.gcd(multiple, number) * abs(index(number))
@@ -92,6 +100,20 @@ def _length(sides: Any) -> float:
 
 def hypot(*sides: float) -> float:
     return _length(sides)
+
+
+def hypot_of(sides: Any) -> float:
+    return _length(list(sides))
+
+
+def modf(number: float, /) -> tuple[float, float]:
+    real = _real(number)
+    fraction = math.copysign(0.0, real) if math.isinf(real) else math.fmod(real, 1.0)
+    return fraction, math.copysign(real - fraction, real)
+
+
+def power(base: int, exp: int, mod: int) -> int:
+    return pow(base, exp, mod)
 
 
 def dist(p: Any, q: Any, /) -> float:

@@ -7,13 +7,16 @@ from collections import Counter, deque
 from functools import partial
 from typing import Any
 
+from numba import types
+
 from shoal.jit.python.calls import when_starred
 from shoal.jit.python.heap import check_changeable
 from shoal.jit.python.library import counters, deques, heaps
 from shoal.jit.python.library.definitions import listed, stand_in, writer
 from shoal.jit.python.lists import storing
 from shoal.jit.python.rules import Operation, calling, resolve, rule
-from shoal.jit.python.value_types import Collection, TextLiteral, is_flavour
+from shoal.jit.python.tuples import is_inherited
+from shoal.jit.python.value_types import Collection, Dict, TextLiteral, is_flavour
 
 _written = writer(globals())
 
@@ -56,6 +59,23 @@ def _by_keywords(cls: type, /, **named: Any) -> Operation | None:
     return calling(_written(listed("{}", named), source), **named) if named else None
 
 
+def _with_keywords(source: str, mapping: Any, /, **named: Any) -> Operation | None:
+    """As in `dict(other, a=1)`. `source` has a place for the dict of the keywords."""
+    if not named or not isinstance(mapping, Dict) or "_mapping" in named:
+        return None
+    pairs = listed("{0!r}: {0}", named)
+    return calling(_written(f"_mapping, {listed('{}', named)}", source % f"{{{pairs}}}"), mapping, **named)
+
+
+@rule("._asdict")
+def _as_dict(record: Any) -> Operation | None:
+    if not isinstance(record, types.BaseNamedTuple) or not is_inherited(record.instance_class, "_asdict"):
+        return None
+    return calling(_written("it", f"{{{listed('{0!r}: it.{0}', record.fields)}}}"), record)
+
+
+rule(dict)(partial(_with_keywords, "{**_mapping, **%s}"))
+rule(".update")(partial(_with_keywords, "_mapping.update(%s)"))
 rule(Counter)(lambda *items: calling(counters.counted, *items))
 rule(Counter)(partial(_by_keywords, Counter))
 rule(dict)(partial(_by_keywords, dict))

@@ -8,12 +8,21 @@ from typing import Any
 
 from numba import types
 
+from shoal.jit.python.calls import when_starred
 from shoal.jit.python.iteration import SEQUENCES, item_type
 from shoal.jit.python.library import iterators
 from shoal.jit.python.library.definitions import listed, stand_in, writer
 from shoal.jit.python.routing import Fixed, Picked, as_given, by_key, routed
 from shoal.jit.python.rules import Operation, calling, constant, resolve, rule
-from shoal.jit.python.value_types import Keywords, Known, TextLiteral
+from shoal.jit.python.value_types import (
+    Keywords,
+    Known,
+    TextLiteral,
+    is_flavour,
+    is_iterator,
+    is_text,
+    is_tuple,
+)
 
 #: A longer tuple is made as one of any length.
 _LONGEST_FIXED = 8
@@ -68,6 +77,29 @@ def _of_any_number(callee: Any, iterables: Any, keywords: Any) -> Operation | No
         own[zip] = iterators.columns
     function = isinstance(callee, Known) and keywords == Keywords(()) and own.get(callee.value)
     return _on_second(function, callee, iterables, keywords) if function else None
+
+
+when_starred(zip, iterators.zip_any_number)
+when_starred(itertools.zip_longest, iterators.zip_longest_any_number)
+rule(iter)(lambda function, sentinel: calling(iterators.until, function, sentinel))
+rule(".__next__")(lambda source: resolve(next, source) if is_iterator(source) else None)
+rule(operator.truth)(partial(resolve, bool))
+rule(operator.countOf)(partial(calling, iterators.count_of))
+
+
+@rule(operator.getitem)
+def _slice_range(numbers: Any, place: Any) -> Operation | None:
+    fits = isinstance(numbers, types.RangeType) and isinstance(place, types.SliceType)
+    return calling(iterators.part_of_range, numbers, place) if fits else None
+
+
+def _concatenate(function: Any, left: Any, right: Any) -> Operation | None:
+    is_sequence = is_flavour(left, list) or is_tuple(left) or is_text(left)
+    return resolve(function, left, right) if is_sequence else None
+
+
+rule(operator.concat)(partial(_concatenate, operator.add))
+rule(operator.iconcat)(partial(_concatenate, operator.iadd))
 
 
 @rule("unzip")
@@ -144,6 +176,11 @@ def _make_getter(cls: type, *keys: Any) -> Operation | None:
     return calling(_item_getter, *keys) if cls is operator.itemgetter and len(keys) == 1 else None
 
 
+def _method_caller(name: str, /, *operands: Any, **named: Any) -> Any:
+    return lambda owner: getattr(owner, name)(*operands, **named)
+
+
+rule(operator.methodcaller)(partial(calling, _method_caller))
 rule(partial)(partial(calling, _partial))
 for _class in (operator.itemgetter, operator.attrgetter):
     rule(_class)(partial(_make_getter, _class))

@@ -225,6 +225,58 @@ def columns(iterable: Any) -> Iterator[Any]:
     return (tuple([item_at(row, place) for row in rows]) for place in range(width))
 
 
+def zip_any_number(iterables: Any, *, strict: bool = False) -> Iterator[Any]:
+    return _in_step([iter(it) for it in list(iterables)], strict)
+
+
+def _in_step(sources: list[Any], strict: bool) -> Iterator[Any]:
+    while sources:
+        row = []
+        for place, source in enumerate(sources):
+            for item in source:
+                row.append(item)
+                break
+            if len(row) == place:
+                if strict and (place or any(True for other in sources[1:] for _ in other)):
+                    raise ValueError("the arguments of zip() differ in length")
+                return
+        yield tuple(row)
+
+
+def zip_longest_any_number(iterables: Any, *, fillvalue: Any = None) -> Iterator[Any]:
+    sources = [iter(it) for it in list(iterables)]
+    unfinished = [len(sources)]
+    return _in_step([padded_out(source, fillvalue, unfinished) for source in sources], False)
+
+
+def until(function: Any, sentinel: Any, /) -> Iterator[Any]:
+    """`iter(function, sentinel)`."""
+    while True:
+        try:
+            item = function()
+        except StopIteration:
+            return
+        if item in (sentinel,):
+            return
+        yield item
+
+
+def count_of(items: Any, wanted: Any, /) -> int:
+    return list(items).count(wanted)
+
+
+def part_of_range(numbers: range, place: slice) -> range:
+    size, step = len(numbers), place._step  # type: ignore[attr-defined]
+    start, stop = _clipped(place._start, size, step), _clipped(place._stop, size, step)  # type: ignore[attr-defined]
+    first = numbers.start
+    return range(first + start * numbers.step, first + stop * numbers.step, step * numbers.step)
+
+
+def _clipped(limit: int, size: int, step: int) -> int:
+    lowest = -1 if step < 0 else 0
+    return max(limit + size, lowest) if limit < 0 else min(limit, size + lowest)
+
+
 def rows_to_unzip(iterable: Any) -> list[Any]:
     """Without rows, `zip(*rows)` gives no columns."""
     rows = list(iterable)

@@ -14,6 +14,7 @@ from shoal.code_origin import is_versioned
 from shoal.jit.lowering.extend import WORD
 from shoal.jit.lowering.scalars import classes_of
 from shoal.jit.python import integers
+from shoal.jit.python.calls import when_starred
 from shoal.jit.python.iteration import item_type
 from shoal.jit.python.library import arithmetic, exact_sums
 from shoal.jit.python.library.definitions import stand_in
@@ -25,7 +26,11 @@ _EXACT = ("mean", "variance", "pvariance", "stdev", "pstdev")
 _OTHERS = ("fmean", "median", "median_low", "median_high", "mode", "multimode")
 
 stand_in(exact_sums, math, "fsum")
-stand_in(arithmetic, math, "prod comb perm factorial isqrt lcm isclose dist hypot")
+stand_in(arithmetic, math, "prod comb perm factorial isqrt lcm isclose dist hypot modf")
+when_starred(math.gcd, arithmetic.gcd_of)
+when_starred(math.lcm, arithmetic.lcm_of)
+when_starred(math.hypot, arithmetic.hypot_of)
+rule(pow)(lambda *numbers, **named: calling(arithmetic.power, *numbers, **named) if "mod" in named else None)
 rule(math.gcd)(lambda *numbers: None if len(numbers) == 2 else calling(arithmetic.gcd, *numbers))
 rule(".is_integer")(lambda number: calling(arithmetic.is_integer, number) if classes_of(number) else None)
 for _class in (bool, int, float):
