@@ -22,7 +22,15 @@ from shoal.graph.selection import first_unknown
 
 
 def read_ids(path: str, flags: GraphInput, graph: Graph) -> list[Any]:
-    return _listed(path, flags, graph)[2]
+    source, key, ids = _listed(path, flags, graph)
+    if not source.reading.named and len(source.names) > len(key):
+        warnings.warn(
+            f"{source.label} has {len(source.names)} fields on a line and no header, so only the first id "
+            "of each line is used; put each id on a line of its own, or add a header with a column id",
+            ShoalWarning,
+            stacklevel=2,
+        )
+    return ids
 
 
 def read_shares(path: str, flags: GraphInput, graph: Graph) -> dict[Any, float]:
@@ -30,6 +38,13 @@ def read_shares(path: str, flags: GraphInput, graph: Graph) -> dict[Any, float]:
     source, key, ids = _listed(path, flags, graph)
     others = [name for name in source.names if name not in key]
     columns = [*matching("share", others), *matching("weight", others)] if source.reading.named else others
+    if others and not columns:
+        warnings.warn(
+            f"{source.label} has no column called share or weight, so each row counts 1; "
+            f"if {' or '.join(map(repr, others))} holds the shares, rename it to share",
+            ShoalWarning,
+            stacklevel=2,
+        )
     texts = (text for batch in source.batches(columns[:1]) for text in plain_text(batch[0]).to_pylist())
     shares = dict.fromkeys(ids, 0.0)
     for row, (id, text) in enumerate(zip(ids, texts if columns else ["1"] * len(ids), strict=True)):
@@ -52,7 +67,11 @@ def _listed(path: str, flags: GraphInput, graph: Graph) -> tuple[Source, Sequenc
         # The graph settles that doubt, since a header that is read as an id is no vertex.
         warnings.filterwarnings("ignore", ".*if it is a header, name the id column", ShoalWarning)
         source = open_source(path, options, role="vertices", expected=names_in(flags.id or "id"))
-    key = _key(source, flags.id, vertices_of(graph).schema.types[0])
+    id_type = vertices_of(graph).schema.types[0]
+    lines = [] if pa.types.is_struct(id_type) else _spaced_ids(source)
+    if lines and not graph._handle.value(first_unknown, lines):
+        return source, source.names, lines
+    key = _key(source, flags.id, id_type)
     ids = list(_ids(source, key))
     if not ids:
         raise InputError(f"{source.label} lists no vertex")
@@ -60,6 +79,18 @@ def _listed(path: str, flags: GraphInput, graph: Graph) -> tuple[Source, Sequenc
         row, problem = unknown
         raise InputError(f"{source.locate(row)}: {problem}")
     return source, key, ids
+
+
+def _spaced_ids(source: Source) -> list[IdText]:
+    """The lines of a plain list that was split at its spaces, since `York City` may be one id."""
+    if source.reading.format != "edgelist" or len(source.names) == 1:
+        return []
+    header = [IdText(" ".join(source.names))] if source.reading.named else []
+    return header + [
+        IdText(" ".join(filter(None, words)))
+        for batch in source.loose_batches(source.names, ids=source.names)
+        for words in zip(*(plain_text(column).to_pylist() for column in batch.columns), strict=True)
+    ]
 
 
 def _key(source: Source, named: list[str] | None, id_type: pa.DataType) -> Sequence[str]:
