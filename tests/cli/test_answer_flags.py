@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from shoal import InputError
+from shoal import InputError, ShoalWarning
 from shoal.cli.commands import app
 
 FILES = {
@@ -121,6 +121,7 @@ def test_shares_from_a_file(text):
         ("degrees g.csv --vertices keyed.csv --id key --keep id", "", "the answer has one of that name"),
         ("degrees g.csv --top -1", "", "--top must be"),
         ("components g.csv --where wieght>1", "", '^there is no column "wieght"; did you mean "weight"'),
+        ('components g.csv --where kind="x"', "", '^there is no column "x"; if you mean text, put it in'),
         ("components g.csv --where weight>", "", "^'weight>' is not an SQL expression"),
     ],
 )
@@ -128,6 +129,28 @@ def test_mistakes(line, text, message):
     Path("s.csv").write_text(text)
     with pytest.raises(InputError, match=message):
         shoal(line)
+
+
+@pytest.mark.parametrize(
+    ("command", "flag", "text", "message"),
+    [
+        ("pagerank", "--personalize", "id,amount\nb,9\nd,1\n", "each row counts 1; if 'amount' holds"),
+        ("bfs", "--start", "b,a\nd,c\n", "only the first id of each line"),
+        ("bfs", "--start", "b a\nd c\n", "only the first id of each line"),
+    ],
+)
+def test_an_ignored_column_is_told(command, flag, text, message):
+    Path("s.txt").write_text(text)
+    with pytest.warns(ShoalWarning, match=message):
+        answer = shoal(f"{command} g.csv {flag}-file s.txt")
+    assert answer == shoal(f"{command} g.csv {flag} b {flag} d")
+
+
+def test_a_listed_id_may_hold_spaces():
+    Path("towns.csv").write_text("source,target\nYork,York City\nYork City,Pier 07\n")
+    Path("s.txt").write_text("York City\nPier 07\n")
+    assert shoal("bfs towns.csv --start-file s.txt") == "id,hops Pier 07,0 York, York City,0"
+    assert " York,0.0 " in shoal("pagerank towns.csv --personalize-file s.txt")
 
 
 def test_starts_come_from_flags_or_from_a_file():

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, NoReturn
 from shoal.errors import InputError
 
 _INSTEAD = {
-    "show display take first tail": "head()",
+    "show display take first": "head()",
+    "tail last": "sort(key, descending=True).head()",
     "collect compute execute fetchall": "to_arrow(), to_pandas() or to_polars()",
     "toPandas to_df df describe iloc loc plot": "to_pandas()",
     "to_csv write_csv sink_csv": 'write("name.csv")',

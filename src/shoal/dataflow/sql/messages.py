@@ -1,6 +1,7 @@
 """DuckDB's errors in the user's terms. They may name parts of the query that the user never wrote."""
 
 import re
+from difflib import SequenceMatcher
 
 #: Shoal's own columns, such as "shoal:row", and the partial results of aggregates.
 _OWN_COLUMN = r'"?(?:shoal:\w+|(?:partial|state):\d+)"?'
@@ -18,8 +19,10 @@ def for_the_user(message: str) -> str:
     message = _RELATION.sub("", message)
     if found := _NO_COLUMN.search(message):
         names = re.findall(r'".*?"(?=, |$)', found[2] or "")
-        similar = " or ".join(name for name in names if not re.search(_OWN_COLUMN, name))
-        return f"there is no column {found[1]}" + f"; did you mean {similar}?" * bool(similar)
+        similar = [name for name in names if _resembles(name, found[1]) and not re.search(_OWN_COLUMN, name)]
+        if similar:
+            return f"there is no column {found[1]}; did you mean {' or '.join(similar)}?"
+        return f"there is no column {found[1]}; if you mean text, put it in single quotes"
     if found := _NO_TABLE.search(message):
         return f"there is no column {found[1]}; a column's name that holds a dot needs double quotes"
     if found := _UNGROUPED.search(message):
@@ -33,3 +36,8 @@ def for_the_user(message: str) -> str:
 def without_own_columns(title: str) -> str:
     """An operator's title, for an error."""
     return re.sub(r"(?:, )?shoal:\w+=[^,]*|shoal:\w+(?:, )?", "", title).replace("group by () ", "")
+
+
+def _resembles(name: str, wanted: str) -> bool:
+    """DuckDB suggests the nearest columns, however far they are."""
+    return SequenceMatcher(None, name.strip('"').lower(), wanted.strip('"').lower()).ratio() >= 0.6
