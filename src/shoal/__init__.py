@@ -1,4 +1,13 @@
-"""Graph programs in plain Python, compiled and run on all cores."""
+"""Graph programs in plain Python, compiled and run on all cores.
+
+Start with `read_graph` for a file of edges, `Graph` for edges in memory, `VertexProgram` for an algorithm of
+your own, and `read` for a table. `help` gives an example for each.
+
+Examples
+--------
+>>> shoal.Graph([("a", "b"), ("c", "d")]).components().to_arrow()["component"].to_pylist()
+['a', 'a', 'c', 'c']
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -223,7 +223,7 @@ def test_another_weight_is_used_whatever_was_built_before(tmp_path, is_saved):
 
 @pytest.mark.parametrize("method", [shoal.Graph.union, shoal.Graph.with_weight])
 def test_the_docstrings_examples_run(method):
-    (test,) = doctest.DocTestFinder().find(method, globs={"Graph": shoal.Graph})
+    (test,) = doctest.DocTestFinder().find(method, globs={"shoal": shoal})
     assert doctest.DocTestRunner().run(test) == (0, len(test.examples))
 
 

@@ -218,7 +218,7 @@ def fail(*_):
             "send() or merge() of aggregate_messages",
         ),
         (lambda it: it.pregel(0, fail, lambda *_: 1, max, compile=False), "update() of pregel"),
-        (lambda it: it.gimv(min, min, fail, compile=False), "assign() of gimv"),
+        (lambda it: it.with_weight(False).gimv(min, min, fail, compile=False), "assign() of gimv"),
     ],
 )
 def test_an_error_names_the_users_function(follows, mistake, message):

@@ -82,3 +82,8 @@ def test_the_docstring_is_complete(name):
     assert parameters(name) <= explained
     # Only `**options` can take a keyword that is not in the signature.
     assert explained <= parameters(name) or "**" in str(inspect.signature(DOCUMENTED[name]))
+
+
+def test_the_packages_own_example_runs():
+    (example,) = doctest.DocTestFinder(recurse=False).find(shoal, globs={"shoal": shoal})
+    assert doctest.DocTestRunner().run(example) == (0, 1)
