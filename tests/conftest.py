@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from shoal.graph.tuning import Tuning, tuning
 from shoal.jit.kernel import Template
 from shoal.runtime.group.communicator import in_process_workers
 from shoal.runtime.memory.manager import forced_budget
@@ -18,6 +19,8 @@ from shoal.runtime.memory.manager import forced_budget
 pytest_plugins = ["clusters", "compiling", "manual", "object_store"]
 
 ROOT = Path(__file__).resolve().parent.parent
+#: Sharded graphs start here, so that a global index that is cut to 32 bits gives a wrong answer.
+FIRST_INDEX = 2**32 + 5
 GRAPH_TESTS = ("tests/algorithms/", "tests/api/", "tests/graph/", "tests/system/")
 
 _kernels = f"kernels{os.environ.get('NUMBA_OPT', '')}"
@@ -69,6 +72,7 @@ def pytest_collection_finish():
 @pytest.fixture(autouse=True, scope="session")
 def _forced_budget(request):
     forced_budget.set(request.config.getoption("--budget"))
+    tuning.set(Tuning(first_index=FIRST_INDEX))
     in_process_workers.set(request.config.getoption("--workers"))
 
 

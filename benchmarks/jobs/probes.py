@@ -11,7 +11,7 @@ import pyarrow as pa
 
 import shoal
 from shoal.graph.distributed.placement import placement_of
-from shoal.graph.distributed.shard import Shard
+from shoal.graph.distributed.replica import Replica
 from shoal.graph.tuning import Tuning
 from shoal.runtime.group.communicator import communicator
 from shoal.runtime.group.driver import WorkerGroup
@@ -51,7 +51,7 @@ def shard_sizes(graph: shoal.Graph) -> list[ShardSize]:
     return graph._handle.value(_shard_sizes)
 
 
-def _shard_sizes(shard: Shard) -> list[ShardSize]:
+def _shard_sizes(shard: Replica) -> list[ShardSize]:
     placement = placement_of(shard)
     store, _ = placement.forms.ready["inbound", False]
     mirrors = np.count_nonzero((store.row_lengths("out") > 0) & ~placement.is_own)

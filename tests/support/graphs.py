@@ -101,6 +101,7 @@ setups = st.builds(
         move_patience=st.sampled_from([1, 0]),
         least_move_seconds=st.sampled_from([0.5, 0]),
         telling_ratio=st.just(2),
+        first_index=st.sampled_from([2**32 - 3, 2**40]),
         least_stolen_seconds=st.sampled_from([0.02, -1]),
     ),
     st.sampled_from([None] * 6 + [64, 2000]),
@@ -117,7 +118,7 @@ ON_DISK = Setup(2, Tuning(partition_size=20_000, block_size=10_000, grain=5000),
 def under(setup, **settings):
     threads, sizes, budget, workers, method = Setup(*setup)
     tokens = (
-        tuning.set(sizes),
+        tuning.set(sizes._replace(first_index=sizes.first_index or tuning.get().first_index)),
         forced_budget.set(budget or forced_budget.get()),
         in_process_workers.set(workers or in_process_workers.get()),
         partitioning.set(method),

@@ -81,7 +81,7 @@ def open_graph(path: PathName, weight: Weight, partitioning: Partitioning) -> Gr
 def _open(path: PathName, weight: Weight, partitioning: Partitioning) -> "InProcessGraph | DistributedGraph":
     if not has_group():
         return InProcessGraph(open_saved(path).with_weight(weight))
-    from shoal.graph.distributed.reading import open_shard
+    from shoal.graph.distributed.opening import open_shard
 
     place = place_at(absolute(path))
     return _distributed(open_shard, place, checksum_of(place), weight, partitioning)

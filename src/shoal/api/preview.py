@@ -55,9 +55,7 @@ def _outline(store: Store) -> _Outline:
     ends = store.edges.take(np.arange(min(_EDGES, len(store.edges))))
     sources, targets = (shown_values(whole(store.ids.take(indexes))) for indexes in ends)
     edges = list(zip(sources, targets, strict=True))
-    return _Outline(
-        store.ids.values.type, store.weight, [*store.vertex_columns], [*store.edge_columns], edges
-    )
+    return _Outline(store.ids.type, store.weight, [*store.vertex_columns], [*store.edge_columns], edges)
 
 
 def _listed(names: list[str]) -> str:

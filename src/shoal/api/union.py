@@ -32,9 +32,9 @@ class _Schema(NamedTuple):
 
 
 def _schema(store: Store) -> _Schema:
-    has_kind_column = has_kinds(store.ids.values.type)
+    has_kind_column = has_kinds(store.ids.type)
     return _Schema(
-        store.ids.values.type,
+        store.ids.type,
         {name: column.type for name, column in store.edge_columns.items()},
         {
             name: column.type
@@ -136,4 +136,4 @@ def _merged_value(name: str, id: str) -> str:
 def _as_union(store: Store, names_weight: bool, ignores_weights: bool, is_untyped: bool) -> Store:
     origin = replace(store.origin, label="the union", names_weight=names_weight, untyped=is_untyped)
     store = replace(store, origin=origin, ignores_weights=ignores_weights)
-    return with_kind_column(store) if has_kinds(store.ids.values.type) else store
+    return with_kind_column(store) if has_kinds(store.ids.type) else store

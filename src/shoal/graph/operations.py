@@ -121,9 +121,9 @@ def subgraph(store: Store, edges: str | None, vertices: Choice) -> Store:
 
 def merge_edges(store: Store, aggregates: Mapping[str, str]) -> Store:
     from shoal.graph.distributed.edge_shuffle import EdgeFields, reshard, shuffle_edges
-    from shoal.graph.distributed.shard import Shard
+    from shoal.graph.distributed.replica import Replica
 
-    if not isinstance(store, Shard):
+    if not isinstance(store, Replica):
         return derived.merged_edges(store, aggregates)[0]
     ranks = hashed_parts(slice(0, store.vertex_count), store.communicator.size)
     together = shuffle_edges(

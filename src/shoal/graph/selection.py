@@ -55,7 +55,7 @@ def _indexes(store: Store, choice: str | Source) -> np.ndarray:
 def _range_of(store: Store, comparisons: list[Comparison]) -> range:
     """The indexes of the ids that meet those of the comparisons that are of the id."""
     ids, start, stop = store.ids, 0, store.vertex_count
-    kind = int if pa.types.is_integer(ids.values.type) else str if is_text(ids.values.type) else None
+    kind = int if pa.types.is_integer(ids.type) else str if is_text(ids.type) else None
     for column, operator, value in comparisons:
         if type(value) is kind and column not in store.vertex_columns:
             first, after = bisect_left(ids, value), bisect_right(ids, value)

@@ -29,6 +29,8 @@ class Tuning(NamedTuple):
     telling_ratio: float = 2
     #: What stealing blocks must save, to pay for sending their sums back.
     least_stolen_seconds: float = 0.02
+    #: The global index of a sharded graph's first vertex. Tests start above 2^32, so that all 64 bits count.
+    first_index: int = 0
 
     def task_size(self, work: int) -> int:
         """How to cut up some work. It ignores the number of threads, so that float sums do too."""

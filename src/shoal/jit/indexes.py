@@ -19,6 +19,8 @@ ONE = np.uint64(1)
 
 #: The local index of no vertex. It sorts after all others.
 NO_INDEX = 2**32 - 1
+#: The global index of no vertex.
+NO_GLOBAL_INDEX = 2**63 - 1
 #: These stand in the place of a target in a send buffer that is bound for other workers. The first marks the
 #: end of a sender's messages, and the second a message for all its neighbours.
 END_OF_SENDER, EVERY_NEIGHBOR = NO_INDEX, NO_INDEX - 1

@@ -11,7 +11,7 @@ import pyarrow as pa
 from shoal.formats.arrow.arrays import from_numbers, take, to_numbers, whole
 from shoal.formats.arrow.long_columns import collected, row_bytes, taken
 from shoal.formats.source import MemorySource
-from shoal.graph.distributed.shard import Shard, as_shard, parts_of
+from shoal.graph.distributed.replica import Replica, as_replica, parts_of
 from shoal.graph.primitives.shuffle import Columns, Routes, Spans, by_range, by_rank, shuffle
 from shoal.graph.storage.columns import Column
 from shoal.graph.storage.edges import EdgeChunk, EdgeList
@@ -59,7 +59,7 @@ class EdgeFields(NamedTuple):
     has_positions: bool = False
 
     @classmethod
-    def of_all(cls, shard: Shard) -> "EdgeFields":
+    def of_all(cls, shard: Replica) -> "EdgeFields":
         return cls(frozenset(shard.edge_columns), has_positions=True)
 
 
@@ -73,7 +73,7 @@ class _ShuffledRows(MemorySource):
 
 
 def shuffle_edges(
-    shard: Shard, route: EdgeRouter, fields: EdgeFields, edges: EdgeList | None = None
+    shard: Replica, route: EdgeRouter, fields: EdgeFields, edges: EdgeList | None = None
 ) -> ShuffledEdges:
     """The edges that `route` sends here. A column that is not among the `fields` must not be read."""
     report("moving edges")
@@ -125,7 +125,7 @@ def _sort_ends(
         sorted_sources[place], sorted_targets[place] = sources[position], targets[position]
 
 
-def without_edges(shard: Shard) -> ShuffledEdges:
+def without_edges(shard: Replica) -> ShuffledEdges:
     return replace(ShuffledEdges(**parts_of(shard)), edges=EdgeList([]), built=Forms())
 
 
@@ -150,7 +150,7 @@ def _look_up(table: UInt16s, places: UInt32s, found: UInt16s) -> None:
 
 def gather_on_first(shard: Store) -> Store:
     """The whole graph on the first worker, and its vertices alone on the others."""
-    if not isinstance(shard, Shard):
+    if not isinstance(shard, Replica):
         return shard
     found = shuffle_edges(
         shard, lambda chunk: (np.zeros(len(chunk.sources), np.uint16), None), EdgeFields.of_all(shard)
@@ -182,8 +182,8 @@ def send_to_shards(
 
 
 def reshard(
-    like: Shard, store: Store, rows: np.ndarray, positions: np.ndarray, more: Sequence[Any] = ()
-) -> tuple[Shard, list[pa.ChunkedArray]]:
+    like: Replica, store: Store, rows: np.ndarray, positions: np.ndarray, more: Sequence[Any] = ()
+) -> tuple[Replica, list[pa.ChunkedArray]]:
     """A graph of some `rows` of each worker's `store`, in order of `positions`. `more` columns go along."""
     count = max(communicator().all_gather(int(positions.max(initial=0)))) + 1
     starts = np.array([count * rank // communicator().size for rank in range(communicator().size)])
@@ -195,7 +195,7 @@ def reshard(
     pair = [concatenate(list(map(to_numbers, column.chunks)), np.uint32) for column in (sources, targets)]
     edge_columns = {name: Column(source, name) for name in names}
     run = replace(store, edges=EdgeList([pair]), edge_columns=edge_columns, built=Forms())
-    return as_shard(run, like.partitioning), rest[len(names) :]
+    return as_replica(run, like.partitioning), rest[len(names) :]
 
 
 def _column(arrived: list[Columns], place: int, arrow_type: pa.DataType) -> pa.ChunkedArray:

@@ -13,7 +13,7 @@ import numpy as np
 
 from shoal.graph.distributed.edge_shuffle import EdgeFields, shuffle_edges, toward, without_edges
 from shoal.graph.distributed.placement import Placement, weights_of
-from shoal.graph.distributed.shard import Shard
+from shoal.graph.distributed.replica import Replica
 from shoal.graph.partition.vertex_cuts import Cut, masters
 from shoal.graph.primitives.shuffle import Routes, by_rank
 from shoal.graph.storage.edges import both_ways
@@ -88,13 +88,13 @@ class MirrorLists:
 
 @dataclass
 class LocalPartition:
-    shard: Shard
+    shard: Replica
     placement: Placement
     #: What the run's kernels work on.
     store: Store
 
     @classmethod
-    def of(cls, shard: Shard, placement: Placement, needs: EdgeNeeds) -> "LocalPartition":
+    def of(cls, shard: Replica, placement: Placement, needs: EdgeNeeds) -> "LocalPartition":
         sides = frozenset[Direction](("in", "out")) if needs.sides and not shard.directed else needs.sides
         if shard.saved and placement.blocks and not needs.fields.has_positions:
             store = shard.saved
@@ -108,7 +108,7 @@ class LocalPartition:
         return cls(shard, placement, under_layout(store, shard))
 
     @classmethod
-    def of_cut(cls, shard: Shard, fields: EdgeFields) -> "LocalPartition":
+    def of_cut(cls, shard: Replica, fields: EdgeFields) -> "LocalPartition":
         def place() -> tuple[Store, Placement]:
             cut = Cut(str(shard.partitioning), communicator().size, shard.layout)
             arena, chunks = memory.Arena(), shard.edges.chunks
@@ -179,7 +179,7 @@ def _routed(items: np.ndarray, route: _Router) -> Iterator[tuple[int, np.ndarray
                 yield rank, chosen
 
 
-def under_layout(store: Store, shard: Shard) -> Store:
+def under_layout(store: Store, shard: Replica) -> Store:
     store.built.ready["layout"] = shard.layout
     return replace(store, vertex_columns=shard.vertex_columns)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from shoal.graph.distributed.shard import PACES, Shard
+from shoal.graph.distributed.replica import PACES, Replica
 from shoal.graph.partition.methods import chosen_parts, degrees_by_index, hashed_parts, id_ranges
 from shoal.graph.storage.forms import Forms
 from shoal.graph.storage.layout import Layout, Ranges
@@ -84,24 +84,24 @@ def _worth_using(speeds: np.ndarray) -> np.ndarray:
     return speeds * ~is_slow if speeds[is_slow].sum() <= _RESTING_SHARE * speeds.sum() else speeds
 
 
-def placement_of(shard: Shard) -> Placement:
+def placement_of(shard: Replica) -> Placement:
     """For the vertex cuts, which place edges, this is by ranges."""
     return shard.built.get_together("placement", lambda: _first_placement(shard), uses_weights=True)
 
 
-def adopt(shard: Shard, placement: Placement) -> None:
+def adopt(shard: Replica, placement: Placement) -> None:
     """Let later runs start from this one."""
     shard.built.ready["placement"] = placement
 
 
-def windows_of(shard: Shard) -> Ranges:
+def windows_of(shard: Replica) -> Ranges:
     """Ranges of indexes that each hold little enough to be sorted."""
     layout = shard.layout
     count = max(len(layout.partitions.bounds) - 1, 4 * communicator().size)
     return shard.built.get("windows", lambda: id_ranges(layout, count))
 
 
-def _first_placement(shard: Shard) -> Placement:
+def _first_placement(shard: Replica) -> Placement:
     layout, method, count = shard.layout, shard.partitioning, _PARTS_PER_WORKER * communicator().size
     blocks: Sequence[slice] = ()
     if is_by_id := not callable(method) and method != "hash":
@@ -142,7 +142,7 @@ def weights_of(layout: Layout, part_of: np.ndarray, count: int) -> np.ndarray:
     return sum(for_pieces(weigh, len(part_of)), np.zeros(count))
 
 
-def _speeds(shard: Shard) -> np.ndarray:
+def _speeds(shard: Replica) -> np.ndarray:
     paces = np.array(shard.built.ready.get(PACES, [0.0] * communicator().size))
     is_telling = paces.min() > _TELLING_SECONDS and paces.max() > tuning.get().telling_ratio * paces.min()
     return 1 / paces if is_telling else np.ones(len(paces))

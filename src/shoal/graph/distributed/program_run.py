@@ -18,8 +18,8 @@ from shoal.graph.distributed.balance import Balancer
 from shoal.graph.distributed.edge_shuffle import reshard, send_to_shards, without_edges
 from shoal.graph.distributed.local_partition import LocalPartition
 from shoal.graph.distributed.placement import Placement, adopt, placement_of
+from shoal.graph.distributed.replica import Replica
 from shoal.graph.distributed.runner import DistributedRunner
-from shoal.graph.distributed.shard import Shard
 from shoal.graph.distributed.supervisor import WHOLE_PROGRAM, Decision
 from shoal.graph.engine.output import RunOutput
 from shoal.graph.engine.program_run import ProgramRun
@@ -42,7 +42,7 @@ class DistributedRun(ProgramRun):
     runner: DistributedRunner
 
     def __init__(self, setup: RunSetup, new_runner: Callable[[RunSetup], Any], compile: bool | None) -> None:
-        assert isinstance(setup.store, Shard)
+        assert isinstance(setup.store, Replica)
         self._shard = setup.store
         no_ids = IdDictionary(self._shard.ids.values[:0])
         empty = replace(without_edges(self._shard), ids=no_ids)
@@ -126,7 +126,7 @@ class DistributedRun(ProgramRun):
             shard.edge_weights(rounds=True)
 
     @property
-    def _input(self) -> Shard:
+    def _input(self) -> Replica:
         return self._shard
 
     def _place(self, placement: Placement) -> None:

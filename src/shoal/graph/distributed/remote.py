@@ -15,10 +15,11 @@ from shoal.errors import ClusterError, InputError, warn
 from shoal.formats.source import MemorySource, Source
 from shoal.graph.checkpoint.checkpointer import driver_keeps_checkpoints
 from shoal.graph.distributed.inputs import NOT_THE_SAME, TableInput, replicate_rows
+from shoal.graph.distributed.replica import as_replica, given_to, sharded
 from shoal.graph.distributed.shard import Shard, as_shard
 from shoal.graph.distributed.supervisor import Master, Supervisor
 from shoal.graph.distributed.tables import DistributedTable, PartSummary, TablePart
-from shoal.graph.engine.run import Schedule
+from shoal.graph.engine.run import Schedule, execute
 from shoal.graph.operations import Facts, facts_of, run_program
 from shoal.graph.program.declaration import declaration_of
 from shoal.graph.program.parameters import id_fields, names_vertices, with_fields
@@ -154,7 +155,12 @@ def _build(function: Callable[..., Shard], *arguments: Any) -> _WorkerValue:
 
 def _derive(shard: Shard, time: datetime, function: Callable[..., Store], *arguments: Any) -> _WorkerValue:
     with clock.stopped_at(time):
-        derived = as_shard(function(shard, *arguments), shard.partitioning)
+        given_shard = given_to(function, shard)
+        derived: Any = function(given_shard, *arguments)
+    if given_shard is shard:
+        derived = as_shard(derived, derived.end_indexes, shard.partitioning)
+    else:
+        derived = sharded(as_replica(derived, shard.partitioning))
     given = [value for one in arguments for value in (one.values() if isinstance(one, dict) else [one])]
     texts = [value for value in given if isinstance(value, str)]
     return _WorkerValue(derived, {}, digest=_digest(derived, texts))
@@ -172,12 +178,12 @@ def _digest(shard: Shard, texts: list[str]) -> int:
             return 0
     except InputError:  # it is a column's name
         return 0
-    edges = communicator().all_gather(digest_of(edge_table(shard).batches()))
-    return total([*edges, digest_of(vertex_table(shard).batches())])
+    own = total([digest_of(edge_table(shard).batches()), digest_of(vertex_table(shard).batches())])
+    return total(communicator().all_gather(own))
 
 
 def _result(shard: Shard, function: Callable[..., Result], *arguments: Any) -> _WorkerValue:
-    return _result_value(function(shard, *arguments))
+    return _result_value(function(given_to(function, shard), *arguments))
 
 
 def _result_value(result: Result) -> _WorkerValue:
@@ -188,19 +194,21 @@ def _result_value(result: Result) -> _WorkerValue:
 
 
 def _rows(shard: Shard, function: Callable[[Store], Source], are_vertices: bool) -> _WorkerValue:
+    shard = given_to(function, shard)
     span = shard.answered if are_vertices else slice(0, len(shard.edges))
     return _WorkerValue(None, {"rows": TablePart(function(shard), span)})
 
 
 def _value(shard: Shard, function: Callable[..., Any], *arguments: Any) -> _WorkerValue:
-    return _WorkerValue(None, {}, function(shard, *arguments))
+    return _WorkerValue(None, {}, function(given_to(function, shard), *arguments))
 
 
 def _run(shard: Shard, *arguments: Any) -> _WorkerValue:
-    result, left, edges = run_program(shard, *arguments)
+    given = given_to(execute, shard)
+    result, left, edges = run_program(given, *arguments)
     kept = _result_value(result)
     kept.tables["edges"] = TablePart(edges, slice(0, len(left.edges)))
-    return kept._replace(shard=None if left is shard else left)  # type: ignore[arg-type]
+    return kept._replace(shard=None if left is given else left if given is shard else sharded(left))  # type: ignore[arg-type]
 
 
 def _id_at(shard: Shard, index: int) -> Any:
@@ -215,6 +223,7 @@ def _contents(shard: Shard) -> tuple[Any, Any, pa.Table, list[np.ndarray]]:
     def table(columns: dict[str, Column]) -> pa.Table:
         return pa.table({name: column.values for name, column in columns.items()})
 
+    shard = given_to(_contents, shard)
     edges = table(shard.edge_columns), [shard.edges.column(end) for end in ("sources", "targets")]
     if communicator().rank:
         return None, None, *edges

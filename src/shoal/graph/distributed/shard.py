@@ -1,26 +1,29 @@
-"""One worker's part of a graph: every vertex, and one run of the edges in input order.
+"""One worker's part of a graph: a range of the ids with their columns, and a run of the edges in input order.
 
-The runs follow each other by rank. Whatever is known by vertex, such as the ids and the layout, is the same
-on every worker, so an index or a number means the same everywhere.
+The ranges follow each other by rank, and so do the runs. A worker *keeps* the ids of its range. Its edges
+may lead to any vertices, which they name by local indexes.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from itertools import accumulate
-from typing import Any
+from typing import Any, NoReturn
 
-from shoal.graph.ingest.choose_columns import Weight
+import numpy as np
+
 from shoal.graph.partition.methods import Partitioning
 from shoal.graph.storage.edges import EdgeList
-from shoal.graph.storage.layout import Layout, lay_out
 from shoal.graph.storage.store import Store
+from shoal.jit.indexes import GlobalIndex, GlobalIndexes
 from shoal.runtime.group.communicator import Communicator, communicator
-
-#: The key of the form that holds how long each worker took over the same work.
-PACES = "paces"
+from shoal.runtime.memory.lookups import take
 
 
 @dataclass(frozen=True)
 class Shard(Store):
+    """Its `ids` are an IdDirectory, and `vertex_count` is that of the whole graph."""
+
+    #: The global index of each local one, in order. It may list vertices that no edge touches any more.
+    end_indexes: GlobalIndexes = field(default_factory=lambda: np.empty(0, GlobalIndex))
     partitioning: Partitioning = "range"
     #: The position of each worker's first edge, and then the number of all edges.
     starts: tuple[int, ...] = ()
@@ -35,36 +38,24 @@ class Shard(Store):
         return self.starts[communicator().rank]
 
     @property
-    def layout(self) -> Layout:
-        """Of the whole graph. Its first use is a collective, which all workers must make together."""
-        return self.built.get_together("layout", self._lay_out)
+    def local_count(self) -> int:
+        return len(self.end_indexes)
+
+    def global_indexes(self, local: np.ndarray) -> np.ndarray:
+        return take(self.end_indexes, local)
 
     @property
-    def answered(self) -> slice:
-        return communicator().own_slice(self.vertex_count)
-
-    def with_weight(self, weight: Weight) -> Store:
-        changed = super().with_weight(weight)
-        if self.saved and changed.built is not self.built:
-            changed.built.put("saved", self.saved.with_weight(weight))
-        return changed
+    def layout(self) -> NoReturn:
+        raise TypeError("a shard has no rows: its edges must first go to the owners of their ends")
 
     def with_edges(self, edges: EdgeList) -> Store:
-        return as_shard(super().with_edges(edges), self.partitioning)
-
-    def _lay_out(self) -> Layout:
-        leaving, entering = map(communicator().all_reduce_counts, self.counted_ends())
-        started = communicator().busy_seconds()
-        layout = lay_out(leaving, entering, self.directed)
-        layout.number_of  # noqa: B018
-        self.built.ready[PACES] = communicator().all_gather(communicator().busy_seconds() - started)
-        return layout
+        return as_shard(super().with_edges(edges), self.end_indexes, self.partitioning)
 
 
-def as_shard(store: Store, partitioning: Partitioning) -> Shard:
-    """For a store that has every vertex, and this worker's run of the edges."""
+def as_shard(store: Store, end_indexes: GlobalIndexes, partitioning: Partitioning) -> Shard:
+    """A collective, for a store whose ids are a directory and whose edges are this worker's run."""
     starts = tuple(accumulate(communicator().all_gather(len(store.edges)), initial=0))
-    return Shard(**parts_of(store), partitioning=partitioning, starts=starts)
+    return Shard(**parts_of(store), end_indexes=end_indexes, partitioning=partitioning, starts=starts)
 
 
 def parts_of(store: Store) -> dict[str, Any]:

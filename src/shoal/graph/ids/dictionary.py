@@ -14,7 +14,7 @@ import pyarrow as pa
 from shoal.errors import InputError
 from shoal.formats.arrow.arrays import is_text, to_numbers
 from shoal.formats.arrow.long_columns import collected, concatenated, row_bytes, taken, text_sizes
-from shoal.jit.indexes import NO_INDEX, GlobalIndex, GlobalIndexes, LocalIndex
+from shoal.jit.indexes import NO_GLOBAL_INDEX, NO_INDEX, GlobalIndex, GlobalIndexes, LocalIndex
 from shoal.runtime.memory.pieces import cut, evicting, positions_where
 
 CHUNK = 1 << 18
@@ -44,6 +44,25 @@ class IdDictionary:
     def __init__(self, values: pa.Array) -> None:
         self.values = values
 
+    @property
+    def type(self) -> pa.DataType:
+        return self.own.values.type
+
+    @property
+    def own(self) -> "IdDictionary":
+        """The ids that this worker keeps. One machine keeps them all."""
+        return self
+
+    @property
+    def bounds(self) -> GlobalIndexes:
+        """Worker r keeps the ids whose global indexes go from `bounds[r]` to `bounds[r + 1]`."""
+        return np.array([0, len(self)], GlobalIndex)
+
+    @property
+    def kept(self) -> range:
+        """The global indexes of `own`."""
+        return range(len(self))
+
     def __len__(self) -> int:
         return len(self.values)
 
@@ -52,29 +71,33 @@ class IdDictionary:
         return tuple(value.values()) if isinstance(value, dict) else value
 
     def take(self, indexes: np.ndarray) -> pa.ChunkedArray:
-        """The ids at `indexes`, null for NO_INDEX."""
-        return collected(self.stream(indexes), self.values.type)
+        """The ids at `indexes`. NO_INDEX among 32-bit indexes, or NO_GLOBAL_INDEX, gives a null."""
+        return collected(self.stream(indexes), self.type)
 
     def stream(self, indexes: np.ndarray, pieces: list[slice] | None = None) -> Iterator[pa.Array]:
         """As `take`, in pieces of at most CHUNK ids."""
         return taken(
-            self.values, indexes, NO_INDEX, pieces or cut(len(indexes), row_bytes(self.values), CHUNK)
+            self.values,
+            indexes,
+            absent_in(indexes),
+            pieces or cut(len(indexes), row_bytes(self.values), CHUNK),
         )
 
     def subset(self, indexes: np.ndarray) -> "IdDictionary":
-        return IdDictionary(as_given(self.take(indexes), self.values.type))
+        return IdDictionary(as_given(self.take(indexes), self.type))
 
     def index(self, wanted: Any, role: str) -> int:
         """Where the user's id stands. `role` says, for the error, what named it."""
         key = None
         with suppress(ValueError):
-            key = _as_stored(wanted, self.values.type)
-        if key is None and has_kinds(self.values.type) and len(self):
-            example = ",".join(map(str, self[0])) if isinstance(wanted, IdText) else self[0]
+            key = as_stored(wanted, self.type)
+        if key is None and has_kinds(self.type) and len(self):
+            first = self[int(self.bounds[0])]
+            example = ",".join(map(str, first)) if isinstance(wanted, IdText) else first
             raise InputError(f"{role} is {wanted!r}, but a vertex is named by kind and id, as in {example}")
         if key is None and not isinstance(wanted, IdText):
-            raise InputError(f"{role} is {wanted!r}, but this graph's ids are of type {self.values.type}")
-        if key is None or (position := self._position_of(key)) == NO_INDEX:
+            raise InputError(f"{role} is {wanted!r}, but this graph's ids are of type {self.type}")
+        if key is None or (position := self._position_of(key)) is None:
             shown = wanted if isinstance(wanted, IdText) else repr(wanted)
             raise InputError(f"{role} is {shown}, which is not a vertex of this graph")
         return position
@@ -88,34 +111,41 @@ class IdDictionary:
         """Where each id stands, or NO_INDEX. None if they would first have to be converted."""
         with suppress(ValueError, OverflowError):
             ids = (tuple(id.values()) if isinstance(id, dict) else id for id in wanted.to_pylist())
-            if None not in (keys := [_as_stored(id, self.values.type) for id in ids]):
-                return np.array([self._position_of(key) for key in evicting(keys)], LocalIndex)
+            if None not in (keys := [as_stored(id, self.type) for id in ids]):
+                found = map(self._position_of, evicting(keys))
+                return np.array([NO_INDEX if index is None else index for index in found], LocalIndex)
         return None
 
-    def _position_of(self, key: Any) -> int:
+    def _position_of(self, key: Any) -> int | None:
         position = bisect_left(self, key)
-        return position if position < len(self) and self[position] == key else NO_INDEX
+        return position if position < len(self) and self[position] == key else None
 
     def indexes(self, wanted: Any, role: str) -> GlobalIndexes:
         """Where one id or several stand, in order. A tuple is one id if ids have several parts."""
         if isinstance(wanted, pa.Array | pa.ChunkedArray | np.ndarray):
             wanted = wanted.tolist() if isinstance(wanted, np.ndarray) else wanted.to_pylist()
-        is_parts = pa.types.is_struct(self.values.type) and isinstance(wanted, tuple | dict)
+        is_parts = pa.types.is_struct(self.type) and isinstance(wanted, tuple | dict)
         if is_parts or isinstance(wanted, str | bytes) or not isinstance(wanted, Iterable):
             wanted = [wanted]
-        if len(wanted := list(wanted)) > _MOST_SEARCHES:
+        return self._indexes_of(list(wanted), role)
+
+    def _indexes_of(self, wanted: list[Any], role: str) -> GlobalIndexes:
+        if len(wanted) > _MOST_SEARCHES:
             import pyarrow.compute as pc  # slow to import
 
             with suppress(
                 pa.ArrowException, OverflowError, ValueError
             ):  # a search for each then names the fault
-                keys = pc.unique(
-                    pa.array([_as_stored(id, self.values.type) for id in wanted], self.values.type)
-                )
+                keys = pc.unique(pa.array([as_stored(id, self.type) for id in wanted], self.type))
                 found = positions_where(len(self), lambda it: to_numbers(pc.is_in(self.values[it], keys)))
                 if len(found) == len(keys):
                     return found
         return np.array(sorted({self.index(id, role) for id in wanted}), GlobalIndex)
+
+
+def absent_in(indexes: np.ndarray) -> int:
+    """What stands for no vertex among these local or global indexes."""
+    return NO_INDEX if indexes.dtype == LocalIndex else NO_GLOBAL_INDEX
 
 
 def as_given(ids: pa.ChunkedArray, given: pa.DataType) -> pa.Array:
@@ -129,7 +159,7 @@ def as_given(ids: pa.ChunkedArray, given: pa.DataType) -> pa.Array:
     return concatenated(ids, given)
 
 
-def _as_stored(wanted: Any, arrow_type: pa.DataType) -> Any:
+def as_stored(wanted: Any, arrow_type: pa.DataType) -> Any:
     """The id as Python sees stored ones, or None if it is of another type."""
     if pa.types.is_struct(arrow_type):
         if isinstance(wanted, IdText) and wanted.startswith("{"):  # as results print it
@@ -143,7 +173,7 @@ def _as_stored(wanted: Any, arrow_type: pa.DataType) -> Any:
             return None
         if has_kinds(arrow_type) and is_text(arrow_type.field("id").type):  # one kind may have had integers
             wanted = [str(part) if isinstance(part, Integral) else part for part in wanted]
-        parts = tuple(_as_stored(part, field.type) for part, field in zip(wanted, arrow_type, strict=True))
+        parts = tuple(as_stored(part, field.type) for part, field in zip(wanted, arrow_type, strict=True))
         return None if None in parts else parts
     if arrow_type == pa.uuid():
         return uuid.UUID(str(wanted)) if isinstance(wanted, str | uuid.UUID) else None

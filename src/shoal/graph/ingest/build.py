@@ -236,7 +236,7 @@ def _build(
         if name == columns.weight or name not in endpoints
     }
     store = Store(ids, edge_list, directed, origin, others, vertex_columns, columns.weight)
-    return with_kind_column(store) if columns.kinds or has_kinds(ids.values.type) else store
+    return with_kind_column(store) if columns.kinds or has_kinds(ids.type) else store
 
 
 def _warn_of_null_mark(edges: Source, ids: IdDictionary) -> None:
@@ -331,7 +331,7 @@ def attach(store: Store, table: Source, key: tuple[str, ...]) -> Store:
     reader = _look_up(store, table, key)
     columns = _vertex_columns(table, reader.keys[0], reader, store.ids)
     store = replace(store, vertex_columns=store.vertex_columns | columns)
-    return with_kind_column(store) if has_kinds(store.ids.values.type) else store
+    return with_kind_column(store) if has_kinds(store.ids.type) else store
 
 
 def listed_vertices(store: Store, table: Source, key: tuple[str, ...]) -> np.ndarray:
@@ -340,7 +340,7 @@ def listed_vertices(store: Store, table: Source, key: tuple[str, ...]) -> np.nda
 
 
 def _look_up(store: Store, table: Source, key: tuple[str, ...]) -> _IdReader:
-    is_kinded, kind = has_kinds(store.ids.values.type), None
+    is_kinded, kind = has_kinds(store.ids.type), None
     lookup = Lookup(store.ids, "the graph", untyped=store.origin.untyped or is_kinded)
     if is_kinded:
         key, kind = kinded_key(table, key, kinds_in(store.ids))

@@ -80,7 +80,7 @@ def kinds_in(ids: IdDictionary) -> set[str]:
 
 def with_kind_column(store: Store) -> Store:
     """Programs and conditions read a vertex's kind as a column."""
-    values = store.ids.values
+    values = store.ids.own.values
     kinds, own_ids = (
         values.flatten() if len(values) else (pa.array([], pa.string()), pa.array([], pa.int64()))
     )

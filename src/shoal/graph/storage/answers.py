@@ -40,7 +40,7 @@ class AnswerSource(Source):
 
     @property
     def schema(self) -> pa.Schema:
-        id_type = self._ids.values.type
+        id_type = self._ids.type
         return pa.schema(
             (name, id_type if isinstance(answer, VertexIds) else answer.type)
             for name, answer in self._columns.items()
@@ -50,7 +50,7 @@ class AnswerSource(Source):
         names = self.names if columns is None else columns
         wanted = [self._columns[name] for name in names]
         size = sum(
-            row_bytes(self._ids.values if isinstance(answer, VertexIds) else answer) for answer in wanted
+            row_bytes(self._ids.own.values if isinstance(answer, VertexIds) else answer) for answer in wanted
         )
         pieces = spans(self.row_count, min(CHUNK, batch_rows(size)))
         streams = [

@@ -30,7 +30,7 @@ def describe(store: Store, partitions: int | None = None) -> list[tuple[str, str
                 names := [name for name in columns if name != store.weight or columns is store.vertex_columns]
             )
         ],
-        ("id type", str(store.ids.values.type)),
+        ("id type", str(store.ids.type)),
         ("direction", "directed" if store.directed else "undirected"),
         *interruptible(lambda: _counts(store)),
         *[(name.replace("_", " "), str(count)) for name, count in origin.counters.items()],

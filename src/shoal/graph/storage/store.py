@@ -69,6 +69,15 @@ class Store:
         return len(self.ids)
 
     @property
+    def local_count(self) -> int:
+        """The ends of `edges` are local indexes below this."""
+        return self.vertex_count
+
+    def global_indexes(self, local: np.ndarray) -> np.ndarray:
+        """On one machine the two are the same, and keep their 32 bits."""
+        return local
+
+    @property
     def communicator(self) -> Communicator:
         """The workers that have the rest of the graph's edges."""
         return ALONE
@@ -97,8 +106,8 @@ class Store:
         return replace(self, edges=edges, directed=True, edge_columns={}, weight=None, built=Forms())
 
     def counted_ends(self, ends: tuple[int, ...] = (0, 1)) -> list[np.ndarray]:
-        """By index, how many of these edges leave and enter. An undirected loop only leaves."""
-        return count_degrees(self.edges, self.vertex_count, (True, self.directed), ends)
+        """By local index, how many of these edges leave and enter. An undirected loop only leaves."""
+        return count_degrees(self.edges, self.local_count, (True, self.directed), ends)
 
     def row_lengths(self, direction: Direction) -> np.ndarray:
         """By number, how many edges `adjacency` has."""
@@ -261,16 +270,17 @@ class Store:
             return _packed(schema, values, name).take(self.layout.index_of)
         return take(all_program_values(values, name), self.layout.index_of)
 
-    def describe_vertex(self, index: int) -> str:
-        return f"vertex {self.ids[index]!r}"
+    def describe_vertex(self, row: int) -> str:
+        """Of a row of the vertices' columns."""
+        return f"vertex {self.ids.own[row]!r}"
 
     def describe_edge(self, position: int) -> str:
-        source, target = self.edges[position]
+        source, target = self.global_indexes(np.array(self.edges[position])).tolist()
         return f"the edge {self.ids[source]!r} {'->' if self.directed else '-'} {self.ids[target]!r}"
 
     def result(self, columns: dict[str, Answer], **facts: Any) -> Result:
-        """An answer for each vertex, from columns in the order of the ids."""
-        return self.listing({"id": self.ids.values, **columns}, self.answered, **facts)
+        """An answer for each vertex, from columns in the order of the ids that this worker keeps."""
+        return self.listing({"id": self.ids.own.values, **columns}, self.answered, **facts)
 
     def listing(self, columns: dict[str, Answer], rows: slice, **facts: Any) -> Result:
         """Some rows of any columns. On a cluster, the members' rows follow each other."""
@@ -278,8 +288,8 @@ class Store:
 
     @property
     def answered(self) -> slice:
-        """The indexes that a result has."""
-        return slice(0, self.vertex_count)
+        """The rows of a result."""
+        return slice(0, len(self.ids.own))
 
     def _group(self, direction: Direction, column: Callable[[slice], np.ndarray] | None) -> np.ndarray:
         """A column of the edges or, by default, their far ends' numbers, grouped by vertex."""

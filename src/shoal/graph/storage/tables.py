@@ -26,20 +26,23 @@ def edge_table(store: Store, *, aliases: bool = True) -> Source:
 
 
 def vertex_table(store: Store, *, aliases: bool = True) -> Source:
-    load = held(store.ids.values).load
+    load = held(store.ids.own.values).load
     ids = _id_columns(store, store.origin.id, "id", load, set(store.vertex_columns), aliases)
     return ColumnSource("the vertices", store.vertex_columns, ids)
+
+
+edge_table.SHARDED = vertex_table.SHARDED = True  # type: ignore[attr-defined]
 
 
 def edges_with_ends(store: Store, names: tuple[str, str], columns: dict[str, Column] | None = None) -> Source:
     """The edges' columns, or the given ones, and their ends under these names."""
     loads = (partial(_endpoints, store, end) for end in ("sources", "targets"))
-    ends = {name: IdColumn(store.ids.values.type, load) for name, load in zip(names, loads, strict=True)}
+    ends = {name: IdColumn(store.ids.type, load) for name, load in zip(names, loads, strict=True)}
     return ColumnSource("the edges", columns or store.edge_columns, ends)
 
 
 def vertices_with_id(store: Store, name: str) -> Source:
-    return ColumnSource("the vertices", store.vertex_columns, {name: held(store.ids.values)})
+    return ColumnSource("the vertices", store.vertex_columns, {name: held(store.ids.own.values)})
 
 
 def triplet_table(store: Store) -> Source:
@@ -63,7 +66,7 @@ def triplet_table(store: Store) -> Source:
 
 def valued_edges(store: Store, values: dict[str, Answer]) -> Source:
     """`source`, `target` and some values for each edge."""
-    id_type = store.ids.values.type
+    id_type = store.ids.type
     ends = {end: IdColumn(id_type, partial(_endpoints, store, f"{end}s")) for end in ("source", "target")}
     for name, column in values.items():
         is_ids = isinstance(column, VertexIds)
@@ -95,7 +98,7 @@ def _endpoint_columns(store: Store, aliases: bool) -> dict[str, IdColumn]:
 
 
 def _endpoints(store: Store, end: str) -> pa.ChunkedArray:
-    return store.ids.take(store.edges.column(end))
+    return store.ids.take(store.global_indexes(store.edges.column(end)))
 
 
 def _field(load: Callable[[], pa.ChunkedArray], part: int) -> pa.ChunkedArray:
@@ -110,7 +113,7 @@ def _id_columns(
     taken: set[str],
     aliases: bool,
 ) -> dict[str, IdColumn]:
-    id_type = store.ids.values.type
+    id_type = store.ids.type
     if not aliases and usual not in map(str.lower, taken):
         return {usual: IdColumn(id_type, load)}
     if has_kinds(id_type):  # an input's own column held no kind

@@ -105,7 +105,7 @@ def _leaf_type(leaf: Leaf, read_only: bool) -> Any:
     return vertex_id_type if leaf.cls is VertexId else scalar_type([leaf.cls])
 
 
-def _as_stored(kind: Kind, given: Any) -> Any:
+def as_stored(kind: Kind, given: Any) -> Any:
     """The type to which Numba is to cast a value first. Raises TypingError if it cannot be stored."""
     stored = given if kind.record is None else required(given)
     if kind.record is tuple and is_flavour(stored, tuple):
@@ -154,7 +154,7 @@ class _StoreTyping(AbstractTemplate):
         slots, _, given = arguments
         if not isinstance(slots, SlotsType) or slots.read_only:
             return None
-        return types.void(slots, types.intp, _as_stored(slots.kind, given))
+        return types.void(slots, types.intp, as_stored(slots.kind, given))
 
 
 class _Field:
@@ -390,7 +390,7 @@ def _staged(
 ) -> Any:
     if not isinstance(copies_packed, types.Literal):
         return None
-    given = _as_stored(slots.kind, value)
+    given = as_stored(slots.kind, value)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         (words, at, whole, *_), parts = arguments, []
@@ -408,7 +408,7 @@ def _staged(
 
 @lowered(prepacked)
 def _prepacked(typing: Any, slots: Any, position: Any, value: Any) -> Any:
-    given = _as_stored(slots.kind, value)
+    given = as_stored(slots.kind, value)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         if not slots.kind.has_packed:
@@ -421,7 +421,7 @@ def _prepacked(typing: Any, slots: Any, position: Any, value: Any) -> Any:
 
 def _storing_packed_by(slots: SlotsType, value: Any, store: Any) -> Any:
     """A store in slots, in which `store(field, position, type, part)` takes the parts of packed leaves."""
-    given = _as_stored(slots.kind, value)
+    given = as_stored(slots.kind, value)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         words, position, whole = arguments

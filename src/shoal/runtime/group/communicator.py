@@ -7,10 +7,10 @@ its argument, with no copy.
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextvars import ContextVar
 from itertools import chain
-from typing import Any, NamedTuple, Protocol, TypeVar, cast
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar, cast
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from shoal.runtime.memory.pieces import evicting, pieces, tabulate
 from shoal.runtime.serialize.pickling import Packed, pack, unpack
 
 Value = TypeVar("Value")
+Answer = TypeVar("Answer")
 
 #: Values are gathered up to this size, since each transfer costs a round trip.
 _BUNDLE_BYTES = 16 << 20
@@ -42,6 +43,25 @@ class Transport(Protocol):
 
     def collect(self, ref: Any) -> list[Packed]: ...
 
+    def read(self, rank: int, key: Hashable, request: Packed) -> Packed:
+        """The answer of another worker's window. It may raise Lost."""
+
+
+class Window(Generic[Value]):
+    """A value on each worker, which the others can read at any time and from any thread, as in MPI.
+
+    It lasts as long as the value of the call that made it, or any later value that refers to it.
+    """
+
+    def __init__(self, own: Value, rank: int, key: Hashable, transport: Transport) -> None:
+        self.own, self.rank, self.key, self._transport = own, rank, key, transport
+
+    def read(self, rank: int, function: Callable[..., Answer], *arguments: Any) -> Answer:
+        """`function(value, *arguments)` on that worker. It must not read a window or join a collective."""
+        if rank == self.rank:
+            return function(self.own, *arguments)
+        return unpack(self._transport.read(rank, self.key, pack((function, arguments), "a request")))
+
 
 class Collective(NamedTuple):
     """One worker's part in a collective. In return it gets the payload or the references of each worker."""
@@ -54,8 +74,14 @@ class Collective(NamedTuple):
 
 class Communicator:
     def __init__(
-        self, rank: int, size: int, transport: Transport, join_collective: Callable[[Collective], list[Any]]
+        self,
+        rank: int,
+        size: int,
+        transport: Transport,
+        join_collective: Callable[[Collective], list[Any]],
+        open_window: Callable[[Any], Window[Any]],
     ) -> None:
+        self._open_window = open_window
         self.rank, self.size, self._transport, self._join_collective = rank, size, transport, join_collective
         self.is_alone = size == 1
         self.sent_bytes = 0
@@ -70,6 +96,12 @@ class Communicator:
         if self.is_alone:
             return [value]
         return [unpack(payload) for payload in self._wait(Collective(pack(value, "a report", snapshot=True)))]
+
+    def share(self, value: Value) -> Window[Value]:
+        """Let the other workers read this worker's value."""
+        window = self._open_window(value)
+        self.all_gather(None)  # Nobody may read before all have opened theirs.
+        return window
 
     def ask(self, method: str, *arguments: Any) -> Any:
         """What the call's host, in the driver, answers to the first worker's arguments."""
@@ -178,7 +210,9 @@ class Communicator:
 
 
 #: A group of one, which needs no transport and no driver.
-ALONE = Communicator(0, 1, cast(Transport, None), cast(Any, None))
+ALONE = Communicator(
+    0, 1, cast(Transport, None), cast(Any, None), lambda own: Window(own, 0, None, cast(Any, None))
+)
 
 current_communicator: ContextVar[Communicator] = ContextVar("communicator", default=ALONE)
 

@@ -3,9 +3,11 @@
 import sys
 import threading
 import time
-from collections.abc import Sequence
+import weakref
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from contextvars import Context
+from functools import partial
 from queue import SimpleQueue
 from typing import Any, NamedTuple
 
@@ -15,7 +17,7 @@ from shoal.runtime.cancellation import Cancelled, cancel_on
 from shoal.runtime.engine import Engine
 from shoal.runtime.events import Progress, listen_alone, observers
 from shoal.runtime.executors.worker import PickledCall, adopt_paths, failure_of
-from shoal.runtime.group.communicator import Collective, Communicator, Transport, current_communicator
+from shoal.runtime.group.communicator import Collective, Communicator, Transport, Window, current_communicator
 from shoal.runtime.scheduler.calls import Lost, Placeholder, Stored, replaced
 from shoal.runtime.serialize.pickling import Packed, pack, unpack
 
@@ -55,6 +57,9 @@ class Worker:
     def __init__(self, rank: int, count: int, transport: Transport, engine: Engine) -> None:
         self._rank, self._count, self._transport, self._engine = rank, count, transport, engine
         self._values: dict[int, Any] = {}
+        self._windows: weakref.WeakValueDictionary[Hashable, Window[Any]] = weakref.WeakValueDictionary()
+        #: By the key of the call that opened them. Another worker may still read what this one is done with.
+        self._opened: dict[int, list[Window[Any]]] = {}
         #: One for each call under way. A host may make another call while the workers wait for it.
         self._inboxes: list[SimpleQueue[list[Any] | None]] = []
         self._cancelled = threading.Event()
@@ -72,18 +77,35 @@ class Worker:
         """A function of a kept value. It may come at any time, and must not call a collective."""
         if key not in self._values:
             raise Lost("its machine no longer holds it")
+        return self._answer(self._values[key], request)
+
+    def read_window(self, key: Hashable, request: Packed) -> Packed:
+        if (window := self._windows.get(key)) is None:
+            raise Lost("its machine no longer holds it")
+        return self._answer(window.own, request)
+
+    def _answer(self, value: Any, request: Packed) -> Packed:
         function, arguments = unpack(request)
         with self._engine:
-            return pack(function(self._values[key], *arguments), "a result")
+            return pack(function(value, *arguments), "a result")
+
+    def _open_window(self, call: int, own: Any) -> Window[Any]:
+        opened = self._opened.setdefault(call, [])
+        opened.append(window := Window(own, self._rank, (call, len(opened)), self._transport))
+        self._windows[window.key] = window
+        return window
 
     def drop(self, key: int) -> None:
         self._values.pop(key, None)
+        self._opened.pop(key, None)
 
     def close(self) -> None:
         self._cancelled.set()
         for inbox in self._inboxes.copy():
             inbox.put(None)
         self._values.clear()
+        self._opened.clear()
+        self._windows.clear()
 
     def _run(self, start: StartCall) -> None:
         warnings: list[str] = []
@@ -112,8 +134,9 @@ class Worker:
             began = time.monotonic()
             return received
 
+        open_window = partial(self._open_window, start.key)
         current_communicator.set(
-            group := Communicator(self._rank, self._count, self._transport, join_collective)
+            group := Communicator(self._rank, self._count, self._transport, join_collective, open_window)
         )
         warning_sink.set(warnings.append)
         listen_alone(lambda progress: stages.__setitem__(progress.stage, progress))

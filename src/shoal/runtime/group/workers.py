@@ -52,12 +52,21 @@ class _LocalAddress(NamedTuple):
     is_remote: bool = False
 
     def read(self, key: int, request: Packed) -> Packed:
+        return _copied(self.worker().read(key, request))
+
+    def worker(self) -> Worker:
         if (worker := _living.get(self.name)) is None:
             raise Lost("its worker has ended")
-        return _copied(worker.read(key, request))
+        return worker
 
 
 class _LocalTransport:
+    def __init__(self, addresses: list[_LocalAddress]) -> None:
+        self._addresses = addresses
+
+    def read(self, rank: int, key: Hashable, request: Packed) -> Packed:
+        return _copied(self._addresses[rank].worker().read_window(key, _copied(request)))
+
     def send(self, bundle: list[Packed]) -> object:
         return list(map(_copied, bundle))
 
@@ -73,11 +82,13 @@ def _copied(packed: Packed) -> Packed:
 class InProcessWorkers:
     def __init__(self, engine: Engine, count: int) -> None:
         self.machines = count
+        self.addresses = [_LocalAddress(uuid4().hex) for _ in range(count)]
         self._workers = [
-            Worker(rank, count, _LocalTransport(), leased(engine, engine.workers, engine.memory))
+            Worker(
+                rank, count, _LocalTransport(self.addresses), leased(engine, engine.workers, engine.memory)
+            )
             for rank in range(count)
         ]
-        self.addresses = [_LocalAddress(uuid4().hex) for _ in self._workers]
         _living.update(
             {address.name: worker for address, worker in zip(self.addresses, self._workers, strict=True)}
         )

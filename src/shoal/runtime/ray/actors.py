@@ -5,7 +5,7 @@ that come between would starve.
 """
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import Context
 from typing import Any, NamedTuple
@@ -46,6 +46,12 @@ def _translating(doing: str) -> Iterator[None]:
 
 
 class _ObjectStore:
+    def __init__(self, addresses: list["_ActorAddress"]) -> None:
+        self._addresses = addresses
+
+    def read(self, rank: int, key: Hashable, request: Packed) -> Packed:
+        return self._addresses[rank].call("read_window", key, request)
+
     def send(self, bundle: list[Packed]) -> object:
         with _translating("sending to another machine"):
             return ray.put(bundle)
@@ -56,7 +62,7 @@ class _ObjectStore:
 
 
 class _Actor:
-    def join(self, rank: int, count: int, terms: TaskOptions) -> ClusterError | None:
+    def join(self, rank: int, addresses: list["_ActorAddress"], terms: TaskOptions) -> ClusterError | None:
         if terms.versions != versions():
             return mismatch(terms.versions)
         import pyarrow  # noqa: F401 (so that its pool can be sized)
@@ -64,7 +70,7 @@ class _Actor:
         use_threads(terms.cpus)
         engine = leased(Engine(scratch=terms.scratch), terms.cpus, terms.memory)
         sweep(engine.scratch)  # of the worker that was here before, which was killed
-        self._worker = Worker(rank, count, _ObjectStore(), engine)
+        self._worker = Worker(rank, len(addresses), _ObjectStore(addresses), engine)
         return None
 
     def step(self, command: Command) -> WorkerUpdate:
@@ -77,11 +83,21 @@ class _Actor:
         except (ShoalError, Lost) as error:
             return error
 
+    # These have threads of their own, since every thread that serves a result may be waiting for a window.
+    @ray.method(concurrency_group="windows")
+    def read_window(self, key: Hashable, request: Packed) -> Packed | Exception:
+        try:
+            return self._worker.read_window(key, request)
+        except (ShoalError, Lost) as error:
+            return error
+
     def drop(self, key: int) -> None:
         self._worker.drop(key)
 
 
-_remote_actor: Any = ray.remote(num_cpus=0, max_concurrency=_THREADS, enable_task_events=False)(_Actor)  # type: ignore[call-overload]
+_remote_actor: Any = ray.remote(
+    num_cpus=0, max_concurrency=_THREADS, concurrency_groups={"windows": 2}, enable_task_events=False
+)(_Actor)  # type: ignore[call-overload]
 
 
 class _ActorAddress(NamedTuple):
@@ -91,12 +107,15 @@ class _ActorAddress(NamedTuple):
     is_remote: bool = True
 
     def read(self, key: int, request: Packed) -> Packed:
+        return self.call("read", key, request)
+
+    def call(self, method: str, key: Hashable, request: Packed) -> Packed:
         with _translating("reading a result"):
             try:
                 actor = ray.get_actor(self.name, _NAMESPACE)
             except ValueError:
                 raise Lost("its worker has ended") from None
-            answer: Any = ray.get(actor.read.remote(key, request))
+            answer: Any = ray.get(getattr(actor, method).remote(key, request))
         if isinstance(answer, Exception):
             raise answer
         return answer
@@ -122,7 +141,7 @@ class RayWorkers:
             actor = _remote_actor.options(name=name, namespace=_NAMESPACE, scheduling_strategy=place).remote()
             self._actors.append(actor)
             self._joining.append(
-                actor.join.remote(rank, len(machines), TaskOptions(0, *size, scratch, versions()))
+                actor.join.remote(rank, self.addresses, TaskOptions(0, *size, scratch, versions()))
             )
 
     def send_commands(self, commands: Mapping[int, Command]) -> list[WorkerUpdate]:
