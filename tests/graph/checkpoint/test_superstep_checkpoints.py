@@ -15,6 +15,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from effort import scaled
 from graphs import ON_DISK, SMALL, Setup, Tuning, answers, resumed, stopped, under, with_a_break
@@ -26,6 +27,7 @@ from shoal.formats.checkpoint_file import read_checkpoint, write_checkpoint
 from shoal.formats.fs import s3
 from shoal.formats.fs.commit import place_at
 from shoal.graph.checkpoint.checkpointer import checkpointing
+from shoal.graph.checkpoint.digests import graph_digest
 from shoal.graph.checkpoint.folder import CheckpointFolder, checkpoints_for
 from shoal.jit.kept_values import UnusableError
 from shoal.runtime.events import listening, report
@@ -270,23 +272,68 @@ def count_twice(store):
     starts = []
     for name in ("first", "second"):
         with checkpointing(store, name, count_twice, ["toll"]) as checkpointer:
-            starts.append(found := checkpointer.resume(None))
+            starts.append(found := checkpointer.resume_share(None))
             for done in range(found[0] if found else 0, 3):
                 report("running", done if name == "second" else 0)
                 checkpointer.save_if_due(done + 1, 8, lambda: store.communicator.rank)
-    return starts
+    return store.communicator.all_gather(starts)
 
 
-@pytest.mark.parametrize(("before", "after"), [(0, 0), (3, 2), (1, 3)])
-def test_any_function_of_a_graph_may_keep_checkpoints(tmp_path, before, after):
+count_twice.SHARDED = True
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "shares"),
+    [(0, 0, [[0]]), (3, 2, [[0, 1], [2]]), (2, 2, [[0], [1]]), (1, 3, [[0], [], []])],
+)
+def test_any_function_of_a_graph_may_keep_checkpoints(tmp_path, before, after, shares):
     def job():
         return shoal.Graph(RING)._handle.value(count_twice)
 
     stopped(job, 2, PLAIN._replace(workers=before), tmp_path)
-    ranks = [*range(before or 1)]
-    assert resumed(job, PLAIN._replace(workers=after), tmp_path)[0] == [(3, ranks), (2, ranks)]
+    found, _ = resumed(job, PLAIN._replace(workers=after), tmp_path)
+    assert found == [[(3, share), (2, share)] for share in shares]
     with under(PLAIN._replace(workers=after)):
-        assert job() == [None, None]
+        assert job() == [[None, None]] * len(shares)
+
+
+def digest(store):
+    return graph_digest(store, None)
+
+
+digest.SHARDED = True
+
+
+def test_a_digest_follows_the_contents_and_not_the_workers():
+    ids = [f"vertex number {number}" for number in range(9)]
+    edges = {"source": ids, "target": ids[4:] + ids[:4], "toll": [0, None, 0, 0, None, 0, 0, 0, 0]}
+    vertices = {"id": ids, "name": ["a", None, "", *ids[3:]], "tags": [[number] for number in range(9)]}
+
+    def digest_on(workers, first_index=2**40, **changes):
+        tables = [pa.table({name: changes.get(name, it[name]) for name in it}) for it in (edges, vertices)]
+        with under(Setup(1, Tuning(first_index=first_index), workers=workers)):
+            return repr(shoal.Graph(tables[0], vertices=tables[1])._handle.value(digest))
+
+    assert digest_on(1) == digest_on(2, 7) == digest_on(5)
+    changes = [
+        {},
+        {"target": ids[5:] + ids[:5]},
+        {"toll": [0, 0, None, None, 0, 0, 0, 0, 0]},
+        {"name": ["a", "", None, *ids[3:]]},
+        {"name": ["a", None, "", *ids[:2:-1]]},
+        {"tags": [[8 - number] for number in range(9)]},
+    ]
+    assert len({digest_on(2, **change) for change in changes}) == len(changes)
+
+
+def test_a_checkpoint_of_another_release_starts_afresh(tmp_path, monkeypatch):
+    def job():
+        return shoal.Graph(RING)._handle.value(count_twice)
+
+    stopped(job, 2, PLAIN, tmp_path)
+    monkeypatch.setattr("shoal.jit.identity._release", lambda top: "a later one")
+    with pytest.warns(shoal.ShoalWarning, match="another release of Shoal, so .* starts afresh"):
+        assert resumed(job, PLAIN, tmp_path) == ([[None, None]], 0)
 
 
 in_s3 = pytest.mark.xdist_group("s3")

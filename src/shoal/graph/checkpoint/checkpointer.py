@@ -33,17 +33,27 @@ class Checkpointer:
         self.is_keeping = bool(folder)
 
     def resume(self, limit: int | None) -> tuple[int, list[Any]] | None:
-        """The last sound checkpoint within `limit` supersteps: its superstep, and every worker's state.
+        """As `resume_share`, but every worker reads all the states."""
+        return self._resume(limit, 0, 1)
 
-        The group that saved it may have had another size. The states' arrays are mapped, and read-only.
+    def resume_share(self, limit: int | None) -> tuple[int, list[Any]] | None:
+        """The last sound checkpoint within `limit` supersteps: its superstep, and this worker's states.
+
+        The group that saved it may have had another size, so a worker may get several states or none. They
+        are dealt in order of rank, and the first worker always gets the first. Their arrays are mapped, and
+        read-only.
         """
+        return self._resume(limit, self._group.rank, self._group.size)
+
+    def _resume(self, limit: int | None, rank: int, size: int) -> tuple[int, list[Any]] | None:
         while self._folder and (found := self._ask("latest", limit)):
             from shoal.formats.checkpoint_file import read_checkpoint
             from shoal.jit.kept_values import UnusableError
 
             (superstep, names), states, flaw = found, [], None
+            own = [name for place, name in enumerate(names) if place * size // len(names) == rank]
             try:
-                states = [read_checkpoint(self._folder, name, self._work) for name in names]
+                states = [read_checkpoint(self._folder, name, self._work) for name in own]
             except UnusableError as error:
                 flaw = f"has a part that {error}"
             if flaw := next(filter(None, self._group.all_gather(flaw)), None):

@@ -1,76 +1,93 @@
 """A digest of a graph's contents, by which a later run knows that it has the same graph.
 
-Each edge is hashed with its position and the hashes are added up, so the digest does not depend on which
-worker has which edges.
+Each edge, id and value is hashed with its position in the whole graph, and the hashes are added up. So the
+digest does not depend on which worker has which edges or keeps which ids.
 """
 
 from collections.abc import Collection, Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import xxhash
 
 from shoal.errors import InputError
-from shoal.formats.arrow.arrays import from_numbers, to_numbers, whole
+from shoal.formats.arrow.arrays import from_numbers, is_text, null_flags, text_buffers, to_numbers, whole
 from shoal.formats.arrow.long_columns import row_bytes
 from shoal.graph.storage.columns import Column
 from shoal.graph.storage.edges import EdgeChunk
 from shoal.graph.storage.store import Store
 from shoal.jit.kernel import kernel
 from shoal.jit.random import mix
-from shoal.jit.signatures import UInt64s
-from shoal.runtime.memory.pieces import byte_pieces, cut, evicting
-from shoal.runtime.threads import parallel_map, spans
+from shoal.jit.signatures import Int64s, UInt8s, UInt64s
+from shoal.runtime.memory.pieces import cut, evicting
 
-_DIGEST_ROWS = 1 << 16
+_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
+#: Nulls are hashed at positions that no value has.
+_NULL_POSITIONS = 1 << 62
 
 
 def graph_digest(store: Store, columns: Collection[str] | None) -> object:
-    """A collective. The digest covers these `columns`, or all for None. Only the first worker gets it."""
-    by_edge, by_vertex = (
-        {name: _contents(owned[name]) for name in sorted(owned) if columns is None or name in columns}
-        for owned in (store.edge_columns, store.vertex_columns)
+    """A collective. The digest covers these `columns`, or all for None."""
+    first_vertex = store.ids.kept.start - int(store.ids.bounds[0])
+    own: dict[tuple[str, ...], int | None] = {
+        ("ends",): sum(store.edges.scan(partial(_hash_ends, store, store.first_position))),
+        ("ids", str(store.ids.type)): sum(_hash_pieces(first_vertex, store.ids.own.values)),
+    }
+    if not store.is_shard:  # One machine keeps its state by number.
+        own["layout",] = sum(_hash_pieces(0, from_numbers(store.layout.index_of)))
+    for owner, first, owned in (
+        ("edges", store.first_position, store.edge_columns),
+        ("vertices", first_vertex, store.vertex_columns),
+    ):
+        for name in sorted(owned):
+            if columns is None or name in columns:
+                own[owner, name, str(owned[name].type)] = _hash_column(first, owned[name])
+    sums = zip(*store.communicator.all_gather([*own.values()]), strict=True)
+    return (
+        store.directed,
+        store.weight,
+        [*own],
+        [None if None in each else sum(each) % 2**64 for each in sums],
     )
-    first, index_of = store.first_position, store.layout.index_of
-    own = [
-        sum(store.edges.scan(partial(_hash_ends, first))),
-        *(sum(_hash_pieces(first, values)) for values in by_edge.values()),
-    ]
-    sums = [sum(parts) % 2**64 for parts in zip(*store.communicator.all_gather(own), strict=True)]
-    if store.communicator.rank:
-        return None
-    types = {name: str(store.edge_columns[name].type) for name in by_edge}
-    streams = [[index_of], *map(_serialised, [store.ids.values, *by_vertex.values()])]
-    return store.directed, store.weight, types, sums, list(by_vertex), parallel_map(_hash_stream, streams)
 
 
-def _contents(column: Column) -> pa.Array | pa.ChunkedArray:
+def _hash_column(first: int, column: Column) -> int | None:
     try:
-        return column.values
+        return sum(_hash_pieces(first, column.values))
     except InputError:  # which is an error only for a program that reads it
-        return pa.nulls(0)
+        return None
 
 
-def _hash_ends(first: int, chunk: EdgeChunk) -> int:
-    return _hash_words(first + chunk.span.start, chunk.sources.astype(np.uint64) << 32 | chunk.targets)
+def _hash_ends(store: Store, first: int, chunk: EdgeChunk) -> int:
+    lowest = np.uint64(store.ids.bounds[0])
+    sources, targets = (store.global_indexes(ends).astype(np.uint64) - lowest for ends in chunk.ends)
+    return _hash_words(first + chunk.span.start, sources * _GOLDEN_RATIO + targets)
 
 
 def _hash_pieces(first: int, column: pa.Array | pa.ChunkedArray) -> Iterator[int]:
     for span in evicting(cut(len(column), 8 + row_bytes(column))):
         values, start = whole(column[span]), first + span.start
-        if pa.types.is_integer(values.type) or pa.types.is_floating(values.type):
-            if values.null_count:
-                nulls = np.flatnonzero(values.is_null().to_numpy(zero_copy_only=False))
-                yield int((start + 1 + nulls).sum())
-                values = values.fill_null(0)
-            yield _hash_words(start, to_numbers(values).view(f"u{values.type.byte_width}").astype(np.uint64))
+        if is_text(values.type):
+            yield _hash_nulls(start, values)
+            texts = values.cast(pa.large_string())
+            yield _hash_texts(start, *text_buffers(texts.fill_null("") if texts.null_count else texts))
+        elif pa.types.is_integer(values.type) or pa.types.is_floating(values.type):
+            yield _hash_nulls(start, values)
+            numbers = to_numbers(values.fill_null(0) if values.null_count else values)
+            yield _hash_words(start, numbers.view(f"u{values.type.byte_width}").astype(np.uint64))
         else:
             from shoal.dataflow.execution.digests import digest_of
 
             positions = from_numbers(np.arange(start, start + len(values)))
             yield digest_of([pa.RecordBatch.from_arrays([positions, values], ["position", "value"])])
+
+
+def _hash_nulls(first: int, values: pa.Array) -> int:
+    """Rows with a value add nothing, so it does not matter which piece they are in."""
+    if not values.null_count:
+        return 0
+    flags, first = null_flags(values).astype(np.uint64), _NULL_POSITIONS + first
+    return _hash_words(first, flags) - _hash_words(first, np.zeros_like(flags))
 
 
 @kernel
@@ -81,15 +98,16 @@ def _hash_words(first: int, words: UInt64s) -> int:
     return int(np.int64(total))
 
 
-def _serialised(column: pa.Array | pa.ChunkedArray) -> Iterator[Any]:
-    yield str(column.type).encode()
-    for span in evicting(spans(len(column), _DIGEST_ROWS)):
-        yield pa.RecordBatch.from_arrays([pa.concat_arrays([whole(column[span])])], [""]).serialize()
-
-
-def _hash_stream(buffers: Any) -> str:
-    digest = xxhash.xxh3_128()
-    for buffer in buffers:
-        for piece in byte_pieces(buffer):
-            digest.update(piece)
-    return digest.hexdigest()
+@kernel
+def _hash_texts(first: int, offsets: Int64s, data: UInt8s) -> int:
+    total = np.uint64(0)
+    for place in range(len(offsets) - 1):
+        start, stop = offsets[place], offsets[place + 1]
+        hashed = mix(mix(np.uint64(first + place + 1)) ^ np.uint64(stop - start))
+        for word_start in range(start, stop, 8):
+            word = np.uint64(0)
+            for at in range(word_start, min(word_start + 8, stop)):
+                word = word << np.uint64(8) | np.uint64(data[at])
+            hashed = mix(hashed ^ word)
+        total += hashed
+    return int(np.int64(total))

@@ -185,6 +185,7 @@ def _release_finished(engine: Engine, has_succeeded: bool) -> None:
 
 def _claim(root: Place, name: str, work: object, digest: Callable[[], object]) -> tuple[Place, Unlock] | None:
     """The run's folder, and what unlocks it."""
+    # `Store` stands for Shoal's release, since a library's class counts by its release.
     if (key := key_of(name, Store, work, interruptible(digest))) is None:
         return None
     family = f"run-{re.sub('[^A-Za-z0-9_]+', '_', name)[:100]}-"
@@ -199,8 +200,8 @@ def _claim(root: Place, name: str, work: object, digest: Callable[[], object]) -
             return None
         if not _supersteps_in(folder) and (other := _other_run(root, family)):
             warn(
-                f"{other} has checkpoints for other input, code or parameters, so {name} starts "
-                "afresh; remove that folder if no job needs it"
+                f"{other} has checkpoints for other input, code or parameters, or from another release of "
+                f"Shoal, so {name} starts afresh; remove that folder if no job needs it"
             )
         if (unlock := folder.try_lock()) is None:  # an equal run has it
             return None
