@@ -45,7 +45,7 @@ class Note:
 
 
 #: Each is an annotation, and a strategy for its values.
-IDS = st.integers(0, 40).map(to_vertex_id)
+IDS = (st.integers(0, 40) | st.integers(2**32 - 2, 2**32 + 40)).map(to_vertex_id)
 keys = st.sampled_from(
     [
         (int, st.integers(-(2**63), 2**63 - 1)),

@@ -26,7 +26,7 @@ class AssumedFloat(float):
     """The type of an operator's values when the user states none."""
 
 
-SCALAR_DTYPES: dict[type, Any] = {float: np.float64, int: np.int64, bool: np.bool_, VertexId: np.uint32}
+SCALAR_DTYPES: dict[type, Any] = {float: np.float64, int: np.int64, bool: np.bool_, VertexId: np.int64}
 _IDENTITIES: dict[type, dict[str, Any]] = {
     float: {"sum": 0.0, "min": np.inf, "max": -np.inf},
     int: {"sum": 0, "min": 2**63 - 1, "max": -(2**63)},

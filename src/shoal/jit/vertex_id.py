@@ -1,4 +1,4 @@
-"""The opaque id that programs see: a position among the sorted ids, which cannot be used as a number."""
+"""The opaque id that programs see: a global index, which cannot be used as a number."""
 
 import sys
 from collections.abc import Callable, Hashable
@@ -7,7 +7,7 @@ from numbers import Integral
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from shoal.jit.descriptions import lowering
-from shoal.jit.indexes import NO_INDEX
+from shoal.jit.indexes import NO_GLOBAL_INDEX
 from shoal.jit.plain_ids import check_lookup
 
 COMPARISON_ADVICE = (
@@ -83,7 +83,7 @@ else:
             return self._index >= index_of(other)
 
         def __hash__(self) -> int:
-            if (find := id_at.get()) and self._index != NO_INDEX:
+            if (find := id_at.get()) and self._index != NO_GLOBAL_INDEX:
                 check_lookup(self, sys._getframe(1), find)
             return self._index
 
@@ -94,7 +94,7 @@ else:
             return self
 
         def __repr__(self) -> str:
-            if self._index == NO_INDEX:
+            if self._index == NO_GLOBAL_INDEX:
                 return "NO_VERTEX"
             find = id_at.get()
             return f"VertexId({find(self._index)!r})" if find else f"VertexId(index={self._index})"
@@ -104,7 +104,7 @@ def to_vertex_id(index: int) -> VertexId:
     return VertexId(index)  # type: ignore[misc, call-arg]
 
 
-NO_VERTEX = to_vertex_id(NO_INDEX)
+NO_VERTEX = to_vertex_id(NO_GLOBAL_INDEX)
 
 
 def index_of(vertex: object) -> int:

@@ -160,7 +160,7 @@ def _as_arrow(column: Answer) -> pa.Array | pa.ChunkedArray:
 
 def _like(old: Answer, new: pa.ChunkedArray) -> Answer:
     return (
-        VertexIds(concatenate(list(map(to_numbers, new.chunks)), np.uint32))
+        VertexIds(concatenate(list(map(to_numbers, new.chunks)), old.indexes.dtype))
         if isinstance(old, VertexIds)
         else new
     )

@@ -22,6 +22,7 @@ from shoal.graph.primitives.vertex_subset import VertexSubset, dense_range
 from shoal.graph.program.aggregators import overflow_of
 from shoal.graph.program.declaration import ProgramDeclaration
 from shoal.graph.storage.store import Direction, Store
+from shoal.jit.indexes import GlobalIndex
 from shoal.jit.kinds import declared_kind
 from shoal.jit.mode import Mode
 from shoal.jit.packed.read_only import read_only_copy
@@ -332,6 +333,9 @@ class ProgramRunner(ABC):
                 "first_added_edge": -1,
                 "directed": int(store.directed),
                 "weighted": int(store.is_weighted),
+                "is_sharded": 0,
+                "global_of": np.empty(0, GlobalIndex),
+                "first_index": 0,
                 "index_of": layout.index_of,
                 "number_of": layout.number_of,
                 "out_degree": layout.out_degree,

@@ -7,7 +7,7 @@ from typing import Any
 
 from shoal.graph.primitives.send_buffer import post
 from shoal.jit.frames import member
-from shoal.jit.kernel import inline_allocating
+from shoal.jit.kernel import inline, inline_allocating
 from shoal.jit.random import random_word, uniform
 from shoal.jit.slot_access import copied, live, merged, set_live, staged, unpacked
 from shoal.jit.vertex_id import VertexId, to_vertex_id
@@ -16,6 +16,12 @@ from shoal.jit.views import Row, View, takes_name
 #: A context's scratch slots start this far in, so that those of two threads share no cache line.
 SCRATCH = 64
 SCRATCH_SLOTS = 2 * SCRATCH
+
+
+@inline
+def global_index(run: Any, number: Any) -> int:
+    """One machine reads it from an array of 32-bit indexes, which takes half as much of the cache."""
+    return run.global_of[number] if run.is_sharded else run.index_of[number]
 
 
 class _DataRow(Row):
@@ -145,7 +151,7 @@ class BareEdge(View):
         return EdgeRow(self._edges.columns, self._position)
 
     def _end(self, number: int) -> VertexId:
-        return to_vertex_id(self._context.run.index_of[number])
+        return to_vertex_id(global_index(self._context.run, number))
 
     def __repr__(self) -> str:
         return f"Edge(source={self.source}, target={self.target}, weight={self.weight!r})"
@@ -265,8 +271,8 @@ class WritableEdge(BareEdge):
 
     def _draft(self) -> int:
         """Until the barrier, each end of the edge writes to a draft of its own (see `edge_state`)."""
-        indexes = self._context.run.index_of
-        is_larger = indexes[self._number] > indexes[self._edges.neighbors[self._position]]
+        run = self._context.run
+        is_larger = global_index(run, self._number) > global_index(run, self._edges.neighbors[self._position])
         return 2 * self._edges.positions[self._position] + is_larger
 
 
@@ -291,7 +297,7 @@ class AnyVertex(View):
         >>> result.to_arrow()["value"].to_pylist()
         ['a', 'b']
         """
-        return to_vertex_id(self._context.run.index_of[self._number])
+        return to_vertex_id(global_index(self._context.run, self._number))
 
     @property
     def index(self) -> int:
@@ -305,7 +311,7 @@ class AnyVertex(View):
         >>> graph.aggregate_messages(send, sum, compile=False).to_arrow()["value"].to_pylist()
         [1.0, None]
         """
-        return self._context.run.index_of[self._number]
+        return global_index(self._context.run, self._number) - self._context.run.first_index
 
     @property
     def data(self) -> Any:

@@ -155,7 +155,7 @@ class _Reader:
             case Form.NUMBER:
                 return from_numbers(self._numbers(schema, at))
             case Form.ID:
-                return whole(self._find_ids(self._load(np.uint32, at)))
+                return whole(self._find_ids(self._load(schema.dtype, at)))
             case Form.ENUM:
                 return take(_members(schema.cls), self._load(np.int64, at))
             case Form.TEXT:

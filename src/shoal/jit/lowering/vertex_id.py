@@ -1,4 +1,4 @@
-"""A VertexId in compiled code: 32 bits that can be compared and hashed."""
+"""A VertexId in compiled code: a global index of 64 bits that can be compared and hashed."""
 
 import operator
 from typing import Any
@@ -55,23 +55,23 @@ def _as_reference(typing: Any, vertex: Any) -> Any:
 @register_model(VertexIdType)
 class _Model(models.PrimitiveModel):
     def __init__(self, manager: Any, front_type: Any) -> None:
-        super().__init__(manager, front_type, ir.IntType(32))
+        super().__init__(manager, front_type, WORD)
 
 
 @lower_constant(VertexIdType)
 def _constant(context: Any, builder: Any, front_type: Any, value: VertexId) -> Any:
-    return ir.IntType(32)(index_of(value))
+    return WORD(index_of(value))
 
 
 @lowered(to_vertex_id)
 def _to_vertex_id(typing: Any, index: Any) -> Any:
-    return vertex_id_type(types.uint32), lambda context, builder, signature, arguments: arguments[0]
+    return vertex_id_type(types.int64), lambda context, builder, signature, arguments: arguments[0]
 
 
 @lowered(index_of)
 def _index_of(typing: Any, vertex: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.zext(arguments[0], WORD)
+        return arguments[0]
 
     return (types.int64(vertex_id_type), generate) if _unless_none(vertex) == vertex_id_type else None
 

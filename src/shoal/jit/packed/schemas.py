@@ -78,9 +78,7 @@ class Schema(Caching):
         """Of a part that is stored as one number."""
         if self.form is Form.NUMBER and len(self.detail) == 1:
             return np.dtype(self.detail[0])
-        if self.form is Form.ID:
-            return np.dtype(np.uint32)
-        return np.dtype(np.int64) if self.form is Form.ENUM else None
+        return np.dtype(np.int64) if self.form in (Form.ID, Form.ENUM) else None
 
     @property
     def names(self) -> tuple[str, ...]:

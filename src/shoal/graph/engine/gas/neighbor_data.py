@@ -23,6 +23,7 @@ from shoal.runtime.memory.lookups import take_from_each
 #: The run's arrays, each with the attributes of a neighbour that read it.
 _ARRAYS = {
     "index_of": ("id", "index"),
+    "global_of": ("id", "index"),
     "out_degree": ("out_degree",),
     "in_degree": ("in_degree",),
     "updated_at": ("updated_at",),
@@ -32,7 +33,8 @@ _ARRAYS = {
 class NeighborData:
     def __init__(self, run: Any, graph: NativeGraph, attributes: Collection[str]) -> None:
         self._run, self._graph, self._attributes = run, graph, attributes
-        constants = {"first_added_vertex": 2**62, "holds_neighbors": run.holds_neighbors}
+        constants = {name: getattr(run, name) for name in ("holds_neighbors", "is_sharded", "first_index")}
+        constants["first_added_vertex"] = 2**62
         #: Stands for the run, in the thread context that a Neighbor has.
         self.frame = frame(constants | {"is_shuffled": 0} | self._own_fields(), native=True)
 
@@ -44,6 +46,7 @@ class NeighborData:
         tables: dict[tuple[str, Any], np.ndarray] = {
             ("run", name): getattr(run, name) for name, readers in _ARRAYS.items() if any(map(reads, readers))
         }
+        tables.pop(("run", "index_of" if run.is_sharded else "global_of"), None)
         if reads("value"):
             tables |= {("values", field): array for field, array in enumerate(run.values.columns())}
         if reads("data"):
