@@ -18,7 +18,7 @@ from shoal.dataflow.result import Result
 from shoal.errors import InputError
 from shoal.formats.arrow.arrays import from_numbers
 from shoal.graph.primitives.arrays import pin, zero_table
-from shoal.graph.primitives.random_access import deal_to_threads, whole_graph
+from shoal.graph.primitives.random_access import deal_to_threads, kept_part, whole_graph
 from shoal.graph.storage.csr import Csr
 from shoal.graph.storage.store import Store
 from shoal.jit.intrinsics import count_bits
@@ -33,7 +33,7 @@ from shoal.runtime.threads import parallel_map
 
 def harmonic_centrality(store: Store, registers: int, seed: int, exact: bool) -> Result:
     if exact:
-        return store.result({"harmonic": from_numbers(search_from_all(store)[0])})
+        return store.result({"harmonic": from_numbers(kept_part(store, search_from_all(store)[0]))})
     harmonic, pairs = hyperball(store, registers, seed)
     return store.result({"harmonic": harmonic}, supersteps=len(pairs))
 

@@ -25,7 +25,7 @@ from shoal.dataflow.arguments import whole_number
 from shoal.dataflow.result import Result
 from shoal.graph.primitives.arrays import pin, zero_table
 from shoal.graph.primitives.contraction import contract
-from shoal.graph.primitives.random_access import whole_graph
+from shoal.graph.primitives.random_access import as_global, kept_part, whole_graph
 from shoal.graph.storage.answers import VertexIds
 from shoal.graph.storage.csr import Csr, blocks, weight_at
 from shoal.graph.storage.derived import facing
@@ -37,6 +37,8 @@ from shoal.runtime.cancellation import interruptible
 from shoal.runtime.events import report
 from shoal.runtime.memory.lookups import take
 from shoal.runtime.memory.pieces import arange, copy_of
+
+SHARDED = True
 
 
 def communities(store: Store, resolution: float, seed: int, iterations: int) -> Result:
@@ -61,6 +63,7 @@ def communities(store: Store, resolution: float, seed: int, iterations: int) -> 
         modularity = float(1 - between / total - resolution * np.square(last.strengths / total).sum())
     labels = take(community, number_of)
     _label_by_first(labels, arange(len(labels), np.uint32), zero_table(len(labels), np.uint32))
+    labels = as_global(store, kept_part(store, labels))
     return store.result({"community": VertexIds(labels)}, aggregates={"modularity": modularity})
 
 

@@ -20,7 +20,7 @@ from shoal.dataflow.result import Result
 from shoal.errors import InputError
 from shoal.formats.arrow.arrays import from_numbers
 from shoal.graph.primitives import arrays
-from shoal.graph.primitives.random_access import whole_graph
+from shoal.graph.primitives.random_access import as_global, whole_graph
 from shoal.graph.storage.answers import VertexIds
 from shoal.graph.storage.csr import Csr
 from shoal.graph.storage.store import Store
@@ -32,6 +32,7 @@ from shoal.runtime.memory.lookups import take
 from shoal.runtime.memory.pieces import evicting, prefix_sum, tabulate
 from shoal.runtime.threads import parallel_map, spans
 
+SHARDED = True
 MOST_STEPS = 2**40
 _ABREAST = 32
 _STEPS_A_BATCH = 1 << 18
@@ -46,7 +47,7 @@ def random_walks(
         whole_number(walks, "walks", 1, 2**31),
         keys_of(check_seed(seed)),
     )
-    starts = None if start is None else starts_of(store, start)
+    starts = None if start is None else starts_of(store, start) - store.ids.bounds[0]
     if (count := each * (store.vertex_count if starts is None else len(starts))) * width > MOST_STEPS:
         raise InputError(f"{count:,} walks of {length:,} steps are over the limit of 2^40 steps in all")
     if is_weighted := store.uses_weights(weighted):
@@ -92,7 +93,7 @@ def random_walks(
     numbers, steps, visited = (
         from_numbers(columns[0]),
         from_numbers(columns[1]),
-        take(layout.index_of, columns[2]),
+        as_global(store, take(layout.index_of, columns[2])),
     )
     return store.listing({"walk": numbers, "step": steps, "id": VertexIds(visited)}, slice(0, len(visited)))
 

@@ -2,46 +2,86 @@
 
 An algorithm declares that need by calling one of these, and gets a graph whose edges are all on its worker.
 It then `pin`s what it reads, which on disk warns if that exceeds the budget.
+
+Such a graph's indexes start from zero and have 32 bits. `kept_part` and `as_global` lead back to the shard's.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from shoal.errors import warn
+from shoal.errors import InputError, warn
 from shoal.formats.arrow.arrays import from_numbers
 from shoal.formats.source import MemorySource
+from shoal.graph.ids.dictionary import IdDictionary
 from shoal.graph.storage.columns import Column
 from shoal.graph.storage.edges import EdgeList
 from shoal.graph.storage.store import Store
 from shoal.graph.tuning import tuning
+from shoal.jit.indexes import MAX_VERTICES, GlobalIndex, LocalIndex
 from shoal.runtime.engine import current_engine
 from shoal.runtime.memory import manager as memory
+from shoal.runtime.memory.pieces import copy_of, tabulate
 
 #: Shrinking goes on while two rounds leave at most this share of the edges.
 _WORTHWHILE = 0.9
+#: A sharded graph with more vertices is not small, however few edges it has.
+_MOST_COPIED_VERTICES = 1 << 21
+
+
+class _IdsFromZero(IdDictionary):
+    """The ids of a whole graph. They stay with their keepers, so it has no `values`."""
+
+    def __init__(self, directory: IdDictionary) -> None:
+        self._directory, self._first = directory, directory.bounds[0]
+
+    @property
+    def type(self) -> pa.DataType:
+        return self._directory.type
+
+    def __len__(self) -> int:
+        return len(self._directory)
+
+    def __getitem__(self, index: int) -> Any:
+        return self._directory[int(self._first + index)]
+
+    def stream(self, indexes: np.ndarray, pieces: list[slice] | None = None) -> Iterator[pa.Array]:
+        return self._directory.stream(indexes + self._first, pieces)
 
 
 def gather_edges(store: Store, edges: EdgeList) -> EdgeList:
-    """The edges of all workers, on each of them. This is a collective, as are the other functions."""
-    if store.communicator.is_alone:
+    """The edges of all workers, on each of them, by index from zero. This is a collective."""
+    if not store.is_shard:
         return edges
-    return EdgeList(
-        [[store.communicator.all_gather_array(edges.column(end)) for end in ("sources", "targets")]]
-    )
+
+    def gathered(end: str) -> np.ndarray:
+        local, first = edges.column(end), store.ids.bounds[0]
+        own = tabulate(len(local), LocalIndex, lambda span: store.global_indexes(local[span]) - first)
+        return store.communicator.all_gather_array(own)
+
+    return EdgeList([[gathered("sources"), gathered("targets")]])
 
 
 def whole_graph(store: Store, algorithm: str | None, *, weighted: bool = False) -> Store:
-    """All edges, with no columns but the weights. Copying them is worth a warning if `algorithm` is named."""
-    if store.communicator.is_alone:
+    """All vertices and edges, with no columns but the weights. This is a collective.
+
+    Copying them is worth a warning if `algorithm` is named.
+    """
+    if not store.is_shard:
         return store
-    if algorithm:
+    if store.vertex_count > MAX_VERTICES:
+        raise InputError(
+            f"{algorithm or 'this algorithm'} needs the whole graph on each machine, which can hold at most "
+            f"{MAX_VERTICES:,} vertices, but the graph has {store.vertex_count:,}. Run it on a subgraph"
+        )
+    if algorithm and not store.communicator.is_alone:
         warn(
             f"{algorithm} cannot share out the edges, so each machine of the cluster gets a copy of them all"
         )
-    whole = Store(store.ids, gather_edges(store, store.edges), store.directed, store.origin)
+    whole = Store(_IdsFromZero(store.ids), gather_edges(store, store.edges), store.directed, store.origin)
     if not (weighted and store.is_weighted):
         return whole
     weights = from_numbers(store.communicator.all_gather_array(store.edge_weights()))
@@ -49,11 +89,23 @@ def whole_graph(store: Store, algorithm: str | None, *, weighted: bool = False) 
     return replace(whole, edge_columns={"weight": column}, weight="weight")
 
 
+def kept_part(store: Store, values: np.ndarray) -> np.ndarray:
+    """From a value for each vertex of the whole graph, those for `store.result`."""
+    kept, first = store.ids.kept, int(store.ids.bounds[0])
+    return values if len(kept) == len(values) else copy_of(values[kept.start - first : kept.stop - first])
+
+
+def as_global(store: Store, indexes: np.ndarray) -> np.ndarray:
+    """The global indexes of some vertices of the whole graph."""
+    first = store.ids.bounds[0]
+    return tabulate(len(indexes), GlobalIndex, lambda span: indexes[span] + first) if first else indexes
+
+
 def is_at_hand(store: Store, more_bytes: int) -> bool:
     """Whether random access costs little: the graph is small, or is in one machine's memory."""
     if count_edges(store) <= tuning.get().small_graph_edges:
-        return True
-    return store.communicator.is_alone and memory.fit(*store.adjacency("out"), more=more_bytes)
+        return not store.is_shard or store.vertex_count <= _MOST_COPIED_VERTICES
+    return not store.is_shard and memory.fit(*store.adjacency("out"), more=more_bytes)
 
 
 def has_room_for(store: Store, table_bytes: int) -> bool:
