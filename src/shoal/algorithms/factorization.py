@@ -27,9 +27,11 @@ from shoal.graph.storage.answers import Answer
 from shoal.graph.storage.store import Store
 from shoal.jit.kernel import inline, kernel
 from shoal.jit.random import keys_of, uniform
-from shoal.jit.signatures import Floats, Matrix, UInt32s, UInt64s
+from shoal.jit.signatures import Floats, Int64s, Matrix, UInt64s
 from shoal.runtime.events import report
 from shoal.runtime.memory.pieces import for_pieces
+
+SHARDED = True
 
 MOST_RANK = 1024
 _EPSILON = 2.0**-52
@@ -45,7 +47,9 @@ def factorize(store: Store, rank: int, iterations: int, penalty: float, seed: in
     graph = LocalGraph(rounded(store))
     outward, inward = graph.rows("out", weighted=True), graph.rows("in", weighted=True)
     indexes, targets = graph.indexes(), zero_table((graph.size, rank), np.float64)
-    for_pieces(lambda span: _draw(keys, indexes[span], targets[span]), graph.size, 8 * rank)
+    for_pieces(
+        lambda span: _draw(keys, indexes[span] - graph.bounds[:1], targets[span]), graph.size, 8 * rank
+    )
 
     def fit(rows: LocalRows, theirs: VertexArray) -> VertexArray:
         ours = zero_table(theirs.shape, np.float64)
@@ -119,10 +123,10 @@ class _SquaredErrors(NamedTuple):
 
 
 @kernel
-def _draw(keys: UInt64s, indexes: UInt32s, vectors: Matrix[np.float64]) -> None:
-    for vertex in range(len(indexes)):
+def _draw(keys: UInt64s, positions: Int64s, vectors: Matrix[np.float64]) -> None:
+    for vertex in range(len(positions)):
         for part in range(vectors.shape[1]):
-            vectors[vertex, part] = uniform(keys[0], indexes[vertex] * MOST_RANK + part)
+            vectors[vertex, part] = uniform(keys[0], positions[vertex] * MOST_RANK + part)
 
 
 @inline

@@ -92,6 +92,16 @@ def _weights_of_nothing() -> None:
     graph.pagerank(iterations=2)
 
 
+def _wide_indexes() -> None:
+    """Labels and predecessors take 64 bits in a graph of over 2^32 vertices."""
+
+    def name_vertices(graph: Graph) -> None:
+        graph.label_propagation(2)
+        graph.shortest_paths(0, predecessor=True)
+
+    _everywhere(name_vertices, [{tuning: _AS_IF_LARGE._replace(first_index=2**32), in_process_workers: 2}])
+
+
 def _clusters(graph: Graph) -> None:
     graph.components()
     graph.strong_components()
@@ -148,4 +158,5 @@ SCENES: list[Callable[[], None]] = [
     _users_programs,
     _paths_in_order,
     _weights_of_nothing,
+    _wide_indexes,
 ]

@@ -43,13 +43,27 @@ class AddUpAtGhosts(AddUp):
 
 
 def on_each_worker(graph, work):
-    return graph._handle.value(lambda store: store.communicator.all_gather(work(LocalGraph(store))))
+    def gathered(store):
+        return store.communicator.all_gather(work(LocalGraph(store)))
+
+    gathered.SHARDED = True
+    return graph._handle.value(gathered)
+
+
+def positions(graph):
+    return graph.indexes() - graph.bounds[0]
 
 
 def test_a_worker_has_only_its_own_vertices_and_their_neighbours():
     def holdings(graph):
         csr, _, _, ghosts = graph.rows("out")
-        return graph.owned, len(graph.array(float)), ghosts.indexes.tolist(), csr.neighbors.tolist()
+        owned = slice(graph.owned.start - graph.bounds[0], graph.owned.stop - graph.bounds[0])
+        return (
+            owned,
+            len(graph.array(float)),
+            (ghosts.indexes - graph.bounds[0]).tolist(),
+            csr.neighbors.tolist(),
+        )
 
     with under(SMALL._replace(workers=4)):
         found = on_each_worker(shoal.Graph(grid(20, 20), directed=False), holdings)
@@ -69,7 +83,7 @@ def test_pushing_and_pulling_agree_with_a_plain_loop(sample, setup, function, st
     """Every `stride`th vertex has a value, and is in the frontier."""
 
     def sums(graph):
-        indexes, pushed = graph.indexes(), graph.array(np.float64)
+        indexes, pushed = positions(graph), graph.array(np.float64)
         values = graph.vertex_map(
             np.float64, lambda span: (1 + indexes[span]) * (indexes[span] % stride == 0)
         )
@@ -77,15 +91,15 @@ def test_pushing_and_pulling_agree_with_a_plain_loop(sample, setup, function, st
         edges.step(graph.where(values.__getitem__), function(pushed, values))
         pulled = neighbor_sum(graph, graph.rows("in", weighted=True), values)
         chosen = indexes[edges.waiting.take_all()].tolist()
-        return graph.replicate(pushed).tolist(), graph.replicate(pulled).tolist(), chosen
+        return graph.by_index(pushed).tolist(), graph.by_index(pulled).tolist(), chosen
 
     index, wanted = {id: place for place, id in enumerate(sorted(sample.vertices))}, Counter()
     for source, target, weight in sample.arcs():
         wanted[index[target]] += (1 + index[source]) * (index[source] % stride == 0) * weight
     with under(setup):
         found = on_each_worker(sample.graph(), sums)
-    for pushed, pulled, _ in found:
-        assert pushed == pulled == [wanted[vertex] for vertex in range(len(index))]
+    pushed, pulled = ([value for own in found for value in own[way]] for way in range(2))
+    assert pushed == pulled == [wanted[vertex] for vertex in range(len(index))]
     assert sorted(vertex for *_, chosen in found for vertex in chosen) == sorted(+wanted)
 
 
@@ -113,13 +127,13 @@ def test_a_saved_graph_with_weights_and_no_edges():
 @pytest.mark.parametrize("workers", [0, 3])
 def test_buckets_rise_and_skip_what_has_fallen_below_them(workers):
     def buckets(graph):
-        indexes, found = graph.indexes(), []
+        indexes, found = positions(graph), []
         priorities = graph.vertex_map(np.uint32, lambda span: indexes[span] % 4 * 1000)
         for level, bucket in Buckets(graph, priorities).rising_from(1):
             own = graph.communicator.all_gather(indexes[bucket].tolist())
             found.append((level, sorted(index for some in own for index in some)))
-            graph.put(priorities, np.array([2]), 1000)
-            graph.put(priorities, np.array([3]), 2000)
+            graph.put(priorities, graph.bounds[:1] + 2, 1000)
+            graph.put(priorities, graph.bounds[:1] + 3, 2000)
         return found
 
     with under(SMALL._replace(workers=workers)):

@@ -26,6 +26,8 @@ from shoal.jit.kernel import inline
 from shoal.jit.signatures import Floats, Int32s, Int64s
 from shoal.runtime.memory.pieces import fill, first_where
 
+SHARDED = True
+
 _STRIDE = 2.0**512
 #: The relative error of a sum of some thousands of floats, and that of two sums of float32 weights.
 _TOLERANCE, _FLOAT32_TOLERANCE = 1e-13, 2.0**-23
@@ -136,19 +138,19 @@ def _ties(tolerance: float | None, near: float, far: float, known: float) -> boo
 
 def betweenness(store: Store, samples: int | None, seed: int, weighted: bool | None) -> Result:
     count, random = store.vertex_count, np.random.default_rng(check_seed(seed))
-    if samples is None or whole_number(samples, "samples", 1) >= count:
-        sources = np.arange(count)
-    else:
+    sources = None
+    if samples is not None and whole_number(samples, "samples", 1) < count:
         sources = np.sort(random.choice(count, samples, replace=False))
-    scale = count / max(len(sources), 1) / (1 if store.directed else 2)
+    scale = (1 if sources is None else count / len(sources)) / (1 if store.directed else 2)
     return dependencies(store, sources, store.uses_weights(weighted), scale)
 
 
 def dependencies(
-    store: Store, sources: np.ndarray, weighted: bool, scale: float, ties_exactly: bool = False
+    store: Store, sources: np.ndarray | None, weighted: bool, scale: float, ties_exactly: bool = False
 ) -> Result:
-    """What the paths from these indexes add to each vertex, times `scale`.
+    """What the paths from the sources add to each vertex, times `scale`.
 
+    sources: positions among the ids, from 0, or None for all.
     ties_exactly: lengths tie only if they are equal as floats, as in NetworkX.
     """
     tolerance = limit = None
@@ -172,7 +174,7 @@ def _check(graph: LocalGraph, faults: np.ndarray) -> None:
     if faults.max() < 0:
         return
     vertex = faults[_TOO_FAR if faults[_TOO_FAR] >= 0 else _NO_LONGER]
-    shown = graph.store.describe_vertex(graph.indexes()[vertex])
+    shown = graph.describe_vertex(graph.indexes()[vertex])
     if faults[_TOO_FAR] >= 0:
         raise InputError(
             f"a shortest path to {shown} is 2^53 or longer, where a float would round a sum of "

@@ -20,22 +20,26 @@ from shoal.graph.primitives.neighbor_reduce import neighbor_reduce
 from shoal.graph.primitives.supersteps import supersteps
 from shoal.graph.storage.answers import VertexIds
 from shoal.graph.storage.store import Store
-from shoal.jit.signatures import Bools, Matrix, UInt32s
+from shoal.jit.indexes import ONE
+from shoal.jit.signatures import Bools, Int64s, Matrix, UInt32s
 from shoal.runtime.memory.pieces import copy_of, fill
 
-_LOW_HALF = 0xFFFFFFFF
-#: A tally has up to four rows of two uint32 for each edge.
-_TALLY_BYTES = 32
+SHARDED = True
+
+#: A tally has up to four rows of two cells for each edge.
+_TALLY_CELLS = 8
 #: The best so far, as its count and then the complement of its label; the hash table's shift; and the degree.
 Total = tuple[np.uint64, np.uint64, int]
 
 
 class _Commonest(NamedTuple):
-    chosen: UInt32s
+    chosen: UInt32s | Int64s
     is_stale: Bools
     #: A hash table with a label and a count in each row.
-    tally: Matrix[np.uint32]
+    tally: Matrix[np.uint32] | Matrix[np.int64]
     longest: int
+    #: A label takes so many bits of a score, and a count of up to `longest` fits in the rest.
+    label_bits: int
 
     def condition(self, vertex: int, degree: int) -> bool:
         return self.is_stale[vertex] and 0 < degree <= self.longest
@@ -48,19 +52,21 @@ class _Commonest(NamedTuple):
             self.tally[slot, 0] = self.tally[slot, 1] = 0
         return np.uint64(0), np.uint64(64 - bits), degree
 
-    def add(self, total: Total, labels: UInt32s, place: int, weight: float) -> Total:
+    def add(self, total: Total, labels: UInt32s | Int64s, place: int, weight: float) -> Total:
         (best, shift, degree), label, tally = total, labels[place], self.tally
         slot = np.uint64(label) * np.uint64(0x9E3779B97F4A7C15) >> shift
         while tally[slot, 0] != label and tally[slot, 1] != 0:
             slot = (slot + np.uint64(1)) << shift >> shift
         tally[slot, 0] = label
         tally[slot, 1] += 1
-        score = np.uint64(tally[slot, 1]) << np.uint64(32) | (label ^ np.uint64(_LOW_HALF))
+        bits = np.uint64(self.label_bits)
+        score = np.uint64(tally[slot, 1]) << bits | (np.uint64(label) ^ ((ONE << bits) - ONE))
         return score if score > best else best, shift, degree
 
     def finish(self, vertex: int, total: Total) -> float:
         """Returns the edges of a vertex that changes."""
-        before, self.chosen[vertex] = self.chosen[vertex], ~total[0]
+        label = ~total[0] & ((ONE << np.uint64(self.label_bits)) - ONE)
+        before, self.chosen[vertex] = self.chosen[vertex], label
         return total[2] * (self.chosen[vertex] != before)
 
 
@@ -85,7 +91,7 @@ def label_propagation(store: Store, iterations: int) -> Result:
     whole_number(iterations, "iterations")
     graph = LocalGraph(store)
     labels = graph.indexes()
-    with supersteps(graph, "label_propagation", _Commonest, [labels]) as steps:
+    with supersteps(graph, "label_propagation", _Commonest, [labels], holds_indexes=True) as steps:
         is_changing = steps.progress if steps.resume(iterations) else True
         rounds = _rounds(graph, labels)
         while steps.count < iterations and is_changing:
@@ -106,9 +112,11 @@ def _rounds(graph: LocalGraph, labels: VertexArray) -> Iterator[bool]:
         return reduce(np.add, (side.lengths[span] for side in sides))
 
     arcs = graph.vertex_reduce(sum, lambda span: int(degrees(span).sum()))
-    longest = longest_row(graph, _TALLY_BYTES)
+    longest = longest_row(graph, _TALLY_CELLS * labels.itemsize)
     if longest >= graph.vertex_count:  # there are no more labels than that
         longest = arcs
+    label_bits = max(32, int(graph.bounds[-1]).bit_length())
+    longest = min(longest, 2 ** (64 - label_bits) - 1)
     hubs = graph.where(lambda span: degrees(span) > longest)
     has_hubs = any(graph.communicator.all_gather(len(hubs)))
 
@@ -121,7 +129,8 @@ def _rounds(graph: LocalGraph, labels: VertexArray) -> Iterator[bool]:
 
     def commonest(span: slice) -> _Commonest:
         most_labels = min(int(degrees(span).max()), longest, graph.vertex_count)
-        return _Commonest(chosen, is_stale, buffer((4 * most_labels + 4, 2), np.uint32), longest)
+        tally = buffer((4 * most_labels + 4, 2), labels.dtype)
+        return _Commonest(chosen, is_stale, tally, longest, label_bits)
 
     while True:
         changed_arcs = neighbor_reduce(graph, sides, labels, commonest)

@@ -13,6 +13,8 @@ from shoal.graph.storage.derived import facing
 from shoal.graph.storage.store import Store
 from shoal.jit.signatures import Bools, UInt32s
 
+SHARDED = True
+
 
 class _Visit(NamedTuple):
     #: A quarter the size of the hops, so that it stays in cache.
@@ -37,7 +39,7 @@ def bfs(store: Store, start: Any, direction: str, predecessor: bool) -> Result:
     graph, starts = LocalGraph(facing(store, direction)), starts_of(store, start)
     is_reached, hops = graph.array(np.bool_), graph.array(np.uint32)
     frontier, edges = graph.put(is_reached, starts, True), EdgeMap(graph)
-    edges.traverse(frontier, _Visit(is_reached, hops), checkpoints=("bfs", starts))
+    edges.traverse(frontier, _Visit(is_reached, hops), checkpoints=("bfs", starts - graph.bounds[0]))
 
     columns = {"hops": graph.column(hops, np.int64, where=is_reached)}
     if predecessor:

@@ -12,7 +12,7 @@ from shoal.graph.primitives.edge_map import EdgeMap
 from shoal.graph.primitives.local_graph import VertexArray
 from shoal.graph.storage.answers import VertexIds
 from shoal.jit.indexes import NO_INDEX
-from shoal.jit.signatures import Floats, UInt32s
+from shoal.jit.signatures import Floats, Int64s, UInt32s
 
 #: The length of a path, how many edges at its end add nothing, and the index of its last vertex but one.
 Offer = tuple[float, int, int]
@@ -21,8 +21,8 @@ Offer = tuple[float, int, int]
 class _LastStep(NamedTuple):
     distances: Floats
     free_edges: UInt32s
-    predecessors: UInt32s
-    indexes: UInt32s
+    predecessors: UInt32s | Int64s
+    indexes: UInt32s | Int64s
 
     def message(self, source: int) -> Offer:
         return self.distances[source], self.free_edges[source] + 1, self.indexes[source] + 0
@@ -46,7 +46,8 @@ class _LastStep(NamedTuple):
 
 def find_predecessors(edges: EdgeMap, distances: VertexArray, starts: np.ndarray) -> VertexIds:
     graph = edges.graph
-    free_edges, predecessors = (graph.array(np.uint32, NO_INDEX) for _ in range(2))
+    free_edges = graph.array(np.uint32, NO_INDEX)
+    predecessors = graph.array(graph.index_type, np.iinfo(graph.index_type).max)
     graph.put(free_edges, starts, 0)
     reached = graph.where(lambda span: distances[span] < np.inf)
     edges.step(reached, last_step := _LastStep(distances, free_edges, predecessors, graph.indexes()))

@@ -20,6 +20,8 @@ from shoal.graph.storage.store import Store
 from shoal.jit.signatures import Floats
 from shoal.runtime.memory.pieces import first_where
 
+SHARDED = True
+
 #: Adding a finite weight to a smaller distance cannot overflow.
 _NEAR_OVERFLOW = 2.0**969
 
@@ -50,7 +52,8 @@ def shortest_paths(store: Store, start: Any, direction: str, predecessor: bool) 
     graph = LocalGraph(facing(rounded(store), direction))
     distances = graph.array(np.float64, np.inf)
     frontier, edges = graph.put(distances, starts, 0), EdgeMap(graph, weighted=True)
-    edges.traverse(frontier, _Relax(distances), by=distances, checkpoints=("shortest_paths", starts))
+    checkpoints = "shortest_paths", starts - graph.bounds[0]
+    edges.traverse(frontier, _Relax(distances), by=distances, checkpoints=checkpoints)
     _check_exact(graph, distances, length_limit(store))
 
     columns = {
@@ -71,13 +74,16 @@ def _check_exact(graph: LocalGraph, own: VertexArray, limit: float) -> None:
 
     if not graph.vertex_reduce(any, lambda span: are_too_far(own[span]).any()):
         return
-    store, distances = graph.store, graph.replicate(own)
     if limit < np.inf:
-        index = first_where(len(distances), lambda span: are_too_far(distances[span])) or 0
+        in_order = graph.by_index(own)
+        place = first_where(graph.size, lambda span: are_too_far(in_order[span]))
+        firsts = graph.communicator.all_gather(None if place is None else graph.owned.start + place)
+        index = min(first for first in firsts if first is not None)
         raise InputError(
-            f"the distance to {store.describe_vertex(index)} is 2^53 or more, where a float would round "
+            f"the distance to {graph.describe_vertex(index)} is 2^53 or more, where a float would round "
             f"a sum of integers; {ROUNDING_ADVICE}"
         )
+    store, distances = graph.store, graph.at_ends(own)
     weights_of = store.weights_reader()
     for chunk in store.edges:
         for near, far in [chunk.ends] if store.directed else [chunk.ends, chunk.ends[::-1]]:
@@ -85,7 +91,7 @@ def _check_exact(graph: LocalGraph, own: VertexArray, limit: float) -> None:
                 (distances[near] < np.inf) & (weights_of(chunk.span) < np.inf) & (distances[far] == np.inf)
             )
             if is_lost.any():
-                vertex = store.describe_vertex(far[is_lost.argmax()])
+                vertex = graph.describe_vertex(store.global_indexes(far[is_lost][:1])[0])
                 raise InputError(
                     f"the distance to {vertex} is beyond the largest float; scale the weights down"
                 )

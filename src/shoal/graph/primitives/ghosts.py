@@ -10,13 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from shoal.jit.indexes import GlobalIndexes, LocalIndex
 from shoal.jit.slots import SlotFamily, Slots
 from shoal.runtime.group.communicator import Communicator
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.lookups import take
-from shoal.runtime.memory.pieces import evicting, fill, pieces, row_size, searchsorted
+from shoal.runtime.memory.pieces import evicting, fill, pieces, row_size, searchsorted, tabulate
 
-#: A rank, with the global indexes of some of its vertices and a message for each.
+#: A rank, with the places of some vertices among those that it owns, and a message for each.
 Addressed = tuple[int, tuple[np.ndarray, Any]]
 
 
@@ -24,20 +25,18 @@ class Ghosts:
     """They are kept with the graph, and so outlast the call whose communicator made them."""
 
     def __init__(
-        self,
-        communicator: Communicator,
-        indexes: np.ndarray,
-        bounds: np.ndarray,
-        numbers_of: Callable[[np.ndarray], np.ndarray],
+        self, communicator: Communicator, indexes: GlobalIndexes, bounds: GlobalIndexes, number_of: np.ndarray
     ) -> None:
         """This is a collective. Worker r owns the global indexes from `bounds[r]` to `bounds[r + 1]`."""
         #: The global index of each ghost, in order.
         self.indexes = indexes
         #: Where each owner's ghosts start, and the last one's end.
         self.starts = searchsorted(indexes, bounds)
-        wanted = ((rank, indexes[start:stop]) for rank, (start, stop) in enumerate(pairwise(self.starts)))
+        #: The place of each ghost among its owner's vertices. It travels instead of the longer index.
+        self.places = tabulate(len(indexes), LocalIndex, lambda span: _places(indexes[span], bounds))
+        wanted = ((rank, self.places[start:stop]) for rank, (start, stop) in enumerate(pairwise(self.starts)))
         #: For each worker, the numbers here of the vertices that are its ghosts.
-        self._exported = [numbers_of(next(stream)) for stream in communicator.all_to_all(wanted)]
+        self._exported = [take(number_of, next(stream)) for stream in communicator.all_to_all(wanted)]
 
     def __len__(self) -> int:
         return len(self.indexes)
@@ -57,6 +56,10 @@ class Ghosts:
             extended[done : done + len(piece)] = piece
             done += len(piece)
         return extended
+
+
+def _places(indexes: GlobalIndexes, bounds: GlobalIndexes) -> np.ndarray:
+    return indexes - bounds.take(np.searchsorted(bounds[1:], indexes, "right"))
 
 
 class GhostMessages:
@@ -94,5 +97,5 @@ class GhostMessages:
             if start < stop:
                 yield (
                     rank,
-                    (self._ghosts.indexes.take(ghosts[start:stop]), messages.export(places[start:stop])),
+                    (self._ghosts.places.take(ghosts[start:stop]), messages.export(places[start:stop])),
                 )

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from shoal.graph.primitives.local_graph import LocalGraph, LocalRows, VertexArray
+from shoal.graph.primitives.localise import localise
 from shoal.graph.storage.edges import EdgeList
 from shoal.graph.storage.layout import count_degrees
 from shoal.runtime.memory import manager as memory
@@ -15,7 +16,7 @@ from shoal.runtime.memory.pieces import first_where, largest
 def longest_row(graph: LocalGraph, bytes_per_edge: int) -> int:
     """The highest degree that is not a hub's. A hub costs a pass over the vertices, so there must be few."""
     room = max(memory.thread_window(), memory.leeway())
-    return max(room // bytes_per_edge, graph.vertex_count // memory.most_pieces())
+    return max(room // bytes_per_edge, graph.size // memory.most_pieces())
 
 
 def commonest_neighbors(
@@ -30,9 +31,14 @@ def commonest_neighbors(
         rows = (side.csr.block(slice(hub, hub + 1))[0] for side in sides)
         # A label's count is its degree, in a graph that has a loop for each time that it was seen.
         loops = EdgeList([(seen, seen) for seen in map(take, tables, rows)])
-        yield hub, _first_largest(*count_degrees(loops, graph.vertex_count, (True, True), ends=(0,)))
+        if graph.store.is_shard:  # It has no room for a count of every label.
+            loops, distinct = localise(chunk.ends for chunk in loops)
+            yield hub, int(distinct[_commonest(loops, len(distinct))])
+        else:
+            yield hub, _commonest(loops, graph.size)
 
 
-def _first_largest(counts: np.ndarray) -> int:
+def _commonest(loops: EdgeList, label_count: int) -> int:
+    [counts] = count_degrees(loops, label_count, (True, True), ends=(0,))
     most = largest(counts)
     return first_where(len(counts), lambda span: counts[span] == most) or 0

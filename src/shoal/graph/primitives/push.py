@@ -16,6 +16,7 @@ from shoal.graph.primitives.vertex_subset import VertexSubset, dense_range
 from shoal.graph.storage.layout import Ranges
 from shoal.jit.mode import Mode
 from shoal.runtime.engine import current_engine
+from shoal.runtime.memory.lookups import take
 from shoal.runtime.memory.pieces import evicting, reading_ahead
 
 #: Each thread runs so many tasks between two flushes. The condition then drops most messages of later ones.
@@ -38,9 +39,10 @@ class BufferedPush:
         """A collective. `has_vertices` if the function's arrays are in memory."""
         kernels, graph = kernels_for(function.__class__), self._graph
         leaving = self._send(frontier, tasks, function, has_vertices)
-        for indexes, exported in evicting(chain(*graph.communicator.all_to_all(leaving))):
-            messages = kernels.messages.holding(exported, len(indexes))
-            kernels.receive(function, self._awake, graph.numbers_of(indexes), messages, 0, len(indexes))
+        for places, exported in evicting(chain(*graph.communicator.all_to_all(leaving))):
+            messages = kernels.messages.holding(exported, len(places))
+            targets = take(graph.layout.number_of, places)
+            kernels.receive(function, self._awake, targets, messages, 0, len(targets))
 
     def reading_ahead(
         self, work: Callable[[np.ndarray], Any], frontier: np.ndarray, tasks: list[slice]

@@ -25,7 +25,7 @@ from shoal.graph.primitives.functions import arrays_of, method_of
 from shoal.graph.primitives.heap import Heap, pop, rise
 from shoal.graph.primitives.local_graph import LocalGraph, VertexArray
 from shoal.graph.primitives.neighbor_reduce import neighbor_reduce
-from shoal.graph.primitives.random_access import deal_to_threads, is_at_hand, whole_graph
+from shoal.graph.primitives.random_access import deal_to_threads, is_at_hand, kept_part, whole_graph
 from shoal.graph.storage.csr import Csr
 from shoal.graph.storage.store import Store
 from shoal.jit.indexes import LocalIndexes
@@ -54,19 +54,23 @@ class Sweep(NamedTuple):
 
 
 def sweep_from_each(
-    store: Store, sources: np.ndarray, weighted: bool, new_sweep: Callable[[LocalGraph], Sweep]
+    store: Store, sources: np.ndarray | None, weighted: bool, new_sweep: Callable[[LocalGraph], Sweep]
 ) -> np.ndarray:
-    """The totals, by global index, from these global indexes over the simple graph. This is a collective."""
+    """The totals of the vertices that this worker keeps, in order of id. This is a collective.
+
+    The searches go over the simple graph. `sources` are positions among the ids, from 0, or None for all.
+    """
     more_bytes = _BYTES_PER_VERTEX * current_engine().workers * store.vertex_count
     if not is_at_hand(store, more_bytes):
         graph = LocalGraph(store)
         interruptible(partial(_sweep_together, graph, sources, weighted, sweep := new_sweep(graph)))
-        return graph.replicate(sweep.totals)
+        return graph.by_index(sweep.totals)
     graph = LocalGraph(whole_graph(store, None, weighted=weighted))
     rows = interruptible(lambda: graph.rows("out", weighted=weighted, simple=True)).csr
     if not len(rows.weights):  # hops then stay integers
         rows = rows._replace(weights=np.empty(0, np.int32))
-    dealt = deal_to_threads(store, graph.numbers_of(sources))
+    numbers = graph.layout.number_of if sources is None else graph.numbers_of(sources)
+    dealt = deal_to_threads(store, numbers)
     sweeps = [new_sweep(graph) for _ in dealt]
 
     def search(thread: int) -> None:
@@ -86,10 +90,10 @@ def sweep_from_each(
     with memory.pin(*rows):
         parallel_map(search, range(len(dealt)))
     totals = graph.vertex_map(np.float64, lambda span: sum(sweep.totals[span] for sweep in sweeps))
-    return store.communicator.all_reduce(graph.by_index(totals))
+    return kept_part(store, store.communicator.all_reduce(graph.by_index(totals)))
 
 
-def _sweep_together(graph: LocalGraph, sources: np.ndarray, weighted: bool, sweep: Sweep) -> None:
+def _sweep_together(graph: LocalGraph, sources: np.ndarray | None, weighted: bool, sweep: Sweep) -> None:
     outward = EdgeMap(graph, "out", weighted=weighted, simple=True)
     inward = EdgeMap(graph, "in", weighted=weighted, simple=True) if graph.store.directed else outward
     forward, backward, _, check = sweep
@@ -100,9 +104,10 @@ def _sweep_together(graph: LocalGraph, sources: np.ndarray, weighted: bool, swee
         near = distances.take(waiting)
         return near.min(), (near + lightest.take(waiting)).min()
 
-    for done in range(len(sources)):
-        report("searching", done, len(sources), "sources")
-        outward.waiting.wake(source := graph.numbers_of(sources[done : done + 1]))
+    positions = range(graph.vertex_count) if sources is None else sources
+    for done, position in enumerate(positions):
+        report("searching", done, len(positions), "sources")
+        outward.waiting.wake(source := graph.numbers_of(graph.bounds[:1] + position))
         _call_for(source, forward, "start")
         buckets, arena = list[np.ndarray](), memory.Arena()
         while True:
