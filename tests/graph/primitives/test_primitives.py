@@ -18,6 +18,8 @@ from shoal.graph.primitives.buckets import Buckets
 from shoal.graph.primitives.edge_map import EdgeMap
 from shoal.graph.primitives.local_graph import LocalGraph
 from shoal.graph.primitives.neighbor_reduce import neighbor_sum
+from shoal.graph.tuning import Tuning
+from shoal.runtime.memory import manager as memory
 
 SHARED = SMALL._replace(sizes=SMALL.sizes._replace(small_graph_edges=0))
 
@@ -177,3 +179,59 @@ def test_a_traversal_goes_on_from_a_checkpoint(job, before, after, tmp_path):
     stopped(run, 2, SMALL._replace(sizes=thin, workers=before), tmp_path)
     result, start = resumed(run, ON_DISK._replace(workers=after), tmp_path)
     assert (answers(result), start) == (answers(run()), 2)
+
+
+def test_labels_go_on_from_a_checkpoint_wherever_the_indexes_start(tmp_path):
+    edges = rmat(8, edge_factor=4).to_arrow()
+
+    def run():
+        return shoal.Graph(edges).label_propagation(3)
+
+    def setup(workers, first_index):
+        return SMALL._replace(sizes=SMALL.sizes._replace(first_index=first_index), workers=workers)
+
+    stopped(run, 1, setup(2, 2**40), tmp_path)
+    result, start = resumed(run, setup(3, 7), tmp_path)
+    assert (answers(result), start) == (answers(run()), 1)
+
+
+@pytest.mark.parametrize("setup", [SMALL, SHARED], ids=["copied", "shared"])
+@pytest.mark.parametrize("workers", [1, 3])
+def test_seeded_draws_are_those_of_one_machine(setup, workers):
+    edges = rmat(6, edge_factor=3, weighted=True).to_arrow()
+
+    def draws():
+        graph = shoal.Graph(edges)
+        return answers(graph.factorize(2, iterations=1, seed=5)), answers(
+            graph.betweenness(samples=3, seed=5)
+        )
+
+    factors, scores = draws()
+    with under(setup._replace(workers=workers)):
+        assert draws() == (factors, pytest.approx(scores))
+
+
+@pytest.mark.parametrize("first_index", [1, 2**40])
+def test_no_worker_makes_an_array_of_all_vertices(first_index, monkeypatch):
+    count, lengths = 60_000, []
+
+    def measuring(allocate):
+        def measured(shape, dtype, **options):
+            array = allocate(shape, dtype, **options)
+            if array.dtype != np.uint8:  # An Arrow buffer's length is in bytes.
+                lengths.append(len(array))
+            return array
+
+        return measured
+
+    pairs = np.random.default_rng(0).permutation(count).reshape(2, -1)
+    with under(SMALL._replace(sizes=Tuning(small_graph_edges=0, first_index=first_index), workers=6)):
+        graph = shoal.Graph({"source": pairs[0], "target": pairs[1]})
+        for name in ("empty", "zeros", "table"):
+            monkeypatch.setattr(memory, name, measuring(getattr(memory, name)))
+        graph.bfs(0, predecessor=True)
+        graph.core_numbers()
+        graph.label_propagation(2)
+        graph.katz_centrality(0.1)
+        graph.betweenness(samples=1)
+    assert count / 6 <= max(lengths) < count / 2
