@@ -16,6 +16,7 @@ from shoal.formats.fs.refusals import UNSHARED, refusal
 from shoal.formats.fs.s3 import S3Place
 from shoal.runtime import events
 from shoal.runtime.memory.scratch import spooled
+from shoal.runtime.working_dir import change_mark
 
 _COMPRESSIONS = {
     "gzip": rb"\x1f\x8b",
@@ -114,7 +115,8 @@ class InputFile:
                 raise InputError(f"a worker cannot see {self.label}: it was removed, or {UNSHARED}, or s3://")
             with self.reporting_damage():
                 status = os.stat(self.path)
-            self._expect((status.st_size, status.st_mtime_ns), status.st_ino)
+                mark = change_mark(self.path, status)
+            self._expect((status.st_size, mark), status.st_ino)
 
     def reporting_damage(self) -> AbstractContextManager[None]:
         return reporting_damage(self.label)

@@ -21,6 +21,7 @@ from shoal.formats.fs.paths import PathName, looks_remote
 from shoal.formats.fs.refusals import UNSHARED, writing
 from shoal.runtime.durable import commit_file, drafts_beside, inherit_permissions, make_folder, sync
 from shoal.runtime.leftovers import hidden_stem
+from shoal.runtime.working_dir import warn_if_temporary
 
 _NOT_EMPTY = (errno.ENOTEMPTY, errno.EEXIST)
 _AT_FDCWD = -100
@@ -68,6 +69,7 @@ class LocalTarget(Target):
             raise self.refusal(f"the folder {path.parent} is read-only")
         if path.exists() and not os.access(path, os.W_OK):
             raise self.refusal("it is read-only")
+        warn_if_temporary(self.label, path)
 
     def make_parent(self) -> None:
         if looks_remote(self.label):
