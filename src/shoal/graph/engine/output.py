@@ -4,6 +4,7 @@ import dataclasses
 from collections import deque
 from contextlib import suppress
 from functools import partial, reduce
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,6 +32,7 @@ from shoal.jit.packed.schemas import (
 )
 from shoal.jit.slots import Slots
 from shoal.jit.vertex_id import VertexId
+from shoal.runtime.group.communicator import Communicator
 
 
 class RunOutput(NamedTuple):
@@ -61,25 +63,23 @@ class FinalState(NamedTuple):
 
 def collect_output(state: FinalState, aggregates: Aggregates, supersteps: int, converged: bool) -> RunOutput:
     ids, (left, numbers, positions), values, edge_values, counters = state
-    columns = _columns(values, numbers, ids, left.ids)
-    edge_columns = {} if edge_values is None else _columns(edge_values, positions, ids, left.ids)
+    columns = _columns(values, numbers, ids, left)
+    edge_columns = {} if edge_values is None else _columns(edge_values, positions, ids, left)
     totals = outward(aggregates.as_dict(), ids) | aggregates.series()
     return RunOutput(columns, converged, supersteps, totals, counters, left, edge_columns)
 
 
-def _columns(
-    slots: Slots, positions: np.ndarray | None, ids: IdDictionary, left: IdDictionary
-) -> dict[str, Answer]:
-    """`ids` are all that a VertexId may stand for, and `left` those that are still in the graph."""
+def _columns(slots: Slots, positions: np.ndarray | None, ids: IdDictionary, left: Store) -> dict[str, Answer]:
+    """`ids` are all that a VertexId may stand for, and `left` is the graph as the program left it."""
     kind, columns = slots.family.kind, list[Answer]()
     for field, (leaf, values) in enumerate(zip(kind.leaves, slots.columns(positions), strict=True)):
         if leaf.cls is VertexId:
-            columns.append(VertexIds(values) if ids is left else ids.take(values))
+            columns.append(VertexIds(values) if ids is left.ids else ids.take(values))
         elif not leaf.is_object:
             columns.append(from_numbers(values))
         else:
             try:
-                columns.append(_column(ids, leaf, values))
+                columns.append(_column(left.communicator, ids, leaf, values))
             except (pa.ArrowException, TypeError, OverflowError) as error:
                 name = column_names(kind)[field] if kind.record else "value"
                 raise ProgramError(f"the final values do not fit the one column {name!r}: {error}") from error
@@ -94,18 +94,57 @@ def named_columns(kind: Kind, columns: list[Answer]) -> dict[str, Answer]:
     return dict(zip(column_names(kind), columns, strict=True))
 
 
-def _column(ids: IdDictionary, leaf: Leaf, values: np.ndarray) -> Answer:
-    """The values are objects, or the addresses of blobs. Objects are packed too, to give the same column."""
-    if schema := leaf.schema:
+def _column(group: Communicator, ids: IdDictionary, leaf: Leaf, values: np.ndarray) -> Answer:
+    """The values are objects, or the addresses of blobs. Objects are packed too, to give the same column.
+
+    Each worker sees only its own values, so the workers agree on a type that holds them all.
+    """
+    if leaf.schema and not values.dtype.hasobject:
+        return _packed_column(ids, leaf.schema, values)
+    if leaf.schema and (schema := _learned_schema(group, leaf.schema, values)):
+        column = None
         with suppress(MismatchError):
-            if values.dtype.hasobject and schema.holds(Form.UNKNOWN, Form.ARRAY, Form.DICT):
-                schema = reduce(taught, map(schema_of, values), schema)
-            return _packed_column(ids, schema, values)
+            column = _packed_column(ids, schema, values)
+        if all(group.all_gather(column is not None)):
+            return column
     plain = [outward(value, ids) for value in values]
     try:
-        return pa.array([_for_arrow(value, False) for value in plain])
+        return _inferred_column(group, [_for_arrow(value, False) for value in plain])
     except pa.ArrowException:  # A dict may be a record, whose values are of several types, as a TypedDict is.
-        return pa.array([_for_arrow(value, True) for value in plain])
+        return _inferred_column(group, [_for_arrow(value, True) for value in plain])
+
+
+def _learned_schema(group: Communicator, declared: Schema, values: np.ndarray) -> Schema | None:
+    """With what the values show of the parts that are not declared. None if they disagree."""
+    if not declared.holds(Form.UNKNOWN, Form.ARRAY, Form.DICT):
+        return declared
+    seen = None
+    with suppress(MismatchError):
+        seen = list(dict.fromkeys(map(schema_of, values)))
+    if None not in (all_seen := group.all_gather(seen)):
+        with suppress(MismatchError):
+            return reduce(taught, chain(*filter(None, all_seen)), declared)
+    return None
+
+
+def _inferred_column(group: Communicator, items: list[Any]) -> pa.Array:
+    """If Arrow refuses the items of one worker, all workers raise its error."""
+
+    def made(arrow_type: pa.DataType | None) -> tuple[pa.Array, list[pa.DataType]]:
+        try:
+            outcome = (column := pa.array(items, arrow_type)).type
+        except pa.ArrowException as error:
+            outcome = error
+        outcomes = group.all_gather(outcome)
+        if errors := [found for found in outcomes if isinstance(found, Exception)]:
+            raise errors[0]
+        return column, outcomes
+
+    column, types = made(None)
+    if all(found == types[0] for found in types):
+        return column
+    schemas = [pa.schema({"value": found}) for found in types]
+    return made(pa.unify_schemas(schemas, promote_options="permissive").field(0).type)[0]
 
 
 def _packed_column(ids: IdDictionary, schema: Schema, values: np.ndarray) -> Answer:
