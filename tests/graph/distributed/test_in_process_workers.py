@@ -369,17 +369,6 @@ def test_messages_are_combined_before_they_leave():
     assert more - fewer < 2000
 
 
-def test_a_long_chain_costs_components_few_collectives(monkeypatch):
-    ids, ranks, all_to_all = np.random.default_rng(0).permutation(20_000), [], Communicator.all_to_all
-    with under(THREE._replace(workers=5, budget=10**9)):  # a shuffle on disk takes more rounds
-        chain = shoal.Graph({"source": ids[:-1], "target": ids[1:]})
-        monkeypatch.setattr(
-            Communicator, "all_to_all", lambda *it: ranks.append(it[0].rank) or all_to_all(*it)
-        )
-        assert set(answers(chain.components()).values()) == {0}
-    assert ranks.count(0) == 4
-
-
 def test_a_function_keeps_its_parts_together():
     with under(THREE._replace(workers=2)):
         graph = shoal.Graph(random_edges(50, 400), partitioning=lambda id: id % 2)

@@ -146,8 +146,8 @@ def test_buckets_rise_and_skip_what_has_fallen_below_them(workers):
 def test_strong_components_and_betweenness_share_the_edges(monkeypatch):
     gathered, gather_edges = [0], random_access.gather_edges
 
-    def counting(store, edges):
-        gathered.append(len(found := gather_edges(store, edges)))
+    def counting(*arguments):
+        gathered.append(len((found := gather_edges(*arguments))[0]))
         return found
 
     def scores(graph):

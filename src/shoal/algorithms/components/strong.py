@@ -4,6 +4,7 @@ Tarjan's search finds them, with a stack of its own so that no path is too long.
 graph that is not at hand is first shrunk, as in Multistep (Slota, Rajamanickam and Madduri, 2014). Each
 vertex learns the least key among the vertices that reach it, and among those that it reaches. If both are one
 vertex's, it is in that vertex's component. An edge whose ends learn different keys lies on no cycle.
+On a cluster every worker then searches the edges that are left, and holds only the vertices that they touch.
 """
 
 from functools import partial
@@ -17,8 +18,9 @@ from shoal.formats.arrow.arrays import from_numbers
 from shoal.graph.primitives.arrays import pin, zero_table
 from shoal.graph.primitives.edge_map import EdgeMap
 from shoal.graph.primitives.local_graph import LocalGraph, VertexArray
-from shoal.graph.primitives.random_access import whole_after_shrinking, whole_graph
-from shoal.graph.primitives.union_find import connect
+from shoal.graph.primitives.random_access import kept_part, shrunk, touched_graph, whole_graph
+from shoal.graph.primitives.sharded_forest import ends_of, roots_of
+from shoal.graph.primitives.union_find import join_edges
 from shoal.graph.storage.answers import VertexIds
 from shoal.graph.storage.csr import Csr
 from shoal.graph.storage.edges import EdgeChunk, EdgeList
@@ -29,28 +31,43 @@ from shoal.jit.signatures import Int64s, UInt32s
 from shoal.runtime.cancellation import interruptible
 from shoal.runtime.events import report
 from shoal.runtime.memory.lookups import take
-from shoal.runtime.memory.pieces import copy_of, fill, tabulate
+from shoal.runtime.memory.pieces import copy_of, fill, searchsorted, tabulate
 
+SHARDED = True
 _BYTES_PER_VERTEX = 28
 #: A deeper graph is left to the search.
 _MOST_SUPERSTEPS = 500
 _DONE, _NO_KEY, _NO_PAIR = NO_INDEX, 2**63 - 1, -2
+#: The low bits of a key are its vertex's position times an odd number, which the inverse takes back.
+_HASH_BITS, _SCRAMBLE = 57, 0x13C6EF372FE94F9
+_HASH_MASK, _UNSCRAMBLE = (1 << _HASH_BITS) - 1, pow(_SCRAMBLE, -1, 1 << _HASH_BITS)
 
 
 def strong_components(store: Store) -> Result:
     if not store.directed or not store.vertex_count:
         return components(store)
     joined: list[list[np.ndarray]] = []
-    labels = _tarjan(whole_after_shrinking(store, partial(_shrink, joined), _BYTES_PER_VERTEX))
-    return store.result(
-        {"component": VertexIds(connect(store, EdgeList(joined), labels) if joined else labels)}
-    )
+    left = shrunk(store, partial(_shrink, joined), _BYTES_PER_VERTEX)
+    if store.is_shard:
+        joined.append(_search_together(left))
+        return store.result({"component": VertexIds(roots_of(store, ends_of(store, joined)))})
+    labels = _tarjan(left)
+    if joined:
+        join_edges(EdgeList(joined), labels)
+    return store.result({"component": VertexIds(labels)})
+
+
+def _search_together(shard: Store) -> list[np.ndarray]:
+    """The kept vertices that have edges, and the smallest vertex of each one's component."""
+    graph, indexes = touched_graph(shard)
+    kept = slice(*searchsorted(indexes, np.array([shard.ids.kept.start, shard.ids.kept.stop])))
+    return [indexes[kept], take(indexes, _tarjan(graph)[kept])]
 
 
 def finishing_order(store: Store) -> Result:
     """The components numbered as a search from each vertex in turn ends them: no edge leads to a later."""
     order = _tarjan(whole_graph(store, "the order of strong components"), counts=True)
-    return store.result({"order": from_numbers(order.astype(np.int64))})
+    return store.result({"order": from_numbers(kept_part(store, order).astype(np.int64))})
 
 
 class _LeastKey(NamedTuple):
@@ -79,7 +96,7 @@ def _shrink(joined: list[list[np.ndarray]], store: Store) -> Store | None:
         fill(forward, lambda span: np.where(forward[span] == pivot, pivot, _NO_KEY))
     backward, senders = copy_of(forward, is_table=True), graph.where(lambda span: forward[span] != _NO_KEY)
     for direction, keys in zip(store.stored_directions, (forward, backward), strict=True):
-        work = "strong_components", (direction, is_first)
+        work = "strong_components", (direction, is_first, _SCRAMBLE)
         if not EdgeMap(graph, direction).traverse(
             senders, _LeastKey(keys), limit=_MOST_SUPERSTEPS, checkpoints=work
         ):
@@ -89,12 +106,15 @@ def _shrink(joined: list[list[np.ndarray]], store: Store) -> Store | None:
         return (forward[span] == backward[span]) & (forward[span] != _NO_KEY)
 
     def pair_of_keys(span: slice) -> np.ndarray:
-        """The low half of a key is an index, and so names it."""
-        return np.where(are_done(span), _NO_PAIR, forward[span] << 32 | backward[span] & NO_INDEX)
+        """A hash. If two pairs collide, that only keeps an edge which could have gone."""
+        return np.where(are_done(span), _NO_PAIR, (forward[span] * _SCRAMBLE + backward[span]) & _NO_KEY)
+
+    def root_of_key(span: slice) -> np.ndarray:
+        return (roots[span] * _UNSCRAMBLE & _HASH_MASK) + graph.bounds[0]
 
     roots = take(forward, done := graph.where(are_done))
-    joined.append([take(indexes, done), tabulate(len(done), np.uint32, lambda span: roots[span] & NO_INDEX)])
-    pairs = graph.replicate(graph.vertex_map(np.int64, pair_of_keys))
+    joined.append([take(indexes, done), tabulate(len(done), indexes.dtype, root_of_key)])
+    pairs = graph.at_ends(graph.vertex_map(np.int64, pair_of_keys))
 
     def on_cycles(chunk: EdgeChunk) -> list[np.ndarray]:
         ours, theirs = (pairs.take(ends) for ends in chunk.ends)
@@ -105,12 +125,12 @@ def _shrink(joined: list[list[np.ndarray]], store: Store) -> Store | None:
 
 
 def _keys(graph: LocalGraph, indexes: VertexArray) -> VertexArray:
-    """A high degree, which finds the giant component, comes first; then a hash; and then the index."""
+    """A high degree, which finds the giant component, comes first; then a hash that names the vertex."""
 
     def keys(span: slice) -> np.ndarray:
         degree_class = np.frexp(np.minimum(graph.layout.in_degree[span], graph.layout.out_degree[span]))[1]
-        hashes = (indexes[span] * np.uint32(0x9E3779B1) >> 7).astype(np.int64)
-        return (63 - degree_class.astype(np.int64)) << 57 | hashes << 32 | indexes[span]
+        hashes = (indexes[span].astype(np.int64) - graph.bounds[0]) * _SCRAMBLE & _HASH_MASK
+        return (62 - degree_class.astype(np.int64)) << _HASH_BITS | hashes
 
     return graph.vertex_map(np.int64, keys)
 

@@ -18,7 +18,9 @@ from shoal.algorithms.weights import comparable_weights, would_round
 from shoal.dataflow.result import Result
 from shoal.errors import InputError, warn
 from shoal.graph.primitives.arrays import Arena
-from shoal.graph.primitives.union_find import connect, singletons
+from shoal.graph.primitives.random_access import count_edges
+from shoal.graph.primitives.sharded_forest import merge_forests
+from shoal.graph.primitives.union_find import join_edges, singletons
 from shoal.graph.storage.answers import Answer, VertexIds
 from shoal.graph.storage.edges import EdgeChunk, EdgeList
 from shoal.graph.storage.store import Store
@@ -27,6 +29,7 @@ from shoal.jit.kernel import kernel
 from shoal.jit.signatures import Int64s, Matrix, UInt8s, UInt32s
 from shoal.runtime.memory.pieces import copy_of, first_where
 
+SHARDED = True
 MOST_THRESHOLDS = 255
 _Weight = TypeVar("_Weight", np.float64, np.int64)
 
@@ -49,13 +52,14 @@ def components_at(store: Store, thresholds: Any) -> Result:
         _deal(*chunk.ends, weights_of(chunk.span), limits, bands, starts[1:], ends)
         return np.split(arena.add(ends[:, : starts[len(limits)]]), starts[1 : len(limits)], axis=1)
 
-    dealt, parents = store.edges.scan(deal), singletons(store.vertex_count)
+    dealt, parents = store.edges.scan(deal), singletons(store.local_count)
     found: dict[float, Answer] = {}
     for band, threshold in enumerate(falling):
         edges = EdgeList([tuple(bands[band]) for bands in dealt])
-        parents = connect(store, edges, copy_of(parents, is_table=True))
-        found[threshold] = VertexIds(parents)
-    if len(store.edges) and first_where(len(parents), partial(_are_joined, parents)) is None:
+        join_edges(edges, parents := copy_of(parents, is_table=True))
+        found[threshold] = VertexIds(merge_forests(store, parents))
+    has_joined = first_where(len(parents), partial(_are_joined, parents)) is not None
+    if count_edges(store) and not any(store.communicator.all_gather(has_joined)):
         warn(f"no edge between two vertices weighs {falling[-1]:g} or more, so each vertex is a component")
     return store.result({column_name(threshold): found[threshold] for threshold in given})
 

@@ -5,9 +5,12 @@ Union-find needs no adjacency, and one pass where label spreading needs as many 
 
 from shoal.dataflow.result import Result
 from shoal.graph.primitives.giant import connect_all
+from shoal.graph.primitives.sharded_forest import merge_forests
 from shoal.graph.storage.answers import VertexIds
 from shoal.graph.storage.store import Store
 
+SHARDED = True
+
 
 def components(store: Store) -> Result:
-    return store.result({"component": VertexIds(connect_all(store))})
+    return store.result({"component": VertexIds(merge_forests(store, connect_all(store)))})

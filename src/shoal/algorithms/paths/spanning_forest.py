@@ -2,6 +2,9 @@
 
 Borůvka's rounds: each tree picks its lightest edge, so the trees at least halve. A round streams the edges
 that still join two trees, with no sort and no adjacency, so it is the same on disk and on a cluster.
+
+On a cluster a worker numbers the trees that its own edges touch, and knows each one's root by global index.
+The root's keeper settles which worker has the tree's lightest edge.
 """
 
 from functools import partial
@@ -10,8 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from shoal.algorithms.weights import comparable_weights
-from shoal.graph.primitives import arrays
-from shoal.graph.primitives.random_access import gather_edges
+from shoal.graph.primitives import arrays, by_index
+from shoal.graph.primitives.index_table import IndexTable
+from shoal.graph.primitives.sharded_forest import ends_of, move_to_roots, roots_of
 from shoal.graph.primitives.union_find import join_edges, singletons
 from shoal.graph.storage.csr import weight_at
 from shoal.graph.storage.derived import subgraph
@@ -21,8 +25,10 @@ from shoal.jit.intrinsics import atomic_min, float_bits
 from shoal.jit.kernel import inline, kernel
 from shoal.jit.signatures import Floats, Int64s, UInt32s
 from shoal.runtime.events import report
-from shoal.runtime.memory.pieces import fill, for_pieces, scan
+from shoal.runtime.memory.lookups import put, take
+from shoal.runtime.memory.pieces import fill, for_pieces, positions_where, scan, tabulate
 
+SHARDED = True
 _NONE = 2**63 - 1
 
 
@@ -40,9 +46,9 @@ class _Crossing(NamedTuple):
 def spanning_forest(store: Store) -> Store:
     store.check_weights("a spanning forest", allow_infinite=True, allow_negative=True)
     weights_of, arena = comparable_weights(store), arrays.Arena(12 * len(store.edges))
-    first, all_reduce = store.first_position, store.communicator.all_reduce
-    trees = singletons(store.vertex_count)
-    lightest, earliest = (arrays.zero_table(store.vertex_count, np.int64) for _ in range(2))
+    first, trees = store.first_position, singletons(store.local_count)
+    lightest, earliest = (arrays.zero_table(store.local_count, np.int64) for _ in range(2))
+    sharded = _ShardedTrees(store) if store.is_shard else None
     is_chosen = arrays.zeros(len(store.edges), np.bool_)
 
     def bits_of(edges: _Crossing) -> tuple[np.ndarray, bool]:
@@ -57,8 +63,8 @@ def spanning_forest(store: Store) -> Store:
         count = _offer_weights(edges, *bits_of(edges), trees, lightest)
         return _Crossing(edges.start, edges.stop, *(column[:count] for column in _columns(edges)))
 
-    def offer_positions(least: np.ndarray, edges: _Crossing) -> None:
-        _offer_positions(edges, *bits_of(edges), first + edges.start, least, earliest)
+    def offer_positions(edges: _Crossing) -> None:
+        _offer_positions(edges, *bits_of(edges), first + edges.start, lightest, earliest)
 
     def chosen(edges: _Crossing) -> list[np.ndarray]:
         places = np.flatnonzero(is_chosen[edges.start : edges.stop].take(edges.places))
@@ -71,13 +77,50 @@ def spanning_forest(store: Store) -> Store:
             for table in lightest, earliest:
                 fill(table, lambda _: _NONE)
             waiting = [edges for edges in scan(offer_weights, waiting, _columns) if len(edges.places)]
-            scan(partial(offer_positions, all_reduce(lightest, np.minimum)), waiting, _columns)
-            positions = all_reduce(earliest, np.minimum)
-            for_pieces(partial(_choose, positions, first, is_chosen), len(positions))
-            picks = gather_edges(store, EdgeList(scan(chosen, waiting, _columns)))
-            if not len(picks):
+            if not any(store.communicator.all_gather(len(waiting))):
                 return subgraph(store, is_chosen, None)
-            join_edges(picks, trees)
+            scan(offer_positions, waiting, _columns)
+            positions = sharded.settle(lightest, earliest) if sharded else earliest
+            for_pieces(partial(_choose, positions, first, is_chosen), len(positions))
+            (sharded.join if sharded else join_edges)(EdgeList(scan(chosen, waiting, _columns)), trees)
+
+
+class _ShardedTrees:
+    """The trees that one worker's edges touch. Each round settles and then joins; both are collectives."""
+
+    def __init__(self, store: Store) -> None:
+        self._store, local = store, singletons(store.local_count)
+        #: By the tree's number, the global index of its root.
+        self._roots = tabulate(
+            len(local),
+            by_index.index_type(store),
+            lambda span: store.global_indexes(local[span]),
+            is_table=True,
+        )
+        #: The numbers of the trees that this worker's edges still leave.
+        self._open = np.empty(0, np.uint32)
+
+    def settle(self, lightest: np.ndarray, earliest: np.ndarray) -> np.ndarray:
+        """From this worker's best edge for each tree, the positions of the best of all workers'."""
+        self._open = positions_where(len(self._roots), lambda span: earliest[span] != _NONE, np.uint32)
+        roots, keys, positions = (take(table, self._open) for table in (self._roots, lightest, earliest))
+        least = self._least(roots, keys)
+        fill(positions, lambda span: np.where(keys[span] == least[span], positions[span], _NONE))
+        return self._least(roots, positions)
+
+    def join(self, picks: EdgeList, trees: np.ndarray) -> None:
+        """Number the open trees anew, and note each one's new number in `trees`."""
+        pairs = [[take(self._roots, ends) for ends in chunk.ends] for chunk in picks]
+        parents, roots = roots_of(self._store, ends_of(self._store, pairs)), take(self._roots, self._open)
+        move_to_roots(self._store, parents, roots)
+        table = IndexTable(roots)
+        put(trees, self._open, table.codes)
+        self._roots = table.distinct
+
+    def _least(self, roots: np.ndarray, offers: np.ndarray) -> np.ndarray:
+        least = tabulate(len(self._store.ids.kept), np.int64, lambda _: _NONE, is_table=True)
+        by_index.put(self._store, least, roots, offers, np.minimum)
+        return by_index.take(self._store, least, roots)
 
 
 def _columns(edges: _Crossing) -> tuple[np.ndarray, ...]:

@@ -12,11 +12,13 @@ from shoal.graph.primitives.intersect import oriented
 from shoal.graph.storage.store import Store
 from shoal.runtime.memory.pieces import tabulate
 
+SHARDED = True
+
 
 def clustering(store: Store) -> Result:
     rows = oriented(store, counts_directions=store.directed)
-    arcs = rows.arcs_among_neighbors(store.communicator)
-    degrees = store.built.get_together("simple degrees", lambda: rows.degrees(store.communicator))
+    arcs = rows.arcs_among_neighbors(store)
+    degrees = store.built.get_together("simple degrees", lambda: rows.degrees(store))
 
     def coefficients(span: slice) -> np.ndarray:
         pairs = degrees[span] * (degrees[span] - 1.0)

@@ -5,7 +5,9 @@ from shoal.formats.arrow.arrays import from_numbers
 from shoal.graph.primitives.intersect import oriented
 from shoal.graph.storage.store import Store
 
+SHARDED = True
+
 
 def triangles(store: Store) -> Result:
-    counts = oriented(store, counts_directions=False).arcs_among_neighbors(store.communicator)
+    counts = oriented(store, counts_directions=False).arcs_among_neighbors(store)
     return store.result({"triangles": from_numbers(counts)})

@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from shoal.graph.primitives.union_find import connect, flatten, singletons, unite
+from shoal.graph.primitives.union_find import flatten, forest_of, unite
 from shoal.graph.storage.csr import Csr
 from shoal.graph.storage.store import Store
 from shoal.jit.bitmaps import has_bit, new_bitmap, set_bit
@@ -28,11 +28,11 @@ _AHEAD = np.uint64(32)
 
 
 def connect_all(store: Store) -> np.ndarray:
-    """Each vertex's root, by index. This is a collective."""
-    count, directions = store.vertex_count, store.stored_directions
-    has_rows = store.communicator.is_alone and all(map(store.has_built, directions))
+    """Each vertex's root by local index, from this worker's edges alone."""
+    count, directions = store.local_count, store.stored_directions
+    has_rows = not store.is_shard and all(map(store.has_built, directions))
     if len(store.edges) <= _DENSE * count or not has_rows or memory.is_streaming():
-        return connect(store, store.edges, singletons(count))
+        return forest_of(store.edges, count)
     sides = [(store.adjacency(direction), store.blocks(direction)) for direction in directions]
     found, layout = new_bitmap(count), store.layout
     hubs = layout.partitions.bounds[:-1]  # A partition starts with its highest degrees.
@@ -41,7 +41,7 @@ def connect_all(store: Store) -> np.ndarray:
     for rows, blocks in sides[0], sides[-1]:
         rows.scan(partial(_for_block, partial(_pull, rows, found)), blocks)
     if 2 * int(np.bitwise_count(found).sum()) < count:
-        return connect(store, store.edges, singletons(count))
+        return forest_of(store.edges, count)
 
     parents = memory.empty(count, np.uint32, is_table=True)
     interruptible(partial(_plant, layout.number_of, found, parents))

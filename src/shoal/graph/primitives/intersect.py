@@ -4,34 +4,39 @@ Each edge is kept once, at its end of lower degree, so no row is longer than abo
 the edges, hubs included. A triangle is then found once, at its lowest corner, by intersecting two rows.
 
 If the rows do not fit in memory, one part of them is held at a time while the others stream past it.
-On a cluster each worker has a range of the rows, and those of the workers before it stream past.
+
+On a cluster a row goes to its vertex's keeper, which orders only the vertices that its rows name. Those
+include all corners of the triangles that it finds. It fetches the middle corners' rows, a batch at a time.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
+from shoal.graph.primitives import by_index
 from shoal.graph.primitives.arrays import zero_table
 from shoal.graph.primitives.contraction import Marks, distinct
-from shoal.graph.primitives.shuffle import Columns, by_range, shuffle
-from shoal.graph.storage.csr import Csr, blocks
+from shoal.graph.primitives.index_table import IndexTable
+from shoal.graph.primitives.localise import localise
+from shoal.graph.primitives.own_rows import end_indexes
+from shoal.graph.primitives.shuffle import Columns, Routes, by_range, shuffle
+from shoal.graph.storage.csr import Csr, blocks, tasks_over
 from shoal.graph.storage.edges import EdgeChunk, EdgeList
 from shoal.graph.storage.grouping import Arcs, group
 from shoal.graph.storage.layout import Ranges, count_degrees, partition
 from shoal.graph.storage.store import Store
 from shoal.graph.tuning import tuning
 from shoal.jit.counting_sort import next_place
-from shoal.jit.indexes import ONE
+from shoal.jit.indexes import NO_INDEX, ONE
 from shoal.jit.intrinsics import fetch_add, prefetch
 from shoal.jit.kernel import inline, kernel
-from shoal.jit.signatures import Int64s, UInt8s, UInt32s
+from shoal.jit.signatures import Int64s, UInt8s, UInt16s, UInt32s
 from shoal.runtime.cancellation import interruptible
 from shoal.runtime.events import report
-from shoal.runtime.group.communicator import Communicator
 from shoal.runtime.memory import manager as memory
-from shoal.runtime.memory.lookups import take
-from shoal.runtime.memory.pieces import arange, concatenate, evicting, fill, pieces, prefix_sum, tabulate
+from shoal.runtime.memory.lookups import put, take
+from shoal.runtime.memory.pieces import arange, evicting, fill, pieces, positions_where, prefix_sum, tabulate
 
 _TABLES = "the vertices' tables for counting triangles"
 #: Degrees beyond these count as equal. Ordering lower ones would save less than the ids' locality does.
@@ -47,19 +52,24 @@ def oriented(store: Store, *, counts_directions: bool) -> "Oriented":
 class Oriented:
     """Vertices go by falling degree, and each row has the distinct neighbours that come before it.
 
-    Making it is a collective, and so is each method. Results have every vertex, by global index.
-    A communicator serves only one call, and this outlives the call, so each method is given its own.
+    Making it is a collective, and so is each method. Results are for the kept vertices.
+    The graph holds this, and is given to each method so that the two make no cycle.
     """
 
     def __init__(self, store: Store, *, counts_directions: bool) -> None:
         """If it `counts_directions`, two vertices with an edge each way are joined by two arcs."""
         report("ordering edges")
-        self._ranks, count = _ranks(store), store.vertex_count
-        chunks = self._orient(store.edges, 2 + counts_directions)
-        #: The range of rows that each worker has. The others are empty there.
-        self._shares = [slice(0, count)]
-        if not store.communicator.is_alone:
-            chunks = self._share_out(store.communicator, chunks)
+        edges, classes = store.edges, _classes(store)
+        if store.is_shard:
+            edges, indexes = _move_to_keepers(store, classes)
+            classes = by_index.take(store, classes, indexes)
+        self._counts_directions = counts_directions
+        self._ranks, count = _ranks(classes), len(classes)
+        if store.is_shard:
+            #: The global index of each row.
+            self._indexes = memory.table(count, by_index.index_type(store))
+            put(self._indexes, self._ranks, indexes)
+        chunks = self._orient(edges, 2 + counts_directions)
         lengths = _row_lengths(chunks, count)
         places = (
             partition(count, lengths.__getitem__),
@@ -78,7 +88,7 @@ class Oriented:
         fill(ways, lambda span: (ways[span] + 1) >> 1)
         self._tasks = _tasks(self._rows)
 
-    def degrees(self, communicator: Communicator) -> np.ndarray:
+    def degrees(self, store: Store) -> np.ndarray:
         rows = self._rows
         degrees = tabulate(len(rows.ends), np.int64, partial(_lengths, rows), is_table=True)
 
@@ -88,22 +98,36 @@ class Oriented:
 
         with memory.pin(degrees):
             interruptible(add_far_ends)
-        return take(communicator.all_reduce(degrees), self._ranks)
+        return self._for_kept(store, degrees)
 
-    def arcs_among_neighbors(self, communicator: Communicator) -> np.ndarray:
-        totals, every = zero_table(len(self._ranks), np.int64), slice(0, len(self._ranks))
-        _count_into(totals, self._rows, self._tasks, every, every)
-        rank, size = communicator.rank, communicator.size
-        sent = (
-            (place, part[span])
-            for place, part in enumerate(_arrays(self._rows))
-            for span in pieces(len(part))
+    def arcs_among_neighbors(self, store: Store) -> np.ndarray:
+        rows, totals = self._rows, zero_table(len(self._ranks), np.int64)
+        tasks = self._tasks
+        if memory.is_streaming():  # many short rows are little work, but many bytes
+            tasks = Ranges.at(
+                np.union1d(tasks.bounds, partition(len(totals), partial(_lengths, rows)).bounds)
+            )
+        with Marks(len(totals), _TABLES) as marks, memory.pin(totals, what=_TABLES):
+            count = partial(_count_into, totals, marks, rows, tasks)
+            for held in _parts(rows):
+                with memory.pin(rows.starts[held], rows.ends[held], *rows.block(held)):
+                    count(held, rows._replace(starts=rows.starts[held], ends=rows.ends[held]))
+            if store.is_shard:
+                others = _OthersRows(store, rows, self._indexes, self._counts_directions)
+                for held in by_index.in_step(store, others.batches()):
+                    count(held, others.fetch(held))
+        return self._for_kept(store, totals)
+
+    def _for_kept(self, store: Store, counts: np.ndarray) -> np.ndarray:
+        """The sum of all workers' counts, which go by row."""
+        if not store.is_shard:
+            return take(counts, self._ranks)
+        sums, rows = (
+            zero_table(len(store.ids.kept), np.int64),
+            positions_where(len(counts), counts.__getitem__),
         )
-        streams = communicator.all_gather_streams(sent if rank < size - 1 else ())
-        for middles, stream in zip(self._shares[:rank], streams, strict=False):
-            rows = _after_earlier_rows(self._rows, middles, stream)
-            _count_into(totals, rows, _tasks(rows), self._shares[rank], middles)
-        return take(communicator.all_reduce(totals), self._ranks)
+        by_index.put(store, sums, take(self._indexes, rows), take(counts, rows), np.add)
+        return sums
 
     def _orient(self, edges: EdgeList, columns: int) -> list[Columns]:
         """Chunks of rows, neighbours and, as a third column, the way that each edge led: 1 or 2."""
@@ -117,14 +141,45 @@ class Oriented:
         with memory.pin(self._ranks, what=_TABLES):
             return edges.scan(orient)
 
-    def _share_out(self, communicator: Communicator, chunks: list[Columns]) -> list[Columns]:
-        count, size = len(self._ranks), communicator.size
-        lengths = communicator.all_reduce_counts(_row_lengths(chunks, count))
-        shares = Ranges.of_equal_work(_work_before(count, lengths.__getitem__), size).slices
-        self._shares = shares + [slice(count, count)] * (size - len(shares))
-        bounds = np.array([0, *(share.stop for share in self._shares)])
-        longest = max((len(chunk[0]) for chunk in chunks), default=0)
-        return shuffle(chunks, 9 * longest, lambda chunk: (chunk, by_range(bounds, chunk[0])))
+
+class _OthersRows:
+    """The rows that other workers have for this worker's vertices. Making it and fetching are collectives."""
+
+    def __init__(self, store: Store, own: Csr, indexes: np.ndarray, has_arcs: bool) -> None:
+        self._store, self._own, self._indexes, self._has_arcs = store, own, indexes, has_arcs
+        self._table, kept = IndexTable(indexes), store.ids.kept
+        rows = positions_where(len(indexes), partial(_lengths, own), np.uint32)
+        places = tabulate(len(rows), np.uint32, lambda span: indexes[rows[span]] - np.int64(kept.start))
+        self._row_of, lengths = zero_table(len(kept), np.uint32), zero_table(len(kept), np.uint32)
+        put(self._row_of, places, rows)
+        put(lengths, places, tabulate(len(rows), np.uint32, lambda span: _lengths(own, rows[span])))
+        #: The length of each row that is another worker's.
+        self._lengths = by_index.take(store, lengths, indexes)
+        put(self._lengths, rows, 0)
+
+    def batches(self) -> list[slice]:
+        """Each costs a pass over this worker's rows, so it is half as long as they are if memory allows."""
+        before = prefix_sum(len(self._lengths), self._lengths.__getitem__)
+        size = max(tuning.get().block_size, min(len(self._own.neighbors) // 2, memory.window() // 16))
+        return Ranges.of_equal_work(before, -(-int(before[-1]) // size)).slices if before[-1] else []
+
+    def fetch(self, held: slice) -> Csr:
+        """A range of rows, without the neighbours that this worker does not know."""
+        lengths = self._lengths[held]
+        starts, wanted = prefix_sum(len(lengths), lengths.__getitem__), np.flatnonzero(lengths)
+        room = int(starts[-1])
+        neighbors, arcs = memory.table(room, np.uint32), memory.table(room * self._has_arcs, np.uint8)
+        rows = Csr(starts, starts[:-1].copy(), neighbors, np.empty(0))
+        asked, spans = self._indexes[held][wanted], tasks_over(lengths[wanted]) if len(wanted) else None
+        with memory.pin(self._indexes, self._table.distinct):
+            for places, (indexes, given) in by_index.ask(self._store, asked, self._answer, spans):
+                _place(wanted[places], self._table.find(indexes), given, rows, arcs)
+        return rows._replace(weights=arcs)
+
+    def _answer(self, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        places = self._own.places(self._row_of.take(kept))
+        arcs = self._own.weights.take(places) if self._has_arcs else np.empty(0, np.uint8)
+        return self._indexes.take(self._own.neighbors.take(places)), arcs
 
 
 @inline
@@ -132,11 +187,7 @@ def _both_ways(first: float, second: float) -> float:
     return first if first == second else 3
 
 
-def _arrays(rows: Csr) -> list[np.ndarray]:
-    return [rows.starts, rows.ends, rows.neighbors, rows.weights]
-
-
-def _lengths(rows: Csr, span: slice) -> np.ndarray:
+def _lengths(rows: Csr, span: slice | np.ndarray) -> np.ndarray:
     return rows.ends[span] - rows.starts[span]
 
 
@@ -149,38 +200,46 @@ def _work_before(count: int, lengths: Callable[[slice], np.ndarray]) -> np.ndarr
     return prefix_sum(count, lambda span: lengths(span).astype(np.int64) ** 2 + 1)
 
 
-def _ranks(store: Store) -> np.ndarray:
+def _classes(store: Store) -> np.ndarray:
+    """For each kept vertex, a number that falls as its degree rises."""
+    leaving, entering = count_degrees(store.edges, store.local_count, loops=(False, False))
+
+    def capped(span: slice) -> np.ndarray:
+        return np.add(leaving[span], entering[span], dtype=np.int64).clip(0, _HIGH_DEGREE)
+
+    degrees = own = tabulate(store.local_count, np.uint32, capped)
+    if store.is_shard:
+        by_index.put(
+            store, degrees := zero_table(len(store.ids.kept), np.int64), end_indexes(store), own, np.add
+        )
+    return tabulate(
+        len(degrees), np.uint16, lambda span: _HIGH_DEGREE - degrees[span].clip(_LOW_DEGREE, _HIGH_DEGREE)
+    )
+
+
+def _ranks(classes: np.ndarray) -> np.ndarray:
     """A stable counting sort."""
-    counts = count_degrees(store.edges, store.vertex_count, loops=(False, False))
-    leaving, entering = map(store.communicator.all_reduce_counts, counts)
-
-    def classes(span: slice) -> np.ndarray:
-        degrees = np.add(leaving[span], entering[span], dtype=np.int64)
-        return _HIGH_DEGREE - degrees.clip(_LOW_DEGREE, _HIGH_DEGREE)
-
-    ranks, sizes = memory.table(store.vertex_count, np.uint32), np.zeros(_HIGH_DEGREE, np.int64)
+    ranks, sizes = memory.table(len(classes), np.uint32), np.zeros(_HIGH_DEGREE, np.int64)
     for span in pieces(len(ranks)):
-        sizes += np.bincount(classes(span), minlength=len(sizes))
+        sizes += np.bincount(classes[span], minlength=len(sizes))
     cursors = np.cumsum(sizes) - sizes
     for span in pieces(len(ranks)):
-        _hand_out(classes(span), cursors, ranks[span])
+        _hand_out(classes[span], cursors, ranks[span])
     return ranks
 
 
-def _after_earlier_rows(own: Csr, earlier: slice, stream: Iterator[tuple[int, np.ndarray]]) -> Csr:
-    """The `earlier` rows of another worker, which arrive in pieces, followed by this worker's."""
-    theirs, arena = [list[np.ndarray]() for _ in own], memory.Arena()
-    for place, piece in stream:
-        theirs[place].append(arena.add(piece))
-    starts, ends = (concatenate(parts, np.int64) for parts in theirs[:2])
-    later, shift = slice(earlier.stop, None), sum(map(len, theirs[2]))
-    fill(starts[later], lambda span: own.starts[later][span] + shift)
-    fill(ends[later], lambda span: own.ends[later][span] + shift)
-    neighbors, arcs = (
-        concatenate([*parts, ours], ours.dtype)
-        for parts, ours in zip(theirs[2:], _arrays(own)[2:], strict=True)
-    )
-    return Csr(starts, ends, neighbors, arcs)
+def _move_to_keepers(store: Store, classes: np.ndarray) -> tuple[EdgeList, np.ndarray]:
+    """The edges whose later end this worker keeps, by new local indexes, and the global index of each."""
+    at_ends, dtype = by_index.take(store, classes, end_indexes(store)), by_index.index_type(store)
+
+    def route(chunk: EdgeChunk) -> tuple[Columns, Routes]:
+        low, high = np.minimum(*chunk.ends), np.maximum(*chunk.ends)
+        later = store.global_indexes(np.where(at_ends.take(low) > at_ends.take(high), low, high))
+        ends = [store.global_indexes(end).astype(dtype, copy=False) for end in chunk.ends]
+        return ends, by_range(store.ids.bounds, later)
+
+    with memory.pin(at_ends, what=_TABLES):
+        return localise(evicting(shuffle(store.edges.chunks, 16 * store.edges.longest_chunk, route)))
 
 
 def _tasks(rows: Csr) -> Ranges:
@@ -189,22 +248,20 @@ def _tasks(rows: Csr) -> Ranges:
     return Ranges.of_equal_work(work_before, work // tuning.get().task_size(work) // 16 + 1)
 
 
-def _count_into(totals: np.ndarray, rows: Csr, tasks: Ranges, lowest: slice, middles: slice) -> None:
-    """The triangles whose lowest corner is in the one range of rows, and whose middle is in the other."""
-    count = len(rows.ends)
-    if memory.is_streaming():  # many short rows are little work, but many bytes
-        tasks = Ranges.at(np.union1d(tasks.bounds, partition(count, partial(_lengths, rows)).bounds))
+def _count_into(
+    totals: np.ndarray, marks: Marks, rows: Csr, tasks: Ranges, held: slice, middles: Csr
+) -> None:
+    """The triangles whose middle corner is in a range of vertices, for which `middles` has the rows."""
 
-    def intersect(held: slice, marks: np.ndarray, first: int, stop: int) -> None:
+    def apart(csr: Csr) -> tuple[Csr, np.ndarray]:
+        return csr._replace(weights=np.empty(0)), csr.weights.view(np.uint8)
+
+    def intersect(marks: np.ndarray, first: int, stop: int) -> None:
         report("counting triangles", int(np.searchsorted(tasks.bounds, first)), len(tasks.bounds) - 1)
-        bare = rows._replace(weights=np.empty(0))
-        _intersect(bare, rows.weights.view(np.uint8), (held.start, held.stop), totals, marks, first, stop)
+        _intersect(*apart(rows), *apart(middles), held.start, totals, marks, first, stop)
 
-    with Marks(count, _TABLES) as marks, memory.pin(totals, what=_TABLES):
-        for held in _within(middles, _parts(rows)):
-            with memory.pin(rows.starts[held], rows.ends[held], *rows.block(held)):
-                later = slice(max(lowest.start, held.start), lowest.stop)
-                marks.run(partial(intersect, held), _within(later, tasks.slices))
+    if held.start < held.stop:
+        marks.run(intersect, _within(slice(held.start, len(totals)), tasks.slices))
 
 
 def _within(bounds: slice, spans: list[slice]) -> list[slice]:
@@ -214,6 +271,8 @@ def _within(bounds: slice, spans: list[slice]) -> list[slice]:
 
 def _parts(rows: Csr) -> list[slice]:
     """Ranges of rows that fit in memory."""
+    if not len(rows.ends):
+        return []
     if memory.fit(*rows):
         return [slice(0, len(rows.ends))]
     starts, edge_bytes = rows.starts, 4 + bool(len(rows.weights))
@@ -225,7 +284,7 @@ def _parts(rows: Csr) -> list[slice]:
 
 
 @kernel
-def _hand_out(classes: Int64s, cursors: Int64s, ranks: UInt32s) -> None:
+def _hand_out(classes: UInt16s, cursors: Int64s, ranks: UInt32s) -> None:
     for position in range(len(classes)):
         ranks[position] = next_place(cursors, classes[position])
 
@@ -251,14 +310,37 @@ def _add_far_ends(starts: Int64s, ends: Int64s, neighbors: UInt32s, degrees: Int
 
 
 @kernel
+def _place(vertices: Int64s, found: UInt32s, given: UInt8s, rows: Csr, arcs: UInt8s) -> None:
+    """Fill the rows of some vertices, whose neighbours come end to end. Leave out those that are NO_INDEX."""
+    place = 0
+    for vertex in vertices:
+        end = rows.starts[vertex]
+        for _ in range(rows.starts[vertex + 1] - end):
+            rows.neighbors[end] = found[place]
+            if len(arcs):
+                arcs[end] = given[place]
+            end, place = end + (found[place] != NO_INDEX), place + 1
+        rows.ends[vertex] = end
+
+
+@kernel
 def _intersect(
-    rows: Csr, arcs: UInt8s, held: tuple[int, int], totals: Int64s, marks: UInt32s, first: int, stop: int
+    rows: Csr,
+    arcs: UInt8s,
+    held: Csr,
+    held_arcs: UInt8s,
+    first_held: int,
+    totals: Int64s,
+    marks: UInt32s,
+    first: int,
+    stop: int,
 ) -> None:
     """Count the triangles whose middle corner's row is held.
 
     A mark's two low bits hold the arcs to the current vertex, and the rest that neighbour's gain.
     """
-    (starts, ends, neighbors, _), (first_held, stop_held) = rows, held
+    (starts, ends, neighbors, _), stop_held = rows, first_held + len(held.ends)
+    held_starts, held_ends, tops, _ = held
     for vertex in range(first, stop):
         start, end = np.uint64(starts[vertex]), np.uint64(ends[vertex])
         if start + ONE >= end:
@@ -266,23 +348,24 @@ def _intersect(
         for position in range(start, end):
             marks[neighbors[position]] = arcs[position] if len(arcs) else 1
             if first_held <= neighbors[position] < stop_held:
-                prefetch(neighbors, starts[neighbors[position]])
+                prefetch(tops, held_starts[np.uint64(neighbors[position] - first_held)])
         own = 0
         for position in range(start, end):
             middle, gained = neighbors[position], 0
             if not first_held <= middle < stop_held:
                 continue
-            others = range(np.uint64(starts[middle]), np.uint64(ends[middle]))
+            row = np.uint64(middle - first_held)
+            others = range(np.uint64(held_starts[row]), np.uint64(held_ends[row]))
             if len(arcs):
                 for other in others:
-                    mark = marks[neighbors[other]]
+                    mark = marks[tops[other]]
                     closes = mark & 3 != 0
-                    marks[neighbors[other]] = mark + closes * 4 * arcs[position]
-                    own, gained = own + closes * arcs[other], gained + (mark & 3)
+                    marks[tops[other]] = mark + closes * 4 * arcs[position]
+                    own, gained = own + closes * held_arcs[other], gained + (mark & 3)
             else:
                 for other in others:
-                    mark = marks[neighbors[other]]
-                    marks[neighbors[other]] = mark + 4 * (mark & 1)
+                    mark = marks[tops[other]]
+                    marks[tops[other]] = mark + 4 * (mark & 1)
                     gained += mark & 1
                 own += gained
             marks[middle] += 4 * gained

@@ -17,6 +17,8 @@ from shoal.errors import InputError, warn
 from shoal.formats.arrow.arrays import from_numbers
 from shoal.formats.source import MemorySource
 from shoal.graph.ids.dictionary import IdDictionary
+from shoal.graph.primitives.by_index import index_type
+from shoal.graph.primitives.localise import localise
 from shoal.graph.storage.columns import Column
 from shoal.graph.storage.edges import EdgeList
 from shoal.graph.storage.store import Store
@@ -24,7 +26,7 @@ from shoal.graph.tuning import tuning
 from shoal.jit.indexes import MAX_VERTICES, GlobalIndex, LocalIndex
 from shoal.runtime.engine import current_engine
 from shoal.runtime.memory import manager as memory
-from shoal.runtime.memory.pieces import copy_of, tabulate
+from shoal.runtime.memory.pieces import copy_of, pieces, tabulate
 
 #: Shrinking goes on while two rounds leave at most this share of the edges.
 _WORTHWHILE = 0.9
@@ -52,17 +54,14 @@ class _IdsFromZero(IdDictionary):
         return self._directory.stream(indexes + self._first, pieces)
 
 
-def gather_edges(store: Store, edges: EdgeList) -> EdgeList:
-    """The edges of all workers, on each of them, by index from zero. This is a collective."""
-    if not store.is_shard:
-        return edges
+def gather_edges(store: Store, dtype: type, first: int) -> list[np.ndarray]:
+    """The sources and the targets of all workers' edges, by global index less `first`."""
 
-    def gathered(end: str) -> np.ndarray:
-        local, first = edges.column(end), store.ids.bounds[0]
-        own = tabulate(len(local), LocalIndex, lambda span: store.global_indexes(local[span]) - first)
+    def gathered(local: np.ndarray) -> np.ndarray:
+        own = tabulate(len(local), dtype, lambda span: store.global_indexes(local[span]) - first)
         return store.communicator.all_gather_array(own)
 
-    return EdgeList([[gathered("sources"), gathered("targets")]])
+    return [gathered(store.edges.column(end)) for end in ("sources", "targets")]
 
 
 def whole_graph(store: Store, algorithm: str | None, *, weighted: bool = False) -> Store:
@@ -81,12 +80,20 @@ def whole_graph(store: Store, algorithm: str | None, *, weighted: bool = False) 
         warn(
             f"{algorithm} cannot share out the edges, so each machine of the cluster gets a copy of them all"
         )
-    whole = Store(_IdsFromZero(store.ids), gather_edges(store, store.edges), store.directed, store.origin)
+    edges = EdgeList([gather_edges(store, LocalIndex, int(store.ids.bounds[0]))])
+    whole = Store(_IdsFromZero(store.ids), edges, store.directed, store.origin)
     if not (weighted and store.is_weighted):
         return whole
     weights = from_numbers(store.communicator.all_gather_array(store.edge_weights()))
     column = Column(MemorySource(pa.table({"weight": weights})), "weight")
     return replace(whole, edge_columns={"weight": column}, weight="weight")
+
+
+def touched_graph(shard: Store) -> tuple[Store, np.ndarray]:
+    """All edges, with only the vertices that they touch; and those vertices' global indexes. A collective."""
+    sources, targets = gather_edges(shard, index_type(shard), 0)
+    edges, indexes = localise((sources[span], targets[span]) for span in pieces(len(sources)))
+    return Store(IdDictionary(from_numbers(indexes)), edges, shard.directed, shard.origin), indexes
 
 
 def kept_part(store: Store, values: np.ndarray) -> np.ndarray:
@@ -113,21 +120,19 @@ def has_room_for(store: Store, table_bytes: int) -> bool:
     return is_at_hand(store, table_bytes) and all(store.communicator.all_gather(memory.fit(more=table_bytes)))
 
 
-def whole_after_shrinking(
-    store: Store, shrink: Callable[[Store], Store | None], bytes_per_vertex: int
-) -> Store:
-    """As `whole_graph`, but `shrink` first drops edges until the rest are at hand.
+def shrunk(store: Store, shrink: Callable[[Store], Store | None], bytes_per_vertex: int) -> Store:
+    """The graph once `shrink` has dropped edges until the rest are few, or at hand. This is a collective.
 
     It stops early if `shrink` gives None, or if two rounds together gain little.
     """
     counts = [np.inf, np.inf, count_edges(store)]
-    while counts[-1] <= _WORTHWHILE * counts[-3] and not is_at_hand(
+    while tuning.get().small_graph_edges < counts[-1] <= _WORTHWHILE * counts[-3] and not is_at_hand(
         store, bytes_per_vertex * store.vertex_count
     ):
         if (smaller := shrink(store)) is None:
             break
         counts.append(count_edges(store := smaller))
-    return whole_graph(store, None)
+    return store
 
 
 def count_edges(store: Store) -> int:

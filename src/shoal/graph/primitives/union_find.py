@@ -1,34 +1,28 @@
 """A concurrent union-find over the edges as they were read. Roots link to the smaller index.
 
-A forest is a table of parents by global index, which every worker has whole.
+A forest is a table of parents by local index. `sharded_forest.py` merges those of several workers.
 
 As in Afforest (Sutton, Ben-Nun and Barak, 2018), edges inside the largest component so far are skipped:
 a bit for each vertex says so, and stays in cache where the parents would not.
 
 If the parents do not fit in memory, they are settled a part at a time, from the highest indexes down. An edge
 that cannot be settled within the part is moved onto two lower vertices, and waits for their turn.
-
-On a cluster, each worker joins the edges that it read, and the forests are merged in pairs. That takes as
-many rounds as the logarithm of the number of workers, whatever the shape of the graph.
 """
 
 from bisect import bisect_left
 
 import numpy as np
 
-from shoal.graph.primitives.shuffle import Columns, Routes, shuffle
 from shoal.graph.storage.edges import EdgeChunk, EdgeList
-from shoal.graph.storage.store import Store
 from shoal.jit.bitmaps import has_bit, new_bitmap
 from shoal.jit.intrinsics import compare_and_swap, prefetch
 from shoal.jit.kernel import inline, kernel
 from shoal.jit.signatures import UInt32s, UInt64s
 from shoal.runtime.cancellation import interruptible
 from shoal.runtime.events import report
-from shoal.runtime.group.communicator import Communicator
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.lookups import parts_for, take_in_place
-from shoal.runtime.memory.pieces import arange, cut, fill, scan
+from shoal.runtime.memory.pieces import arange, fill, scan
 
 _BATCH = 512
 
@@ -37,10 +31,10 @@ def singletons(vertex_count: int) -> np.ndarray:
     return arange(vertex_count, np.uint32, is_table=True)
 
 
-def connect(store: Store, edges: EdgeList, parents: np.ndarray) -> np.ndarray:
-    """Each vertex's root, once the edges of all workers are added to a forest. This is a collective."""
-    join_edges(edges, parents)
-    return _merge_forests(store.communicator, parents)
+def forest_of(edges: EdgeList, vertex_count: int) -> np.ndarray:
+    """Each vertex's root."""
+    join_edges(edges, parents := singletons(vertex_count))
+    return parents
 
 
 def join_edges(edges: EdgeList, parents: np.ndarray) -> None:
@@ -50,21 +44,6 @@ def join_edges(edges: EdgeList, parents: np.ndarray) -> None:
     else:
         with memory.pin(parents):
             _join_all(edges, parents)
-
-
-def _merge_forests(communicator: Communicator, parents: np.ndarray) -> np.ndarray:
-    """In each round, half of the workers that are left pass their trees on. The first ends with all."""
-    rank = communicator.rank
-    for step in (1 << power for power in range((communicator.size - 1).bit_length())):
-
-        def links(span: slice, to: int = rank - step) -> tuple[Columns, Routes]:
-            children = np.arange(span.start, span.stop, dtype=np.uint32)
-            return [children, parents[span]], [(to, np.flatnonzero(parents[span] != children))]
-
-        spans = cut(len(parents)) if rank % (2 * step) == step else []
-        if arrived := shuffle(spans, 8 * spans[0].stop if spans else 0, links):
-            join_edges(EdgeList(arrived), parents)
-    return communicator.broadcast(lambda: parents, np.uint32)
 
 
 def _join_all(edges: EdgeList, parents: np.ndarray) -> None:
