@@ -12,7 +12,6 @@ from shoal.formats.fs.apart import check_apart
 from shoal.formats.fs.paths import PathName
 from shoal.formats.fs.trees import tree_of
 from shoal.formats.source import Source
-from shoal.graph import operations
 from shoal.graph.operations import Facts, InProcessGraph
 from shoal.graph.storage import saved
 from shoal.graph.storage.store import Store
@@ -112,7 +111,7 @@ class GraphHandle:
                 other for other in inputs if tree_of(other).identity(other) != tree.identity(name)
             )
         check_apart(path, inputs)
-        saved.save(path, partial(self.value, operations.write_drafts), overwrite=overwrite)
+        saved.save(path, partial(self.value, saved.write_part), overwrite=overwrite)
 
     def _start_step(self, title: str, paths: frozenset[str]) -> Callable[[Result], Result]:
         """Record a step before it runs, so that a failed step appears in the report.

@@ -7,12 +7,10 @@ import numpy as np
 
 from shoal.dataflow.result import Result
 from shoal.dataflow.table import Table, as_source
-from shoal.formats.fs.drafts import Staging
 from shoal.formats.source import Source
 from shoal.graph.ingest.build import attach
 from shoal.graph.ingest.choose_columns import Key, Weight, id_columns
 from shoal.graph.partition.methods import hashed_parts
-from shoal.graph.storage import saved
 from shoal.graph.storage.store import Store
 from shoal.runtime.engine import current_engine
 from shoal.runtime.lazy import LazyModule
@@ -140,10 +138,3 @@ def describe(store: Store, partitions: int | None) -> list[tuple[str, str]]:
 
     whole = gather_on_first(store)
     return [] if store.communicator.rank else statistics.describe(whole, partitions)
-
-
-def write_drafts(store: Store, staging: Staging) -> list[str]:
-    from shoal.graph.distributed.edge_shuffle import gather_on_first
-
-    whole = gather_on_first(store)
-    return [] if store.communicator.rank else saved.write_drafts(whole, staging)

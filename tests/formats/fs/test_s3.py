@@ -316,7 +316,7 @@ def test_a_saved_graph_equals_the_local_one(folder, tmp_path, monkeypatch):
 def test_commands_on_a_saved_graph(folder, tmp_path):
     edges, url = saved(tmp_path, "g.csv", EDGES), f"{folder.url}/g.shoal"
     command(f"import {edges} {url}")
-    assert "saved graph, version 1" in command(f"info {url}/").stdout
+    assert "saved graph, version 2" in command(f"info {url}/").stdout
     assert command(f"components {url}").stdout == command(f"components {edges}").stdout
 
 

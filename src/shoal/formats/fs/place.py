@@ -1,12 +1,16 @@
 """What a file or folder can do, on a disk and in a bucket alike."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import IO, Self
 
 import numpy as np
 
 from shoal.runtime.leftovers import Unlock
+
+#: Makes some ranges of a file's bytes readable.
+Fetch = Callable[[Sequence[slice]], None]
 
 
 class Place(ABC):
@@ -32,6 +36,10 @@ class Place(ABC):
     @abstractmethod
     def mapped(self, *, private: bool = False) -> np.ndarray:
         """The file's bytes. With `private`, UntrustedError if another user could have written them."""
+
+    def mapped_lazily(self) -> tuple[np.ndarray, Fetch]:
+        """As `mapped`, but only the ranges that are fetched are sure to hold the file's bytes."""
+        return self.mapped(), lambda spans: None
 
     @abstractmethod
     def remove_file(self) -> None:

@@ -4,7 +4,7 @@ import ctypes
 import errno
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -15,11 +15,12 @@ import pyarrow as pa
 
 from shoal.errors import InputError
 from shoal.formats.fs.paths import SCHEME
-from shoal.formats.fs.place import Place
+from shoal.formats.fs.place import Fetch, Place
 from shoal.formats.fs.refusals import is_denial, refusal
 from shoal.runtime.cancellation import check_cancelled, interruptible
 from shoal.runtime.leftovers import Unlock, try_lock_in_process
 from shoal.runtime.memory import manager as memory
+from shoal.runtime.memory.scratch import sparse_bytes
 from shoal.runtime.threads import parallel_map, spans
 
 if TYPE_CHECKING:
@@ -129,10 +130,36 @@ class S3Place(Place):
         Raises FileNotFoundError if the object is not there or goes meanwhile. Any other failure says nothing
         about the object, and is an InputError.
         """
+        with self._downloading() as file:
+            return _downloaded(file)
+
+    def mapped_lazily(self) -> tuple[np.ndarray, Fetch]:
+        """Only what is fetched takes room in scratch. Fetching fails as `mapped` does."""
+        with self._downloading() as file:
+            size = file.size()
+        copy, write = sparse_bytes(size)
+
+        def fetch(spans: Sequence[slice]) -> None:
+            if not spans:
+                return
+            requests = [
+                slice(span.start + piece.start, span.start + piece.stop)
+                for span in _joined(spans)
+                for piece in _requests_for(span.stop - span.start)
+            ]
+            with self._downloading() as file:
+                if file.size() != size:
+                    raise FileNotFoundError
+                parallel_map(lambda span: write(span.start, _read(file, span)), requests)
+
+        return copy, fetch
+
+    @contextmanager
+    def _downloading(self) -> Iterator[pa.NativeFile]:
         try:
             with self.open() as file:
                 try:
-                    return _downloaded(file)
+                    yield file
                 except OSError:
                     with self.open() as now:
                         if now.metadata().get("ETag") != file.metadata().get("ETag"):
@@ -223,6 +250,15 @@ class S3Place(Place):
 def _requests_for(size: int) -> list[slice]:
     """The ranges in which to ask for an object's bytes."""
     return spans(size, min(max(memory.thread_window(), _LEAST_REQUEST), _MOST_REQUEST))
+
+
+def _joined(ranges: Sequence[slice]) -> list[slice]:
+    """Ranges that follow each other are asked for together."""
+    joined: list[slice] = []
+    for span in ranges:
+        follows = joined and joined[-1].stop == span.start
+        joined.append(slice(joined.pop().start, span.stop) if follows else span)
+    return joined
 
 
 def _read(file: pa.NativeFile, span: slice) -> bytes:

@@ -1,4 +1,7 @@
-"""The checksums of a saved graph's files: an XXH3-64 for each piece, so that all cores can check one file."""
+"""The checksums of a saved graph's files: an XXH3-64 for each block.
+
+So all cores can check one file, and a worker can check a range of one.
+"""
 
 import io
 from typing import IO, Any
@@ -7,16 +10,22 @@ import numpy as np
 import xxhash
 
 from shoal.runtime.memory.pieces import byte_pieces
-from shoal.runtime.threads import parallel_map, spans
 
-_PIECE = 64 << 20
+_LEAST_BLOCK_BYTES = 4 << 20
+#: Blocks grow with the files, so that the manifest, which every worker reads, does not.
+_BLOCKS_IN_ALL_PARTS, _LEAST_BLOCKS_IN_A_PART = 4096, 64
+
+
+def block_bytes_for(largest_file: int, part_count: int) -> int:
+    blocks = max(_BLOCKS_IN_ALL_PARTS // part_count, _LEAST_BLOCKS_IN_A_PART)
+    return max(_LEAST_BLOCK_BYTES, largest_file // blocks)
 
 
 class SummingWriter(io.RawIOBase):
     """Arrow writes a column in one call, which would bring all of a mapped one into memory. This cuts it."""
 
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
+    def __init__(self, file: IO[bytes], block_bytes: int) -> None:
+        self._file, self._block_bytes = file, block_bytes
         self._digests: list[xxhash.xxh3_64] = []
         self.size = 0
 
@@ -32,25 +41,15 @@ class SummingWriter(io.RawIOBase):
         for piece in byte_pieces(buffer):
             self._file.write(piece)
             while piece:
-                if not (used := self.size % _PIECE):
+                if not (used := self.size % self._block_bytes):
                     self._digests.append(xxhash.xxh3_64())
-                head, piece = piece[: _PIECE - used], piece[_PIECE - used :]
+                head, piece = piece[: self._block_bytes - used], piece[self._block_bytes - used :]
                 self._digests[-1].update(head)
                 self.size += len(head)
         return self.size - before
 
 
-def checksums(files: dict[str, np.ndarray]) -> dict[str, list[str]]:
-    pieces = [(name, data[span]) for name, data in files.items() for span in spans(len(data), _PIECE)]
-    sums: dict[str, list[str]] = {name: [] for name in files}
-    for (name, _), digest in zip(
-        pieces, parallel_map(lambda piece: _checksum(piece[1]), pieces), strict=True
-    ):
-        sums[name].append(digest)
-    return sums
-
-
-def _checksum(data: np.ndarray) -> str:
+def block_checksum(data: np.ndarray) -> str:
     digest = xxhash.xxh3_64()
     for piece in byte_pieces(data):
         digest.update(piece)

@@ -1,50 +1,63 @@
-"""Saved graphs: a folder of arrays that are mapped into memory as they are. See docs/saved-graphs.md."""
+"""Saved graphs: a folder of arrays that are mapped into memory as they are. See docs/saved-graphs.md.
 
-import json
+Each worker saves a part. One machine saves a single part, which also has the rows.
+"""
+
+import os
+import re
 from collections.abc import Callable, Collection, Iterable
-from contextlib import suppress
-from dataclasses import asdict, replace
-from os import PathLike
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import xxhash
 
 from shoal.errors import InputError
-from shoal.formats.arrow.arrays import whole
 from shoal.formats.fs.commit import check_folder, committing_folder, place_at
 from shoal.formats.fs.drafts import OVERWRITE, OverwritePolicy, Staging
 from shoal.formats.fs.listing import MANIFEST
 from shoal.formats.fs.local_drafts import recover
 from shoal.formats.fs.paths import PathName
 from shoal.formats.fs.place import Place
-from shoal.formats.fs.reads import note_read
-from shoal.formats.fs.s3_drafts import DRAFT, INCOMPLETE
 from shoal.formats.source import MemorySource
-from shoal.graph.ids.dictionary import IdDictionary
-from shoal.graph.storage.checksums import SummingWriter, checksums
+from shoal.graph.ids.dictionary import IdDictionary, as_given
+from shoal.graph.storage.checksums import SummingWriter, block_bytes_for
 from shoal.graph.storage.columns import Column, load_columns
 from shoal.graph.storage.edges import EdgeList
 from shoal.graph.storage.layout import Layout, Ranges
+from shoal.graph.storage.saved_folder import (
+    Part,
+    SavedFile,
+    SavedFolder,
+    dtype_of,
+    manifest_of,
+    names_of_ends,
+)
 from shoal.graph.storage.store import Origin, Store
+from shoal.jit.indexes import MAX_VERTICES, LocalIndex
 from shoal.runtime.cancellation import interruptible
 from shoal.runtime.events import report
 from shoal.runtime.memory import manager as memory
-from shoal.runtime.memory.pieces import tabulate
+from shoal.runtime.memory.pieces import concatenate, tabulate
 
-VERSION = 1
-#: It marks a folder that has lost its manifest.
-_MARK = "index_of.u4"
+SHARDED = True
+
+#: Either file marks a folder that has lost its manifest. The second is empty, and is for one without rows.
+_ROWS_MARK, _PARTS_MARK = "index_of.u4", "shoal-graph.parts"
 _TABLES = {"ids.arrow", "edges.arrow", "vertices.arrow"}
 #: No user gives these names to files of their own.
-_DISTINCT = {MANIFEST, _MARK, "sources.u4", "targets.u4", "out.weights.f8"} | {
-    f"{direction}.{part}" for direction in ("out", "in") for part in ("offsets.i8", "neighbors.u4")
-}
+_DISTINCT = re.compile(
+    r"shoal-graph\.(json|parts)|(index_of|sources|targets)\.u4|out\.weights\.f8"
+    r"|(out|in)\.(offsets\.i8|neighbors\.u4)"
+    r"|part-\d+-[0-9a-f]{8}\.((ids|edges|vertices)\.arrow|(sources|targets)\.(u4|i8))"
+)
+#: The ends of the edges take 64 bits in a graph of more vertices.
+_MOST_NARROW_VERTICES = 1 << 32
+_ORIGIN_FIELDS = ("source", "target", "id", "untyped", "counters", "names_weight")
 
 
 def _other_files(names: Collection[str]) -> Collection[str]:
-    return names if _DISTINCT.isdisjoint(names) else set(names) - _DISTINCT - _TABLES
+    others = {name for name in names if not _DISTINCT.fullmatch(name)}
+    return others if len(others) == len(names) else others - _TABLES
 
 
 _ONLY_A_GRAPH = OverwritePolicy(
@@ -54,10 +67,10 @@ _ONLY_A_GRAPH = OverwritePolicy(
 
 def is_saved_graph(path: object) -> bool:
     """A folder that has lost its manifest still counts, so that it is refused as damaged."""
-    if not isinstance(path, str | PathLike) or path == "-":
+    if not isinstance(path, str | os.PathLike) or path == "-":
         return False
     recover(path)
-    return any((place_at(path) / name).is_file() for name in (MANIFEST, _MARK))
+    return any((place_at(path) / name).is_file() for name in (MANIFEST, _ROWS_MARK, _PARTS_MARK))
 
 
 def check_destination(path: PathName, *, overwrite: bool) -> None:
@@ -65,63 +78,87 @@ def check_destination(path: PathName, *, overwrite: bool) -> None:
     check_folder(path, OVERWRITE if overwrite else _ONLY_A_GRAPH)
 
 
-def save(path: PathName, write: Callable[[Staging], list[str]], *, overwrite: bool) -> None:
-    """`write` calls `write_drafts`, on the machine that holds the graph."""
+def save(path: PathName, write: Callable[[Staging], dict[str, Any]], *, overwrite: bool) -> None:
+    """`write` calls `write_part` on every worker.
+
+    The manifest is written last, so drafts that have one are a whole graph.
+    """
     with committing_folder(path, OVERWRITE if overwrite else _ONLY_A_GRAPH, MANIFEST) as (staging, commit):
-        commit([(name, name) for name in write(staging)])
+        graph = write(staging)
+        names = [part["prefix"] + name for part in graph["parts"] for name in part["files"]]
+        last = ({} if _ROWS_MARK in names else {_PARTS_MARK: b""}) | {MANIFEST: manifest_of(graph)}
+        for name, content in last.items():
+            with staging.create(name) as file:
+                file.write(content)
+        commit([(name, name) for name in (*last, *names)])
 
 
-def write_drafts(store: Store, staging: Staging) -> list[str]:
-    """Returns the files' names. The manifest is written last, so drafts that have one are a whole graph."""
+def write_part(store: Store, staging: Staging) -> dict[str, Any]:
+    """A collective. Returns what the manifest says of the graph."""
+    group = store.communicator
     arrays, tables = interruptible(lambda: _contents(store))
+    largest = max(8 * len(store.edges), *(table.nbytes for table in tables.values()))
+    part = Part(
+        # A worker that was given up for lost may still write, so each attempt has names of its own.
+        prefix=f"part-{group.rank:05}-{os.urandom(4).hex()}." if store.is_shard else "",
+        vertices=len(store.ids.own),
+        edges=len(store.edges),
+        block_bytes=block_bytes_for(largest, group.size),
+        files={},
+    )
+    if not store.is_shard:
+        part["partitions"] = store.layout.partitions.bounds.tolist()
     contents = arrays | tables
-    files = {}
     for done, (name, content) in enumerate(contents.items()):
         report("saving", done, len(contents), "files")
-        files[name] = _write(staging, name, content)
-    graph = {
-        "directed": store.directed,
-        "weight": store.weight,
-        "origin": asdict(store.origin) | {"label": None},
-        "partitions": store.layout.partitions.bounds.tolist(),
-        "files": files,
-    }
-    manifest = {"version": VERSION, "graph": graph, "xxh3": _digest(graph)}
-    with staging.create(MANIFEST) as file:
-        file.write(json.dumps(manifest, indent=1).encode())
-    return [*files, MANIFEST]
+        part["files"][name] = _write(staging, part["prefix"] + name, content, part["block_bytes"])
+    schemas = [table.schema for table in tables.values()]
+    parts, all_schemas = zip(*group.all_gather((part, schemas)), strict=True)
+    assert all(other == schemas for other in all_schemas), "the workers' columns differ"
+    origin = {name: getattr(store.origin, name) for name in _ORIGIN_FIELDS}
+    return {"directed": store.directed, "weight": store.weight, "origin": origin, "parts": parts}
 
 
-def _write(staging: Staging, name: str, content: Iterable[np.ndarray] | pa.Table) -> dict[str, object]:
+def _write(
+    staging: Staging, name: str, content: Iterable[np.ndarray] | pa.Table, block_bytes: int
+) -> dict[str, Any]:
     """Returns the file's entry in the manifest."""
-    with staging.create(name) as raw, SummingWriter(raw) as file:
+    with staging.create(name) as raw, SummingWriter(raw, block_bytes) as file:
         if isinstance(content, pa.Table):
             with pa.ipc.new_file(file, content.schema) as writer:
                 for batch in content.to_batches():
                     writer.write_batch(batch)
         else:
-            for part in content:
-                file.write(np.ascontiguousarray(part, _dtype(name)))
+            for piece in content:
+                file.write(np.ascontiguousarray(piece, dtype_of(name)))
     return {"bytes": file.size, "xxh3": file.sums}
 
 
 def _contents(store: Store) -> tuple[dict[str, Iterable[np.ndarray]], dict[str, pa.Table]]:
-    layout = store.layout
     load_columns([*store.edge_columns.values(), *store.vertex_columns.values()])
-    arrays: dict[str, Iterable[np.ndarray]] = {
-        "sources.u4": [chunk.sources for chunk in store.edges.chunks],
-        "targets.u4": [chunk.targets for chunk in store.edges.chunks],
-        "index_of.u4": [layout.index_of],
-    }
+    ending = "i8" if store.vertex_count > _MOST_NARROW_VERTICES else "u4"
+    arrays = {f"{end}.{ending}": _ends(store, end) for end in ("sources", "targets")}
+    tables = {"ids.arrow": pa.Table.from_arrays([store.ids.own.values], ["id"])}
+    for name, columns in (("edges.arrow", store.edge_columns), ("vertices.arrow", store.vertex_columns)):
+        tables[name] = pa.Table.from_arrays([column.values for column in columns.values()], list(columns))
+    return arrays | ({} if store.is_shard else _rows(store)), tables
+
+
+def _ends(store: Store, end: str) -> Iterable[np.ndarray]:
+    first = int(store.ids.bounds[0])
+    for chunk in store.edges:
+        indexes = store.global_indexes(getattr(chunk, end))
+        yield indexes - first if first else indexes
+
+
+def _rows(store: Store) -> dict[str, Iterable[np.ndarray]]:
+    arrays: dict[str, Iterable[np.ndarray]] = {_ROWS_MARK: [store.layout.index_of]}
     for direction in store.stored_directions:
         offsets, _, neighbors, _ = store.adjacency(direction)
         arrays |= {f"{direction}.offsets.i8": [offsets], f"{direction}.neighbors.u4": [neighbors]}
     if _has_usable_weights(store):
         arrays["out.weights.f8"] = [store.weights("out")]
-    tables = {"ids.arrow": pa.Table.from_arrays([store.ids.values], ["id"])}
-    for name, columns in (("edges.arrow", store.edge_columns), ("vertices.arrow", store.vertex_columns)):
-        tables[name] = pa.Table.from_arrays([column.values for column in columns.values()], list(columns))
-    return arrays, tables
+    return arrays
 
 
 def _has_usable_weights(store: Store) -> bool:
@@ -133,116 +170,112 @@ def _has_usable_weights(store: Store) -> bool:
 
 def checksum_of(path: PathName | Place) -> str:
     """It covers every file of the graph."""
-    return _digest(_read_manifest(place_at(path)))
+    return SavedFolder(place_at(path)).checksum
 
 
-def open_saved(path: PathName | Place, checksum: str | None = None) -> Store:
-    """With a `checksum`, it must still be the graph that had it."""
+def open_saved(path: PathName | Place) -> Store:
+    """All parts, on one machine."""
     memory.check_budget()
-    folder = place_at(path)
-    graph = _read_manifest(folder)
-    if checksum not in (None, _digest(graph)):
-        raise InputError(f"{path} has changed since it was opened; read it again")
-    files = _checked_files(folder, graph)
-    arrays = {name: data.view(_dtype(name)) for name, data in files.items() if not name.endswith(".arrow")}
+    folder = SavedFolder(place_at(path))
+    if folder.vertex_count > MAX_VERTICES:
+        raise InputError(
+            f"{path} has {folder.vertex_count:,} vertices, and one machine holds at most {MAX_VERTICES:,}; "
+            "open it on a cluster"
+        )
+    parts = _checked_files(folder)
     ids, edges, vertices = (
-        pa.ipc.open_file(pa.py_buffer(files[f"{name}.arrow"])).read_all()
+        pa.concat_tables([read_table(files[f"{name}.arrow"]) for files in parts])
         for name in ("ids", "edges", "vertices")
     )
-    stored = graph["origin"]
-    keys = (tuple(stored[name]) for name in ("source", "target", "id"))
-    details = (("format", f"saved graph, version {VERSION}"),)
-    origin = Origin(str(path), *keys, untyped=stored["untyped"], details=details, counters=stored["counters"])  # type: ignore[arg-type, misc]
-    origin = replace(origin, names_weight=stored.get("names_weight", False))
-    store = Store(
-        IdDictionary(whole(ids["id"])),
-        EdgeList([(arrays["sources.u4"], arrays["targets.u4"])]),
-        graph["directed"],
-        origin,
-        _columns(edges, f"the edges of {path}"),
-        _columns(vertices, f"the vertices of {path}"),
-        graph["weight"],
+    ends = [
+        [_narrow(_array(files[name])) for name in names_of_ends(part)]
+        for part, files in zip(folder.parts, parts, strict=True)
+    ]
+    store = store_of(
+        folder,
+        str(path),
+        IdDictionary(joined_ids(ids["id"])),
+        EdgeList(ends),
+        SavedRows(edges, f"the edges of {path}"),
+        SavedRows(vertices, f"the vertices of {path}"),
     )
-    degrees = [_degrees(arrays[f"{direction}.offsets.i8"]) for direction in store.stored_directions]
-    store.built.ready["layout"] = Layout(
-        Ranges.at(np.array(graph["partitions"])), arrays["index_of.u4"], degrees[0], degrees[-1]
-    )
-    for name, array in arrays.items():
-        if name.count(".") == 2:
-            direction, part, _ = name.split(".")
-            form = array if part == "offsets" else memory.reread(array)
-            store.built.put((part, direction), form, uses_weights=part == "weights")
+    if partitions := folder.parts[0].get("partitions"):
+        _use_rows(store, partitions, parts[0])
     return store
+
+
+def _checked_files(folder: SavedFolder) -> list[dict[str, SavedFile]]:
+    parts: list[dict[str, SavedFile]] = [{} for _ in folder.parts]
+    wanted = [(place, name) for place, part in enumerate(folder.parts) for name in part["files"]]
+    for done, (place, name) in enumerate(wanted):
+        if folder.place.is_downloaded:
+            report("downloading", done, len(wanted), "files")
+        parts[place][name] = folder.open(folder.parts[place], name, whole=True)
+    report("checking")
+    folder.check(file for files in parts for file in files.values())
+    return parts
+
+
+def _use_rows(store: Store, partitions: list[int], files: dict[str, SavedFile]) -> None:
+    degrees = [_degrees(_array(files[f"{direction}.offsets.i8"])) for direction in store.stored_directions]
+    store.built.ready["layout"] = Layout(
+        Ranges.at(np.array(partitions)), _array(files[_ROWS_MARK]), degrees[0], degrees[-1]
+    )
+    for name, file in files.items():
+        if name.count(".") == 2:
+            direction, kind, _ = name.split(".")
+            form = _array(file) if kind == "offsets" else memory.reread(_array(file))
+            store.built.put((kind, direction), form, uses_weights=kind == "weights")
 
 
 def _degrees(offsets: np.ndarray) -> np.ndarray:
     return tabulate(len(offsets) - 1, np.int64, lambda span: offsets[1:][span] - offsets[span])
 
 
-def _checked_files(folder: Place, graph: dict[str, Any]) -> dict[str, np.ndarray]:
-    def unsound(reason: str) -> InputError:
-        if _read_manifest(folder) != graph:
-            return InputError(f"{folder} has changed while it was opened; read it again")
-        return _damaged(folder, reason)
-
-    files: dict[str, np.ndarray] = {}
-    for name, expected in graph["files"].items():
-        if folder.is_downloaded:
-            report("downloading", len(files), len(graph["files"]), "files")
-        try:
-            files[name] = (folder / name).mapped()
-        except OSError as error:
-            raise unsound(f"{name} cannot be read ({error.strerror})") from None
-        if len(files[name]) != expected["bytes"]:
-            raise unsound(f"{name} has {len(files[name]):,} bytes, not {expected['bytes']:,}")
-    report("checking")
-    for name, sums in checksums(files).items():
-        if sums != graph["files"][name]["xxh3"]:
-            raise unsound(f"{name} does not match its checksum")
-    return files
+def _array(file: SavedFile) -> np.ndarray:
+    return file.data.view(dtype_of(file.name))
 
 
-def _read_manifest(folder: Place) -> dict[str, Any]:
-    note_read(str(folder / MANIFEST))
-    stored = b""
-    with suppress(OSError):
-        stored = (folder / MANIFEST).mapped().tobytes()
-    try:
-        manifest = json.loads(stored)
-        if manifest["version"] > VERSION:
-            raise InputError(
-                f"{folder} was saved by a newer Shoal, in format version {manifest['version']}; "
-                f"this one reads up to version {VERSION}, so upgrade it"
-            )
-        if manifest["version"] == VERSION and manifest["xxh3"] == _digest(manifest["graph"]):
-            return manifest["graph"]
-    except (ValueError, LookupError, TypeError, RecursionError):
-        raise _damaged(folder, f"{MANIFEST} is missing or cannot be read") from None
-    raise _damaged(folder, f"{MANIFEST} does not match its checksum")
+def _narrow(indexes: np.ndarray) -> np.ndarray:
+    return indexes if indexes.dtype == LocalIndex else concatenate([indexes], LocalIndex)
 
 
-def _damaged(folder: Place, reason: str) -> InputError:
-    with suppress(OSError):
-        names = folder.names()
-        whole = [
-            folder / name for name in names if name.startswith(DRAFT) and (folder / name / MANIFEST).is_file()
-        ]
-        if whole or INCOMPLETE in names:
-            return InputError(
-                f"the saved graph {folder} is incomplete: a job is saving it, or stopped while it did"
-                + "".join(f"; the new one is whole in {draft}" for draft in whole[:1])
-            )
-    return InputError(f"the saved graph {folder} is damaged: {reason}")
+def read_table(file: SavedFile) -> pa.Table:
+    return pa.ipc.open_file(pa.py_buffer(file.data)).read_all()
 
 
-def _dtype(name: str) -> np.dtype:
-    return np.dtype("<" + name.rpartition(".")[2])
+def joined_ids(ids: pa.ChunkedArray) -> pa.Array:
+    """As one array. Text from several parts may need offsets of 64 bits."""
+    if ids.num_chunks == 1:
+        return ids.chunk(0)
+    if pa.types.is_struct(ids.type):
+        return pa.StructArray.from_arrays([*map(joined_ids, ids.flatten())], ids.type.names)
+    return as_given(ids, ids.type)
 
 
-def _columns(table: pa.Table, label: str) -> dict[str, Column]:
-    source = MemorySource(table, label)
-    return {name: Column(source, name) for name in table.column_names}
+class SavedRows(MemorySource):
+    """The columns of some edges or vertices, which start at the row `first` of the whole graph."""
+
+    def __init__(self, table: pa.Table, label: str, first: int = 0) -> None:
+        super().__init__(table, label)
+        self._first = first
+
+    def locate(self, row: int) -> str:
+        return super().locate(self._first + row)
 
 
-def _digest(graph: object) -> str:
-    return xxhash.xxh3_64_hexdigest(json.dumps(graph, sort_keys=True).encode())
+def store_of(folder: SavedFolder, label: str, ids: IdDictionary, edges: EdgeList, *rows: SavedRows) -> Store:
+    """`rows` are those of the edges, and those of the vertices."""
+    graph, stored = folder.graph, folder.graph["origin"]
+    origin = Origin(
+        label,
+        tuple(stored["source"]),
+        tuple(stored["target"]),
+        tuple(stored["id"]),
+        untyped=stored["untyped"],
+        details=(("format", f"saved graph, version {folder.version}"),),
+        counters=stored["counters"],
+        names_weight=stored.get("names_weight", False),
+    )
+    by_edge, by_vertex = ({name: Column(source, name) for name in source.names} for source in rows)
+    return Store(ids, edges, graph["directed"], origin, by_edge, by_vertex, graph["weight"])

@@ -16,7 +16,7 @@ import numpy as np
 
 from shoal.errors import InputError, ShoalError
 from shoal.runtime.engine import current_engine
-from shoal.runtime.memory.mapping import Mapping, mappings
+from shoal.runtime.memory.mapping import Mapping, mapping_of, mappings
 from shoal.runtime.sizes import size_text
 
 
@@ -75,6 +75,22 @@ def scratch_bytes(size: int, later: int = 0, *, keeps_file: bool = False) -> np.
             os.posix_fallocate(file.fileno(), 0, size)
         file.truncate(size)
         return mapped(file, is_scratch=True, keeps_file=keeps_file)
+
+
+def sparse_bytes(size: int) -> tuple[np.ndarray, Callable[[int, bytes], None]]:
+    """Zeros that take no room on disk, and a function that writes bytes at a place among them."""
+    with _scratch_file(lambda: 1) as file:
+        file.truncate(size)
+        zeros = mapped(file, is_scratch=True, keeps_file=True)
+
+    def write(start: int, content: bytes) -> None:
+        mapping, done = mapping_of(zeros), 0
+        assert mapping and mapping.handle is not None
+        with scratch_folder():
+            while done < len(content):
+                done += os.pwrite(mapping.handle, memoryview(content)[done:], start + done)
+
+    return zeros, write
 
 
 def spooled(write: Callable[[IO[bytes]], None]) -> np.ndarray:
