@@ -115,6 +115,7 @@ def write_part(store: Store, staging: Staging) -> dict[str, Any]:
     schemas = [table.schema for table in tables.values()]
     parts, all_schemas = zip(*group.all_gather((part, schemas)), strict=True)
     assert all(other == schemas for other in all_schemas), "the workers' columns differ"
+    assert sum(other["vertices"] for other in parts) == store.vertex_count, "the workers' ids do not add up"
     origin = {name: getattr(store.origin, name) for name in _ORIGIN_FIELDS}
     return {"directed": store.directed, "weight": store.weight, "origin": origin, "parts": parts}
 
