@@ -19,7 +19,7 @@ from shoal.runtime.memory.pieces import cut, evicting, pieces, row_size
 Answer = TypeVar("Answer")
 
 
-def index_type(store: Store) -> type:
+def index_type(store: Store) -> type[np.integer]:
     """The narrowest type that holds the global indexes."""
     return LocalIndex if store.ids.bounds[-1] <= MAX_VERTICES else GlobalIndex
 

@@ -235,7 +235,7 @@ def _move_to_keepers(store: Store, classes: np.ndarray) -> tuple[EdgeList, np.nd
     def route(chunk: EdgeChunk) -> tuple[Columns, Routes]:
         low, high = np.minimum(*chunk.ends), np.maximum(*chunk.ends)
         later = store.global_indexes(np.where(at_ends.take(low) > at_ends.take(high), low, high))
-        ends = [store.global_indexes(end).astype(dtype, copy=False) for end in chunk.ends]
+        ends: Columns = [store.global_indexes(end).astype(dtype, copy=False) for end in chunk.ends]
         return ends, by_range(store.ids.bounds, later)
 
     with memory.pin(at_ends, what=_TABLES):

@@ -43,7 +43,7 @@ def merge_forests(store: Store, parents: np.ndarray) -> np.ndarray:
     if not store.is_shard:
         return parents
     dtype, labels = by_index.index_type(store), _singletons(store)
-    links = (
+    links: Iterator[_Links] = (
         (
             store.global_indexes(np.arange(span.start, span.stop)),
             store.global_indexes(parents[span]).astype(dtype),
