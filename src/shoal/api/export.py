@@ -23,7 +23,7 @@ def write(handle: GraphHandle, path: PathName) -> None:
 
 def _vertices(store: Store) -> Source:
     """The parts of an id of several columns are columns too, so that they can colour and label."""
-    ids = store.ids.values
+    ids = store.ids.own.values
     columns = {"shoal:id": held(ids)}
     if pa.types.is_struct(ids.type):
         for field, part in zip(ids.type, ids.flatten(), strict=True):

@@ -62,13 +62,13 @@ def _build(
     if not has_group():
         listed = None if vertices is None else _local_source(vertices)
         return InProcessGraph(build(_local_source(edges), listed, **options))
-    from shoal.graph.distributed.inputs import replicate_rows, scatter_rows
+    from shoal.graph.distributed.inputs import scatter_rows
     from shoal.graph.distributed.reading import read_shard
 
     if vertices is None:
         vertices = edges.vertices() if isinstance(edges, Source) else _declared_vertices(edges)
-    for_every_worker = None if vertices is None else replicate_rows(vertices)
-    return _distributed(read_shard, scatter_rows(edges), for_every_worker, partitioning, options)
+    listed = None if vertices is None else scatter_rows(vertices)
+    return _distributed(read_shard, scatter_rows(edges), listed, partitioning, options)
 
 
 @watched()

@@ -1,6 +1,7 @@
 """A graph as a notebook shows it. Only its first edges are read, and no column is loaded."""
 
 from html import escape
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,8 @@ from shoal.graph.storage.store import Store
 from shoal.runtime.monitor.words import shortened
 
 _EDGES, _COLUMNS, _LETTERS = 5, 20, 60
+
+SHARDED = True
 
 
 class _Outline(NamedTuple):
@@ -52,9 +55,10 @@ def as_html(graph: GraphHandle) -> str:
 
 
 def _outline(store: Store) -> _Outline:
-    ends = store.edges.take(np.arange(min(_EDGES, len(store.edges))))
+    count = min(_EDGES - store.first_position, len(store.edges))
+    ends = map(store.global_indexes, store.edges.take(np.arange(count)))
     sources, targets = (shown_values(whole(store.ids.take(indexes))) for indexes in ends)
-    edges = list(zip(sources, targets, strict=True))
+    edges = [*chain(*store.communicator.all_gather(list(zip(sources, targets, strict=True))))]
     return _Outline(store.ids.type, store.weight, [*store.vertex_columns], [*store.edge_columns], edges)
 
 

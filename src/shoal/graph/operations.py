@@ -1,6 +1,7 @@
 """What the public Graph does to a store, whether that is a whole graph or one worker's shard of it."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -8,9 +9,8 @@ import numpy as np
 from shoal.dataflow.result import Result
 from shoal.dataflow.table import Table, as_source
 from shoal.formats.source import Source
-from shoal.graph.ingest.build import attach
 from shoal.graph.ingest.choose_columns import Key, Weight, id_columns
-from shoal.graph.partition.methods import hashed_parts
+from shoal.graph.ingest.indexer import attach
 from shoal.graph.storage.store import Store
 from shoal.runtime.engine import current_engine
 from shoal.runtime.lazy import LazyModule
@@ -23,6 +23,8 @@ else:
 
 #: An SQL condition, or a table of ids.
 Choice = str | Source | None
+
+SHARDED = True
 
 
 class Facts(NamedTuple):
@@ -78,10 +80,10 @@ def run_program(
 ) -> tuple[Result, Store, Source]:
     """The result, the graph as the program left it, and that graph's edges with their values."""
     from shoal.graph.engine.run import execute, result_of
-    from shoal.graph.selection import chosen_vertices
+    from shoal.graph.selection import flags_of
     from shoal.graph.storage.tables import valued_edges
 
-    flags = None if active is None else derived.flags_at(chosen_vertices(store, active), store.vertex_count)
+    flags = active if isinstance(active, np.ndarray) else flags_of(store, active)
     output = execute(store, program, limit, seed, compile, schedule._replace(active=flags))
     result = result_of(output, type(program).__name__, f"max_supersteps={limit}")
     return result, output.store, valued_edges(output.store, output.edge_columns)
@@ -102,9 +104,8 @@ def with_vertices(store: Store, rows: Source, key: Key) -> Store:
 
 
 def subgraph(store: Store, edges: str | None, vertices: Choice) -> Store:
-    from shoal.dataflow.predicate import is_row_wise, rows_matching
-    from shoal.graph.distributed.edge_shuffle import gather_on_first
-    from shoal.graph.selection import chosen_vertices
+    from shoal.dataflow.predicate import is_row_wise
+    from shoal.graph.selection import chosen_edges, chosen_vertices
     from shoal.graph.storage.tables import edge_table
 
     kept = None if vertices is None else chosen_vertices(store, vertices)
@@ -112,29 +113,32 @@ def subgraph(store: Store, edges: str | None, vertices: Choice) -> Store:
         return derived.subgraph(store, None, kept)
     if kept is not None and is_row_wise(edge_table(store), edges):  # it need only see the edges that are left
         store, kept = derived.subgraph(store, None, kept), None
-    elif store.communicator.size > 1 and not is_row_wise(edge_table(store), edges):
-        store = gather_on_first(store)
-    return derived.subgraph(store, rows_matching(edge_table(store), edges), kept)
+    return derived.subgraph(store, chosen_edges(store, edges), kept)
 
 
 def merge_edges(store: Store, aggregates: Mapping[str, str]) -> Store:
-    from shoal.graph.distributed.edge_shuffle import EdgeFields, reshard, shuffle_edges
-    from shoal.graph.distributed.replica import Replica
+    checked = derived.checked_aggregates(store, aggregates)
+    if not store.is_shard:
+        return derived.merged_edges(store, checked)[0]
+    from shoal.graph.distributed.parallel_edges import merged_edges
 
-    if not isinstance(store, Replica):
-        return derived.merged_edges(store, aggregates)[0]
-    ranks = hashed_parts(slice(0, store.vertex_count), store.communicator.size)
-    together = shuffle_edges(
-        store, lambda chunk: (ranks.take(np.minimum(*chunk.ends)), None), EdgeFields.of_all(store)
-    )
-    merged, firsts = derived.merged_edges(together, aggregates)
-    assert together.positions is not None
-    return reshard(store, merged, np.arange(len(firsts)), together.positions[firsts])[0]
+    used = [name for name in store.edge_columns if aggregates or name == store.weight]
+    return merged_edges(store, checked, used)
 
 
 def describe(store: Store, partitions: int | None) -> list[tuple[str, str]]:
-    from shoal.graph.distributed.edge_shuffle import gather_on_first
+    from shoal.graph.partition.quality import compare_partitionings
     from shoal.graph.storage import statistics
 
-    whole = gather_on_first(store)
-    return [] if store.communicator.rank else statistics.describe(whole, partitions)
+    by_pair = whole = store
+    if store.is_shard:
+        from shoal.graph.distributed.gathering import whole_on_first
+        from shoal.graph.distributed.parallel_edges import together
+
+        by_pair = together(store, [], has_positions=False)[0]
+        if partitions is not None:
+            whole = whole_on_first(replace(store, edge_columns={}, vertex_columns={}, weight=None))
+    lines = statistics.describe(store, by_pair)
+    if partitions is None or store.communicator.rank:
+        return lines
+    return lines + compare_partitionings(whole, partitions)

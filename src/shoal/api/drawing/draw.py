@@ -29,12 +29,14 @@ from shoal.runtime.monitor.words import printable
 
 _LETTERS_PER_LINE, _LINES = 20, 2
 
+SHARDED = True
+
 
 @watched()
 def draw(graph: GraphHandle, color: Any, size: Any, label: Any) -> Picture:
     graphviz.check_installed()
     part = most_connected_part(graph)
-    drawn = _DrawnVertices(graph.derived(derived.subgraph, None, part.indexes))
+    drawn = _DrawnVertices(graph.derived(_drawn_part, part.indexes))
     ids = drawn.ids
     shows_kinds = color is None and has_kinds(ids.type)
     colors, sizes, legends = [PALETTE[0]] * len(ids), [USUAL_SIZE] * len(ids), []
@@ -92,13 +94,22 @@ class _DrawnVertices:
         return Values(names[0], array)
 
 
+def _drawn_part(store: Store, indexes: np.ndarray) -> Store:
+    rows = indexes - (store.ids.kept.start - store.ids.bounds[0])
+    return derived.subgraph(store, None, rows[(rows >= 0) & (rows < len(store.ids.own))])
+
+
+def _of_all_workers(store: Store, own: pa.Array) -> pa.Array:
+    return pa.concat_arrays(store.communicator.all_gather(own))
+
+
 def _ids(store: Store) -> pa.Array:
-    return whole(store.ids.values)
+    return _of_all_workers(store, store.ids.own.values)
 
 
 def _column(store: Store, option: str, name: str) -> pa.Array:
     if name in store.vertex_columns:
-        return whole(store.vertex_columns[name].values)
+        return _of_all_workers(store, whole(store.vertex_columns[name].values))
     if name == "id":
         return _ids(store)
     names = ", ".join(["id", *store.vertex_columns])

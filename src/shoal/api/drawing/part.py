@@ -10,6 +10,7 @@ from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from shoal.api.handle import GraphHandle
 from shoal.dataflow.inputs import table
@@ -19,7 +20,8 @@ from shoal.formats.source import Source
 from shoal.graph.storage.columns import ColumnSource
 from shoal.graph.storage.store import Store
 from shoal.graph.storage.tables import degree_columns, held
-from shoal.runtime.memory.pieces import arange
+from shoal.jit.indexes import GlobalIndex
+from shoal.runtime.memory.pieces import fill, tabulate
 
 MOST_VERTICES = 200
 #: Pairs of vertices that have an edge, in either direction.
@@ -59,13 +61,17 @@ def most_connected_part(graph: GraphHandle) -> DrawnPart:
 
 
 def _ends(store: Store) -> Source:
-    ends = {end: held(from_numbers(store.edges.column(f"{end}s"))) for end in ("source", "target")}
-    return ColumnSource("the edges", {}, ends)
+    def indexes(end: str) -> pa.Array:
+        found, first = store.global_indexes(store.edges.column(end)), int(store.ids.bounds[0])
+        return from_numbers(fill(found, lambda span: found[span] - first))
+
+    return ColumnSource("the edges", {}, {end: held(indexes(f"{end}s")) for end in ("source", "target")})
 
 
 def _degrees(store: Store) -> Source:
-    indexes = from_numbers(arange(store.vertex_count, np.uint32))
-    columns = {"vertex": held(indexes), "degree": held(degree_columns(store)["degree"])}
+    first = store.ids.kept.start - store.ids.bounds[0]
+    indexes = tabulate(len(store.ids.own), GlobalIndex, lambda span: first + np.arange(span.start, span.stop))
+    columns = {"vertex": held(from_numbers(indexes)), "degree": held(degree_columns(store)["degree"])}
     return ColumnSource("the vertices", {}, columns)
 
 
@@ -73,7 +79,7 @@ def _with_neighbors(edges: Table, hubs: list[int]) -> list[int]:
     """The hubs and some vertices near them, first those near the first hub."""
     hub_of = {vertex: rank for rank, vertex in enumerate(hubs)}
     for _ in range(_HOPS):
-        known = table({"near": np.array([*hub_of], np.uint32), "hub": [*hub_of.values()]}).broadcast()
+        known = table({"near": np.array([*hub_of], GlobalIndex), "hub": [*hub_of.values()]}).broadcast()
         leaving, entering = (
             edges.filter(f"{_is_among(near, hub_of)} AND NOT {_is_among(far, hub_of)}").select(
                 near=near, far=far

@@ -69,6 +69,11 @@ class _Chain(Source):
     def loose_batches(self, columns: Sequence[str], ids: Collection[str] = ()) -> Iterator[pa.RecordBatch]:
         return (batch for source in self._sources() for batch in source.loose_batches(columns, ids))
 
+    @property
+    def numerals(self) -> Collection[str]:
+        sources = (part for part in self._parts if isinstance(part, Source))
+        return {*self.reading.numerals}.union(*(source.numerals for source in sources))
+
     def locate(self, row: int) -> str:
         for part in self._parts:
             if not isinstance(part, Source):
@@ -101,12 +106,6 @@ def scatter_rows(rows: Source | Table) -> Scattered:
     return Scattered(deal)
 
 
-def replicate_rows(rows: Source | Table) -> Scattered:
-    """Each worker gets all the rows."""
-    deliver = _Supplier(rows)
-    return Scattered(lambda count: [deliver(None)] * count)
-
-
 class _Supplier:
     """Delivers the same rows again after each loss, or fails."""
 
@@ -114,8 +113,8 @@ class _Supplier:
         self._rows, self._engine, self._time = rows, current_engine(), clock.now()
         self._digest: int | None = None
 
-    def __call__(self, count: int | None) -> TableInput:
-        """In about `count` parts, or as it comes."""
+    def __call__(self, count: int) -> TableInput:
+        """In about `count` parts."""
         with self._engine, clock.stopped_at(self._time):
             if not isinstance(self._rows, Table):
                 return _table_input(self._rows, count)
@@ -136,18 +135,16 @@ class _Supplier:
         return TableInput(label, reading, schema, parts)
 
 
-def _table_input(source: Source, count: int | None) -> TableInput:
+def _table_input(source: Source, count: int) -> TableInput:
     parts: Sequence[InputPart]
     if isinstance(source, DistributedTable):
-        parts = source.runs(count or 1)
+        parts = source.runs(count)
     elif isinstance(source, MemorySource | ColumnSource | AnswerSource):
         table = pa.Table.from_batches(list(source.batches()), source.schema)
-        size = max(1, -(-len(table) // (count or 1)))
+        size = max(1, -(-len(table) // count))
         parts = [table.slice(start, size) for start in range(0, len(table), size)]
-    elif count:
-        parts = source.splits(count) or [source]
     else:
-        return TableInput(source.label, source.reading, pa.schema([]), [source])
+        parts = source.splits(count) or [source]
     return TableInput(source.label, source.reading, source.schema, parts)
 
 

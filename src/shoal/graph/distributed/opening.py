@@ -17,10 +17,9 @@ from shoal.formats.arrow.ipc_extents import TRAILER, extents_of, footer_of, head
 from shoal.formats.arrow.long_columns import collected, slices
 from shoal.formats.fs.place import Place
 from shoal.formats.fs.refusals import UNSHARED
-from shoal.graph.distributed.sample_sort import of_one_type
 from shoal.graph.distributed.shard import Shard, as_shard
 from shoal.graph.ids.dictionary import IdDictionary
-from shoal.graph.ids.directory import IdDirectory
+from shoal.graph.ids.directory import directory_of
 from shoal.graph.ingest.choose_columns import Weight
 from shoal.graph.partition.methods import Partitioning
 from shoal.graph.primitives.localise import localise
@@ -52,7 +51,7 @@ def open_shard(path: Place, checksum: str, weight: Weight, partitioning: Partiti
     edges, indexes = localise(_ends(folder, run))
     kept = _kept_range(folder.vertex_count, edges, indexes)
     own = joined_ids(_table(folder, "ids.arrow", "vertices", kept)["id"])
-    ids = IdDirectory(of_one_type(IdDictionary(own)))
+    ids = directory_of(IdDictionary(own))
     store = store_of(
         folder,
         str(path),

@@ -1,6 +1,6 @@
 """The driver's handle on a graph that is distributed over a group. It holds no edge, vertex or id."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import datetime
 from functools import partial
 from typing import Any, NamedTuple
@@ -14,21 +14,25 @@ from shoal.dataflow.table import Table, as_source
 from shoal.errors import ClusterError, InputError, warn
 from shoal.formats.source import MemorySource, Source
 from shoal.graph.checkpoint.checkpointer import driver_keeps_checkpoints
-from shoal.graph.distributed.inputs import NOT_THE_SAME, TableInput, replicate_rows
+from shoal.graph.distributed.inputs import NOT_THE_SAME, TableInput, scatter_rows
 from shoal.graph.distributed.replica import as_replica, given_to, sharded
 from shoal.graph.distributed.shard import Shard, as_shard
 from shoal.graph.distributed.supervisor import Master, Supervisor
 from shoal.graph.distributed.tables import DistributedTable, PartSummary, TablePart
 from shoal.graph.engine.run import Schedule, execute
+from shoal.graph.ids.dictionary import IdDictionary, as_given
+from shoal.graph.ids.table import check_vertex_count
 from shoal.graph.operations import Facts, facts_of, run_program
 from shoal.graph.program.declaration import declaration_of
 from shoal.graph.program.parameters import id_fields, names_vertices, with_fields
+from shoal.graph.selection import flags_of
 from shoal.graph.storage.answers import AnswerSource
 from shoal.graph.storage.columns import Column
 from shoal.graph.storage.edges import EdgeList
 from shoal.graph.storage.store import Store
 from shoal.graph.storage.tables import edge_table, vertex_table
 from shoal.graph.tuning import Tuning, tuning
+from shoal.jit.indexes import LocalIndex
 from shoal.runtime.group.communicator import communicator
 from shoal.runtime.group.driver import Distributed, WorkerGroup
 
@@ -51,6 +55,16 @@ class _Summary(NamedTuple):
     digest: int
 
 
+class _Contents(NamedTuple):
+    """A shard on its way to the driver."""
+
+    facts: dict[str, Any]
+    ids: pa.Array
+    ends: list[np.ndarray]
+    vertex_columns: pa.Table
+    edge_columns: pa.Table
+
+
 class DistributedGraph:
     """It has the methods of `operations.InProcessGraph`. Each calls its function on every worker's shard."""
 
@@ -63,7 +77,7 @@ class DistributedGraph:
         return cls(_make(group, _build, function, *arguments))
 
     def table_argument(self, rows: Source | Table) -> Any:
-        return replicate_rows(rows)
+        return scatter_rows(rows)
 
     def derived(self, function: Callable[..., Store], *arguments: Any) -> "DistributedGraph":
         return DistributedGraph(self._make(_derive, clock.now(), function, *arguments))
@@ -92,14 +106,20 @@ class DistributedGraph:
 
     def collect(self) -> Store:
         """All of the graph, brought to the driver."""
-        parts = [summary.returned for summary in self._make(_value, _contents).summaries]
-        store, vertices = parts[0][:2]
-        edges = MemorySource(pa.concat_tables([part[2] for part in parts]), store["origin"].label)
-        columns = [
-            {name: Column(rows, name) for name in rows.names} for rows in (edges, MemorySource(vertices))
-        ]
-        ends = EdgeList([[end.copy() for end in part[3]] for part in parts])
-        return Store(edges=ends, edge_columns=columns[0], vertex_columns=columns[1], **store)
+        parts: list[_Contents] = [summary.returned for summary in self._make(_contents).summaries]
+        facts, ids = parts[0].facts, pa.chunked_array([part.ids for part in parts])
+
+        def columns(tables: Iterable[pa.Table]) -> dict[str, Column]:
+            rows = MemorySource(pa.concat_tables(tables), facts["origin"].label)
+            return {name: Column(rows, name) for name in rows.names}
+
+        return Store(
+            ids=IdDictionary(as_given(ids, ids.type)),
+            edges=EdgeList([[end.copy() for end in part.ends] for part in parts]),
+            edge_columns=columns(part.edge_columns for part in parts),
+            vertex_columns=columns(part.vertex_columns for part in parts),
+            **facts,
+        )
 
     def _make(self, adapter: Callable[..., Any], *arguments: Any, **options: Any) -> Distributed:
         return _make(self._distributed.group, adapter, self._distributed, *arguments, **options)
@@ -194,7 +214,6 @@ def _result_value(result: Result) -> _WorkerValue:
 
 
 def _rows(shard: Shard, function: Callable[[Store], Source], are_vertices: bool) -> _WorkerValue:
-    shard = given_to(function, shard)
     span = shard.answered if are_vertices else slice(0, len(shard.edges))
     return _WorkerValue(None, {"rows": TablePart(function(shard), span)})
 
@@ -205,6 +224,8 @@ def _value(shard: Shard, function: Callable[..., Any], *arguments: Any) -> _Work
 
 def _run(shard: Shard, *arguments: Any) -> _WorkerValue:
     given = given_to(execute, shard)
+    if given is not shard and (flags := flags_of(shard, arguments[-1])) is not None:
+        arguments = *arguments[:-1], communicator().all_gather_array(flags)
     result, left, edges = run_program(given, *arguments)
     kept = _result_value(result)
     kept.tables["edges"] = TablePart(edges, slice(0, len(left.edges)))
@@ -219,13 +240,13 @@ def _id_fields(shard: Shard, program: Any) -> dict[str, Any]:
     return id_fields(program, shard.ids)
 
 
-def _contents(shard: Shard) -> tuple[Any, Any, pa.Table, list[np.ndarray]]:
+def _contents(shard: Shard) -> _WorkerValue:
     def table(columns: dict[str, Column]) -> pa.Table:
         return pa.table({name: column.values for name, column in columns.items()})
 
-    shard = given_to(_contents, shard)
-    edges = table(shard.edge_columns), [shard.edges.column(end) for end in ("sources", "targets")]
-    if communicator().rank:
-        return None, None, *edges
-    rest = {name: getattr(shard, name) for name in ("ids", "directed", "origin", "weight", "ignores_weights")}
-    return rest, table(shard.vertex_columns), *edges
+    check_vertex_count(shard.vertex_count)
+    facts = {name: getattr(shard, name) for name in ("directed", "origin", "weight", "ignores_weights")}
+    places = (shard.end_indexes - shard.ids.bounds[0]).astype(LocalIndex)
+    ends = [places[shard.edges.column(end)] for end in ("sources", "targets")]
+    tables = table(shard.vertex_columns), table(shard.edge_columns)
+    return _WorkerValue(None, {}, _Contents(facts, shard.ids.own.values, ends, *tables))

@@ -4,18 +4,23 @@ The ranges follow each other by rank, and so do the runs. A worker *keeps* the i
 may lead to any vertices, which they name by local indexes.
 """
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from itertools import accumulate
 from typing import Any, NoReturn
 
 import numpy as np
 
+from shoal.graph.ids.dictionary import IdDictionary
 from shoal.graph.partition.methods import Partitioning
+from shoal.graph.primitives import by_index
+from shoal.graph.storage.columns import Column
 from shoal.graph.storage.edges import EdgeList
 from shoal.graph.storage.store import Store
-from shoal.jit.indexes import GlobalIndex, GlobalIndexes
+from shoal.jit.indexes import NO_GLOBAL_INDEX, GlobalIndex, GlobalIndexes
 from shoal.runtime.group.communicator import Communicator, communicator
-from shoal.runtime.memory.lookups import take
+from shoal.runtime.memory import manager as memory
+from shoal.runtime.memory.lookups import put, take
+from shoal.runtime.memory.pieces import positions_where, tabulate
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,27 @@ class Shard(Store):
 
     def global_indexes(self, local: np.ndarray) -> np.ndarray:
         return take(self.end_indexes, local)
+
+    def at_ends(self, values: np.ndarray) -> np.ndarray:
+        return by_index.take(self, values, self.end_indexes)
+
+    def sum_at_keepers(self, counts: np.ndarray) -> np.ndarray:
+        sums = memory.zeros(len(self.ids.own), np.int64, is_table=True)
+        by_index.put(self, sums, self.end_indexes, counts, np.add)
+        return sums
+
+    def among(self, rows: np.ndarray, ids: IdDictionary) -> tuple[Store, np.ndarray]:
+        new = tabulate(len(self.ids.own), GlobalIndex, lambda _: NO_GLOBAL_INDEX, is_table=True)
+        first = ids.kept.start
+        put(
+            new, rows, tabulate(len(rows), GlobalIndex, lambda span: first + np.arange(span.start, span.stop))
+        )
+        new = self.at_ends(new)
+        left = positions_where(len(new), lambda span: new[span] != NO_GLOBAL_INDEX)
+        return replace(self, ids=ids, end_indexes=take(new, left)), left
+
+    def with_run(self, edges: EdgeList, columns: dict[str, Column]) -> Store:
+        return as_shard(super().with_run(edges, columns), self.end_indexes, self.partitioning)
 
     @property
     def layout(self) -> NoReturn:

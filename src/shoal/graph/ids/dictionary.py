@@ -3,7 +3,7 @@
 import json
 import uuid
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from numbers import Integral
 from typing import Any
@@ -20,6 +20,8 @@ from shoal.runtime.memory.pieces import cut, evicting, positions_where
 CHUNK = 1 << 18
 #: More ids than this are found sooner by one pass over all.
 _MOST_SEARCHES = 4096
+
+Load = Callable[[], pa.Array | pa.ChunkedArray]
 
 
 #: The parts of an id where vertices have kinds.
@@ -86,6 +88,14 @@ class IdDictionary:
     def subset(self, indexes: np.ndarray) -> "IdDictionary":
         return IdDictionary(as_given(self.take(indexes), self.type))
 
+    def with_own(self, own: "IdDictionary") -> "IdDictionary":
+        """A collective. The ids of a graph of which this worker keeps `own`."""
+        return own
+
+    def column(self, load: Load, arrow_type: pa.DataType) -> Callable[[np.ndarray], pa.ChunkedArray]:
+        """A collective. Gives a column's values at any global indexes. `load` gives the kept vertices'."""
+        return lambda indexes: collected(taken(load(), indexes), arrow_type)
+
     def index(self, wanted: Any, role: str) -> int:
         """Where the user's id stands. `role` says, for the error, what named it."""
         key = None
@@ -150,6 +160,10 @@ def absent_in(indexes: np.ndarray) -> int:
 
 def as_given(ids: pa.ChunkedArray, given: pa.DataType) -> pa.Array:
     """Sorted ids in the user's type, or in its large form where offsets of 32 bits could overflow."""
+    if pa.types.is_struct(given):
+        parts = [as_given(part, field.type) for part, field in zip(ids.flatten(), given, strict=True)]
+        fields = [field.with_type(part.type) for part, field in zip(parts, given, strict=True)]
+        return pa.StructArray.from_arrays(parts, fields=fields)
     if (is_text(given) or is_bytes(given)) and not pa.types.is_fixed_size_binary(given):
         size, longest = text_sizes(ids)
         if max(size, longest * CHUNK) >= 2**31 or given in (pa.large_string(), pa.large_binary()):

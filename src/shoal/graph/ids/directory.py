@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from shoal.formats.arrow.arrays import take, whole
-from shoal.formats.arrow.long_columns import collected, taken
-from shoal.graph.ids.dictionary import CHUNK, IdDictionary, absent_in, as_stored
+from shoal.formats.arrow.arrays import from_numbers, take, to_numbers, whole
+from shoal.formats.arrow.long_columns import collected, concatenated, taken
+from shoal.graph.ids.dictionary import CHUNK, IdDictionary, Load, absent_in, as_stored
 from shoal.graph.tuning import tuning
 from shoal.jit.counting_sort import sort_by_key
 from shoal.jit.indexes import GlobalIndex, GlobalIndexes, LocalIndex
@@ -24,7 +24,6 @@ from shoal.runtime.group.communicator import communicator
 from shoal.runtime.memory.pieces import cut
 from shoal.runtime.threads import parallel_stream
 
-_Load = Callable[[], pa.Array | pa.ChunkedArray]
 #: A guess, for cutting requests into pieces.
 _ROW_BYTES = 32
 
@@ -32,7 +31,7 @@ _ROW_BYTES = 32
 class ShardedColumn:
     """A value for each vertex, held by the worker that keeps its id. `load` gives this worker's."""
 
-    def __init__(self, load: _Load, bounds: GlobalIndexes, arrow_type: pa.DataType) -> None:
+    def __init__(self, load: Load, bounds: GlobalIndexes, arrow_type: pa.DataType) -> None:
         self._window, self._bounds, self.type = communicator().share(load), bounds, arrow_type
 
     def take(self, indexes: np.ndarray) -> pa.ChunkedArray:
@@ -44,20 +43,35 @@ class ShardedColumn:
         return parallel_stream(lambda span: self._take(indexes[span]), pieces)
 
     def _take(self, indexes: np.ndarray) -> pa.Array:
-        count, is_present = len(self._bounds) - 1, indexes != absent_in(indexes)
-        ranks = np.where(is_present, np.searchsorted(self._bounds[1:], indexes, "right"), count)
+        """Other workers are asked once for each distinct index, since a few often fill a column."""
+        first, stop = self._bounds[self._window.rank :][:2]
+        is_own = (first <= indexes) & (indexes < stop)
+        if is_own.all():
+            return self._read(self._window.rank, indexes)
+        own, others = np.flatnonzero(is_own), np.flatnonzero(~is_own)
+        encoded = from_numbers(indexes.take(others)).dictionary_encode()
+        distinct, count = to_numbers(encoded.dictionary), len(self._bounds) - 1
+        ranks = np.searchsorted(self._bounds[1:], distinct, "right")
+        ranks[distinct == absent_in(indexes)] = count
         order, starts = sort_by_key(ranks.astype(np.uint16), count + 1)
-        parts = [pa.nulls(0, self.type)]
+        parts = [self._read(self._window.rank, indexes.take(own))] if len(own) else []
         for rank in np.flatnonzero(np.diff(starts[: count + 1])).tolist():
-            rows = indexes.take(order[starts[rank] : starts[rank + 1]]) - self._bounds[rank]
-            parts.append(self._window.read(rank, _rows_at, rows.astype(LocalIndex)))
-        places = np.empty(len(order), np.int64)
-        places[order] = np.arange(len(order))
-        return take(pa.concat_arrays(parts), places, is_present)
+            parts.append(self._read(rank, distinct.take(order[starts[rank] : starts[rank + 1]])))
+        parts.append(pa.nulls(len(distinct) - starts[count], self.type))
+        places, fetched_at = np.empty(len(indexes), np.int64), np.empty(len(order), np.int64)
+        fetched_at[order] = np.arange(len(own), len(own) + len(order))
+        places[own], places[others] = np.arange(len(own)), fetched_at.take(to_numbers(encoded.indices))
+        return take(pa.concat_arrays(parts), places)
+
+    def _read(self, rank: int, indexes: np.ndarray) -> pa.Array:
+        return self._window.read(rank, _rows_at, (indexes - self._bounds[rank]).astype(LocalIndex))
 
 
-def _rows_at(load: _Load, rows: np.ndarray) -> pa.Array:
-    return whole(pa.chunked_array(list(taken(load(), rows))))
+def _rows_at(load: Load, rows: np.ndarray) -> pa.Array:
+    values = load()
+    if getattr(values, "num_chunks", 1) > 1 and len(rows):  # only the chunks that are needed are joined
+        values, rows = values[int(rows.min()) : int(rows.max()) + 1], rows - rows.min()
+    return whole(pa.chunked_array(list(taken(values, rows)), values.type))
 
 
 class IdDirectory(IdDictionary):
@@ -98,6 +112,12 @@ class IdDirectory(IdDictionary):
     def stream(self, indexes: np.ndarray, pieces: list[slice] | None = None) -> Iterator[pa.Array]:
         return self._column.stream(indexes, pieces)
 
+    def with_own(self, own: IdDictionary) -> "IdDirectory":
+        return directory_of(own)
+
+    def column(self, load: Load, arrow_type: pa.DataType) -> Callable[[np.ndarray], pa.ChunkedArray]:
+        return ShardedColumn(load, self._bounds, arrow_type).take
+
     def _keeper_of(self, key: Any) -> int:
         return self._keepers[max(0, bisect_right(self._firsts, key) - 1)]
 
@@ -121,3 +141,18 @@ class IdDirectory(IdDictionary):
             for rank in sorted(by_keeper)
         )
         return np.concatenate([np.empty(0, GlobalIndex), *found])
+
+
+def directory_of(own: IdDictionary) -> IdDirectory:
+    """A collective. If one worker's ids need offsets of 64 bits, all get them."""
+    wide = _widest(communicator().all_gather(own.type))
+    return IdDirectory(
+        own if wide == own.type else IdDictionary(concatenated(pa.chunked_array([own.values]), wide))
+    )
+
+
+def _widest(types: list[pa.DataType]) -> pa.DataType:
+    if pa.types.is_struct(types[0]):
+        parts = zip(*types, strict=True)
+        return pa.struct([fields[0].with_type(_widest([field.type for field in fields])) for fields in parts])
+    return next((given for given in types if given in (pa.large_string(), pa.large_binary())), types[0])

@@ -39,6 +39,11 @@ def missing_ids(ids: pa.Array, *, untyped: bool = False) -> np.ndarray | None:
     return null_flags(ids) if ids.null_count else None
 
 
+class Coder(Protocol):
+    def add(self, columns: Sequence[pa.Array], places: Sequence[str], *, untyped: bool) -> list[np.ndarray]:
+        """An array for each column of ids, which will hold their indexes once all ids are known."""
+
+
 class Sieve(Protocol):
     def thin(self, batches: list[list[np.ndarray]], coding: object, size: int) -> list[list[np.ndarray]]:
         """Of each batch of sources' and targets' codes, the edges that are worth keeping.
@@ -98,7 +103,7 @@ class Numbering:
             return added[0]
         if self._integers or not all(self._fits_integers(*pair) for pair in typed.values()):
             self._leave_integers()
-            columns = list(map(_as_bytes, columns))
+            columns = list(map(as_bytes, columns))
         empty = np.empty if self._sieve and self._is_sieving else self._arena.empty
         codes = [empty(len(ids), LocalIndex) for ids in columns]
         self._waiting.append((columns, codes))
@@ -107,12 +112,21 @@ class Numbering:
             self._encode_waiting()
         return codes
 
-    def finish(self) -> IdDictionary:
-        if self._parts:
-            return IdDictionary(self._finish_composites())
+    def stop_sieving(self) -> None:
         self._encode_waiting()
         if self._sieve:
             self._sieve.clear()
+        self._sieve = None
+
+    def repeated_share(self) -> float:
+        """The share of the ids so far that had come before, or 1 if they need no hash table or have parts."""
+        self._encode_waiting()
+        return self._coder.repeated_share
+
+    def finish(self) -> IdDictionary:
+        if self._parts:
+            return IdDictionary(self._finish_composites())
+        self.stop_sieving()
         pa.default_memory_pool().release_unused()  # the reader's buffers, before memory peaks
         ids = self._coder.finish()
         if not self._integers:
@@ -188,7 +202,7 @@ class Numbering:
             self._coder, self._integers = IdRuns(StringTable, pa.large_binary()), (coded, [])
             for ids in so_far:
                 self._integers[1].append(codes := self._arena.empty(len(ids), LocalIndex))
-                self._coder.encode([Piece(_as_bytes(ids), codes)]).append(codes)
+                self._coder.encode([Piece(as_bytes(ids), codes)]).append(codes)
 
     def _finish_composites(self) -> pa.Array:
         """Fold the parts' indexes, a pair at a time, into one integer that sorts as the tuple does."""
@@ -234,7 +248,9 @@ class Lookup:
             self._numbering.add([ids], [self._place], untyped=self._is_untyped)[0]
             for ids in (slices(self._known.values) if len(self._known) else [self._known.values])
         ]
-        added = self._numbering.add(list(map(self._comparable, columns)), places, untyped=untyped)
+        added = self._numbering.add(
+            [comparable(ids, self._known.type) for ids in columns], places, untyped=untyped
+        )
         self._added += added
         return added
 
@@ -246,14 +262,15 @@ class Lookup:
         recode(self._added, indexes)
         return self._known
 
-    def _comparable(self, ids: pa.Array) -> pa.Array:
-        types = (self._known.values.type, ids.type)
-        if pa.uuid() in types and any(map(is_text, types)):  # such as a result read back from CSV
-            return try_convert(ids, types[0]) or ids
-        return ids
+
+def comparable(ids: pa.Array, known: pa.DataType) -> pa.Array:
+    types = (known, ids.type)
+    if pa.uuid() in types and any(map(is_text, types)):  # such as a result read back from CSV
+        return try_convert(ids, known) or ids
+    return ids
 
 
-def _as_bytes(ids: pa.Array) -> pa.Array:
+def as_bytes(ids: pa.Array) -> pa.Array:
     ids = ids.cast(pa.large_string()) if pa.types.is_integer(ids.type) else getattr(ids, "storage", ids)
     return ids if ids.type in (pa.string(), pa.binary()) else ids.cast(pa.large_binary())
 

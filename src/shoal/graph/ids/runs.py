@@ -57,6 +57,11 @@ class IdRuns:
         """About how often each id in the table has occurred. It is infinite while there is none."""
         return self._table.encoded / self._table.code_limit if self._table.code_limit else inf
 
+    @property
+    def repeated_share(self) -> float:
+        """The share of the ids that the table knew already. It is 1 while no table is in use."""
+        return 1 - self._table.distinct / self._table.encoded if self._table.encoded else 1
+
     def encode(self, columns: Sequence[Piece]) -> list[np.ndarray]:
         """Fill in the codes. `finish` turns them into indexes in each array that is added to the list
         returned, which stays the same list for as long as an id keeps its code.
@@ -75,7 +80,9 @@ class IdRuns:
         """The distinct ids, sorted."""
         self._set_aside()
         runs, self._runs = self._runs, []
-        return pa.chunked_array([runs[0].ids]) if len(runs) == 1 else self._merged(runs)
+        ids = pa.chunked_array([runs[0].ids]) if len(runs) == 1 else self._merged(runs)
+        self._collector = Collector()  # or it would keep the ids for as long as this lives
+        return ids
 
     def _set_aside(self) -> None:
         ids = self._table.finish(self.type, partial(recode, self._coded))

@@ -133,7 +133,7 @@ def _places(strings: Strings, order: np.ndarray) -> tuple[np.ndarray, np.ndarray
 
 
 @inline
-def _hash(batch: Strings, position: int) -> int:
+def hash_of(batch: Strings, position: int) -> int:
     start, length = span_of(batch, position)
     state = np.uint64(length) * GOLDEN_GAMMA
     for done in range(0, length, 8):
@@ -161,7 +161,7 @@ def _look_ahead(
     """
     hashes, likely, count = scratch[0], scratch[1], 0
     for at in range(len(codes)):
-        hashes[at] = _hash(batch, first + at)
+        hashes[at] = hash_of(batch, first + at)
     for at in range(len(codes)):
         prefetch(slots, _home(slots, hashes[at]))
         prefetch(slots, _home(slots, hashes[at]) + 7)

@@ -50,6 +50,11 @@ class IdTable(ABC):
         self._lock = threading.Lock()
 
     @property
+    def distinct(self) -> int:
+        """Very nearly how many ids it has."""
+        return self.code_limit - sum(int(lease[STOP] - lease[NEXT]) for lease in self._leases)
+
+    @property
     @abstractmethod
     def peak_bytes(self) -> int:
         """What it will take at most, while it grows or finishes."""

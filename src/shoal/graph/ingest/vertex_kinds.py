@@ -11,6 +11,7 @@ from shoal.errors import InputError
 from shoal.formats.arrow.column_names import matching
 from shoal.formats.source import MemorySource, Source
 from shoal.graph.ids.dictionary import KIND_FIELDS, IdDictionary
+from shoal.graph.ingest.column_samples import Gather
 from shoal.graph.storage.columns import Column
 from shoal.graph.storage.store import Store
 
@@ -38,13 +39,15 @@ def of_kind(kind: str, ids: pa.Array) -> pa.Array:
     return pa.StructArray.from_arrays([pa.repeat(kind, len(ids)), ids], KIND_FIELDS)
 
 
-def kinded_key(table: Source, key: tuple[str, ...], kinds: set[str]) -> tuple[tuple[str, ...], str | None]:
+def kinded_key(
+    table: Source, key: tuple[str, ...], kinds: set[str], gather: Gather
+) -> tuple[tuple[str, ...], str | None]:
     """For a table of vertices: the columns that hold kind and id, and the kind if none of them does.
 
     `kinds` are the graph's.
     """
     if found := [name for name in matching("kind", table.names) if name not in key]:
-        _check_same_kinds(table, found[0], kinds)
+        _check_same_kinds(table, found[0], kinds, gather)
     id_type = None if table.reading.untyped else table.schema.field(key[0]).type
     if len(key) > 1 or (id_type and pa.types.is_struct(id_type)):
         return key, None
@@ -58,9 +61,10 @@ def kinded_key(table: Source, key: tuple[str, ...], kinds: set[str]) -> tuple[tu
     return key, min(kinds, default="vertex")
 
 
-def _check_same_kinds(table: Source, column: str, kinds: set[str]) -> None:
+def _check_same_kinds(table: Source, column: str, kinds: set[str], gather: Gather) -> None:
     """Rows for other vertices are ignored, which would hide a column `kind` that means something else."""
     given = {str(kind) for batch in table.batches([column]) for kind in batch.column(0).unique().drop_null()}
+    given = given.union(*gather(given))
     spellings = {kind.casefold() for kind in kinds}
     misspelled = {kind for kind in given - kinds if kind.strip().casefold() in spellings}
     if misspelled or (given and kinds and given.isdisjoint(kinds)):
@@ -79,12 +83,12 @@ def kinds_in(ids: IdDictionary) -> set[str]:
 
 
 def with_kind_column(store: Store) -> Store:
-    """Programs and conditions read a vertex's kind as a column."""
+    """Programs and conditions read a vertex's kind as a column. This is a collective."""
     values = store.ids.own.values
     kinds, own_ids = (
-        values.flatten() if len(values) else (pa.array([], pa.string()), pa.array([], pa.int64()))
+        values.flatten() if store.vertex_count else (pa.array([], pa.string()), pa.array([], pa.int64()))
     )
     column = Column(MemorySource(pa.table({"kind": kinds}), "the vertices' kinds"), "kind")
-    ids = IdDictionary(pa.StructArray.from_arrays([kinds, own_ids], KIND_FIELDS))
+    ids = store.ids.with_own(IdDictionary(pa.StructArray.from_arrays([kinds, own_ids], KIND_FIELDS)))
     others = {name: other for name, other in store.vertex_columns.items() if name.lower() != "kind"}
     return replace(store, ids=ids, vertex_columns={"kind": column, **others})

@@ -21,24 +21,32 @@ from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.lookups import put, take, take_from_each
 from shoal.runtime.memory.pieces import arange, concatenate, cut, fill, positions_where, tabulate
 
+SHARDED = True
+
 
 def subgraph(store: Store, edges: np.ndarray | None, vertices: np.ndarray | None) -> Store:
-    """Keep the vertices at these sorted indexes, and the flagged edges between them. None keeps all."""
+    """Keep the vertices at these sorted rows, and the flagged edges between them. None keeps all.
+
+    The rows are among the vertices that this worker keeps. This is a collective.
+    """
     if edges is None and vertices is not None and (few := _edges_in_rows(store, vertices)) is not None:
         sources, targets = np.searchsorted(vertices, store.edges.take(few)).astype(np.uint32)
-        return _cut_down(store, EdgeList([(sources, targets)]), few, vertices, shares=True)
+        smaller = vertex_subset(store, vertices, shares=True)[0]
+        return _cut_down(smaller, EdgeList([(sources, targets)]), few, shares=True)
     keep = tabulate(len(store.edges), np.bool_, lambda _: True) if edges is None else edges
+    smaller = store
     if vertices is not None:
-        is_kept = flags_at(vertices, store.vertex_count)
+        smaller, left = vertex_subset(store, vertices, shares=False)
+        is_kept = flags_at(left, store.local_count)
         for end in ("sources", "targets"):
             is_inside = take(is_kept, store.edges.column(end))
             fill(keep, lambda span, is_inside=is_inside: keep[span] & is_inside[span])  # type: ignore[misc]
     kept_edges = store.edges.where(keep)
     if vertices is not None:
-        new_index = memory.empty(store.vertex_count, np.uint32, is_table=True)
-        put(new_index, vertices, arange(len(vertices), np.uint32))
+        new_index = memory.empty(store.local_count, np.uint32, is_table=True)
+        put(new_index, left, arange(len(left), np.uint32))
         recode([ends for chunk in kept_edges.chunks for ends in chunk.ends], new_index)
-    return _cut_down(store, kept_edges, positions_where(len(keep), keep.__getitem__), vertices, shares=False)
+    return _cut_down(smaller, kept_edges, positions_where(len(keep), keep.__getitem__), shares=False)
 
 
 def flags_at(indexes: np.ndarray, count: int) -> np.ndarray:
@@ -49,7 +57,7 @@ def flags_at(indexes: np.ndarray, count: int) -> np.ndarray:
 def _edges_in_rows(store: Store, vertices: np.ndarray) -> np.ndarray | None:
     """The positions of the edges between a few vertices. None if no rows are built, or these are not few."""
     built = [direction for direction in store.stored_directions if store.has_built(direction)]
-    if not (built and store.communicator.is_alone and are_few(len(vertices), store.vertex_count)):
+    if not (built and not store.is_shard and are_few(len(vertices), store.vertex_count)):
         return None
     numbers, rows = take(store.layout.number_of, vertices), store.adjacency(built[0])
     starts, ends = take_from_each([rows.starts, rows.ends], numbers)
@@ -65,20 +73,19 @@ def are_few(count: int, total: int) -> bool:
     return count <= 16 + total // 64 and len(cut(count)) <= 1
 
 
-def _cut_down(
-    store: Store, edges: EdgeList, positions: np.ndarray, vertices: np.ndarray | None, *, shares: bool
-) -> Store:
+def _cut_down(store: Store, edges: EdgeList, positions: np.ndarray, *, shares: bool) -> Store:
     columns = {name: column.subset(positions, shares=shares) for name, column in store.edge_columns.items()}
-    store = store if vertices is None else vertex_subset(store, vertices, shares=shares)
-    return replace(store, edges=edges, edge_columns=columns, built=Forms())
+    return store.with_run(edges, columns)
 
 
-def vertex_subset(store: Store, vertices: np.ndarray, *, shares: bool) -> Store:
-    """These vertices with their columns, and no edges. `shares` is as in `Column.subset`."""
-    columns = {name: column.subset(vertices, shares=shares) for name, column in store.vertex_columns.items()}
-    return replace(
-        store, ids=store.ids.subset(vertices), vertex_columns=columns, edges=EdgeList([]), built=Forms()
-    )
+def vertex_subset(store: Store, rows: np.ndarray, *, shares: bool) -> tuple[Store, np.ndarray]:
+    """These vertices with their columns and no edges, and the local indexes that are left.
+
+    `shares` is as in `Column.subset`.
+    """
+    columns = {name: column.subset(rows, shares=shares) for name, column in store.vertex_columns.items()}
+    smaller, left = store.among(rows, store.ids.with_own(store.ids.own.subset(rows)))
+    return replace(smaller, vertex_columns=columns, edges=EdgeList([]), built=Forms()), left
 
 
 def reversed_graph(store: Store) -> Store:
@@ -102,12 +109,15 @@ def facing(store: Store, direction: str) -> Store:
     )
 
 
-def merged_edges(store: Store, aggregates: Mapping[str, str]) -> tuple[Store, np.ndarray]:
-    """One edge for each pair of ends, with the aggregates as its columns; and where each pair first stood."""
+def checked_aggregates(store: Store, aggregates: Mapping[str, str]) -> Mapping[str, str]:
+    """If there are none, the sum of the weights."""
     if taken := [name for name in aggregates if name.lower() in ("source", "target")]:
         raise InputError(f"an aggregate cannot be called {taken[0]}, as the edge's end is")
-    if not aggregates:
-        aggregates = {store.weight or "weight": _summed_weights(store)}
+    return aggregates or {store.weight or "weight": _summed_weights(store)}
+
+
+def merged_edges(store: Store, aggregates: Mapping[str, str]) -> tuple[Store, np.ndarray]:
+    """One edge for each pair of ends, with the aggregates as its columns; and where each pair first stood."""
     sources, targets = store.edges.column("sources"), store.edges.column("targets")
 
     def pair(span: slice) -> np.ndarray:

@@ -1,18 +1,23 @@
 """How a graph was understood, and its counts, for `shoal info`."""
 
+from itertools import chain
+
 import numpy as np
 
-from shoal.graph.partition.quality import compare_partitionings
+from shoal.formats.arrow.arrays import to_numbers
 from shoal.graph.storage.store import Store
+from shoal.graph.storage.tables import degree_columns
 from shoal.graph.tuning import tuning
 from shoal.runtime.cancellation import interruptible
+from shoal.runtime.group.communicator import Communicator
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.lookups import put, take
 from shoal.runtime.memory.pieces import arange, for_pieces
 from shoal.runtime.threads import parallel_map
 
 
-def describe(store: Store, partitions: int | None = None) -> list[tuple[str, str]]:
+def describe(store: Store, by_pair: Store) -> list[tuple[str, str]]:
+    """A collective. `by_pair` has this worker's share of the edges, where parallel edges are together."""
     origin = store.origin
     return [
         ("input", origin.label),
@@ -32,13 +37,30 @@ def describe(store: Store, partitions: int | None = None) -> list[tuple[str, str
         ],
         ("id type", str(store.ids.type)),
         ("direction", "directed" if store.directed else "undirected"),
-        *interruptible(lambda: _counts(store)),
+        *interruptible(lambda: _counts(store, by_pair)),
         *[(name.replace("_", " "), str(count)) for name, count in origin.counters.items()],
-        *([] if partitions is None else compare_partitionings(store, partitions)),
     ]
 
 
-def _counts(store: Store) -> list[tuple[str, str]]:
+def _counts(store: Store, by_pair: Store) -> list[tuple[str, str]]:
+    if store.is_shard:
+        columns = degree_columns(store)
+        leaving, entering = to_numbers(columns["out_degree"]), to_numbers(columns["in_degree"])
+    else:  # their order does not matter
+        leaving, entering = store.layout.out_degree, store.layout.in_degree
+    isolated = for_pieces(lambda span: np.count_nonzero(leaving[span] + entering[span] == 0), len(leaving))
+    own = [len(store.edges), *_loops_and_repeats(by_pair), sum(isolated)]
+    labels = "vertices", "edges", "loops", "repeated edges", "isolated vertices"
+    counts = [store.vertex_count, *np.sum(store.communicator.all_gather(own), axis=0, dtype=np.int64)]
+    names = ("out-degree", "in-degree") if store.directed else ("degree",)
+    return [(label, str(count)) for label, count in zip(labels, counts, strict=True)] + [
+        (label, _spread(degrees, store.communicator))
+        for label, degrees in zip(names, (leaving, entering), strict=False)
+        if store.vertex_count
+    ]
+
+
+def _loops_and_repeats(store: Store) -> tuple[int, int]:
     layout, edges = store.layout, store.adjacency("out")
 
     def is_hub(number: int) -> bool:
@@ -52,26 +74,11 @@ def _counts(store: Store) -> list[tuple[str, str]]:
         pairs = np.sort((rows << 32 | others)[store.directed | (rows <= others)])
         return np.array([np.count_nonzero(rows == others), np.count_nonzero(pairs[1:] == pairs[:-1])])
 
-    def isolated(span: slice) -> int:
-        return int(np.count_nonzero(layout.out_degree[span] + layout.in_degree[span] == 0))
-
     loops, repeats = sum(parallel_map(loops_and_repeats, store.blocks("out")), np.zeros(2, int))
     for hub in filter(is_hub, (block.stop - 1 for block in store.blocks("out"))):
         own = _hub_loops_and_repeats(store, hub, edges.block(slice(hub, hub + 1))[0])
         loops, repeats = loops + own[0], repeats + own[1]
-    counts = {
-        "vertices": store.vertex_count,
-        "edges": len(store.edges),
-        "loops": loops,
-        "repeated edges": repeats,
-        "isolated vertices": sum(for_pieces(isolated, store.vertex_count)),
-    }
-    names = ("out-degree", "in-degree") if store.directed else ("degree",)
-    return [(label, str(count)) for label, count in counts.items()] + [
-        (label, _spread(degrees))
-        for label, degrees in zip(names, (layout.out_degree, layout.in_degree), strict=False)
-        if len(degrees)
-    ]
+    return loops, repeats
 
 
 def _hub_loops_and_repeats(store: Store, hub: int, others: np.ndarray) -> np.ndarray:
@@ -87,10 +94,10 @@ def _hub_loops_and_repeats(store: Store, hub: int, others: np.ndarray) -> np.nda
     return sum(for_pieces(count, len(others)), np.zeros(2, int))
 
 
-def _spread(degrees: np.ndarray) -> str:
+def _spread(degrees: np.ndarray, group: Communicator) -> str:
     found = for_pieces(lambda span: np.unique(degrees[span], return_counts=True), len(degrees))
-    values, counts = map(np.concatenate, zip(*found, strict=True))
-    order = np.argsort(values)
-    middles = np.searchsorted(np.cumsum(counts[order]), [(len(degrees) - 1) // 2, len(degrees) // 2], "right")
-    median, mean = values[order[middles]].mean(), values @ counts / len(degrees)
+    values, counts = map(np.concatenate, zip(*chain(*group.all_gather(found)), strict=True))
+    order, count = np.argsort(values), int(counts.sum())
+    middles = np.searchsorted(np.cumsum(counts[order]), [(count - 1) // 2, count // 2], "right")
+    median, mean = values[order[middles]].mean(), values @ counts / count
     return f"min {values.min()}, median {median:g}, mean {mean:.2f}, max {values.max()}"

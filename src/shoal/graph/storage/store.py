@@ -77,6 +77,22 @@ class Store:
         """On one machine the two are the same, and keep their 32 bits."""
         return local
 
+    def at_ends(self, values: np.ndarray) -> np.ndarray:
+        """A collective. From values for the vertices that this worker keeps, those for its local indexes."""
+        return values
+
+    def sum_at_keepers(self, counts: np.ndarray) -> np.ndarray:
+        """A collective. From counts by local index, all workers' sums for the vertices kept here."""
+        return counts
+
+    def among(self, rows: np.ndarray, ids: IdDictionary) -> tuple["Store", np.ndarray]:
+        """A collective. This with `ids` that are some `rows` of its own, and the local indexes left."""
+        return replace(self, ids=ids), rows
+
+    def with_run(self, edges: EdgeList, columns: dict[str, Column]) -> "Store":
+        """A collective. This with other edges between the same local indexes."""
+        return replace(self, edges=edges, edge_columns=columns, built=Forms())
+
     @property
     def communicator(self) -> Communicator:
         """The workers that have the rest of the graph's edges."""

@@ -15,7 +15,9 @@ from shoal.graph.storage.answers import Answer, VertexIds
 from shoal.graph.storage.columns import Column, ColumnSource, IdColumn
 from shoal.graph.storage.store import Store
 from shoal.runtime.memory.lookups import take_from_each
-from shoal.runtime.memory.pieces import tabulate
+from shoal.runtime.memory.pieces import arange, fill, tabulate
+
+SHARDED = True
 
 
 def edge_table(store: Store, *, aliases: bool = True) -> Source:
@@ -31,9 +33,6 @@ def vertex_table(store: Store, *, aliases: bool = True) -> Source:
     return ColumnSource("the vertices", store.vertex_columns, ids)
 
 
-edge_table.SHARDED = vertex_table.SHARDED = True  # type: ignore[attr-defined]
-
-
 def edges_with_ends(store: Store, names: tuple[str, str], columns: dict[str, Column] | None = None) -> Source:
     """The edges' columns, or the given ones, and their ends under these names."""
     loads = (partial(_endpoints, store, end) for end in ("sources", "targets"))
@@ -47,13 +46,13 @@ def vertices_with_id(store: Store, name: str) -> Source:
 
 def triplet_table(store: Store) -> Source:
     """Each edge with its columns, and those of its ends as `source_NAME` and `target_NAME`."""
-
-    def at_ends(column: Column, end: str) -> pa.ChunkedArray:
-        return collected(taken(column.values, store.edges.column(f"{end}s")), column.type)
-
+    readers = {
+        name: store.ids.column(partial(getattr, column, "values"), column.type)
+        for name, column in store.vertex_columns.items()
+    }
     ids = _endpoint_columns(store, aliases=False)
     ends = {
-        f"{end}_{name}": IdColumn(column.type, partial(at_ends, column, end))
+        f"{end}_{name}": IdColumn(column.type, partial(_at_ends, store, readers[name], f"{end}s"))
         for end in ("source", "target")
         for name, column in store.vertex_columns.items()
     }
@@ -79,8 +78,14 @@ def held(values: pa.Array | pa.ChunkedArray) -> IdColumn:
 
 
 def degree_columns(store: Store) -> dict[str, pa.Array]:
-    layout = store.layout
-    entering, leaving = take_from_each([layout.in_degree, layout.out_degree], layout.number_of)
+    """For the vertices that this worker keeps. This is a collective."""
+    if store.is_shard:
+        leaving, entering = map(store.sum_at_keepers, store.counted_ends())
+        if not store.directed:
+            leaving = entering = fill(leaving, lambda span: leaving[span] + entering[span])
+    else:
+        layout = store.layout
+        entering, leaving = take_from_each([layout.in_degree, layout.out_degree], layout.number_of)
     both = (
         tabulate(len(leaving), np.int64, lambda it: entering[it] + leaving[it]) if store.directed else leaving
     )
@@ -98,7 +103,16 @@ def _endpoint_columns(store: Store, aliases: bool) -> dict[str, IdColumn]:
 
 
 def _endpoints(store: Store, end: str) -> pa.ChunkedArray:
-    return store.ids.take(store.global_indexes(store.edges.column(end)))
+    return _at_ends(store, store.ids.take, end)
+
+
+def _at_ends(store: Store, read: Callable[[np.ndarray], pa.ChunkedArray], end: str) -> pa.ChunkedArray:
+    """What `read` gives for each edge's end, by global index."""
+    ends = store.edges.column(end)
+    if not store.is_shard or len(ends) < store.local_count:
+        return read(store.global_indexes(ends))
+    by_local_index = read(store.global_indexes(arange(store.local_count, np.uint32)))  # each travels once
+    return collected(taken(by_local_index, ends), by_local_index.type)
 
 
 def _field(load: Callable[[], pa.ChunkedArray], part: int) -> pa.ChunkedArray:
