@@ -15,10 +15,10 @@ from numpy.typing import DTypeLike
 from shoal.dataflow.result import Result
 from shoal.formats.arrow.arrays import from_numbers
 from shoal.formats.arrow.long_columns import with_nulls
-from shoal.graph.primitives import by_index
+from shoal.graph.primitives.by_index import index_type
 from shoal.graph.primitives.contraction import distinct
 from shoal.graph.primitives.ghosts import Ghosts
-from shoal.graph.primitives.own_rows import end_indexes, index_type, own_layout, own_rows
+from shoal.graph.primitives.own_rows import own_layout, own_rows
 from shoal.graph.storage.answers import Answer
 from shoal.graph.storage.csr import Csr, blocks
 from shoal.graph.storage.store import Direction, Store
@@ -57,7 +57,7 @@ class LocalGraph:
         self.owned = slice(*self.bounds[self.communicator.rank :][:2].tolist())
         self.size = self.owned.stop - self.owned.start
         #: The type of an array of global indexes. Its largest value stands for no vertex.
-        self.index_type = index_type(self.bounds)
+        self.index_type = index_type(store)
 
     def array(self, dtype: DTypeLike, value: Any = 0) -> VertexArray:
         return (
@@ -105,8 +105,7 @@ class LocalGraph:
 
     def at_ends(self, array: VertexArray) -> np.ndarray:
         """The values for the ends of the store's edges, by their local indexes. This is a collective."""
-        values = self.by_index(array)
-        return by_index.take(self.store, values, end_indexes(self.store)) if self.store.is_shard else values
+        return self.store.at_ends(self.by_index(array))
 
     def column(
         self, array: VertexArray, dtype: DTypeLike | None = None, *, where: VertexArray | None = None

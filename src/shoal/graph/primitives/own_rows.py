@@ -7,38 +7,30 @@ import numpy as np
 from shoal.errors import ClusterError
 from shoal.formats.arrow.arrays import from_numbers, to_numbers
 from shoal.graph.ids.numbering import Numbering
-from shoal.graph.primitives import by_index
+from shoal.graph.primitives.by_index import index_type
 from shoal.graph.primitives.shuffle import Columns, Routes, by_rank, shuffle
 from shoal.graph.storage.csr import Csr
 from shoal.graph.storage.edges import EdgeChunk, both_ways
 from shoal.graph.storage.grouping import Arcs, group
 from shoal.graph.storage.layout import Layout, lay_out
 from shoal.graph.storage.store import Direction, Store
-from shoal.jit.indexes import MAX_VERTICES, NO_INDEX, GlobalIndex, GlobalIndexes, LocalIndex
+from shoal.jit.indexes import MAX_VERTICES, GlobalIndex, GlobalIndexes, LocalIndex
 from shoal.runtime.events import report
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.lookups import take
 from shoal.runtime.memory.pieces import arange, concatenate, evicting, fill, searchsorted, tabulate
 
 
-def index_type(bounds: GlobalIndexes) -> type[np.integer]:
-    """The narrowest type that holds every global index, and a larger value that stands for none."""
-    return LocalIndex if bounds[-1] <= NO_INDEX else GlobalIndex
-
-
 def end_indexes(store: Store) -> np.ndarray:
     """The global index of each of a shard's local indexes. This one is no collective."""
     found = store.global_indexes(arange(store.local_count, LocalIndex))
-    return tabulate(len(found), index_type(store.ids.bounds), found.__getitem__, is_table=True)
+    return tabulate(len(found), index_type(store), found.__getitem__, is_table=True)
 
 
 def own_layout(store: Store) -> Layout:
     """The layout of the vertices that this worker keeps, by their degrees in the whole graph."""
-    indexes = end_indexes(store)
-    degrees = [memory.zeros(len(store.ids.own), np.int64, is_table=True) for _ in range(2)]
-    for totals, counts in zip(degrees, store.counted_ends(), strict=True):
-        by_index.put(store, totals, indexes, counts, np.add)
-    return lay_out(degrees[0], degrees[1], store.directed)
+    leaving, entering = map(store.sum_at_keepers, store.counted_ends())
+    return lay_out(leaving, entering, store.directed)
 
 
 def own_rows(
