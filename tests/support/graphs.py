@@ -161,7 +161,7 @@ def with_a_break(job, superstep, before, after):
 
     It is not stopped if `superstep` is 0.
     """
-    cuts = {name: getattr(before.sizes, name) for name in ("partition_size", "max_partitions")}
+    cuts = {name: getattr(before.sizes, name) for name in ("partition_size", "max_partitions", "first_index")}
     if not superstep:
         with under(before):
             return job()

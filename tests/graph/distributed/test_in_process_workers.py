@@ -27,6 +27,7 @@ from shoal.runtime.group.communicator import Communicator, in_process_workers
 from shoal.runtime.group.worker import Worker
 from shoal.runtime.scheduler.calls import Lost
 
+SHARDED = True
 THREE = Setup(1, Tuning(), workers=3)
 
 
@@ -315,7 +316,7 @@ def test_parts_move_off_a_slow_worker(slow_first_worker, job, partitioning):
     with under(THREE._replace(sizes=Tuning(move_patience=0))), listening(heard.append):
         graph = shoal.Graph(edges, partitioning=partitioning)
         assert agree(job, JOBS[job](graph), expected)
-        loads = graph._handle.value(lambda share: share.built.ready["placement"].loads())
+        loads = graph._handle.value(lambda share: share.built.ready["placement"].parts.loads())
     is_too_brief = (job, partitioning) == ("asynchronous", "range")
     assert is_too_brief or (BALANCING in [it.stage for it in heard] and loads[0] < loads.sum() / 8)
 
@@ -373,7 +374,9 @@ def test_a_function_keeps_its_parts_together():
     with under(THREE._replace(workers=2)):
         graph = shoal.Graph(random_edges(50, 400), partitioning=lambda id: id % 2)
         graph.pagerank()
-        owners = graph._handle.value(lambda share: share.built.ready["placement"].owner_by_index)
+        owners = graph._handle.value(
+            lambda share: share.built.ready["placement"].owners(np.arange(*share.ids.bounds[[0, -1]]))
+        )
         assert list(owners) == [id % 2 for id in answers(graph.degrees())]
         with pytest.raises(shoal.ShoalError, match="gave 'a' for the id 1"):
             graph_of((1, 2), partitioning=lambda id: "a").pagerank()

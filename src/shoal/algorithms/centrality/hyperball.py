@@ -24,7 +24,7 @@ from shoal.graph.engine.output import RunOutput
 from shoal.graph.engine.pregel.views import Vertex
 from shoal.graph.engine.run import execute
 from shoal.graph.primitives.arrays import pin, zero_table
-from shoal.graph.primitives.random_access import has_room_for, whole_graph
+from shoal.graph.primitives.random_access import has_room_for, kept_part, whole_graph
 from shoal.graph.program.aggregators import SumSeries
 from shoal.graph.program.base import VertexProgram
 from shoal.graph.storage.answers import Answer
@@ -113,7 +113,15 @@ def hyperball(store: Store, registers: int, seed: int) -> tuple[Answer, list[flo
     if output.converged:
         return output.columns["harmonic"], output.aggregates["pairs"]
     graph = whole_graph(store, None)
-    return interruptible(lambda: _finish(graph, output, program.empty_terms))
+    columns = [_gathered(store, cast(pa.Array, output.columns.pop(name))) for name in Ball._fields]
+    harmonic, pairs = interruptible(lambda: _finish(graph, columns, output, program.empty_terms))
+    return from_numbers(kept_part(store, harmonic)), pairs
+
+
+def _gathered(store: Store, column: pa.Array) -> np.ndarray:
+    """The numbers in a column of all workers, end to end."""
+    is_sketch = pa.types.is_fixed_size_list(column.type)
+    return store.communicator.all_gather_array(to_numbers(column.values if is_sketch else column))
 
 
 class _Balls(NamedTuple):
@@ -132,16 +140,17 @@ class _Balls(NamedTuple):
     progress: Int64s
 
 
-def _finish(graph: Store, output: RunOutput, empty_terms: np.ndarray) -> tuple[Answer, list[float]]:
+def _finish(
+    graph: Store, columns: list[np.ndarray], output: RunOutput, empty_terms: np.ndarray
+) -> tuple[np.ndarray, list[float]]:
+    """It empties `columns`, which are the fields of `Ball` by index."""
     count, layout, first_hop = graph.vertex_count, graph.layout, output.supersteps
-    sketches, sizes, harmonic = (cast(pa.Array, output.columns.pop(name)) for name in Ball._fields)
-    sketches = take(to_numbers(sketches.values).reshape(count, -1), layout.index_of)
+    sketches, sizes, harmonic = (columns.pop(0) for _ in Ball._fields)
+    sketches = take(sketches.reshape(count, -1), layout.index_of)
     estimates = tabulate(
         (count, 2),
         np.float64,
-        lambda span: np.column_stack(
-            [to_numbers(column)[layout.index_of[span]] for column in (sizes, harmonic)]
-        ),
+        lambda span: np.column_stack([column[layout.index_of[span]] for column in (sizes, harmonic)]),
         is_table=True,
     )
     pairs, progress = zero_table(count + first_hop, np.float64), np.zeros(_ROOM_NEEDED + 1, np.int64)
@@ -159,7 +168,7 @@ def _finish(graph: Store, output: RunOutput, empty_terms: np.ndarray) -> tuple[A
             report("running", int(progress[_HOP]), None, "supersteps")
             while len(balls.rises) < progress[_ROOM_NEEDED]:  # in two copies, each position keeps its rise
                 balls = balls._replace(rises=concatenate([balls.rises] * 2, np.int64))
-    return from_numbers(take(estimates, layout.number_of)[:, 1]), pairs[: progress[_LAST_SENT] + 1].tolist()
+    return take(estimates, layout.number_of)[:, 1], pairs[: progress[_LAST_SENT] + 1].tolist()
 
 
 @kernel

@@ -39,6 +39,8 @@ Value = TypeVar("Value")
 #: A cycle that gains less would leave a small component with large errors, though their sum is small.
 _LEAST_GAIN = 100
 _LONGEST_CYCLE = 64
+_NO_SEEDS = np.empty(0, np.int64)
+SHARDED = True
 
 
 @dataclass
@@ -46,8 +48,10 @@ class _PowerIteration(VertexProgram[Value, float]):
     damping: float
     iterations: int
     tolerance: float
-    #: By vertex index; empty for an even share each.
+    #: By vertex index, or one for each of the `seeds`; empty for an even share each.
     teleports: np.ndarray
+    #: On a cluster, the sorted indexes of the vertices that have a share.
+    seeds: np.ndarray
     starts_evenly: bool = False
     may_accelerate: bool = False
 
@@ -62,7 +66,18 @@ class _PowerIteration(VertexProgram[Value, float]):
         return 1.0 / vertex.vertex_count if self.starts_evenly else self.teleport(vertex)
 
     def teleport(self, vertex: Vertex[Value, float]) -> float:
-        return self.teleports[vertex.index] if len(self.teleports) else 1.0 / vertex.vertex_count
+        if not len(self.teleports):
+            return 1.0 / vertex.vertex_count
+        if not len(self.seeds):
+            return self.teleports[vertex.index]
+        low, high = 0, len(self.seeds) - 1
+        while low < high:
+            middle = (low + high) >> 1
+            if self.seeds[middle] < vertex.index:
+                low = middle + 1
+            else:
+                high = middle
+        return self.teleports[low] if self.seeds[low] == vertex.index else 0.0
 
     def next_rank(self, vertex: Vertex[Value, float], old: float, messages: Sequence[float]) -> float:
         if vertex.superstep == 0:
@@ -169,10 +184,10 @@ def pagerank(
     if weighted := store.uses_weights(weighted):
         store.check_weights("PageRank", allow_infinite=False)
         store = rounded(store)
-    teleports = np.empty(0) if personalize is None else _teleports(store, personalize)
+    teleports, seeds = (np.empty(0), _NO_SEEDS) if personalize is None else _teleports(store, personalize)
     may_accelerate = not (store.directed or is_fixed or len(teleports) or starts_evenly)
     program = (WeightedPageRank if weighted else PageRank)(
-        damping, limit, 0.0 if is_fixed else tolerance, teleports, starts_evenly, may_accelerate
+        damping, limit, 0.0 if is_fixed else tolerance, teleports, seeds, starts_evenly, may_accelerate
     )
     columns, _, supersteps, aggregates, *_ = execute(store, program)
     done = max(supersteps - 1, 0)
@@ -184,7 +199,7 @@ def pagerank(
     )
 
 
-def _teleports(store: Store, personalize: Any) -> np.ndarray:
+def _teleports(store: Store, personalize: Any) -> tuple[np.ndarray, np.ndarray]:
     """From an id, several ids, or a mapping from ids to shares."""
     role = "an id in personalize"
     if hasattr(personalize, "items"):
@@ -193,9 +208,12 @@ def _teleports(store: Store, personalize: Any) -> np.ndarray:
         shares = dict.fromkeys(store.ids.indexes(personalize, role).tolist(), 1.0)
     if not 0 < (total := sum(shares.values())) < math.inf:
         raise InputError("personalize must give some vertex a share above 0")
-    teleports = zeros(store.vertex_count, np.float64)
-    put(teleports, np.array([*shares]), np.array([*shares.values()]) / total)
-    return teleports
+    seeds, parts = np.array([*shares], np.int64) - store.ids.bounds[0], np.array([*shares.values()]) / total
+    if store.is_shard:
+        order = np.argsort(seeds)
+        return parts[order], seeds[order]
+    put(teleports := zeros(store.vertex_count, np.float64), seeds, parts)
+    return teleports, _NO_SEEDS
 
 
 def _share(vertex: Any, share: Any) -> float:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from shoal.graph.distributed.placement import Placement
+from shoal.graph.distributed.placement import Parts
 from shoal.graph.tuning import tuning
 
 #: The first supersteps after a move build what later ones use, and so count toward the cost of moving.
@@ -20,20 +20,20 @@ _RETRY_PATIENCE = 7
 
 
 class Balancer:
-    def __init__(self, placement: Placement, setup_seconds: Sequence[float]) -> None:
-        self._placement = placement
+    def __init__(self, parts: Parts, setup_seconds: Sequence[float]) -> None:
+        self._parts = parts
         self._setup = np.array(setup_seconds)
         self._busy = np.zeros(len(self._setup))
         self._supersteps = 0
 
-    def better_placement(self, seconds: Sequence[float]) -> Placement | None:
+    def better_parts(self, seconds: Sequence[float]) -> Parts | None:
         """After each superstep, with the time that each worker worked in it."""
         self._supersteps += 1
         if self._supersteps <= _SETTLING_SUPERSTEPS:
             self._setup += seconds
             return None
         self._busy += seconds
-        loads = self._placement.loads()
+        loads = self._parts.loads()
         if self._supersteps < _SETTLING_SUPERSTEPS + _LEAST_SUPERSTEPS or not loads.any():
             return None
         speeds = loads / np.maximum(self._busy, 1e-9)
@@ -43,7 +43,7 @@ class Balancer:
         cost = max(float(np.average(self._setup, weights=speeds)), tuning.get().least_move_seconds)
         if waited < cost * (tuning.get().move_patience + (0 if loads.all() else _RETRY_PATIENCE)):
             return None
-        better = self._placement.at_speeds(speeds)
+        better = self._parts.at_speeds(speeds)
         if _LEAST_GAIN * (better.loads() / speeds).max() < self._busy.max():
             return better
         self._busy[:], self._supersteps = 0, _SETTLING_SUPERSTEPS  # old times would hide a new slowdown

@@ -1,193 +1,126 @@
-"""What one worker holds for a run: the edges of the vertices that it owns, and who mirrors those vertices.
+"""What one worker holds for a run: its own vertices, their edges, and ghosts at those edges' other ends."""
 
-A worker *mirrors* every vertex at which it holds an edge.
-"""
-
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
-from itertools import chain
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from shoal.graph.distributed.edge_shuffle import EdgeFields, shuffle_edges, toward, without_edges
-from shoal.graph.distributed.placement import Placement, weights_of
-from shoal.graph.distributed.replica import Replica
-from shoal.graph.partition.vertex_cuts import Cut, masters
-from shoal.graph.primitives.shuffle import Routes, by_rank
-from shoal.graph.storage.edges import both_ways
-from shoal.graph.storage.store import Direction, Store
-from shoal.jit.kernel import kernel
-from shoal.jit.signatures import Int64s, UInt8s, UInt32s
-from shoal.runtime.group.communicator import communicator
+from shoal.errors import ShoalError
+from shoal.formats.source import MemorySource
+from shoal.graph.distributed.edge_shuffle import EdgeFields, ShuffledEdges, shuffle_edges, toward
+from shoal.graph.distributed.local_store import LocalStore, with_ghosts
+from shoal.graph.distributed.mirrors import Mirrors
+from shoal.graph.distributed.placement import Placement
+from shoal.graph.distributed.shard import Shard, parts_of
+from shoal.graph.ids.directory import ShardedColumn
+from shoal.graph.ids.runs import recode
+from shoal.graph.storage.columns import Column, load_columns
+from shoal.graph.storage.edges import EdgeList
+from shoal.graph.storage.forms import Forms
+from shoal.graph.storage.layout import Layout
+from shoal.graph.storage.store import Direction
+from shoal.jit.indexes import MAX_VERTICES, GlobalIndex, LocalIndex
 from shoal.runtime.memory import manager as memory
-from shoal.runtime.memory.pieces import evicting, pieces, tabulate
-
-#: Gives what is sent for some vertices.
-Payload = Callable[[np.ndarray], Any]
-_Router = Callable[[np.ndarray], Routes]
+from shoal.runtime.memory.lookups import put
+from shoal.runtime.memory.pieces import arange, concatenate, fill, padded
 
 
 class EdgeNeeds(NamedTuple):
     """What a program does with the graph."""
 
-    #: The directions in which it walks its vertices' edges.
+    #: The directions in which it needs all edges of its vertices.
     sides: frozenset[Direction]
     fields: EdgeFields = EdgeFields()
-
-
-class Mirrors:
-    def __init__(self, store: Store, sides: tuple[Direction, ...] = ("out", "in")) -> None:
-        """Of the vertices that have rows on these sides of each worker's `store`."""
-        lengths = [store.row_lengths(side) for side in sides]
-
-        def flags(span: slice) -> np.ndarray:
-            rows = slice(8 * span.start, 8 * span.stop)
-            return np.packbits(sum(side[rows] for side in lengths) > 0, bitorder="little")
-
-        own = tabulate(-(-store.vertex_count // 8), np.uint8, flags)
-        arena, self._count = memory.Arena(), store.vertex_count
-        self._bits = [arena.add(next(stream)) for stream in communicator().all_gather_streams([own])]
-
-    def flags(self) -> Iterator[np.ndarray]:
-        """For each worker, which vertices it mirrors."""
-        return (
-            np.unpackbits(bits, count=self._count, bitorder="little").view(np.bool_) for bits in self._bits
-        )
-
-    def places(self, rank: int, numbers: np.ndarray) -> np.ndarray:
-        """Where among `numbers` are those that a worker mirrors."""
-        places = np.empty(len(numbers), np.int64)
-        return places[: _flagged(self._bits[rank], numbers, places)]
-
-    def send(self, numbers: np.ndarray, payload: Payload) -> Iterator[tuple[np.ndarray, Any]]:
-        """A collective. Send a payload for each vertex to its mirrors, and return what arrives."""
-        return exchange(numbers, self.route, payload)
-
-    def route(self, numbers: np.ndarray) -> Routes:
-        """Each other worker, with the places of the vertices that it mirrors."""
-        others = set(range(communicator().size)) - {communicator().rank}
-        return ((rank, self.places(rank, numbers)) for rank in others)
-
-
-class MirrorLists:
-    """For supersteps in which every vertex sends. Both sides keep the vertices, so only payloads travel."""
-
-    def __init__(self, mirrors: Mirrors, own: np.ndarray) -> None:
-        """A collective. `own` are the numbers of the vertices that this worker owns."""
-        arena = memory.Arena()
-        self._sent = [(rank, arena.add(numbers)) for rank, numbers in _routed(own, mirrors.route)]
-        self._received = list(map(arena.add, evicting(chain(*communicator().all_to_all(self._sent)))))
-
-    def send(self, payload: Payload) -> Iterator[tuple[np.ndarray, Any]]:
-        """As `Mirrors.send`, for all of this worker's vertices."""
-        sent = ((rank, payload(numbers)) for rank, numbers in evicting(self._sent))
-        return zip(self._received, chain(*communicator().all_to_all(sent)), strict=True)
+    vertex_columns: frozenset[str] = frozenset()
+    #: Ghosts have rows, degrees, columns and values, as the own vertices do.
+    has_full_ghosts: bool = False
 
 
 @dataclass
 class LocalPartition:
-    shard: Replica
+    shard: Shard
     placement: Placement
     #: What the run's kernels work on.
-    store: Store
+    store: LocalStore
+    mirrors: Mirrors
 
     @classmethod
-    def of(cls, shard: Replica, placement: Placement, needs: EdgeNeeds) -> "LocalPartition":
-        sides = frozenset[Direction](("in", "out")) if needs.sides and not shard.directed else needs.sides
-        if shard.saved and placement.blocks and not needs.fields.has_positions:
-            store = shard.saved
-        elif not sides:
-            store = without_edges(shard)
-        else:
-            route = toward(placement.owner_by_index, sides)
-            store = placement.forms.get_together(
-                (sides, needs.fields), partial(shuffle_edges, shard, route, needs.fields)
-            )
-        return cls(shard, placement, under_layout(store, shard))
+    def of(cls, shard: Shard, placement: Placement, needs: EdgeNeeds) -> "LocalPartition":
+        """A collective. The placement keeps the edges for later runs."""
+        if needs.sides and not shard.directed:
+            needs = needs._replace(sides=frozenset(("in", "out")))
+
+        def build() -> tuple[LocalStore, Mirrors]:
+            if not needs.sides:
+                return localised(shard, placement, ShuffledEdges.none(shard), needs)
+            route = toward(placement.owners(shard.end_indexes), needs.sides)
+            return localised(shard, placement, shuffle_edges(shard, route, needs.fields), needs)
+
+        store, mirrors = placement.forms.get_together(needs._replace(vertex_columns=frozenset()), build)
+        return cls.over(shard, placement, store, mirrors, needs)
 
     @classmethod
-    def of_cut(cls, shard: Replica, fields: EdgeFields) -> "LocalPartition":
-        def place() -> tuple[Store, Placement]:
-            cut = Cut(str(shard.partitioning), communicator().size, shard.layout)
-            arena, chunks = memory.Arena(), shard.edges.chunks
-            ranks = {chunk.span.start: arena.add(cut(*chunk.ends)) for chunk in chunks}
-            store = under_layout(
-                shuffle_edges(shard, lambda chunk: (ranks[chunk.span.start], None), fields), shard
-            )
-            owners = masters(Mirrors(store).flags(), communicator().size, shard.vertex_count)
-            ranks_in_order = np.arange(communicator().size, dtype=np.uint16)
-            weights = weights_of(shard.layout, owners, communicator().size)
-            return store, Placement(shard.layout, owners, weights, ranks_in_order)
-
-        store, placement = shard.built.get_together(("cut", fields), place, uses_weights=True)
-        return cls(shard, placement, under_layout(store, shard))
-
-    def mirrors(self) -> Mirrors:
-        return self.placement.forms.get_together(("mirrors", self.store.built), partial(Mirrors, self.store))
-
-    def inbound(self, *, no_others: bool) -> tuple[Store, Mirrors]:
-        """The arcs into this worker's vertices, as a directed graph, and who has arcs out of each vertex.
-
-        Over shared storage it is the whole graph, unless `no_others`.
-        """
-        shard, placement = self.shard, self.placement
-        is_whole = bool(placement.blocks) and not no_others
-
-        def build() -> tuple[Store, Mirrors]:
-            if shard.saved and is_whole:
-                store = shard.saved
-            else:
-                route = toward(placement.owner_by_index, ["in"])
-                arcs = (
-                    shard.edges
-                    if shard.directed
-                    else shard.edges.rewritten(lambda chunk: both_ways(*chunk.ends))
-                )
-                store = under_layout(
-                    replace(shuffle_edges(shard, route, EdgeFields(), arcs), directed=True), shard
-                )
-                degrees = shard.layout.in_degree  # an owner has all the arcs, so they need no counting
-                store.built.ready["row lengths", "in"] = tabulate(
-                    len(degrees), np.int64, lambda span: degrees[span] * placement.is_own[span]
-                )
-            return store, Mirrors(store, ("out",))
-
-        return placement.forms.get_together(("inbound", is_whole), build)
-
-    def lists_of(self, mirrors: Mirrors) -> MirrorLists:
-        return self.placement.forms.get_together(
-            ("mirror lists", mirrors), lambda: MirrorLists(mirrors, self.placement.own_numbers())
-        )
-
-    def to_owners(self, numbers: np.ndarray, payload: Payload) -> Iterator[tuple[np.ndarray, Any]]:
-        """A collective. Send a payload for each vertex to its owner, and return what arrives, by rank."""
-        return exchange(numbers, lambda some: by_rank(self.placement.owner.take(some)), payload)
+    def over(
+        cls, shard: Shard, placement: Placement, store: LocalStore, mirrors: Mirrors, needs: EdgeNeeds
+    ) -> "LocalPartition":
+        """A collective, which gives what `localised` made the vertex columns that the program reads."""
+        columns = dict(shard.vertex_columns)
+        if needs.vertex_columns and (store.has_full_ghosts or not placement.is_home):
+            indexes = store.global_indexes(store.layout.number_of)
+            load_columns(columns[name] for name in needs.vertex_columns)
+            for name in sorted(needs.vertex_columns):
+                values = _fetched(shard, columns[name].values, indexes)
+                columns[name] = Column(MemorySource(pa.table({name: values}), shard.origin.label), name)
+        return cls(shard, placement, replace(store, vertex_columns=columns), mirrors)
 
 
-def exchange(items: np.ndarray, route: _Router, payload: Payload) -> Iterator[tuple[np.ndarray, Any]]:
-    """A collective. Send items, each with a payload, where `route` says."""
-    sent = ((rank, (chosen, payload(chosen))) for rank, chosen in _routed(items, route))
-    return chain(*communicator().all_to_all(sent))
+def without_vertices(shard: Shard) -> LocalStore:
+    """It has the shard's types, which is enough to compile a program."""
+    return replace(LocalStore(**parts_of(shard)), edges=EdgeList([]), built=Forms())
 
 
-def _routed(items: np.ndarray, route: _Router) -> Iterator[tuple[int, np.ndarray]]:
-    for span in pieces(len(items)):
-        for rank, places in route(items[span]):
-            if len(chosen := items[span].take(places)):
-                yield rank, chosen
+def localised(
+    shard: Shard, placement: Placement, shuffled: ShuffledEdges, needs: EdgeNeeds
+) -> tuple[LocalStore, Mirrors]:
+    """A collective. It numbers the ends of the edges in place."""
+    layout, own_count = placement.layout, len(placement.own)
+    mirrors, numbers = Mirrors.agree(placement, shuffled.end_indexes)
+    if mirrors.local_count > MAX_VERTICES:
+        raise ShoalError("a worker would hold over 2^32 vertices and ghosts: use more machines")
+    recode([ends for chunk in shuffled.edges.chunks for ends in chunk.ends], numbers)
+    global_of = memory.empty(mirrors.local_count, GlobalIndex, is_table=True)
+    fill(global_of[:own_count], lambda span: placement.indexes_at(layout.index_of[span]))
+    put(global_of, numbers, shuffled.end_indexes)
+    store = replace(
+        without_vertices(shard),
+        edges=shuffled.edges,
+        edge_columns=shuffled.columns,
+        positions=shuffled.positions,
+        own_count=own_count,
+        global_of=global_of,
+        sides=needs.sides,
+        has_full_ghosts=needs.has_full_ghosts,
+    )
+    store.built.put("layout", _with_full_ghosts(layout, mirrors, shard) if needs.has_full_ghosts else layout)
+    return store, mirrors
 
 
-def under_layout(store: Store, shard: Replica) -> Store:
-    store.built.ready["layout"] = shard.layout
-    return replace(store, vertex_columns=shard.vertex_columns)
+def _with_full_ghosts(layout: Layout, mirrors: Mirrors, shard: Shard) -> Layout:
+    count = mirrors.local_count
+
+    def mirrored(own: np.ndarray) -> np.ndarray:
+        degrees = padded(own, count)
+        for ghosts, found in mirrors.send_all(own.take):
+            degrees[ghosts] = found
+        return degrees
+
+    ghosts = arange(count, LocalIndex)[len(layout.index_of) :]
+    out_degree = mirrored(layout.out_degree)
+    in_degree = mirrored(layout.in_degree) if shard.directed else out_degree
+    index_of = concatenate([layout.index_of, ghosts], LocalIndex)
+    return Layout(with_ghosts(layout.partitions, count), index_of, out_degree, in_degree)
 
 
-@kernel
-def _flagged(bits: UInt8s, numbers: UInt32s | Int64s, places: Int64s) -> int:
-    count = 0
-    for place in range(len(numbers)):
-        places[count] = place
-        count += bits[numbers[place] >> 3] >> (numbers[place] & 7) & 1
-    return count
+def _fetched(shard: Shard, kept: pa.ChunkedArray, indexes: np.ndarray) -> pa.ChunkedArray:
+    return ShardedColumn(lambda: kept, shard.ids.bounds, kept.type).take(indexes)

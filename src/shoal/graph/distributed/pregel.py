@@ -2,288 +2,309 @@
 
 | Messages | Between workers |
 |---|---|
-| Combined | They are delivered to inboxes here, and each inbox of another's vertex then goes to its owner |
+| Combined, along edges | They are delivered to the inboxes of ghosts, which then go to their owners |
+| Combined, to any id | They are combined by receiver, and go to its owner with its global index |
 | Broadcast, under a built-in combiner | The value goes once to each mirror, which pulls or pushes it |
 | In order of sender | See `in_order` |
 """
 
 from collections.abc import Iterable, Iterator
-from copy import deepcopy
-from dataclasses import replace
 from functools import partial
-from itertools import chain, compress
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from shoal.graph.distributed.edge_shuffle import EdgeFields
-from shoal.graph.distributed.in_order import SentMessages, address_messages, replay
-from shoal.graph.distributed.local_partition import EdgeNeeds, LocalPartition, Mirrors
-from shoal.graph.distributed.placement import windows_of
-from shoal.graph.distributed.runner import DistributedRunner
-from shoal.graph.distributed.stealing import WorkStealer
-from shoal.graph.engine.graph_frames import NativeGraph, PlainGraph, walked_by
-from shoal.graph.engine.pregel.requests import ThreadRequests
+from shoal.graph.distributed.in_order import (
+    SentMessages,
+    TaskMessages,
+    address_messages,
+    address_through_keepers,
+    replay,
+)
+from shoal.graph.distributed.local_partition import LocalPartition
+from shoal.graph.distributed.runner import DistributedRunner, Report
+from shoal.graph.distributed.sharded_slots import Keyed, joined
+from shoal.graph.engine.graph_frames import NativeGraph, walked_by
+from shoal.graph.engine.pregel import message_kernels
+from shoal.graph.engine.pregel.message_store import Inbox
 from shoal.graph.engine.pregel.runner import PregelRunner
-from shoal.graph.engine.pregel.topology import Topology
-from shoal.graph.engine.runner import RunSetup
+from shoal.graph.engine.runner import ProgramRunner, RunSetup, Snapshot, integers_in
 from shoal.graph.engine.thread_context import Contributions, ThreadContext
 from shoal.graph.primitives.send_buffer import MessageBatch, SendBuffer, Spill
+from shoal.graph.primitives.vertex_subset import VertexSubset
 from shoal.graph.storage.csr import tasks_over
-from shoal.graph.storage.store import Direction, Store
-from shoal.jit.slots import Slots
+from shoal.graph.storage.layout import Ranges
+from shoal.graph.storage.store import Direction
+from shoal.graph.tuning import tuning
+from shoal.jit.indexes import LocalIndex
+from shoal.jit.program import NativeProgram
 from shoal.runtime.engine import current_engine
 from shoal.runtime.group.communicator import communicator
-from shoal.runtime.memory.pieces import concatenate, positions_where
+from shoal.runtime.memory.lookups import take
+from shoal.runtime.memory.pieces import concatenate, fill, padded, positions_where
 from shoal.runtime.threads import spans
 
 _CHANGES = ("Edge.remove", "Vertex.remove_vertex", "Vertex.add_vertex", "Vertex.add_edge")
+#: Up to so many messages of different tasks are combined before they travel.
+_MOST_COMBINED = 1 << 20
+
+
+def _may_call(program: Any, *calls: str) -> bool:
+    is_known = isinstance(program, NativeProgram)
+    return not is_known or any(read.endswith(calls) for read in program.attributes_read)
 
 
 class DistributedPregelRunner(DistributedRunner, PregelRunner):
     def __init__(self, setup: RunSetup) -> None:
         self._is_marking = [False]
         super().__init__(setup)
-        self._pull_from, self._pulled_edges = -1, self._pull_from  # so that every broadcast is stored
+        self._pull_from = -1  # so that every broadcast is stored
         # Mirrors are sent whole messages, not the operands of a formula. Uncombined ones are relayed.
-        self._may_store_broadcasts &= not (self._declaration.formula or self._is_uncombined)
-        #: The vertices that may have posted a broadcast.
-        self._broadcasters = np.empty(0, np.uint32)
-        self._was_dense = False
-        self._stealer = WorkStealer()
-        #: Every barrier's requests to change the graph, from which a checkpoint's graph is made again.
-        self._history: list[list[Any]] = []
+        self._may_store_broadcasts &= self._may_broadcast and not self._declaration.formula
+        self._may_store_broadcasts &= not self._is_uncombined
         self._relays = self._mode.native and self._may_broadcast and not self._declaration.merge
+        self._sends_to_ids = _may_call(self._program, "Vertex.send")
+        #: The vertices that may have posted a broadcast, if they are listed.
+        self._broadcasters: np.ndarray | None = None
+        self._has_flagged_ghosts = False
+        #: By the start of each task, how many messages `Vertex.send` has sent, and what they combine to.
+        self._addressed: dict[int, tuple[int, Keyed]] = {}
+        self._inbound: Any = None
 
-    def _may(self, *calls: str) -> bool:
-        return not self._mode.native or any(read.endswith(calls) for read in self._program.attributes_read)
+    def _work_of_receivers(self, setup: RunSetup) -> np.ndarray:
+        """Ghosts have inboxes only if messages are combined in them."""
+        store, program, declaration, *_ = setup
+        may_push = declaration.merge and not self._may_store_broadcasts
+        posts = (
+            _may_call(program, "Edge.send", *["send_to_neighbors"] * bool(may_push)) or declaration.formula
+        )
+        self._posts_to_ghosts, degrees = bool(declaration.combines and posts), store.layout.out_degree
+        return padded(degrees, store.local_count) if self._posts_to_ghosts else degrees
+
+    @property
+    def _receiver_partitions(self) -> Ranges:
+        return self._store.local_partitions if self._posts_to_ghosts else self._layout.partitions
 
     def _sides(self) -> Iterable[Direction]:
-        return ("in", "out") if self._may(*_CHANGES) else walked_by(self._program.attributes_read)
-
-    def needs(self) -> EdgeNeeds:
-        needs = super().needs()
-        if self._may(*_CHANGES):
-            return needs._replace(fields=EdgeFields(frozenset(self._store.edge_columns), has_positions=True))
-        return needs
+        if _may_call(self._program, *_CHANGES):
+            return "in", "out"
+        sides = walked_by(self._program.attributes_read)
+        if self._may_broadcast:
+            sides.add("in" if self._may_store_broadcasts or self._relays else "out")
+        return sides
 
     def join(self, local: LocalPartition) -> None:
         super().join(local)
-        self._sends, self._changes = self._may(".send", *_CHANGES), self._may(*_CHANGES)
-        self._inbound: tuple[Store, Mirrors, Any] | None = None
+        self._own_arc_count, self._arc_count = (
+            self._arc_count,
+            sum(communicator().all_gather(self._arc_count)),
+        )
+        self._pulled_edges = tuning.get().pull_share * self._arc_count
 
-    def _snapshot_changes(self) -> Any:
-        """No worker holds all the edges, so a snapshot has the requests that changed them."""
-        return None if communicator().rank else self._history
+    def _vertex_arrays(self) -> dict[str, np.ndarray]:
+        return ProgramRunner._vertex_arrays(self)
 
-    def _restore_changes(self, changes: Any) -> None:
-        for requests in changes:
-            self._apply_all(requests)
-        self._frontier.keep(np.zeros(len(self._layout.index_of), np.bool_))
+    def snapshot(self) -> Snapshot:
+        if self.broadcast_edges:  # the next superstep would begin with this anyway
+            self._deliver_broadcasts()
+        targets, messages = self._messages.as_sent()
+        indexes = self._saved_indexes(self._store.global_indexes(targets))
+        return super().snapshot() | {"messages": (indexes, messages), "by blocks": self._goes_by_blocks}
 
-    def _forget_others(self) -> None:
-        self._messages.drop(self._frontier.keep(self.local.placement.is_own))
-        super()._forget_others()
-        self._keep_counters()
+    def restore(self, snapshots: list[Snapshot]) -> None:
+        super().restore(snapshots)
+        self._goes_by_blocks = any(part["by blocks"] for part in snapshots)
+        saved = [part["messages"] for part in snapshots]
+        for targets, messages, _ in self._send_saved(self._message_family, saved):
+            self._receive(targets, messages)
 
-    def gather_values(self) -> None:
-        super().gather_values()
-        self._keep_counters()
+    def _receive(self, targets: np.ndarray, messages: Any) -> None:
+        slots = self._message_family.holding(messages, len(targets))
+        self._messages.deliver([MessageBatch(targets.astype(LocalIndex), slots, [0, len(targets)])])
 
-    def surviving_edges(self) -> np.ndarray | None:
-        return self._changed.living_edges() if self._changed else None
-
-    def _keep_counters(self) -> None:
-        """Every worker sees every request, so this count is not to be added up."""
-        self.counters.pop("ignored_additions", None)
-        if self._changed:
-            self.counters["ignored_additions"] = self._changed.ignored_additions
+    def _has_acted(self) -> bool:
+        return super()._has_acted() or any(it.buffers["addresses"].frame.count for it in self._idle_contexts)
 
     def _compute_all(self) -> Contributions:
-        is_combined = self._declaration.merge or (
-            self._declaration.combines and self.local.placement.is_in_order and not self._relays
-        )
-        if not is_combined or (self._changed and self._declaration.has_combiner_method):
+        keeps_order = self.local.placement.parts.is_in_order and not (self._relays or self._sends_to_ids)
+        if not (self._declaration.merge or (self._declaration.combines and keeps_order)):
             return self._compute_in_order()
-        contributions = super()._compute_all()
-        if self.broadcast_edges:
-            self._broadcasters, self._was_dense = self._active.copy(), bool(self._run.is_dense)
-        if self._sends:
+        contributions = self._send_from_tasks(self._compute_and_address)
+        if self._run.is_dense:
+            assert self._spare
+            if self._has_flagged_ghosts:  # The kernel clears the flags of the own vertices.
+                fill(self._spare[0].posted[self._store.own_count :], lambda _: 0)
+            self._broadcasters = None
+        else:
+            posted = self._messages.broadcasts.posted
+            active = self._active if self.broadcast_edges else self._active[:0]
+            self._broadcasters = active[posted.take(active) != 0]
+        if self._posts_to_ghosts:
             self._send_inboxes()
+        if self._sends_to_ids:
+            self._send_addressed()
         return contributions
 
     def _send_inboxes(self) -> None:
-        inbox, is_own = self._messages.incoming, self.local.placement.is_own
-        leaving = self._frontier.keep(is_own)
+        inbox, leaving = self._messages.incoming, self._take_awake_ghosts()
         if self._declaration.has_combiner_method:  # then this worker's own must take their turn by rank
             awake = self._frontier.peek()
-            leaving = concatenate([leaving, awake[inbox.counts[awake] != 0]], np.uint32)
+            leaving = concatenate([awake[inbox.counts[awake] != 0], leaving], LocalIndex)
 
         def take_out(numbers: np.ndarray) -> Any:
             inbox.counts[numbers] = 0
             return inbox.frame.messages.export(numbers)
 
-        for targets, messages in self.local.to_owners(leaving, take_out):
-            slots = self._message_family.holding(messages, len(targets))
-            self._messages.deliver([MessageBatch(targets.astype(np.uint32), slots, [0, len(targets)])])
+        for targets, messages in self.local.mirrors.to_owners(leaving, take_out):
+            self._receive(targets, messages)
 
-    def _may_be_dense(self) -> bool:
-        """No other worker may fill an inbox, and the frame of in-edges must be free for the inbound ones."""
-        graph = self._graph
-        is_free = isinstance(graph, NativeGraph) and "in" not in graph.walked
-        return is_free and not (self._sends or self.local.placement.blocks)
+    def _compute_and_address(self, context: ThreadContext, task: slice) -> None:
+        self._compute_task(context, task)
+        if count := context.buffers["addresses"].frame.count:
+            indexes = integers_in(context.buffers["addresses"].take()).copy()
+            messages = context.buffers["addressed"].take().messages.export(slice(0, count))
+            self._addressed[task.start] = count, self._combined_by_index(indexes, messages)
+
+    def _combined_by_index(self, indexes: np.ndarray, exported: Any) -> Keyed:
+        """One message for each receiver, by the built-in combiner."""
+        receivers, slots = np.unique(indexes, return_inverse=True)
+        if len(receivers) == len(indexes):
+            return indexes, exported
+        family, mode = self._message_family, self._mode
+        inbox, woken = (
+            Inbox(len(receivers), family, True, mode),
+            VertexSubset(receivers * 0, native=mode.native),
+        )
+        batch = slots.astype(LocalIndex), family.holding(exported, len(indexes)), 0, len(indexes)
+        mode.call(message_kernels.combine, inbox.frame, woken.awake, *batch)
+        return receivers, inbox.frame.messages.export(slice(None))
+
+    def _send_addressed(self) -> None:
+        family, tasks = (
+            self._message_family,
+            [self._addressed.pop(start) for start in sorted(self._addressed)],
+        )
+        indexes, slots = joined(family, [combined for _, combined in tasks])
+        self._sent += sum(count for count, _ in tasks)
+        if len(tasks) > 1 and len(indexes) <= _MOST_COMBINED:
+            indexes, slots = joined(family, [self._combined_by_index(indexes, slots.export(slice(None)))])
+        for targets, messages in self.local.placement.send(indexes, slots.export):
+            self._receive(targets, messages)
+
+    def exchange(self, report: Report) -> list[Report]:
+        """The broadcasts go to the mirrors with the report, so that a superstep takes one collective."""
+        if not self._may_store_broadcasts:
+            return super().exchange(report)
+        group, mirrors, store = communicator(), self.local.mirrors, self._store
+        posted, values = self._messages.broadcasts.posted, self._messages.broadcasts.messages
+        # If workers also hold out-edges, some of their ghosts have no edge to broadcast along.
+        all_send = self.broadcast_edges == self._own_arc_count and not (
+            store.directed and "out" in store.sides
+        )
+        if self._broadcasters is None and not all_send:
+            self._broadcasters = positions_where(store.own_count, posted.__getitem__, LocalIndex)
+        heads = ((rank, (report, self.broadcast_edges)) for rank in range(group.size))
+        updates = mirrors.updates(None if all_send else self._broadcasters, values.export)
+        streams: list[Iterator[Any]] = group.all_to_all(chain[Any](heads, updates))
+        reports, edges = zip(*map(next, streams), strict=True)
+        self.broadcast_edges = sum(edges)
+        self._has_flagged_ghosts = self.broadcast_edges != self._arc_count
+        senders = [self._broadcasters] if self.broadcast_edges <= self._pulled_edges else [None]
+        for ghosts, messages in mirrors.arrivals(streams):
+            values.store(ghosts, messages)
+            if self._has_flagged_ghosts:
+                posted[ghosts] = 1
+            senders.append(None if isinstance(ghosts, slice) or senders[0] is None else ghosts)
+        listed = [some for some in senders if some is not None]
+        self._broadcasters = concatenate(listed, LocalIndex) if len(listed) == len(senders) else None
+        return list(reports)
 
     def _begin_dense(self) -> bool:
         """Workers need not agree on this, since they exchange the same broadcasts either way."""
-        edges = self.broadcast_edges
-        if not (self._may_be_dense() and edges > self._pulled_edges and super()._begin_dense()):
-            return False
-        self._mirror_broadcasts(edges, pulls=True)
-        return True
+        return self._may_be_dense and self.broadcast_edges > self._pulled_edges and super()._begin_dense()
 
-    def _dense_blocks(self) -> list[slice]:
-        store = self._inbound_edges()[0]
-        edges: Any = self._graph.edges["in"]
-        edges.offsets, edges.ends, edges.neighbors, _ = store.adjacency("in")
-        return store.blocks("in")
-
-    def _inbound_edges(self) -> tuple[Store, Mirrors, Any]:
-        if self._inbound is None:
-            store, mirrors = self.local.inbound(no_others=self._relays)
-            graph = (
-                NativeGraph(store, (), {}, has_edge_values=False) if self._mode.native else PlainGraph(store)
-            )
-            self._inbound = store, mirrors, graph
-        return self._inbound
+    @property
+    def _may_be_dense(self) -> bool:
+        """It has no inbox for other workers to fill."""
+        return not (self._posts_to_ghosts or self._sends_to_ids)
 
     def _deliver_broadcasts(self) -> None:
-        store, _, graph = self._inbound_edges()
+        """Those of the ghosts have arrived, so this is no collective."""
+        store, broadcasts = self._store, self._messages.broadcasts
         edges, self.broadcast_edges = self.broadcast_edges, 0
-        is_shared, can_pull = bool(self.local.placement.blocks), self._messages.can_pull
-        can_pull = all(communicator().all_gather(can_pull)) if is_shared else can_pull
-        pulls = edges > self._pulled_edges and can_pull
-        senders = self._mirror_broadcasts(edges, pulls=pulls)
-        if pulls:
-            pull = partial(
-                self._messages.pull,
-                self._broadcast.pull,
-                graph.neighbors("in"),
-                all_posted=edges == self._arc_count,
+        if edges > self._pulled_edges and self._messages.can_pull:
+            inward = self._graph.neighbors("in")
+            self._messages.pull(self._broadcast.pull, inward, store.blocks("in"), edges == self._arc_count)
+            broadcasts.clear()
+            self._goes_by_blocks = self._may_be_dense and self._bounds is None
+            return
+        if not self._has_flagged_ghosts:
+            fill(broadcasts.posted[store.own_count :], lambda _: 1)
+        senders = self._broadcasters
+        if senders is None or not self._has_flagged_ghosts:
+            senders = positions_where(store.local_count, broadcasts.posted.__getitem__, LocalIndex)
+        rows, self._active, self._bounds = store.inbound(), senders, None
+        self._tasks = tasks_over(take(rows.ends, senders) - take(rows.starts, senders))
+        self._push_broadcasts(self._inbound_edges())
+
+    def _inbound_edges(self) -> Any:
+        """A frame of `LocalStore.inbound`. It has the type of the others, and so shares their kernels."""
+        if self._inbound is None:
+            offsets, ends, neighbors, _ = self._store.inbound()
+            edges = self._inbound = (
+                NativeGraph(self._store, (), {}, has_edge_values=False).edges["out"]
+                if self._mode.native
+                else self._mode.frame(dict.fromkeys(("offsets", "ends", "neighbors")))
             )
-            if is_shared:
-                self._stealer.pull(pull, self.local.placement, self._send_inboxes)
-            else:
-                pull(store.blocks("in"))
-            self._messages.broadcasts.clear()
-            self._goes_by_blocks = self._may_be_dense() and self._bounds is None
-        else:
-            self._active, self._bounds = np.sort(concatenate(senders, np.uint32)), None
-            self._tasks = tasks_over(store.row_lengths("out").take(self._active))
-            self._push_broadcasts(graph.neighbors("out"))
-            if is_shared:
-                self._send_inboxes()
-
-    def _mirror_broadcasts(self, edges: int, *, pulls: bool) -> list[np.ndarray]:
-        """Exchange broadcasts that go along so many `edges`. Unless it `pulls`, returns their senders."""
-        posted, values = self._messages.broadcasts.posted, self._messages.broadcasts.messages
-        mirrors, is_shared = self._inbound_edges()[1], bool(self.local.placement.blocks)
-        all_posted = edges == self._arc_count and not self._changed
-        own = self._broadcasters[:0] if pulls and (is_shared or all_posted) else self._posted_broadcasters()
-        senders, self._broadcasters = [own], self._broadcasters[:0]
-        if is_shared:
-            if pulls:
-                self._all_gather_broadcasts(posted, values)
-            return senders
-        send = self.local.lists_of(mirrors).send if all_posted else partial(mirrors.send, own)
-        for numbers, messages in send(values.export):
-            values.store(numbers, messages)
-            if not (pulls and all_posted):
-                posted[numbers.astype(np.intp)] = 1
-            senders += [] if pulls else [numbers.copy()]
-        return senders
-
-    def _posted_broadcasters(self) -> np.ndarray:
-        posted = np.asarray(self._messages.broadcasts.posted)
-        if self._was_dense:  # It has not listed its vertices.
-            return positions_where(len(posted), posted.__getitem__, np.uint32)
-        return self._broadcasters[posted.take(self._broadcasters) != 0]
-
-    def _all_gather_broadcasts(self, posted: np.ndarray, messages: Slots) -> None:
-        """Every worker may pull any block. Blocks are runs of numbers, so these need no gathering."""
-        placement = self.local.placement
-        own = compress(placement.blocks, placement.owner_of_part == communicator().rank)
-        sent = ((rows, posted[rows].copy(), messages.export(rows)) for rows in own)
-        for rows, flags, exported in communicator().others(communicator().all_gather_streams(sent)):
-            posted[rows] = flags
-            messages.store(rows, exported)
+            edges.offsets, edges.ends, edges.neighbors = offsets, ends, neighbors
+        return self._inbound
 
     def _spill(self) -> Spill:
         spill, is_marking = super()._spill(), self._is_marking
         return lambda outgoing: not is_marking[0] and spill(outgoing)
 
     def _compute_in_order(self) -> Contributions:
-        relays, run = self._relays and not self._changed, self._run
-        _, mirrors, graph = self._inbound_edges() if relays else (None, None, None)
-        windows, contributions = windows_of(self.local.shard), Contributions()
+        run, local, contributions = self._run, self.local, Contributions()
+        # Otherwise the keepers must be asked, which is a collective and so waits for all tasks.
+        knows_owners = local.placement.is_computed or not self._sends_to_ids
 
-        def compute(context: ThreadContext, task: slice) -> list[tuple[int, SentMessages]]:
+        def compute(context: ThreadContext, task: slice) -> Any:
             self._compute_task(context, task)
-            numbers, batch = self._active[task], context.buffers["outgoing"].take()
-            return list(address_messages(numbers, batch, self.local.placement, mirrors, windows))
+            sent = TaskMessages.taken(context, self._active[task], self._store.global_of)
+            if not knows_owners:
+                return sent.copied()
+            is_computed = local.placement.is_computed
+            owners = (
+                local.placement.owners(sent.indexes) if is_computed else local.mirrors.owners(sent.numbers)
+            )
+            return list(address_messages(sent, owners, local))
 
-        def sent() -> Iterator[tuple[int, SentMessages]]:
+        def outcomes() -> Iterator[Any]:
             for span in spans(len(self._tasks), 4 * current_engine().workers):
-                for addressed, partials in self._mode.map(
+                for outcome, partials in self._mode.map(
                     partial(self._in_context, compute), self._tasks[span]
                 ):
                     contributions.extend(partials)
-                    yield from addressed
+                    yield outcome
 
-        self._is_marking[0], run.marks_senders, run.relays = True, 1, int(relays)
-        streams = communicator().all_to_all(sent())
+        self._is_marking[0], run.marks_senders, run.relays = True, 1, int(self._relays)
+        addressed = outcomes() if knows_owners else address_through_keepers(list(outcomes()), local)
+        streams = communicator().all_to_all(chain.from_iterable(addressed))
         self._is_marking[0], run.marks_senders, run.relays = False, 0, 0
+        self._replay(streams)
+        return contributions
+
+    def _replay(self, streams: list[Iterator[SentMessages]]) -> None:
         outbox, outgoing = self._outbox, SendBuffer(self._message_family, self._mode, self._outbox.spill)
         outbox.partitions = self._layout.partitions
-        edges = self._graph.edges["out"] if graph is None else graph.neighbors("out")
+        edges = self._inbound_edges() if self._relays else self._graph.edges["out"]
         outbox.clear()
-        for _ in replay(streams, outgoing, self._message_family, self._layout.number_of, edges, self._mode):
+        for _ in replay(streams, outgoing, self._message_family, self.local, edges, self._mode):
             self._deliver(outbox.take(outgoing, is_alone=False))
             if self._messages.can_flush:
                 outbox.clear()
-        return contributions
 
     def _handle_requests(self) -> None:
-        """Every worker receives every request, so all agree on the vertices and the places of new edges."""
-        if not self._changes:
-            return
-        found = communicator().all_gather((self._has_requests(), self.broadcast_edges))
-        if any(has_requests for has_requests, _ in found):
-            self.broadcast_edges = sum(edges for _, edges in found)
-            exported = [part.export(self.positions_of) for part in self._take_requests()]
-            self._apply_all(list(chain(*communicator().all_gather_streams(exported))))
-        if self._changed:
-            self._frontier.keep(self.local.placement.is_own)
-
-    def _apply_all(self, parts: list[Any]) -> None:
-        self._history.append(parts := deepcopy(parts))  # what was received would pin the object store
-        families = {"new_values": self.values.family}
-        if self.edge_state:
-            families["new_edge_values"] = self.edge_state.family
-        self._apply([ThreadRequests.from_export(part, families, self._local_edges) for part in parts])
-
-    def _make_room(self, changed: Topology) -> None:
-        super()._make_room(changed)
-        if len(changed.layout.index_of) > len(self.local.placement.part_of):
-            self.local = replace(self.local, placement=self.local.placement.grown(changed.layout))
-
-    def _wake_all(self) -> None:
-        super()._wake_all()
-        if self._changed:
-            self._frontier.keep(self._changed.alive)
-
-    def _owned(self) -> np.ndarray:
-        own = super()._owned()
-        return own[self._changed.alive[own]] if self._changed else own
-
-    def _ends(self) -> list[np.ndarray]:
-        return self._changed.ends if self._changed else super()._ends()
+        if self._has_requests():
+            raise NotImplementedError("changing a sharded graph")

@@ -6,7 +6,6 @@ driver can do, they ask of its `Supervisor`.
 
 import threading
 from collections.abc import Callable
-from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -15,16 +14,15 @@ import pyarrow as pa
 
 from shoal.formats.arrow.arrays import from_numbers, to_numbers
 from shoal.graph.distributed.balance import Balancer
-from shoal.graph.distributed.edge_shuffle import reshard, send_to_shards, without_edges
-from shoal.graph.distributed.local_partition import LocalPartition
-from shoal.graph.distributed.placement import Placement, adopt, placement_of
-from shoal.graph.distributed.replica import Replica
+from shoal.graph.distributed.edge_shuffle import send_to_shards
+from shoal.graph.distributed.local_partition import without_vertices
+from shoal.graph.distributed.placement import Parts, adopt
 from shoal.graph.distributed.runner import DistributedRunner
+from shoal.graph.distributed.shard import Shard
 from shoal.graph.distributed.supervisor import WHOLE_PROGRAM, Decision
 from shoal.graph.engine.output import RunOutput
 from shoal.graph.engine.program_run import ProgramRun
-from shoal.graph.engine.runner import RunSetup, SuperstepInput, SuperstepResult
-from shoal.graph.ids.dictionary import IdDictionary
+from shoal.graph.engine.runner import RunSetup, Snapshot, SuperstepInput, SuperstepResult
 from shoal.graph.program.control import Control
 from shoal.graph.storage.answers import Answer, VertexIds
 from shoal.jit.program import NativeProgram
@@ -42,18 +40,16 @@ class DistributedRun(ProgramRun):
     runner: DistributedRunner
 
     def __init__(self, setup: RunSetup, new_runner: Callable[[RunSetup], Any], compile: bool | None) -> None:
-        assert isinstance(setup.store, Replica)
+        assert isinstance(setup.store, Shard)
         self._shard = setup.store
-        no_ids = IdDictionary(self._shard.ids.values[:0])
-        empty = replace(without_edges(self._shard), ids=no_ids)
-        super().__init__(setup._replace(store=empty), new_runner, compile)
+        super().__init__(setup._replace(store=without_vertices(self._shard)), new_runner, compile)
         self.setup = setup._replace(declaration=self.runner.declaration)
         #: As the runner has it: compiled, or as the driver's master last sent it.
         self._program = self.native or setup.program
-        self._needs, self._is_cut = self.runner.needs(), self.runner.is_cut
+        self._placer, self._is_cut = self.runner.placer(), self.runner.is_cut
         self._check_weights()
-        self._better: Placement | None = None
-        self._place(placement_of(self._shard))
+        self._better: Parts | None = None
+        self._place()
         has_master, self._has_decided = setup.declaration.has_master, False
         self._driver_runs_master = has_master and communicator().ask("begin", bool(self.native))
 
@@ -91,31 +87,28 @@ class DistributedRun(ProgramRun):
         started = communicator().busy_seconds()
         done = self.runner.run_superstep(step._replace(more=0))
         seconds = communicator().busy_seconds() - started
-        statistics = communicator().all_gather((*done, self.runner.broadcast_edges, seconds))
-        has_work, contributions, active, messages, _, broadcast_edges, busy = zip(*statistics, strict=True)
-        self.runner.broadcast_edges = sum(broadcast_edges)
+        has_work, contributions, active, messages, _, busy = zip(
+            *self.runner.exchange((*done, seconds)), strict=True
+        )
         if not self._is_cut:
-            self._better = self._balancer.better_placement(busy)
+            self._better = self._balancer.better_parts(busy)
         return SuperstepResult(any(has_work), [*chain(*contributions)], sum(active), sum(messages))
 
     def stop(self) -> None:
         """A worker runs its kernels to their end, or is killed."""
 
     def output(self, supersteps: int, converged: bool) -> RunOutput:
-        runner, shard = self.runner, self._shard
-        runner.gather_values()
+        runner, starts = self.runner, np.array(self._shard.starts[:-1])
+        runner.return_values()
+        positions = runner.positions_of(runner.own_edges()) if runner.edge_state else None
+        del runner
         output = super().output(supersteps, converged)
+        if positions is None:
+            return output
         columns = [_as_arrow(column) for column in output.edge_columns.values()]
-        if (left := runner.surviving_edges()) is not None:
-            rows = np.flatnonzero(np.isin(left, runner.own_edges(), assume_unique=True))
-            shard, columns = reshard(shard, output.store, rows, runner.positions_of(left[rows]), columns)
-        elif columns:
-            rows = runner.own_edges()
-            columns = send_to_shards(columns, rows, runner.positions_of(rows), np.array(shard.starts[:-1]))
+        columns = send_to_shards(columns, np.arange(len(positions)), positions, starts)
         pairs = zip(output.edge_columns.items(), columns, strict=True)
-        return output._replace(
-            store=shard, edge_columns={name: _like(old, new) for (name, old), new in pairs}
-        )
+        return output._replace(edge_columns={name: _like(old, new) for (name, old), new in pairs})
 
     def _check_weights(self) -> None:
         """Here a bad weight can still be named by its file and row."""
@@ -126,32 +119,34 @@ class DistributedRun(ProgramRun):
             shard.edge_weights(rounds=True)
 
     @property
-    def _input(self) -> Replica:
+    def _input(self) -> Shard:
         return self._shard
 
-    def _place(self, placement: Placement) -> None:
-        started, shard = communicator().busy_seconds(), self._shard
-        local = (
-            LocalPartition.of_cut(shard, self._needs.fields)
-            if self._is_cut
-            else LocalPartition.of(shard, placement, self._needs)
-        )
+    def _place(self) -> None:
+        started = communicator().busy_seconds()
+        local = self._placer(self._shard)
         self.runner = self._new_runner(self.setup._replace(store=local.store, program=self._program))
         self.runner.join(local)
-        loads = local.placement.loads().tolist()
-        note("partitions", name="the graph, by machine", unit="edge ends and vertices", sizes=loads)
-        self._balancer = Balancer(
-            placement, communicator().all_gather(communicator().busy_seconds() - started)
+        parts = local.placement.parts
+        note(
+            "partitions",
+            name="the graph, by machine",
+            unit="edge ends and vertices",
+            sizes=parts.loads().tolist(),
         )
+        self._balancer = Balancer(parts, communicator().all_gather(communicator().busy_seconds() - started))
 
-    def _move(self, placement: Placement) -> None:
-        moved = np.count_nonzero(placement.owner_of_part != placement_of(self._shard).owner_of_part)
+    def _move(self, parts: Parts) -> None:
+        moved = np.count_nonzero(parts.owner_of_part != self.runner.local.placement.parts.owner_of_part)
         report(BALANCING, int(moved), None, "parts")
-        states = communicator().all_gather_streams([self.runner.snapshot()])
-        del self.runner, self._balancer  # their edges go before the new ones come
-        adopt(self._shard, placement)
-        self._place(placement)
-        self.restore([*chain(*states)])
+        state = self.runner.snapshot()
+        del self.runner  # its edges go before the new ones come
+        adopt(self._shard, parts)
+        self._place()
+        self.runner.restore([state])
+
+    def restore(self, snapshots: list[Snapshot]) -> None:
+        self.runner.restore(snapshots)
 
 
 def _as_arrow(column: Answer) -> pa.Array | pa.ChunkedArray:

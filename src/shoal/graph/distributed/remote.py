@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from datetime import datetime
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
@@ -19,13 +19,12 @@ from shoal.graph.distributed.replica import as_replica, given_to, sharded
 from shoal.graph.distributed.shard import Shard, as_shard
 from shoal.graph.distributed.supervisor import Master, Supervisor
 from shoal.graph.distributed.tables import DistributedTable, PartSummary, TablePart
-from shoal.graph.engine.run import Schedule, execute
+from shoal.graph.engine.run import Schedule
 from shoal.graph.ids.dictionary import IdDictionary, as_given
 from shoal.graph.ids.table import check_vertex_count
 from shoal.graph.operations import Facts, facts_of, run_program
 from shoal.graph.program.declaration import declaration_of
 from shoal.graph.program.parameters import id_fields, names_vertices, with_fields
-from shoal.graph.selection import flags_of
 from shoal.graph.storage.answers import AnswerSource
 from shoal.graph.storage.columns import Column
 from shoal.graph.storage.edges import EdgeList
@@ -223,17 +222,14 @@ def _value(shard: Shard, function: Callable[..., Any], *arguments: Any) -> _Work
 
 
 def _run(shard: Shard, *arguments: Any) -> _WorkerValue:
-    given = given_to(execute, shard)
-    if given is not shard and (flags := flags_of(shard, arguments[-1])) is not None:
-        arguments = *arguments[:-1], communicator().all_gather_array(flags)
-    result, left, edges = run_program(given, *arguments)
+    result, left, edges = run_program(shard, *arguments)
     kept = _result_value(result)
     kept.tables["edges"] = TablePart(edges, slice(0, len(left.edges)))
-    return kept._replace(shard=None if left is given else left if given is shard else sharded(left))  # type: ignore[arg-type]
+    return kept._replace(shard=None if left is shard else cast(Shard, left))
 
 
 def _id_at(shard: Shard, index: int) -> Any:
-    return shard.ids[index] if index < shard.vertex_count else f"added vertex {index}"
+    return shard.ids[index] if index < shard.ids.bounds[-1] else f"added vertex {index}"
 
 
 def _id_fields(shard: Shard, program: Any) -> dict[str, Any]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from shoal.graph.engine.edge_copies import EdgeCopies
 from shoal.graph.primitives.send_buffer import SendBuffer
-from shoal.graph.program.views import BareEdge
+from shoal.graph.program.views import BareEdge, global_index
 from shoal.jit.kernel import template
 from shoal.jit.kinds import Kind
 from shoal.jit.mode import Mode
@@ -121,7 +121,7 @@ def initialise_edges(program: Any, context: Any, numbers: np.ndarray) -> None:
             return
         state.vertex = number = int(np.int64(numbers[place]))
         for position in range(edges.offsets[number], edges.ends[number]):
-            if run.directed or run.index_of[number] <= run.index_of[edges.neighbors[position]]:
+            if run.directed or global_index(run, number) <= global_index(run, edges.neighbors[position]):
                 value = program.initial_edge(BareEdge(context, edges, False, number, position))
                 if run.edge_state.has_copies:
                     run.edge_state.drafts[2 * edges.positions[position]] = value

@@ -20,9 +20,9 @@ def run_supersteps(
     """How many supersteps ran, and whether the run ended by itself before the limit."""
     (store, _, declaration, *_), aggregates = run.setup, run.aggregates
     id_at.set(lambda index: run.runner.ids[index])
-    if found := checkpointer.resume(limit):
+    if found := checkpointer.resume_share(limit):
         superstep, parts = found
-        has_work, totals, _ = parts[0]
+        has_work, totals = store.communicator.all_gather([part[:2] for part in parts[:1]])[0][0]
         aggregates.restore(totals)
         run.restore([state for _, _, state in parts])
     else:
@@ -34,7 +34,7 @@ def run_supersteps(
     def snapshot() -> object:
         return has_work, aggregates.snapshot(), run.runner.snapshot()
 
-    has_vertices, size = store.vertex_count > 0, run.runner.state_bytes() // store.communicator.size
+    has_vertices, size = store.vertex_count > 0, run.runner.state_bytes()
     ends_only_by_vote, silent = not (declaration.phases or declaration.has_master) and limit is None, 0
     sees_every_barrier = is_observed() or checkpointer.is_keeping
     while True:

@@ -32,7 +32,7 @@ CONSISTENCIES = ("vertex", "edge", "full")
 class Schedule(NamedTuple):
     name: str = "sync"
     consistency: str | None = None
-    #: The vertices that start active, by index. By default all do.
+    #: Flags for the kept vertices that start active. By default all do.
     active: np.ndarray | None = None
 
 
@@ -134,10 +134,10 @@ def _synchronous_runner(store: Store, program: Any, declaration: ProgramDeclarat
 
         return DistributedPregelRunner
     from shoal.graph.distributed.gas import DistributedSynchronousRunner, VertexCutRunner, suits_a_cut
-    from shoal.graph.distributed.replica import Replica
+    from shoal.graph.distributed.shard import Shard
     from shoal.graph.partition.vertex_cuts import CUTS
 
-    is_cut = cast(Replica, store).partitioning in CUTS and suits_a_cut(program, declaration)
+    is_cut = cast(Shard, store).partitioning in CUTS and suits_a_cut(program, declaration)
     return VertexCutRunner if is_cut else DistributedSynchronousRunner
 
 

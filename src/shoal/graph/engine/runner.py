@@ -17,7 +17,7 @@ from shoal.graph.engine.graph_frames import NativeGraph, PlainGraph, read_from
 from shoal.graph.engine.pregel.kernels import initialise
 from shoal.graph.engine.thread_context import Contributions, ThreadContext
 from shoal.graph.ids.dictionary import IdDictionary
-from shoal.graph.primitives.send_buffer import SendBuffer
+from shoal.graph.primitives.send_buffer import MessageBatch, SendBuffer
 from shoal.graph.primitives.vertex_subset import VertexSubset, dense_range
 from shoal.graph.program.aggregators import overflow_of
 from shoal.graph.program.declaration import ProgramDeclaration
@@ -30,15 +30,14 @@ from shoal.jit.program import NativeProgram
 from shoal.jit.slots import Allocate, SlotFamily, Slots
 from shoal.runtime.blame import explain, place_at_member
 from shoal.runtime.memory import manager as memory
-from shoal.runtime.memory.lookups import put, take
+from shoal.runtime.memory.lookups import take
 from shoal.runtime.memory.pieces import fill, reading_ahead
 
 # The attributes of an edge that look up the index of its other end.
 _FAR_END = ("other", "source", "target", "value")
 
 
-#: One worker's part of a run's state, whatever its threads and its budget. It names vertices by number and
-#: edges by position, so a worker of another group can take from it what it owns.
+#: One worker's part of a run's state, whatever its threads and its budget.
 Snapshot = dict[str, Any]
 #: Runs some vertices on one thread.
 VertexTask = Callable[[ThreadContext, np.ndarray], None]
@@ -165,7 +164,7 @@ class ProgramRunner(ABC):
                 "do that in superstep 0"
             )
         if active is None:
-            self._frontier.wake_all()
+            self._wake_all()
         else:
             self._frontier.wake_flagged(take(active, self._layout.index_of))
         return bool(self._store.vertex_count) and not self._frontier.is_empty()
@@ -189,53 +188,29 @@ class ProgramRunner(ABC):
 
     def snapshot(self) -> Snapshot:
         """All that the supersteps have left for this worker's vertices. On one machine it shares memory."""
-        own, arrays = self._owned(), self._vertex_arrays()
         return {
-            "numbers": own,
-            "arrays": {
-                name: array if isinstance(own, slice) else take(array, own) for name, array in arrays.items()
-            },
-            "values": self.values.snapshot(own),
-            "edges": self.edge_state and self._snapshot_edges(self.edge_state),
+            "arrays": self._vertex_arrays(),
+            "values": self.values.snapshot(slice(None)),
+            "edges": self.edge_state and self.edge_state.snapshot(),
             "counters": self.counters,
         }
 
     def restore(self, snapshots: list[Snapshot]) -> None:
-        """In the place of `start`. The snapshots are those of all the workers of an earlier group."""
+        """In the place of `start`. The snapshots are this worker's share of a checkpoint."""
+        (snapshot,) = snapshots
         self._load()
-        counters: dict[str, int] = {}
-        for snapshot in snapshots:
-            numbers = snapshot["numbers"]
-            for name, array in self._vertex_arrays().items():
-                if isinstance(numbers, slice):
-                    fill(array, snapshot["arrays"][name].__getitem__)
-                else:
-                    put(array, numbers, snapshot["arrays"][name])
-            self.values.store(numbers, snapshot["values"])
-            if self.edge_state:
-                self._restore_edges(self.edge_state, snapshot["edges"])
-            counters |= {name: counters.get(name, 0) + count for name, count in snapshot["counters"].items()}
-        self.counters |= counters
+        for name, array in self._vertex_arrays().items():
+            fill(array, snapshot["arrays"][name].__getitem__)
+        self.values.store(slice(None), snapshot["values"])
+        if self.edge_state:
+            self.edge_state.restore(snapshot["edges"])
+        self.counters |= snapshot["counters"]
         self._frontier.wake_flagged(self._frontier.flags)
-        self._forget_others()
         self._begin_edges()
-
-    def _owned(self) -> np.ndarray | slice:
-        """The numbers of the vertices that run here."""
-        return slice(None)
-
-    def _forget_others(self) -> None:  # noqa: B027
-        """Drop what `restore` has taken up for the vertices that run elsewhere."""
 
     def _vertex_arrays(self) -> dict[str, np.ndarray]:
         """What a snapshot has for each vertex, beside its value."""
         return {"awake": self._frontier.flags}
-
-    def _snapshot_edges(self, state: EdgeState) -> Any:
-        return state.snapshot()
-
-    def _restore_edges(self, state: EdgeState, snapshot: Any) -> None:
-        state.restore(snapshot)
 
     def run_superstep(self, step: SuperstepInput) -> SuperstepResult:
         self._free_garbage()
@@ -274,7 +249,7 @@ class ProgramRunner(ABC):
         reads_ends = not read_from(read, "Edge").isdisjoint(_FAR_END)
         sends_to_ids = "send" in read_from(read, "Vertex")
         return {
-            "the vertices' numbers": [layout.index_of] * reads_ends + [layout.number_of] * sends_to_ids,
+            "the vertices' numbers": [self._index_table] * reads_ends + [layout.number_of] * sends_to_ids,
             "the edges' values": self.edge_state.random_reads() if self.edge_state else [],
         }
 
@@ -327,15 +302,11 @@ class ProgramRunner(ABC):
             {
                 "clock": self._clock,
                 "random_key": 0,
-                "vertex_count": store.vertex_count,
-                "index_count": store.vertex_count,
+                **self._index_fields(),
                 "first_added_vertex": store.vertex_count,
                 "first_added_edge": -1,
                 "directed": int(store.directed),
                 "weighted": int(store.is_weighted),
-                "is_sharded": 0,
-                "global_of": np.empty(0, GlobalIndex),
-                "first_index": 0,
                 "index_of": layout.index_of,
                 "number_of": layout.number_of,
                 "out_degree": layout.out_degree,
@@ -359,6 +330,22 @@ class ProgramRunner(ABC):
             for kernel in (initialise, *[initialise_edges] * self._sets_edges):
                 self._program.compile(kernel, self._program, context.frame, self._active)
             self._compile(context)
+
+    def _index_fields(self) -> dict[str, Any]:
+        """The fields of the run's frame that lead from numbers to the whole graph."""
+        count = self._store.vertex_count
+        return {
+            "vertex_count": count,
+            "index_count": count,
+            "is_sharded": 0,
+            "global_of": np.empty(0, GlobalIndex),
+            "first_index": 0,
+        }
+
+    @property
+    def _index_table(self) -> np.ndarray:
+        """The global index of each number."""
+        return self._layout.index_of
 
     def _prepare(self, step: SuperstepInput) -> int:
         """Take the frontier, and return a bound on its work."""
@@ -443,7 +430,7 @@ class ProgramRunner(ABC):
     def _take_drafts(self) -> list[np.ndarray]:
         """Which drafts of edges' values were written, valid until a kernel next runs."""
         buffers = [context.buffers["drafted"] for context in self._idle_contexts]
-        return [_draft_numbers(*outgoing.take()[1:]) for outgoing in buffers if outgoing.frame.count]
+        return [integers_in(outgoing.take()) for outgoing in buffers if outgoing.frame.count]
 
     def _new_context(self) -> ThreadContext:
         own, mode = self._context_fields(), self._mode
@@ -473,7 +460,7 @@ class ProgramRunner(ABC):
             raise self._blame(method, context, error) from error
 
     def _blame(self, method: str, context: ThreadContext, error: Exception) -> ProgramError:
-        vertex = self.ids[self._layout.index_of[context.state.vertex]]
+        vertex = self.ids[int(self._index_table[context.state.vertex])]
         when = (
             "before superstep 0" if method.startswith("initial") else f"in superstep {self._clock.superstep}"
         )
@@ -483,5 +470,7 @@ class ProgramRunner(ABC):
         return ProgramError(f"{failed} at vertex {vertex!r} {when}: {explain(error)}")
 
 
-def _draft_numbers(drafts: Slots, starts: list[int]) -> np.ndarray:
-    return drafts.columns(None if drafts.family.native else np.arange(starts[1]))[0][: starts[1]]
+def integers_in(batch: MessageBatch) -> np.ndarray:
+    """The messages of a batch that has one partition, as an array."""
+    _, slots, (_, count) = batch
+    return slots.columns(None if slots.family.native else np.arange(count))[0][:count]

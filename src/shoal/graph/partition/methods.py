@@ -13,7 +13,7 @@ from shoal.graph.ids.dictionary import CHUNK, IdDictionary
 from shoal.graph.storage.layout import Layout, Ranges
 from shoal.jit.kernel import kernel
 from shoal.jit.random import random_below
-from shoal.jit.signatures import UInt16s
+from shoal.jit.signatures import Int64s, UInt16s
 from shoal.runtime.blame import user_code
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.pieces import cut, evicting, prefix_sum
@@ -57,6 +57,18 @@ def hashed_parts(span: slice, count: int) -> np.ndarray:
     for piece in evicting(cut(len(parts))):
         _hash_indexes(span.start + piece.start, count, parts[piece])
     return parts
+
+
+def parts_by_hash(indexes: np.ndarray, first: int, count: int) -> np.ndarray:
+    """As `hashed_parts`, for any global indexes. `first` is that of the graph's first vertex."""
+    _hash_each(indexes.astype(np.int64) - first, count, parts := np.empty(len(indexes), np.uint16))
+    return parts
+
+
+@kernel
+def _hash_each(indexes: Int64s, count: int, parts: UInt16s) -> None:
+    for place in range(len(parts)):
+        parts[place] = random_below(indexes[place], 1, count)
 
 
 @kernel

@@ -93,7 +93,7 @@ def compute_kernel(call: Caller, combines: bool, gather: Callable[..., bool] | N
     def run_dense(program: Any, context: Any, first: int, stop: int, all_posted: bool) -> int:
         """All vertices use one slot of the thread's, so the inbox takes no memory. Returns how many ran."""
         run, idle = context.run, 0
-        totals, ahead = context.gathered, edges_ahead(run.in_edges, stop, run.vertex_count)
+        totals, ahead = context.gathered, edges_ahead(run.in_edges, stop, run.row_count)
         for number in range(np.uint64(first), np.uint64(stop)):  # These were pulled in the superstep before.
             run.broadcasts.posted[number] = 0
         for number in range(first, stop):

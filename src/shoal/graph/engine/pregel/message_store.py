@@ -23,7 +23,16 @@ from shoal.graph.primitives.send_buffer import MessageBatch
 from shoal.jit.mode import Mode
 from shoal.jit.slots import SlotFamily, Slots
 from shoal.runtime.memory import manager as memory
-from shoal.runtime.memory.pieces import cut, evicting, fill, padded, pieces, prefix_sum, reading_ahead, total
+from shoal.runtime.memory.pieces import (
+    cut,
+    evicting,
+    fill,
+    padded,
+    positions_where,
+    prefix_sum,
+    reading_ahead,
+    tabulate,
+)
 
 #: Takes an inbox, the frontier's flags, and a span of a batch.
 Receiver = Callable[[Any, Any, np.ndarray, Slots, int, int], None]
@@ -95,7 +104,7 @@ class MessageStore:
         shared = (self.incoming.frame, self._awake, self.broadcasts.frame, edges)
 
         def pull(rows: slice) -> None:
-            self._mode.call(kernel, *shared, rows.start, rows.stop, len(self.broadcasts.posted), all_posted)
+            self._mode.call(kernel, *shared, rows.start, rows.stop, len(edges.offsets) - 1, all_posted)
 
         def block(rows: slice) -> list[np.ndarray]:
             span = slice(edges.offsets[rows.start], edges.offsets[rows.stop])
@@ -140,34 +149,38 @@ class MessageStore:
         if len(frontier) != 1:
             self.incoming, self._spare = self._spare, self.incoming
 
-    def snapshot(self, numbers: np.ndarray | slice) -> Any:
-        """The waiting messages, which are all for these vertices. No broadcast may be waiting."""
-        self._line_up(np.arange(span.start, span.stop) for span in cut(len(self.incoming.counts)))
-        return self.incoming.frame.messages.snapshot(numbers if self._combine else slice(None))
+    def snapshot(self) -> Any:
+        """The waiting messages, in order of number. No broadcast may be waiting."""
+        self._line_up_all()
+        return self.incoming.frame.messages.snapshot(slice(None))
 
-    def restore(self, parts: list[tuple[np.ndarray | slice, np.ndarray, Any]]) -> None:
-        """Each part has some vertices, their counts and their snapshot. The inbox has its counts already."""
+    def restore(self, messages: Any) -> None:
+        """The inbox has its counts already."""
         inbox = self.incoming
         if not self._combine:
             starts = prefix_sum(len(inbox.counts), inbox.counts.__getitem__)
             inbox.frame.messages = self._family.new(int(starts[-1]))
-            is_lined_up = isinstance(parts[0][0], slice)  # as one machine's messages are
-            fill(inbox.ends, (starts[1:] if is_lined_up else starts).__getitem__)
-        for numbers, counts, messages in parts:
-            if not (self._combine or isinstance(numbers, slice)):
-                self._line_up_own(numbers, counts, messages)
-            elif inbox.frame.messages.capacity:
-                inbox.frame.messages.store(numbers, messages)
+            fill(inbox.ends, starts[1:].__getitem__)
+        if inbox.frame.messages.capacity:
+            inbox.frame.messages.store(slice(None), messages)
 
-    def _line_up_own(self, numbers: np.ndarray, counts: np.ndarray, messages: Any) -> None:
-        """Of another worker's messages, those whose targets have a count here."""
-        line_up = partial(self._mode.call, message_kernels.line_up, self.incoming.frame, self._awake)
-        ends = prefix_sum(len(counts), counts.__getitem__)[1:]
-        for span in pieces(total(counts), self._family.slot_bytes):
-            places = np.arange(span.start, span.stop)
-            targets = numbers[np.searchsorted(ends, places, "right")].astype(np.uint32)
-            (batch := self._family.new(len(places), memory.buffer)).store(slice(None), messages, places)
-            line_up(targets, batch, 0, len(places))
+    def as_sent(self) -> tuple[np.ndarray, Any]:
+        """The target of each waiting message, and a snapshot of those. Delivered, they fill a like inbox."""
+        self._line_up_all()
+        counts, messages = self.incoming.counts, self.incoming.frame.messages
+        receivers = positions_where(len(counts), counts.__getitem__, np.uint32)
+        if self._combine:
+            return receivers, messages.snapshot(receivers)
+        ends = prefix_sum(len(receivers), lambda span: counts[receivers[span]])
+        targets = tabulate(
+            int(ends[-1]),
+            np.uint32,
+            lambda span: receivers[np.searchsorted(ends[1:], np.arange(span.start, span.stop), "right")],
+        )
+        return targets, messages.snapshot(slice(0, len(targets)))
+
+    def _line_up_all(self) -> None:
+        self._line_up(np.arange(span.start, span.stop) for span in cut(len(self.incoming.counts)))
 
     def _line_up(self, receivers: Iterable[np.ndarray]) -> None:
         """Give the messages that were only counted their places in the inbox."""

@@ -29,8 +29,10 @@ from shoal.graph.ids.dictionary import IdDictionary
 from shoal.graph.primitives.outbox import Outbox
 from shoal.graph.primitives.send_buffer import MessageBatch, SendBuffer, Spill
 from shoal.graph.program.views import SCRATCH_SLOTS
+from shoal.graph.storage.layout import Ranges
 from shoal.graph.storage.store import Direction
 from shoal.graph.tuning import tuning
+from shoal.jit.kinds import declared_kind
 from shoal.jit.program import NativeProgram
 from shoal.jit.slots import SlotFamily
 from shoal.runtime.lazy import LazyModule
@@ -63,12 +65,11 @@ class PregelRunner(ProgramRunner):
         gathers = self._may_store_broadcasts and not self._is_uncombined
         self._new_broadcasts = partial(Broadcasts, self._message_family, formula=declaration.formula)
         # These come before the other arrays, since they gain most from being in memory.
-        broadcasts = self._new_broadcasts(store.vertex_count * gathers)
-        super().__init__(setup, store.layout.out_degree)
+        broadcasts = self._new_broadcasts(store.local_count * gathers)
+        work = self._work_of_receivers(setup)
+        super().__init__(setup, work)
         mode, self._outbox = self._mode, Outbox()
-        self._messages = MessageStore(
-            store.vertex_count, broadcasts, self._delivery(), self._frontier.awake, mode
-        )
+        self._messages = MessageStore(len(work), broadcasts, self._delivery(), self._frontier.awake, mode)
         self._reads_weights = bool(declaration.formula) and store.is_weighted
         self._broadcast = broadcast_kernels(declaration.formula, self._reads_weights)
         leaves_garbage = declaration.value.has_packed or declaration.message.has_packed
@@ -101,6 +102,7 @@ class PregelRunner(ProgramRunner):
                 "inbox": self._messages.opened.frame,
                 "broadcasts": broadcasts.frame,
                 "thin": self._frontier.thin_frame(self._pull_from, native=mode.native),
+                "row_count": store.vertex_count,
                 "is_dense": 0,
                 "is_scattered": 0,
                 "all_posted": 0,
@@ -108,6 +110,14 @@ class PregelRunner(ProgramRunner):
                 "was_awake": self._frontier.flags,
             }
         )
+
+    def _work_of_receivers(self, setup: RunSetup) -> np.ndarray:
+        """For each number that a message may be posted to, how many edges it will walk."""
+        return setup.store.layout.out_degree
+
+    @property
+    def _receiver_partitions(self) -> Ranges:
+        return self._layout.partitions
 
     @property
     def ids(self) -> IdDictionary:
@@ -119,8 +129,8 @@ class PregelRunner(ProgramRunner):
     def snapshot(self) -> Snapshot:
         if self.broadcast_edges:  # the next superstep would begin with this anyway
             self._deliver_broadcasts()
-        messages = self._messages.snapshot(self._owned())
-        own = {"messages": messages, "changes": self._snapshot_changes(), "by blocks": self._goes_by_blocks}
+        messages, changes = self._messages.snapshot(), self._changed and self._changed.snapshot()
+        own = {"messages": messages, "changes": changes, "by blocks": self._goes_by_blocks}
         return super().snapshot() | own
 
     def restore(self, snapshots: list[Snapshot]) -> None:
@@ -128,17 +138,12 @@ class PregelRunner(ProgramRunner):
             self._restore_changes(changes)
         super().restore(snapshots)
         self._goes_by_blocks = snapshots[0]["by blocks"]
-        self._messages.restore(
-            [(part["numbers"], part["arrays"]["counts"], part["messages"]) for part in snapshots]
-        )
+        self._messages.restore(snapshots[0]["messages"])
         if self._changed:
             self._follow(self._changed)
 
     def _vertex_arrays(self) -> dict[str, np.ndarray]:
         return super()._vertex_arrays() | {"counts": self._messages.incoming.counts}
-
-    def _snapshot_changes(self) -> Any:
-        return self._changed and self._changed.snapshot()
 
     def _restore_changes(self, changes: Any) -> None:
         self._changed = topology.Topology(self._store)
@@ -209,7 +214,7 @@ class PregelRunner(ProgramRunner):
             if size > memory.room() or not messages.can_pull:
                 return False
             self._spare = (
-                self._new_broadcasts(self._store.vertex_count),
+                self._new_broadcasts(self._store.local_count),
                 memory.zeros(len(self._frontier.flags), np.uint8, is_table=True),
             )
         run.is_dense, run.all_posted, self.broadcast_edges = (
@@ -250,6 +255,9 @@ class PregelRunner(ProgramRunner):
         families = {
             "requests": SlotFamily(REQUEST, native=self._mode.native),
             "new_values": self.values.family,
+            # On a cluster, what `Vertex.send` sends and the global indexes of its receivers.
+            "addressed": self._message_family,
+            "addresses": SlotFamily(declared_kind(int), native=self._mode.native),
         }
         if self.edge_state:
             families["new_edge_values"] = self.edge_state.family
@@ -445,7 +453,7 @@ class PregelRunner(ProgramRunner):
     def _flushes(self, work: _Sender, *directions: Direction) -> Iterator[list[_Outcome]]:
         """What `work` sends is flushed whenever the outbox is full, where that saves memory."""
         outbox, is_alone = self._outbox, len(self._tasks) == 1 and self._bounds is None
-        outbox.partitions = self._layout.partitions
+        outbox.partitions = self._receiver_partitions
 
         def send(context: ThreadContext, task: slice) -> tuple[list[MessageBatch], int]:
             work(context, task)

@@ -198,10 +198,19 @@ class Vertex(RunningVertex, Generic[Value, Message]):
         >>> result.to_arrow()["value"].to_pylist()
         [7, 7]
         """
-        run, index = self._context.run, index_of(id)
+        context = self._context
+        run, index = context.run, index_of(id)
         if index >= run.index_count:
             raise ValueError("a message cannot be sent to NO_VERTEX")
-        post(self._context.outgoing, run.number_of[index], message)
+        if not run.is_sharded:
+            post(context.outgoing, run.number_of[index], message)
+            return
+        # The receiver may have no number here, so its index waits beside the message, and names its place.
+        post(context.addresses, context.outgoing.count, index)
+        if run.marks_senders:
+            post(context.outgoing, 0, message)
+        else:
+            post(context.addressed, 0, message)
 
     def send_to_neighbors(self, message: Message) -> None:
         """Send one message along every edge of `edges`.
