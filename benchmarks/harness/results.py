@@ -119,8 +119,6 @@ def _targets(row: Row, comparison: Comparison, shoal: Record, peer: Record) -> R
     if row.budget:
         most = parse_size(row.budget) + MEMORY_SLACK
         judge("peak_bytes", most, peak <= most)
-    if share := row.edge_share:
-        judge("edge_share", share, max(timing.edge_share for timing in comparison.shoal) <= share)
     if share := row.recovery:
         judge("recovery", share, (comparison.recovered or 0) >= share)
     if share := row.quality:

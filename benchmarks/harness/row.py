@@ -60,8 +60,6 @@ class Row:
     budget: str | None = None
     # The peer has a smaller input, so times are compared for each edge. This work's answer is known.
     large_work: str | None = None
-    # The most that one worker's share of the edges may be.
-    edge_share: float | None = None
     # Both sides have a slowed worker, and this run has none. Shoal must save at least the share `recovery`
     # of the peer's time above the ideal.
     unslowed: Contender | None = None

@@ -158,7 +158,7 @@ def _proofs(instances: Record) -> str:
 def _memory_saving(saving: float) -> str:
     if saving == 1:
         return "at most the peer's memory"
-    return f"1/{saving:g} of the memory" if saving > 1 else f"at most {1 / saving:g} times the memory"
+    return f"{1 / saving:.0%} of the memory" if saving > 1 else f"at most {1 / saving:g} times the memory"
 
 
 def _versions(versions: dict[str, str]) -> str:
@@ -183,9 +183,6 @@ _FIGURES: dict[str, Callable[[Any], str]] = {
     "slowdown": "slowed {:.1f}x".format,
     "balancings": "balancings: {}".format,
     "steals": "steals: {}".format,
-    "worker_read_edges": lambda counts: f"edges read {_each_worker(counts, 1e6)} M",
-    "worker_held_edges": lambda counts: f"edges held {_each_worker(counts, 1e6)} M",
-    "worker_peak_bytes": lambda sizes: f"peaks {_each_worker(sizes, 1e9)} GB",
     "worker_object_store_bytes": lambda sizes: f"object store mapped {_each_worker(sizes, 1e9)} GB",
     "nodes": "{:,} nodes".format,
     "nodes_per_second": lambda rate: f"{rate / 1e6:.3g}M a second",
@@ -197,7 +194,6 @@ _TARGETS: dict[str, Callable[[float], str]] = {
     "memory_saving": _memory_saving,
     "update_saving": "1/{:g} of the updates".format,
     "peak_bytes": lambda size: f"at most {size / 1e9:g} GB",
-    "edge_share": "at most {:.0%} of the edges".format,
     "serial_share": "under {:.0%} serial".format,
     "recovery": "recovering {:.0%}".format,
     "modularity": "{:.0%} of the modularity".format,

@@ -19,8 +19,6 @@ class Timing:
     # Of a GAS program.
     updates: int | None = None
     error: float = 0.0
-    # On a cluster, the largest share of the edges that one worker has.
-    edge_share: float = 0.0
     modularity: float = 0.0
     # Further figures for its record, under the names that table.py knows.
     details: Mapping[str, object] = field(default_factory=dict)

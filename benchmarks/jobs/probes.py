@@ -36,10 +36,11 @@ class ShardSize(NamedTuple):
 
 
 def warmed_up() -> shoal.Graph:
-    """A tiny graph, after a PageRank that starts the workers and loads their compiled code."""
+    """A tiny graph, after jobs that start the workers and load their compiled code."""
     ids = np.arange(1000)
     graph = shoal.Graph(pa.table({"source": ids, "target": ids * ids % len(ids)}))
     graph.pagerank(iterations=3).to_arrow()
+    graph.components().to_arrow()
     return graph
 
 

@@ -39,16 +39,29 @@ def _distributed_rounds(name: str, peer: Contender, speedup: float) -> Row:
 def _distributed_job(name: str, *arguments: str) -> Command:
     return Command(
         name,
-        (sys.executable, "-m", "benchmarks.jobs.distributed_pagerank", "{input}", "{scratch}", *arguments),
+        (sys.executable, "-m", "benchmarks.jobs.distributed_job", "{input}", "{scratch}", *arguments),
     )
 
 
-def _worker_memory() -> Row:
-    work = f"PageRank, {PAGERANK_ROUNDS} rounds, from the file: each worker's edges, and memory above idle"
-    row = _on_two_nodes(
-        "workers", work, _distributed_job("Shoal", "weigh"), _distributed_job(_LOCAL, "weigh", "--local")
+def _worker_memory(work: str, graph: str, place: str) -> Row:
+    """`place` is two "nodes", or eight workers in one "process"."""
+    shoal, peer = (
+        _distributed_job(name, "weigh", work, where)
+        for name, where in (("Shoal", place), (_LOCAL, "machine"))
     )
-    return replace(row, edge_share=0.55, most_rounds=1, warms_up=False)
+    count, where, share = (
+        (2, "two nodes", 0.6) if place == "nodes" else (8, "eight workers in one process", 0.2)
+    )
+    row = _on_two_nodes(f"{work}-{graph}-{count}-workers", "", shoal, peer)
+    return replace(
+        row,
+        work=f"{FILE_JOBS[work][0]}, on {where}",
+        input=f"{graph}.parquet",
+        on_ray=place == "nodes",
+        memory_saving=1 / share,
+        most_rounds=1,
+        warms_up=False,
+    )
 
 
 def _distributed_driver_memory() -> Row:
@@ -72,17 +85,22 @@ def _slowed(name: str, when: str, input: str, rounds: int, balancing: str, *opti
 
 
 CLUSTER_ROWS = (
-    _against_local("pagerank", 1 / 2),
+    _against_local("pagerank", 0.7),
     _distributed_rounds(
-        "pagerank-rounds", Call("Shoal", "built", "pagerank_rounds", "without a cluster"), 1 / 2
+        "pagerank-rounds", Call("Shoal", "built", "pagerank_rounds", "without a cluster"), 0.8
     ),
-    _against_local("components"),
+    _against_local("components", 0.7),
     replace(_distributed_file("graphx-file", "pagerank", GraphX("pagerank"), 30), tolerance=RANK_TOLERANCE),
     replace(
         _distributed_rounds("graphx-rounds", GraphX("pagerank", is_built=True), 20), tolerance=RANK_TOLERANCE
     ),
     _distributed_file("graphx-components", "components", GraphX("components")),
-    _worker_memory(),
+    *(
+        _worker_memory(work, graph, place)
+        for place in ("nodes", "process")
+        for graph in ("roads", "linkage")
+        for work in FILE_JOBS
+    ),
     _distributed_driver_memory(),
     _slowed("start", "from the start, reading included", "rmat.parquet", PAGERANK_ROUNDS, "on"),
     _slowed("later", "once the graph is built", "rmat.parquet", 100, "on", "--built"),

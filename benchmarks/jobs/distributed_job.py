@@ -1,6 +1,6 @@
-"""PageRank on warm workers, which times or weighs itself.
+"""A graph's job on warm workers, which times or weighs itself.
 
-Run it as `python -m benchmarks.jobs.distributed_pagerank INPUT SCRATCH ...`.
+Run it as `python -m benchmarks.jobs.distributed_job INPUT SCRATCH ...`.
 
 Each run has a process, and so new workers: they would keep a balanced placement, and memory that was freed.
 """
@@ -21,31 +21,28 @@ from benchmarks.harness.timing import MEASURED
 from benchmarks.jobs import probes
 from shoal.graph.tuning import tuning
 from shoal.runtime.events import BALANCING, STEALING, listening
+from shoal.runtime.group.communicator import in_process_workers
+
+IN_PROCESS_WORKERS = 8
+_ENGINES = {"machine": {}, "nodes": {"cluster": "auto"}, "process": {"workers": 1}}
 
 
-def weigh(input: Path, output: Path, *, is_local: bool) -> dict[str, object]:
+def weigh(input: Path, output: Path, work: str, place: str) -> dict[str, object]:
+    """The peak above idle of the fullest worker. Workers in one process share its peak evenly."""
     tiny = probes.warmed_up()
 
     def on_each(probe: Callable[[], int]) -> list[int]:
-        return [probe()] if is_local else probes.group_of(tiny).evaluate(probe)
+        return probes.group_of(tiny).evaluate(probe) if place == "nodes" else [probe()]
 
     idle, started = on_each(probes.reset_peak), time.perf_counter()
-    graph = shoal.read_graph(input)
-    graph.pagerank(iterations=PAGERANK_ROUNDS).write(output)
+    graph = shoal.read_graph(input, weight=False)
+    (graph.pagerank(iterations=PAGERANK_ROUNDS) if work == "pagerank" else graph.components()).write(output)
     seconds = time.perf_counter() - started
     peaks = [peak - before for peak, before in zip(on_each(probes.peak_bytes), idle, strict=True)]
-    measured: dict[str, object] = {"seconds": seconds, "peak_bytes": max(peaks)}
-    if is_local:
-        return measured
-    shared = on_each(probes.shared_bytes)
-    read, held, _ = zip(*probes.shard_sizes(graph), strict=True)
-    details = {
-        "worker_read_edges": read,
-        "worker_held_edges": held,
-        "worker_peak_bytes": peaks,
-        "worker_object_store_bytes": shared,
-    }
-    return measured | {"edge_share": max(*read, *held) / sum(read), "details": details}
+    measured = {"seconds": seconds, "peak_bytes": max(peaks) // (in_process_workers.get() or 1)}
+    if place != "nodes":
+        return {**measured}
+    return measured | {"details": {"worker_object_store_bytes": on_each(probes.shared_bytes)}}
 
 
 def timed(input: Path, output: Path, rounds: int, *, is_built: bool, is_slow: bool) -> dict[str, object]:
@@ -70,12 +67,14 @@ def timed(input: Path, output: Path, rounds: int, *, is_built: bool, is_slow: bo
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.jobs.distributed_pagerank")
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.jobs.distributed_job")
     parser.add_argument("input", type=Path)
     parser.add_argument("scratch", type=Path)
-    parser.set_defaults(local=False, balancing="on")
+    parser.set_defaults(place="nodes", balancing="on")
     jobs = parser.add_subparsers(dest="job", required=True)
-    jobs.add_parser("weigh").add_argument("--local", action="store_true", help="without a cluster")
+    weighing = jobs.add_parser("weigh")
+    weighing.add_argument("work", choices=("pagerank", "components"))
+    weighing.add_argument("place", choices=("machine", "nodes", "process"))
     timing = jobs.add_parser("time")
     timing.add_argument("--rounds", type=int, default=PAGERANK_ROUNDS)
     timing.add_argument("--built", action="store_true", help="build the graph before the clock starts")
@@ -83,12 +82,15 @@ def main() -> None:
     timing.add_argument("--balancing", choices=probes.BALANCINGS, default="on")
     options = parser.parse_args()
 
-    demand_isolation()
-    tuning.set(probes.BALANCINGS[options.balancing])
+    if options.place == "nodes":
+        demand_isolation()
+    # Threads that wait for a core would look like slow machines.
+    tuning.set(probes.BALANCINGS["off" if options.place == "process" else options.balancing])
+    in_process_workers.set(IN_PROCESS_WORKERS * (options.place == "process"))
     paths = options.input, options.scratch / "out.parquet"
-    with shoal.Engine() if options.local else shoal.Engine(cluster="auto"):
+    with shoal.Engine(**_ENGINES[options.place]):
         if options.job == "weigh":
-            measured = weigh(*paths, is_local=options.local)
+            measured = weigh(*paths, options.work, options.place)
         else:
             measured = timed(*paths, options.rounds, is_built=options.built, is_slow=options.slow)
     (options.scratch / MEASURED).write_text(json.dumps(measured))
