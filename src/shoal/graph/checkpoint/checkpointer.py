@@ -32,10 +32,6 @@ class Checkpointer:
         self._group, self._folder, self._ask, self._work = group, folder, ask, work
         self.is_keeping = bool(folder)
 
-    def resume(self, limit: int | None) -> tuple[int, list[Any]] | None:
-        """As `resume_share`, but every worker reads all the states."""
-        return self._resume(limit, 0, 1)
-
     def resume_share(self, limit: int | None) -> tuple[int, list[Any]] | None:
         """The last sound checkpoint within `limit` supersteps: its superstep, and this worker's states.
 
@@ -43,9 +39,7 @@ class Checkpointer:
         are dealt in order of rank, and the first worker always gets the first. Their arrays are mapped, and
         read-only.
         """
-        return self._resume(limit, self._group.rank, self._group.size)
-
-    def _resume(self, limit: int | None, rank: int, size: int) -> tuple[int, list[Any]] | None:
+        rank, size = self._group.rank, self._group.size
         while self._folder and (found := self._ask("latest", limit)):
             from shoal.formats.checkpoint_file import read_checkpoint
             from shoal.jit.kept_values import UnusableError
