@@ -40,7 +40,7 @@ def ends_of(store):
 def placed(store, name, parts, runs=1):
     """Each edge's part, when so many machines each cut their own run of the edges."""
     shares = zip(*(np.array_split(ends, runs) for ends in ends_of(store)), strict=True)
-    return np.concatenate([Cut(name, parts, store.layout)(*share) for share in shares])
+    return np.concatenate([Cut(name, parts, store)(*share) for share in shares])
 
 
 def plain_holders(store, name, parts, runs=1):
@@ -96,7 +96,7 @@ def dense():
 @settings(max_examples=40)
 @given(st.sampled_from(CUTS), st.integers(1, 1024), st.lists(st.integers(0, 5000), max_size=5))
 def test_every_edge_is_placed_and_chunks_change_nothing(dense, name, parts, breaks):
-    whole, cut = placed(dense, name, parts), Cut(name, parts, dense.layout)
+    whole, cut = placed(dense, name, parts), Cut(name, parts, dense)
     assert (whole.dtype, len(whole)) == (np.uint16, 5000)
     assert whole.max() < parts
     chunks = zip(*(np.split(ends, sorted(breaks)) for ends in ends_of(dense)), strict=True)
@@ -159,7 +159,10 @@ def test_masters_are_spread_evenly_among_holders(parts):
     holds = np.random.default_rng(parts).random((parts, 60_000)) < 0.3
     holds[:, :20_000] = False
     holds[:, 20_000:40_000] = True
-    chosen = masters(iter(holds), parts, 60_000)
+    holders, vertices = np.nonzero(holds)
+    store = store_of(vertices, vertices, vertices={"id": np.arange(60_000)})
+    by_chunk = {chunk.span.start: holders[chunk.span].astype(np.uint16) for chunk in store.edges}
+    chosen = masters(store, by_chunk, parts)
     assert chosen.dtype == np.uint16
     assert np.array_equal(holds[chosen, np.arange(60_000)], holds.any(axis=0))
     assert all(balance(third, parts) < 1.15 for third in np.split(chosen, 3))

@@ -8,7 +8,6 @@ import numpy as np
 from shoal.graph.partition.methods import METHODS, check_part_count, hashed_parts, id_ranges
 from shoal.graph.partition.vertex_cuts import CUTS, Cut
 from shoal.graph.storage.edges import EdgeChunk
-from shoal.graph.storage.layout import Layout
 from shoal.graph.storage.store import Store
 from shoal.jit.indexes import LocalIndexes
 from shoal.jit.kernel import inline, kernel
@@ -34,7 +33,7 @@ def _measure(store: Store, name: str, count: int) -> str:
     width, loads = -(-count // 8), np.zeros(count, np.int64)
     # A bit for each vertex and part.
     copies = memory.zeros((store.vertex_count, width), np.uint8, is_table=True)
-    holders = _holders(name, count, store.layout)
+    holders = _holders(name, count, store)
     # Every method takes the same room, so one warning is enough.
     with memory.pin(copies, what="the vertices' sets of parts" if name == METHODS[0] else ""):
         for chunk in store.edges:
@@ -49,15 +48,15 @@ def _measure(store: Store, name: str, count: int) -> str:
     return f"replication {total / vertices:.2f}, balance {loads.max() / loads.mean():.2f}"
 
 
-def _holders(name: str, count: int, layout: Layout) -> Holders:
+def _holders(name: str, count: int, store: Store) -> Holders:
     if name in CUTS:
-        cut = Cut(name, count, layout)
+        cut = Cut(name, count, store)
         return lambda chunk: (parts := cut(*chunk.ends), parts)
     if name == "hash":
         parts_in = partial(hashed_parts, count=count)
     else:
-        parts_in = partial(_ranges_in, id_ranges(layout, count).bounds)
-    owners = tabulate(len(layout.index_of), np.uint16, parts_in, is_table=True)
+        parts_in = partial(_ranges_in, id_ranges(store.layout, count).bounds)
+    owners = tabulate(store.vertex_count, np.uint16, parts_in, is_table=True)
     return lambda chunk: (owners.take(chunk.sources), owners.take(chunk.targets))
 
 

@@ -8,21 +8,22 @@ a part that is too far ahead of the mean is closed until the others catch up.
 """
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from shoal.graph.partition.methods import degrees_by_index, hashed_parts
-from shoal.graph.storage.layout import Layout
-from shoal.jit.indexes import LocalIndexes
+from shoal.graph.partition.methods import hashed_parts
+from shoal.graph.primitives import by_index
+from shoal.graph.storage.store import Store
+from shoal.jit.indexes import LocalIndex, LocalIndexes
 from shoal.jit.intrinsics import lowest_bit, prefetch
 from shoal.jit.kernel import inline, kernel
 from shoal.jit.random import random_below
-from shoal.jit.signatures import Bools, Int64s, Matrix, UInt16s
+from shoal.jit.signatures import Int64s, Matrix, UInt16s, UInt32s
 from shoal.runtime.memory import manager as memory
-from shoal.runtime.memory.pieces import evicting, for_pieces, pieces
+from shoal.runtime.memory.pieces import arange, evicting, fill, for_pieces, tabulate
 from shoal.runtime.threads import spans
 
 CUTS = ("random", "grid", "greedy")
@@ -34,36 +35,50 @@ _AHEAD = 16
 _MOST_STEPS = 1 << 25
 #: Choices that must not depend on each other draw at different positions. `hashed_parts` draws at 1.
 _PAIR_DRAW, _SOURCE_DRAW, _TARGET_DRAW, _FIRST_MASTER_DRAW = range(2, 6)
+_NO_LOT = 2**32 - 1
 
 
 class Cut:
     """Places edges, chunk after chunk. How the edges are cut into chunks changes nothing."""
 
-    def __init__(self, name: str, parts: int, layout: Layout) -> None:
+    def __init__(self, name: str, parts: int, store: Store) -> None:
+        """A collective."""
         self._parts = parts
         self._place: Callable[..., None]
         if name == "greedy":
-            self._place = _Greedy(parts, layout)
+            self._place = _Greedy(parts, store)
         elif name == "grid":
-            self._place = partial(_place_on_grid, *_columns(parts))
+            self._place = _by_position(store, partial(_place_on_grid, *_columns(parts)))
         else:
-            self._place = partial(_place_at_random, parts)
+            self._place = _by_position(store, partial(_place_at_random, parts))
 
     def __call__(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        """The part of each edge, given the indexes of its ends."""
+        """The part of each edge, given the local indexes of its ends."""
         placed = np.empty(len(sources), np.uint16)
         for span in evicting(spans(len(placed), _MOST_STEPS // self._parts)):
             self._place(sources[span], targets[span], placed[span])
         return placed
 
 
+def _positions(store: Store, local: np.ndarray) -> np.ndarray:
+    """Where vertices stand among all the ids. Hashes take these, since every worker agrees on them."""
+    return np.subtract(store.global_indexes(local), store.ids.bounds[0], dtype=np.int64)
+
+
+def _by_position(store: Store, place: Callable[..., None]) -> Callable[..., None]:
+    return lambda sources, targets, placed: place(
+        _positions(store, sources), _positions(store, targets), placed
+    )
+
+
 @inline
 def _pair(source: int, target: int) -> np.uint64:
-    return np.uint64(min(source, target)) << np.uint64(32) | np.uint64(max(source, target))
+    low, half = np.uint64(min(source, target)), np.uint64(32)
+    return (low << half | low >> half) ^ np.uint64(max(source, target))
 
 
 @kernel
-def _place_at_random(parts: int, sources: LocalIndexes, targets: LocalIndexes, placed: UInt16s) -> None:
+def _place_at_random(parts: int, sources: Int64s, targets: Int64s, placed: UInt16s) -> None:
     for edge in range(len(placed)):
         placed[edge] = random_below(_pair(sources[edge], targets[edge]), _PAIR_DRAW, parts)
 
@@ -78,7 +93,7 @@ def _columns(parts: int) -> tuple[np.ndarray, np.ndarray]:
 
 @kernel
 def _place_on_grid(
-    firsts: Int64s, heights: Int64s, sources: LocalIndexes, targets: LocalIndexes, placed: UInt16s
+    firsts: Int64s, heights: Int64s, sources: Int64s, targets: Int64s, placed: UInt16s
 ) -> None:
     for edge in range(len(placed)):
         # Picking a column by one of its parts gives a taller column more sources.
@@ -87,7 +102,7 @@ def _place_on_grid(
 
 
 class _Tables(NamedTuple):
-    #: For each vertex, its degree and then a bit for each part that holds it: one cache miss for both.
+    #: For each local index, its degree and then a bit for each part that holds it: one cache miss for both.
     rows: Matrix[np.uint32]
     #: The edges that each part has so far.
     loads: Int64s
@@ -96,26 +111,30 @@ class _Tables(NamedTuple):
 
 
 class _Greedy:
-    def __init__(self, parts: int, layout: Layout) -> None:
-        count, width = len(layout.number_of), 1 + -(-parts // 32)
+    def __init__(self, parts: int, store: Store) -> None:
+        count, width = store.local_count, 1 + -(-parts // 32)
+        leaving, entering = store.counted_ends()
+        counted = tabulate(
+            count, np.int64, lambda span: np.add(leaving[span], entering[span], dtype=np.int64)
+        )
+        degrees = store.at_ends(store.sum_at_keepers(counted))
         rows = memory.zeros((count, width), np.uint32, is_table=True)
 
-        def note_degrees(span: slice) -> int:
-            degrees = degrees_by_index(layout, span)
-            rows[span, 0] = degrees.clip(1, 2**32 - 1)
-            return int(degrees.sum())
+        def note_degrees(span: slice) -> None:
+            rows[span, 0] = degrees[span].clip(1, 2**32 - 1)
 
-        edges = sum(for_pieces(note_degrees, count, 4 * width)) // 2
+        for_pieces(note_degrees, count, 4 * width)
+        edges = sum(store.communicator.all_gather(len(store.edges)))
         # With as many Cuts as parts, their head starts still add up to no more than the slack.
         self._tables = _Tables(rows, np.zeros(parts, np.int64), max(1.0, _SLACK * edges / parts**2))
-        self._lightest = 0
+        self._lightest, self._place_at_random = 0, _by_position(store, partial(_place_at_random, parts))
         self._names: np.ndarray | None = None
 
     def __call__(self, sources: np.ndarray, targets: np.ndarray, placed: np.ndarray) -> None:
         parts, warned_of = len(self._tables.loads), ""
         if self._names is None:
             # Ties go to low parts, so Cuts of different edges each turn the parts round by their own amount.
-            _place_at_random(parts, sources, targets, placed[:1])
+            self._place_at_random(sources[:1], targets[:1], placed[:1])
             self._names = np.roll(np.arange(parts, dtype=np.uint16), placed[0])
             warned_of = "the greedy cut's tables"
         with memory.pin(self._tables.rows, what=warned_of):
@@ -185,25 +204,40 @@ def _next_lightest(loads: np.ndarray, start: int, least: int) -> int:
     return start
 
 
-def masters(holds: Iterable[np.ndarray], parts: int, vertex_count: int) -> np.ndarray:
-    """For each vertex, one of the parts that hold it, or any if none does, chosen evenly by a hash.
+def cut_shard(shard: Store, name: str) -> tuple[dict[int, np.ndarray], np.ndarray]:
+    """A collective. The ranks of each chunk's edges, by the chunk's start, and the kept vertices' masters."""
+    parts, arena = shard.communicator.size, memory.Arena()
+    cut = Cut(name, parts, shard)
+    placed = {chunk.span.start: arena.add(cut(*chunk.ends)) for chunk in shard.edges}
+    return placed, masters(shard, placed, parts)
 
-    `holds` has a flag for each vertex, for each part in turn.
+
+def masters(store: Store, placed: dict[int, np.ndarray], parts: int) -> np.ndarray:
+    """A collective. For each kept vertex, one of the parts that have an edge of it, or any if none has.
+
+    Each such part draws a lot for the vertex, and the lowest wins. So the choice is even, and it does not
+    matter which worker read which edge.
     """
-    chosen, seen = memory.empty(vertex_count, np.uint16), memory.zeros(vertex_count, np.uint16)
-    for span in pieces(vertex_count):
-        chosen[span] = hashed_parts(span, parts)
-    for part, held in enumerate(holds):
-        for span in pieces(vertex_count):
-            _offer(part, span.start, held[span], seen[span], chosen[span])
-    return chosen
+    lots = fill(memory.table(store.local_count, np.uint32), lambda _: _NO_LOT)
+    with memory.pin_if_they_fit(lots):
+        for chunk in store.edges:
+            for ends in chunk.ends:
+                _draw_lots(ends, _positions(store, ends), placed[chunk.span.start], lots)
+    first = store.ids.kept.start - int(store.ids.bounds[0])
+    lowest = fill(memory.table(len(store.ids.own), np.uint32), lambda _: _NO_LOT)
+    by_index.put(store, lowest, store.global_indexes(arange(len(lots), LocalIndex)), lots, np.minimum)
+
+    def winners(span: slice) -> np.ndarray:
+        anywhere = hashed_parts(slice(first + span.start, first + span.stop), parts)
+        return np.where(lowest[span] == _NO_LOT, anywhere, lowest[span] & 0xFFFF)
+
+    return tabulate(len(lowest), np.uint16, winners)
 
 
 @kernel
-def _offer(part: int, first: int, held: Bools, seen: UInt16s, chosen: UInt16s) -> None:
-    """Reservoir sampling: a vertex's nth holder takes it over with a chance of 1 in n."""
-    for place in range(len(chosen)):
-        if held[place]:
-            seen[place] += 1
-            if random_below(first + place, _FIRST_MASTER_DRAW + part, seen[place]) == 0:
-                chosen[place] = part
+def _draw_lots(ends: LocalIndexes, positions: Int64s, placed: UInt16s, lots: UInt32s) -> None:
+    """A lot is a random number in the high 16 bits, and its part in the low ones."""
+    for edge in range(len(ends)):
+        part = np.int64(placed[edge])
+        lot = random_below(positions[edge], _FIRST_MASTER_DRAW + part, 0xFFFF) << 16 | part
+        lots[ends[edge]] = min(np.int64(lots[ends[edge]]), lot)

@@ -55,6 +55,7 @@ class AsynchronousRunner(GASRunner):
             {
                 "queues": self._queues.frame,
                 "counts": self._counts,
+                "sweep_size": store.vertex_count,
                 "owners": self._owners,
                 "locked_sides": len(self._locked),
                 "holds_neighbors": int(consistency == "full"),
@@ -150,7 +151,7 @@ def _drain(program: Any, context: Any, combining: Any, seeds: np.ndarray, thread
     fetch_add(run.counts, _BUSY, 1)
     while True:
         done = fetch_add(run.counts, _UPDATES, BATCH)
-        queues, most = Queues(earlier + done, run.queues), min(BATCH, run.vertex_count - done)
+        queues, most = Queues(earlier + done, run.queues), min(BATCH, run.sweep_size - done)
         count = _take_seeds(run, seeds, context.batch, most) if most > 0 else 0
         is_seed = count > 0
         if most > 0 and not is_seed:

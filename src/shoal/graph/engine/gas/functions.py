@@ -6,11 +6,18 @@ from dataclasses import replace
 from types import FunctionType, new_class
 from typing import Any
 
-from shoal.dataflow.predicate import values_of
+import numpy as np
+import pyarrow as pa
+
+from shoal.dataflow.predicate import is_row_wise, values_of
 from shoal.errors import InputError
+from shoal.formats.arrow.arrays import whole
+from shoal.formats.arrow.long_columns import row_bytes
+from shoal.formats.source import MemorySource, Source
 from shoal.graph.storage.columns import Column
 from shoal.graph.storage.store import Store
 from shoal.graph.storage.tables import vertex_table
+from shoal.runtime.memory.pieces import cut
 
 UserFunction = Callable[..., Any]
 
@@ -50,7 +57,26 @@ def starting(store: Store, initial: Any) -> tuple[Store, UserFunction]:
         return store, initial
     if not isinstance(initial, str):
         return store, lambda vertex: initial
-    rows = values_of(vertex_table(store), initial)
+    if store.communicator.is_alone or is_row_wise(vertex_table(store), initial):
+        rows = values_of(vertex_table(store), initial)
+    else:
+        rows = _values_over_all(store, initial)
     rows.label = "initial"
     columns = store.vertex_columns | {"shoal_initial": Column(rows, rows.names[0])}
     return replace(store, vertex_columns=columns), lambda vertex: vertex.data.shoal_initial
+
+
+def _values_over_all(shard: Store, sql: str) -> Source:
+    """A collective. A window or a subquery must see every vertex, so the first worker evaluates it."""
+    from shoal.graph.distributed.gathering import vertices_on_first
+    from shoal.graph.primitives.shuffle import by_range, shuffle
+
+    rows = values_of(vertex_table(vertices_on_first(shard)), sql)
+    values, bounds = Column(rows, rows.names[0]).values, shard.ids.bounds - shard.ids.bounds[0]
+    spans = cut(len(values), size := row_bytes(values))
+    arrived = shuffle(
+        spans,
+        size * (spans[0].stop if spans else 0),
+        lambda span: ([whole(values[span])], by_range(bounds, np.arange(span.start, span.stop))),
+    )
+    return MemorySource(pa.table({"value": pa.chunked_array([own for (own,) in arrived], values.type)}))

@@ -29,6 +29,11 @@ class SynchronousRunner(GASRunner):
         self._others = self.values.family.new(self._store.vertex_count)
         self._assemble({"others": self._others, "shown_others": self._others.read_only()})
 
+    @property
+    def _own_count(self) -> int:
+        """The number of vertices that run here."""
+        return self._store.vertex_count
+
     def _superstep(self, step: SuperstepInput) -> Contributions:
         self._prepare(step)
         contributions = self._apply_phase()
@@ -40,7 +45,7 @@ class SynchronousRunner(GASRunner):
 
     def _apply_phase(self) -> Contributions:
         self.counters["updates"] += len(self._active)
-        is_dense = 2 * len(self._active) > self._store.vertex_count
+        is_dense = 2 * len(self._active) > self._own_count
         apply = partial(self._call_for_each, "", _apply_all, more=(self._combining, is_dense))
         return self._run_phase(apply, self._gathered)
 
