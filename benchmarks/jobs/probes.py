@@ -11,11 +11,12 @@ import pyarrow as pa
 
 import shoal
 from shoal.graph.distributed.placement import placement_of
-from shoal.graph.distributed.replica import Replica
+from shoal.graph.distributed.shard import Shard
 from shoal.graph.tuning import Tuning
 from shoal.runtime.group.communicator import communicator
 from shoal.runtime.group.driver import WorkerGroup
 
+SHARDED = True
 _STEALING_ALONE = Tuning(move_patience=math.inf, telling_ratio=math.inf)
 BALANCINGS = {
     "on": Tuning(),
@@ -52,11 +53,10 @@ def shard_sizes(graph: shoal.Graph) -> list[ShardSize]:
     return graph._handle.value(_shard_sizes)
 
 
-def _shard_sizes(shard: Replica) -> list[ShardSize]:
-    placement = placement_of(shard)
-    store, _ = placement.forms.ready["inbound", False]
-    mirrors = np.count_nonzero((store.row_lengths("out") > 0) & ~placement.is_own)
-    return communicator().all_gather(ShardSize(len(shard.edges), len(store.edges), int(mirrors)))
+def _shard_sizes(shard: Shard) -> list[ShardSize]:
+    ((store, _),) = placement_of(shard).forms.ready.values()
+    ghosts = store.local_count - store.own_count
+    return communicator().all_gather(ShardSize(len(shard.edges), len(store.edges), ghosts))
 
 
 def own_core() -> int:
