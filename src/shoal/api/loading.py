@@ -67,8 +67,8 @@ def _build(
 
     if vertices is None:
         vertices = edges.vertices() if isinstance(edges, Source) else _declared_vertices(edges)
-    listed = None if vertices is None else scatter_rows(vertices)
-    return _distributed(read_shard, scatter_rows(edges), listed, partitioning, options)
+    scattered = None if vertices is None else scatter_rows(vertices)
+    return _distributed(read_shard, scatter_rows(edges), scattered, partitioning, options)
 
 
 @watched()

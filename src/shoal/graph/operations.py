@@ -4,8 +4,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
-
 from shoal.dataflow.result import Result
 from shoal.dataflow.table import Table, as_source
 from shoal.formats.source import Source
@@ -83,7 +81,7 @@ def run_program(
     from shoal.graph.selection import flags_of
     from shoal.graph.storage.tables import valued_edges
 
-    flags = active if isinstance(active, np.ndarray) else flags_of(store, active)
+    flags = flags_of(store, active)
     output = execute(store, program, limit, seed, compile, schedule._replace(active=flags))
     result = result_of(output, type(program).__name__, f"max_supersteps={limit}")
     return result, output.store, valued_edges(output.store, output.edge_columns)

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 import shoal
 from shoal.api.graph import counters_of, describe
 from shoal.graph.distributed.waves import WaveNumbering
+from shoal.graph.ids.directory import ShardedColumn
 from shoal.graph.ids.merging import merge
 from shoal.graph.tuning import Tuning
 from shoal.runtime.group.communicator import in_process_workers
@@ -242,3 +243,46 @@ def test_merged_runs_are_their_sorted_union(runs):
     distinct, places = merge(list(map(pa.array, runs)))
     assert distinct.to_pylist() == sorted(set().union(*runs))
     assert [distinct.take(some).to_pylist() for some in places] == runs
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("roads.gr", "p sp 7 2\na 1 2 5\na 6 2 1\n"),
+        ("weighted.graph", "3 1 10\n5 2\n6 1\n7\n"),
+        ("lists.adj", "a b c\nd\ne a\n"),
+    ],
+)
+def test_formats_that_list_their_vertices(tmp_path, name, text):
+    (path := tmp_path / name).write_text(text)
+    (tables, _), _ = agreed(THREE, lambda: contents(shoal.read_graph(path)))
+    assert 0 in [row["degree"] for row in tables[2][1]]
+
+
+def test_a_bad_value_of_a_vertex_is_placed_in_the_file_that_another_worker_read(tmp_path):
+    parts = [
+        [(str(9 - 3 * part - row), "" if part == row == 2 else "1") for row in range(3)] for part in range(3)
+    ]
+    vertices = write_parts(tmp_path, "v", "id,size", parts)
+
+    def first_null(store):
+        return store.vertex_columns["size"].first_null(store.describe_vertex)
+
+    def job():
+        return shoal.Graph([(1, 9)], vertices=shoal.read(vertices))._handle.value(first_null)
+
+    assert "2.csv, line 4: column 'size' is null for vertex 1" in agreed(THREE, job)[0]
+
+
+def test_a_column_of_a_few_ids_is_fetched_once_for_each(monkeypatch):
+    asked, read = [], ShardedColumn._read
+
+    def counted(column, rank, indexes):
+        asked.append(len(indexes) * (rank != column._window.rank))
+        return read(column, rank, indexes)
+
+    with under(Setup(1, Tuning(), workers=3)):
+        result = shoal.Graph([("hub", f"leaf {number}") for number in range(900)]).components()
+        monkeypatch.setattr(ShardedColumn, "_read", counted)
+        assert set(result.to_arrow()["component"].to_pylist()) == {"hub"}
+    assert sum(asked) == 2

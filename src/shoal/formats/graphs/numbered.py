@@ -187,13 +187,19 @@ class VertexRange(Source):
         self.label = graph.label
         self.names = ["id"]
         self.reading = graph.reading
-        self._count = graph.vertex_count or 0
+        self._ids = range(1, (graph.vertex_count or 0) + 1)
 
     @property
     def schema(self) -> pa.Schema:
         return pa.schema([(name, pa.int64()) for name in self.names])
 
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
-        for span in spans(self._count, batch_rows(8)):
-            ids = from_numbers(np.arange(span.start + 1, span.stop + 1, dtype=np.int64))
+        for span in spans(len(self._ids), batch_rows(8)):
+            ids = from_numbers(self._ids.start + np.arange(span.start, span.stop, dtype=np.int64))
             yield record_batch([ids], ["id"], len(ids)).select(["id"] if columns is None else columns)
+
+    def splits(self, count: int) -> list[Source] | None:
+        if self.names != ["id"]:  # Other columns come from the graph's file.
+            return None
+        parts = spans(len(self._ids), -(-len(self._ids) // count) or 1)
+        return [self._with(_ids=self._ids[part]) for part in parts] or [self]

@@ -209,12 +209,12 @@ def _result_value(result: Result) -> _WorkerValue:
     ending = {name: getattr(result, name) for name in ("converged", "supersteps", "aggregates", "counters")}
     source = as_source(result)
     assert isinstance(source, AnswerSource)
-    return _WorkerValue(None, {"rows": TablePart(source, slice(0, source.row_count))}, ending)
+    return _WorkerValue(None, {"rows": TablePart(source, source.row_count)}, ending)
 
 
 def _rows(shard: Shard, function: Callable[[Store], Source], are_vertices: bool) -> _WorkerValue:
-    span = shard.answered if are_vertices else slice(0, len(shard.edges))
-    return _WorkerValue(None, {"rows": TablePart(function(shard), span)})
+    count = len(shard.ids.own if are_vertices else shard.edges)
+    return _WorkerValue(None, {"rows": TablePart(function(shard), count)})
 
 
 def _value(shard: Shard, function: Callable[..., Any], *arguments: Any) -> _WorkerValue:
@@ -224,7 +224,7 @@ def _value(shard: Shard, function: Callable[..., Any], *arguments: Any) -> _Work
 def _run(shard: Shard, *arguments: Any) -> _WorkerValue:
     result, left, edges = run_program(shard, *arguments)
     kept = _result_value(result)
-    kept.tables["edges"] = TablePart(edges, slice(0, len(left.edges)))
+    kept.tables["edges"] = TablePart(edges, len(left.edges))
     return kept._replace(shard=None if left is shard else cast(Shard, left))
 
 

@@ -16,8 +16,8 @@ import pyarrow as pa
 
 from shoal.formats.arrow.arrays import to_numbers, whole
 from shoal.formats.arrow.long_columns import Collector, row_bytes
-from shoal.graph.ids.conversion import converted, widened
-from shoal.graph.ids.dictionary import IdDictionary, as_given
+from shoal.graph.ids.conversion import converted, joined
+from shoal.graph.ids.dictionary import IdDictionary
 from shoal.graph.ids.directory import IdDirectory, directory_of
 from shoal.graph.ids.merging import merge
 from shoal.graph.ids.numbering import Numbering
@@ -97,13 +97,12 @@ def sort_together(
         for distinct, places in parallel_map(lambda arrival: merge(arrival[1]), arrivals):
             check_vertex_count(count + len(distinct))
             yield [some + LocalIndex(count) for some in places]
-            count += len(kept.add(widened(distinct, arrow_type)))
+            count += len(kept.add(distinct))
 
     rows = _ask_keepers(ids, cuts, step, keep)
     del ids
     pa.default_memory_pool().release_unused()
-    own = as_given(pa.chunked_array(kept.chunks or [pa.nulls(0, arrow_type)]), arrow_type)
-    kept.chunks.clear()
+    own, kept = joined(kept.chunks, arrow_type), Collector()
     pa.default_memory_pool().release_unused()
     directory = directory_of(IdDictionary(own))
     indexes = _global_indexes(directory, rows, cuts[::parts])

@@ -39,28 +39,24 @@ class PartSummary(NamedTuple):
 
 
 class TablePart:
-    """A worker's part of a table: `span` of the rows of a source."""
+    """A worker's part of a table: a source, of `count` rows."""
 
-    def __init__(self, source: Source, span: slice) -> None:
-        self._source, self._span = source, span
+    def __init__(self, source: Source, count: int) -> None:
+        self._source = source
         self._columns: dict[str, pa.ChunkedArray] = {}
         self._loading = threading.Lock()
-        self.summary = PartSummary(source.label, source.reading, source.schema, span.stop - span.start)
+        self.summary = PartSummary(source.label, source.reading, source.schema, count)
 
     def piece(self, names: Sequence[str], start: int, stop: int) -> pa.RecordBatch:
         """A batch from row `start` on, which may end before `stop`."""
         columns = list(map(self._column, names))
         size = sum(map(row_bytes, columns))
         count = min(stop - start, batch_rows(size), max(1, _PIECE_BYTES // max(1, size)))
-        return record_batch(
-            [whole(column.slice(self._span.start + start, count)) for column in columns], names, count
-        )
+        return record_batch([whole(column.slice(start, count)) for column in columns], names, count)
 
     def batches(self) -> Iterator[pa.RecordBatch]:
-        done, (*_, schema, count) = 0, self.summary
-        while done < count:
-            yield (batch := self.piece(schema.names, done, count))
-            done += batch.num_rows
+        """All the rows, with no column held whole."""
+        return self._source.batches()
 
     def _column(self, name: str) -> pa.ChunkedArray:
         with self._loading:

@@ -8,13 +8,15 @@ whatever each worker holds, so no answer depends on where an id was sent.
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from shoal.errors import InputError
-from shoal.formats.arrow.arrays import from_numbers, take, to_numbers, whole
+from shoal.formats.arrow.arrays import from_numbers, take, to_numbers
+from shoal.formats.arrow.long_columns import concatenated
 from shoal.graph.distributed.sample_sort import examples_of, sample_of, sort_together, wave_bytes
 from shoal.graph.ids.conversion import converted
 from shoal.graph.ids.dictionary import IdDictionary
@@ -39,15 +41,14 @@ _MOST_ENDS_PER_ID = 4
 
 class _Waiting(NamedTuple):
     ids: pa.Array
-    #: Holds the rank that each id went to, until its index is known.
     codes: np.ndarray
     place: str
     untyped: bool
 
 
 class _Wave(NamedTuple):
-    #: The arrays for the ids that this worker sent.
-    sent: list[np.ndarray]
+    #: The arrays for the ids that this worker sent, which take no memory yet, and the rank that each went to.
+    sent: list[tuple[np.ndarray, np.ndarray]]
     #: The codes of the ids that arrived, with the rank that sent them.
     arrived: list[tuple[int, np.ndarray]]
 
@@ -64,6 +65,8 @@ class WaveNumbering:
         self._own: list[list[np.ndarray]] = []
         self._waiting: list[_Waiting] = []
         self._waves: list[_Wave] = []
+        #: For what is needed only until the local indexes are known.
+        self._scratch = memory.Arena()
 
     def add(self, columns: Sequence[pa.Array], places: Sequence[str], *, untyped: bool) -> list[np.ndarray]:
         if self._sends and all(_can_travel(ids.type) for ids in columns):
@@ -110,8 +113,7 @@ class WaveNumbering:
             return directory, indexes
         first, index_type = directory.bounds[0], LocalIndex if len(directory) < 2**32 else GlobalIndex
         indexes = tabulate(len(indexes), index_type, lambda span: indexes[span] - first, is_table=True)
-        met = self._localise(own, indexes)
-        return directory, tabulate(len(met), GlobalIndex, lambda span: to_numbers(whole(met[span])) + first)
+        return directory, self._localise(own, indexes, first)
 
     def _are_rarely_repeated(self) -> bool:
         """If m ends are drawn from n ids, about m / 2n of them are repeats."""
@@ -136,25 +138,28 @@ class WaveNumbering:
         group, waiting, self._waiting = communicator(), self._waiting, []
         self._sends = False  # After an error in a wave, the workers are out of step.
 
-        def deal(some: _Waiting) -> list[tuple[int, tuple[pa.Array, str, bool]]]:
-            some.codes[:] = ranks = hashed_ranks(some.ids, group.size)
+        rank_type = np.min_scalar_type(group.size - 1)
+        wave = _Wave([(some.codes, self._scratch.empty(len(some.ids), rank_type)) for some in waiting], [])
+
+        def deal(place: int) -> list[tuple[int, tuple[pa.Array, str, bool]]]:
+            some = waiting[place]
+            wave.sent[place][1][:] = ranks = hashed_ranks(some.ids, group.size)
             return [(rank, (take(some.ids, rows), some.place, some.untyped)) for rank, rows in by_rank(ranks)]
 
-        streams = group.all_to_all(message for dealt in parallel_stream(deal, waiting) for message in dealt)
-        wave = _Wave([some.codes for some in waiting], [])
-        del waiting
+        streams = group.all_to_all(chain.from_iterable(parallel_stream(deal, range(len(waiting)))))
+        waiting.clear()
         for rank, stream in enumerate(streams):
             for ids, place, untyped in evicting(stream):
                 wave.arrived.append((rank, self._numbering.add([ids], [place], untyped=untyped)[0]))
         self._waves.append(wave)
         self._sends = not all(group.all_gather(is_done))
 
-    def _localise(self, own: list[np.ndarray], places: np.ndarray) -> pa.ChunkedArray:
-        """Fill in the local indexes, given the place among all ids of each id held. Returns those met."""
+    def _localise(self, own: list[np.ndarray], places: np.ndarray, first: GlobalIndex) -> GlobalIndexes:
+        """Fill in the local indexes, given where each id held stands among all. Returns the global ones."""
         group, coder = communicator(), IntegerIds()
 
         def fill_in(codes: np.ndarray, found: np.ndarray) -> None:
-            coder.encode([Piece(from_numbers(found), codes)]).append(codes)
+            coder.encode([Piece(from_numbers(found + first), codes)]).append(codes)
 
         for codes in filter(len, evicting(own)):
             fill_in(codes, lookups.take(places, codes))
@@ -162,12 +167,12 @@ class WaveNumbering:
             sent, arrived = self._waves.pop()
             streams = group.all_to_all((rank, lookups.take(places, codes)) for rank, codes in arrived)
             del arrived
-            for codes in evicting(sent):
+            for codes, ranks in evicting(sent):
                 found = np.empty(len(codes), GlobalIndex)
-                for rank, rows in by_rank(codes.astype(np.uint16)):
+                for rank, rows in by_rank(ranks.astype(np.uint16)):
                     found[rows] = next(streams[rank])
                 fill_in(codes, found)
-        return coder.finish()
+        return to_numbers(concatenated(coder.finish(), pa.int64()))
 
 
 def _can_travel(id_type: pa.DataType) -> bool:

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from shoal.formats.arrow.arrays import from_numbers, is_text, to_numbers
 from shoal.formats.arrow.long_columns import slices
-from shoal.graph.ids.dictionary import IdDictionary
+from shoal.graph.ids.dictionary import IdDictionary, as_given
 from shoal.graph.ids.numbering import Numbering, as_bytes
 from shoal.jit.indexes import NO_INDEX, LocalIndex
 from shoal.runtime.memory import manager as memory
@@ -62,9 +62,15 @@ def _cast(ids: pa.Array, wanted: pa.DataType) -> tuple[pa.Array, np.ndarray]:
     return pc.if_else(fits, numbers, None).cast(wanted), to_numbers(fits)
 
 
-def widened(ids: pa.Array, arrow_type: pa.DataType) -> pa.Array:
-    """Ids in a type that depends only on `arrow_type`, so that they can be chunks of one column."""
+def joined(chunks: list[pa.Array], arrow_type: pa.DataType) -> pa.Array:
+    """As `as_given`, for chunks whose types may differ in the width of their offsets."""
+    if len({chunk.type for chunk in chunks}) > 1:
+        chunks = [_widened(chunk, arrow_type) for chunk in chunks]
+    return as_given(pa.chunked_array(chunks or [pa.nulls(0, arrow_type)]), arrow_type)
+
+
+def _widened(ids: pa.Array, arrow_type: pa.DataType) -> pa.Array:
     if pa.types.is_struct(arrow_type):
-        parts = [widened(part, field.type) for part, field in zip(ids.flatten(), arrow_type, strict=True)]
+        parts = [_widened(part, field.type) for part, field in zip(ids.flatten(), arrow_type, strict=True)]
         return pa.StructArray.from_arrays(parts, arrow_type.names)
     return ids.cast(arrow_type) if pa.types.is_integer(arrow_type) else as_bytes(ids).cast(pa.large_binary())

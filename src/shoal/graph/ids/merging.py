@@ -18,7 +18,7 @@ from shoal.jit.signatures import Int64s, UInt64s
 def merge(runs: Sequence[pa.Array]) -> tuple[pa.Array, list[np.ndarray]]:
     """The distinct ids of some sorted runs, and the places of each run's ids among them.
 
-    No run is empty, and integers are all of one type. Text and UUIDs come back as bytes.
+    No run is empty, and integers are all of one type. Text and UUIDs may come back as bytes.
     """
     if pa.types.is_struct(runs[0].type):
         numbering = Numbering()
@@ -30,7 +30,9 @@ def merge(runs: Sequence[pa.Array]) -> tuple[pa.Array, list[np.ndarray]]:
         sign = np.uint64(pa.types.is_signed_integer(ids.type) << 63)
         keys = to_numbers(ids).astype(np.uint64) ^ sign
     else:
-        ids = pa.concat_arrays([as_bytes(run).cast(pa.large_binary()) for run in runs])
+        runs = list(map(as_bytes, runs))
+        is_narrow = len({run.type for run in runs}) == 1 and sum(run.nbytes for run in runs) < 2**31
+        ids = pa.concat_arrays(runs if is_narrow else [run.cast(pa.large_binary()) for run in runs])
         keys, strings = np.empty(0, np.uint64), Ragged.of(*text_buffers(ids)).loadable()
     check_vertex_count(len(ids))
     bounds = np.cumsum([0, *map(len, runs)])

@@ -51,7 +51,7 @@ def _counts(store: Store, by_pair: Store) -> list[tuple[str, str]]:
     isolated = for_pieces(lambda span: np.count_nonzero(leaving[span] + entering[span] == 0), len(leaving))
     own = [len(store.edges), *_loops_and_repeats(by_pair), sum(isolated)]
     labels = "vertices", "edges", "loops", "repeated edges", "isolated vertices"
-    counts = [store.vertex_count, *np.sum(store.communicator.all_gather(own), axis=0, dtype=np.int64)]
+    counts = [store.vertex_count, *map(sum, zip(*store.communicator.all_gather(own), strict=True))]
     names = ("out-degree", "in-degree") if store.directed else ("degree",)
     return [(label, str(count)) for label, count in zip(labels, counts, strict=True)] + [
         (label, _spread(degrees, store.communicator))
