@@ -56,7 +56,7 @@ def shard_sizes(graph: shoal.Graph) -> list[ShardSize]:
 def _shard_sizes(shard: Shard) -> list[ShardSize]:
     ((store, _),) = placement_of(shard).forms.ready.values()
     ghosts = store.local_count - store.own_count
-    return communicator().all_gather(ShardSize(len(shard.edges), len(store.edges), ghosts))
+    return communicator().all_gather(ShardSize(len(shard.edges), int(store.offsets("in")[-1]), ghosts))
 
 
 def own_core() -> int:

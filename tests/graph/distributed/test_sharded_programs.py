@@ -121,7 +121,7 @@ def test_personalised_ranks_fall_off_round_a_ring(partitioning):
     assert found == pytest.approx(expected, abs=1e-9)
 
 
-def test_a_ghost_has_only_a_global_index_and_a_broadcast(monkeypatch):
+def test_a_ghost_has_only_a_slot_for_its_broadcast(monkeypatch):
     join, sizes = DistributedPregelRunner.join, []
 
     def measure(runner, local):
@@ -129,9 +129,9 @@ def test_a_ghost_has_only_a_global_index_and_a_broadcast(monkeypatch):
         per_own = (
             runner.values.capacity,
             len(runner._messages.incoming.counts),
-            len(local.store.layout.out_degree),
+            len(local.store.global_of),
         )
-        per_local = len(local.store.global_of), runner._messages.broadcasts.messages.capacity
+        per_local = local.store.local_count, runner._messages.broadcasts.messages.capacity
         sizes.append((local.store.own_count, per_own, per_local))
 
     monkeypatch.setattr(DistributedPregelRunner, "join", measure)

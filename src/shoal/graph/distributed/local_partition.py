@@ -35,6 +35,8 @@ class EdgeNeeds(NamedTuple):
     vertex_columns: frozenset[str] = frozenset()
     #: Ghosts have rows, degrees, columns and values, as the own vertices do.
     has_full_ghosts: bool = False
+    #: It sees no edge. Only the rows of in-edges are then kept, and ghosts have no global indexes.
+    only_broadcasts: bool = False
 
 
 @dataclass
@@ -55,7 +57,11 @@ class LocalPartition:
             if not needs.sides:
                 return localised(shard, placement, ShuffledEdges.none(shard), needs)
             route = toward(placement.owners(shard.end_indexes), needs.sides)
-            return localised(shard, placement, shuffle_edges(shard, route, needs.fields), needs)
+            store, mirrors = localised(shard, placement, shuffle_edges(shard, route, needs.fields), needs)
+            if needs.only_broadcasts:
+                store.adjacency("in")
+                store = replace(store, edges=EdgeList([]))
+            return store, mirrors
 
         store, mirrors = placement.forms.get_together(needs._replace(vertex_columns=frozenset()), build)
         return cls.over(shard, placement, store, mirrors, needs)
@@ -89,15 +95,18 @@ def localised(
     if mirrors.local_count > MAX_VERTICES:
         raise ShoalError("a worker would hold over 2^32 vertices and ghosts: use more machines")
     recode([ends for chunk in shuffled.edges.chunks for ends in chunk.ends], numbers)
-    global_of = memory.empty(mirrors.local_count, GlobalIndex, is_table=True)
+    named_count = own_count if needs.only_broadcasts else mirrors.local_count
+    global_of = memory.empty(named_count, GlobalIndex, is_table=True)
     fill(global_of[:own_count], lambda span: placement.indexes_at(layout.index_of[span]))
-    put(global_of, numbers, shuffled.end_indexes)
+    if not needs.only_broadcasts:
+        put(global_of, numbers, shuffled.end_indexes)
     store = replace(
         without_vertices(shard),
         edges=shuffled.edges,
         edge_columns=shuffled.columns,
         positions=shuffled.positions,
         own_count=own_count,
+        ghost_count=mirrors.local_count - own_count,
         global_of=global_of,
         sides=needs.sides,
         has_full_ghosts=needs.has_full_ghosts,

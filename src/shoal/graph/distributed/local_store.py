@@ -27,7 +27,8 @@ class LocalStore(Store):
     """Its `ids` are the whole graph's. Its `edges` are in input order, and name their ends by number."""
 
     own_count: int = 0
-    #: By number.
+    ghost_count: int = 0
+    #: By number. It leaves the ghosts out if the program cannot see them.
     global_of: GlobalIndexes = field(default_factory=lambda: np.empty(0, GlobalIndex))
     #: The directions in which it has all edges of its own vertices.
     sides: frozenset[Direction] = frozenset()
@@ -42,7 +43,7 @@ class LocalStore(Store):
 
     @property
     def local_count(self) -> int:
-        return len(self.global_of)
+        return self.own_count + self.ghost_count
 
     def global_indexes(self, local: np.ndarray) -> np.ndarray:
         return take(self.global_of, local)

@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from shoal.graph.distributed.edge_shuffle import EdgeFields
 from shoal.graph.distributed.in_order import (
     SentMessages,
     TaskMessages,
@@ -22,7 +23,7 @@ from shoal.graph.distributed.in_order import (
     address_through_keepers,
     replay,
 )
-from shoal.graph.distributed.local_partition import LocalPartition
+from shoal.graph.distributed.local_partition import EdgeNeeds, LocalPartition
 from shoal.graph.distributed.runner import DistributedRunner, Report
 from shoal.graph.distributed.sharded_slots import Keyed, joined
 from shoal.graph.engine.graph_frames import NativeGraph, walked_by
@@ -43,6 +44,7 @@ from shoal.runtime.engine import current_engine
 from shoal.runtime.group.communicator import communicator
 from shoal.runtime.memory.lookups import take
 from shoal.runtime.memory.pieces import concatenate, fill, padded, positions_where
+from shoal.runtime.serialize.pickling import pack, unpack
 from shoal.runtime.threads import spans
 
 _CHANGES = ("Edge.remove", "Vertex.remove_vertex", "Vertex.add_vertex", "Vertex.add_edge")
@@ -93,6 +95,12 @@ class DistributedPregelRunner(DistributedRunner, PregelRunner):
         if self._may_broadcast:
             sides.add("in" if self._may_store_broadcasts or self._relays else "out")
         return sides
+
+    def needs(self) -> EdgeNeeds:
+        needs = super().needs()
+        if needs.sides != {"in"} or walked_by(self._program.attributes_read):
+            return needs
+        return needs._replace(fields=EdgeFields(), only_broadcasts=True)
 
     def join(self, local: LocalPartition) -> None:
         super().join(local)
@@ -204,10 +212,11 @@ class DistributedPregelRunner(DistributedRunner, PregelRunner):
         )
         if self._broadcasters is None and not all_send:
             self._broadcasters = positions_where(store.own_count, posted.__getitem__, LocalIndex)
-        heads = ((rank, (report, self.broadcast_edges)) for rank in range(group.size))
+        head = pack((report, self.broadcast_edges), "a report", snapshot=True)  # Its arrays may yet change.
+        heads = ((rank, head) for rank in range(group.size))
         updates = mirrors.updates(None if all_send else self._broadcasters, values.export)
         streams: list[Iterator[Any]] = group.all_to_all(chain[Any](heads, updates))
-        reports, edges = zip(*map(next, streams), strict=True)
+        reports, edges = zip(*(unpack(next(stream)) for stream in streams), strict=True)
         self.broadcast_edges = sum(edges)
         self._has_flagged_ghosts = self.broadcast_edges != self._arc_count
         senders = [self._broadcasters] if self.broadcast_edges <= self._pulled_edges else [None]
