@@ -16,7 +16,7 @@ from shoal.jit.kernel import Template
 from shoal.runtime.group.communicator import in_process_workers
 from shoal.runtime.memory.manager import forced_budget
 
-pytest_plugins = ["clusters", "compiling", "manual", "object_store"]
+pytest_plugins = ["clusters", "compiling", "manual", "object_store", "ray_start"]
 
 ROOT = Path(__file__).resolve().parent.parent
 #: Sharded graphs start here, so that a global index that is cut to 32 bits gives a wrong answer.

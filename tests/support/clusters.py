@@ -7,6 +7,7 @@ import ctypes
 import fcntl
 import os
 import secrets
+import shutil
 import signal
 import socket
 import struct
@@ -17,6 +18,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
+import tripwire
 
 from shoal import Engine
 
@@ -25,6 +27,7 @@ os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
 
 NODE_CPUS = 2
 NODE_MEMORY = 2 * 2**30
+NODE_STORE = 400 * 2**20
 
 _CLONE_NEWUSER, _CLONE_NEWNET = 0x10000000, 0x40000000
 _SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
@@ -62,7 +65,7 @@ def pytest_collection_modifyitems(items):
     """One xdist worker takes all tests that need the cluster, so that it starts once."""
     for item in items:
         place = item.callspec.params.get("place") if hasattr(item, "callspec") else None
-        if place == "ray" or "ray_cluster" in item.fixturenames:
+        if place == "ray" or {"ray_cluster", "ray_start"} & set(item.fixturenames):
             item.add_marker(pytest.mark.xdist_group("ray"))
 
 
@@ -85,9 +88,9 @@ class RayCluster:
         """Of the living nodes, as `this_node` gives them inside a task."""
         return list(self._nodes)
 
-    def add(self, cpus=NODE_CPUS):
+    def add(self, cpus=NODE_CPUS, memory=NODE_MEMORY):
         node = self._cluster.add_node(
-            node_ip_address="127.0.0.1", num_cpus=cpus, memory=NODE_MEMORY, object_store_memory=400 * 2**20
+            node_ip_address="127.0.0.1", num_cpus=cpus, memory=memory, object_store_memory=NODE_STORE
         )
         self._nodes[node.node_id] = node
         return node.node_id
@@ -113,7 +116,8 @@ class RayCluster:
 
     def restore(self):
         for node_id, node in list(self._nodes.items()):
-            if node._ray_params.num_cpus != NODE_CPUS or len(self._nodes) > 2:
+            size = node._ray_params.num_cpus, node._ray_params.memory
+            if size != (NODE_CPUS, NODE_MEMORY) or len(self._nodes) > 2:
                 self.kill(node_id)
         while len(self._nodes) < 2:
             self.add()
@@ -152,7 +156,7 @@ def _running_cluster():
             object_store_memory=400 * 2**20,
             include_dashboard=False,
             no_monitor=True,  # the autoscaler
-            _system_config=quick_to_notice | prompt,
+            _system_config=quick_to_notice | prompt | {"preload_python_modules": ["tripwire"]},
         )
         yield cluster
     finally:
@@ -174,6 +178,11 @@ def ray_cluster(isolated):
         patch.setenv("RAY_AUTH_TOKEN", secrets.token_hex(32))  # or Ray would write one in the home folder
         patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
         patch.delenv("RAY_ADDRESS", raising=False)
+        # The workers can import this one module of the tests. The others must reach them by value.
+        (wires := Path(folder, "tripwire")).mkdir()
+        shutil.copy(tripwire.__file__, wires)
+        patch.setenv("PYTHONPATH", str(wires), prepend=os.pathsep)
+        patch.setenv(tripwire.FOLDER, str(wires))
         with _running_cluster() as cluster:
             shared = RayCluster(cluster)
             shared.restore()

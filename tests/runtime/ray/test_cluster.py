@@ -1,16 +1,18 @@
 """What only a cluster has: addresses, placement and machines that die."""
 
+import gc
 import socket
 import sys
 
 import numpy as np
 import pyarrow as pa
 import pytest
-from clusters import NODE_CPUS, this_node
+from clusters import NODE_CPUS, NODE_MEMORY, NODE_STORE, this_node
 from processes import note, notes, run_script, until
 
 from shoal import Engine
 from shoal.errors import ClusterError, InputError
+from shoal.runtime.machine import usable_memory
 from shoal.runtime.scheduler.tasks import current_tasks
 
 LARGE = 50_000  # numbers; Ray leaves an array of so many on the machine that made it
@@ -123,6 +125,21 @@ def test_refs_pass_between_this_machine_and_the_cluster(tasks):
         [here] = current_tasks().submit(np.arange, LARGE)
         [there] = tasks.submit(np.negative, here)
         assert current_tasks().submit(np.sum, there)[0].result() == -sum(range(LARGE))
+
+
+def test_the_default_budget_leaves_room_on_a_node_that_offers_all_its_memory(cluster_nodes):
+    from shoal.runtime.engine import current_engine
+    from shoal.runtime.group.driver import current_group
+
+    gc.collect()  # while an earlier graph is held, a new node gets no worker
+    whole = usable_memory()
+    cluster_nodes.add(memory=whole)
+    with Engine(cluster=cluster_nodes.address, workers=1):
+        *others, budget = sorted(current_group().evaluate(lambda: current_engine().memory))
+    assert others == [min(NODE_MEMORY, budget)] * 2
+    assert whole / 2 < budget + NODE_STORE < 0.85 * whole
+    with Engine(cluster=cluster_nodes.address):
+        assert current_tasks().submit(int, memory=whole)[0].result() == 0
 
 
 def test_a_node_dies_in_mid_shuffle(cluster_nodes, tasks, tmp_path):

@@ -23,6 +23,7 @@ from shoal.runtime.group.worker import Command, Worker, WorkerUpdate
 from shoal.runtime.group.workers import POLL_SECONDS
 from shoal.runtime.leftovers import sweep
 from shoal.runtime.ray import executor
+from shoal.runtime.ray.autoscaling import await_machines
 from shoal.runtime.ray.connection import check_connected
 from shoal.runtime.ray.machines import MachineLimits
 from shoal.runtime.ray.objects import translated
@@ -124,12 +125,7 @@ class _ActorAddress(NamedTuple):
 class RayWorkers:
     def __init__(self, engine: Engine, waits_for_machines: bool) -> None:
         self._limits = MachineLimits(engine)
-        deadline = time.monotonic() + waits_for_machines * executor.PLACEMENT_SECONDS
-        while not (machines := self._limits.machines()):
-            if time.monotonic() >= deadline:
-                raise ClusterError(f"no machine of the cluster at {engine.cluster} has a CPU for the job")
-            check_cancelled()
-            time.sleep(POLL_SECONDS)
+        machines = self._limits.budgets(await_machines(engine, self._limits, after_loss=waits_for_machines))
         report("starting workers")
         self.machines = frozenset(machines)
         self.addresses = [_ActorAddress(uuid4().hex) for _ in machines]

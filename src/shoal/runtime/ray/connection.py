@@ -9,11 +9,12 @@ import threading
 from typing import Any
 
 import ray
-from ray._private import worker
+from ray._private import ray_constants, worker
 from ray._private.services import canonicalize_bootstrap_address
 
 from shoal.errors import ClusterError, InputError
 from shoal.runtime.events import report
+from shoal.runtime.working_dir import is_in_working_dir
 
 _ANSWER_SECONDS = 5
 _JOIN_SECONDS = 60.0
@@ -62,6 +63,9 @@ def _join(address: str) -> None:
     os.environ.setdefault("RAY_DISABLE_FAILURE_SIGNAL_HANDLER", "1")
     # We read a task's error from its report, and Ray would print it again for each of its outputs.
     os.environ.setdefault("RAY_IGNORE_UNHANDLED_ERRORS", "1")
+    # Under `uv run`, Ray would upload the current folder, data and all. A job's folder is uploaded already.
+    if "RAY_ENABLE_UV_RUN_RUNTIME_ENV" not in os.environ and not is_in_working_dir(os.getcwd()):
+        ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = False
     worker.print_to_stdstream = _print
     failures: list[object] = []
 

@@ -14,6 +14,7 @@ import ray
 
 from shoal.errors import ClusterError, InputError
 from shoal.runtime.engine import Engine
+from shoal.runtime.ray.autoscaling import STARTING_SECONDS, autoscaler, await_machines
 from shoal.runtime.ray.connection import check_connected
 from shoal.runtime.ray.machines import MachineLimits, Size
 from shoal.runtime.ray.objects import Object, put, translated
@@ -52,8 +53,8 @@ class RayExecutor:
         self._launcher = lru_cache(256)(partial(_launcher, self._limits, self._scratch))
         self._attempts: set[_RayAttempt] = set()
         self._seen: frozenset[Size] = frozenset()
-        if not self._refresh_machines():
-            raise ClusterError(f"no machine of the cluster at {engine.cluster} has a CPU for tasks")
+        self._budgets: frozenset[Size] = frozenset()
+        self._adopt(await_machines(engine, self._limits, takes_late_ones=True))
 
     def check(self, task: Task) -> None:
         check_connected()
@@ -91,29 +92,36 @@ class RayExecutor:
     def review(self) -> None:
         if time.monotonic() - self._refreshed_at > _REFRESH_SECONDS:
             with suppress(ClusterError):
-                scheduling.post(self._give_up_on_unplaceable, self._refresh_machines())
+                machines = self._refresh_machines()
+                is_growing = not self._seen <= set(machines) and autoscaler().starting
+                patience = STARTING_SECONDS if is_growing else PLACEMENT_SECONDS
+                scheduling.post(self._give_up_on_unplaceable, machines, patience)
 
     def release_idle(self, *, at_once: bool) -> None:
         """Ray retires idle workers."""
 
     def _refresh_machines(self) -> list[Size]:
-        machines = [*self._limits.machines().values()]
+        return self._adopt(self._limits.machines())
+
+    def _adopt(self, offers: dict[str, Size]) -> list[Size]:
+        machines = [*offers.values()]
         self._refreshed_at = time.monotonic()
         if machines:
             self._seen |= frozenset(machines)
-            self.slot_memory = max(1, min(machine.memory // machine.cpus for machine in self._seen))
+            self._budgets |= frozenset(self._limits.budgets(offers).values())
+            self.slot_memory = max(1, min(budget.memory // budget.cpus for budget in self._budgets))
             self.slots = sum(machine.cpus for machine in machines)
             self.window = _TASKS_PER_SLOT * self.slots
         return machines
 
-    def _give_up_on_unplaceable(self, machines: list[Size]) -> None:
+    def _give_up_on_unplaceable(self, machines: list[Size], patience: float) -> None:
         """Ray would wait for ever."""
         now = time.monotonic()
         for attempt in list(self._attempts):
             if any(machine.holds(attempt.size) for machine in machines):
                 attempt.placeable_at = now
-            elif now - attempt.placeable_at > PLACEMENT_SECONDS:
-                lack = f"for {PLACEMENT_SECONDS:g} seconds the cluster has had no such machine"
+            elif now - attempt.placeable_at > patience:
+                lack = f"for {patience:g} seconds the cluster has had no such machine"
                 self._abort(
                     attempt, AttemptResult(error=ClusterError(f"{attempt.name} needs {attempt.size}; {lack}"))
                 )
