@@ -8,7 +8,7 @@ GRAPH_TESTS := tests/algorithms tests/api tests/graph tests/system
 # The set-up steps wait on the network as much as they compute.
 MAKEFLAGS += --jobs=2
 
-.PHONY: demo docs precompile lint test test-all test-on-disk test-on-ray test-install bench bench-growth
+.PHONY: demo docs precompile lint test test-all test-on-disk test-kills test-on-ray test-install bench bench-growth
 
 demo: .venv/.installed
 	@echo "PageRank of the harbours in examples/ferries.csv:"
@@ -44,8 +44,12 @@ test-on-disk: precompile
 	SHOAL_TEST_EFFORT=2 $(BIN)/pytest -n $(TEST_WORKERS) --budget 4096 $(GRAPH_TESTS) tests/docs/test_graph_examples.py
 	SHOAL_TEST_EFFORT=10 $(BIN)/pytest --budget 4096 $(GRAPH_TESTS) -k test_a_killed_command_goes_on
 
-# Slow: thirty kills, and a node that is cut off, which needs root.
-test-on-ray: precompile .tools/.installed
+# Slow: a hundred kills of workers, nodes and drivers.
+test-kills: precompile
+	SHOAL_TEST_EFFORT=5 $(BIN)/pytest tests/system/test_kills.py
+
+# Slow: those kills, more graphs on a cluster, and a node that is cut off, which needs root.
+test-on-ray: test-kills .tools/.installed
 	PATH="$$PATH:$(CURDIR)/.tools/bin" SHOAL_TEST_EFFORT=5 $(BIN)/pytest tests/system/test_on_ray.py
 	$(BIN)/pytest tests/system/cut_off.py
 

@@ -1,14 +1,11 @@
-"""Graphs on real Ray nodes: answers, files, errors and deaths. SHOAL_TEST_EFFORT=5 makes 30 kills."""
+"""Graphs on real Ray nodes: answers, files, errors and interruptions. test_kills.py has the deaths."""
 
-import gc
 import os
-import random
 import signal
 import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
 from pathlib import Path
 
 import pyarrow as pa
@@ -21,18 +18,15 @@ from graph.engine import test_models_agree as models
 from graphs import TINY, Setup, Tuning, answers, resumed, samples, stopped, under
 from hypothesis import given
 from hypothesis import strategies as st
-from mixing import SUPERSTEPS, Mix, random_edges
-from processes import PATIENCE, alive, notes, signal_script, until
+from mixing import Mix, random_edges
+from processes import PATIENCE, alive, notes, until
 
 import shoal
 from shoal.errors import ClusterError
-from shoal.graph.checkpoint.folder import CheckpointFolder
-from shoal.runtime.events import RECOVERING, RESUMING, listening
 
 # Engines with the same limits share their workers, which take seconds to start.
 WORKERS = 2
 OFTEN = Setup(WORKERS, Tuning(partition_size=100, checkpoint_spacing=0))
-SUPPORT = Path(__file__).parents[1] / "support"
 
 
 @pytest.fixture(autouse=True)
@@ -258,71 +252,6 @@ def test_a_cluster_that_does_not_answer(edges, monkeypatch):
             shoal.read_graph(edges)
 
 
-@contextmanager
-def killing(kill, moments, monkeypatch):
-    """Kill at each moment in turn, a stage and its count. Yields what is heard."""
-    heard, waiting, commit = [], list(moments), CheckpointFolder.commit
-
-    def reach(stage, done):
-        if waiting and stage == waiting[0][0] and done >= waiting[0][1]:
-            del waiting[0]
-            kill()
-
-    def hear(progress):
-        heard.append(progress)
-        reach(progress.stage, progress.done)
-
-    def after_parts_are_written(self, superstep, *parts):
-        reach("checkpoint", superstep)
-        return commit(self, superstep, *parts)
-
-    monkeypatch.setattr(CheckpointFolder, "commit", after_parts_are_written)
-    with listening(hear):
-        yield heard
-    assert not waiting
-    assert sum(it.stage == RECOVERING for it in heard) >= len(moments)
-
-
-def moments_of(phase, choose):
-    superstep = choose(range(2, SUPERSTEPS - 1))
-    return {
-        "build": [(choose(["numbering vertices", "merging ids"]), 0)],
-        "superstep": [("running", superstep)],
-        "checkpoint": [(choose(["checkpoint", "keeping a checkpoint"]), superstep)],
-        "recovery": [("running", superstep), (choose(["numbering vertices", RESUMING]), 0)],
-    }[phase]
-
-
-def survive(kill, phase, trial, edges, folder, monkeypatch):
-    choose = random.Random(f"{phase} {trial}").choice
-    moments, partitioning = moments_of(phase, choose), choose(["range", "hash"])
-    keeps = phase != "superstep" or trial % 2 == 0
-
-    def job():
-        graph = shoal.read_graph(edges, partitioning=partitioning)
-        return (
-            graph.pagerank(iterations=SUPERSTEPS)
-            if trial % 3 == 2
-            else graph.run(Mix(), compile=trial % 3 == 1)
-        )
-
-    expected = here(job)
-    with under(OFTEN, checkpoints=folder if keeps else None), killing(kill, moments, monkeypatch) as heard:
-        assert answers(job()) == pytest.approx(expected, rel=1e-12)
-    starts = [it.done for it in heard if it.stage == RESUMING]
-    assert starts[-1] >= moments[0][1] - 1 if keeps and phase != "build" else not starts
-    assert not keeps or not os.listdir(folder)
-
-
-@pytest.mark.parametrize("trial", range(scaled(1)))
-@pytest.mark.parametrize("phase", ["build", "checkpoint"])
-def test_a_worker_dies(ray_cluster, phase, trial, edges, tmp_path, monkeypatch):
-    def kill():
-        ray_cluster.kill_workers(ray_cluster.ids[trial % 2])
-
-    survive(kill, phase, trial, edges, tmp_path / "kept", monkeypatch)
-
-
 def test_a_result_outlives_its_engine_and_a_worker(ray_cluster, edges):
     expected = here(lambda: mixed(edges))
     with under(OFTEN):
@@ -333,61 +262,6 @@ def test_a_result_outlives_its_engine_and_a_worker(ray_cluster, edges):
     ray_cluster.kill_workers(None)
     rows = pa.Table.from_batches([first, *batches])
     assert list(zip(*rows.to_pydict().values(), strict=True)) == list(expected.items())
-
-
-# CI affords only the phase that includes another.
-NODE_TRIALS = [
-    (phase, it) for it in range(scaled(1)) for phase in ("recovery", "build", "superstep", "checkpoint")
-]
-
-
-@pytest.mark.parametrize(("phase", "trial"), NODE_TRIALS if scaled(1) > 1 else NODE_TRIALS[:1])
-def test_a_node_dies(cluster_nodes, phase, trial, edges, tmp_path, monkeypatch):
-    def kill():
-        # A node that joined while an earlier test's graph was still held has no member.
-        busy = [it for it in cluster_nodes.ids if cluster_nodes.workers(it)]
-        victim = busy[trial % len(busy)]
-        (cluster_nodes.kill if len(cluster_nodes.ids) > 1 else cluster_nodes.kill_workers)(victim)
-
-    gc.collect()
-    if phase == "recovery" and trial:
-        cluster_nodes.add()
-    survive(kill, phase, trial, edges, tmp_path / "kept", monkeypatch)
-
-
-STUCK = """
-    import sys
-    sys.path.append({support!r})
-    from pathlib import Path
-    import shoal
-    from graphs import Tuning, under
-    from mixing import Mix
-    from processes import hang
-    from shoal.runtime.events import listening
-
-    def hear(progress):
-        if (progress.stage, progress.done) == ("running", {superstep}):
-            hang(Path("stuck"))
-
-    with under(({workers}, Tuning(100, checkpoint_spacing=0)), checkpoints="kept"), listening(hear):
-        shoal.read_graph("edges.csv").run(Mix(), compile=False)
-"""
-
-
-@pytest.mark.parametrize("trial", range(scaled(1)))
-def test_a_killed_driver_is_resumed(ray_cluster, trial, edges, tmp_path):
-    superstep, others, own = 2 + trial % (SUPERSTEPS - 2), set(ray_cluster.workers()), set()
-
-    def is_stuck():
-        if notes(tmp_path / "stuck"):
-            own.update(set(ray_cluster.workers()) - others)
-        return own
-
-    script = STUCK.format(support=str(SUPPORT), superstep=superstep, workers=WORKERS)
-    signal_script(tmp_path, script, signal.SIGKILL, is_stuck)
-    result, start = resumed(lambda: mixed(edges), OFTEN, tmp_path / "kept")
-    assert (start, answers(result)) == (superstep, here(lambda: mixed(edges)))
-    until(lambda: not any(map(alive, own)))
 
 
 def test_ctrl_c_ends_workers_in_mid_superstep(edges, tmp_path):
