@@ -21,14 +21,14 @@ import pytest
 import tripwire
 from effort import scaled
 from graph.engine.test_models_agree import Label
-from graphs import Setup, Tuning, answers, stopped, under
+from graphs import Setup, Stopped, Tuning, answers, under
 from mixing import SUPERSTEPS, Mix
 from processes import alive, start_script, until
 
 import shoal
 from shoal.runtime.events import RECOVERING, RESUMING, listening
 
-SETUP = Setup(2, Tuning(partition_size=100, small_graph_edges=0, checkpoint_spacing=0))
+SETUP = Setup(2, Tuning(partition_size=100, small_graph_edges=0, checkpoint_spacing=0, first_index=2**40))
 SUPPORT = Path(__file__).parents[1] / "support"
 #: The stage that each phase reports.
 STAGES = {
@@ -40,6 +40,11 @@ STAGES = {
     "resuming": RESUMING,
     "saving": "saving",
     "writing": "Writing",
+}
+OTHER_STAGES = {
+    ("running", "components"): "joining components",
+    ("numbering", "pagerank"): "merging ids",
+    ("numbering", "gas"): "merging ids",
 }
 ON_THE_DRIVER = ("checkpointing", "resuming")
 ALGORITHMS = ("pagerank", "pregel", "gas", "traversal", "components")
@@ -90,9 +95,9 @@ def campaign():
 
 
 FEW = [
-    Case("pregel", "str", (("node", "running"), ("worker", "resuming"), ("worker", "checkpointing"))),
+    Case("traversal", "str", (("node", "running"), ("worker", "resuming"), ("worker", "checkpointing"))),
     Case("components", "int", (("worker", "numbering"), ("worker", "saving"), ("worker", "writing"))),
-    Case("pagerank", "int", (("driver", "running"),)),
+    Case("pregel", "int", (("driver", "running"),)),
 ]
 
 
@@ -129,7 +134,7 @@ def new_job(case, folder, draw):
 
 
 def arm(case, phase, superstep, ignored=()):
-    stage = "joining components" if (case.algorithm, phase) == ("components", "running") else STAGES[phase]
+    stage = OTHER_STAGES.get((phase, case.algorithm)) or STAGES[phase]
     done = superstep if stage in ("running", STAGES["checkpointing"]) else 0
     tripwire.arm(stage, done, on_driver=phase in ON_THE_DRIVER, ignored=ignored)
     return stage
@@ -183,9 +188,14 @@ DRIVER = """
 
 
 def kill_the_driver(cluster, case, job, settings, superstep, folder):
+    def stop(progress):
+        if (progress.stage, progress.done, progress.unit) == ("running", superstep, "supersteps"):
+            raise Stopped
+
     [(_, phase)] = case.kills
     if phase == "resuming":
-        stopped(lambda: job("cluster"), superstep, SETUP, settings["checkpoints"])
+        with pytest.raises(Stopped), under(SETUP, **settings), listening(stop):
+            job("cluster")
     (folder / "job.pickle").write_bytes(cloudpickle.dumps((job, SETUP, settings)))
     others = set(cluster.workers())
     stage = arm(case, phase, superstep)
@@ -230,6 +240,6 @@ def test_a_job_survives(cluster_nodes, case, tmp_path, monkeypatch):
     starts = [it.done for it in heard if it.stage == RESUMING]
     if not case.keeps_checkpoints:
         assert not starts
-    elif case.kills[0][1] in ("running", *ON_THE_DRIVER):
-        assert starts[-1] >= superstep - 1
+    elif (first := case.kills[0][1]) in ("running", *ON_THE_DRIVER):
+        assert starts[-1] >= superstep - (first == "checkpointing")
     assert not list(tmp_path.glob("kept/*"))

@@ -26,7 +26,7 @@ def _digest(path: str, changed_at: int) -> int:
     from xxhash import xxh3_64
 
     with open(path, "rb") as file:
-        return int(file_digest(file, xxh3_64).hexdigest(), 16)  # type: ignore[arg-type]
+        return int(file_digest(file, xxh3_64).hexdigest(), 16)
 
 
 def warn_if_temporary(label: str, path: str | os.PathLike[str]) -> None:
