@@ -179,10 +179,11 @@ DRIVER = """
     sys.path += [{support!r}, {support!r} + "/.."]
     import tripwire
     from graphs import under
+    from shoal.runtime.events import listening
 
     with open("job.pickle", "rb") as file:
         job, setup, settings = pickle.load(file)
-    with under(setup, **settings):
+    with under(setup, **settings), listening(id):  # stages are reported only if someone listens
         job("cluster")
 """
 

@@ -88,6 +88,7 @@ def test_a_cluster_grows_from_no_cpu(ray_start, version, tmp_path, pytestconfig)
             RAY_FAKE_CLUSTER="1",
             RAY_enable_autoscaler_v2=str(version - 1),
             RAY_CLOUD_INSTANCE_ID=HEAD,
+            RAY_NODE_TYPE_NAME=CONFIG["head_node_type"],
         )
         cluster.patch.setenv("PYTHONPATH", str(pytestconfig.rootpath / "tests" / "support"))
         run_script(tmp_path, GROWING)
