@@ -265,11 +265,15 @@ def test_a_bad_value_of_a_vertex_is_placed_in_the_file_that_another_worker_read(
     ]
     vertices = write_parts(tmp_path, "v", "id,size", parts)
 
-    def first_null(store):
-        return store.vertex_columns["size"].first_null(store.describe_vertex)
+    class Sizes(shoal.VertexProgram[int, int]):
+        def initial(self, vertex):
+            return vertex.data.size
+
+        def compute(self, vertex, messages):
+            vertex.vote_to_halt()
 
     def job():
-        return shoal.Graph([(1, 9)], vertices=shoal.read(vertices))._handle.value(first_null)
+        return shoal.Graph([(1, 9)], vertices=shoal.read(vertices)).run(Sizes(), compile=True)
 
     assert "2.csv, line 4: column 'size' is null for vertex 1" in agreed(THREE, job)[0]
 
@@ -285,4 +289,15 @@ def test_a_column_of_a_few_ids_is_fetched_once_for_each(monkeypatch):
         result = shoal.Graph([("hub", f"leaf {number}") for number in range(900)]).components()
         monkeypatch.setattr(ShardedColumn, "_read", counted)
         assert set(result.to_arrow()["component"].to_pylist()) == {"hub"}
-    assert sum(asked) == 2
+    assert 0 < sum(asked) <= 2
+
+
+def test_a_column_of_the_vertices_is_read_only_when_it_is_used(tmp_path):
+    parts = [[(str(3 * part + row), str(row)) for row in range(3)] for part in range(3)]
+    vertices = write_parts(tmp_path, "v", "id,size", parts)
+    with under(THREE):
+        graph = shoal.Graph([(1, 8)], vertices=shoal.read(vertices))
+        (vertices / "2.csv").write_text("id,size\n")
+        assert graph.degrees().to_arrow().num_rows == 9
+        with pytest.raises(shoal.InputError, match=r"2\.csv.* changed"):
+            graph.vertices.to_arrow()

@@ -2,31 +2,27 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from functools import partial
-from operator import methodcaller
 
 import numpy as np
 import pyarrow as pa
 
 from shoal.errors import InputError
-from shoal.formats.source import Source
-from shoal.graph.distributed.moving_rows import move_rows
 from shoal.graph.distributed.sample_sort import Sample, examples_of, find_together, sample_of, sort_together
+from shoal.graph.distributed.vertex_rows import columns_at_keepers, to_keepers
 from shoal.graph.distributed.waves import WaveNumbering
 from shoal.graph.ids.conversion import converted
 from shoal.graph.ids.dictionary import IdDictionary
 from shoal.graph.ids.numbering import Coder, Numbering, Sieve, comparable
 from shoal.graph.ingest.id_reader import IdReader
-from shoal.graph.ingest.indexer import Indexer, columns_by_vertex, other_columns
+from shoal.graph.ingest.indexer import Indexer
 from shoal.graph.primitives.localise import relocalise
-from shoal.graph.primitives.shuffle import Columns, Routes, by_range
 from shoal.graph.storage.columns import Column
 from shoal.graph.storage.derived import flags_at
 from shoal.jit.indexes import NO_GLOBAL_INDEX, NO_INDEX, GlobalIndex, GlobalIndexes, LocalIndex
-from shoal.runtime.group.communicator import Window, communicator
+from shoal.runtime.group.communicator import communicator
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.lookups import take
-from shoal.runtime.memory.pieces import arange, concatenate, fill, positions_where, tabulate
+from shoal.runtime.memory.pieces import concatenate, fill, positions_where, tabulate
 
 
 class _Wanted:
@@ -103,52 +99,18 @@ class SharedIndexer(Indexer):
     def _sort_listed(self, ends: Sample) -> None:
         listed = self._listed[0][0]
         self._known, indexes = sort_together(self._listed.pop()[1], ends, self._wanted.type)
-        self.listed_columns = _at_keepers(listed, indexes, self._known)
+        self.listed_columns = columns_at_keepers(listed, indexes, self._known)
 
     def vertices_in(self, reader: IdReader, ids: IdDictionary) -> np.ndarray:
         is_read = flags_at(reader.known()[0], len(self.end_indexes))  # The examples were not.
         indexes = take(self.end_indexes, positions_where(len(is_read), is_read.__getitem__))
-        arrived, _ = move_rows(
-            len(indexes), lambda span: ([indexes[span]], by_range(ids.bounds, indexes[span])), {}, ""
-        )
-        return _own_rows(arrived, ids)
+        return to_keepers(ids, indexes)[0]
 
     def vertex_columns(self, reader: IdReader, ids: IdDictionary) -> dict[str, Column]:
-        return _at_keepers(reader, self.end_indexes, ids)
+        return columns_at_keepers(reader, self.end_indexes, ids)
 
 
 def _at(indexes: GlobalIndexes, places: np.ndarray) -> GlobalIndexes:
     """`indexes[places]`, where NO_INDEX gives NO_GLOBAL_INDEX."""
     padded = concatenate([indexes, np.array([NO_GLOBAL_INDEX])], GlobalIndex)
     return take(padded, fill(places, lambda span: np.minimum(places[span], len(indexes))))
-
-
-def _own_rows(arrived: list[Columns], ids: IdDictionary) -> np.ndarray:
-    """From the global indexes that come first in each piece."""
-    rows, first = concatenate([piece[0] for piece in arrived], np.int64), ids.kept.start
-    return fill(rows, lambda span: rows[span] - first)
-
-
-def _at_keepers(reader: IdReader, indexes: GlobalIndexes, ids: IdDictionary) -> dict[str, Column]:
-    """The columns of a table of vertices, for those that this worker keeps. `indexes` is by the reader's."""
-    if not (names := other_columns(reader)):
-        return {}
-    table, group, (known, rows) = reader.source, communicator(), reader.known()
-    vertices, starts = take(indexes, known), np.cumsum([0, *group.all_gather(reader.row_count)])
-
-    def route(span: slice) -> tuple[Columns, Routes]:
-        return [vertices[span], starts[group.rank] + rows[span]], by_range(ids.bounds, vertices[span])
-
-    some_rows = None if len(rows) == reader.row_count else rows
-    columns = {name: Column(table, name, some_rows) for name in names}
-    arrived, moved = move_rows(len(rows), route, columns, table.label)
-    positions = concatenate([piece[1] for piece in arrived], np.int64)
-    moved.place_of = partial(_locate, group.share(table), starts, positions)
-    own, count = _own_rows(arrived, ids), len(positions)
-    return columns_by_vertex(moved, names, own, arange(count, np.int64), ids.own, group, positions.item)
-
-
-def _locate(tables: Window[Source], starts: np.ndarray, positions: np.ndarray, row: int) -> str:
-    """Asks the worker that read the row."""
-    rank = int(np.searchsorted(starts[1:], positions[row], "right"))
-    return tables.read(rank, methodcaller("locate", int(positions[row] - starts[rank])))

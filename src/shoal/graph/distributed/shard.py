@@ -4,16 +4,19 @@ The ranges follow each other by rank, and so do the runs. A worker *keeps* the i
 may lead to any vertices, which they name by local indexes.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
 from itertools import accumulate
 from typing import Any, NoReturn
 
 import numpy as np
+import pyarrow as pa
 
 from shoal.graph.ids.dictionary import IdDictionary
+from shoal.graph.ids.directory import ShardedColumn
 from shoal.graph.partition.methods import Partitioning
 from shoal.graph.primitives import by_index
-from shoal.graph.storage.columns import Column
+from shoal.graph.storage.columns import Column, load_columns
 from shoal.graph.storage.edges import EdgeList
 from shoal.graph.storage.store import Store
 from shoal.jit.indexes import NO_GLOBAL_INDEX, GlobalIndex, GlobalIndexes
@@ -51,6 +54,12 @@ class Shard(Store):
 
     def at_ends(self, values: np.ndarray) -> np.ndarray:
         return by_index.take(self, values, self.end_indexes)
+
+    def vertex_reader(self) -> Callable[[str, np.ndarray], pa.ChunkedArray]:
+        load_columns(self.vertex_columns.values())  # now, since that may read windows too
+        values = {name: column.values for name, column in self.vertex_columns.items()}
+        columns = ShardedColumn(values.__getitem__, self.ids.bounds, pa.null())
+        return lambda name, indexes: columns.named(name, values[name].type).take(indexes)
 
     def sum_at_keepers(self, counts: np.ndarray) -> np.ndarray:
         sums = memory.zeros(len(self.ids.own), np.int64, is_table=True)

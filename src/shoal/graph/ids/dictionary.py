@@ -3,7 +3,7 @@
 import json
 import uuid
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from numbers import Integral
 from typing import Any
@@ -20,8 +20,6 @@ from shoal.runtime.memory.pieces import cut, evicting, positions_where
 CHUNK = 1 << 18
 #: More ids than this are found sooner by one pass over all.
 _MOST_SEARCHES = 4096
-
-Load = Callable[[], pa.Array | pa.ChunkedArray]
 
 
 #: The parts of an id where vertices have kinds.
@@ -91,10 +89,6 @@ class IdDictionary:
     def with_own(self, own: "IdDictionary") -> "IdDictionary":
         """A collective. The ids of a graph of which this worker keeps `own`."""
         return own
-
-    def column(self, load: Load, arrow_type: pa.DataType) -> Callable[[np.ndarray], pa.ChunkedArray]:
-        """A collective. Gives a column's values at any global indexes. `load` gives the kept vertices'."""
-        return lambda indexes: collected(taken(load(), indexes), arrow_type)
 
     def index(self, wanted: Any, role: str) -> int:
         """Where the user's id stands. `role` says, for the error, what named it."""

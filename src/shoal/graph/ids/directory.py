@@ -8,6 +8,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from copy import copy
 from itertools import accumulate
 from typing import Any
 
@@ -16,7 +17,7 @@ import pyarrow as pa
 
 from shoal.formats.arrow.arrays import from_numbers, take, to_numbers, whole
 from shoal.formats.arrow.long_columns import collected, concatenated, taken
-from shoal.graph.ids.dictionary import CHUNK, IdDictionary, Load, absent_in, as_stored
+from shoal.graph.ids.dictionary import CHUNK, IdDictionary, absent_in, as_stored
 from shoal.graph.tuning import tuning
 from shoal.jit.counting_sort import sort_by_key
 from shoal.jit.indexes import GlobalIndex, GlobalIndexes, LocalIndex
@@ -24,15 +25,26 @@ from shoal.runtime.group.communicator import communicator
 from shoal.runtime.memory.pieces import cut
 from shoal.runtime.threads import parallel_stream
 
+_Load = Callable[..., pa.Array | pa.ChunkedArray]
 #: A guess, for cutting requests into pieces.
 _ROW_BYTES = 32
 
 
 class ShardedColumn:
-    """A value for each vertex, held by the worker that keeps its id. `load` gives this worker's."""
+    """A value for each vertex, held by the worker that keeps its id. `load` gives this worker's.
 
-    def __init__(self, load: Load, bounds: GlobalIndexes, arrow_type: pa.DataType) -> None:
+    It is called while another worker waits, so it must not read a window.
+    """
+
+    def __init__(self, load: _Load, bounds: GlobalIndexes, arrow_type: pa.DataType) -> None:
         self._window, self._bounds, self.type = communicator().share(load), bounds, arrow_type
+        self._name: tuple[str, ...] = ()
+
+    def named(self, name: str, arrow_type: pa.DataType) -> "ShardedColumn":
+        """One of several columns, if `load` takes a name. They share a window, so this is no collective."""
+        column = copy(self)
+        column._name, column.type = (name,), arrow_type
+        return column
 
     def take(self, indexes: np.ndarray) -> pa.ChunkedArray:
         return collected(self.stream(indexes), self.type)
@@ -64,11 +76,13 @@ class ShardedColumn:
         return take(pa.concat_arrays(parts), places)
 
     def _read(self, rank: int, indexes: np.ndarray) -> pa.Array:
-        return self._window.read(rank, _rows_at, (indexes - self._bounds[rank]).astype(LocalIndex))
+        return self._window.read(
+            rank, _rows_at, (indexes - self._bounds[rank]).astype(LocalIndex), *self._name
+        )
 
 
-def _rows_at(load: Load, rows: np.ndarray) -> pa.Array:
-    values = load()
+def _rows_at(load: _Load, rows: np.ndarray, *name: str) -> pa.Array:
+    values = load(*name)
     if getattr(values, "num_chunks", 1) > 1 and len(rows):  # only the chunks that are needed are joined
         values, rows = values[int(rows.min()) : int(rows.max()) + 1], rows - rows.min()
     return whole(pa.chunked_array(list(taken(values, rows)), values.type))
@@ -114,9 +128,6 @@ class IdDirectory(IdDictionary):
 
     def with_own(self, own: IdDictionary) -> "IdDirectory":
         return directory_of(own)
-
-    def column(self, load: Load, arrow_type: pa.DataType) -> Callable[[np.ndarray], pa.ChunkedArray]:
-        return ShardedColumn(load, self._bounds, arrow_type).take
 
     def _keeper_of(self, key: Any) -> int:
         return self._keepers[max(0, bisect_right(self._firsts, key) - 1)]

@@ -7,10 +7,12 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
+import pyarrow as pa
 
 from shoal.dataflow.result import Result
 from shoal.errors import InputError, warn
 from shoal.formats.arrow.arrays import read_only, whole
+from shoal.formats.arrow.long_columns import collected, taken
 from shoal.formats.name_pairs import names_weight, words_of
 from shoal.graph.ids.dictionary import IdDictionary
 from shoal.graph.ingest.choose_columns import Weight, likely_weights
@@ -80,6 +82,11 @@ class Store:
     def at_ends(self, values: np.ndarray) -> np.ndarray:
         """A collective. From values for the vertices that this worker keeps, those for its local indexes."""
         return values
+
+    def vertex_reader(self) -> Callable[[str, np.ndarray], pa.ChunkedArray]:
+        """A collective. Gives a function for the values of a vertex column at any global indexes."""
+        columns = self.vertex_columns
+        return lambda name, indexes: collected(taken(columns[name].values, indexes), columns[name].type)
 
     def sum_at_keepers(self, counts: np.ndarray) -> np.ndarray:
         """A collective. From counts by local index, all workers' sums for the vertices kept here."""

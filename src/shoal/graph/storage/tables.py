@@ -46,13 +46,10 @@ def vertices_with_id(store: Store, name: str) -> Source:
 
 def triplet_table(store: Store) -> Source:
     """Each edge with its columns, and those of its ends as `source_NAME` and `target_NAME`."""
-    readers = {
-        name: store.ids.column(partial(getattr, column, "values"), column.type)
-        for name, column in store.vertex_columns.items()
-    }
+    read = store.vertex_reader()
     ids = _endpoint_columns(store, aliases=False)
     ends = {
-        f"{end}_{name}": IdColumn(column.type, partial(_at_ends, store, readers[name], f"{end}s"))
+        f"{end}_{name}": IdColumn(column.type, partial(_at_ends, store, partial(read, name), f"{end}s"))
         for end in ("source", "target")
         for name, column in store.vertex_columns.items()
     }
