@@ -2,6 +2,7 @@
 
 import uuid
 import warnings
+from operator import attrgetter
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +17,7 @@ from shoal.api.graph import counters_of, describe
 from shoal.graph.distributed.waves import WaveNumbering
 from shoal.graph.ids.directory import ShardedColumn
 from shoal.graph.ids.merging import merge
+from shoal.graph.primitives.sieve import Forest
 from shoal.graph.tuning import Tuning
 from shoal.runtime.group.communicator import in_process_workers
 
@@ -301,3 +303,23 @@ def test_a_column_of_the_vertices_is_read_only_when_it_is_used(tmp_path):
         assert graph.degrees().to_arrow().num_rows == 9
         with pytest.raises(shoal.InputError, match=r"2\.csv.* changed"):
             graph.vertices.to_arrow()
+
+
+def test_a_file_that_declares_its_edges_is_shared_out_and_still_checked(tmp_path):
+    arcs = [f"a {number} {number + 1} {-1 if number == 8 else 1}\n" for number in range(1, 10)]
+    (path := tmp_path / "roads.gr").write_text("".join(["p sp 10 9\n", *arcs]))
+    assert "line 9" in agreed(THREE, lambda: shoal.read_graph(path).shortest_paths(1))[0]
+    with under(THREE):
+        assert shoal.read_graph(path)._handle.value(attrgetter("starts")) == (0, 3, 6, 9)
+    path.write_text("".join(["p sp 10 8\n", *arcs]))
+    assert "declares 8 edges but has 9" in agreed(THREE, lambda: shoal.read_graph(path))[0]
+
+
+@pytest.mark.parametrize("vertex_count", [300, 20_000])
+def test_a_sieve_changes_no_component(tmp_path, vertex_count):
+    ends = np.random.default_rng(0).integers(vertex_count, size=(12_000, 2)).tolist()
+    parts = [[(f"r{a}", f"r{b}") for a, b in ends[start : start + 1000]] for start in range(0, 12_000, 1000)]
+    path = write_parts(tmp_path, "e", "source,target", parts)
+    expected = shoal.read_graph(path).components().to_arrow()
+    with under(Setup(2, Tuning(grain=20, wave_bytes=1 << 16), workers=3)):
+        assert shoal.read_graph(path, _sieve=Forest()).components().to_arrow() == expected

@@ -1,6 +1,8 @@
 """Tables on their way to the workers: files by name, a query's partitions by reference, the rest by value."""
 
+import sys
 from collections.abc import Collection, Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
 import pyarrow as pa
@@ -10,6 +12,7 @@ from shoal.dataflow.sql import clock
 from shoal.dataflow.table import Table
 from shoal.errors import ClusterError
 from shoal.formats.arrow.long_columns import collected
+from shoal.formats.graphs.numbered import NumberedGraph
 from shoal.formats.source import MemorySource, Reading, Source, even_runs
 from shoal.graph.distributed.tables import DistributedTable, RemoteRows, RowsLostError
 from shoal.graph.storage.answers import AnswerSource
@@ -90,6 +93,30 @@ class _Chain(Source):
             yield rows if isinstance(rows, Source) else MemorySource(rows)
 
 
+class _RowRange(Source):
+    """Some rows of a file that can only be parsed from its top. This shares out the memory, not the time."""
+
+    def __init__(self, source: Source, start: int, stop: int) -> None:
+        self.label, self.names, self.reading = source.label, source.names, source.reading
+        self._source, self._start, self._stop = source, start, stop
+
+    @property
+    def schema(self) -> pa.Schema:
+        return self._source.schema
+
+    def batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
+        done = 0
+        for batch in self._source.batches(columns):
+            first, done = done, done + batch.num_rows
+            if (start := max(first, self._start)) < (stop := min(done, self._stop)):
+                yield batch.slice(start - first, stop - start)
+            if done >= self._stop:
+                return
+
+    def locate(self, row: int) -> str:
+        return self._source.locate(self._start + row)
+
+
 def scatter_rows(rows: Source | Table) -> Scattered:
     """Each worker gets a run of the rows, in order of rank."""
     deliver = _Supplier(rows)
@@ -143,6 +170,9 @@ def _table_input(source: Source, count: int) -> TableInput:
         table = pa.Table.from_batches(list(source.batches()), source.schema)
         size = max(1, -(-len(table) // count))
         parts = [table.slice(start, size) for start in range(0, len(table), size)]
+    elif isinstance(source, NumberedGraph) and source.edge_count and source.text.file.is_shared:
+        starts = [source.edge_count * part // count for part in range(count)]
+        parts = [_RowRange(source, *span) for span in pairwise([*starts, sys.maxsize])]
     else:
         parts = source.splits(count) or [source]
     return TableInput(source.label, source.reading, source.schema, parts)
