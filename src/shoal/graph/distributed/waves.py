@@ -98,10 +98,11 @@ class WaveNumbering:
 
     def finish(self, reader: IdReader) -> tuple[IdDictionary, GlobalIndexes]:
         """The directory, and the global index of each local one."""
-        own = [codes for batch in self._own for codes in batch]
-        held = own + [codes for wave in self._waves for _, codes in wave.arrived]
         ids = [self._numbering.finish()]  # in a list, so that it can be given away
         del self._numbering
+        # Only now, since a sieve replaces the arrays of the last batches.
+        own = [codes for batch in self._own for codes in batch]
+        held = own + [codes for wave in self._waves for _, codes in wave.arrived]
         arrow_type = examples_of(ids[0], reader.places[0], untyped=reader.is_untyped).type
         ids[0], new_indexes = converted(ids[0], arrow_type)
         if new_indexes is not None:
