@@ -2,18 +2,23 @@
 
 from dataclasses import dataclass
 from types import SimpleNamespace
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pytest
 from effort import examples
-from graphs import Sample, answers, graph_of, setups, stops, under, with_a_break
+from graphs import TINY, Sample, answers, graph_of, setups, stops, under, with_a_break
 from hypothesis import given
 from hypothesis import strategies as st
 
 import shoal
+from shoal.graph.distributed.mutation import runner as mutation_runner
 
 both_ways = pytest.mark.parametrize("compile", [True, False])
+clusters = st.builds(
+    lambda setup, workers: setup._replace(workers=workers), setups, st.sampled_from([2, 3, 5])
+)
 
 
 @dataclass
@@ -193,6 +198,74 @@ def test_every_change_is_the_plain_one(program, compile, sample, setup, later, s
     assert counts == [plain.dropped, plain.ignored]
 
 
+class Known(NamedTuple):
+    digest: int
+    #: The last vertex that it heard of, which need not be a neighbour or be left.
+    last: shoal.VertexId
+
+
+@dataclass
+class Gossip(shoal.VertexProgram[Known, shoal.VertexId]):
+    """It only broadcasts at first. Then it adds ids all over the range, and sends to any vertex."""
+
+    salt: int
+
+    def initial(self, vertex):
+        return Known(vertex.index + self.salt, vertex.id)
+
+    def master(self, control):
+        if control.superstep == 4:
+            control.activate_all()
+
+    def compute(self, vertex, messages):
+        digest, last = vertex.value
+        for message in messages:
+            digest, last = (digest * 31 + (message < last)) % 10_007, message
+        digest = (digest * 31 + vertex.vertex_count + vertex.in_degree + vertex.index) % 10_007
+        vertex.value = Known(digest, last)
+        vertex.vote_to_halt()
+        if vertex.superstep > 6:
+            return
+        vertex.send_to_neighbors(vertex.id)
+        if vertex.superstep > 1:
+            vertex.send(last, vertex.id)
+            if digest % 2:
+                new = digest % 150 - 50
+                vertex.add_vertex(new, Known(digest, vertex.id))
+                vertex.add_edge(new, last, digest % 3)
+            elif digest % 5 == 0:
+                vertex.remove_vertex(last)
+
+
+class GossipMax(Gossip):
+    combiner = max
+
+
+class GossipLatest(Gossip):
+    def combiner(self, first, second):
+        return second
+
+
+def outcome(result):
+    tables = result, result.graph.edges, result.graph.vertices, result.graph.degrees()
+    return [table.to_arrow() for table in tables], result.counters, result.supersteps
+
+
+@both_ways
+@pytest.mark.parametrize("program", [Restless, Gossip, GossipMax, GossipLatest])
+@given(
+    sample=numbered_samples(),
+    setup=clusters,
+    later=clusters,
+    stop=st.integers(0, 6),
+    salt=st.integers(0, 999),
+)
+@examples(8)
+def test_workers_change_the_graph_as_one_machine_does(program, compile, sample, setup, later, stop, salt):
+    result = with_a_break(lambda: sample.graph().run(program(salt), compile=compile), stop, setup, later)
+    assert outcome(result) == outcome(sample.graph().run(program(salt), compile=False))
+
+
 class Peel(shoal.VertexProgram[shoal.VertexId, bool]):
     """Removes vertices of fewer than two light edges, until none is left. Each remembers a lost neighbour."""
 
@@ -274,12 +347,68 @@ class Once(shoal.VertexProgram[int, int]):
         ([1, 2], lambda it: it.add_edge(2, 1), "an edge that the program added has no data"),
     ],
 )
-def test_mistakes_are_explained(ids, change, message):
-    graph = shoal.Graph(
-        {"source": ids[:1], "target": ids[1:], "load": [1]}, vertices={"id": ids, "size": [1, 2]}
-    )
-    with pytest.raises(shoal.ProgramError, match=message):
-        graph.run(Once(change), compile=False)
+@pytest.mark.parametrize("workers", [0, 3])
+def test_mistakes_are_explained(ids, change, message, workers):
+    with under(TINY._replace(workers=workers)):
+        graph = shoal.Graph(
+            {"source": ids[:1], "target": ids[1:], "load": [1]}, vertices={"id": ids, "size": [1, 2]}
+        )
+        with pytest.raises(shoal.ProgramError, match=message):
+            graph.run(Once(change), compile=False)
+
+
+@pytest.mark.parametrize("workers", [0, 3])
+def test_columns_stay_with_their_rows_among_added_ones(workers):
+    def change(vertex):
+        if vertex.index == 0:
+            vertex.add_vertex(3, 0)
+            vertex.add_vertex(9, 0)
+            vertex.add_edge(9, 3)
+            vertex.add_edge(4, 9)
+            vertex.remove_vertex(2)
+
+    ids = pa.array([2, 4, 2**63, 2**64 - 1], pa.uint64())
+    edges = {"source": ids[:3], "target": ids[1:], "road": [*"abc"]}
+    with under(TINY._replace(workers=workers)), pytest.warns(shoal.ShoalWarning, match="converged"):
+        graph = shoal.Graph(edges, vertices={"id": ids, "name": [*"ABCD"]})
+        left = graph.run(Once(change), max_supersteps=1, compile=False).graph
+    assert left.vertices.to_arrow().to_pydict() == {
+        "id": [3, 4, 9, 2**63, 2**64 - 1],
+        "name": [None, "B", None, "C", "D"],
+    }
+    assert left.edges.to_arrow().to_pydict() == {
+        "source": [4, 2**63, 9, 4],
+        "target": [2**63, 2**64 - 1, 3, 9],
+        "road": ["b", "c", None, None],
+    }
+
+
+class Sprout(shoal.VertexProgram[int, int]):
+    """One vertex asks for a long path, all of whose ids lie beyond the graph's."""
+
+    def initial(self, vertex):
+        return 0
+
+    def compute(self, vertex, messages):
+        for id in range(2, 1000 if vertex.index == 0 else 0):
+            vertex.add_vertex(id, 0)
+            vertex.add_edge(id - 1, id)
+        vertex.vote_to_halt()
+
+
+def test_workers_share_what_is_added(monkeypatch):
+    held, changed_shard = [], mutation_runner.changed_shard
+
+    def counting(changed):
+        left, indexes = changed_shard(changed)
+        held.append((changed.placement.local_count, len(changed.ends[0]), len(left.ids.own), len(left.edges)))
+        return left, indexes
+
+    monkeypatch.setattr(mutation_runner, "changed_shard", counting)
+    with under(TINY._replace(workers=8)):
+        assert len(answers(graph_of((0, 1)).run(Sprout(), compile=False))) == 1000
+    # A worker has an eighth of the vertices, each with two edges and two ghosts.
+    assert (np.max(held, 0) <= [380, 252, 125, 125]).all()
 
 
 def test_new_weights_spare_a_column_that_was_ignored():

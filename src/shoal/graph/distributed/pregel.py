@@ -47,12 +47,11 @@ from shoal.runtime.memory.pieces import concatenate, fill, padded, positions_whe
 from shoal.runtime.serialize.pickling import pack, unpack
 from shoal.runtime.threads import spans
 
-_CHANGES = ("Edge.remove", "Vertex.remove_vertex", "Vertex.add_vertex", "Vertex.add_edge")
 #: Up to so many messages of different tasks are combined before they travel.
 _MOST_COMBINED = 1 << 20
 
 
-def _may_call(program: Any, *calls: str) -> bool:
+def may_call(program: Any, *calls: str) -> bool:
     is_known = isinstance(program, NativeProgram)
     return not is_known or any(read.endswith(calls) for read in program.attributes_read)
 
@@ -66,7 +65,7 @@ class DistributedPregelRunner(DistributedRunner, PregelRunner):
         self._may_store_broadcasts &= self._may_broadcast and not self._declaration.formula
         self._may_store_broadcasts &= not self._is_uncombined
         self._relays = self._mode.native and self._may_broadcast and not self._declaration.merge
-        self._sends_to_ids = _may_call(self._program, "Vertex.send")
+        self._sends_to_ids = may_call(self._program, "Vertex.send")
         #: The vertices that may have posted a broadcast, if they are listed.
         self._broadcasters: np.ndarray | None = None
         self._has_flagged_ghosts = False
@@ -78,9 +77,7 @@ class DistributedPregelRunner(DistributedRunner, PregelRunner):
         """Ghosts have inboxes only if messages are combined in them."""
         store, program, declaration, *_ = setup
         may_push = declaration.merge and not self._may_store_broadcasts
-        posts = (
-            _may_call(program, "Edge.send", *["send_to_neighbors"] * bool(may_push)) or declaration.formula
-        )
+        posts = may_call(program, "Edge.send", *["send_to_neighbors"] * bool(may_push)) or declaration.formula
         self._posts_to_ghosts, degrees = bool(declaration.combines and posts), store.layout.out_degree
         return padded(degrees, store.local_count) if self._posts_to_ghosts else degrees
 
@@ -89,8 +86,6 @@ class DistributedPregelRunner(DistributedRunner, PregelRunner):
         return self._store.local_partitions if self._posts_to_ghosts else self._layout.partitions
 
     def _sides(self) -> Iterable[Direction]:
-        if _may_call(self._program, *_CHANGES):
-            return "in", "out"
         sides = walked_by(self._program.attributes_read)
         if self._may_broadcast:
             sides.add("in" if self._may_store_broadcasts or self._relays else "out")
@@ -313,7 +308,3 @@ class DistributedPregelRunner(DistributedRunner, PregelRunner):
             self._deliver(outbox.take(outgoing, is_alone=False))
             if self._messages.can_flush:
                 outbox.clear()
-
-    def _handle_requests(self) -> None:
-        if self._has_requests():
-            raise NotImplementedError("changing a sharded graph")

@@ -98,7 +98,7 @@ class DistributedRun(ProgramRun):
         """A worker runs its kernels to their end, or is killed."""
 
     def output(self, supersteps: int, converged: bool) -> RunOutput:
-        runner, starts = self.runner, np.array(self._shard.starts[:-1])
+        runner, starts = self.runner, self.runner.edge_starts()
         runner.return_values()
         positions = runner.positions_of(runner.own_edges()) if runner.edge_state else None
         del runner

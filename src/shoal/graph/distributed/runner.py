@@ -97,7 +97,7 @@ class DistributedRunner(ProgramRunner):
         return communicator().all_gather(report)
 
     def snapshot(self) -> Snapshot:
-        own, edges = slice(0, self._store.own_count), None
+        own, edges = self._own_numbers(), None
         if self.edge_state:
             edges = self.positions_of(rows := self.own_edges()), self.edge_state.values.export(rows)
         return {
@@ -108,9 +108,12 @@ class DistributedRunner(ProgramRunner):
             "counters": self.counters,
         }
 
+    def _own_numbers(self) -> slice | np.ndarray:
+        return slice(0, self._store.own_count)
+
     def _saved_indexes(self, indexes: np.ndarray) -> np.ndarray:
         first = self._store.ids.bounds[0]
-        dtype = LocalIndex if len(self._store.ids) < 2**32 else GlobalIndex
+        dtype = LocalIndex if len(self.ids) < 2**32 else GlobalIndex
         return tabulate(len(indexes), dtype, lambda span: indexes[span] - first)
 
     def restore(self, snapshots: list[Snapshot]) -> None:
@@ -153,20 +156,27 @@ class DistributedRunner(ProgramRunner):
     def _restore_edges_from(self, values: Slots, parts: list[Keyed]) -> None:
         """Only the workers that hold an edge know that they do, so they fetch it from its shard."""
         assert self._store.positions is not None
-        starts = np.array(self.local.shard.starts)
+        starts = self.edge_starts()
         in_shard = put_by_range(starts, *joined(values.family, parts))
         for edges, exported in take_by_range(starts, in_shard, self._store.positions):
             values.store(edges, self._writable(exported))
 
     def return_values(self) -> None:
         """Give each value to the keeper of its vertex, and every worker the counts of all."""
-        if not self.local.placement.is_home:
-            own = self._store.global_of[: self._store.own_count]
-            self.values = put_by_range(self._store.ids.bounds, own, self.values)
+        self._send_values_home()
         self._all_gather_shapes()
         counters = communicator().all_gather(self.counters)
         names = dict.fromkeys(chain(*counters))
         self.counters = {name: sum(own.get(name, 0) for own in counters) for name in names}
+
+    def _send_values_home(self) -> None:
+        if not self.local.placement.is_home:
+            own = self._store.global_of[: self._store.own_count]
+            self.values = put_by_range(self._store.ids.bounds, own, self.values)
+
+    def edge_starts(self) -> np.ndarray:
+        """The position at which each worker's run of the edges begins, and then the end of the last."""
+        return np.array(self.local.shard.starts)
 
     def final_graph(self) -> FinalGraph:
         """After `return_values`. The edges' values are those of `own_edges`."""
@@ -210,22 +220,18 @@ class DistributedRunner(ProgramRunner):
         return store.built.get("ends", lambda: [store.edges.column(end) for end in ("sources", "targets")])
 
     def positions_of(self, edges: np.ndarray) -> np.ndarray:
-        """The positions among all edges of some local ones. Added ones follow the input's."""
+        """The positions among all edges of some local ones."""
         assert self._store.positions is not None
-        known = self._store.positions
-        positions = edges + (self.local.shard.starts[-1] - len(self._store.edges))
-        is_old = edges < len(known)
-        positions[is_old] = known[edges[is_old]]
-        return positions
+        return self._store.positions[edges]
 
     def _local_edges(self, positions: np.ndarray) -> np.ndarray:
         """The reverse, with -1 for an edge that is not local."""
         assert self._store.positions is not None
-        known, total = self._store.positions, self.local.shard.starts[-1]
+        known = self._store.positions
         edges = np.searchsorted(known, positions)
         is_local = edges < len(known)
         is_local[is_local] = known[edges[is_local]] == positions[is_local]
-        return np.where(positions >= total, positions - total + len(known), np.where(is_local, edges, -1))
+        return np.where(is_local, edges, -1)
 
     def _store_edges(self, slots: Slots, positions: np.ndarray, values: Any) -> None:
         edges = self._local_edges(positions)

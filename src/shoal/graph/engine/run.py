@@ -130,9 +130,9 @@ def _synchronous_runner(store: Store, program: Any, declaration: ProgramDeclarat
 
         return SynchronousRunner
     if not declaration.phases:
-        from shoal.graph.distributed.pregel import DistributedPregelRunner
+        from shoal.graph.distributed.mutation.runner import MutatingPregelRunner
 
-        return DistributedPregelRunner
+        return MutatingPregelRunner
     from shoal.graph.distributed.gas import DistributedSynchronousRunner, VertexCutRunner, suits_a_cut
     from shoal.graph.distributed.shard import Shard
     from shoal.graph.partition.vertex_cuts import CUTS

@@ -349,11 +349,14 @@ class PregelRunner(ProgramRunner):
 
     def _topology(self) -> "topology.Topology":
         if self._changed is None:
-            self._changed = topology.Topology(self._store)
+            self._changed = self._new_topology()
             self.counters |= {"dropped_messages": 0}
             if self.edge_state:
                 self.edge_state.use(None)
         return self._changed
+
+    def _new_topology(self) -> "topology.Topology":
+        return topology.Topology(self._store)
 
     def _take_requests(self) -> list[ThreadRequests]:
         if self.broadcast_edges:  # they go along the edges that the sender saw
@@ -361,22 +364,21 @@ class PregelRunner(ProgramRunner):
         self._goes_by_blocks = False
         changed = self._topology()
         parts = [
-            ThreadRequests.taken_from(context.buffers, self._layout.index_of)
-            for context in self._idle_contexts
+            ThreadRequests.taken_from(context.buffers, self._index_table) for context in self._idle_contexts
         ]
         return [part.with_removed_edges(changed.positions_at) for part in parts]
 
     def _apply(self, asked: list[ThreadRequests]) -> None:
-        changed, run, requests = self._topology(), self._run, Requests(asked)
+        changed, run, requests = self._topology(), self._run, Requests.of(asked)
         added = changed.apply(requests, f"{self._declaration.name}, in superstep {run.clock.superstep},")
         self.counters["ignored_additions"] = changed.ignored_additions
 
         self._make_room(changed)
-        requests.copy_values("new_values", added.vertex_requests, self.values, added.numbers)
+        added.vertex_requests.copy_values("new_values", self.values, added.numbers)
         self._frontier.wake(added.numbers)
         if self.edge_state:
             self.edge_state.grow(added.positions.stop)
-            requests.copy_edge_values(added.edge_requests, self.edge_state.values, added.positions)
+            added.edge_requests.copy_edge_values(self.edge_state.values, added.positions)
         self._follow(changed)
 
     def _make_room(self, changed: "topology.Topology") -> None:

@@ -18,7 +18,6 @@ from shoal.graph.engine.pregel.mutable_csr import MutableCsr
 from shoal.graph.engine.pregel.requests import (
     ADD_EDGE,
     ADD_VERTEX,
-    NO_EDGE,
     REMOVE_EDGE,
     REMOVE_VERTEX,
     Requests,
@@ -36,7 +35,8 @@ from shoal.runtime.memory.lookups import put, take
 from shoal.runtime.memory.manager import zeros
 from shoal.runtime.memory.pieces import arange, copy_of, padded, positions_where, tabulate
 
-_UNKNOWN = -1
+#: The index of a plain integer that has never been a vertex.
+UNKNOWN = -1
 _CHANGING = (
     *("alive", "vertex_count", "index_count", "ignored_additions", "is_weighted"),
     *("_new_ids", "_edge_count", "_edge_is_alive", "_new_weights"),
@@ -47,9 +47,9 @@ class Additions(NamedTuple):
     """The vertices and edges that one barrier made, and the request that each came from."""
 
     numbers: np.ndarray
-    vertex_requests: np.ndarray
+    vertex_requests: Requests
     positions: slice
-    edge_requests: np.ndarray
+    edge_requests: Requests
 
 
 class Topology:
@@ -70,7 +70,7 @@ class Topology:
         self._new_ids: dict[int, int] = {}
         self._edge_count = len(store.edges)
         self._edge_is_alive = tabulate(self._edge_count, np.bool_, lambda _: True)
-        self._ends = [take(layout.number_of, store.edges.column(end)) for end in ("sources", "targets")]
+        self._ends = [self._numbered(store.edges.column(end)) for end in ("sources", "targets")]
         self._new_weights = np.empty(0)
         self._old_weights = cache(store.edge_weights)
         self._rows = {
@@ -139,6 +139,11 @@ class Topology:
         lost = self._remove(requests, who)
         numbers, vertex_requests = self._add_vertices(requests, who)
         positions, edge_requests = self._add_edges(requests, who)
+        self._rewrite_rows(lost, positions)
+        return Additions(numbers, vertex_requests, positions, edge_requests)
+
+    def _rewrite_rows(self, lost: np.ndarray, positions: slice) -> None:
+        """Given the positions of the edges that are gone, and of the new ones."""
         new = np.arange(positions.start, positions.stop)
         touched = [ends[np.concatenate([lost, new])] for ends in self._ends]
         sources, targets = (ends[positions] for ends in self._ends)
@@ -148,7 +153,6 @@ class Topology:
         else:
             rows, others, places = both_ways(sources, targets, new)
             self._rewrite("out", np.concatenate(touched), (rows, others, places))
-        return Additions(numbers, vertex_requests, positions, edge_requests)
 
     def living_edges(self) -> np.ndarray:
         return positions_where(len(self._edge_is_alive), self._edge_is_alive.__getitem__)
@@ -162,21 +166,23 @@ class Topology:
         numbers, new_index = take(self.layout.number_of, indexes), zeros(len(self.alive), np.uint32)
         put(new_index, numbers, arange(len(numbers), np.uint32))
         positions = self.living_edges()
-        edge_columns, weight = _subsets(store.edge_columns, positions, len(store.edges)), store.weight
+        edge_columns, weight = subsets(store.edge_columns, positions, len(store.edges)), store.weight
         if self.is_weighted and self._edge_count > len(store.edges):
-            weight = weight or ("new_weight" if "weight" in map(str.lower, edge_columns) else "weight")
-            weights = pa.table([from_numbers(self._weights_at(positions))], [weight])
-            edge_columns[weight] = Column(MemorySource(weights, "the changed graph"), weight)
+            weight = weight_name(store)
+            edge_columns[weight] = weight_column(weight, self._weights_at(positions))
         changed = replace(
             store,
             ids=ids.subset(indexes),
             edges=EdgeList([[take(new_index, take(ends, positions)) for ends in self._ends]]),
             edge_columns=edge_columns,
-            vertex_columns=_subsets(store.vertex_columns, indexes, store.vertex_count),
+            vertex_columns=subsets(store.vertex_columns, indexes, store.vertex_count),
             weight=weight,
             built=Forms(),
         )
         return changed, numbers, positions
+
+    def _numbered(self, ends: np.ndarray) -> np.ndarray:
+        return take(self._store.layout.number_of, ends)
 
     def _toward(self, direction: Direction) -> MutableCsr:
         return self._rows[self._store.stored_direction(direction)]
@@ -204,44 +210,49 @@ class Topology:
 
     def _remove(self, requests: Requests, who: str) -> np.ndarray:
         """Returns the positions of the edges that are gone."""
-        named = requests.first[0][requests.of_kind(REMOVE_EDGE)]
-        lost = [named[named != NO_EDGE]]
-        numbers = np.unique(self._numbers(requests, requests.first, requests.of_kind(REMOVE_VERTEX), who))
-        self.vertex_count -= int(self.alive[numbers].sum())
-        self.alive[numbers] = False
+        numbers = np.unique(self._numbers(requests.of_kind(REMOVE_VERTEX), 0, who))
         positions = np.concatenate(
-            lost + [csr.positions[csr.csr.places(numbers)] for csr in self._rows.values()]
+            [requests.of_kind(REMOVE_EDGE).first]
+            + [csr.positions[csr.csr.places(numbers)] for csr in self._rows.values()]
         )
-        self._edge_is_alive[positions] = False
+        self.vertex_count -= int(self.alive[numbers].sum())
+        self.alive[numbers] = self._edge_is_alive[positions] = False
         return positions
 
-    def _add_vertices(self, requests: Requests, who: str) -> tuple[np.ndarray, np.ndarray]:
-        chosen = requests.of_kind(ADD_VERTEX)
-        given, is_plain = (column[chosen] for column in requests.first)
-        new_ids = np.unique(given[is_plain][self._indexes_of(given[is_plain], who) == _UNKNOWN])
+    def _add_vertices(self, requests: Requests, who: str) -> tuple[np.ndarray, Requests]:
+        asked = requests.of_kind(ADD_VERTEX)
+        given = asked.first[asked.first_is_plain]
+        new_ids = np.unique(given[self._indexes_of(given, who) == UNKNOWN])
         if len(new_ids):
-            limits = np.iinfo(to_numbers(self._store.ids.values).dtype)
-            for id in (int(new_ids[0]), int(new_ids[-1])):
-                if not limits.min <= id <= limits.max:
-                    raise ProgramError(f"{who} added the vertex {id}, but the graph's ids are {limits.dtype}")
+            check_new_ids(int(new_ids[0]), int(new_ids[-1]), self._store.ids, who)
             self._new_ids |= {id: self.index_count + place for place, id in enumerate(new_ids.tolist())}
             self.index_count += len(new_ids)
-            self._make_room(who)
-        numbers, firsts = np.unique(self._numbers(requests, requests.first, chosen, who), return_index=True)
-        is_absent = ~self.alive[numbers]
-        numbers, kept = numbers[is_absent], chosen[firsts[is_absent]]
-        self.alive[numbers] = True
-        self.vertex_count += len(kept)
-        self.ignored_additions += len(chosen) - len(kept)
-        return numbers, kept
+            if self.index_count > MAX_VERTICES:
+                raise ProgramError(f"{who} took the graph past {MAX_VERTICES:,} vertices")
+            self._make_room(self.index_count)
+        return self._revive(self._numbers(asked, 0, who), asked)
 
-    def _add_edges(self, requests: Requests, who: str) -> tuple[slice, np.ndarray]:
-        chosen = requests.of_kind(ADD_EDGE)
-        ends = [self._numbers(requests, end, chosen, who) for end in (requests.first, requests.second)]
+    def _revive(self, numbers: np.ndarray, asked: Requests) -> tuple[np.ndarray, Requests]:
+        """Of the vertices that some requests would add, those that were absent, with their first requests."""
+        numbers, firsts = np.unique(numbers, return_index=True)
+        is_absent = ~self.alive[numbers]
+        numbers = numbers[is_absent]
+        self.alive[numbers] = True
+        self.vertex_count += len(numbers)
+        self.ignored_additions += len(asked.asker) - len(numbers)
+        return numbers, asked.subset(firsts[is_absent])
+
+    def _add_edges(self, requests: Requests, who: str) -> tuple[slice, Requests]:
+        asked = requests.of_kind(ADD_EDGE)
+        ends = [self._numbers(asked, end, who) for end in (0, 1)]
         is_whole = self.alive[ends[0]] & self.alive[ends[1]]
-        kept, first = chosen[is_whole], len(self._store.edges)
-        self.ignored_additions += len(chosen) - len(kept)
-        span = slice(self._edge_count, self._edge_count + len(kept))
+        kept = asked.subset(is_whole)
+        self.ignored_additions += len(asked.asker) - len(kept.asker)
+        return self._append_edges([end[is_whole] for end in ends], kept.weight), kept
+
+    def _append_edges(self, ends: list[np.ndarray], weights: np.ndarray) -> slice:
+        """Returns their positions. They are in no row yet."""
+        first, span = len(self._store.edges), slice(self._edge_count, self._edge_count + len(weights))
         if span.stop > len(self._edge_is_alive):
             capacity = span.stop * 3 // 2
             self._edge_is_alive, *self._ends = (
@@ -249,18 +260,16 @@ class Topology:
             )
             self._new_weights = padded(self._new_weights, capacity - first)
         self._edge_is_alive[span], self._edge_count = True, span.stop
-        self._ends[0][span], self._ends[1][span] = (end[is_whole] for end in ends)
-        self._new_weights[span.start - first : span.stop - first] = weights = requests.weight[kept]
+        self._ends[0][span], self._ends[1][span] = ends
+        self._new_weights[span.start - first : span.stop - first] = weights
         self.is_weighted |= bool((weights != 1).any())
-        return span, kept
+        return span
 
-    def _make_room(self, who: str) -> None:
-        if self.index_count > MAX_VERTICES:
-            raise ProgramError(f"{who} took the graph past {MAX_VERTICES:,} vertices")
+    def _make_room(self, count: int) -> None:
         old = self.layout
-        if self.index_count <= len(old.index_of):
+        if count <= len(old.index_of):
             return
-        capacity = min(self.index_count * 3 // 2, MAX_VERTICES)
+        capacity = min(count * 3 // 2, MAX_VERTICES)
         out_degree = padded(old.out_degree, capacity)
         self.layout = Layout(
             Ranges.at(np.append(old.partitions.bounds, capacity)),
@@ -272,32 +281,57 @@ class Topology:
         for rows in self._rows.values():
             rows.grow(capacity)
 
-    def _numbers(
-        self, requests: Requests, named: tuple[np.ndarray, np.ndarray], chosen: np.ndarray, who: str
-    ) -> np.ndarray:
-        indexes, is_plain = (column[chosen] for column in named)
-        indexes[is_plain] = self._indexes_of(indexes[is_plain], who)
-        if len(unknown := chosen[indexes == _UNKNOWN]):
-            asker, id = self.ids()[requests.asker[unknown[0]]], named[0][unknown[0]]
-            raise ProgramError(f"{who} at vertex {asker!r}, named {id}, which has never been a vertex")
+    def _numbers(self, requests: Requests, end: int, who: str) -> np.ndarray:
+        given, is_plain = requests.named(end)
+        indexes = given.copy()
+        indexes[is_plain] = self._indexes_of(given[is_plain], who)
+        if len(unknown := np.flatnonzero(indexes == UNKNOWN)):
+            raise unknown_vertex(self.ids(), int(requests.asker[unknown[0]]), int(given[unknown[0]]), who)
         return self.layout.number_of[indexes]
 
     def _indexes_of(self, ids: np.ndarray, who: str) -> np.ndarray:
         """Of plain integers."""
         if not len(ids):
             return ids
-        old = self._store.ids.values
-        if not pa.types.is_integer(old.type):
-            raise ProgramError(f"{who} named the vertex {ids[0]}, but the graph's ids are {old.type}")
-        known = to_numbers(old)
-        narrowed = ids.astype(known.dtype)
-        indexes = np.minimum(np.searchsorted(known, narrowed), len(known) - 1)
-        is_new = (known[indexes] != narrowed) | (narrowed != ids)
-        indexes[is_new] = [self._new_ids.get(id, _UNKNOWN) for id in ids[is_new].tolist()]
+        if not pa.types.is_integer(self._store.ids.type):
+            raise unknown_vertex(self._store.ids, 0, int(ids[0]), who)
+        indexes = rows_of(ids, self._store.ids)
+        is_new = indexes == UNKNOWN
+        indexes[is_new] = [self._new_ids.get(id, UNKNOWN) for id in ids[is_new].tolist()]
         return indexes
 
 
-def _subsets(columns: dict[str, Column], positions: np.ndarray, first_added: int) -> dict[str, Column]:
+def rows_of(wanted: np.ndarray, ids: IdDictionary) -> np.ndarray:
+    """Where plain integers stand among some integer ids, or UNKNOWN."""
+    known = to_numbers(ids.values)
+    narrowed = wanted.astype(known.dtype)
+    rows = np.minimum(np.searchsorted(known, narrowed), len(known) - 1)
+    return np.where((known[rows] == narrowed) & (narrowed == wanted), rows, UNKNOWN)
+
+
+def unknown_vertex(ids: IdDictionary, asker: int, id: int, who: str) -> ProgramError:
+    if not pa.types.is_integer(ids.type):
+        return ProgramError(f"{who} named the vertex {id}, but the graph's ids are {ids.type}")
+    return ProgramError(f"{who} at vertex {ids[asker]!r}, named {id}, which has never been a vertex")
+
+
+def check_new_ids(least: int, greatest: int, ids: IdDictionary, who: str) -> None:
+    limits = np.iinfo(to_numbers(ids.own.values).dtype)
+    for id in (least, greatest):
+        if not limits.min <= id <= limits.max:
+            raise ProgramError(f"{who} added the vertex {id}, but the graph's ids are {limits.dtype}")
+
+
+def weight_name(store: Store) -> str:
+    """Of the column for the weights of a graph that has gained edges."""
+    return store.weight or ("new_weight" if "weight" in map(str.lower, store.edge_columns) else "weight")
+
+
+def weight_column(name: str, weights: np.ndarray) -> Column:
+    return Column(MemorySource(pa.table([from_numbers(weights)], [name]), "the changed graph"), name)
+
+
+def subsets(columns: dict[str, Column], positions: np.ndarray, first_added: int) -> dict[str, Column]:
     rows = tabulate(
         len(positions),
         np.int64,

@@ -1,0 +1,1 @@
+"""Programs that change a sharded graph."""
