@@ -28,11 +28,11 @@ from shoal.runtime.group.communicator import in_process_workers
 
 WORKERS = (2, 4, 8, 16, 32, 64)
 # For each graph, what is added to the scale, and the edge factor.
-_SHAPES = ((0, 16), (-2, 64), (-1, 8))
+_SHAPES = ((0, 16), (-2, 64), (2, 2))
 _ROUNDS = 8
 # The first supersteps build what the rest use.
 _SETTLING = 2
-# Every vertex broadcasts, so a mirror is sent a float and no vertex's number.
+# Every vertex broadcasts, so a ghost is sent a float and no index.
 _NOTICE_BYTES = 8
 
 
@@ -41,7 +41,7 @@ class Point(NamedTuple):
     vertices: int
     edges: int
     most_held_edges: int
-    mirrors: int
+    ghosts: int
     # These two are for one superstep.
     sent_bytes: float
     cpu_seconds: float
@@ -69,10 +69,10 @@ def measure(file: Path, workers: int) -> tuple[Point, pa.Table]:
         with listening(note):
             result = graph.pagerank(iterations=_ROUNDS)
         worker_bytes = (probes.peak_bytes() - idle) / workers
-        _, held, mirrors = zip(*probes.shard_sizes(graph), strict=True)
+        _, held, ghosts = zip(*probes.shard_sizes(graph), strict=True)
         ranks = result.to_arrow()
     sent, cpu = np.median(np.diff([*totals.values()][_SETTLING:], axis=0), axis=0)
-    return Point(workers, len(ranks), sum(held), max(held), sum(mirrors), sent, cpu, worker_bytes), ranks
+    return Point(workers, len(ranks), sum(held), max(held), sum(ghosts), sent, cpu, worker_bytes), ranks
 
 
 def points_of(scale: int, edge_factor: int) -> list[Point]:
@@ -98,8 +98,8 @@ _COLUMNS: dict[str, Callable[[Point], str]] = {
     "Workers": lambda it: str(it.workers),
     "Most edges held": lambda it: f"{it.most_held_edges:,}",
     "MB sent a superstep": lambda it: f"{it.sent_bytes / 1e6:.2f}",
-    "Mirrors a vertex, by bytes": lambda it: f"{it.sent_bytes / _NOTICE_BYTES / it.vertices:.2f}",
-    "Counted": lambda it: f"{it.mirrors / it.vertices:.2f}",
+    "Ghosts a vertex, by bytes": lambda it: f"{it.sent_bytes / _NOTICE_BYTES / it.vertices:.2f}",
+    "Counted": lambda it: f"{it.ghosts / it.vertices:.2f}",
     "Longest CPU ms a superstep": lambda it: f"{it.cpu_seconds * 1e3:.1f}",
     "MB a worker": lambda it: f"{it.worker_bytes / 1e6:.1f}",
 }
@@ -119,17 +119,13 @@ def fit(title: str, values: np.ndarray, terms: dict[str, np.ndarray]) -> str:
 
 
 def fits(points: Sequence[Point]) -> list[str]:
-    workers, vertices, edges, most_held, mirrors, sent, cpu, memory = np.array(points, np.float64).T
-    ones = np.ones(len(points))
+    workers, vertices, edges, most_held, ghosts, sent, cpu, memory = np.array(points, np.float64).T
+    ones, shares = np.ones(len(points)), {"V/P": vertices / workers, "G/P": ghosts / workers}
     return [
-        "P workers, V vertices, E edges, H edges on the fullest worker, M mirrors on all workers",
-        fit("bytes sent a superstep", sent, {"M": mirrors, "P(P-1)": workers * (workers - 1)}),
-        fit(
-            "longest CPU ns a superstep",
-            cpu * 1e9,
-            {"H": most_held, "V": vertices, "M/P": mirrors / workers, "P": workers, "": ones},
-        ),
-        fit("peak bytes a worker", memory, {"V": vertices, "E/P": edges / workers, "": ones}),
+        "P workers, V vertices, E edges, H edges on the fullest worker, G ghosts on all workers",
+        fit("bytes sent a superstep", sent, {"G": ghosts, "P(P-1)": workers * (workers - 1)}),
+        fit("longest CPU ns a superstep", cpu * 1e9, {"H": most_held, **shares, "P": workers, "": ones}),
+        fit("peak bytes a worker", memory, {"E/P": edges / workers, **shares, "V": vertices, "": ones}),
     ]
 
 
