@@ -16,7 +16,6 @@ from shoal.graph.tuning import Tuning
 from shoal.runtime.group.communicator import communicator
 from shoal.runtime.group.driver import WorkerGroup
 
-SHARDED = True
 _STEALING_ALONE = Tuning(move_patience=math.inf, telling_ratio=math.inf)
 BALANCINGS = {
     "on": Tuning(),

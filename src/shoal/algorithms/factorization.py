@@ -31,8 +31,6 @@ from shoal.jit.signatures import Floats, Int64s, Matrix, UInt64s
 from shoal.runtime.events import report
 from shoal.runtime.memory.pieces import for_pieces
 
-SHARDED = True
-
 MOST_RANK = 1024
 _EPSILON = 2.0**-52
 

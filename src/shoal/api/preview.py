@@ -15,8 +15,6 @@ from shoal.runtime.monitor.words import shortened
 
 _EDGES, _COLUMNS, _LETTERS = 5, 20, 60
 
-SHARDED = True
-
 
 class _Outline(NamedTuple):
     id_type: pa.DataType

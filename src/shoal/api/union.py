@@ -19,8 +19,6 @@ from shoal.graph.partition.methods import Partitioning
 from shoal.graph.storage.store import Store
 from shoal.graph.storage.tables import edges_with_ends, vertices_with_id
 
-SHARDED = True
-
 
 class _Schema(NamedTuple):
     id_type: pa.DataType

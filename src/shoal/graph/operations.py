@@ -22,8 +22,6 @@ else:
 #: An SQL condition, or a table of ids.
 Choice = str | Source | None
 
-SHARDED = True
-
 
 class Facts(NamedTuple):
     vertex_count: int

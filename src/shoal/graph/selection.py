@@ -20,8 +20,6 @@ from shoal.graph.storage.store import Store
 from shoal.graph.storage.tables import edge_table, vertex_table
 from shoal.runtime.memory.pieces import positions_where
 
-SHARDED = True
-
 
 def chosen_vertices(store: Store, choice: str | Source) -> np.ndarray:
     """Their rows among the vertices that this worker keeps, in order. This is a collective."""

@@ -272,14 +272,11 @@ def count_twice(store):
     starts = []
     for name in ("first", "second"):
         with checkpointing(store, name, count_twice, ["toll"]) as checkpointer:
-            starts.append(found := checkpointer.resume_share(None))
+            starts.append(found := checkpointer.resume(None))
             for done in range(found[0] if found else 0, 3):
                 report("running", done if name == "second" else 0)
                 checkpointer.save_if_due(done + 1, 8, lambda: store.communicator.rank)
     return store.communicator.all_gather(starts)
-
-
-count_twice.SHARDED = True
 
 
 @pytest.mark.parametrize(
@@ -299,9 +296,6 @@ def test_any_function_of_a_graph_may_keep_checkpoints(tmp_path, before, after, s
 
 def digest(store):
     return graph_digest(store, None)
-
-
-digest.SHARDED = True
 
 
 def test_a_digest_follows_the_contents_and_not_the_workers():

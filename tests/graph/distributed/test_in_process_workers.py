@@ -27,7 +27,6 @@ from shoal.runtime.group.communicator import Communicator, in_process_workers
 from shoal.runtime.group.worker import Worker
 from shoal.runtime.scheduler.calls import Lost
 
-SHARDED = True
 THREE = Setup(1, Tuning(), workers=3)
 
 

@@ -12,7 +12,6 @@ import shoal
 from shoal.graph.distributed.pregel import DistributedPregelRunner
 from shoal.graph.tuning import Tuning
 
-SHARDED = True
 THREE = Setup(1, Tuning(), workers=3)
 PLACEMENTS = PARTITIONINGS[:3]
 

@@ -48,7 +48,6 @@ def on_each_worker(graph, work):
     def gathered(store):
         return store.communicator.all_gather(work(LocalGraph(store)))
 
-    gathered.SHARDED = True
     return graph._handle.value(gathered)
 
 

@@ -259,7 +259,6 @@ def test_workers_keep_even_shares_of_vertices_plus_edges(tmp_path):
     def kept(shard):
         return shard.communicator.all_gather(len(shard.ids.own))
 
-    kept.SHARDED = True
     ends = [number % 10 for number in range(500)]
     shoal.Graph({"source": ends, "target": ends}, vertices={"id": range(1010)}).save(tmp_path / "g")
     with on(2):

@@ -26,8 +26,6 @@ from shoal.jit.kernel import inline
 from shoal.jit.signatures import Floats, Int32s, Int64s
 from shoal.runtime.memory.pieces import fill, first_where
 
-SHARDED = True
-
 _STRIDE = 2.0**512
 #: The relative error of a sum of some thousands of floats, and that of two sums of float32 weights.
 _TOLERANCE, _FLOAT32_TOLERANCE = 1e-13, 2.0**-23

@@ -30,8 +30,6 @@ from shoal.runtime.memory.lookups import take
 from shoal.runtime.memory.pieces import tabulate
 from shoal.runtime.threads import parallel_map
 
-SHARDED = True
-
 
 def harmonic_centrality(store: Store, registers: int, seed: int, exact: bool) -> Result:
     if exact:

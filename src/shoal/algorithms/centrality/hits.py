@@ -27,8 +27,6 @@ from shoal.runtime.cancellation import interruptible
 from shoal.runtime.events import report
 from shoal.runtime.memory.pieces import copy_of, fill, for_pieces
 
-SHARDED = True
-
 Product = Callable[[np.ndarray], np.ndarray]
 
 #: The small eigenproblem grows with the cube of the steps, so the method then starts again.

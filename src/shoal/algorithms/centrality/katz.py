@@ -17,8 +17,6 @@ from shoal.graph.primitives.neighbor_reduce import neighbor_sum
 from shoal.graph.storage.store import Store
 from shoal.runtime.memory.pieces import fill
 
-SHARDED = True
-
 #: The squares of larger sums might not fit a float.
 _MOST = 1e140
 

@@ -40,7 +40,6 @@ Value = TypeVar("Value")
 _LEAST_GAIN = 100
 _LONGEST_CYCLE = 64
 _NO_SEEDS = np.empty(0, np.int64)
-SHARDED = True
 
 
 @dataclass

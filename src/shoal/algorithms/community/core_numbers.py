@@ -18,8 +18,6 @@ from shoal.graph.storage.store import Store
 from shoal.jit.signatures import UInt32s
 from shoal.runtime.cancellation import interruptible
 
-SHARDED = True
-
 
 class _Peel(NamedTuple):
     #: A degree never falls below the level, so it ends as the core number.

@@ -24,8 +24,6 @@ from shoal.jit.indexes import ONE
 from shoal.jit.signatures import Bools, Int64s, Matrix, UInt32s
 from shoal.runtime.memory.pieces import copy_of, fill
 
-SHARDED = True
-
 #: A tally has up to four rows of two cells for each edge.
 _TALLY_CELLS = 8
 #: The best so far, as its count and then the complement of its label; the hash table's shift; and the degree.

@@ -38,8 +38,6 @@ from shoal.runtime.events import report
 from shoal.runtime.memory.lookups import take
 from shoal.runtime.memory.pieces import arange, copy_of
 
-SHARDED = True
-
 
 def communities(store: Store, resolution: float, seed: int, iterations: int) -> Result:
     resolution = check_positive("resolution", resolution, or_zero=True)

@@ -33,7 +33,6 @@ from shoal.runtime.events import report
 from shoal.runtime.memory.lookups import take
 from shoal.runtime.memory.pieces import copy_of, fill, searchsorted, tabulate
 
-SHARDED = True
 _BYTES_PER_VERTEX = 28
 #: A deeper graph is left to the search.
 _MOST_SUPERSTEPS = 500

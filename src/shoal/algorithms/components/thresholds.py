@@ -29,7 +29,6 @@ from shoal.jit.kernel import kernel
 from shoal.jit.signatures import Int64s, Matrix, UInt8s, UInt32s
 from shoal.runtime.memory.pieces import copy_of, first_where
 
-SHARDED = True
 MOST_THRESHOLDS = 255
 _Weight = TypeVar("_Weight", np.float64, np.int64)
 

@@ -9,8 +9,6 @@ from shoal.graph.primitives.sharded_forest import merge_forests
 from shoal.graph.storage.answers import VertexIds
 from shoal.graph.storage.store import Store
 
-SHARDED = True
-
 
 def components(store: Store) -> Result:
     return store.result({"component": VertexIds(merge_forests(store, connect_all(store)))})

@@ -13,8 +13,6 @@ from shoal.graph.storage.derived import facing
 from shoal.graph.storage.store import Store
 from shoal.jit.signatures import Bools, UInt32s
 
-SHARDED = True
-
 
 class _Visit(NamedTuple):
     #: A quarter the size of the hops, so that it stays in cache.

@@ -20,8 +20,6 @@ from shoal.graph.storage.store import Store
 from shoal.jit.signatures import Floats
 from shoal.runtime.memory.pieces import first_where
 
-SHARDED = True
-
 #: Adding a finite weight to a smaller distance cannot overflow.
 _NEAR_OVERFLOW = 2.0**969
 

@@ -28,7 +28,6 @@ from shoal.runtime.events import report
 from shoal.runtime.memory.lookups import put, take
 from shoal.runtime.memory.pieces import fill, for_pieces, positions_where, scan, tabulate
 
-SHARDED = True
 _NONE = 2**63 - 1
 
 

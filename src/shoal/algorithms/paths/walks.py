@@ -32,7 +32,6 @@ from shoal.runtime.memory.lookups import take
 from shoal.runtime.memory.pieces import evicting, prefix_sum, tabulate
 from shoal.runtime.threads import parallel_map, spans
 
-SHARDED = True
 MOST_STEPS = 2**40
 _ABREAST = 32
 _STEPS_A_BATCH = 1 << 18

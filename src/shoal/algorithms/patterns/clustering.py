@@ -12,8 +12,6 @@ from shoal.graph.primitives.intersect import oriented
 from shoal.graph.storage.store import Store
 from shoal.runtime.memory.pieces import tabulate
 
-SHARDED = True
-
 
 def clustering(store: Store) -> Result:
     rows = oriented(store, counts_directions=store.directed)

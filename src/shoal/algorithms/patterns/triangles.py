@@ -5,8 +5,6 @@ from shoal.formats.arrow.arrays import from_numbers
 from shoal.graph.primitives.intersect import oriented
 from shoal.graph.storage.store import Store
 
-SHARDED = True
-
 
 def triangles(store: Store) -> Result:
     counts = oriented(store, counts_directions=False).arcs_among_neighbors(store)

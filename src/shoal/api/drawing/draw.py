@@ -29,8 +29,6 @@ from shoal.runtime.monitor.words import printable
 
 _LETTERS_PER_LINE, _LINES = 20, 2
 
-SHARDED = True
-
 
 @watched()
 def draw(graph: GraphHandle, color: Any, size: Any, label: Any) -> Picture:

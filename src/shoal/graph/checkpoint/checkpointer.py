@@ -32,7 +32,7 @@ class Checkpointer:
         self._group, self._folder, self._ask, self._work = group, folder, ask, work
         self.is_keeping = bool(folder)
 
-    def resume_share(self, limit: int | None) -> tuple[int, list[Any]] | None:
+    def resume(self, limit: int | None) -> tuple[int, list[Any]] | None:
         """The last sound checkpoint within `limit` supersteps: its superstep, and this worker's states.
 
         The group that saved it may have had another size, so a worker may get several states or none. They

@@ -15,7 +15,6 @@ from shoal.errors import ClusterError, InputError, warn
 from shoal.formats.source import MemorySource, Source
 from shoal.graph.checkpoint.checkpointer import driver_keeps_checkpoints
 from shoal.graph.distributed.inputs import NOT_THE_SAME, TableInput, scatter_rows
-from shoal.graph.distributed.replica import as_replica, given_to, sharded
 from shoal.graph.distributed.shard import Shard, as_shard
 from shoal.graph.distributed.supervisor import Master, Supervisor
 from shoal.graph.distributed.tables import DistributedTable, PartSummary, TablePart
@@ -174,12 +173,8 @@ def _build(function: Callable[..., Shard], *arguments: Any) -> _WorkerValue:
 
 def _derive(shard: Shard, time: datetime, function: Callable[..., Store], *arguments: Any) -> _WorkerValue:
     with clock.stopped_at(time):
-        given_shard = given_to(function, shard)
-        derived: Any = function(given_shard, *arguments)
-    if given_shard is shard:
-        derived = as_shard(derived, derived.end_indexes, shard.partitioning)
-    else:
-        derived = sharded(as_replica(derived, shard.partitioning))
+        derived = cast(Shard, function(shard, *arguments))
+    derived = as_shard(derived, derived.end_indexes, shard.partitioning)
     given = [value for one in arguments for value in (one.values() if isinstance(one, dict) else [one])]
     texts = [value for value in given if isinstance(value, str)]
     return _WorkerValue(derived, {}, digest=_digest(derived, texts))
@@ -202,7 +197,7 @@ def _digest(shard: Shard, texts: list[str]) -> int:
 
 
 def _result(shard: Shard, function: Callable[..., Result], *arguments: Any) -> _WorkerValue:
-    return _result_value(function(given_to(function, shard), *arguments))
+    return _result_value(function(shard, *arguments))
 
 
 def _result_value(result: Result) -> _WorkerValue:
@@ -218,7 +213,7 @@ def _rows(shard: Shard, function: Callable[[Store], Source], are_vertices: bool)
 
 
 def _value(shard: Shard, function: Callable[..., Any], *arguments: Any) -> _WorkerValue:
-    return _WorkerValue(None, {}, function(given_to(function, shard), *arguments))
+    return _WorkerValue(None, {}, function(shard, *arguments))
 
 
 def _run(shard: Shard, *arguments: Any) -> _WorkerValue:

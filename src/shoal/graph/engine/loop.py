@@ -20,7 +20,7 @@ def run_supersteps(
     """How many supersteps ran, and whether the run ended by itself before the limit."""
     (store, _, declaration, *_), aggregates = run.setup, run.aggregates
     id_at.set(lambda index: run.runner.ids[index])
-    if found := checkpointer.resume_share(limit):
+    if found := checkpointer.resume(limit):
         superstep, parts = found
         has_work, totals = store.communicator.all_gather([part[:2] for part in parts[:1]])[0][0]
         aggregates.restore(totals)

@@ -38,7 +38,7 @@ class Supersteps:
 
         A checkpoint goes by global index, so the earlier workers may have owned other ranges.
         """
-        if not (found := self._checkpointer and self._checkpointer.resume_share(limit)):
+        if not (found := self._checkpointer and self._checkpointer.resume(limit)):
             return False
         (self.count, parts), graph = found, self._graph
         told = graph.communicator.all_gather([progress for _, progress, _ in parts[:1]])

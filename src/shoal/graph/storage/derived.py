@@ -21,8 +21,6 @@ from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.lookups import put, take, take_from_each
 from shoal.runtime.memory.pieces import arange, concatenate, cut, fill, positions_where, tabulate
 
-SHARDED = True
-
 
 def subgraph(store: Store, edges: np.ndarray | None, vertices: np.ndarray | None) -> Store:
     """Keep the vertices at these sorted rows, and the flagged edges between them. None keeps all.

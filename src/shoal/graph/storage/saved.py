@@ -39,8 +39,6 @@ from shoal.runtime.events import report
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.pieces import concatenate, tabulate
 
-SHARDED = True
-
 #: Either file marks a folder that has lost its manifest. The second is empty, and is for one without rows.
 _ROWS_MARK, _PARTS_MARK = "index_of.u4", "shoal-graph.parts"
 _TABLES = {"ids.arrow", "edges.arrow", "vertices.arrow"}

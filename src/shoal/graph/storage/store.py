@@ -106,11 +106,6 @@ class Store:
         return ALONE
 
     @property
-    def saved(self) -> "Store | None":
-        """On a cluster, the saved graph that this is a shard of, if any. Every worker can read all of it."""
-        return self.built.ready.get("saved")
-
-    @property
     def first_position(self) -> int:
         """The position of this worker's first edge among all the edges."""
         return 0
@@ -303,16 +298,11 @@ class Store:
 
     def result(self, columns: dict[str, Answer], **facts: Any) -> Result:
         """An answer for each vertex, from columns in the order of the ids that this worker keeps."""
-        return self.listing({"id": self.ids.own.values, **columns}, self.answered, **facts)
+        return self.listing({"id": self.ids.own.values, **columns}, slice(0, len(self.ids.own)), **facts)
 
     def listing(self, columns: dict[str, Answer], rows: slice, **facts: Any) -> Result:
         """Some rows of any columns. On a cluster, the members' rows follow each other."""
         return Result(AnswerSource(self.ids, columns, rows), counters=dict(self.origin.counters), **facts)
-
-    @property
-    def answered(self) -> slice:
-        """The rows of a result."""
-        return slice(0, len(self.ids.own))
 
     def _group(self, direction: Direction, column: Callable[[slice], np.ndarray] | None) -> np.ndarray:
         """A column of the edges or, by default, their far ends' numbers, grouped by vertex."""

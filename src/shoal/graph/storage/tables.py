@@ -17,8 +17,6 @@ from shoal.graph.storage.store import Store
 from shoal.runtime.memory.lookups import take_from_each
 from shoal.runtime.memory.pieces import arange, fill, tabulate
 
-SHARDED = True
-
 
 def edge_table(store: Store, *, aliases: bool = True) -> Source:
     """The edges with their columns. The endpoints go by `source` and `target`, unless a column has such a

@@ -22,8 +22,6 @@ from shoal.graph.program.control import Control
 from shoal.graph.program.declaration import declaration_of
 from shoal.graph.storage.store import Store
 
-SHARDED = True
-
 
 @dataclass
 class MatrixVectorProduct(GASProgram[Value, Message]):

@@ -20,8 +20,6 @@ from shoal.graph.storage.answers import Answer, VertexIds
 from shoal.graph.storage.store import Store
 from shoal.jit.kinds import declared_kind, leaf_annotations
 
-SHARDED = True
-
 
 @dataclass
 class MessageSum(GASProgram[Value, Message]):
