@@ -107,6 +107,29 @@ def test_an_error_names_its_vertex(partitioning):
         ring(120, partitioning=partitioning).run(FailsAt77(), compile=False)
 
 
+class BroadcastsEarly(FailsAt77):
+    def initial(self, vertex):
+        vertex.send_to_neighbors(1)
+        return 0
+
+
+class CombinesEarly(BroadcastsEarly):
+    combiner = sum
+
+
+class SendsEarly(FailsAt77):
+    def initial(self, vertex):
+        vertex.send(vertex.id, 1)
+        return 0
+
+
+@pytest.mark.parametrize("compile", [False, True])
+@pytest.mark.parametrize("program", [BroadcastsEarly, CombinesEarly, SendsEarly])
+def test_initial_may_not_send(program, compile):
+    with under(THREE), pytest.raises(shoal.ProgramError, match="may not send"):
+        ring(120, partitioning="hash").run(program(), compile=compile)
+
+
 @pytest.mark.parametrize("partitioning", PLACEMENTS)
 def test_personalised_ranks_fall_off_round_a_ring(partitioning):
     shares = {3: 1.0, 40: 2.0, 119: 1.0}

@@ -30,7 +30,7 @@ from shoal.graph.engine.graph_frames import NativeGraph, walked_by
 from shoal.graph.engine.pregel import message_kernels
 from shoal.graph.engine.pregel.message_store import Inbox
 from shoal.graph.engine.pregel.runner import PregelRunner
-from shoal.graph.engine.runner import ProgramRunner, RunSetup, Snapshot, integers_in
+from shoal.graph.engine.runner import ProgramRunner, RunSetup, Snapshot, VertexTask, integers_in
 from shoal.graph.engine.thread_context import Contributions, ThreadContext
 from shoal.graph.primitives.send_buffer import MessageBatch, SendBuffer, Spill
 from shoal.graph.primitives.vertex_subset import VertexSubset
@@ -126,8 +126,18 @@ class DistributedPregelRunner(DistributedRunner, PregelRunner):
         slots = self._message_family.holding(messages, len(targets))
         self._messages.deliver([MessageBatch(targets.astype(LocalIndex), slots, [0, len(targets)])])
 
+    def _run_tasks(self, work: VertexTask, *directions: Direction) -> Contributions:
+        """For the initial values. What is sent then is an error, and stays in its buffer to be found."""
+        self._is_marking[0], self._run.relays = True, int(self._relays)
+        contributions = ProgramRunner._run_tasks(self, work, *directions)
+        self._is_marking[0], self._run.relays = False, 0
+        return contributions
+
     def _has_acted(self) -> bool:
-        return super()._has_acted() or any(it.buffers["addresses"].frame.count for it in self._idle_contexts)
+        return super()._has_acted() or any(
+            context.state.broadcast_edges or context.frame.outgoing.count or context.frame.addresses.count
+            for context in self._idle_contexts
+        )
 
     def _compute_all(self) -> Contributions:
         keeps_order = self.local.placement.parts.is_in_order and not (self._relays or self._sends_to_ids)

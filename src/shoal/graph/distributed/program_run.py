@@ -5,6 +5,7 @@ driver can do, they ask of its `Supervisor`.
 """
 
 import threading
+from collections import ChainMap
 from collections.abc import Callable
 from itertools import chain
 from typing import Any
@@ -48,6 +49,9 @@ class DistributedRun(ProgramRun):
         self._program = self.native or setup.program
         self._placer, self._is_cut = self.runner.placer(), self.runner.is_cut
         self._check_weights()
+        if not self.native:  # The worker that stumbles on a null need not be the one that read it.
+            found = communicator().all_gather(super()._nulls_loaded())
+            self._first_nulls = dict(ChainMap(*found))
         self._better: Parts | None = None
         self._place()
         has_master, self._has_decided = setup.declaration.has_master, False
@@ -109,6 +113,9 @@ class DistributedRun(ProgramRun):
         columns = send_to_shards(columns, np.arange(len(positions)), positions, starts)
         pairs = zip(output.edge_columns.items(), columns, strict=True)
         return output._replace(edge_columns={name: _like(old, new) for (name, old), new in pairs})
+
+    def _nulls_loaded(self) -> dict[str, str]:
+        return self._first_nulls
 
     def _check_weights(self) -> None:
         """Here a bad weight can still be named by its file and row."""
