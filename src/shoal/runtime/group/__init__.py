@@ -1,4 +1,5 @@
 """A group has one worker on each machine. All run the same function, and exchange data in collectives.
 
-`driver` is the driver's side, `worker` a machine's, and `communicator` what the function sees of the others.
+`driver` and `calls` are the driver's side, and `worker` is a machine's. `communicator` is what the function
+sees of the others, and `exchange` has the messages beneath it.
 """

@@ -1,14 +1,15 @@
 """The collectives through which the workers of a group share data. One machine is a group of one.
 
-All workers must call a collective in the same order, and on their function's own thread. Bulk data goes from
-worker to worker. Only `all_gather` and `ask` pass through the driver. In a group of one, a collective returns
+All workers must call a collective in the same order, and on their function's own thread. Data goes from
+worker to worker, and only `ask` waits for the driver. In a group of one, a collective returns
 its argument, with no copy.
 """
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextvars import ContextVar
+from functools import reduce
 from itertools import chain
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar, cast
 
@@ -16,6 +17,7 @@ import numpy as np
 
 from shoal.runtime.cancellation import check_cancelled
 from shoal.runtime.engine import current_engine
+from shoal.runtime.group.exchange import Transport
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.pieces import evicting, pieces, tabulate
 from shoal.runtime.serialize.pickling import Packed, pack, unpack
@@ -25,6 +27,10 @@ Answer = TypeVar("Answer")
 
 #: Values are gathered up to this size, since each transfer costs a round trip.
 _BUNDLE_BYTES = 16 << 20
+#: In one collective a worker gets at most so much inside messages. It collects the rest as it reads it.
+INLINE_BYTES = 16 << 20
+#: Arrays with no more items, over all workers, travel in an `all_gather`.
+_SMALL_ITEMS = 8192
 _EVERYONE = -1
 
 #: So many workers in this process stand in for a cluster, in tests and for measuring traffic.
@@ -34,17 +40,6 @@ in_process_workers: ContextVar[int] = ContextVar("in-process members", default=0
 def has_group() -> bool:
     """Whether a graph that is made now belongs on a group of workers."""
     return bool(in_process_workers.get() or current_engine().cluster)
-
-
-class Transport(Protocol):
-    """Carries bundles between workers. A reference to one is small, and passes through the driver."""
-
-    def send(self, bundle: list[Packed]) -> object: ...
-
-    def collect(self, ref: Any) -> list[Packed]: ...
-
-    def read(self, rank: int, key: Hashable, request: Packed) -> Packed:
-        """The answer of another worker's window. It may raise Lost."""
 
 
 class Window(Generic[Value]):
@@ -63,26 +58,32 @@ class Window(Generic[Value]):
         return unpack(self._transport.read(rank, self.key, pack((function, arguments), "a request")))
 
 
-class Collective(NamedTuple):
-    """One worker's part in a collective. In return it gets the payload or the references of each worker."""
+class _Parcel(NamedTuple):
+    """All that one worker sends to another in a collective."""
 
-    payload: Packed | None = None
-    #: For each worker, the references to the bundles for it.
-    refs: list[list[object]] | None = None
-    is_for_driver: bool = False
+    #: To the stored bundles, which come first.
+    refs: list[object]
+    inline: list[Packed]
+
+
+class Peers(Protocol):
+    """A worker's way to the others, and to the driver, during one call."""
+
+    transport: Transport
+
+    def step(
+        self, collective: str, payload: Packed | None, data: Mapping[int, Any]
+    ) -> tuple[list[Any], dict[int, Any]]:
+        """Every worker's payload, and the data for this worker by sender."""
+
+    def ask(self, request: Packed | None) -> Packed: ...
+
+    def open_window(self, own: Value) -> Window[Value]: ...
 
 
 class Communicator:
-    def __init__(
-        self,
-        rank: int,
-        size: int,
-        transport: Transport,
-        join_collective: Callable[[Collective], list[Any]],
-        open_window: Callable[[Any], Window[Any]],
-    ) -> None:
-        self._open_window = open_window
-        self.rank, self.size, self._transport, self._join_collective = rank, size, transport, join_collective
+    def __init__(self, rank: int, size: int, peers: Peers) -> None:
+        self.rank, self.size, self._peers = rank, size, peers
         self.is_alone = size == 1
         self.sent_bytes = 0
         self._waited = 0.0
@@ -95,18 +96,21 @@ class Communicator:
         """Each worker's small value."""
         if self.is_alone:
             return [value]
-        return [unpack(payload) for payload in self._wait(Collective(pack(value, "a report", snapshot=True)))]
+        payloads, _ = self._wait(self._peers.step, "all_gather", pack(value, "a report", snapshot=True), {})
+        return list(map(unpack, payloads))
 
     def share(self, value: Value) -> Window[Value]:
         """Let the other workers read this worker's value."""
-        window = self._open_window(value)
+        if self is ALONE:
+            return Window(value, 0, None, cast(Transport, None))
+        window = self._peers.open_window(value)
         self.all_gather(None)  # Nobody may read before all have opened theirs.
         return window
 
     def ask(self, method: str, *arguments: Any) -> Any:
         """What the call's host, in the driver, answers to the first worker's arguments."""
         payload = None if self.rank else pack((method, arguments), "a request", snapshot=True)
-        return unpack(self._wait(Collective(payload, is_for_driver=True))[0])
+        return unpack(self._wait(self._peers.ask, payload))
 
     def all_to_all(self, sent: Iterable[tuple[int, Value]]) -> list[Iterator[Value]]:
         """Send each value to a rank. Returns what each worker sent here, in its order.
@@ -114,14 +118,18 @@ class Communicator:
         A value must not change once it is sent, and its arrays may arrive read-only.
         """
         own: list[Value] = []
-        refs: list[list[object]] = [[] for _ in range(self.size)]
+        parcels: dict[int, _Parcel] = defaultdict(lambda: _Parcel([], []))
         bundles: dict[int, list[Packed]] = defaultdict(list)
         sizes: dict[int, int] = defaultdict(int)
 
-        def flush(to: int) -> None:
-            ref, size = self._transport.send(bundles.pop(to)), sizes.pop(to)
+        def flush(to: int, *, is_inline: bool = False) -> None:
+            bundle, size = bundles.pop(to), sizes.pop(to)
+            ref = None if is_inline else self._peers.transport.store(bundle)
             for rank in set(range(self.size)) - {self.rank} if to == _EVERYONE else [to]:
-                refs[rank].append(ref)
+                if is_inline:
+                    parcels[rank].inline.extend(bundle)
+                else:
+                    parcels[rank].refs.append(ref)
                 self.sent_bytes += size
 
         for to, value in sent:
@@ -134,13 +142,13 @@ class Communicator:
                 if sizes[to] >= _BUNDLE_BYTES or sum(sizes.values()) >= 4 * _BUNDLE_BYTES:
                     flush(max(sizes, key=sizes.__getitem__))
         for to in list(bundles):
-            flush(to)
+            flush(to, is_inline=sizes[to] * (self.size - 1) <= INLINE_BYTES)
         if self.is_alone:
             return [iter(own)]
-        arrived = self._wait(Collective(refs=refs))
+        _, arrived = self._wait(self._peers.step, "all_to_all", None, parcels)
         return [
-            iter(own) if rank == self.rank else self._receive(own_refs)
-            for rank, own_refs in enumerate(arrived)
+            iter(own) if rank == self.rank else self._receive(arrived.get(rank) or _Parcel([], []))
+            for rank in range(self.size)
         ]
 
     def all_gather_streams(self, values: Iterable[Value]) -> list[Iterator[Value]]:
@@ -160,8 +168,12 @@ class Communicator:
         """The arrays of all workers, end to end."""
         if self.is_alone:
             return own
-        whole, done = memory.empty(sum(self.all_gather(len(own))), own.dtype), 0
-        for piece in evicting(chain(*self.all_gather_streams(own[span] for span in pieces(len(own))))):
+        lengths, smalls = zip(*self.all_gather((len(own), own if self._is_small(own) else None)), strict=True)
+        whole, done = memory.empty(sum(lengths), own.dtype), 0
+        arrived: Iterable[np.ndarray] = smalls
+        if any(small is None for small in smalls):
+            arrived = evicting(chain(*self.all_gather_streams(own[span] for span in pieces(len(own)))))
+        for piece in arrived:
             whole[done : done + len(piece)] = piece
             done += len(piece)
         return whole
@@ -174,6 +186,8 @@ class Communicator:
         """The arrays of all workers, combined element by element in order of rank."""
         if self.is_alone:
             return values
+        if self._is_small(values):
+            return np.array(reduce(combine, self.all_gather(values)), values.dtype, order="C")
         own = self._reduce_scatter(values.reshape(-1), combine, values.dtype)
         return self.all_gather_array(own).reshape(values.shape)
 
@@ -181,10 +195,17 @@ class Communicator:
         """The sum of all workers' counts, which is widened only if 32 bits do not hold it."""
         if self.is_alone:
             return counts
+        if self._is_small(counts):
+            sums = self.all_reduce(counts.astype(np.int64))
+            return sums.astype(np.uint32) if sums.max(initial=0) < 2**32 else sums
         sums = self._reduce_scatter(counts, np.add, np.int64)
         if max(self.all_gather(int(sums.max(initial=0)))) < 2**32:
             sums = tabulate(len(sums), np.uint32, sums.__getitem__)
         return self.all_gather_array(sums)
+
+    def _is_small(self, values: np.ndarray) -> bool:
+        """It does not depend on their type, in which the workers' counts may differ."""
+        return values.size * self.size <= _SMALL_ITEMS
 
     def _reduce_scatter(self, values: np.ndarray, combine: np.ufunc, dtype: Any) -> np.ndarray:
         """Each worker combines one slice, so traffic does not grow with their number."""
@@ -196,23 +217,25 @@ class Communicator:
                 whole[span] = combine(whole[span], piece) if rank else piece
         return whole
 
-    def _receive(self, refs: list[object]) -> Iterator[Any]:
-        while refs:
+    def _receive(self, parcel: _Parcel) -> Iterator[Any]:
+        """Each bundle is dropped once it has been read."""
+        while parcel.refs:
             check_cancelled()
-            yield from map(unpack, self._transport.collect(refs.pop(0)))
+            yield from map(unpack, self._peers.transport.collect(parcel.refs.pop(0)))
+        parcel.inline.reverse()
+        while parcel.inline:
+            yield unpack(parcel.inline.pop())
 
-    def _wait(self, collective: Collective) -> list[Any]:
+    def _wait(self, wait: Callable[..., Answer], *arguments: Any) -> Answer:
         started = time.perf_counter()
         try:
-            return self._join_collective(collective)
+            return wait(*arguments)
         finally:
             self._waited += time.perf_counter() - started
 
 
 #: A group of one, which needs no transport and no driver.
-ALONE = Communicator(
-    0, 1, cast(Transport, None), cast(Any, None), lambda own: Window(own, 0, None, cast(Any, None))
-)
+ALONE = Communicator(0, 1, cast(Peers, None))
 
 current_communicator: ContextVar[Communicator] = ContextVar("communicator", default=ALONE)
 

@@ -13,12 +13,13 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
-from shoal.errors import ClusterError, warn
+from shoal.errors import ClusterError
 from shoal.runtime.engine import current_engine
-from shoal.runtime.events import RECOVERING, note, report
-from shoal.runtime.executors.worker import PickledCall, WorkerReply, pickle_call
+from shoal.runtime.events import RECOVERING, report
+from shoal.runtime.executors.worker import PickledCall, pickle_call
+from shoal.runtime.group.calls import Call, Totals
 from shoal.runtime.group.communicator import in_process_workers
-from shoal.runtime.group.worker import Command, StartCall, WorkerUpdate
+from shoal.runtime.group.worker import StartCall
 from shoal.runtime.group.workers import Address, InProcessWorkers, WorkerSet
 from shoal.runtime.scheduler.calls import Lost, Placeholder, Stored, replaced
 from shoal.runtime.scheduler.refs import scheduling
@@ -28,7 +29,7 @@ Value = TypeVar("Value")
 
 #: Losses that leave the same machines, such as a worker that is killed for lack of memory.
 MOST_LOSSES = 4
-_keys = itertools.count()
+_keys, _call_numbers = itertools.count(), itertools.count()
 
 
 class Scattered(NamedTuple):
@@ -95,8 +96,16 @@ class WorkerGroup:
         self._process = os.getpid()
         #: False once a value has depended on timing, and so may differ when it is made again.
         self.is_repeatable = True
-        #: The bytes that workers have exchanged, and the CPU time of the slowest between collectives.
-        self.sent_bytes, self.cpu_seconds = 0, 0.0
+        self._totals = Totals()
+        self._innermost_call: Call | None = None
+
+    @property
+    def sent_bytes(self) -> int:
+        return self._totals.sent_bytes
+
+    @property
+    def cpu_seconds(self) -> float:
+        return self._totals.cpu_seconds
 
     def start(self) -> None:
         """Let the workers start now, while the driver gets their first call ready."""
@@ -204,82 +213,40 @@ class WorkerGroup:
         scattered = {at: given.scatter(count) for at, given in lineage.scattered.items()}
         kept = {at: used.key for at, used in lineage.kept.items()}
 
-        def start(rank: int) -> StartCall:
+        def start(call: int, rank: int) -> StartCall:
             stored: list[Stored] = []
             own = replaced(
                 {at: values[rank] for at, values in scattered.items()},
                 Stored,
                 lambda item: stored.append(item) or Placeholder(len(stored) - 1),  # type: ignore[func-returns-value]
             )
-            return StartCall(lineage.key, lineage.pickled, kept, pack(own, "the input"), stored)
+            return StartCall(call, lineage.key, lineage.pickled, kept, pack(own, "the input"), stored)
 
         with self._lock:
             if lineage.key in self._made:  # by another thread, meanwhile
                 return
-            summaries = self._run_call(workers, {rank: start(rank) for rank in range(count)}, lineage.host)
+            summaries = self._run_call(workers, start, lineage.host)
             if lineage.check and lineage.summaries:
                 lineage.check(lineage.summaries, summaries)
             lineage.summaries, lineage.addresses = summaries, workers.addresses
             self._made.add(lineage.key)
 
-    def _run_call(self, workers: WorkerSet, commands: dict[int, Command], host: object) -> list[Any]:
-        """Carry one call from collective to collective, and return its summaries."""
-        warned: set[str] = set()
-        while True:
-            updates = self._send(workers, commands)
-            try:
-                self._forward_events(updates, warned)
-                if not any(update.collective for update in updates):
-                    return [unpack(update.summary) for update in updates if update.summary]
-                commands = dict(enumerate(_complete_collective(updates, host)))
-            except Lost:
-                raise
-            except BaseException:
-                self._send(workers, {rank: None for rank, update in enumerate(updates) if update.collective})
-                raise
+    def _run_call(
+        self, workers: WorkerSet, start: Callable[[int, int], StartCall], host: object
+    ) -> list[Any]:
+        def if_current() -> WorkerSet:
+            if self._workers is not workers:
+                raise Lost("a machine was lost")
+            return workers
 
-    def _send(self, workers: WorkerSet, commands: dict[int, Command]) -> list[WorkerUpdate]:
-        if self._workers is not workers:
-            raise Lost("a machine was lost")
+        number, outer = next(_call_numbers), self._innermost_call
+        call = self._innermost_call = Call(number, if_current, host, self._totals, outer)
         try:
-            return workers.send_commands(commands)
-        except BaseException:  # such as Ctrl-C, with workers still at work
-            self._stop_workers()
-            raise
-
-    def _forward_events(self, updates: list[WorkerUpdate], warned: set[str]) -> None:
-        self.sent_bytes += sum(update.sent_bytes for update in updates)
-        self.cpu_seconds += max(update.cpu_seconds for update in updates)
-        errors = [error for update in updates if (error := WorkerReply(update.failure, []).outcome(()).error)]
-        if loss := next((error for error in errors if isinstance(error, Lost)), None):
-            raise loss
-        for message in (message for update in updates for message in update.warnings):
-            if message not in warned:
-                warned.add(message)
-                warn(message)
-        if errors:
-            raise errors[0]
-        for progress in updates[0].progress:
-            report(*progress)
-        for kind, facts in updates[0].notes:
-            note(kind, **facts)
-        longest = max(update.seconds for update in updates)
-        for rank, update in enumerate(updates, 1):
-            note("busy", worker=f"machine {rank}", seconds=update.seconds, ago=longest - update.seconds)
-
-
-def _complete_collective(updates: list[WorkerUpdate], host: object) -> list[list[Any]]:
-    collectives = [update.collective for update in updates if update.collective]
-    kinds = {(part.is_for_driver, part.refs is None) for part in collectives}
-    assert len(collectives) == len(updates) and len(kinds) == 1, "the members are out of step"
-    if (first := collectives[0]).is_for_driver:
-        assert first.payload
-        method, arguments = unpack(first.payload)
-        return [[pack(getattr(host, method)(*arguments), "an answer", snapshot=True)]] * len(updates)
-    return [
-        [part.refs[rank] if part.refs else part.payload for part in collectives]
-        for rank in range(len(updates))
-    ]
+            return call.run([start(number, rank) for rank in range(len(workers.addresses))])
+        finally:
+            self._innermost_call = outer
+            if call.running:  # as after Ctrl-C or a loss
+                self._stop_if_current(workers)
 
 
 def _nothing(*_: object) -> None:

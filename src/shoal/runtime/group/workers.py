@@ -1,16 +1,18 @@
 """How the driver reaches a group's workers, and workers that are threads of its own process."""
 
+import pickle
 import weakref
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable
 from contextvars import copy_context
-from queue import Empty
+from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple, Protocol
 from uuid import uuid4
 
 from shoal.runtime.cancellation import check_cancelled
 from shoal.runtime.engine import Engine, leased
 from shoal.runtime.group.communicator import in_process_workers
-from shoal.runtime.group.worker import Command, Worker, WorkerUpdate
+from shoal.runtime.group.exchange import Message
+from shoal.runtime.group.worker import Command, StartCall, Worker, WorkerUpdate
 from shoal.runtime.scheduler.calls import Lost
 from shoal.runtime.serialize.pickling import Packed
 
@@ -33,8 +35,11 @@ class WorkerSet(Protocol):
     def machines(self) -> Hashable:
         """Tells this set of machines from another."""
 
-    def send_commands(self, commands: Mapping[int, Command]) -> list[WorkerUpdate]:
-        """Give some ranks a command each, and wait for their updates. It may raise Lost."""
+    def send(self, rank: int, command: Command) -> None:
+        """Does not wait for the command to arrive. It may raise Lost."""
+
+    def receive(self, ranks: Collection[int]) -> list[WorkerUpdate]:
+        """Wait up to POLL_SECONDS for updates from these ranks, each one's in order. It may raise Lost."""
 
     def are_current(self) -> bool:
         """Whether they are still all the machines that there are."""
@@ -67,7 +72,16 @@ class _LocalTransport:
     def read(self, rank: int, key: Hashable, request: Packed) -> Packed:
         return _copied(self._addresses[rank].worker().read_window(key, _copied(request)))
 
-    def send(self, bundle: list[Packed]) -> object:
+    def post(self, rank: int, message: Message) -> None:
+        buffers: list[Any] = []
+        data = pickle.dumps(message, 5, buffer_callback=buffers.append)
+        copy = pickle.loads(data, buffers=_copied(Packed(data, buffers)).buffers)
+        self._addresses[rank].worker().deliver(copy)
+
+    def confirm(self) -> None:
+        pass
+
+    def store(self, bundle: list[Packed]) -> object:
         return list(map(_copied, bundle))
 
     def collect(self, ref: Any) -> list[Packed]:
@@ -83,29 +97,30 @@ class InProcessWorkers:
     def __init__(self, engine: Engine, count: int) -> None:
         self.machines = count
         self.addresses = [_LocalAddress(uuid4().hex) for _ in range(count)]
+        self._updates: SimpleQueue[WorkerUpdate] = SimpleQueue()
+        transport = _LocalTransport(self.addresses)
         self._workers = [
-            Worker(
-                rank, count, _LocalTransport(self.addresses), leased(engine, engine.workers, engine.memory)
-            )
+            Worker(rank, count, transport, leased(engine, engine.workers, engine.memory), self._updates.put)
             for rank in range(count)
         ]
         _living.update(
             {address.name: worker for address, worker in zip(self.addresses, self._workers, strict=True)}
         )
 
-    def send_commands(self, commands: Mapping[int, Command]) -> list[WorkerUpdate]:
-        for rank, command in commands.items():
+    def send(self, rank: int, command: Command) -> None:
+        if isinstance(command, StartCall):
             context = copy_context()
             context.run(in_process_workers.set, 0)
-            self._workers[rank].take(command, context)
-        return [self._update_of(self._workers[rank]) for rank in commands]
+            self._workers[rank].start(command, context)
+        else:
+            self._workers[rank].deliver(command)
 
-    def _update_of(self, worker: Worker) -> WorkerUpdate:
-        while True:
-            try:
-                return worker.updates.get(timeout=POLL_SECONDS)
-            except Empty:
-                check_cancelled()
+    def receive(self, ranks: Collection[int]) -> list[WorkerUpdate]:
+        check_cancelled()
+        try:
+            return [self._updates.get(timeout=POLL_SECONDS)]
+        except Empty:
+            return []
 
     def are_current(self) -> bool:
         return True

@@ -4,10 +4,12 @@ They claim no CPU from Ray. A graph stays on its machines between algorithms, an
 that come between would starve.
 """
 
+import threading
 import time
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import Context
+from queue import SimpleQueue
 from typing import Any, NamedTuple
 from uuid import uuid4
 
@@ -19,7 +21,9 @@ from shoal.errors import ClusterError, ShoalError
 from shoal.runtime.cancellation import check_cancelled
 from shoal.runtime.engine import Engine, leased
 from shoal.runtime.events import report
-from shoal.runtime.group.worker import Command, Worker, WorkerUpdate
+from shoal.runtime.group.communicator import INLINE_BYTES
+from shoal.runtime.group.exchange import Message
+from shoal.runtime.group.worker import Command, StartCall, Worker, WorkerUpdate
 from shoal.runtime.group.workers import POLL_SECONDS
 from shoal.runtime.leftovers import sweep
 from shoal.runtime.ray import executor
@@ -33,8 +37,16 @@ from shoal.runtime.serialize.pickling import Packed
 
 _NAMESPACE = "shoal"
 _SURVEY_SECONDS = 1.0
-#: One runs the calls, and the rest serve results to whoever reads them.
-_THREADS = 5
+#: These serve results to whoever reads them.
+_THREADS = 4
+_MOST_UNCONFIRMED = 256
+_ENVIRONMENT = {
+    # Ray passes arguments above 100 kB through the object store, which takes two to seven times the CPU.
+    "RAY_max_direct_call_object_size": str(2 * INLINE_BYTES),
+    "RAY_task_rpc_inlined_bytes_limit": str(2 * INLINE_BYTES),
+    # The driver reports a loss once, and Ray would print it for each message that it affects.
+    "RAY_IGNORE_UNHANDLED_ERRORS": "1",
+}
 
 
 @contextmanager
@@ -46,14 +58,41 @@ def _translating(doing: str) -> Iterator[None]:
         raise translated(error, doing, []) from None
 
 
-class _ObjectStore:
-    def __init__(self, addresses: list["_ActorAddress"]) -> None:
-        self._addresses = addresses
+def _result(ref: Any) -> Packed:
+    answer = ray.get(ref)
+    if isinstance(answer, Exception):
+        raise answer
+    return answer
+
+
+def _ready(refs: list[Any]) -> tuple[list[Any], list[Any]]:
+    """Those that are ready now, and the rest."""
+    return ray.wait(refs, num_returns=len(refs), timeout=0)
+
+
+class _RayTransport:
+    def __init__(self, actors: list[Any]) -> None:
+        self._actors = actors
+        self._unconfirmed: list[Any] = []
+        #: A call that waits in `ask` shares the transport with the calls that its host makes.
+        self._lock = threading.RLock()
+
+    def post(self, rank: int, message: Message) -> None:
+        with self._lock, _translating("sending to another machine"):
+            if len(self._unconfirmed) >= _MOST_UNCONFIRMED:
+                self.confirm()
+            self._unconfirmed.append(self._actors[rank].take.remote(message))
+
+    def confirm(self) -> None:
+        with self._lock, _translating("sending to another machine"):
+            ray.get(self._unconfirmed)
+            self._unconfirmed.clear()
 
     def read(self, rank: int, key: Hashable, request: Packed) -> Packed:
-        return self._addresses[rank].call("read_window", key, request)
+        with _translating("reading from another machine"):
+            return _result(self._actors[rank].read_window.remote(key, request))
 
-    def send(self, bundle: list[Packed]) -> object:
+    def store(self, bundle: list[Packed]) -> object:
         with _translating("sending to another machine"):
             return ray.put(bundle)
 
@@ -63,7 +102,7 @@ class _ObjectStore:
 
 
 class _Actor:
-    def join(self, rank: int, addresses: list["_ActorAddress"], terms: TaskOptions) -> ClusterError | None:
+    def join(self, rank: int, actors: list[Any], terms: TaskOptions) -> ClusterError | None:
         if terms.versions != versions():
             return mismatch(terms.versions)
         import pyarrow  # noqa: F401 (so that its pool can be sized)
@@ -71,12 +110,21 @@ class _Actor:
         use_threads(terms.cpus)
         engine = leased(Engine(scratch=terms.scratch), terms.cpus, terms.memory)
         sweep(engine.scratch)  # of the worker that was here before, which was killed
-        self._worker = Worker(rank, len(addresses), _ObjectStore(addresses), engine)
+        self._updates: SimpleQueue[WorkerUpdate] = SimpleQueue()
+        self._worker = Worker(rank, len(actors), _RayTransport(actors), engine, self._updates.put)
         return None
 
-    def step(self, command: Command) -> WorkerUpdate:
-        self._worker.take(command, Context())
-        return self._worker.updates.get()
+    # It never waits, so a message arrives whatever the worker is doing.
+    @ray.method(concurrency_group="messages")
+    def take(self, command: Command) -> None:
+        if isinstance(command, StartCall):
+            self._worker.start(command, Context())
+        else:
+            self._worker.deliver(command)
+
+    @ray.method(concurrency_group="updates")
+    def updates(self) -> list[WorkerUpdate]:
+        return [self._updates.get(), *(self._updates.get() for _ in range(self._updates.qsize()))]
 
     def read(self, key: int, request: Packed) -> Packed | Exception:
         try:
@@ -97,7 +145,11 @@ class _Actor:
 
 
 _remote_actor: Any = ray.remote(
-    num_cpus=0, max_concurrency=_THREADS, concurrency_groups={"windows": 2}, enable_task_events=False
+    num_cpus=0,
+    max_concurrency=_THREADS,
+    concurrency_groups={"messages": 1, "updates": 1, "windows": 2},
+    enable_task_events=False,
+    runtime_env={"env_vars": _ENVIRONMENT},
 )(_Actor)  # type: ignore[call-overload]
 
 
@@ -108,18 +160,12 @@ class _ActorAddress(NamedTuple):
     is_remote: bool = True
 
     def read(self, key: int, request: Packed) -> Packed:
-        return self.call("read", key, request)
-
-    def call(self, method: str, key: Hashable, request: Packed) -> Packed:
         with _translating("reading a result"):
             try:
                 actor = ray.get_actor(self.name, _NAMESPACE)
             except ValueError:
                 raise Lost("its worker has ended") from None
-            answer: Any = ray.get(getattr(actor, method).remote(key, request))
-        if isinstance(answer, Exception):
-            raise answer
-        return answer
+            return _result(actor.read.remote(key, request))
 
 
 class RayWorkers:
@@ -130,40 +176,67 @@ class RayWorkers:
         self.machines = frozenset(machines)
         self.addresses = [_ActorAddress(uuid4().hex) for _ in machines]
         scratch = str(engine.scratch) if "scratch" in engine._stated else None
-        self._actors, self._joining = [], []
-        for rank, (node, size) in enumerate(sorted(machines.items())):
-            place = NodeAffinitySchedulingStrategy(node, soft=False)
-            name = self.addresses[rank].name
-            actor = _remote_actor.options(name=name, namespace=_NAMESPACE, scheduling_strategy=place).remote()
-            self._actors.append(actor)
-            self._joining.append(
-                actor.join.remote(rank, self.addresses, TaskOptions(0, *size, scratch, versions()))
-            )
+        nodes = sorted(machines)
+        self._actors = [
+            _remote_actor.options(
+                name=address.name,
+                namespace=_NAMESPACE,
+                scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=False),
+            ).remote()
+            for address, node in zip(self.addresses, nodes, strict=True)
+        ]
+        self._joining = [
+            actor.join.remote(rank, self._actors, TaskOptions(0, *machines[nodes[rank]], scratch, versions()))
+            for rank, actor in enumerate(self._actors)
+        ]
+        #: The call that waits for a worker's next updates, by rank.
+        self._listening: dict[int, Any] = {}
+        self._unconfirmed: list[Any] = []
+        self._surveyed = time.monotonic()
 
-    def send_commands(self, commands: Mapping[int, Command]) -> list[WorkerUpdate]:
+    def send(self, rank: int, command: Command) -> None:
         with _translating("a graph's job"):
-            joining, self._joining = self._joining, []
-            if refusal := next(filter(None, self._await(joining, executor.PLACEMENT_SECONDS)), None):
-                raise refusal
-            if joining:  # the workers' own stages are heard of only at their first collective
-                report("working on the cluster")
-            return self._await(
-                [self._actors[rank].step.remote(command) for rank, command in commands.items()]
-            )
+            if self._joining:
+                self._await_joining()
+            self._unconfirmed.append(self._actors[rank].take.remote(command))
 
-    def _await(self, refs: list[Any], seconds: float = float("inf")) -> list[Any]:
-        """Those that have answered are watched too, since the rest may be waiting for their data."""
-        started = surveyed = time.monotonic()
+    def receive(self, ranks: Collection[int]) -> list[WorkerUpdate]:
+        with _translating("a graph's job"):
+            self._watch()
+            for rank in set(ranks) - self._listening.keys():
+                self._listening[rank] = self._actors[rank].updates.remote()
+            refs = [*self._listening.values()]
+            has_news, _ = ray.wait(refs, timeout=POLL_SECONDS)
+            if self._unconfirmed and (not has_news or len(self._unconfirmed) >= _MOST_UNCONFIRMED):
+                sent, self._unconfirmed = _ready(self._unconfirmed)
+                ray.get(sent)  # It raises if a command was lost, for which its worker would wait for ever.
+            ready = set(_ready(refs)[0])
+            heard = [self._listening.pop(rank) for rank, ref in [*self._listening.items()] if ref in ready]
+            return [update for updates in ray.get(heard) for update in updates]
+
+    def _await_joining(self) -> None:
+        deadline = time.monotonic() + (seconds := executor.PLACEMENT_SECONDS)
         while True:
             with suppress(exceptions.GetTimeoutError):
-                return ray.get(refs, timeout=POLL_SECONDS)
-            check_cancelled()
-            if (now := time.monotonic()) - surveyed > _SURVEY_SECONDS:
-                surveyed = now
-                if not self.machines <= self._limits.machines().keys():
-                    raise Lost("a machine was lost")
-                if now - started > seconds:
-                    raise ClusterError(f"a machine of the cluster started no worker in {seconds:g} seconds")
+                refusals = ray.get(self._joining, timeout=POLL_SECONDS)
+                break
+            self._watch()
+            if time.monotonic() > deadline:
+                raise ClusterError(f"a machine of the cluster started no worker in {seconds:g} seconds")
+        if refusal := next(filter(None, refusals), None):
+            raise refusal
+        self._joining = []
+        report(
+            "working on the cluster"
+        )  # The workers' own stages are heard of only at their first collective.
+
+    def _watch(self) -> None:
+        """Workers that have ended are watched too, since the rest may be waiting for their data."""
+        check_cancelled()
+        if (now := time.monotonic()) - self._surveyed > _SURVEY_SECONDS:
+            self._surveyed = now
+            if not self.machines <= self._limits.machines().keys():
+                raise Lost("a machine was lost")
 
     def are_current(self) -> bool:
         return self.machines == self._limits.machines().keys()
