@@ -5,20 +5,25 @@ import pyarrow.csv
 import pytest
 from graphs import Setup, Tuning, answers, under
 from mixing import Mix, random_edges
+from processes import until
 from ray_start import HEAD, ip
 
 import shoal
 from shoal.runtime.events import RECOVERING, RESUMING, listening
+from shoal.runtime.scheduler.tasks import current_tasks
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def cluster(ray_start):
+    """Each test cuts off one of its nodes. They share it, since Ray reads one token in a process."""
     import ray
 
     with ray_start() as cluster:
         cluster.separate_nodes(3)
         cluster.patch.delenv("SHOAL_CLUSTER")
+        cluster.patch.delenv("SHOAL_MACHINES")
         ray.init(cluster.address, _node_ip_address=HEAD)
+        until(lambda: ray.cluster_resources().get("CPU") == 3)
         yield cluster
         ray.shutdown()
 
@@ -39,3 +44,22 @@ def test_the_other_nodes_go_on_from_the_checkpoint(cluster, tmp_path):
     assert answers(shoal.read(tmp_path / "out.parquet")) == expected
     assert (RECOVERING, 1) in heard
     assert [done for stage, done in heard if stage == RESUMING] in ([3], [4])
+
+
+def test_a_task_that_was_running_on_the_node_runs_elsewhere(cluster, tmp_path):
+    def hold(number):
+        import time
+
+        (tmp_path / f"started-{number}").touch()
+        while not (tmp_path / "cut").exists():
+            time.sleep(0.1)
+        return number
+
+    with shoal.Engine(cluster=cluster.address):
+        tasks = current_tasks()
+        numbers = list(range(tasks.slots))
+        held = [tasks.submit(hold, number)[0] for number in numbers]
+        until(lambda: len(list(tmp_path.glob("started-*"))) == len(numbers))
+        ip("link set wire2 down")
+        (tmp_path / "cut").touch()
+        assert [ref.result() for ref in held] == numbers

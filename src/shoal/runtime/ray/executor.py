@@ -1,4 +1,9 @@
-"""Attempts as Ray tasks. Ray places them, moves their data and notices deaths, but retries nothing."""
+"""Attempts as Ray tasks. Ray places them, moves their data and notices deaths, but retries nothing.
+
+Ray does not fail a request for a worker that it sent to a machine which was cut off, even once it has
+declared the machine dead. Later tasks of the same shape wait for that request instead of making their own.
+So each loss gives tasks a new shape, and an earlier attempt that does not end is launched again.
+"""
 
 import math
 import threading
@@ -8,7 +13,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import ray
 
@@ -16,7 +21,7 @@ from shoal.errors import ClusterError, InputError
 from shoal.runtime.engine import Engine
 from shoal.runtime.ray.autoscaling import STARTING_SECONDS, autoscaler, await_machines
 from shoal.runtime.ray.connection import check_connected
-from shoal.runtime.ray.machines import MachineLimits, Size
+from shoal.runtime.ray.machines import MachineLimits, Size, lost_machines
 from shoal.runtime.ray.objects import Object, put, translated
 from shoal.runtime.ray.remote import TaskOptions, run_task, versions
 from shoal.runtime.scheduler.calls import AttemptResult
@@ -26,21 +31,31 @@ PLACEMENT_SECONDS = 60.0
 _REFRESH_SECONDS = 1.0
 # Ray 2.61 may still run a task that is cancelled just after its submission, and then aborts the driver.
 _SETTLING_SECONDS = 0.5
+# After a loss, attempts have this long to end by themselves, which spares most of them a second launch.
+_RELAUNCH_SECONDS = 5.0
 # A task waits behind each running one, so that no worker idles for a round trip to the driver.
 _TASKS_PER_SLOT = 2
 
 _run_task: Any = ray.remote(max_retries=0, enable_task_events=False)(run_task)  # type: ignore[call-overload]
 
 
+class _Launch(NamedTuple):
+    returns: list[Any]
+    at: float
+    #: The machines that were known to be lost by then.
+    lost: frozenset[str]
+
+
 @dataclass(eq=False, slots=True)
 class _RayAttempt:
     name: str
     size: Size
+    call: object
+    outputs: int
     inputs: list[Object]
-    returns: list[Any]
     end: Callable[[AttemptResult], None]
     placeable_at: float
-    launched_at: float = field(default_factory=time.monotonic)
+    launches: list[_Launch] = field(default_factory=list)
 
 
 class RayExecutor:
@@ -54,6 +69,8 @@ class RayExecutor:
         self._attempts: set[_RayAttempt] = set()
         self._seen: frozenset[Size] = frozenset()
         self._budgets: frozenset[Size] = frozenset()
+        self._lost: frozenset[str] = frozenset()
+        self._lost_at = time.monotonic()
         self._adopt(await_machines(engine, self._limits, takes_late_ones=True))
 
     def check(self, task: Task) -> None:
@@ -79,12 +96,10 @@ class RayExecutor:
         objects = [
             value if isinstance(value, Object) else put(value, f"an input of {task.name}") for value in inputs
         ]
-        # Ray sees only top-level ObjectRefs, and starts the task where most of their bytes are.
-        returns = self._launcher(task.outputs, size)(task.call, *(stored.ref for stored in objects))
-        attempt = _RayAttempt(task.name, size, objects, returns, end, time.monotonic())
+        attempt = _RayAttempt(task.name, size, task.call, task.outputs, objects, end, time.monotonic())
+        self._launch(attempt)
         self._attempts.add(attempt)
-        returns[0].future().add_done_callback(partial(scheduling.post, self._receive, attempt))
-        return partial(self._abort, attempt, AttemptResult())
+        return partial(self._close, attempt, AttemptResult())
 
     def store(self, value: Any) -> Any:
         return put(value, "a value")
@@ -96,9 +111,30 @@ class RayExecutor:
                 is_growing = not self._seen <= set(machines) and autoscaler().starting
                 patience = STARTING_SECONDS if is_growing else PLACEMENT_SECONDS
                 scheduling.post(self._give_up_on_unplaceable, machines, patience)
+                scheduling.post(self._relaunch_stranded)
 
     def release_idle(self, *, at_once: bool) -> None:
         """Ray retires idle workers."""
+
+    def _launch(self, attempt: _RayAttempt) -> None:
+        lost = self._lost
+        launcher = self._launcher(attempt.outputs, attempt.size, lost)
+        # Ray sees only top-level ObjectRefs, and starts the task where most of their bytes are.
+        returns = launcher(attempt.call, *(stored.ref for stored in attempt.inputs))
+        receive = partial(scheduling.post, self._receive, attempt, len(attempt.launches))
+        attempt.launches.append(_Launch(returns, time.monotonic(), lost))
+        returns[0].future().add_done_callback(receive)
+
+    def _relaunch_stranded(self) -> None:
+        """Ray does not say where a task is, so the earlier launch goes on, and the first to finish counts."""
+        if time.monotonic() - self._lost_at < _RELAUNCH_SECONDS:
+            return
+        for attempt in [it for it in self._attempts if it.launches[-1].lost != self._lost]:
+            try:
+                check_connected()
+                self._launch(attempt)
+            except Exception as error:
+                self._close(attempt, AttemptResult(error=error))
 
     def _refresh_machines(self) -> list[Size]:
         return self._adopt(self._limits.machines())
@@ -106,6 +142,8 @@ class RayExecutor:
     def _adopt(self, offers: dict[str, Size]) -> list[Size]:
         machines = [*offers.values()]
         self._refreshed_at = time.monotonic()
+        if (lost := lost_machines()) != self._lost:
+            self._lost_at, self._lost = self._refreshed_at, lost
         if machines:
             self._seen |= frozenset(machines)
             self._budgets |= frozenset(self._limits.budgets(offers).values())
@@ -122,40 +160,46 @@ class RayExecutor:
                 attempt.placeable_at = now
             elif now - attempt.placeable_at > patience:
                 lack = f"for {patience:g} seconds the cluster has had no such machine"
-                self._abort(
+                self._close(
                     attempt, AttemptResult(error=ClusterError(f"{attempt.name} needs {attempt.size}; {lack}"))
                 )
 
-    def _abort(self, attempt: _RayAttempt, outcome: AttemptResult) -> None:
-        if attempt in self._attempts:
-            if (delay := attempt.launched_at + _SETTLING_SECONDS - time.monotonic()) > 0:
-                timer = threading.Timer(delay, _cancel, [attempt.returns[0]])
-                timer.daemon = True
-                timer.start()
-            else:
-                _cancel(attempt.returns[0])
-            self._close(attempt, outcome)
-
-    def _receive(self, attempt: _RayAttempt, report: Future[Any]) -> None:
+    def _receive(self, attempt: _RayAttempt, number: int, report: Future[Any]) -> None:
         if attempt not in self._attempts:
             return
         try:
             if error := report.exception():
+                if number < len(attempt.launches) - 1:  # the latest launch may still succeed
+                    return
                 outcome = AttemptResult(error=translated(error, attempt.name, attempt.inputs))
             else:
                 reply, machine, sizes = report.result()
-                outputs = zip(attempt.returns[1:], sizes, strict=False)
+                outputs = zip(attempt.launches[number].returns[1:], sizes, strict=False)
                 outcome = reply.outcome([Object(ref, machine, size) for ref, size in outputs])
         except Exception as error:
             outcome = AttemptResult(
                 error=ClusterError(f"the error of {attempt.name} cannot be loaded: {error}")
             )
+        del attempt.launches[number]
         self._close(attempt, outcome)
 
     def _close(self, attempt: _RayAttempt, outcome: AttemptResult) -> None:
+        if attempt not in self._attempts:
+            return
         self._attempts.remove(attempt)
-        attempt.inputs, attempt.returns = [], []
+        for launch in attempt.launches:
+            _cancel_when_settled(launch)
+        attempt.call, attempt.inputs, attempt.launches = None, [], []
         attempt.end(outcome)
+
+
+def _cancel_when_settled(launch: _Launch) -> None:
+    if (delay := launch.at + _SETTLING_SECONDS - time.monotonic()) > 0:
+        timer = threading.Timer(delay, _cancel, [launch.returns[0]])
+        timer.daemon = True
+        timer.start()
+    else:
+        _cancel(launch.returns[0])
 
 
 def _cancel(report: Any) -> None:
@@ -166,7 +210,9 @@ def _cancel(report: Any) -> None:
 
 
 def _launcher(
-    limits: MachineLimits, scratch: str | None, outputs: int, size: Size
+    limits: MachineLimits, scratch: str | None, outputs: int, size: Size, lost: frozenset[str]
 ) -> Callable[..., list[Any]]:
-    function = _run_task.options(num_returns=1 + outputs, **limits.request(size))
+    # The selector is part of a task's shape. No machine has this label, so it rules none out.
+    selector = {"shoal-losses": f"!{abs(hash(lost))}"} if lost else None
+    function = _run_task.options(num_returns=1 + outputs, label_selector=selector, **limits.request(size))
     return partial(function.remote, TaskOptions(outputs, *size, scratch, versions()))

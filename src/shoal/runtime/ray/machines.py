@@ -7,6 +7,7 @@ from uuid import uuid4
 
 import ray
 from ray._raylet import IMPLICIT_RESOURCE_PREFIX  # type: ignore[attr-defined]
+from ray.core.generated.common_pb2 import NodeDeathInfo  # type: ignore[attr-defined]
 from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
@@ -38,6 +39,15 @@ class Size(NamedTuple):
 def one_per_machine() -> str:
     """The name of a new resource, of which every machine has exactly 1."""
     return f"{IMPLICIT_RESOURCE_PREFIX}shoal-{uuid4().hex}"
+
+
+def lost_machines() -> frozenset[str]:
+    """The ids of the machines that left the cluster with no orderly end."""
+    check_connected()
+    orderly = (NodeDeathInfo.EXPECTED_TERMINATION, NodeDeathInfo.AUTOSCALER_DRAIN_IDLE)
+    return frozenset(
+        node["NodeID"] for node in ray.nodes() if not node["Alive"] and node["DeathReason"] not in orderly
+    )
 
 
 class MachineLimits:
