@@ -182,7 +182,6 @@ _FIGURES: dict[str, Callable[[Any], str]] = {
     "reading_seconds": "{:.2g} s of it reading".format,
     "slowdown": "slowed {:.1f}x".format,
     "balancings": "balancings: {}".format,
-    "steals": "steals: {}".format,
     "worker_object_store_bytes": lambda sizes: f"object store mapped {_each_worker(sizes, 1e9)} GB",
     "nodes": "{:,} nodes".format,
     "nodes_per_second": lambda rate: f"{rate / 1e6:.3g}M a second",

@@ -20,7 +20,7 @@ from benchmarks.harness.slowing import felt_slowdown, slowed
 from benchmarks.harness.timing import MEASURED
 from benchmarks.jobs import probes
 from shoal.graph.tuning import tuning
-from shoal.runtime.events import BALANCING, STEALING, listening
+from shoal.runtime.events import BALANCING, listening
 from shoal.runtime.group.communicator import in_process_workers
 
 IN_PROCESS_WORKERS = 8
@@ -62,7 +62,7 @@ def timed(input: Path, output: Path, rounds: int, *, is_built: bool, is_slow: bo
         if is_slow:
             details["slowdown"] = group.evaluate(felt_slowdown)[-1]
     ranks.write(output)
-    details |= {"balancings": events[BALANCING], "steals": events[STEALING]}
+    details["balancings"] = events[BALANCING]
     return {"seconds": seconds, "peak_bytes": None, "details": details}
 
 

@@ -16,12 +16,7 @@ from shoal.graph.tuning import Tuning
 from shoal.runtime.group.communicator import communicator
 from shoal.runtime.group.driver import WorkerGroup
 
-_STEALING_ALONE = Tuning(move_patience=math.inf, telling_ratio=math.inf)
-BALANCINGS = {
-    "on": Tuning(),
-    "stealing": _STEALING_ALONE,
-    "off": _STEALING_ALONE._replace(least_stolen_seconds=math.inf),
-}
+BALANCINGS = {"on": Tuning(), "off": Tuning(move_patience=math.inf, telling_ratio=math.inf)}
 
 
 class ShardSize(NamedTuple):

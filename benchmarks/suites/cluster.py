@@ -71,17 +71,16 @@ def _distributed_driver_memory() -> Row:
     return replace(_on_two_nodes("driver", work, whole, minor), memory_saving=1 / 1.1, most_rounds=1)
 
 
-def _slowed(name: str, when: str, input: str, rounds: int, balancing: str, *options: str) -> Row:
+def _slowed(name: str, when: str, rounds: int, *options: str) -> Row:
     def job(name: str, *more: str) -> Command:
         return _distributed_job(name, "time", "--rounds", str(rounds), *options, *more)
 
     work = f"PageRank, {rounds} rounds, with a worker {SLOWDOWN}x slower {when}"
-    shoal = job("Shoal", "--slow", "--balancing", balancing)
+    shoal = job("Shoal", "--slow")
     row = _on_two_nodes(
         f"slow-{name}", work, shoal, job("Shoal without balancing", "--slow", "--balancing", "off")
     )
-    unslowed = job("Shoal unslowed", "--balancing", balancing)
-    return replace(row, input=input, unslowed=unslowed, recovery=1 / 2, warms_up=False)
+    return replace(row, unslowed=job("Shoal unslowed"), recovery=1 / 2, warms_up=False)
 
 
 CLUSTER_ROWS = (
@@ -102,7 +101,6 @@ CLUSTER_ROWS = (
         for work in FILE_JOBS
     ),
     _distributed_driver_memory(),
-    _slowed("start", "from the start, reading included", "rmat.parquet", PAGERANK_ROUNDS, "on"),
-    _slowed("later", "once the graph is built", "rmat.parquet", 100, "on", "--built"),
-    _slowed("saved", "from the start, by stealing alone", "rmat.shoal", PAGERANK_ROUNDS, "stealing"),
+    _slowed("start", "from the start, reading included", PAGERANK_ROUNDS),
+    _slowed("later", "once the graph is built", 100, "--built"),
 )

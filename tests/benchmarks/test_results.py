@@ -21,7 +21,9 @@ def test_a_new_measurement_replaces_only_its_own_line(tmp_path, monkeypatch):
     monkeypatch.setattr(catalog, "DATA", tmp_path)
     file, old = shutil.copyfile(results.FILE, tmp_path / "results.json"), results.load()
     (row,) = (row for row in ROWS if row.name == "help")
-    shoal = [Timing(seconds, None, 2 * 10**8, details={"steals": 0, "nodes": 1500}) for seconds in (1, 4, 9)]
+    shoal = [
+        Timing(seconds, None, 2 * 10**8, details={"balancings": 0, "nodes": 1500}) for seconds in (1, 4, 9)
+    ]
     comparison = Comparison("Peer", shoal, [Timing(1, None)] * 3, None, {"Other": (10, True)}, cut_off=False)
     record = results.record(row, catalog.Inputs(catalog.SIZES["small"]), comparison)
     results.save({"setup": old["setup"], "rows": {row.name: record}}, list(old["rows"]), file)

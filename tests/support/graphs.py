@@ -102,7 +102,6 @@ setups = st.builds(
         least_move_seconds=st.sampled_from([0.5, 0]),
         telling_ratio=st.just(2),
         first_index=st.sampled_from([2**32 - 3, 2**40]),
-        least_stolen_seconds=st.sampled_from([0.02, -1]),
     ),
     st.sampled_from([None] * 6 + [64, 2000]),
     st.sampled_from([0] * 5 + [2, 3, 5]),

@@ -27,8 +27,6 @@ class Tuning(NamedTuple):
     least_move_seconds: float = 0.5
     #: The first placement heeds the members' speeds if one took this many times as long as another.
     telling_ratio: float = 2
-    #: What stealing blocks must save, to pay for sending their sums back.
-    least_stolen_seconds: float = 0.02
     #: The global index of a sharded graph's first vertex. Tests start above 2^32, so that all 64 bits count.
     first_index: int = 0
 

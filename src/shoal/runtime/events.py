@@ -14,8 +14,8 @@ from typing import Any, NamedTuple, TypeAlias
 RESUMING = "resuming"
 #: The stage of a job that has lost a worker, and starts its work again on those that are left.
 RECOVERING = "recovering"
-#: The stages in which work passes from a slow machine to others, for good and for one superstep.
-BALANCING, STEALING = "balancing", "stealing"
+#: The stage in which parts move from a slow machine to others.
+BALANCING = "balancing"
 #: The stage between jobs.
 OUTSIDE = "outside Shoal"
 

@@ -22,7 +22,7 @@ from programs import Label
 import shoal
 from shoal.api.graph import describe
 from shoal.graph.tuning import Tuning
-from shoal.runtime.events import BALANCING, RECOVERING, RESUMING, STEALING, listening
+from shoal.runtime.events import BALANCING, RECOVERING, RESUMING, listening
 from shoal.runtime.group.communicator import Communicator, in_process_workers
 from shoal.runtime.group.worker import Worker
 from shoal.runtime.scheduler.calls import Lost
@@ -318,21 +318,6 @@ def test_parts_move_off_a_slow_worker(slow_first_worker, job, partitioning):
         loads = graph._handle.value(lambda share: share.built.ready["placement"].parts.loads())
     is_too_brief = (job, partitioning) == ("asynchronous", "range")
     assert is_too_brief or (BALANCING in [it.stage for it in heard] and loads[0] < loads.sum() / 8)
-
-
-def test_blocks_of_a_saved_graph_are_stolen(slow_first_worker, tmp_path, monkeypatch):
-    graph, heard = shoal.Graph(random_edges(300, 3000)), []
-    graph.save(tmp_path / "graph")
-    monkeypatch.setattr("shoal.graph.distributed.stealing._SLACK", 0)
-    sizes = Tuning(block_size=60, grain=60, move_patience=1e9, least_stolen_seconds=0)
-    with under(THREE._replace(sizes=sizes, budget=10**9)), listening(heard.append):
-        opened = shoal.read_graph(tmp_path / "graph")
-        assert answers(opened.pagerank()) == pytest.approx(answers(graph.pagerank()))
-        assert answers(opened.bfs(0)) == answers(graph.bfs(0))
-        assert rows(opened.run(Label(), compile=True)) == rows(graph.run(Label(), compile=True))
-        assert rows(opened.edges) == rows(graph.edges)
-    assert sum(it.done for it in heard if it.stage == STEALING) > 0
-    assert "moving edges" not in [it.stage for it in heard]
 
 
 @dataclass

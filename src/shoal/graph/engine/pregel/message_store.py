@@ -97,10 +97,7 @@ class MessageStore:
         self.incoming.counts[targets] = 0
         return count
 
-    def pull(
-        self, kernel: Any, edges: Any, blocks: list[slice], all_posted: bool, until: Callable[[], bool] = bool
-    ) -> int:
-        """Returns how many of the blocks were done."""
+    def pull(self, kernel: Any, edges: Any, blocks: list[slice], all_posted: bool) -> None:
         shared = (self.incoming.frame, self._awake, self.broadcasts.frame, edges)
 
         def pull(rows: slice) -> None:
@@ -111,7 +108,7 @@ class MessageStore:
             return [edges.neighbors[span], edges.weights[span]] if self._mode.native else []
 
         with memory.pin(*self.broadcasts.arrays()):
-            return len(self._mode.map(reading_ahead(pull, blocks, block), blocks, until))
+            self._mode.map(reading_ahead(pull, blocks, block), blocks)
 
     def pull_uncombined(self, edges: Any, blocks: list[slice], all_posted: bool) -> None:
         """Fill an empty inbox from the broadcasts. Each row of `edges` is in order of sender."""
