@@ -16,7 +16,7 @@ _IMPORTS = Command("Imports alone", _IMPORT, None)
 _PLAIN = (
     *("pagerank", "hits", "katz-centrality", "betweenness", "harmonic-centrality", "effective-diameter"),
     *("factorize", "components", "strong-components", "communities", "label-propagation", "core-numbers"),
-    *("triangles", "clustering", "minimum-spanning-forest", "info"),
+    *("triangles", "clustering", "minimum-spanning-forest", "degrees", "info"),
 )
 GRAPH_COMMANDS = (
     *(f"{command} {{input}}" for command in _PLAIN),
