@@ -6,16 +6,19 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from shoal.formats.arrow.arrays import take, whole
 from shoal.formats.arrow.long_columns import collected, row_bytes, taken
 from shoal.formats.source import MemorySource
+from shoal.graph.distributed.ghosts import number_ends
+from shoal.graph.distributed.placement import Placement
 from shoal.graph.distributed.shard import Shard
-from shoal.graph.primitives.by_index import index_type
-from shoal.graph.primitives.localise import localise
+from shoal.graph.primitives.index_table import Index
 from shoal.graph.primitives.shuffle import Columns, Routes, Spans, by_range, by_rank, shuffle
 from shoal.graph.storage.columns import Column
 from shoal.graph.storage.edges import EdgeChunk, EdgeList
+from shoal.graph.storage.layout import Ranges, range_of
 from shoal.graph.storage.store import Direction
 from shoal.graph.tuning import tuning
 from shoal.jit.counting_sort import count_key, next_place, start_cursors
@@ -27,18 +30,19 @@ from shoal.runtime.events import report
 from shoal.runtime.group.communicator import communicator
 from shoal.runtime.memory import lookups
 from shoal.runtime.memory import manager as memory
-from shoal.runtime.memory.pieces import concatenate, cut, tabulate
+from shoal.runtime.memory.pieces import concatenate, cut
 
-#: Gives a rank for each edge of a chunk, and perhaps a second one.
+#: Gives a rank for each edge of a chunk, whose ends are group numbers, and perhaps a second one.
 EdgeRouter = Callable[[EdgeChunk], tuple[np.ndarray, np.ndarray | None]]
 
 
 class ShuffledEdges(NamedTuple):
     """Some of a graph's edges, in input order."""
 
+    #: By this worker's numbers.
     edges: EdgeList
-    #: The global index of each local index that the edges hold, in order.
-    end_indexes: np.ndarray
+    #: The group numbers of the other workers' vertices among their ends, in order.
+    ghosts: np.ndarray
     columns: dict[str, Column]
     #: Of each edge among all of them, if they were asked for.
     positions: np.ndarray | None = None
@@ -64,36 +68,41 @@ class _ShuffledRows(MemorySource):
         return self.label if self._positions is None else f"{self.label}, edge {self._positions[row] + 1}"
 
 
-def shuffle_edges(shard: Shard, route: EdgeRouter, fields: EdgeFields) -> ShuffledEdges:
+def shuffle_edges(shard: Shard, placement: Placement, route: EdgeRouter, fields: EdgeFields) -> ShuffledEdges:
     """The edges that `route` sends here. A column that is not among the `fields` must not be read."""
     report("moving edges")
     names, first = sorted(fields.columns), shard.first_position
     values = [shard.edge_columns[name].values for name in names]
-    global_of = tabulate(shard.local_count, index_type(shard), shard.end_indexes.__getitem__, is_table=True)
+    numbers = placement.group_numbers(shard.end_indexes)
 
-    def rows_of(chunk: EdgeChunk) -> tuple[Columns, Routes | Spans]:
+    def rows_of(local: EdgeChunk) -> tuple[Columns, Routes | Spans]:
+        chunk = EdgeChunk(local.span, *(_looked_up(numbers, ends) for ends in local.ends))
         ranks, more = route(chunk)
         positions = [first + np.arange(chunk.span.start, chunk.span.stop)] if fields.has_positions else []
         rest = [*(whole(column[chunk.span]) for column in values), *positions]
         ends, routes = (
             (chunk.ends, by_rank(ranks, more)) if rest or more is not None else _sorted(chunk, ranks)
         )
-        return [*(lookups.take(global_of, local) for local in ends), *rest], routes
+        return [*ends, *rest], routes
 
-    row_size = 8 + 2 * global_of.itemsize + sum(map(row_bytes, values))
-    arrived = shuffle(shard.edges.chunks, shard.edges.longest_chunk * row_size, rows_of)
+    row_size = 8 + 2 * numbers.itemsize + sum(map(row_bytes, values))
+    with memory.pin_if_they_fit(numbers):  # Columns are not joined, since long text could overflow an array.
+        arrived = shuffle(shard.edges.chunks, shard.edges.longest_chunk * row_size, rows_of, joins=not values)
+    numbers = numbers[:0].copy()  # Its memory is free for what follows.
     positions = concatenate([rows[-1] for rows in arrived], np.int64) if fields.has_positions else None
     table = pa.table([_column(arrived, 2 + at, column.type) for at, column in enumerate(values)], names)
     source = _ShuffledRows(table, shard.origin.label, positions)
     memory.charge(source, table.nbytes - memory.bytes_on_disk(*_buffers(table)))
     columns = shard.edge_columns | {name: Column(source, name) for name in names}
-    return ShuffledEdges(*localise(_in_long_chunks(arrived)), columns, positions)
+    bounds, rank = placement.group_bounds.tolist(), communicator().rank
+    own, everyone = range(bounds[rank], bounds[rank + 1]), range(bounds[0], bounds[-1])
+    return ShuffledEdges(*number_ends(list(_in_long_chunks(arrived)), own, everyone), columns, positions)
 
 
 def _sorted(chunk: EdgeChunk, ranks: np.ndarray) -> tuple[tuple[np.ndarray, np.ndarray], Spans]:
     """Moving the ends themselves takes half as long as sorting their places and looking them up."""
     starts = np.zeros(communicator().size + 1, np.int64)
-    sources, targets = np.empty((2, len(ranks)), np.uint32)
+    sources, targets = np.empty((2, len(ranks)), chunk.sources.dtype)
     _sort_ends(ranks, chunk.sources, chunk.targets, starts[1:], sources, targets)
     bounds = enumerate(pairwise(starts.tolist()))
     return (sources, targets), [(rank, slice(start, stop)) for rank, (start, stop) in bounds if start < stop]
@@ -102,11 +111,11 @@ def _sorted(chunk: EdgeChunk, ranks: np.ndarray) -> tuple[tuple[np.ndarray, np.n
 @kernel
 def _sort_ends(
     ranks: UInt16s,
-    sources: UInt32s,
-    targets: UInt32s,
+    sources: NDArray[Index],
+    targets: NDArray[Index],
     cursors: Int64s,
-    sorted_sources: UInt32s,
-    sorted_targets: UInt32s,
+    sorted_sources: NDArray[Index],
+    sorted_targets: NDArray[Index],
 ) -> None:
     for position in range(len(ranks)):
         count_key(cursors, ranks[position])
@@ -116,19 +125,33 @@ def _sort_ends(
         sorted_sources[place], sorted_targets[place] = sources[position], targets[position]
 
 
-def toward(owners: np.ndarray, sides: Collection[Direction]) -> EdgeRouter:
-    """To the owners of an edge's source, for "out", and its target, for "in". `owners` is by local index."""
+def toward(placement: Placement, sides: Collection[Direction]) -> EdgeRouter:
+    """To the owners of an edge's source, for "out", and its target, for "in"."""
     first, *second = (int(side == "in") for side in sorted(sides))
+    owned = Ranges.at(placement.group_bounds)
 
     def ranks_of(ends: np.ndarray) -> np.ndarray:
-        _look_up(owners, ends, ranks := np.empty(len(ends), owners.dtype))
+        _find_owners(owned, ends, ranks := np.empty(len(ends), np.uint16))
         return ranks
 
     return lambda chunk: (ranks_of(chunk.ends[first]), ranks_of(chunk.ends[second[0]]) if second else None)
 
 
 @kernel
-def _look_up(table: UInt16s, places: UInt32s, found: UInt16s) -> None:
+def _find_owners(owned: Ranges, ends: UInt32s | Int64s, ranks: UInt16s) -> None:
+    for position in range(len(ends)):
+        ranks[position] = range_of(owned, ends[position])
+
+
+def _looked_up(table: np.ndarray, places: np.ndarray) -> np.ndarray:
+    if not lookups.is_direct(places, table):
+        return lookups.take(table, places)
+    _look_up(table, places, found := np.empty(len(places), table.dtype))
+    return found
+
+
+@kernel
+def _look_up(table: NDArray[Index], places: UInt32s, found: NDArray[Index]) -> None:
     """NumPy would first widen the places, and then wait for each row in turn."""
     for position in range(len(places)):
         prefetch(table, np.int64(places[min(position + 64, len(places) - 1)]))

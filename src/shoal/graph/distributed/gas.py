@@ -107,7 +107,7 @@ def _place_by_cut(needs: EdgeNeeds, shard: Shard) -> LocalPartition:
     def place() -> tuple[Placement, LocalStore, Mirrors]:
         ranks, masters = cut_shard(shard, str(shard.partitioning))
         placement = Placement.chosen(shard, masters, np.arange(shard.communicator.size, dtype=np.uint16))
-        edges = shuffle_edges(shard, lambda chunk: (ranks[chunk.span.start], None), needs.fields)
+        edges = shuffle_edges(shard, placement, lambda chunk: (ranks[chunk.span.start], None), needs.fields)
         return placement, *localised(shard, placement, edges, needs._replace(sides=frozenset()))
 
     placed = shard.built.get_together(("cut", needs.fields), place, uses_weights=True)

@@ -1,12 +1,12 @@
 """What one worker holds for a run: its own vertices, their edges, and ghosts at those edges' other ends."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from shoal.errors import ShoalError
 from shoal.formats.source import MemorySource
 from shoal.graph.distributed.edge_shuffle import EdgeFields, ShuffledEdges, shuffle_edges, toward
 from shoal.graph.distributed.local_store import LocalStore, with_ghosts
@@ -14,15 +14,14 @@ from shoal.graph.distributed.mirrors import Mirrors
 from shoal.graph.distributed.placement import Placement
 from shoal.graph.distributed.shard import Shard, parts_of
 from shoal.graph.ids.directory import ShardedColumn
-from shoal.graph.ids.runs import recode
 from shoal.graph.storage.columns import Column, load_columns
 from shoal.graph.storage.edges import EdgeList
 from shoal.graph.storage.forms import Forms
 from shoal.graph.storage.layout import Layout
 from shoal.graph.storage.store import Direction
-from shoal.jit.indexes import MAX_VERTICES, GlobalIndex, LocalIndex
+from shoal.jit.indexes import GlobalIndex, LocalIndex
 from shoal.runtime.memory import manager as memory
-from shoal.runtime.memory.lookups import put
+from shoal.runtime.memory.lookups import take
 from shoal.runtime.memory.pieces import arange, concatenate, fill, padded
 
 
@@ -56,8 +55,9 @@ class LocalPartition:
         def build() -> tuple[LocalStore, Mirrors]:
             if not needs.sides:
                 return localised(shard, placement, ShuffledEdges.none(shard), needs)
-            route = toward(placement.owners(shard.end_indexes), needs.sides)
-            store, mirrors = localised(shard, placement, shuffle_edges(shard, route, needs.fields), needs)
+            shuffled = shuffle_edges(shard, placement, toward(placement, needs.sides), needs.fields)
+            store, mirrors = localised(shard, placement, shuffled, needs)
+            del shuffled
             if needs.only_broadcasts:
                 store.adjacency("in")
                 store = replace(store, edges=EdgeList([]))
@@ -89,17 +89,15 @@ def without_vertices(shard: Shard) -> LocalStore:
 def localised(
     shard: Shard, placement: Placement, shuffled: ShuffledEdges, needs: EdgeNeeds
 ) -> tuple[LocalStore, Mirrors]:
-    """A collective. It numbers the ends of the edges in place."""
+    """A collective."""
     layout, own_count = placement.layout, len(placement.own)
-    mirrors, numbers = Mirrors.agree(placement, shuffled.end_indexes)
-    if mirrors.local_count > MAX_VERTICES:
-        raise ShoalError("a worker would hold over 2^32 vertices and ghosts: use more machines")
-    recode([ends for chunk in shuffled.edges.chunks for ends in chunk.ends], numbers)
+    mirrors = Mirrors.agree(placement, shuffled.ghosts)
     named_count = own_count if needs.only_broadcasts else mirrors.local_count
     global_of = memory.empty(named_count, GlobalIndex, is_table=True)
     fill(global_of[:own_count], lambda span: placement.indexes_at(layout.index_of[span]))
     if not needs.only_broadcasts:
-        put(global_of, numbers, shuffled.end_indexes)
+        for ghosts, indexes in mirrors.send_all(partial(take, global_of)):
+            global_of[ghosts] = indexes
     store = replace(
         without_vertices(shard),
         edges=shuffled.edges,

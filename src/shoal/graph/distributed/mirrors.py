@@ -16,7 +16,7 @@ from shoal.graph.primitives.shuffle import by_rank
 from shoal.jit.indexes import LocalIndex
 from shoal.runtime.group.communicator import communicator
 from shoal.runtime.memory import manager as memory
-from shoal.runtime.memory.pieces import evicting, pieces
+from shoal.runtime.memory.pieces import concatenate, evicting, pieces, searchsorted
 
 #: Some places in the order that two workers have agreed on, and what is sent for them.
 Update = tuple[np.ndarray | slice, Any]
@@ -35,36 +35,17 @@ class Mirrors:
         self.shared = shared
 
     @classmethod
-    def agree(cls, placement: Placement, indexes: np.ndarray) -> tuple["Mirrors", np.ndarray]:
-        """A collective, given the global indexes of the local edges' ends. Also returns their numbers."""
-        group, arena = communicator(), memory.Arena()
-        places_of = {
-            rank: arena.add(some.astype(LocalIndex)) for rank, some in by_rank(placement.owners(indexes))
-        }
-        numbers = memory.empty(len(indexes), LocalIndex, is_table=True)
-        if (own := places_of.pop(group.rank, None)) is not None:
-            numbers[own] = placement.numbers_of(indexes.take(own))
-        asked = group.all_to_all(
-            (rank, indexes.take(places).astype(placement.index_type))
-            for rank, places in evicting(places_of.items())
+    def agree(cls, placement: Placement, ghosts: np.ndarray) -> "Mirrors":
+        """A collective, given the group numbers of this worker's ghosts, in order."""
+        bounds = placement.group_bounds.astype(ghosts.dtype)
+        cuts = searchsorted(ghosts, bounds)
+        asked = communicator().all_to_all(
+            (rank, (ghosts[start:stop][span] - bounds[rank]).astype(LocalIndex, copy=False))
+            for rank, (start, stop) in enumerate(pairwise(cuts.tolist()))
+            for span in pieces(stop - start)
         )
-        shared = [np.empty(0, LocalIndex)] * group.size
-
-        def orders() -> Iterator[tuple[int, np.ndarray]]:
-            for rank, stream in enumerate(asked):
-                for mirrored in map(placement.numbers_of, evicting(stream)):
-                    order = np.argsort(mirrored).astype(LocalIndex)
-                    shared[rank] = arena.add(mirrored.take(order))
-                    yield rank, order
-
-        answers = group.all_to_all(orders())
-        mirrors = cls(
-            len(placement.own), [len(places_of.get(rank, ())) for rank in range(group.size)], shared
-        )
-        for rank, (ghosts, stream) in enumerate(zip(mirrors.ghosts, answers, strict=True)):
-            for order in evicting(stream):
-                numbers[places_of[rank].take(order)] = np.arange(ghosts.start, ghosts.stop, dtype=LocalIndex)
-        return mirrors, numbers
+        shared = [concatenate(list(stream), LocalIndex) for stream in asked]
+        return cls(len(placement.own), np.diff(cuts).tolist(), shared)
 
     @property
     def local_count(self) -> int:

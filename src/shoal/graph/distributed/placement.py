@@ -2,6 +2,9 @@
 
 The owner of a vertex need not be the *keeper* of its id. Under "range" and "hash" any worker can compute a
 vertex's part from its global index. Otherwise only the keeper knows it.
+
+A vertex's *group number* counts through the workers in order of rank, and through each one's own vertices in
+order of number. So it names both the owner and the number there.
 """
 
 from collections.abc import Callable, Iterator
@@ -22,8 +25,9 @@ from shoal.graph.storage.layout import Ranges, lay_out
 from shoal.graph.tuning import tuning
 from shoal.jit.indexes import GlobalIndex, LocalIndex
 from shoal.runtime.group.communicator import communicator
+from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.lookups import take
-from shoal.runtime.memory.pieces import concatenate, for_pieces, pieces, prefix_sum, tabulate
+from shoal.runtime.memory.pieces import arange, concatenate, for_pieces, pieces, prefix_sum, tabulate
 
 #: Gives what is sent for some vertices, or for some places among them.
 Payload = Callable[[np.ndarray], Any]
@@ -91,6 +95,8 @@ class Placement:
             self.own, leaving, entering = self._take_over(kept, owners, degrees)
         #: Of the own vertices, with their true degrees. Its indexes are places in `own`.
         self.layout = lay_out(leaving, entering, shard.directed)
+        #: The first group number of each worker, and then the end. They start where the global indexes do.
+        self.group_bounds = np.cumsum([int(shard.ids.bounds[0]), *group.all_gather(len(self.own))])
 
     @classmethod
     def chosen(cls, shard: Shard, kept_parts: np.ndarray, owner_of_part: np.ndarray) -> "Placement":
@@ -133,6 +139,17 @@ class Placement:
             return some - own.start if isinstance(own, range) else np.searchsorted(own, some)
 
         return take(self.layout.number_of, tabulate(len(indexes), LocalIndex, places))
+
+    def group_numbers(self, indexes: np.ndarray) -> np.ndarray:
+        """A collective, for any global indexes."""
+        first, number_of = self.index_type(self.group_bounds[communicator().rank]), self.layout.number_of
+        kept = own = tabulate(
+            len(number_of), self.index_type, lambda it: number_of[it] + first, is_table=True
+        )
+        if not self.is_home:
+            kept = memory.table(len(self._keepers.ids.kept), self.index_type)
+            by_index.put(self._keepers, kept, self.indexes_at(arange(len(own), LocalIndex)), own)
+        return by_index.take(self._keepers, kept, indexes)
 
     def from_keepers(self, values: np.ndarray) -> np.ndarray:
         """A collective. From a value for each kept vertex, one for each in `own`."""

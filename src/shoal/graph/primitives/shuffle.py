@@ -39,11 +39,16 @@ def by_range(bounds: np.ndarray, keys: np.ndarray) -> Routes:
 
 
 def shuffle(
-    items: Sequence[Any], item_bytes: int, route: Callable[[Any], tuple[Columns, Routes | Spans]]
+    items: Sequence[Any],
+    item_bytes: int,
+    route: Callable[[Any], tuple[Columns, Routes | Spans]],
+    *,
+    joins: bool = False,
 ) -> list[Columns]:
     """A collective. `route(item)` gives some columns, and says which of their rows go to each worker.
 
-    Returns the pieces that arrive here, in order of rank and then of item.
+    Returns the pieces that arrive here, in order of rank and then of item. If it `joins` them, each has
+    the rows of several items: long arrays get huge pages, which cost far less to touch.
     """
 
     def deal(item: Any) -> list[tuple[int, Columns]]:
@@ -55,16 +60,17 @@ def shuffle(
     kept: list[list[Columns]] = [[] for _ in range(communicator().size)]
     arena, collector = memory.Arena(), Collector()
 
-    def keep(column: Any) -> Any:
-        """Copied, or it would hold on to all that came with it."""
-        if isinstance(column, np.ndarray):
-            return arena.add(column)
-        return collector.add(pa.concat_arrays([column]))
+    def keep(*parts: Any) -> Any:
+        """Copied, or they would hold on to all that came with them."""
+        if not isinstance(first := parts[0], np.ndarray):
+            return collector.add(pa.concat_arrays(parts))
+        return np.concatenate(parts, out=arena.empty((sum(map(len, parts)), *first.shape[1:]), first.dtype))
 
     for done in range(rounds):
         dealt = parallel_stream(deal, items[done * step : (done + 1) * step])
         for rank, stream in enumerate(communicator().all_to_all(chain.from_iterable(dealt))):
-            kept[rank] += (list(map(keep, rows)) for rows in evicting(stream))
+            runs = [list(stream)] if joins else ([rows] for rows in stream)
+            kept[rank] += (list(map(keep, *run)) for run in evicting(runs) if run)
     return list(chain(*kept))
 
 

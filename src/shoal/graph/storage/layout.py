@@ -18,7 +18,7 @@ from shoal.graph.storage.edges import EdgeChunk, EdgeList
 from shoal.graph.tuning import tuning
 from shoal.jit.counting_sort import sort_by_key
 from shoal.jit.indexes import LocalIndex, LocalIndexes
-from shoal.jit.intrinsics import float_bits, prefetch
+from shoal.jit.intrinsics import float_bits, prefetch, to_word
 from shoal.jit.kernel import inline, kernel
 from shoal.jit.signatures import Int64s, UInt32s
 from shoal.runtime.engine import current_engine
@@ -62,8 +62,10 @@ class Ranges(NamedTuple):
 
 @inline
 def range_of(ranges: Ranges, vertex: int) -> int:
-    found = ranges.guesses[vertex >> ranges.shift]
-    while vertex >= ranges.bounds[found + 1]:
+    found = ranges.guesses[to_word(vertex >> ranges.shift)]
+    # Hubs have the first numbers of a range, where the guess is one short, so this step takes no branch.
+    found += vertex >= ranges.bounds[to_word(found + 1)]
+    while vertex >= ranges.bounds[to_word(found + 1)]:
         found += 1
     return found
 
