@@ -156,7 +156,7 @@ class Kind(Caching):
         """Whether each leaf is one number or id."""
         return not any(leaf.is_array or leaf.is_object for leaf in self.leaves)
 
-    @property
+    @cached_property
     def array_count(self) -> int:
         return sum(leaf.is_array for leaf in self.leaves)
 

@@ -1,6 +1,8 @@
 """Moves edges from the workers that read them to those that work on them, and back."""
 
+import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -74,9 +76,12 @@ def shuffle_edges(shard: Shard, placement: Placement, route: EdgeRouter, fields:
     names, first = sorted(fields.columns), shard.first_position
     values = [shard.edge_columns[name].values for name in names]
     numbers = placement.group_numbers(shard.end_indexes)
+    scratch, longest = threading.local(), shard.edges.longest_chunk
 
     def rows_of(local: EdgeChunk) -> tuple[Columns, Routes | Spans]:
-        chunk = EdgeChunk(local.span, *(_looked_up(numbers, ends) for ends in local.ends))
+        if not hasattr(scratch, "ends"):  # New pages for each chunk would cost more than the look-ups.
+            scratch.ends = np.empty((2, longest), numbers.dtype)
+        chunk = EdgeChunk(local.span, *map(partial(_looked_up, numbers), local.ends, scratch.ends))
         ranks, more = route(chunk)
         positions = [first + np.arange(chunk.span.start, chunk.span.stop)] if fields.has_positions else []
         rest = [*(whole(column[chunk.span]) for column in values), *positions]
@@ -87,8 +92,8 @@ def shuffle_edges(shard: Shard, placement: Placement, route: EdgeRouter, fields:
 
     row_size = 8 + 2 * numbers.itemsize + sum(map(row_bytes, values))
     with memory.pin_if_they_fit(numbers):  # Columns are not joined, since long text could overflow an array.
-        arrived = shuffle(shard.edges.chunks, shard.edges.longest_chunk * row_size, rows_of, joins=not values)
-    numbers = numbers[:0].copy()  # Its memory is free for what follows.
+        arrived = shuffle(shard.edges.chunks, longest * row_size, rows_of, joins=not values)
+    numbers, scratch = numbers[:0].copy(), threading.local()  # Their memory is free for what follows.
     positions = concatenate([rows[-1] for rows in arrived], np.int64) if fields.has_positions else None
     table = pa.table([_column(arrived, 2 + at, column.type) for at, column in enumerate(values)], names)
     source = _ShuffledRows(table, shard.origin.label, positions)
@@ -143,10 +148,10 @@ def _find_owners(owned: Ranges, ends: UInt32s | Int64s, ranks: UInt16s) -> None:
         ranks[position] = range_of(owned, ends[position])
 
 
-def _looked_up(table: np.ndarray, places: np.ndarray) -> np.ndarray:
+def _looked_up(table: np.ndarray, places: np.ndarray, room: np.ndarray) -> np.ndarray:
     if not lookups.is_direct(places, table):
         return lookups.take(table, places)
-    _look_up(table, places, found := np.empty(len(places), table.dtype))
+    _look_up(table, places, found := room[: len(places)])
     return found
 
 

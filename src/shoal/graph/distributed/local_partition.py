@@ -92,7 +92,8 @@ def localised(
     """A collective."""
     layout, own_count = placement.layout, len(placement.own)
     mirrors = Mirrors.agree(placement, shuffled.ghosts)
-    named_count = own_count if needs.only_broadcasts else mirrors.local_count
+    first_own = placement.own.start if needs.only_broadcasts and isinstance(placement.own, range) else None
+    named_count = mirrors.local_count if not needs.only_broadcasts else own_count * (first_own is None)
     global_of = memory.empty(named_count, GlobalIndex, is_table=True)
     fill(global_of[:own_count], lambda span: placement.indexes_at(layout.index_of[span]))
     if not needs.only_broadcasts:
@@ -105,7 +106,8 @@ def localised(
         positions=shuffled.positions,
         own_count=own_count,
         ghost_count=mirrors.local_count - own_count,
-        global_of=global_of,
+        listed_indexes=global_of,
+        first_own=first_own,
         sides=needs.sides,
         has_full_ghosts=needs.has_full_ghosts,
     )

@@ -28,8 +28,10 @@ class LocalStore(Store):
 
     own_count: int = 0
     ghost_count: int = 0
-    #: By number. It leaves the ghosts out if the program cannot see them.
-    global_of: GlobalIndexes = field(default_factory=lambda: np.empty(0, GlobalIndex))
+    #: The global index of each number. It leaves the ghosts out if the program cannot see them.
+    listed_indexes: GlobalIndexes = field(default_factory=lambda: np.empty(0, GlobalIndex))
+    #: If those would be a range, its start. Then none is listed, and each follows from the layout.
+    first_own: int | None = None
     #: The directions in which it has all edges of its own vertices.
     sides: frozenset[Direction] = frozenset()
     has_full_ghosts: bool = False
@@ -44,6 +46,17 @@ class LocalStore(Store):
     @property
     def local_count(self) -> int:
         return self.own_count + self.ghost_count
+
+    @property
+    def global_of(self) -> GlobalIndexes:
+        """By number, whether or not they are listed."""
+        if self.first_own is None:
+            return self.listed_indexes
+        first, index_of = GlobalIndex(self.first_own), self.layout.index_of
+        return self.built.get(
+            "global indexes",
+            lambda: tabulate(self.own_count, GlobalIndex, lambda span: index_of[span] + first, is_table=True),
+        )
 
     def global_indexes(self, local: np.ndarray) -> np.ndarray:
         return take(self.global_of, local)

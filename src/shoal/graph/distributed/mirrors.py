@@ -16,13 +16,19 @@ from shoal.graph.primitives.shuffle import by_rank
 from shoal.jit.indexes import LocalIndex
 from shoal.runtime.group.communicator import communicator
 from shoal.runtime.memory import manager as memory
-from shoal.runtime.memory.pieces import concatenate, evicting, pieces, searchsorted
+from shoal.runtime.memory.pieces import concatenate, cut, evicting, pieces, searchsorted
 
 #: Some places in the order that two workers have agreed on, and what is sent for them.
 Update = tuple[np.ndarray | slice, Any]
 
 #: Looking a vertex up in a list costs about as much as testing so many flags.
 _FLAGS_PER_SEARCH = 16
+#: An update for so many vertices stays in cache while it is copied on its way, and needs no new pages.
+_MOST_UPDATED = 1 << 17
+
+
+def _updates_of(shared: np.ndarray) -> Iterator[slice]:
+    return evicting(cut(len(shared), most_rows=_MOST_UPDATED))
 
 
 class Mirrors:
@@ -74,7 +80,7 @@ class Mirrors:
         """What `send` gives to `all_to_all`, or `send_all` for None."""
         if numbers is None:
             for rank, shared in enumerate(self.shared):
-                yield from ((rank, (span, payload(shared[span]))) for span in pieces(len(shared)))
+                yield from ((rank, (span, payload(shared[span]))) for span in _updates_of(shared))
             return
         for rank, places in self._places(numbers):
             if len(places):
@@ -89,7 +95,7 @@ class Mirrors:
         for span in pieces(len(numbers)):
             is_sent[numbers[span].astype(np.intp)] = True
         for rank, shared in enumerate(self.shared):
-            for span in pieces(len(shared)):
+            for span in _updates_of(shared):
                 yield rank, (span.start + np.flatnonzero(is_sent.take(shared[span]))).astype(LocalIndex)
 
     def arrivals(self, streams: list[Iterator[Update]]) -> Iterator[tuple[Any, Any]]:

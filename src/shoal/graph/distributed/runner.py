@@ -71,12 +71,13 @@ class DistributedRunner(ProgramRunner):
         self._program = program
 
     def _index_fields(self) -> dict[str, Any]:
-        ids = self._store.ids
+        ids, first_own = self._store.ids, self._store.first_own
         return {
             "vertex_count": len(ids),
             "index_count": int(ids.bounds[-1]),
             "is_sharded": 1,
-            "global_of": self._store.global_of,
+            "global_of": self._store.listed_indexes,
+            "first_own": -1 if first_own is None else first_own,
             "first_index": int(ids.bounds[0]),
         }
 

@@ -248,8 +248,9 @@ class ProgramRunner(ABC):
         read, layout = self._program.attributes_read, self._layout
         reads_ends = not read_from(read, "Edge").isdisjoint(_FAR_END)
         sends_to_ids = "send" in read_from(read, "Vertex")
+        numbers = [self._index_table] if reads_ends else []
         return {
-            "the vertices' numbers": [self._index_table] * reads_ends + [layout.number_of] * sends_to_ids,
+            "the vertices' numbers": numbers + [layout.number_of] * sends_to_ids,
             "the edges' values": self.edge_state.random_reads() if self.edge_state else [],
         }
 
@@ -340,6 +341,7 @@ class ProgramRunner(ABC):
             "is_sharded": 0,
             "global_of": np.empty(0, GlobalIndex),
             "first_index": 0,
+            "first_own": -1,
         }
 
     @property

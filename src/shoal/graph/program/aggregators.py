@@ -285,7 +285,7 @@ class Aggregates:
     def _merged(self, name: str, total: Any, part: Any) -> Any:
         kind, merge, _, _, combining, _ = self._aggregators[name]
         try:
-            if len({kind.shapes_of(total), kind.shapes_of(part)}) > 1:
+            if kind.array_count and kind.shapes_of(total) != kind.shapes_of(part):
                 raise ValueError(SHAPE_ADVICE)
             if merge:
                 return kind.merged(merge, total, part)

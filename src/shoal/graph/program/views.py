@@ -5,6 +5,8 @@ Each holds its thread's context, a frame that leads to all the run's arrays (see
 
 from typing import Any
 
+import numpy as np
+
 from shoal.graph.primitives.send_buffer import post
 from shoal.jit.frames import member
 from shoal.jit.kernel import inline, inline_allocating
@@ -20,8 +22,13 @@ SCRATCH_SLOTS = 2 * SCRATCH
 
 @inline
 def global_index(run: Any, number: Any) -> int:
-    """One machine reads it from an array of 32-bit indexes, which takes half as much of the cache."""
-    return run.global_of[number] if run.is_sharded else run.index_of[number]
+    """One machine reads it from an array of 32-bit indexes, which takes half as much of the cache.
+
+    So does a worker that owns a range of the vertices, if the program cannot see its ghosts.
+    """
+    if not run.is_sharded:
+        return run.index_of[number]
+    return run.global_of[number] if run.first_own < 0 else run.first_own + np.int64(run.index_of[number])
 
 
 class _DataRow(Row):

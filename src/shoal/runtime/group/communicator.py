@@ -29,6 +29,8 @@ Answer = TypeVar("Answer")
 _BUNDLE_BYTES = 16 << 20
 #: In one collective a worker gets at most so much inside messages. It collects the rest as it reads it.
 INLINE_BYTES = 16 << 20
+#: Values share a message up to this size. Ray copies it several times, and longer copies need new pages.
+_MESSAGE_BYTES = 3 << 19
 #: Arrays with no more items, over all workers, travel in an `all_gather`.
 _SMALL_ITEMS = 8192
 _EVERYONE = -1
@@ -65,6 +67,17 @@ class _Parcel(NamedTuple):
     refs: list[object]
     inline: list[Packed]
 
+    def split(self) -> list["_Parcel"]:
+        """Into one for each message."""
+        parts, size = [_Parcel(self.refs, [])], 0
+        for packed in self.inline:
+            if size and size + packed.size > _MESSAGE_BYTES:
+                parts.append(_Parcel([], []))
+                size = 0
+            parts[-1].inline.append(packed)
+            size += packed.size
+        return parts
+
 
 class Peers(Protocol):
     """A worker's way to the others, and to the driver, during one call."""
@@ -72,8 +85,8 @@ class Peers(Protocol):
     transport: Transport
 
     def step(
-        self, collective: str, payload: Packed | None, data: Mapping[int, Any]
-    ) -> tuple[list[Any], dict[int, Any]]:
+        self, collective: str, payload: Packed | None, data: Mapping[int, list[Any]]
+    ) -> tuple[list[Any], dict[int, list[Any]]]:
         """Every worker's payload, and the data for this worker by sender."""
 
     def ask(self, request: Packed | None) -> Packed: ...
@@ -145,9 +158,10 @@ class Communicator:
             flush(to, is_inline=sizes[to] * (self.size - 1) <= INLINE_BYTES)
         if self.is_alone:
             return [iter(own)]
-        _, arrived = self._wait(self._peers.step, "all_to_all", None, parcels)
+        messages = {rank: parcel.split() for rank, parcel in parcels.items()}
+        _, arrived = self._wait(self._peers.step, "all_to_all", None, messages)
         return [
-            iter(own) if rank == self.rank else self._receive(arrived.get(rank) or _Parcel([], []))
+            iter(own) if rank == self.rank else chain(*map(self._receive, arrived.get(rank, ())))
             for rank in range(self.size)
         ]
 

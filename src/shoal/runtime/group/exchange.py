@@ -85,11 +85,19 @@ class Exchange:
         self.steps = 0
 
     def step(
-        self, collective: str, payload: Packed | None, work: Work, data: Mapping[int, Any]
-    ) -> tuple[list[Part], dict[int, Any]]:
-        """Send `data` to other ranks. Returns all parts in order of rank, and what came here, by sender."""
+        self, collective: str, payload: Packed | None, work: Work, data: Mapping[int, list[Any]]
+    ) -> tuple[list[Part], dict[int, list[Any]]]:
+        """Send `data` to other ranks. Returns all parts in order of rank, and what came here, by sender.
+
+        Each rank's data is one item or more, which travel in a message each.
+        """
         step, rank, size = self.steps, self._rank, self._size
-        unsent: dict[int, dict[Hashable, Any]] = {to: {(step, "data", rank): data[to]} for to in data}
+        unsent: dict[int, dict[Hashable, Any]] = {}
+        for to in sorted(data, key=lambda to: (rank - to) % size):
+            *earlier, last = data[to]
+            for place, item in enumerate(earlier):
+                self._transport.post(to, Message(self._call, {(step, "earlier", rank, place): item}))
+            unsent[to] = {(step, "data", rank): (len(earlier), last)}
         # The parts of this rank and of those after it, around the ring. Each round doubles them.
         parts = [Part(collective, payload, sum(1 << to for to in data), work)]
         while (distance := len(parts)) < size:
@@ -104,7 +112,7 @@ class Exchange:
         if any(part.collective != collective for part in parts):
             raise AssertionError(f"{OUT_OF_STEP}: {', '.join(part.collective for part in parts)}")
         senders = [sender for sender, part in enumerate(parts) if part.receivers >> rank & 1]
-        arrived = {sender: self._receive((step, "data", sender)) for sender in senders}
+        arrived = {sender: self._receive_data(sender) for sender in senders}
         while not self._inbox.empty():
             self._keep(self._inbox.get())
         if self.steps >= self._last_step:
@@ -117,6 +125,10 @@ class Exchange:
         answer = self._receive(ANSWER)
         self.steps += 1
         return answer
+
+    def _receive_data(self, sender: int) -> list[Any]:
+        count, last = self._receive((self.steps, "data", sender))
+        return [*(self._receive((self.steps, "earlier", sender, place)) for place in range(count)), last]
 
     def _receive(self, label: Hashable) -> Any:
         while label not in self._arrived:

@@ -198,8 +198,8 @@ class _RunningCall:
         observers.set((lambda kind, facts: self._notes.append((kind, facts)),))
 
     def step(
-        self, collective: str, payload: Packed | None, data: Mapping[int, Any]
-    ) -> tuple[list[Any], dict[int, Any]]:
+        self, collective: str, payload: Packed | None, data: Mapping[int, list[Any]]
+    ) -> tuple[list[Any], dict[int, list[Any]]]:
         parts, arrived = self._exchange.step(collective, payload, self._work(), data)
         # Not before now, so that the call's ending reports the work if the step is given up.
         self._warnings.clear()

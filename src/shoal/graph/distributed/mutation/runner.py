@@ -64,7 +64,7 @@ class MutatingPregelRunner(DistributedPregelRunner):
         changed = cast(ShardedTopology, changed)
         self._run.global_of = global_of = changed.placement.global_of.values
         self._store = self.local.store = replace(
-            self._store, global_of=global_of, positions=changed.positions.values
+            self._store, listed_indexes=global_of, positions=changed.positions.values
         )
 
     @property

@@ -33,7 +33,8 @@ _ARRAYS = {
 class NeighborData:
     def __init__(self, run: Any, graph: NativeGraph, attributes: Collection[str]) -> None:
         self._run, self._graph, self._attributes = run, graph, attributes
-        constants = {name: getattr(run, name) for name in ("holds_neighbors", "is_sharded", "first_index")}
+        names = ("holds_neighbors", "is_sharded", "first_index", "first_own")
+        constants = {name: getattr(run, name) for name in names}
         constants["first_added_vertex"] = 2**62
         #: Stands for the run, in the thread context that a Neighbor has.
         self.frame = frame(constants | {"is_shuffled": 0} | self._own_fields(), native=True)
