@@ -108,7 +108,9 @@ def test_arrays_are_combined_in_order_of_rank(group, length):
 
 
 @pytest.mark.parametrize(
-    "lengths", [[3, 1, 7], [100_001, 5], [2**21, 2**21, 9]], ids=["tiny", "inline", "stored"]
+    "lengths",
+    [[3, 1, 7], [100_001, 5], [2**17, 2**17 + 1, 2**17 + 2, 5], [2**21, 2**21, 9]],
+    ids=["tiny", "inline", "several messages", "stored"],
 )
 def test_bulk_data_arrives_in_order_aligned_and_counted(group, lengths):
     def exchange():
