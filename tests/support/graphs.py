@@ -101,7 +101,7 @@ setups = st.builds(
         move_patience=st.sampled_from([1, 0]),
         least_move_seconds=st.sampled_from([0.5, 0]),
         telling_ratio=st.just(2),
-        first_index=st.sampled_from([2**32 - 3, 2**40]),
+        first_index=st.sampled_from([7, 2**32 - 3, 2**40]),
     ),
     st.sampled_from([None] * 6 + [64, 2000]),
     st.sampled_from([0] * 5 + [2, 3, 5]),

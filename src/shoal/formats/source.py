@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from copy import copy
 from dataclasses import dataclass, replace
 from itertools import accumulate, groupby
@@ -21,6 +22,8 @@ Item = TypeVar("Item")
 BATCH_ROWS = 1 << 20
 #: Small batches are slow, so a small budget still gets this many rows, or of wide rows this many bytes.
 _LEAST_BATCH_ROWS, _LEAST_BATCH_BYTES = 1 << 14, 1 << 20
+#: For a reader that needs no long batches, and whose peak they would raise.
+most_batch_rows: ContextVar[int] = ContextVar("most batch rows", default=BATCH_ROWS)
 
 
 class Comparison(NamedTuple):
@@ -92,9 +95,10 @@ class Source(ABC):
     kept_as_codes: Collection[str] = ()
     #: The absolute names of the files and folders that the rows come from. No output may replace them.
     read_from: frozenset[str] = frozenset()
-    #: For rows on a cluster's machines. It takes a function that writes batches, and whether one call must
-    #: write them all. It calls that function on those machines, and returns what the calls return.
-    write_where_held: Callable[[Any, bool], Sequence[object]] | None = None
+    #: For rows on a cluster's machines. It calls a function of a schema and batches on those machines, and
+    #: returns what the calls return. Given a second function, it calls that one instead, and one machine
+    #: passes all that those calls yield to the first.
+    write_where_held: Callable[[Any, Any], Sequence[object]] | None = None
 
     @property
     @abstractmethod
@@ -217,7 +221,8 @@ def batch_rows(row_bytes: int) -> int:
     """So many rows that a batch for each thread, and their copies, fit the budget."""
     row_bytes = max(1, row_bytes)
     least = min(_LEAST_BATCH_ROWS, _LEAST_BATCH_BYTES // row_bytes)
-    return min(BATCH_ROWS, max(1, least, memory.thread_window() // (2 * row_bytes)))
+    most = min(BATCH_ROWS, most_batch_rows.get())
+    return min(most, max(1, least, memory.thread_window() // (2 * row_bytes)))
 
 
 def even_runs(items: Sequence[Item], weights: Sequence[int], count: int) -> list[list[Item]]:

@@ -25,12 +25,13 @@ clusters = st.builds(
     Setup,
     st.integers(1, 3),
     st.builds(
-        lambda grain, wave_bytes, block_size: Tuning(
-            grain=grain, wave_bytes=wave_bytes, block_size=block_size, first_index=2**32 - 3
+        lambda grain, wave_bytes, block_size, first_index: Tuning(
+            grain=grain, wave_bytes=wave_bytes, block_size=block_size, first_index=first_index
         ),
         st.sampled_from([1, 1 << 15]),
         st.sampled_from([1, 200, 1 << 26]),
         st.sampled_from([4, 1 << 20]),
+        st.sampled_from([7, 2**32 - 3]),
     ),
     st.sampled_from([None, None, 64, 2000]),
     st.sampled_from([1, 2, 3, 7]),
@@ -323,3 +324,17 @@ def test_a_sieve_changes_no_component(tmp_path, vertex_count):
     expected = shoal.read_graph(path).components().to_arrow()
     with under(Setup(2, Tuning(grain=20, wave_bytes=1 << 16), workers=3)):
         assert shoal.read_graph(path, _sieve=Forest()).components().to_arrow() == expected
+
+
+@pytest.mark.parametrize("budget", [None, 30_000])
+@pytest.mark.parametrize("name", ["out.parquet", "out.csv.gz", "out.arrow"])
+def test_workers_write_one_file_in_order(tmp_path, monkeypatch, name, budget):
+    """Under the budget, the rows that wait for the first worker go to disk."""
+    monkeypatch.setattr("shoal.formats.write.parquet._ROW_GROUP_ROWS", 100)
+    ends = np.random.default_rng(0).integers(0, 6000, (2, 2500)).astype(str)
+    edges = pa.table({"source": ends[0], "target": ends[1]})
+    shoal.Graph(edges).components().write(expected := tmp_path / f"one-{name}")
+    with under(Setup(2, Tuning(grain=100, first_index=7), budget, workers=3)):
+        shoal.Graph(edges).components().write(tmp_path / name)
+
+    assert shoal.read(tmp_path / name).to_arrow() == shoal.read(expected).to_arrow()

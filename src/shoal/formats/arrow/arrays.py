@@ -86,6 +86,9 @@ def _bits(flags: np.ndarray) -> pa.Buffer:
 def take(
     array: pa.Array | pa.ChunkedArray, positions: np.ndarray, valid: np.ndarray | None = None
 ) -> pa.Array:
+    is_plain = isinstance(array, pa.Array) and pa.types.is_integer(array.type) and not array.null_count
+    if is_plain and (valid is None or valid.all()):
+        return from_numbers(to_numbers(array).take(positions))  # Arrow's would import `pyarrow.compute`.
     return whole(array.take(from_numbers(positions, valid)))
 
 

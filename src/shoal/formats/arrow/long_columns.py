@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 import pyarrow as pa
 
-from shoal.formats.arrow.arrays import from_numbers, take, text_buffers, to_numbers, whole
+from shoal.formats.arrow.arrays import take, text_buffers, whole
 from shoal.formats.arrow.gather import gather
 from shoal.jit.indexes import LocalIndex
 from shoal.jit.ragged import Ragged
@@ -131,8 +131,6 @@ def _one_by_one(column: pa.Array | pa.ChunkedArray, positions: np.ndarray, absen
 
 def _take(column: pa.Array, positions: np.ndarray, absent: int) -> pa.Array:
     is_present = positions != absent
-    if pa.types.is_integer(column.type) and not column.null_count and is_present.all():
-        return from_numbers(to_numbers(column).take(positions))  # Arrow's would import `pyarrow.compute`.
     is_long_text = column.type in _OFFSET_TYPES and len(column) > _CACHED_STRINGS and not column.null_count
     if (
         is_long_text
@@ -170,7 +168,8 @@ def concatenated(column: pa.ChunkedArray, arrow_type: pa.DataType) -> pa.Array:
         return _joined_texts(column, arrow_type, offset_type)
     width = arrow_type.byte_width
     data, done = memory.empty(len(column) * width, np.uint8), 0
-    for piece in (piece.cast(arrow_type) for piece in slices(column)):
+    # A cast to the same type would still import `pyarrow.compute`.
+    for piece in (piece if is_alike else piece.cast(arrow_type) for piece in slices(column)):
         size = len(piece) * width
         data[done : done + size] = np.frombuffer(piece.buffers()[1], np.uint8, size, piece.offset * width)
         done += size

@@ -14,6 +14,7 @@ from shoal.formats.columnar.statistics import decoded_bytes, rules_out
 from shoal.formats.fs.input_file import InputFile
 from shoal.formats.source import Comparison, Source, batch_rows, even_runs
 from shoal.runtime.cancellation import check_cancelled
+from shoal.runtime.engine import current_engine
 from shoal.runtime.lazy import LazyModule, cached_property
 from shoal.runtime.threads import parallel_stream
 
@@ -159,7 +160,7 @@ class ParquetSource(ColumnarSource):
             size = batch_rows(max(self._row_bytes(group, leaves) for group in groups))
             # A huge row group is decoded as it is consumed, its columns side by side.
             if rows > 4 * size:
-                return self._decode(groups, wanted, size, use_threads=True)
+                return self._decode(groups, wanted, size, use_threads=current_engine().workers > 1)
             return iter(list(self._decode(groups, wanted, size, use_threads=False)))
 
         done = 0

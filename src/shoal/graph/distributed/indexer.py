@@ -54,7 +54,7 @@ class SharedIndexer(Indexer):
         super().__init__()
         self.group = communicator()
         #: The global index of each local one, once it has finished.
-        self.end_indexes: GlobalIndexes = np.empty(0, GlobalIndex)
+        self.end_indexes: np.ndarray = np.empty(0, GlobalIndex)
         self._waves: WaveNumbering | None = None
         self._listed: list[tuple[IdReader, IdDictionary]] = []
 
@@ -99,6 +99,7 @@ class SharedIndexer(Indexer):
     def _sort_listed(self, ends: Sample) -> None:
         listed = self._listed[0][0]
         self._known, indexes = sort_together(self._listed.pop()[1], ends, self._wanted.type)
+        indexes = tabulate(len(indexes), GlobalIndex, indexes.__getitem__)
         self.listed_columns = columns_at_keepers(listed, indexes, self._known)
 
     def vertices_in(self, reader: IdReader, ids: IdDictionary) -> np.ndarray:

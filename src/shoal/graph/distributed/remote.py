@@ -231,9 +231,6 @@ def _id_fields(shard: Shard, program: Any) -> dict[str, Any]:
     return id_fields(program, shard.ids)
 
 
-_id_at.SHARDED = _id_fields.SHARDED = True  # type: ignore[attr-defined]
-
-
 def _contents(shard: Shard) -> _WorkerValue:
     def table(columns: dict[str, Column]) -> pa.Table:
         return pa.table({name: column.values for name, column in columns.items()})

@@ -23,11 +23,12 @@ from shoal.graph.ids.merging import merge
 from shoal.graph.ids.numbering import Numbering
 from shoal.graph.ids.table import check_vertex_count
 from shoal.graph.tuning import tuning
-from shoal.jit.indexes import NO_GLOBAL_INDEX, NO_INDEX, GlobalIndex, GlobalIndexes, LocalIndex
+from shoal.jit.indexes import MAX_VERTICES, NO_GLOBAL_INDEX, NO_INDEX, GlobalIndex, GlobalIndexes, LocalIndex
 from shoal.runtime.engine import current_engine
 from shoal.runtime.events import report
 from shoal.runtime.group.communicator import communicator
 from shoal.runtime.memory import manager as memory
+from shoal.runtime.memory.allocators import release_freed
 from shoal.runtime.memory.lookups import take
 from shoal.runtime.memory.pieces import evicting, fill, pieces
 from shoal.runtime.threads import parallel_map
@@ -36,6 +37,8 @@ from shoal.runtime.threads import parallel_map
 _SAMPLES = 2048
 #: Long ids get fewer samples, since every worker gets those of all.
 _SAMPLE_BYTES, _FEWEST_SAMPLES = 1 << 18, 16
+#: Merging takes several times what has arrived, so even ids that would fit one wave travel in many.
+_FEWEST_WAVES = 16
 
 #: The number of a part of this worker's range, and the runs that arrived for it.
 _Arrival = tuple[int, list[pa.Array]]
@@ -79,15 +82,14 @@ def examples_of(ids: IdDictionary, place: str, *, untyped: bool) -> IdDictionary
     return numbering.finish()
 
 
-def sort_together(
-    ids: IdDictionary, ends: Sample, arrow_type: pa.DataType
-) -> tuple[IdDirectory, GlobalIndexes]:
+def sort_together(ids: IdDictionary, ends: Sample, arrow_type: pa.DataType) -> tuple[IdDirectory, np.ndarray]:
     """A collective. Returns a directory of this type, and the global index of each of `ids`.
 
-    `ends` must have been `converted` to it. `ids` is freed before the directory is made, unless the
-    caller still refers to it.
+    The indexes have 32 bits if that is enough. `ends` must have been `converted` to the type. `ids` is freed
+    before the directory is made, unless the caller still refers to it.
     """
     ids, new_indexes = converted(ids, arrow_type)
+    release_freed()
     parts, step = _part_counts(ids)
     cuts = _even_cuts(ids, ends, parts)
     kept, count = Collector(), 0
@@ -101,12 +103,16 @@ def sort_together(
 
     rows = _ask_keepers(ids, cuts, step, keep)
     del ids
-    pa.default_memory_pool().release_unused()
+    release_freed()
     own, kept = joined(kept.chunks, arrow_type), Collector()
-    pa.default_memory_pool().release_unused()
+    release_freed()
     directory = directory_of(IdDictionary(own))
-    indexes = _global_indexes(directory, rows, cuts[::parts])
-    return directory, indexes if new_indexes is None else take(indexes, new_indexes)
+    if directory.bounds[-1] <= MAX_VERTICES:
+        for first, span in zip(directory.bounds.tolist(), pairwise(cuts[::parts]), strict=False):
+            fill(own_rows := rows[slice(*span)], partial(_plus, first, own_rows))
+    else:
+        rows = _global_indexes(directory, rows, cuts[::parts])
+    return directory, rows if new_indexes is None else take(rows, new_indexes)
 
 
 def find_together(directory: IdDictionary, ids: IdDictionary) -> GlobalIndexes:
@@ -142,7 +148,9 @@ def _part_counts(*dictionaries: IdDictionary) -> tuple[int, int]:
     """A collective. Into how many parts each range is cut, and how many travel at a time: one per thread."""
     size, count = sum(ids.values.nbytes for ids in dictionaries), sum(map(len, dictionaries))
     grains = max(count, size // 32) // tuning.get().grain
-    waves = min(size // wave_bytes(), grains // 8, memory.most_pieces(), _SAMPLES // 16) + 1
+    waves = (
+        min(max(size // wave_bytes(), _FEWEST_WAVES), grains // 4, memory.most_pieces(), _SAMPLES // 16) + 1
+    )
     threads = min(current_engine().workers, grains + 1)
     waves, threads = np.max(communicator().all_gather((waves, threads)), axis=0).tolist()
     return waves * threads, threads
@@ -211,6 +219,10 @@ def _global_indexes(directory: IdDictionary, rows: np.ndarray, cuts: list[int]) 
     for first, (start, stop) in zip(directory.bounds, pairwise([0, *cuts[1:]]), strict=False):
         fill(indexes[start:stop], partial(_from_row, first, rows[start:stop]))
     return indexes
+
+
+def _plus(first: int, rows: np.ndarray, span: slice) -> np.ndarray:
+    return rows[span] + LocalIndex(first)
 
 
 def _from_row(first: GlobalIndex, rows: np.ndarray, span: slice) -> GlobalIndexes:

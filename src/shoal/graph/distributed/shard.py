@@ -19,7 +19,7 @@ from shoal.graph.primitives import by_index
 from shoal.graph.storage.columns import Column, load_columns
 from shoal.graph.storage.edges import EdgeList
 from shoal.graph.storage.store import Store
-from shoal.jit.indexes import NO_GLOBAL_INDEX, GlobalIndex, GlobalIndexes
+from shoal.jit.indexes import NO_GLOBAL_INDEX, GlobalIndex
 from shoal.runtime.group.communicator import Communicator, communicator
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.lookups import put, take
@@ -31,7 +31,8 @@ class Shard(Store):
     """Its `ids` are an IdDirectory, and `vertex_count` is that of the whole graph."""
 
     #: The global index of each local one, in order. It may list vertices that no edge touches any more.
-    end_indexes: GlobalIndexes = field(default_factory=lambda: np.empty(0, GlobalIndex))
+    #: It may have 32 bits where that is enough.
+    end_indexes: np.ndarray = field(default_factory=lambda: np.empty(0, GlobalIndex))
     partitioning: Partitioning = "range"
     #: The position of each worker's first edge, and then the number of all edges.
     starts: tuple[int, ...] = ()
@@ -50,7 +51,8 @@ class Shard(Store):
         return len(self.end_indexes)
 
     def global_indexes(self, local: np.ndarray) -> np.ndarray:
-        return take(self.end_indexes, local)
+        found = take(self.end_indexes, local)
+        return found if found.dtype == GlobalIndex else tabulate(len(found), GlobalIndex, found.__getitem__)
 
     def at_ends(self, values: np.ndarray) -> np.ndarray:
         return by_index.take(self, values, self.end_indexes)
@@ -87,7 +89,7 @@ class Shard(Store):
         return as_shard(super().with_edges(edges), self.end_indexes, self.partitioning)
 
 
-def as_shard(store: Store, end_indexes: GlobalIndexes, partitioning: Partitioning) -> Shard:
+def as_shard(store: Store, end_indexes: np.ndarray, partitioning: Partitioning) -> Shard:
     """A collective, for a store whose ids are a directory and whose edges are this worker's run."""
     starts = tuple(accumulate(communicator().all_gather(len(store.edges)), initial=0))
     return Shard(**parts_of(store), end_indexes=end_indexes, partitioning=partitioning, starts=starts)

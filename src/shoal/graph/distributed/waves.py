@@ -96,8 +96,8 @@ class WaveNumbering:
             raise
         self._wait_for_others()
 
-    def finish(self, reader: IdReader) -> tuple[IdDictionary, GlobalIndexes]:
-        """The directory, and the global index of each local one."""
+    def finish(self, reader: IdReader) -> tuple[IdDictionary, np.ndarray]:
+        """The directory, and the global index of each local one, in 32 bits if that is enough."""
         ids = [self._numbering.finish()]  # in a list, so that it can be given away
         del self._numbering
         # Only now, since a sieve replaces the arrays of the last batches.
@@ -113,8 +113,10 @@ class WaveNumbering:
         if not self._waves:
             return directory, indexes
         first, index_type = directory.bounds[0], LocalIndex if len(directory) < 2**32 else GlobalIndex
+        dtype = indexes.dtype
         indexes = tabulate(len(indexes), index_type, lambda span: indexes[span] - first, is_table=True)
-        return directory, self._localise(own, indexes, first)
+        touched = self._localise(own, indexes, first)
+        return directory, tabulate(len(touched), dtype, touched.__getitem__)
 
     def _are_rarely_repeated(self) -> bool:
         """If m ends are drawn from n ids, about m / 2n of them are repeats."""

@@ -15,9 +15,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from shoal.formats.arrow.arrays import from_numbers, take, to_numbers, whole
+from shoal.formats.arrow.arrays import take, whole
 from shoal.formats.arrow.long_columns import collected, concatenated, taken
 from shoal.graph.ids.dictionary import CHUNK, IdDictionary, absent_in, as_stored
+from shoal.graph.primitives.index_table import IndexTable
 from shoal.graph.tuning import tuning
 from shoal.jit.counting_sort import sort_by_key
 from shoal.jit.indexes import GlobalIndex, GlobalIndexes, LocalIndex
@@ -57,23 +58,21 @@ class ShardedColumn:
     def _take(self, indexes: np.ndarray) -> pa.Array:
         """Other workers are asked once for each distinct index, since a few often fill a column."""
         first, stop = self._bounds[self._window.rank :][:2]
-        is_own = (first <= indexes) & (indexes < stop)
-        if is_own.all():
+        if not len(indexes) or first <= indexes.min() <= indexes.max() < stop:
             return self._read(self._window.rank, indexes)
-        own, others = np.flatnonzero(is_own), np.flatnonzero(~is_own)
-        encoded = from_numbers(indexes.take(others)).dictionary_encode()
-        distinct, count = to_numbers(encoded.dictionary), len(self._bounds) - 1
-        ranks = np.searchsorted(self._bounds[1:], distinct, "right")
-        ranks[distinct == absent_in(indexes)] = count
+        index_type = LocalIndex if indexes.dtype == LocalIndex else GlobalIndex
+        table, count = IndexTable(indexes.astype(index_type)), len(self._bounds) - 1
+        ranks = np.searchsorted(self._bounds[1:], table.distinct, "right")
+        ranks[table.distinct == absent_in(indexes)] = count
         order, starts = sort_by_key(ranks.astype(np.uint16), count + 1)
-        parts = [self._read(self._window.rank, indexes.take(own))] if len(own) else []
-        for rank in np.flatnonzero(np.diff(starts[: count + 1])).tolist():
-            parts.append(self._read(rank, distinct.take(order[starts[rank] : starts[rank + 1]])))
-        parts.append(pa.nulls(len(distinct) - starts[count], self.type))
-        places, fetched_at = np.empty(len(indexes), np.int64), np.empty(len(order), np.int64)
-        fetched_at[order] = np.arange(len(own), len(own) + len(order))
-        places[own], places[others] = np.arange(len(own)), fetched_at.take(to_numbers(encoded.indices))
-        return take(pa.concat_arrays(parts), places)
+        parts = [
+            self._read(rank, table.distinct.take(order[starts[rank] : starts[rank + 1]]))
+            for rank in np.flatnonzero(np.diff(starts[: count + 1])).tolist()
+        ]
+        parts.append(pa.nulls(len(order) - starts[count], self.type))
+        fetched_at = np.empty(len(order), LocalIndex)
+        fetched_at[order] = np.arange(len(order), dtype=LocalIndex)
+        return take(pa.concat_arrays(parts), fetched_at.take(table.codes))
 
     def _read(self, rank: int, indexes: np.ndarray) -> pa.Array:
         return self._window.read(

@@ -26,12 +26,13 @@ from shoal.jit.kernel import kernel
 from shoal.jit.signatures import Bools, UInt32s
 from shoal.runtime.events import report
 from shoal.runtime.memory import lookups
+from shoal.runtime.memory.allocators import release_freed
 from shoal.runtime.memory.pieces import concatenate, cut, evicting, fill, positions_where, tabulate
 
 #: Some vertices, and a parent for each that is no larger.
 _Links = tuple[np.ndarray, np.ndarray]
 #: Longer pieces would take more memory, and shorter ones more collectives.
-_MOST_ROWS = 1 << 19
+_MOST_ROWS = 1 << 17
 
 
 def merge_forests(store: Store, parents: np.ndarray) -> np.ndarray:
@@ -42,16 +43,23 @@ def merge_forests(store: Store, parents: np.ndarray) -> np.ndarray:
     """
     if not store.is_shard:
         return parents
-    dtype, labels = by_index.index_type(store), _singletons(store)
-    links: Iterator[_Links] = (
-        (
-            store.global_indexes(np.arange(span.start, span.stop)),
-            store.global_indexes(parents[span]).astype(dtype),
-        )
-        for span in evicting(_cut(len(parents)))
+    labels, spans = _singletons(store), _cut(len(parents))
+    # Local indexes are in order of keeper, so each worker starts elsewhere, or one keeper would get all.
+    first = store.communicator.own_slice(len(spans)).start
+    waves = (
+        [
+            (
+                store.global_indexes(np.arange(span.start, span.stop)),
+                store.global_indexes(parents[span]).astype(labels.dtype),
+            )
+        ]
+        for span in by_index.in_step(store, spans[first:] + spans[:first])
     )
-    clashes = _hook(store, links, labels)[1]
+    clashes = _hook(store, waves, labels)[1]
+    parents = labels  # The local forest is freed.
+    release_freed()
     move_to_roots(store, roots_of(store, clashes), labels)
+    release_freed()
     return labels
 
 
@@ -71,7 +79,9 @@ def roots_of(store: Store, ends: np.ndarray) -> np.ndarray:
     while left := sum(store.communicator.all_gather(len(ends) // 2)):
         report("merging components", left, None, "links")
         pairs = ends.reshape(-1, 2)
-        is_hooked, ends = _hook(store, (_links(pairs[span]) for span in evicting(_cut(len(pairs)))), parents)
+        is_hooked, ends = _hook(
+            store, [(_links(pairs[span]) for span in evicting(_cut(len(pairs))))], parents
+        )
         rounds.append(positions_where(len(is_hooked), is_hooked.__getitem__, np.uint32))
         _flatten(store, parents, rounds[-1])
         move_to_roots(store, parents, ends)
@@ -110,15 +120,20 @@ def _links(pairs: np.ndarray) -> _Links:
     return indexes.take(children), least.take(children)
 
 
-def _hook(store: Store, links: Iterable[_Links], parents: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Returns a flag for each kept vertex that was offered a parent, and edges between rival parents."""
+def _hook(
+    store: Store, waves: Iterable[Iterable[_Links]], parents: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Returns a flag for each kept vertex that was offered a parent, and edges between rival parents.
+
+    Only one wave of links is in flight at a time. All workers must have the same number.
+    """
     is_hooked, clashes, arena = arrays.zero_table(len(parents), np.bool_), list[np.ndarray](), arrays.Arena()
 
     def hook(rows: np.ndarray, offered: np.ndarray) -> None:
         ends = np.empty(2 * len(rows), parents.dtype)
         clashes.append(arena.add(ends[: _take_least(rows, offered, parents, is_hooked, ends)]))
 
-    def for_others() -> Iterator[tuple[int, _Links]]:
+    def for_others(links: Iterable[_Links]) -> Iterator[tuple[int, _Links]]:
         for children, offered in links:
             for rank, places, rows in by_index.requests(store, children):
                 if rank == store.communicator.rank:  # at once, so that they need not be held
@@ -127,8 +142,9 @@ def _hook(store: Store, links: Iterable[_Links], parents: np.ndarray) -> tuple[n
                     yield rank, (rows, offered[places])
 
     with arrays.pin(parents, is_hooked):
-        for arrived in evicting(chain(*store.communicator.all_to_all(for_others()))):
-            hook(*arrived)
+        for links in waves:
+            for arrived in evicting(chain(*store.communicator.all_to_all(for_others(links)))):
+                hook(*arrived)
     return is_hooked, concatenate(clashes, parents.dtype)
 
 
