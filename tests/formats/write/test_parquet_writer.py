@@ -35,7 +35,9 @@ def test_readers_find_every_row_group(tmp_path, monkeypatch, groups, threads, co
     rows, path, plain = ROWS[: 3 * groups], tmp_path / "out.parquet", tmp_path / "plain.parquet"
     pieces = [piece for piece in rows.to_batches(3) if piece.num_rows]
     with shoal.Engine(workers=threads), pa.OSFile(str(path), "wb") as file:
-        parquet.write_parquet(file, rows.schema, pieces, codec)
+        parquet.join_groups(
+            file, rows.schema, parquet.encode_groups(rows.schema, pieces, codec, has_ids=False), codec
+        )
     numeric = [field.name for field in rows.schema if pa.types.is_primitive(field.type)]
     with pq.ParquetWriter(
         plain, rows.schema, compression=codec, use_dictionary=False, write_statistics=numeric
@@ -72,7 +74,8 @@ def test_readers_decode_pages_of_ids(tmp_path, monkeypatch, kind, piece_rows, pa
         pa.schema([*fields, ("gaps", kind), ("parts", pa.struct({"a": pa.int8(), "b": kind}))]),
     )
     with pa.OSFile(path := str(tmp_path / "out.parquet"), "wb") as file:
-        parquet.write_parquet(file, rows.schema, rows.to_batches(piece_rows), has_ids=True)
+        groups = parquet.encode_groups(rows.schema, rows.to_batches(piece_rows), "snappy", has_ids=True)
+        parquet.join_groups(file, rows.schema, groups, "snappy")
 
     assert pq.read_table(path) == rows
     assert duckdb.read_parquet(path).to_arrow_table().to_pylist() == rows.to_pylist()

@@ -44,15 +44,13 @@ class _Group(NamedTuple):
     meta: thrift.Struct
 
 
-def write_parquet(
-    file: pa.NativeFile,
-    schema: pa.Schema,
-    pieces: Iterable[pa.RecordBatch],
-    codec: str = PARQUET_CODEC,
-    *,
-    has_ids: bool = False,
-) -> None:
-    """has_ids: its text is likely to be a graph's ids, for which it is worth loading a kernel."""
+def encode_groups(
+    schema: pa.Schema, pieces: Iterable[pa.RecordBatch], codec: str, *, has_ids: bool
+) -> Iterator[_Group]:
+    """Row groups for `join_groups`. They pickle, so each machine can encode its own rows.
+
+    has_ids: its text is likely to be a graph's ids, for which it is worth loading a kernel.
+    """
     has_text = any(is_text(field.type) for field in schema)
 
     def encode(batches: list[pa.RecordBatch]) -> _Group:
@@ -61,10 +59,15 @@ def write_parquet(
             return _side_by_side([_id_column(rows.select([at])) for at in range(len(schema))])
         return _group(rows, codec)
 
+    in_order = parallel_stream if memory.thread_window() >= ROW_GROUP_BYTES else map
+    yield from in_order(encode, _row_groups(pieces))
+
+
+def join_groups(file: pa.NativeFile, schema: pa.Schema, groups: Iterable[_Group], codec: str) -> None:
     _, footer = _encoded(pa.Table.from_batches([], schema), codec)
     file.write(_MAGIC)
-    written, in_order = 0, parallel_stream if memory.thread_window() >= ROW_GROUP_BYTES else map
-    for pages, group in in_order(encode, _row_groups(pieces)):
+    written = 0
+    for pages, group in groups:
         footer[_NUM_ROWS] += group[_GROUP_ROWS]
         footer[_ROW_GROUPS][1].append(_moved(group, written))
         written += sum(map(file.write, pages))

@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, closing, nullcontext, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import Any, BinaryIO, cast
 
 import pyarrow as pa
 
@@ -25,7 +25,7 @@ from shoal.formats.fs.drafts import ONLY_EMPTY, OVERWRITE, OverwritePolicy, Stag
 from shoal.formats.fs.paths import PathName
 from shoal.formats.source import Source
 from shoal.formats.write.encoders import BINARY_ROWS, DELIMITERS, write_arrow, write_text
-from shoal.formats.write.parquet import PARQUET_CODEC, PARQUET_CODECS, write_parquet
+from shoal.formats.write.parquet import PARQUET_CODEC, PARQUET_CODECS, encode_groups, join_groups
 from shoal.runtime.cancellation import check_cancelled
 from shoal.runtime.events import report
 from shoal.runtime.threads import spans
@@ -101,17 +101,19 @@ class Output:
         held = source.write_where_held
         if self.is_folder:
             self.write_parts(
-                lambda write: held(write, False) if held else [write(source.schema, source.batches())]
+                lambda write: held(write, None) if held else [write(source.schema, source.batches())]
             )
             return
         if held:
             # A file on the driver's own disk can only be written by the driver.
             with suppress(UnsharedError), committing_file(self.path) as (staging, commit):
-                commit(cast(str, held(partial(self._write_attempt, staging), True)[0]))
+                encode = partial(self._encode, has_ids=source.has_ids)
+                commit(cast(str, held(partial(self._stage_encoded, staging), encode)[0]))
                 return
         schema = source.schema
-        with closing(self._pieces(source.batches())) as pieces, writing_file(self.path) as file:
-            self._write_file(file, schema, pieces, source.has_ids)
+        encoded = self._encode(schema, source.batches(), has_ids=source.has_ids)
+        with closing(encoded), writing_file(self.path) as file:
+            self._write_file(file, schema, encoded)
 
     def local_parquet_draft(self) -> AbstractContextManager[Path] | None:
         """For one local Parquet file: an empty file that becomes the output if the block ends well."""
@@ -152,24 +154,35 @@ class Output:
                     staged += [(self._stage(staging, stored, part), f"{folder}/") for part in _parts(rows)]
             return staged or [(self._stage(staging, schema, part), "") for part in _parts(pieces)]
 
-    def _write_attempt(self, staging: Staging, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> str:
-        with closing(self._pieces(batches)) as pieces:
-            return self._stage(staging, schema, pieces)
-
     def _stage(self, staging: Staging, schema: pa.Schema, pieces: Iterable[pa.RecordBatch]) -> str:
+        return self._stage_encoded(staging, schema, self._encode_pieces(schema, pieces, has_ids=False))
+
+    def _stage_encoded(self, staging: Staging, schema: pa.Schema, encoded: Iterable[Any]) -> str:
         with staging.create(name := os.urandom(8).hex()) as file:
-            self._write_file(file, schema, pieces)
+            self._write_file(file, schema, encoded)
         return name
+
+    def _encode(
+        self, schema: pa.Schema, batches: Iterable[pa.RecordBatch], *, has_ids: bool
+    ) -> Generator[Any, None, None]:
+        """What `_write_file` takes: Parquet's row groups, or pieces of rows for any other format."""
+        with closing(self._pieces(batches)) as pieces:
+            yield from self._encode_pieces(schema, pieces, has_ids=has_ids)
+
+    def _encode_pieces(
+        self, schema: pa.Schema, pieces: Iterable[pa.RecordBatch], *, has_ids: bool
+    ) -> Iterator[Any]:
+        with self._reporting_types():
+            is_parquet = self.format == "parquet"
+            yield from encode_groups(schema, pieces, self.codec, has_ids=has_ids) if is_parquet else pieces
 
     def _pieces(self, batches: Iterable[pa.RecordBatch]) -> Generator[pa.RecordBatch, None, None]:
         return _pieces(batches, BINARY_ROWS if self.format in _BINARY else TEXT_ROWS, f"Writing {self.path}")
 
-    def _write_file(
-        self, file: pa.NativeFile, schema: pa.Schema, pieces: Iterable[pa.RecordBatch], has_ids: bool = False
-    ) -> None:
-        try:
+    def _write_file(self, file: pa.NativeFile, schema: pa.Schema, pieces: Iterable[Any]) -> None:
+        with self._reporting_types():
             if self.format == "parquet":
-                write_parquet(file, schema, pieces, self.codec, has_ids=has_ids)
+                join_groups(file, schema, pieces, self.codec)
             elif self.format == "xlsx":
                 from shoal.formats.write.workbook import write_workbook
 
@@ -180,6 +193,11 @@ class Output:
                 packer = self.compression and pa.CompressedOutputStream(file, self.compression)
                 with packer or nullcontext(file) as sink:
                     write_text(sink, schema, pieces, self.format, self.escape_formulas)
+
+    @contextmanager
+    def _reporting_types(self) -> Iterator[None]:
+        try:
+            yield
         except pa.ArrowNotImplementedError as error:
             raise InputError(f"cannot write {self.path} as {self.format}: {error}") from error
 

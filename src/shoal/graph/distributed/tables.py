@@ -1,10 +1,14 @@
 """Tables that stay on the workers that made them. A reader asks those workers for a piece at a time."""
 
+import pickle
 import threading
+from collections import deque
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from contextlib import closing
+from operator import methodcaller
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from shoal.dataflow.plan.nodes import selected
@@ -14,7 +18,10 @@ from shoal.formats.arrow.long_columns import collected, row_bytes
 from shoal.formats.source import Reading, Source, batch_rows
 from shoal.runtime.group.communicator import communicator
 from shoal.runtime.group.driver import MOST_LOSSES, Distributed, RemotePart
+from shoal.runtime.memory import manager as memory
+from shoal.runtime.memory.scratch import spooled
 from shoal.runtime.scheduler.calls import Lost
+from shoal.runtime.serialize.pickling import pack
 
 _PIECE_BYTES = 16 << 20
 
@@ -36,6 +43,7 @@ class PartSummary(NamedTuple):
     reading: Reading
     schema: pa.Schema
     count: int  # type: ignore[assignment]
+    has_ids: bool
 
 
 class TablePart:
@@ -45,7 +53,7 @@ class TablePart:
         self._source = source
         self._columns: dict[str, pa.ChunkedArray] = {}
         self._loading = threading.Lock()
-        self.summary = PartSummary(source.label, source.reading, source.schema, count)
+        self.summary = PartSummary(source.label, source.reading, source.schema, count, source.has_ids)
 
     def piece(self, names: Sequence[str], start: int, stop: int) -> pa.RecordBatch:
         """A batch from row `start` on, which may end before `stop`."""
@@ -70,7 +78,7 @@ class RemoteRows(Source):
     """Some of one worker's rows. It pickles."""
 
     def __init__(self, summary: PartSummary, part: RemotePart, table: str, span: slice) -> None:
-        self.label, self.reading, self._schema, _ = summary
+        self.label, self.reading, self._schema, *_ = summary
         self.names, self._part, self._table, self._span = self._schema.names, part, table, span
 
     @property
@@ -107,7 +115,7 @@ class DistributedTable(Source):
     def __init__(self, distributed: Distributed, table: str, *, is_sorted: bool = False) -> None:
         """Rows that are sorted by id come in the same order from any workers."""
         self._distributed, self._table, self._is_sorted = distributed, table, is_sorted
-        self.label, self.reading, self._schema, _ = self._summaries()[0]
+        self.label, self.reading, self._schema, _, self.has_ids = self._summaries()[0]
         self.names = self._schema.names
 
     @property
@@ -156,8 +164,8 @@ class DistributedTable(Source):
             runs += (kind(summary, part, self._table, span) for span in spans)
         return runs
 
-    def write_where_held(self, write: Any, is_one_call: bool) -> Sequence[object]:
-        return self._distributed.group.evaluate(_write, self._distributed, self._table, write, is_one_call)
+    def write_where_held(self, write: Any, encode: Any) -> Sequence[object]:
+        return self._distributed.group.evaluate(_write, self._distributed, self._table, write, encode)
 
     def _runs_after(self, skipped: int) -> Iterator[RemoteRows]:
         for part, summary in zip(self._distributed.remote_parts(), self._summaries(), strict=True):
@@ -181,13 +189,36 @@ def _piece(value: Any, table: str, names: Sequence[str], start: int, stop: int) 
     return batch.num_rows, batch
 
 
-def _write(value: Any, table: str, write: Any, is_one_call: bool) -> object:
+def _write(value: Any, table: str, write: Any, encode: Any) -> object:
     rows: TablePart = value.tables[table]
-    if not is_one_call:
-        return (
-            write(rows.summary.schema, rows.batches())
-            if rows.summary.count or not communicator().rank
-            else []
-        )
-    streams = communicator().all_to_all((0, batch) for batch in rows.batches())
-    return None if communicator().rank else write(rows.summary.schema, chain(*streams))
+    schema, group = rows.summary.schema, communicator()
+    if not encode:
+        return write(schema, rows.batches()) if rows.summary.count or not group.rank else []
+
+    def gathered(own: Iterator[Any]) -> Iterator[Any]:
+        """The first worker writes its own rows as it encodes them, while the others encode theirs."""
+        yield from own
+        window = group.share(deque[np.ndarray]())
+        for rank in range(1, group.size):
+            while (stored := window.read(rank, _next_stored)) is not None:
+                yield pickle.loads(stored.data)
+
+    with closing(encode(schema, rows.batches())) as encoded:
+        if not group.rank:
+            return write(schema, gathered(encoded))
+        group.share(_stored(encoded))
+    return None
+
+
+def _stored(pieces: Iterator[Any]) -> deque[np.ndarray]:
+    """Pickles that wait for their turn. All but the first few wait on disk."""
+    waiting, size = deque[np.ndarray](), 0
+    for piece in pieces:
+        data = pack(piece, "a result", snapshot=True).data
+        fits = (size := size + len(data)) <= min(_PIECE_BYTES // 4, memory.window())
+        waiting.append(np.frombuffer(data, np.uint8) if fits else spooled(methodcaller("write", data)))
+    return waiting
+
+
+def _next_stored(waiting: deque[np.ndarray]) -> np.ndarray | None:
+    return waiting.popleft() if waiting else None
