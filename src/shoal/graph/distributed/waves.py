@@ -32,6 +32,7 @@ from shoal.jit.indexes import GlobalIndex, GlobalIndexes, LocalIndex
 from shoal.runtime.group.communicator import communicator
 from shoal.runtime.memory import lookups
 from shoal.runtime.memory import manager as memory
+from shoal.runtime.memory.allocators import release_freed
 from shoal.runtime.memory.pieces import evicting, tabulate
 from shoal.runtime.threads import parallel_stream, spans
 
@@ -39,16 +40,24 @@ from shoal.runtime.threads import parallel_stream, spans
 _MOST_ENDS_PER_ID = 4
 
 
+class _Codes(NamedTuple):
+    """Where the local indexes of some ids belong: a span of one of a batch's arrays."""
+
+    batch: list[np.ndarray]
+    column: int
+    span: slice
+
+
 class _Waiting(NamedTuple):
     ids: pa.Array
-    codes: np.ndarray
+    codes: _Codes
     place: str
     untyped: bool
 
 
 class _Wave(NamedTuple):
-    #: The arrays for the ids that this worker sent, which take no memory yet, and the rank that each went to.
-    sent: list[tuple[np.ndarray, np.ndarray]]
+    #: For the ids that this worker sent, the rank that each went to.
+    sent: list[tuple[_Codes, np.ndarray]]
     #: The codes of the ids that arrived, with the rank that sent them.
     arrived: list[tuple[int, np.ndarray]]
 
@@ -69,11 +78,12 @@ class WaveNumbering:
         self._scratch = memory.Arena()
 
     def add(self, columns: Sequence[pa.Array], places: Sequence[str], *, untyped: bool) -> list[np.ndarray]:
-        if self._sends and all(_can_travel(ids.type) for ids in columns):
-            codes = [self._arena.empty(len(ids), LocalIndex) for ids in columns]
-            for ids, own, place in zip(columns, codes, places, strict=True):
-                parts = spans(len(ids), tuning.get().block_size // 4 + 1)
-                self._waiting += (_Waiting(ids[span], own[span], place, untyped) for span in parts)
+        if self._sends and all(len(ids) and _can_travel(ids.type) for ids in columns):
+            # These take no memory. `_localise` replaces them, once the hash table is gone.
+            codes = [np.broadcast_to(LocalIndex(0), len(ids)) for ids in columns]
+            for column, (ids, place) in enumerate(zip(columns, places, strict=True)):
+                for span in spans(len(ids), tuning.get().block_size // 4 + 1):
+                    self._waiting.append(_Waiting(ids[span], _Codes(codes, column, span), place, untyped))
         else:
             self._own.append(codes := self._numbering.add(columns, places, untyped=untyped))
         self._bytes += sum(ids.nbytes for ids in columns)
@@ -98,6 +108,7 @@ class WaveNumbering:
 
     def finish(self, reader: IdReader) -> tuple[IdDictionary, np.ndarray]:
         """The directory, and the global index of each local one, in 32 bits if that is enough."""
+        release_freed()
         ids = [self._numbering.finish()]  # in a list, so that it can be given away
         del self._numbering
         # Only now, since a sieve replaces the arrays of the last batches.
@@ -170,11 +181,14 @@ class WaveNumbering:
             sent, arrived = self._waves.pop()
             streams = group.all_to_all((rank, lookups.take(places, codes)) for rank, codes in arrived)
             del arrived
-            for codes, ranks in evicting(sent):
-                found = np.empty(len(codes), GlobalIndex)
+            for (batch, column, span), ranks in evicting(sent):
+                if not batch[column].flags.writeable:
+                    batch[column] = self._arena.empty(len(batch[column]), LocalIndex)
+                found = np.empty(len(ranks), GlobalIndex)
                 for rank, rows in by_rank(ranks.astype(np.uint16)):
                     found[rows] = next(streams[rank])
-                fill_in(codes, found)
+                fill_in(batch[column][span], found)
+        release_freed()
         return to_numbers(concatenated(coder.finish(), pa.int64()))
 
 
