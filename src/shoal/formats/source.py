@@ -1,7 +1,9 @@
 """What every reader gives: rows as Arrow batches, in the same order on every pass."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from copy import copy
 from dataclasses import dataclass, replace
@@ -11,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self, TypeVar
 import pyarrow as pa
 
 from shoal.formats.arrow.casts import with_points
+from shoal.runtime.engine import current_engine
 from shoal.runtime.memory import manager as memory
 
 if TYPE_CHECKING:
@@ -22,8 +25,8 @@ Item = TypeVar("Item")
 BATCH_ROWS = 1 << 20
 #: Small batches are slow, so a small budget still gets this many rows, or of wide rows this many bytes.
 _LEAST_BATCH_ROWS, _LEAST_BATCH_BYTES = 1 << 14, 1 << 20
-#: For a reader that needs no long batches, and whose peak they would raise.
-most_batch_rows: ContextVar[int] = ContextVar("most batch rows", default=BATCH_ROWS)
+_SHORT_BATCH_ROWS = 1 << 17
+_most_batch_rows: ContextVar[int] = ContextVar("most batch rows", default=sys.maxsize)
 
 
 class Comparison(NamedTuple):
@@ -221,8 +224,18 @@ def batch_rows(row_bytes: int) -> int:
     """So many rows that a batch for each thread, and their copies, fit the budget."""
     row_bytes = max(1, row_bytes)
     least = min(_LEAST_BATCH_ROWS, _LEAST_BATCH_BYTES // row_bytes)
-    most = min(BATCH_ROWS, most_batch_rows.get())
+    most = min(BATCH_ROWS, _most_batch_rows.get())
     return min(most, max(1, least, memory.thread_window() // (2 * row_bytes)))
+
+
+@contextmanager
+def short_batches() -> Iterator[None]:
+    """For a cluster's worker, whose buffers do not shrink as workers are added."""
+    token = _most_batch_rows.set(_SHORT_BATCH_ROWS * current_engine().workers)
+    try:
+        yield
+    finally:
+        _most_batch_rows.reset(token)
 
 
 def even_runs(items: Sequence[Item], weights: Sequence[int], count: int) -> list[list[Item]]:

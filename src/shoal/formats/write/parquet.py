@@ -55,6 +55,7 @@ def encode_groups(
 
     def encode(batches: list[pa.RecordBatch]) -> _Group:
         rows = pa.Table.from_batches(batches, schema)
+        batches.clear()  # or they would be held while the next group is gathered
         if has_ids and has_text and codec == "snappy" and len(rows) >= _LEAST_ID_ROWS:
             return _side_by_side([_id_column(rows.select([at])) for at in range(len(schema))])
         return _group(rows, codec)
@@ -71,6 +72,7 @@ def join_groups(file: pa.NativeFile, schema: pa.Schema, groups: Iterable[_Group]
         footer[_NUM_ROWS] += group[_GROUP_ROWS]
         footer[_ROW_GROUPS][1].append(_moved(group, written))
         written += sum(map(file.write, pages))
+        pages.clear()
     encoded = thrift.encode(footer)
     file.write(encoded + len(encoded).to_bytes(4, "little") + _MAGIC)
 

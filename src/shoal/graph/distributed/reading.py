@@ -3,28 +3,21 @@
 from dataclasses import replace
 from typing import Any
 
-from shoal.formats.source import Source, most_batch_rows
+from shoal.formats.source import Source, short_batches
 from shoal.graph.distributed.indexer import SharedIndexer
 from shoal.graph.distributed.shard import Shard, as_shard
 from shoal.graph.ingest.build import build, with_integer_weights
 from shoal.graph.partition.methods import Partitioning
-from shoal.runtime.engine import current_engine
 from shoal.runtime.group.communicator import communicator
 from shoal.runtime.memory.allocators import release_freed
-
-#: A worker's buffers do not shrink as workers are added, so they are kept short.
-_THREAD_BATCH_ROWS = 1 << 17
 
 
 def read_shard(
     edges: Source, vertices: Source | None, partitioning: Partitioning, options: dict[str, Any]
 ) -> Shard:
     """`options` are those of `build`."""
-    token = most_batch_rows.set(_THREAD_BATCH_ROWS * current_engine().workers)
-    try:
+    with short_batches():
         store = build(edges, vertices, indexer=(indexer := SharedIndexer()), **options)
-    finally:
-        most_batch_rows.reset(token)
     release_freed()
     weight = store.weight and store.edge_columns[store.weight]
     if weight and not all(communicator().all_gather(weight.kept is not None)):

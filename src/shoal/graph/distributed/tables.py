@@ -15,7 +15,7 @@ from shoal.dataflow.plan.nodes import selected
 from shoal.errors import ClusterError
 from shoal.formats.arrow.arrays import record_batch, whole
 from shoal.formats.arrow.long_columns import collected, row_bytes
-from shoal.formats.source import Reading, Source, batch_rows
+from shoal.formats.source import Reading, Source, batch_rows, short_batches
 from shoal.runtime.group.communicator import communicator
 from shoal.runtime.group.driver import MOST_LOSSES, Distributed, RemotePart
 from shoal.runtime.memory import manager as memory
@@ -203,7 +203,7 @@ def _write(value: Any, table: str, write: Any, encode: Any) -> object:
             while (stored := window.read(rank, _next_stored)) is not None:
                 yield pickle.loads(stored.data)
 
-    with closing(encode(schema, rows.batches())) as encoded:
+    with short_batches(), closing(encode(schema, rows.batches())) as encoded:
         if not group.rank:
             return write(schema, gathered(encoded))
         group.share(_stored(encoded))
@@ -212,12 +212,15 @@ def _write(value: Any, table: str, write: Any, encode: Any) -> object:
 
 def _stored(pieces: Iterator[Any]) -> deque[np.ndarray]:
     """Pickles that wait for their turn. All but the first few wait on disk."""
-    waiting, size = deque[np.ndarray](), 0
-    for piece in pieces:
+    size = 0
+
+    def store(piece: Any) -> np.ndarray:
+        nonlocal size
         data = pack(piece, "a result", snapshot=True).data
         fits = (size := size + len(data)) <= min(_PIECE_BYTES // 4, memory.window())
-        waiting.append(np.frombuffer(data, np.uint8) if fits else spooled(methodcaller("write", data)))
-    return waiting
+        return np.frombuffer(data, np.uint8) if fits else spooled(methodcaller("write", data))
+
+    return deque(map(store, pieces))
 
 
 def _next_stored(waiting: deque[np.ndarray]) -> np.ndarray | None:
