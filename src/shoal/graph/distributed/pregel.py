@@ -148,6 +148,8 @@ class DistributedPregelRunner(DistributedRunner, PregelRunner):
             assert self._spare
             if self._has_flagged_ghosts:  # The kernel clears the flags of the own vertices.
                 fill(self._spare[0].posted[self._store.own_count :], lambda _: 0)
+            if self._spare_count < self._store.local_count:
+                self._copy_broadcasts_back()
             self._broadcasters = None
         else:
             posted = self._messages.broadcasts.posted
@@ -158,6 +160,20 @@ class DistributedPregelRunner(DistributedRunner, PregelRunner):
         if self._sends_to_ids:
             self._send_addressed()
         return contributions
+
+    @property
+    def _spare_count(self) -> int:
+        """Where there are many ghosts, a second slot for each costs more than copying the own vertices'."""
+        store, can_copy = self._store, self._mode.native and self._declaration.message.is_scalar
+        return store.own_count if can_copy and 2 * store.ghost_count > store.own_count else store.local_count
+
+    def _copy_broadcasts_back(self) -> None:
+        """After a dense superstep, into the set that it pulled from, which alone has room for the ghosts."""
+        assert self._spare
+        written, (pulled, flags) = self._messages.broadcasts, self._spare
+        for own, local in zip(written.arrays(), pulled.arrays(), strict=True):
+            fill(local[: len(own)], own.__getitem__)
+        self._messages.broadcasts, self._spare, self._run.broadcasts = pulled, (written, flags), pulled.frame
 
     def _send_inboxes(self) -> None:
         inbox, leaving = self._messages.incoming, self._take_awake_ghosts()

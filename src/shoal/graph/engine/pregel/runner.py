@@ -214,7 +214,7 @@ class PregelRunner(ProgramRunner):
             if size > memory.room() or not messages.can_pull:
                 return False
             self._spare = (
-                self._new_broadcasts(self._store.local_count),
+                self._new_broadcasts(self._spare_count),
                 memory.zeros(len(self._frontier.flags), np.uint8, is_table=True),
             )
         run.is_dense, run.all_posted, self.broadcast_edges = (
@@ -223,6 +223,11 @@ class PregelRunner(ProgramRunner):
             0,
         )
         return True
+
+    @property
+    def _spare_count(self) -> int:
+        """How many vertices the second set of broadcasts has room for."""
+        return self._store.local_count
 
     def _dense_blocks(self) -> list[slice]:
         """Load the in-edges that a dense superstep pulls along, and return its tasks."""
