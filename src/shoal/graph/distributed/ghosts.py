@@ -88,7 +88,7 @@ def _flag(ends: UInt32s | Int64s, first: int, flags: UInt8s) -> None:
 def _count_before(bitmap: NDArray[np.uint64], count: int, before: LocalIndexes) -> None:
     for word in range(len(bitmap)):
         before[word] = count
-        count += np.int64(count_bits(bitmap[word]))
+        count += int(np.int64(count_bits(bitmap[word])))
 
 
 @kernel

@@ -21,6 +21,7 @@ from shoal.graph.storage.layout import Layout
 from shoal.graph.storage.store import Direction
 from shoal.jit.indexes import GlobalIndex, LocalIndex
 from shoal.runtime.memory import manager as memory
+from shoal.runtime.memory.allocators import release_freed
 from shoal.runtime.memory.lookups import take
 from shoal.runtime.memory.pieces import arange, concatenate, fill, padded
 
@@ -61,6 +62,7 @@ class LocalPartition:
             if needs.only_broadcasts:
                 store.adjacency("in")
                 store = replace(store, edges=EdgeList([]))
+            release_freed()
             return store, mirrors
 
         store, mirrors = placement.forms.get_together(needs._replace(vertex_columns=frozenset()), build)

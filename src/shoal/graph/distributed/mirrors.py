@@ -13,6 +13,7 @@ import numpy as np
 
 from shoal.graph.distributed.placement import Payload, Placement
 from shoal.graph.primitives.shuffle import by_rank
+from shoal.graph.tuning import tuning
 from shoal.jit.indexes import LocalIndex
 from shoal.runtime.group.communicator import communicator
 from shoal.runtime.memory import manager as memory
@@ -79,12 +80,24 @@ class Mirrors:
     def updates(self, numbers: np.ndarray | None, payload: Payload) -> Iterator[tuple[int, Update]]:
         """What `send` gives to `all_to_all`, or `send_all` for None."""
         if numbers is None:
-            for rank, shared in enumerate(self.shared):
-                yield from ((rank, (span, payload(shared[span]))) for span in _updates_of(shared))
+            yield from self._part_of_all(payload, 0, 1)
             return
         for rank, places in self._places(numbers):
             if len(places):
                 yield rank, (places, payload(self.shared[rank].take(places)))
+
+    def rounds_of_all(self, payload: Payload) -> list[Iterator[tuple[int, Update]]]:
+        """The `updates` of all own vertices, for several collectives, so that few are under way at once."""
+        settings = tuning.get()
+        count = min(1 + sum(map(len, self.shared)) // settings.block_size, settings.max_partitions)
+        return [self._part_of_all(payload, part, count) for part in range(count)]
+
+    def _part_of_all(self, payload: Payload, part: int, count: int) -> Iterator[tuple[int, Update]]:
+        for rank, shared in enumerate(self.shared):
+            first, stop = len(shared) * part // count, len(shared) * (part + 1) // count
+            for span in _updates_of(shared[first:stop]):
+                places = slice(first + span.start, first + span.stop)
+                yield rank, (places, payload(shared[places]))
 
     def _places(self, numbers: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
         if _FLAGS_PER_SEARCH * len(numbers) < self._own_count:

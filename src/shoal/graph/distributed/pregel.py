@@ -222,7 +222,7 @@ class DistributedPregelRunner(DistributedRunner, PregelRunner):
             self._receive(targets, messages)
 
     def exchange(self, report: Report) -> list[Report]:
-        """The broadcasts go to the mirrors with the report, so that a superstep takes one collective."""
+        """The broadcasts go to the mirrors with the report, so that most supersteps take one collective."""
         if not self._may_store_broadcasts:
             return super().exchange(report)
         group, mirrors, store = communicator(), self.local.mirrors, self._store
@@ -233,15 +233,22 @@ class DistributedPregelRunner(DistributedRunner, PregelRunner):
         )
         if self._broadcasters is None and not all_send:
             self._broadcasters = positions_where(store.own_count, posted.__getitem__, LocalIndex)
-        head = pack((report, self.broadcast_edges), "a report", snapshot=True)  # Its arrays may yet change.
+        first, *later = (
+            mirrors.rounds_of_all(values.export)
+            if all_send
+            else [mirrors.updates(self._broadcasters, values.export)]
+        )
+        # The report's arrays may yet change.
+        head = pack((report, self.broadcast_edges, len(later)), "a report", snapshot=True)
         heads = ((rank, head) for rank in range(group.size))
-        updates = mirrors.updates(None if all_send else self._broadcasters, values.export)
-        streams: list[Iterator[Any]] = group.all_to_all(chain[Any](heads, updates))
-        reports, edges = zip(*(unpack(next(stream)) for stream in streams), strict=True)
+        streams: list[Iterator[Any]] = group.all_to_all(chain[Any](heads, first))
+        reports, edges, later_counts = zip(*(unpack(next(stream)) for stream in streams), strict=True)
+        later += [iter(())] * (max(later_counts) - len(later))
+        rounds = chain([streams], map(group.all_to_all, later))
         self.broadcast_edges = sum(edges)
         self._has_flagged_ghosts = self.broadcast_edges != self._arc_count
         senders = [self._broadcasters] if self.broadcast_edges <= self._pulled_edges else [None]
-        for ghosts, messages in mirrors.arrivals(streams):
+        for ghosts, messages in chain.from_iterable(map(mirrors.arrivals, rounds)):
             values.store(ghosts, messages)
             if self._has_flagged_ghosts:
                 posted[ghosts] = 1
