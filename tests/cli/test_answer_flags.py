@@ -53,6 +53,10 @@ def shoal(line, code=0):
             "components g.csv --vertices v.csv --keep zip --keep NAME --keep zip --where weight>4",
             "id,component,zip,name a,a,007,Ash b,b,12,Birch c,a,3,Cedar d,d,4,Date e,e,,Elm",
         ),
+        (
+            "components g.csv --vertices v.csv --keep name",
+            "id,component,name a,a,Ash b,a,Birch c,a,Cedar d,a,Date e,e,Elm",
+        ),
         ("shortest-paths g.csv --start a --where kind='y'", "id,distance a,0.0 b, c,5.0 d,"),
         ("bfs g.csv --start-file starts.txt", "id,hops a,1 b,0 c,1 d,0"),
         (

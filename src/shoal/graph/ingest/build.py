@@ -151,7 +151,7 @@ def _build(
     if drop:
         origin.counters["dropped_edges"] = sum(group.all_gather(dropped))
     if sieve:
-        return Store(ids, edge_list, directed, origin)
+        return Store(ids, edge_list, directed, origin, vertex_columns=indexer.listed_columns)
 
     endpoints = {*columns.source, *columns.target}
     others = {
