@@ -398,6 +398,7 @@ class Graph(BuiltIn, MessagePassing, Outputs):
         **aggregates : str
             The new edges' columns, each an SQL aggregate over the old columns. By default there is only the
             weight, which is the sum of the old weights, or the number of edges if there are no weights.
+            An aggregate that needs an order must state it, as in `first(note ORDER BY time)`.
 
         Returns
         -------
