@@ -26,6 +26,9 @@ class ShoalError(Exception):
     workers must be a whole number from 1 to 1024, not '0'
     """
 
+    #: Where one machine would meet it. Of the errors that workers meet together, the earliest is raised.
+    _position: int = 0
+
 
 class InputError(ShoalError):
     """A file, a table or an argument cannot be used.

@@ -190,6 +190,26 @@ def test_errors_name_the_file_and_line(tmp_path, last_edge, last_vertex, message
     assert message in agreed(THREE, lambda: shoal.read_graph(paths[0], vertices=paths[1]))[0]
 
 
+class Halves(shoal.VertexProgram[int, int]):
+    def initial(self, vertex):
+        return 0
+
+    def compute(self, vertex, messages):
+        vertex.value = 100 // vertex.data.size
+        vertex.vote_to_halt()
+
+
+@pytest.mark.parametrize("bad", [0, None])
+def test_a_program_fails_at_the_smallest_id_whoever_owns_it(bad):
+    vertices = {"id": range(30), "size": [1] * 7 + [bad] * 23}
+    for shift in range(3):
+        with under(THREE), pytest.raises(shoal.ShoalError, match="failed at vertex 7 in superstep 0"):
+            graph = shoal.Graph([(0, 1)], vertices=vertices, partitioning=lambda id, by=shift: (id + by) // 8)
+            graph.run(Halves(), compile=False)
+    with under(THREE), pytest.raises(shoal.ShoalError, match="failed at vertex 7 in superstep 0"):
+        shoal.Graph([(0, 1)], vertices=vertices, partitioning="hash").run(Halves(), compile=False)
+
+
 def test_ids_of_two_types_are_the_same_error():
     edges = pa.table({"source": [1, 2, 3], "target": [2, 3, 4]})
     error, _ = agreed(THREE, lambda: shoal.Graph(edges, vertices=pa.table({"id": [*"abcd"]})))

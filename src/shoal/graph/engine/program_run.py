@@ -80,7 +80,9 @@ class ProgramRun:
         nulls = self._first_nulls if self.native else self._nulls_loaded()
         if nulls:
             name = max(nulls, key=lambda name: f".{name}" in str(error))
-            raise InputError(f"{nulls[name]}, and {error}") from error.__cause__
+            blamed = InputError(f"{nulls[name]}, and {error}")
+            blamed._position = error._position
+            raise blamed from error.__cause__
 
     def _nulls_loaded(self) -> dict[str, str]:
         names = NativeProgram(self.setup.program, self.declaration.entries).names

@@ -462,14 +462,16 @@ class ProgramRunner(ABC):
             raise self._blame(method, context, error) from error
 
     def _blame(self, method: str, context: ThreadContext, error: Exception) -> ProgramError:
-        vertex = self.ids[int(self._index_table[context.state.vertex])]
+        vertex = self.ids[index := int(self._index_table[context.state.vertex])]
         when = (
             "before superstep 0" if method.startswith("initial") else f"in superstep {self._clock.superstep}"
         )
         place_at_member(error, self._written, method)
         name, given = self._declaration.name, self._declaration.functions.get(method)
         failed = f"{given} of {name} failed" if given else f"{name}.{method}() failed"
-        return ProgramError(f"{failed} at vertex {vertex!r} {when}: {explain(error)}")
+        blamed = ProgramError(f"{failed} at vertex {vertex!r} {when}: {explain(error)}")
+        blamed._position = index
+        return blamed
 
 
 def integers_in(batch: MessageBatch) -> np.ndarray:

@@ -138,7 +138,7 @@ class Call:
         last = endings[0].last._replace(work=[ending.last.work[0] for ending in endings])
         if errors := self._errors():
             self._forward(last._replace(progress=(), notes=()), ago=0.0)
-            raise errors[0]
+            raise min(errors, key=lambda error: getattr(error, "_position", 0))
         summaries = [ending.summary for ending in endings if ending.summary]
         if len(summaries) < len(endings):
             raise AssertionError(f"{OUT_OF_STEP}: some have ended, and others wait in a collective")
