@@ -196,6 +196,7 @@ class PartsSource(Source):
 
     def splits(self, count: int) -> list[Source] | None:
         schema = self.schema
+        self.numerals  # noqa: B018 - a split's depend on the files that it does not hold too
         sizes = [part.source.size(part.source.names) for part in self._parts]
         total = sum(sizes) or 1
         pieces: list[tuple[int, Source]] = []

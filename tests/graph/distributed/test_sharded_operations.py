@@ -190,6 +190,17 @@ def test_errors_name_the_file_and_line(tmp_path, last_edge, last_vertex, message
     assert message in agreed(THREE, lambda: shoal.read_graph(paths[0], vertices=paths[1]))[0]
 
 
+@pytest.mark.parametrize("notes", [("1152921504606846977", "1", "0.5"), ("1.10", "1.1", "beta")])
+def test_a_column_of_text_stays_text_where_one_file_has_only_decimals(tmp_path, notes):
+    parts = [[(str(at), "9", note)] for at, note in enumerate(notes)]
+    path = write_parts(tmp_path, "e", "source,target,note", parts)
+
+    def merged():
+        return shoal.read_graph(path).merge_edges(note="max(note)").edges.to_arrow()["note"].to_pylist()
+
+    assert agreed(THREE, merged) == (list(notes), [])
+
+
 class Halves(shoal.VertexProgram[int, int]):
     def initial(self, vertex):
         return 0
