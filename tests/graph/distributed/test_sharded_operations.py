@@ -201,6 +201,18 @@ def test_a_column_of_text_stays_text_where_one_file_has_only_decimals(tmp_path, 
     assert agreed(THREE, merged) == (list(notes), [])
 
 
+@pytest.mark.parametrize("workers", [2, 5])
+def test_codes_are_compared_as_numbers_though_a_worker_has_no_rows(tmp_path, workers):
+    (path := tmp_path / "e.csv").write_text("source,target,code\n1,2,1.10\n2,3,1.1\n3,4,10\n4,5,9\n")
+
+    def sources():
+        graph = shoal.read_graph(path)
+        chosen = graph.edges.filter("code > 2"), graph.union(graph.subgraph(edges="code > 9")).edges
+        return [rows.sort("code", "source").to_arrow()["source"].to_pylist() for rows in chosen]
+
+    assert agreed(THREE._replace(workers=workers), sources) == ([[4, 3], [1, 2, 4, 3, 3]], [])
+
+
 class Halves(shoal.VertexProgram[int, int]):
     def initial(self, vertex):
         return 0

@@ -34,6 +34,8 @@ class TableInput(NamedTuple):
     reading: Reading
     schema: pa.Schema
     parts: Sequence[InputPart]
+    #: Those of the whole table, which a worker needs even if it gets no part.
+    numerals: Collection[str]
     #: Of the first row among all, where the parts cannot say.
     first_row: int = 0
 
@@ -59,7 +61,7 @@ class _Fetched(MemorySource):
 
 class _Chain(Source):
     def __init__(self, delivery: TableInput) -> None:
-        self.label, self.reading, self._schema, self._parts, self._first_row = delivery
+        self.label, self.reading, self._schema, self._parts, self._numerals, self._first_row = delivery
         self.names = self._schema.names
 
     @property
@@ -74,8 +76,7 @@ class _Chain(Source):
 
     @property
     def numerals(self) -> Collection[str]:
-        sources = (part for part in self._parts if isinstance(part, Source))
-        return {*self.reading.numerals}.union(*(source.numerals for source in sources))
+        return self._numerals
 
     def locate(self, row: int) -> str:
         for part in self._parts:
@@ -159,7 +160,7 @@ class _Supplier:
         if self._digest not in (None, digest):
             raise ClusterError(NOT_THE_SAME)
         self._digest = digest
-        return TableInput(label, reading, schema, parts)
+        return TableInput(label, reading, schema, parts, reading.numerals)
 
 
 def _table_input(source: Source, count: int) -> TableInput:
@@ -175,7 +176,7 @@ def _table_input(source: Source, count: int) -> TableInput:
         parts = [_RowRange(source, *span) for span in pairwise([*starts, sys.maxsize])]
     else:
         parts = source.splits(count) or [source]
-    return TableInput(source.label, source.reading, source.schema, parts)
+    return TableInput(source.label, source.reading, source.schema, parts, source.numerals)
 
 
 def _size(part: InputPart) -> int:

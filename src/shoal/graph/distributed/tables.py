@@ -5,6 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from operator import methodcaller
 from typing import Any, NamedTuple
 
@@ -53,7 +54,8 @@ class TablePart:
         self._source = source
         self._columns: dict[str, pa.ChunkedArray] = {}
         self._loading = threading.Lock()
-        self.summary = PartSummary(source.label, source.reading, source.schema, count, source.has_ids)
+        reading = replace(source.reading, numerals=tuple(source.numerals))
+        self.summary = PartSummary(source.label, reading, source.schema, count, source.has_ids)
 
     def piece(self, names: Sequence[str], start: int, stop: int) -> pa.RecordBatch:
         """A batch from row `start` on, which may end before `stop`."""
