@@ -49,6 +49,11 @@ _ENVIRONMENT = {
 }
 
 
+def _environment(cpus: int) -> dict[str, str]:
+    """glibc would give each of a worker's many threads a heap, and each heap keeps pages that were freed."""
+    return _ENVIRONMENT | {"MALLOC_ARENA_MAX": str(cpus)}
+
+
 @contextmanager
 def _translating(doing: str) -> Iterator[None]:
     check_connected()
@@ -149,7 +154,6 @@ _remote_actor: Any = ray.remote(
     max_concurrency=_THREADS,
     concurrency_groups={"messages": 1, "updates": 1, "windows": 2},
     enable_task_events=False,
-    runtime_env={"env_vars": _ENVIRONMENT},
 )(_Actor)  # type: ignore[call-overload]
 
 
@@ -182,6 +186,7 @@ class RayWorkers:
                 name=address.name,
                 namespace=_NAMESPACE,
                 scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=False),
+                runtime_env={"env_vars": _environment(machines[node].cpus)},
             ).remote()
             for address, node in zip(self.addresses, nodes, strict=True)
         ]
