@@ -1,7 +1,7 @@
 """The integer types that stand for vertices, their limits, and the values that are reserved.
 
 A *local index* addresses the arrays of one worker, and has 32 bits. A *global index* is a vertex's position
-among all the sorted ids, and has 64. Where a worker holds every vertex, a local index can hold a global one.
+among all the sorted ids, and has 64. On one machine the two are equal.
 """
 
 from typing import TypeAlias
