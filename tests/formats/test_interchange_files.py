@@ -141,7 +141,7 @@ def test_a_broken_file_is_an_error_that_names_it(tmp_path, name, content, proble
 def test_a_missing_library_names_the_extra(tmp_path, monkeypatch):
     path = workbook(tmp_path / "a.xlsx")
     monkeypatch.setitem(sys.modules, "python_calamine", None)
-    with pytest.raises(ShoalError, match=r"a.xlsx needs python_calamine.*shoal\[formats\]"):
+    with pytest.raises(ShoalError, match=r"a.xlsx needs python_calamine.*'\.\[formats\]'"):
         shoal.read(path)
 
 

@@ -8,7 +8,7 @@ from shoal.dataflow.result import Result
 from shoal.dataflow.table import Table, as_source
 from shoal.formats.source import Source
 from shoal.graph.ingest.choose_columns import Key, Weight, id_columns
-from shoal.graph.ingest.indexer import attach
+from shoal.graph.ingest.vertex_tables import attach
 from shoal.graph.storage.store import Store
 from shoal.runtime.engine import current_engine
 from shoal.runtime.lazy import LazyModule

@@ -13,7 +13,7 @@ from shoal.errors import InputError
 from shoal.formats.arrow.arrays import is_text
 from shoal.formats.source import Comparison, Source
 from shoal.graph.ingest.choose_columns import id_columns
-from shoal.graph.ingest.indexer import listed_vertices
+from shoal.graph.ingest.vertex_tables import listed_vertices
 from shoal.graph.storage.derived import are_few, flags_at, vertex_subset
 from shoal.graph.storage.edges import EdgeList
 from shoal.graph.storage.store import Store

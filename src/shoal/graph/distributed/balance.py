@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from shoal.graph.distributed.placement import Parts
+from shoal.graph.distributed.placement import VertexParts
 from shoal.graph.tuning import tuning
 
 #: The first supersteps after a move build what later ones use, and so count toward the cost of moving.
@@ -20,13 +20,13 @@ _RETRY_PATIENCE = 7
 
 
 class Balancer:
-    def __init__(self, parts: Parts, setup_seconds: Sequence[float]) -> None:
+    def __init__(self, parts: VertexParts, setup_seconds: Sequence[float]) -> None:
         self._parts = parts
         self._setup = np.array(setup_seconds)
         self._busy = np.zeros(len(self._setup))
         self._supersteps = 0
 
-    def better_parts(self, seconds: Sequence[float]) -> Parts | None:
+    def better_parts(self, seconds: Sequence[float]) -> VertexParts | None:
         """After each superstep, with the time that each worker worked in it."""
         self._supersteps += 1
         if self._supersteps <= _SETTLING_SUPERSTEPS:

@@ -25,7 +25,7 @@ from shoal.graph.partition.methods import Partitioning
 from shoal.graph.primitives.localise import localise
 from shoal.graph.storage.edges import EdgeList
 from shoal.graph.storage.saved import SavedRows, joined_ids, read_table, store_of
-from shoal.graph.storage.saved_folder import Part, SavedFile, SavedFolder, dtype_of, names_of_ends
+from shoal.graph.storage.saved_folder import SavedFile, SavedFolder, SavedPart, dtype_of, names_of_ends
 from shoal.jit.indexes import GlobalIndex, GlobalIndexes
 from shoal.runtime.events import report
 from shoal.runtime.group.communicator import communicator
@@ -88,7 +88,7 @@ def _overlaps(sizes: list[int], rows: slice) -> Iterator[tuple[int, slice]]:
             yield place, slice(start - first, stop - first)
 
 
-def _parts_with(folder: SavedFolder, counted: _Counted, rows: slice) -> list[tuple[Part, slice]]:
+def _parts_with(folder: SavedFolder, counted: _Counted, rows: slice) -> list[tuple[SavedPart, slice]]:
     sizes = [part[counted] for part in folder.parts]
     return [(folder.parts[place], own) for place, own in _overlaps(sizes, rows)]
 
@@ -108,7 +108,7 @@ def _table(folder: SavedFolder, name: str, counted: _Counted, rows: slice) -> pa
     return pa.concat_tables([_rows_of(folder, part, name, part[counted], own) for part, own in parts])
 
 
-def _rows_of(folder: SavedFolder, part: Part, name: str, count: int, rows: slice) -> pa.Table:
+def _rows_of(folder: SavedFolder, part: SavedPart, name: str, count: int, rows: slice) -> pa.Table:
     """Some of a file's `count` rows. Unless they are all, they are copied, so that the file can go."""
     is_whole = rows == slice(0, count)
     file = folder.open(part, name, whole=is_whole)

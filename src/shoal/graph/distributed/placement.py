@@ -55,7 +55,7 @@ class Degrees(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Parts:
+class VertexParts:
     #: A function of global indexes, or an array over the kept vertices.
     part_of: Callable[[np.ndarray], np.ndarray] | np.ndarray
     #: The vertices plus edges of each part.
@@ -67,12 +67,12 @@ class Parts:
     def loads(self) -> np.ndarray:
         return np.bincount(self.owner_of_part, self.weights, communicator().size)
 
-    def at_speeds(self, speeds: np.ndarray) -> "Parts":
+    def at_speeds(self, speeds: np.ndarray) -> "VertexParts":
         return replace(self, owner_of_part=assign_ranks(self.weights, _worth_using(speeds)))
 
 
 class Placement:
-    def __init__(self, shard: Shard, parts: Parts, degrees: Degrees) -> None:
+    def __init__(self, shard: Shard, parts: VertexParts, degrees: Degrees) -> None:
         """A collective, in which each worker learns its own vertices and their degrees."""
         self.parts, self.is_computed = parts, callable(parts.part_of)
         #: What workers hold for the vertices that they own. It goes when those change.
@@ -103,7 +103,7 @@ class Placement:
         """A collective, given the part of each vertex that this worker keeps."""
         degrees = kept_degrees(shard)
         weights = _weights(kept_parts, degrees, len(owner_of_part))
-        return cls(shard, Parts(kept_parts, weights, owner_of_part), degrees)
+        return cls(shard, VertexParts(kept_parts, weights, owner_of_part), degrees)
 
     def _take_over(self, kept: range, owners: np.ndarray, degrees: Degrees) -> tuple[Any, Any, Any]:
         def rows(places: np.ndarray) -> list[np.ndarray]:
@@ -189,7 +189,7 @@ def placement_of(shard: Shard) -> Placement:
     return shard.built.get_together("placement", lambda: _first_placement(shard), uses_weights=True)
 
 
-def adopt(shard: Shard, parts: Parts) -> None:
+def adopt(shard: Shard, parts: VertexParts) -> None:
     """A collective. Let this run go on, and later ones start, with other owners."""
     placement = Placement(shard, parts, kept_degrees(shard))
     communicator().all_gather(None)  # All workers keep it or none does.
@@ -219,10 +219,10 @@ def _first_placement(shard: Shard) -> Placement:
         else partial(parts_by_hash, first=int(shard.ids.bounds[0]), count=count)
     )
     weights = _weights(_kept_parts(part_of, kept), degrees, count)
-    return Placement(shard, Parts(part_of, weights, assign_ranks(weights, speeds)), degrees)
+    return Placement(shard, VertexParts(part_of, weights, assign_ranks(weights, speeds)), degrees)
 
 
-def _ranges(kept: range, degrees: Degrees, speeds: np.ndarray) -> Parts:
+def _ranges(kept: range, degrees: Degrees, speeds: np.ndarray) -> VertexParts:
     """Each keeper cuts its own range, so the parts can stay where their ids and columns are."""
     found = communicator().all_gather(_cut(kept, degrees, _PARTS_PER_WORKER))
     starts = np.concatenate(found)
@@ -231,7 +231,7 @@ def _ranges(kept: range, degrees: Degrees, speeds: np.ndarray) -> Parts:
     def part_of(indexes: np.ndarray) -> np.ndarray:
         return np.searchsorted(starts, indexes, "right") - 1
 
-    home = Parts(part_of, _weights(_kept_parts(part_of, kept), degrees, len(starts)), keepers, True)
+    home = VertexParts(part_of, _weights(_kept_parts(part_of, kept), degrees, len(starts)), keepers, True)
     even = home.at_speeds(speeds)
     at_home, moved = ((parts.loads() / np.maximum(speeds, 1e-9)).max() for parts in (home, even))
     return even if at_home > _WORTH_LEAVING_HOME * moved else home

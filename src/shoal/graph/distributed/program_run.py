@@ -17,7 +17,7 @@ from shoal.formats.arrow.arrays import from_numbers, to_numbers
 from shoal.graph.distributed.balance import Balancer
 from shoal.graph.distributed.edge_shuffle import send_to_shards
 from shoal.graph.distributed.local_partition import without_vertices
-from shoal.graph.distributed.placement import Parts, adopt
+from shoal.graph.distributed.placement import VertexParts, adopt
 from shoal.graph.distributed.runner import DistributedRunner
 from shoal.graph.distributed.shard import Shard
 from shoal.graph.distributed.supervisor import WHOLE_PROGRAM, Decision
@@ -52,7 +52,7 @@ class DistributedRun(ProgramRun):
         if not self.native:  # The worker that stumbles on a null need not be the one that read it.
             found = communicator().all_gather(super()._nulls_loaded())
             self._first_nulls = dict(ChainMap(*found))
-        self._better: Parts | None = None
+        self._better: VertexParts | None = None
         self._place()
         has_master, self._has_decided = setup.declaration.has_master, False
         self._driver_runs_master = has_master and communicator().ask("begin", bool(self.native))
@@ -143,7 +143,7 @@ class DistributedRun(ProgramRun):
         )
         self._balancer = Balancer(parts, communicator().all_gather(communicator().busy_seconds() - started))
 
-    def _move(self, parts: Parts) -> None:
+    def _move(self, parts: VertexParts) -> None:
         moved = np.count_nonzero(parts.owner_of_part != self.runner.local.placement.parts.owner_of_part)
         report(BALANCING, int(moved), None, "parts")
         state = self.runner.snapshot()

@@ -25,9 +25,9 @@ from shoal.graph.storage.columns import Column, load_columns
 from shoal.graph.storage.edges import EdgeList
 from shoal.graph.storage.layout import Layout, Ranges
 from shoal.graph.storage.saved_folder import (
-    Part,
     SavedFile,
     SavedFolder,
+    SavedPart,
     dtype_of,
     manifest_of,
     names_of_ends,
@@ -96,7 +96,7 @@ def write_part(store: Store, staging: Staging) -> dict[str, Any]:
     group = store.communicator
     arrays, tables = interruptible(lambda: _contents(store))
     largest = max(8 * len(store.edges), *(table.nbytes for table in tables.values()))
-    part = Part(
+    part = SavedPart(
         # A worker that was given up for lost may still write, so each attempt has names of its own.
         prefix=f"part-{group.rank:05}-{os.urandom(4).hex()}." if store.is_shard else "",
         vertices=len(store.ids.own),

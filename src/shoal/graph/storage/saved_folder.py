@@ -24,7 +24,7 @@ VERSION = 2
 _VERSION_1_BLOCK_BYTES = 64 << 20
 
 
-class Part(TypedDict):
+class SavedPart(TypedDict):
     """What one worker has saved, as the manifest lists it."""
 
     prefix: str
@@ -65,11 +65,11 @@ class SavedFolder:
     def __init__(self, place: Place) -> None:
         self.place = place
         self.version, self.graph, self.checksum = _read_manifest(place)
-        self.parts: list[Part] = self.graph["parts"]
+        self.parts: list[SavedPart] = self.graph["parts"]
         self.vertex_count = sum(part["vertices"] for part in self.parts)
         self.edge_count = sum(part["edges"] for part in self.parts)
 
-    def open(self, part: Part, name: str, *, whole: bool) -> SavedFile:
+    def open(self, part: SavedPart, name: str, *, whole: bool) -> SavedFile:
         """Unless it is wanted `whole`, a file in a bucket is downloaded only as its blocks are checked."""
         entry, name = part["files"][name], part["prefix"] + name
         with self._reading(name):
@@ -109,7 +109,7 @@ def dtype_of(name: str) -> np.dtype:
     return np.dtype("<" + name.rpartition(".")[2])
 
 
-def names_of_ends(part: Part) -> list[str]:
+def names_of_ends(part: SavedPart) -> list[str]:
     """The files of the sources and the targets, which hold indexes of 32 or 64 bits."""
     ending = "u4" if "sources.u4" in part["files"] else "i8"
     return [f"sources.{ending}", f"targets.{ending}"]
@@ -140,9 +140,9 @@ def _read_manifest(folder: Place) -> tuple[int, dict[str, Any], str]:
     raise _damaged(folder, f"{MANIFEST} does not match its checksum")
 
 
-def _only_part(graph: dict[str, Any]) -> Part:
+def _only_part(graph: dict[str, Any]) -> SavedPart:
     files = graph["files"]
-    return Part(
+    return SavedPart(
         prefix="",
         vertices=files["index_of.u4"]["bytes"] // 4,
         edges=files["sources.u4"]["bytes"] // 4,

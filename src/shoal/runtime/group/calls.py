@@ -12,7 +12,7 @@ from shoal.errors import ClusterError, warn
 from shoal.runtime.events import note, report
 from shoal.runtime.executors.worker import WorkerReply
 from shoal.runtime.group.exchange import ANSWER, OUT_OF_STEP, GiveUp, Message
-from shoal.runtime.group.worker import Ending, StartCall, Step, WorkerUpdate
+from shoal.runtime.group.worker import Ending, StartCall, StepNews, WorkerUpdate
 from shoal.runtime.group.workers import WorkerSet
 from shoal.runtime.scheduler.calls import Lost
 from shoal.runtime.serialize.pickling import Packed, pack, unpack
@@ -29,14 +29,14 @@ class Totals:
     cpu_seconds: float = 0.0
 
 
-class Call:
+class GroupCall:
     def __init__(
         self,
         number: int,
         workers: Callable[[], WorkerSet],
         host: object,
         totals: Totals,
-        outer: "Call | None",
+        outer: "GroupCall | None",
     ) -> None:
         """`workers` raises Lost once they are replaced. `outer` is the call whose host makes this one."""
         self._number, self._workers, self._host = number, workers, host
@@ -98,7 +98,7 @@ class Call:
         for rank in self.running:
             self._workers().send(rank, Message(self._number, {ANSWER: answer}))
 
-    def _forward(self, step: Step, *, ago: float) -> None:
+    def _forward(self, step: StepNews, *, ago: float) -> None:
         self._totals.sent_bytes += sum(work.sent_bytes for work in step.work)
         self._totals.cpu_seconds += max(work.cpu_seconds for work in step.work)
         for message in (message for work in step.work for message in work.warnings):

@@ -17,7 +17,7 @@ from shoal.errors import ClusterError
 from shoal.runtime.engine import current_engine
 from shoal.runtime.events import RECOVERING, report
 from shoal.runtime.executors.worker import PickledCall, pickle_call
-from shoal.runtime.group.calls import Call, Totals
+from shoal.runtime.group.calls import GroupCall, Totals
 from shoal.runtime.group.communicator import in_process_workers
 from shoal.runtime.group.worker import StartCall
 from shoal.runtime.group.workers import Address, InProcessWorkers, WorkerSet
@@ -97,7 +97,7 @@ class WorkerGroup:
         #: False once a value has depended on timing, and so may differ when it is made again.
         self.is_repeatable = True
         self._totals = Totals()
-        self._innermost_call: Call | None = None
+        self._innermost_call: GroupCall | None = None
 
     @property
     def sent_bytes(self) -> int:
@@ -240,7 +240,7 @@ class WorkerGroup:
             return workers
 
         number, outer = next(_call_numbers), self._innermost_call
-        call = self._innermost_call = Call(number, if_current, host, self._totals, outer)
+        call = self._innermost_call = GroupCall(number, if_current, host, self._totals, outer)
         try:
             return call.run([start(number, rank) for rank in range(len(workers.addresses))])
         finally:

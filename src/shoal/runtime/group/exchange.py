@@ -53,7 +53,7 @@ class Transport(Protocol):
         """The answer of another worker's window."""
 
 
-class Work(NamedTuple):
+class StepWork(NamedTuple):
     """What a worker did between two steps."""
 
     warnings: Sequence[str]
@@ -62,14 +62,14 @@ class Work(NamedTuple):
     seconds: float
 
 
-class Part(NamedTuple):
+class StepPart(NamedTuple):
     """What a worker tells all others in a step."""
 
     collective: str
     payload: Packed | None
     #: Has a bit set for each rank to which it sends data.
     receivers: int
-    work: Work
+    work: StepWork
 
 
 class Exchange:
@@ -85,8 +85,8 @@ class Exchange:
         self.steps = 0
 
     def step(
-        self, collective: str, payload: Packed | None, work: Work, data: Mapping[int, list[Any]]
-    ) -> tuple[list[Part], dict[int, list[Any]]]:
+        self, collective: str, payload: Packed | None, work: StepWork, data: Mapping[int, list[Any]]
+    ) -> tuple[list[StepPart], dict[int, list[Any]]]:
         """Send `data` to other ranks. Returns all parts in order of rank, and what came here, by sender.
 
         Each rank's data is one item or more, which travel in a message each.
@@ -99,7 +99,7 @@ class Exchange:
                 self._transport.post(to, Message(self._call, {(step, "earlier", rank, place): item}))
             unsent[to] = {(step, "data", rank): (len(earlier), last)}
         # The parts of this rank and of those after it, around the ring. Each round doubles them.
-        parts = [Part(collective, payload, sum(1 << to for to in data), work)]
+        parts = [StepPart(collective, payload, sum(1 << to for to in data), work)]
         while (distance := len(parts)) < size:
             unsent.setdefault((rank - distance) % size, {})[step, "round", distance] = parts[
                 : size - distance

@@ -17,7 +17,7 @@ from shoal.runtime.engine import Engine
 from shoal.runtime.events import Progress, listen_alone, observers
 from shoal.runtime.executors.worker import PickledCall, adopt_paths, failure_of
 from shoal.runtime.group.communicator import Communicator, Window, communicator, current_communicator
-from shoal.runtime.group.exchange import Exchange, GiveUp, Message, Transport, Work
+from shoal.runtime.group.exchange import Exchange, GiveUp, Message, StepWork, Transport
 from shoal.runtime.scheduler.calls import Lost, Placeholder, Stored, replaced
 from shoal.runtime.serialize.pickling import Packed, pack, unpack
 
@@ -41,10 +41,10 @@ class StartCall(NamedTuple):
     stored: Sequence[Stored]
 
 
-class Step(NamedTuple):
+class StepNews(NamedTuple):
     """Each worker's work up to a collective, and the first one's events."""
 
-    work: Sequence[Work]
+    work: Sequence[StepWork]
     progress: Sequence[Progress]
     notes: Sequence[tuple[str, dict[str, Any]]]
     ended_at: float
@@ -55,7 +55,7 @@ class Ending(NamedTuple):
 
     steps: int
     #: Of this worker alone, since its last collective.
-    last: Step
+    last: StepNews
     summary: Packed | None
     failure: Packed | None
 
@@ -65,7 +65,7 @@ class WorkerUpdate(NamedTuple):
 
     call: int
     rank: int
-    steps: Sequence[Step]
+    steps: Sequence[StepNews]
     #: By the same clock as the steps' `ended_at`.
     sent_at: float
     request: Packed | None
@@ -186,7 +186,7 @@ class _RunningCall:
         self._warnings: list[str] = []
         self._stages: dict[str, Progress] = {}
         self._notes: list[tuple[str, dict[str, Any]]] = []
-        self._untold: list[Step] = []
+        self._untold: list[StepNews] = []
         self._cpu_clock = time.thread_time()
         self._began = self._told = time.monotonic()
 
@@ -226,17 +226,19 @@ class _RunningCall:
     def end(self, summary: Packed | None, failure: Packed | None) -> None:
         self._tell(ending=Ending(self._exchange.steps, self._take_events([self._work()]), summary, failure))
 
-    def _work(self) -> Work:
+    def _work(self) -> StepWork:
         with suppress(OSError, ValueError):
             sys.stdout.flush()
         cpu_seconds, seconds = time.thread_time() - self._cpu_clock, time.monotonic() - self._began
-        return Work(self._warnings.copy(), communicator().sent_bytes, cpu_seconds, seconds)
+        return StepWork(self._warnings.copy(), communicator().sent_bytes, cpu_seconds, seconds)
 
-    def _take_events(self, work: list[Work]) -> Step:
+    def _take_events(self, work: list[StepWork]) -> StepNews:
         stages, notes, self._stages, self._notes = self._stages, self._notes, {}, []
         if self._worker.rank:
-            return Step(work, (), (), time.monotonic())
-        return Step(work, [*stages.values()], [note for note in notes if note[0] != "busy"], time.monotonic())
+            return StepNews(work, (), (), time.monotonic())
+        return StepNews(
+            work, [*stages.values()], [note for note in notes if note[0] != "busy"], time.monotonic()
+        )
 
     def _tell(self, *, request: Packed | None = None, ending: Ending | None = None) -> None:
         steps, self._untold, self._told = self._untold, [], time.monotonic()
