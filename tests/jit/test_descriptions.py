@@ -39,7 +39,7 @@ def native(program, **options):
 
 
 def ranking(cls=PageRank, damping=0.85, teleports=np.float64):
-    return cls(damping, 10, 1e-6, np.ones(3, teleports))
+    return cls(damping, 10, 1e-6, np.ones(3, teleports), np.empty(0, np.int64))
 
 
 def shoals_own():
