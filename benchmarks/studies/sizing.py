@@ -125,7 +125,7 @@ def fits(points: Sequence[Point]) -> list[str]:
         "P workers, V vertices, E edges, H edges on the fullest worker, G ghosts on all workers",
         fit("bytes sent a superstep", sent, {"G": ghosts, "P(P-1)": workers * (workers - 1)}),
         fit("longest CPU ns a superstep", cpu * 1e9, {"H": most_held, **shares, "P": workers, "": ones}),
-        fit("peak bytes a worker", memory, {"E/P": edges / workers, **shares, "V": vertices, "": ones}),
+        fit("peak bytes a worker", memory, {"E/P": edges / workers, **shares, "P": workers, "": ones}),
     ]
 
 
@@ -134,7 +134,7 @@ def main() -> None:
         prog="python -m benchmarks.studies.sizing", description="Size a cluster."
     )
     parser.add_argument(
-        "--scale", type=int, default=19, metavar="N", help="of the largest graph (default 19)"
+        "--scale", type=int, default=18, metavar="N", help="of the largest graph (default 18)"
     )
     if (scale := parser.parse_args().scale) < 10:
         parser.error("--scale must be at least 10")
