@@ -55,7 +55,7 @@ def test_they_give_what_the_interpreter_gives(sample, sparseness, workers, setup
 
 @pytest.mark.parametrize("directed", [True, False])
 def test_a_checkpoint_changes_no_digit_of_an_aggregator(directed, monkeypatch):
-    edges, setup = rmat(9).to_arrow(), Setup(2, Tuning(block_size=200, grain=50), workers=3)
+    edges, setup = rmat(9).to_arrow(), Setup(2, Tuning(block_size=200, grain=50), 1 << 30, workers=3)
     begin, were_dense = DistributedPregelRunner._begin_dense, []
     monkeypatch.setattr(
         DistributedPregelRunner, "_begin_dense", lambda self: were_dense.append(dense := begin(self)) or dense
