@@ -14,7 +14,7 @@ from shoal.formats.arrow.column_names import matching
 from shoal.formats.columnar.hive import Keys, rules_out
 from shoal.formats.fs.input_file import InputFile
 from shoal.formats.passes import near_files
-from shoal.formats.retyped import RetypedSource, narrowedas_stored
+from shoal.formats.retyped import RetypedSource, narrowed_as_stored
 from shoal.formats.source import Comparison, Source, even_runs
 from shoal.formats.text.untyped import UntypedSource, contents_of, infer_on_cluster, inferred_type
 from shoal.runtime.lazy import cached_property
@@ -241,7 +241,7 @@ class PartsSource(Source):
         if self._origin or self.reading.untyped:
             return self
         parts = [
-            part._replace(source=narrowedas_stored(part.source, comparisons, self.schema, own))
+            part._replace(source=narrowed_as_stored(part.source, comparisons, self.schema, own))
             for part, own in zip(self._parts, self._spellings, strict=True)
         ]
         return self if parts == list(self._parts) else self._with(_parts=parts)

@@ -54,7 +54,7 @@ class RetypedSource(Source):
 
     def narrowed(self, comparisons: Sequence[Comparison]) -> Source:
         stored = dict(zip(self.names, self._source.names, strict=True))
-        narrow = narrowedas_stored(self._source, comparisons, self.schema, stored)
+        narrow = narrowed_as_stored(self._source, comparisons, self.schema, stored)
         return self if narrow is self._source else self._with(_source=narrow)
 
     def local_parquet(self) -> list[InputFile] | None:
@@ -83,7 +83,7 @@ class RetypedSource(Source):
         )
 
 
-def narrowedas_stored(
+def narrowed_as_stored(
     source: Source, comparisons: Sequence[Comparison], shown: pa.Schema, stored: Mapping[str, str]
 ) -> Source:
     """Narrow by columns that are `stored` under other names. Another type may order values another way."""

@@ -17,11 +17,10 @@ from shoal.graph.storage.columns import Column
 from shoal.graph.storage.edges import EdgeChunk
 from shoal.graph.storage.store import Store
 from shoal.jit.kernel import kernel
-from shoal.jit.random import mix
+from shoal.jit.random import GOLDEN_GAMMA, mix
 from shoal.jit.signatures import Int64s, UInt8s, UInt64s
 from shoal.runtime.memory.pieces import cut, evicting
 
-_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 #: Nulls are hashed at positions that no value has.
 _NULL_POSITIONS = 1 << 62
 
@@ -61,7 +60,7 @@ def _hash_column(first: int, column: Column) -> int | None:
 def _hash_ends(store: Store, first: int, chunk: EdgeChunk) -> int:
     lowest = np.uint64(store.ids.bounds[0])
     sources, targets = (store.global_indexes(ends).astype(np.uint64) - lowest for ends in chunk.ends)
-    return _hash_words(first + chunk.span.start, sources * _GOLDEN_RATIO + targets)
+    return _hash_words(first + chunk.span.start, sources * GOLDEN_GAMMA + targets)
 
 
 def _hash_pieces(first: int, column: pa.Array | pa.ChunkedArray) -> Iterator[int]:

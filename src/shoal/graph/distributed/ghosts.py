@@ -36,7 +36,7 @@ def number_ends(pairs: list[list[np.ndarray]], own: range, everyone: range) -> t
     return _by_sorting((pairs.pop(0) for _ in range(len(pairs))), own)
 
 
-def _check_count(local_count: int) -> None:
+def check_local_count(local_count: int) -> None:
     if local_count > MAX_VERTICES:
         raise ShoalError("a worker would hold over 2^32 vertices and ghosts: use more machines")
 
@@ -44,7 +44,7 @@ def _check_count(local_count: int) -> None:
 def _by_sorting(pairs: Iterable[list[np.ndarray]], own: range) -> tuple[EdgeList, np.ndarray]:
     edges, found = localise(pairs)
     first, stop = np.searchsorted(found, [own.start, own.stop]).tolist()
-    _check_count(len(own) + len(found) - (stop - first))
+    check_local_count(len(own) + len(found) - (stop - first))
 
     def numbers(span: slice) -> np.ndarray:
         places = np.arange(span.start, span.stop)
@@ -65,7 +65,7 @@ def _by_bitmap(pairs: list[list[np.ndarray]], own: range, everyone: range) -> tu
     flags[own.start - first : own.stop - first] = 0
     ghosts = positions_where(len(flags), flags.view(np.bool_).__getitem__, dtype)
     ghosts += dtype.type(first)
-    _check_count(len(own) + len(ghosts))
+    check_local_count(len(own) + len(ghosts))
     bitmap = np.packbits(flags, bitorder="little").view(np.uint64)
     _count_before(bitmap, len(own), before := np.empty(len(bitmap), LocalIndex))
 

@@ -9,13 +9,14 @@ from shoal.graph.primitives.arrays import pin, zero_table
 from shoal.jit.indexes import NO_INDEX, ONE
 from shoal.jit.intrinsics import prefetch
 from shoal.jit.kernel import inline, kernel
+from shoal.jit.random import GOLDEN_GAMMA
 from shoal.jit.signatures import UInt32s
 from shoal.runtime.memory import manager as memory
 
 #: For kernels that take global indexes, which have 32 bits where that is enough.
 Index = TypeVar("Index", np.uint32, np.int64)
 
-_GOLDEN, _AHEAD = np.uint64(0x9E3779B97F4A7C15), 16
+_GOLDEN, _AHEAD = np.uint64(GOLDEN_GAMMA), 16
 
 
 class IndexTable:

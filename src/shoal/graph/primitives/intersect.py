@@ -19,7 +19,6 @@ from shoal.graph.primitives.arrays import zero_table
 from shoal.graph.primitives.contraction import Marks, distinct
 from shoal.graph.primitives.index_table import IndexTable
 from shoal.graph.primitives.localise import localise
-from shoal.graph.primitives.own_rows import end_indexes
 from shoal.graph.primitives.shuffle import Columns, Routes, by_range, shuffle
 from shoal.graph.storage.csr import Csr, blocks, tasks_over
 from shoal.graph.storage.edges import EdgeChunk, EdgeList
@@ -207,11 +206,7 @@ def _classes(store: Store) -> np.ndarray:
     def capped(span: slice) -> np.ndarray:
         return np.add(leaving[span], entering[span], dtype=np.int64).clip(0, _HIGH_DEGREE)
 
-    degrees = own = tabulate(store.local_count, np.uint32, capped)
-    if store.is_shard:
-        by_index.put(
-            store, degrees := zero_table(len(store.ids.kept), np.int64), end_indexes(store), own, np.add
-        )
+    degrees = store.sum_at_keepers(tabulate(store.local_count, np.uint32, capped))
     return tabulate(
         len(degrees), np.uint16, lambda span: _HIGH_DEGREE - degrees[span].clip(_LOW_DEGREE, _HIGH_DEGREE)
     )
@@ -230,7 +225,7 @@ def _ranks(classes: np.ndarray) -> np.ndarray:
 
 def _move_to_keepers(store: Store, classes: np.ndarray) -> tuple[EdgeList, np.ndarray]:
     """The edges whose later end this worker keeps, by new local indexes, and the global index of each."""
-    at_ends, dtype = by_index.take(store, classes, end_indexes(store)), by_index.index_type(store)
+    at_ends, dtype = store.at_ends(classes), by_index.index_type(store)
 
     def route(chunk: EdgeChunk) -> tuple[Columns, Routes]:
         low, high = np.minimum(*chunk.ends), np.maximum(*chunk.ends)

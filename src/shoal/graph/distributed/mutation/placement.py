@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from shoal.errors import ShoalError
+from shoal.graph.distributed.ghosts import check_local_count
 from shoal.graph.distributed.local_partition import LocalPartition
 from shoal.graph.distributed.mirrors import Mirrors
 from shoal.graph.distributed.placement import Payload, Placement, send_to
@@ -119,8 +119,7 @@ class GrowingPlacement(Placement):
 
     def _new_numbers(self, indexes: np.ndarray, owners: np.ndarray) -> np.ndarray:
         first = self.local_count
-        if first + len(indexes) > MAX_VERTICES:
-            raise ShoalError("a worker would hold over 2^32 vertices and ghosts: use more machines")
+        check_local_count(first + len(indexes))
         self.global_of.extend(indexes)
         self.owner_of.extend(owners)
         return np.arange(first, self.local_count, dtype=LocalIndex)
