@@ -74,6 +74,16 @@ def load_word(array: UInt8s, position: Position) -> np.uint64:
     return np.uint64(struct.unpack_from("<Q", array.data, int(position))[0])
 
 
+def store_word(array: UInt8s, position: Position, word: Any) -> None:
+    """Write the lowest 64 bits of an integer where `load_word` reads them."""
+    struct.pack_into("<Q", array.data, int(position), to_word(word))
+
+
+def store_uint32(array: UInt8s, position: Position, number: Any) -> None:
+    """As `store_word`, for the lowest 32 bits. It leaves the next four bytes alone."""
+    struct.pack_into("<I", array.data, int(position), int(number) & 0xFFFFFFFF)
+
+
 def swap_bytes(word: np.uint64) -> np.uint64:
     return np.uint64(int.from_bytes(int(word).to_bytes(8), "little"))
 

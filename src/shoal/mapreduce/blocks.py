@@ -1,121 +1,192 @@
-"""Sorted runs of groups, as pickled blocks that are small enough for many runs to be merged at once.
+"""The two byte formats in which the steps of a MapReduce task pass pairs to each other.
 
-A run is Arrow rows in order of partition and key. Each row has a block and the block's first sort key, so
-a merge knows when it needs a block without reading it. A long group goes on in the next rows.
+A *pair block* holds records of `u32 key size, u32 value size, key, value`. A *group block* holds whole
+groups in order of key, each as `u32 key size, u64 size of its runs, key, runs`. A *run* is a value with the
+number of times that it came in a row: `u32 repeats, u32 value size, value`. In both formats, the top bit of
+a key's size says that `u32 size, original` follows the key: the object that the key's bytes stand for.
+
+Numbers are little-endian and unaligned. Every block ends with `SPARE` bytes that mean nothing, so that a
+kernel may load whole words. A block is good only until the next one is asked for.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from enum import IntEnum
-from itertools import chain, islice
-from typing import Any, NamedTuple
+import struct
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
-import pyarrow as pa
 
-from shoal.formats.arrow.arrays import from_bytes, from_numbers, text_buffers, to_numbers
-from shoal.runtime.memory import manager as memory
-from shoal.runtime.serialize.pickling import Packed, pack, unpack
+from shoal.jit.intrinsics import copy_items, load_word, store_uint32, store_word
+from shoal.jit.kernel import inline
+from shoal.jit.signatures import UInt8s
 
-#: A sort key, the key itself, and its values: a list, or for a long group any iterable.
-Group = tuple[bytes, Any, Any]
+PairBlock: TypeAlias = UInt8s
+GroupBlock: TypeAlias = UInt8s
 
-SCHEMA = pa.schema(
-    {"kind": pa.uint8(), "first": pa.large_binary(), "block": pa.large_binary(), "shoal:bucket": pa.uint16()}
-)
-# An unpickled value takes about this much more than its pickle, and a group as much as four values.
-_OBJECT_BYTES, _GROUP_OBJECTS = 48, 4
-
-
-class BlockKind(IntEnum):
-    GROUPS = 0
-    #: More values of the last group.
-    MORE = 1
-    #: How many pairs a mapper gave for the partition.
-    TALLY = 2
+SPARE = 16
+PAIR_HEADER, GROUP_HEADER, RUN_HEADER, ORIGINAL_HEADER = 8, 12, 8, 4
+HAS_ORIGINAL = 1 << 31
+MOST_REPEATS = (1 << 32) - 1
+#: Pair blocks of about this size stay in the processor's cache between their writer and their reader.
+PAIR_BLOCK_BYTES = 1 << 18
 
 
-class BlockRow(NamedTuple):
-    kind: int
-    first: bytes
-    block: Any
+def new_block(size: int) -> UInt8s:
+    """A block with room for `size` bytes."""
+    return np.empty(size + SPARE, np.uint8)
 
 
-def pickled(value: object) -> bytes:
-    return pack(value, "a key or a value", snapshot=True).data
+def filled(block: UInt8s, size: int) -> UInt8s:
+    """The first `size` bytes as a block, with no copy."""
+    return block[: size + SPARE]
 
 
-def unpickled(block: Any) -> Any:
-    value = unpack(Packed(block, []))
-    memory.evict()  # the block may be mapped from a file
-    return value
+def block_of(data: bytes | bytearray | memoryview) -> UInt8s:
+    """A copy of whole records or groups, as a block."""
+    block = np.zeros(len(data) + SPARE, np.uint8)
+    block[:-SPARE] = np.frombuffer(data, np.uint8)
+    return block
 
 
-class BlockSizer:
-    """Learns from each block how many objects make one of a given size."""
-
-    def __init__(self, block_bytes: int) -> None:
-        self._block_bytes = block_bytes
-        self.objects = 8
-
-    def pickled(self, value: object, objects: int) -> bytes:
-        block = pickled(value)
-        fitting = self._block_bytes * objects // (len(block) + objects * _OBJECT_BYTES)
-        self.objects = max(1, min(fitting, 4 * self.objects))
-        return block
+@inline
+def size_of(block: UInt8s) -> int:
+    """Where its records or groups end."""
+    return len(block) - SPARE
 
 
-def rows_of(groups: Iterable[Group], sizer: BlockSizer, arrange: Callable[[Any], Any]) -> Iterator[BlockRow]:
-    """`arrange` puts a list of values in order. Short groups can wait for the merge to do that."""
-    held: list[Group] = []
-    objects = 0
-    for group in groups:
-        values = group[2]
-        if type(values) is list and len(values) <= sizer.objects:
-            held.append(group)
-            objects += len(values) + _GROUP_OBJECTS
-            if objects < sizer.objects:
-                continue
-            rest: Iterator[Any] = iter(())
-        else:
-            held.append((*group[:2], []))
-            objects += _GROUP_OBJECTS
-            rest = iter(arrange(values) if type(values) is list else values)
-        yield BlockRow(BlockKind.GROUPS, held[0][0], sizer.pickled(held, objects))
-        held, objects = [], 0
-        while piece := list(islice(rest, sizer.objects)):
-            yield BlockRow(BlockKind.MORE, b"", sizer.pickled(piece, len(piece)))
-    if held:
-        yield BlockRow(BlockKind.GROUPS, held[0][0], sizer.pickled(held, objects))
+@inline
+def load_uint32(block: UInt8s, at: int) -> int:
+    return int(np.int64(load_word(block, at) & np.uint64(0xFFFFFFFF)))
 
 
-def batch_of(rows: Sequence[BlockRow], partitions: Sequence[int]) -> pa.RecordBatch:
-    kinds, firsts, blocks = zip(*rows, strict=True)
-    columns = [
-        from_numbers(np.array(kinds, np.uint8)),
-        from_bytes(firsts),
-        from_bytes(blocks),
-        from_numbers(np.array(partitions, np.uint16)),
-    ]
-    return pa.RecordBatch.from_arrays(columns, schema=SCHEMA)
+@inline
+def read_pair(block: PairBlock, at: int) -> tuple[int, int, int, int]:
+    """The start and size of the key, and those of the value, at whose end the next record starts."""
+    key_size = load_uint32(block, at) & HAS_ORIGINAL - 1
+    return at + PAIR_HEADER, key_size, _after_key(block, at, at + PAIR_HEADER), load_uint32(block, at + 4)
 
 
-def rows_in(batch: pa.RecordBatch) -> Iterator[BlockRow]:
-    """The blocks stay where they are."""
-    kinds, firsts, blocks, _ = batch.columns
-    return map(BlockRow, to_numbers(kinds).tolist(), map(bytes, views_of(firsts)), views_of(blocks))
+@inline
+def read_group(block: GroupBlock, at: int) -> tuple[int, int, int, int]:
+    """The start and size of the key, and the start and end of the runs. The next group starts at that end."""
+    runs = _after_key(block, at, at + GROUP_HEADER)
+    key_size = load_uint32(block, at) & HAS_ORIGINAL - 1
+    return at + GROUP_HEADER, key_size, runs, runs + int(np.int64(load_word(block, at + 4)))
 
 
-def views_of(column: pa.Array) -> Iterator[memoryview]:
-    offsets, data = text_buffers(column)
-    bounds = offsets.tolist()
-    return map(data.data.__getitem__, map(slice, bounds, bounds[1:]))
+@inline
+def read_run(block: GroupBlock, at: int) -> tuple[int, int, int]:
+    """The repeats, and the start and size of the value, at whose end the next run starts."""
+    return load_uint32(block, at), at + RUN_HEADER, load_uint32(block, at + 4)
 
 
-class LongValues:
-    """A group's values in one run, in order, read a block at a time."""
+@inline
+def has_original(block: UInt8s, at: int) -> bool:
+    """Whether the record or group that starts at `at` has one."""
+    return load_uint32(block, at) >= HAS_ORIGINAL
 
-    def __init__(self, blocks: Sequence[Any]) -> None:
-        self._blocks = blocks
 
-    def __iter__(self) -> Iterator[Any]:
-        return chain.from_iterable(map(unpickled, self._blocks))
+@inline
+def read_original(block: UInt8s, key_end: int) -> tuple[int, int]:
+    """Its start and size."""
+    return key_end + ORIGINAL_HEADER, load_uint32(block, key_end)
+
+
+@inline
+def _after_key(block: UInt8s, at: int, key: int) -> int:
+    end = key + (load_uint32(block, at) & HAS_ORIGINAL - 1)
+    return end + ORIGINAL_HEADER + load_uint32(block, end) if has_original(block, at) else end
+
+
+@inline
+def write_pair_header(block: PairBlock, at: int, key_size: int, value_size: int) -> None:
+    """It may be written after the key and the value. Add `HAS_ORIGINAL` to `key_size` if there is one."""
+    store_word(block, at, key_size | value_size << 32)
+
+
+@inline
+def write_group_header(block: GroupBlock, at: int, key_size: int, runs_size: int) -> None:
+    store_uint32(block, at, key_size)
+    store_word(block, at + 4, runs_size)
+
+
+@inline
+def write_run_header(block: GroupBlock, at: int, repeats: int, value_size: int) -> None:
+    store_word(block, at, repeats | value_size << 32)
+
+
+@inline
+def copy_bytes(block: UInt8s, at: int, source: UInt8s, start: int, size: int) -> None:
+    """Both arrays must have `SPARE` bytes after the stretch, and those of `block` may be overwritten."""
+    if size <= SPARE:
+        low, high = load_word(source, start), load_word(source, start + 8)
+        store_word(block, at, low)
+        store_word(block, at + 8, high)
+    else:
+        copy_items(block, at, source, start, size)
+
+
+class Pair(NamedTuple):
+    key: bytes
+    value: bytes
+    original: bytes | None = None
+
+
+class Group(NamedTuple):
+    key: bytes
+    values: list[bytes]
+    original: bytes | None = None
+
+
+def pair_bytes(key: bytes, value: bytes, original: bytes | None = None) -> bytes:
+    """One record of a pair block."""
+    key_size, stored = _stored_key(key, original)
+    return struct.pack("<II", key_size, len(value)) + stored + value
+
+
+def pair_block(pairs: Iterable[tuple[bytes, bytes] | Pair]) -> PairBlock:
+    return block_of(b"".join(pair_bytes(*pair) for pair in pairs))
+
+
+def group_block(groups: Iterable[tuple[bytes, list[bytes]] | Group]) -> GroupBlock:
+    parts = []
+    for key, values, original in (Group(*group) for group in groups):
+        runs = b"".join(struct.pack("<II", len(list(same)), len(it)) + it for it, same in groupby(values))
+        key_size, stored = _stored_key(key, original)
+        parts += [struct.pack("<IQ", key_size, len(runs)), stored, runs]
+    return block_of(b"".join(parts))
+
+
+def pairs_in(block: PairBlock) -> Iterator[Pair]:
+    at = 0
+    while at < size_of(block):
+        key, key_size, value, value_size = read_pair(block, at)
+        original = _original_in(block, at, key + key_size)
+        at = value + value_size
+        yield Pair(block[key : key + key_size].tobytes(), block[value:at].tobytes(), original)
+
+
+def groups_in(block: GroupBlock) -> Iterator[Group]:
+    at = 0
+    while at < size_of(block):
+        key, key_size, run, end = read_group(block, at)
+        values = []
+        while run < end:
+            repeats, value, value_size = read_run(block, run)
+            run = value + value_size
+            values += [block[value:run].tobytes()] * repeats
+        yield Group(block[key : key + key_size].tobytes(), values, _original_in(block, at, key + key_size))
+        at = end
+
+
+def _stored_key(key: bytes, original: bytes | None) -> tuple[int, bytes]:
+    if original is None:
+        return len(key), key
+    return len(key) | HAS_ORIGINAL, key + struct.pack("<I", len(original)) + original
+
+
+def _original_in(block: UInt8s, at: int, key_end: int) -> bytes | None:
+    if not has_original(block, at):
+        return None
+    start, size = read_original(block, key_end)
+    return block[start : start + size].tobytes()

@@ -22,7 +22,7 @@ from shoal.errors import InputError
 from shoal.formats.arrow.arrays import from_bytes
 from shoal.formats.fs.commit import committing_folder
 from shoal.formats.fs.drafts import ONLY_NEW, SUCCESS, Staging
-from shoal.mapreduce import blocks
+from shoal.mapreduce import pickled_blocks as blocks
 from shoal.mapreduce.merge import merged
 from shoal.mapreduce.report import TaskReport, current_report, reporting
 from shoal.mapreduce.runs import sorted_runs

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from shoal.dataflow.execution.streams import spool
 from shoal.dataflow.shuffle.bundles import Bundle
 from shoal.errors import ProgramError
-from shoal.mapreduce.blocks import (
+from shoal.mapreduce.pickled_blocks import (
     SCHEMA,
     BlockKind,
     BlockRow,

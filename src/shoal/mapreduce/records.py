@@ -12,7 +12,7 @@ from shoal.errors import InputError
 from shoal.formats.fs.input_file import InputFile
 from shoal.formats.text.decoding import Text
 from shoal.formats.text.lines import line_starts
-from shoal.mapreduce.blocks import unpickled
+from shoal.mapreduce.pickled_blocks import unpickled
 from shoal.mapreduce.result import COLUMNS
 from shoal.mapreduce.shapes import python_values
 from shoal.mapreduce.splits import BLOCK_BYTES, Split

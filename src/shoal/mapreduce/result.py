@@ -11,8 +11,8 @@ from shoal.dataflow.plan.nodes import Node, Scan
 from shoal.dataflow.result import Result
 from shoal.errors import ProgramError
 from shoal.formats.source import Reading, Source
-from shoal.mapreduce.blocks import BlockSizer, unpickled
 from shoal.mapreduce.job import LazyPartition, LazyPartitions, MapReduceJob
+from shoal.mapreduce.pickled_blocks import BlockSizer, unpickled
 from shoal.mapreduce.report import current_report
 from shoal.mapreduce.shapes import NULL, UnfitError, arrow_type, joined, joined_all, shape_of
 from shoal.mapreduce.shuffle import Pair, PairBatches, consume

@@ -8,8 +8,8 @@ from operator import eq, itemgetter
 import numpy as np
 import pyarrow as pa
 
-from shoal.mapreduce.blocks import BlockKind, BlockRow, BlockSizer, Group, batch_of, pickled, rows_of
 from shoal.mapreduce.buffers import Buffer, ByKey, GroupedPairs, ListsByKey
+from shoal.mapreduce.pickled_blocks import BlockKind, BlockRow, BlockSizer, Group, batch_of, pickled, rows_of
 from shoal.mapreduce.report import current_report
 from shoal.mapreduce.shuffle import Pair, PairBatches, Shuffle, ShuffleLimits, consume
 

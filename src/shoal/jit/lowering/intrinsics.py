@@ -165,6 +165,24 @@ def _load_word(typing: Any, array: Any, position: Any) -> Any:
     return types.uint64(array, types.intp), generate
 
 
+def _storing(array: Any, stored: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        start = _address(context, builder, array, arguments)
+        builder.store(arguments[2], builder.bitcast(start, arguments[2].type.as_pointer()), align=1)
+
+    return types.void(array, types.intp, stored), generate
+
+
+@lowered(intrinsics.store_word)
+def _store_word(typing: Any, array: Any, position: Any, word: Any) -> Any:
+    return _storing(array, types.uint64)
+
+
+@lowered(intrinsics.store_uint32)
+def _store_uint32(typing: Any, array: Any, position: Any, number: Any) -> Any:
+    return _storing(array, types.uint32)
+
+
 @lowered(intrinsics.swap_bytes)
 def _swap_bytes(typing: Any, word: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
