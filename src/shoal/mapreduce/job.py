@@ -6,7 +6,7 @@ import gc
 import os
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -71,8 +71,11 @@ class LazyPartitions(Generic[Item]):
 
 
 class MapReduceJob:
-    def __init__(self, stages: Stages) -> None:
+    def __init__(self, stages: Stages, *, on_threads: bool = False) -> None:
         self.stages = stages
+        #: The next stage runs none of the user's Python, so on one machine it needs no worker processes.
+        #: Its tasks then share their steps, and stop only at a `check_cancelled`.
+        self.on_threads = on_threads
         self.limits = ShuffleLimits.within(stages.tasks.slot_memory)
         #: The sums over the stages that have run.
         self.counters: Counter[Hashable] = Counter()
@@ -115,11 +118,14 @@ class MapReduceJob:
     def _run(
         self, partitions: LazyPartitions[Any], schema: pa.Schema, router: Router | None, *sink: Any
     ) -> tuple[Stage, list[TaskReport]]:
-        recipes = [Recipe(_task, (partition, *sink)) for partition in partitions.each]
+        in_processes = self.stages.tasks.remote or not self.on_threads
+        recipes = [Recipe(_task, (partition, in_processes, *sink)) for partition in partitions.each]
         parts = Parts(
             schema, _types(schema), recipes, partitions.size, [partitions.origin, sink], partitions.owners
         )
-        flow = Flow.of(parts, Distribution(pinned=True), Work(own=True, python=True), *partitions.titles)
+        flow = Flow.of(
+            parts, Distribution(pinned=True), Work(own=True, python=in_processes), *partitions.titles
+        )
         stage = self.stages.store(flow, "sorted merge by key" if router else "one-to-one", router)
         reports = [TaskReport.from_text(summary.note) for summary in stage.summaries]
         for report in reports:
@@ -150,17 +156,25 @@ def _through(
 
 
 def _task(
-    partition: LazyPartition, sink: Callable[..., Iterator[pa.RecordBatch]], *rest: Any
+    partition: LazyPartition, owns_process: bool, sink: Callable[..., Iterator[pa.RecordBatch]], *rest: Any
 ) -> Iterator[pa.RecordBatch]:
+    with (
+        _collecting_rarely() if owns_process else nullcontext(),
+        reporting(owns_process=owns_process) as report,
+    ):
+        yield from sink(partition.items(), *rest)
+    yield closing_note(report.as_text())
+
+
+@contextmanager
+def _collecting_rarely() -> Iterator[None]:
+    """A task makes millions of tuples, and each collection would walk all that is alive again."""
     thresholds = gc.get_threshold()
-    # A task makes millions of lists that live long, and each collection would walk them all again.
     gc.set_threshold(200_000, 20, 1000)
     try:
-        with reporting() as report:
-            yield from sink(partition.items(), *rest)
+        yield
     finally:
         gc.set_threshold(*thresholds)
-    yield closing_note(report.as_text())
 
 
 def _batched(made: Iterator[bytes]) -> Iterator[pa.RecordBatch]:

@@ -5,6 +5,7 @@ import pickle
 from collections import Counter
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from operator import index
 from typing import Any
@@ -19,6 +20,9 @@ class TaskReport:
     tallies: dict[int, int] = field(default_factory=dict)
     #: Whatever the task's last step has to say of what it made.
     result: Any = None
+    #: How many calls of each function, by role and name, ran as compiled code, and how many in Python.
+    compiled: Counter[tuple[str, str]] = field(default_factory=Counter)
+    interpreted: Counter[tuple[str, str]] = field(default_factory=Counter)
 
     def as_text(self) -> str:
         return base64.b64encode(pickle.dumps(self)).decode()
@@ -28,22 +32,36 @@ class TaskReport:
         return pickle.loads(base64.b64decode(text))
 
 
-# A worker process runs one task at a time, and that task's own threads may count too.
-_open: list[TaskReport] = []
+_current: ContextVar[TaskReport | None] = ContextVar("task report", default=None)
+# Threads that a user's function starts do not inherit its context, and they may count too.
+_of_process: list[TaskReport] = []
 
 
 @contextmanager
-def reporting() -> Iterator[TaskReport]:
-    _open[:] = [report := TaskReport()]
+def reporting(*, owns_process: bool = True) -> Iterator[TaskReport]:
+    """Open a task's report. A task on one of the driver's threads does not own its process."""
+    _current.set(report := TaskReport())
+    if owns_process:
+        _of_process[:] = [report]
     try:
         yield report
     finally:
-        if _open and _open[0] is report:
-            _open.clear()
+        # An abandoned task's generator may be closed late, in the context of another task.
+        if _current.get() is report:
+            _current.set(None)
+        if _of_process and _of_process[0] is report:
+            _of_process.clear()
 
 
 def current_report() -> TaskReport:
-    return _open[0]
+    return _current.get() or _of_process[0]
+
+
+def count_calls(role: str, name: str, *, compiled: int = 0, interpreted: int = 0) -> None:
+    """Add to the records or groups that the "mapper", "combiner" or "reducer" treated in each way."""
+    report = current_report()
+    report.compiled[role, name] += compiled
+    report.interpreted[role, name] += interpreted
 
 
 def count(name: str, n: int = 1) -> None:
@@ -75,7 +93,7 @@ def count(name: str, n: int = 1) -> None:
     if not isinstance(name, str):
         raise ProgramError(f"a counter's name must be a string, not {name!r}")
     amount = index(n)
-    if _open:
-        _open[0].counters[name] += amount
+    if _current.get() or _of_process:
+        current_report().counters[name] += amount
     else:
         warn("shoal.count counts nothing outside the functions of a map_reduce job")
