@@ -7,7 +7,7 @@ from numba import types
 from numba.core import cgutils
 
 from shoal.jit.lowering.extend import WORD, lowered
-from shoal.jit.packed.addresses import copy_bytes, set_word_at, word_at
+from shoal.jit.packed import addresses
 
 
 def pointer(builder: Any, address: Any, to: Any = WORD, offset: int = 0) -> Any:
@@ -26,23 +26,45 @@ def emit_equal(builder: Any, first: Any, second: Any, size: Any) -> Any:
     return builder.icmp_signed("==", order, order.type(0))
 
 
-@lowered(word_at)
-def _word_at(typing: Any, address: Any) -> Any:
+def _lower_access(read: Any, write: Any, bits: int, *, swapped: bool = False) -> None:
+    item = ir.IntType(bits)
+
+    def load(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        number = builder.load(pointer(builder, arguments[0], item), align=1)
+        return builder.zext(builder.bswap(number) if swapped else number, WORD)
+
+    def store(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        number = builder.trunc(arguments[1], item)
+        place = pointer(builder, arguments[0], item)
+        builder.store(builder.bswap(number) if swapped else number, place, align=1)
+
+    lowered(read)(lambda typing, address: (types.int64(types.int64), load))
+    lowered(write)(lambda typing, address, number: (types.void(types.int64, types.int64), store))
+
+
+_lower_access(addresses.byte_at, addresses.set_byte_at, 8)
+_lower_access(addresses.uint32_at, addresses.set_uint32_at, 32)
+_lower_access(addresses.word_at, addresses.set_word_at, 64)
+_lower_access(addresses.big_endian_at, addresses.set_big_endian_at, 64, swapped=True)
+
+
+@lowered(addresses.start_of)
+def _start_of(typing: Any, array: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(pointer(builder, arguments[0]), align=1)
+        return builder.ptrtoint(context.make_array(array)(context, builder, arguments[0]).data, WORD)
 
-    return types.int64(types.int64), generate
-
-
-@lowered(set_word_at)
-def _set_word_at(typing: Any, address: Any, word: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[1], pointer(builder, arguments[0]))
-
-    return types.void(types.int64, types.int64), generate
+    return types.int64(array), generate
 
 
-@lowered(copy_bytes)
+@lowered(addresses.float_of_bits)
+def _float_of_bits(typing: Any, bits: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.bitcast(arguments[0], ir.DoubleType())
+
+    return types.float64(types.int64), generate
+
+
+@lowered(addresses.copy_bytes)
 def _copy_bytes(typing: Any, target: Any, source: Any, size: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         emit_copy(builder, *arguments)
