@@ -27,6 +27,7 @@ from shoal.mapreduce.merge import merged
 from shoal.mapreduce.report import TaskReport, current_report, reporting
 from shoal.mapreduce.runs import sorted_runs
 from shoal.mapreduce.shuffle import Shuffle, ShuffleLimits
+from shoal.runtime.events import note
 from shoal.runtime.scheduler.calls import replaced
 from shoal.runtime.scheduler.tasks import Ref
 
@@ -79,6 +80,8 @@ class MapReduceJob:
         self.limits = ShuffleLimits.within(stages.tasks.slot_memory)
         #: The sums over the stages that have run.
         self.counters: Counter[Hashable] = Counter()
+        #: As in `TaskReport`, from all stages that have run.
+        self.definitions: dict[bytes, bytes] = {}
 
     def shuffle(self, mapped: LazyPartitions[Any], how: Shuffle) -> LazyPartitions[tuple[Any, Iterator[Any]]]:
         """Run tasks whose items are `PairBatches` of pairs. Gives each partition's keys with their values."""
@@ -119,7 +122,8 @@ class MapReduceJob:
         self, partitions: LazyPartitions[Any], schema: pa.Schema, router: Router | None, *sink: Any
     ) -> tuple[Stage, list[TaskReport]]:
         in_processes = self.stages.tasks.remote or not self.on_threads
-        recipes = [Recipe(_task, (partition, in_processes, *sink)) for partition in partitions.each]
+        settings = in_processes, dict(self.definitions)
+        recipes = [Recipe(_task, (partition, *settings, *sink)) for partition in partitions.each]
         parts = Parts(
             schema, _types(schema), recipes, partitions.size, [partitions.origin, sink], partitions.owners
         )
@@ -130,6 +134,8 @@ class MapReduceJob:
         reports = [TaskReport.from_text(summary.note) for summary in stage.summaries]
         for report in reports:
             self.counters.update(report.counters)
+            self.definitions |= report.definitions
+        _note_functions(reports)
         return stage, reports
 
 
@@ -144,6 +150,19 @@ def fetched(partitions: LazyPartitions[Item]) -> Iterator[Item]:
         yield from replaced(partition, Ref, Ref.result).items()
 
 
+def _note_functions(reports: Sequence[TaskReport]) -> None:
+    compiled = sum((report.compiled for report in reports), Counter[tuple[str, str]]())
+    interpreted = sum((report.interpreted for report in reports), Counter[tuple[str, str]]())
+    for role, name in compiled + interpreted:
+        note(
+            "function",
+            role=role,
+            name=name,
+            compiled=compiled[role, name],
+            interpreted=interpreted[role, name],
+        )
+
+
 def _types(schema: pa.Schema) -> dict[str, str]:
     """No query reads these rows, so DuckDB need not be asked."""
     return dict.fromkeys(schema.names, "BLOB")
@@ -156,12 +175,17 @@ def _through(
 
 
 def _task(
-    partition: LazyPartition, owns_process: bool, sink: Callable[..., Iterator[pa.RecordBatch]], *rest: Any
+    partition: LazyPartition,
+    owns_process: bool,
+    definitions: dict[bytes, bytes],
+    sink: Callable[..., Iterator[pa.RecordBatch]],
+    *rest: Any,
 ) -> Iterator[pa.RecordBatch]:
     with (
         _collecting_rarely() if owns_process else nullcontext(),
         reporting(owns_process=owns_process) as report,
     ):
+        report.definitions |= definitions
         yield from sink(partition.items(), *rest)
     yield closing_note(report.as_text())
 

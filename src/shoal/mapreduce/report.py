@@ -20,6 +20,8 @@ class TaskReport:
     tallies: dict[int, int] = field(default_factory=dict)
     #: Whatever the task's last step has to say of what it made.
     result: Any = None
+    #: The pickles of the user's classes that values refer to, by digest, with those of earlier stages.
+    definitions: dict[bytes, bytes] = field(default_factory=dict)
     #: How many calls of each function, by role and name, ran as compiled code, and how many in Python.
     compiled: Counter[tuple[str, str]] = field(default_factory=Counter)
     interpreted: Counter[tuple[str, str]] = field(default_factory=Counter)

@@ -15,6 +15,8 @@ from shoal.mapreduce.job import LazyPartition, LazyPartitions
 MAX_SPLITS = 100_000
 BLOCK_BYTES = 1 << 18
 _LEAST_BYTES, _MOST_BYTES, _MOST_COMBINED_BYTES = 1 << 20, 64 << 20, 256 << 20
+#: Each cut costs a read, which is slow in S3, and the ends of many waves matter little.
+_FINER, _MOST_EVENED = 8, 8
 
 
 class Split(NamedTuple):
@@ -60,7 +62,12 @@ def split_files(
     most = _MOST_COMBINED_BYTES if combined and is_known else _MOST_BYTES  # other splits are sent whole
     # Whole waves of tasks, so that no CPU is idle in the last.
     waves = max(-(-total // (slots * most)), 1 if combined else 2)
-    size = size or max(-(-total // (slots * waves)), _LEAST_BYTES)
+    count = max(1, min(slots * waves, -(-total // _LEAST_BYTES)))
+    count -= count % slots if count > slots else 0
+    # A few files of any sizes make even tasks only if they are cut finer than that.
+    is_uneven = together and not size and 1 < len(files) < _FINER * count and count <= _MOST_EVENED
+    size = size or max(-(-total // count), 1)
+    step = max(size // _FINER, min(size, _LEAST_BYTES)) if is_uneven else size
     if total > MAX_SPLITS * size:
         raise InputError(
             f"splits of {size:,} bytes would make more than {MAX_SPLITS:,} tasks "
@@ -69,7 +76,7 @@ def split_files(
     splits: list[Split] = []
     for file in files:
         text = (as_text or Text)(file)
-        cuts = line_cuts(text, -(-file.size // size), ANY_LINE_END if as_text else LINE_FEED)
+        cuts = line_cuts(text, -(-file.size // step), ANY_LINE_END if as_text else LINE_FEED)
         for start, stop in pairwise([0, *cuts, file.size]):
             span = range(start, stop)
             piece = text.piece(start, stop) if file.is_shared else (as_text or Text)(file.portion(span))

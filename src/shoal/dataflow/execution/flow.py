@@ -194,9 +194,15 @@ class Settled(LeafNode):
     def __init__(self, flow: Flow, title: str, branch: Node | None = None) -> None:
         super().__init__(title)
         self.flow = flow
-        self.schema, self.types, self.size = flow.schema, flow.node.types, flow.node.size
+        self.schema, self.size = flow.schema, flow.node.size
         if branch:
             self.numerals, self.time_types = branch.numerals, branch.time_types
+        else:
+            # These rows come from no query, so they can be read and written without loading DuckDB.
+            self.output_schema = self.schema
+
+    def _types(self) -> dict[str, str]:
+        return self.flow.node.types
 
 
 def _recipes(leaf: Node) -> Sequence[Recipe]:

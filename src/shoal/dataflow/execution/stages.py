@@ -81,7 +81,9 @@ class Stage:
 
     def __init__(self, flow: Flow, router: Router | None, channel: str | None, record: StageRecord) -> None:
         self.router, self.channel, self.record = router, channel, record
-        self.layout, self.schema, self.types = flow.layout, flow.schema, flow.node.types
+        self.layout, self.schema = flow.layout, flow.schema
+        #: DuckDB's types, if a query may read the outputs.
+        self.types: dict[str, str] = {}
         self.bundles: list[Ref] = []
         self.summaries: list[Summary] = []
         #: Tells this run of the stage from any other.
@@ -128,7 +130,9 @@ class Stages:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
-        self.tasks.cancel([ref for ref in self._pending if not ref.done()])
+        self.tasks.cancel(
+            [ref for ref in self._pending if not ref.done()], patient=kind is not KeyboardInterrupt
+        )
         for stage in list(self._stages):
             stage.discard()
         if self._checkpoints:
@@ -191,6 +195,7 @@ class Stages:
         channel: str | None = None,
     ) -> tuple[Stage, list[Ref], float]:
         stage, began = Stage(flow, router, channel, self.record(flow, connector)), time.monotonic()
+        stage.types = flow.node.types
         self._stages.add(stage)
         stage.checkpoint = checkpoint = self._checkpoints.claim(flow, router) if self._checkpoints else None
         if checkpoint and (saved := checkpoint.load(self.submit)):

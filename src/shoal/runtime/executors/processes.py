@@ -2,6 +2,9 @@
 
 Each has its own connection and takes one task at a time. So a death is charged to one task only, and one
 task can be stopped while the others go on. Neither holds for a pool whose workers share a queue.
+
+A task takes the first process that is ready, be that a new one or one whose task has just ended. So short
+tasks are not held up by a process that is still importing, and long ones soon have a process each.
 """
 
 import atexit
@@ -12,25 +15,37 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
+from shoal.runtime.cancellation import check_cancelled
 from shoal.runtime.executors.serving import ProcessSettings, receive, send, serve
 from shoal.runtime.scheduler.calls import Lost
 
-_GRACE_SECONDS = 2.0
+_GRACE_SECONDS, _WATCH_SECONDS = 2.0, 0.05
 # It takes the driver's import path, and does not import the driver's script.
 _MAIN = (
-    "import sys; sys.path[:] = sys.argv[3:]; "
-    f"from {serve.__module__} import serve; serve(*map(int, sys.argv[1:3]))"
+    "import sys; sys.path[:] = sys.argv[4:]; "
+    f"from {serve.__module__} import serve; serve(*map(int, sys.argv[1:3]), sys.argv[3].split())"
 )
-_idle: list["Process"] = []
 _living: set["Process"] = set()
+#: The modules that a new process imports before it counts as ready.
+_expected: list[str] = []
+
+#: Guards the two below, and is notified when a process can be borrowed.
+_changed = threading.Condition()
+#: Those that have no task, some of which may still be starting.
+_idle: list["Process"] = []
+_borrowers = 0
 
 
 class Process:
     def __init__(self) -> None:
-        self.idle_since = 0.0
+        self.idle_since = time.monotonic()
+        self.is_starting = True
+        #: It ended before it was ready. A task is charged with that, or processes would start for ever.
+        self.has_failed = False
         self._settings: ProcessSettings | None = None
         self._ending = threading.Lock()
         self._channel, far_channel = socket.socketpair()
@@ -39,12 +54,22 @@ class Process:
         with far_channel, far_lifeline:
             descriptors = far_channel.fileno(), far_lifeline.fileno()
             self._child = subprocess.Popen(
-                [sys.executable, "-c", _MAIN, *map(str, (*descriptors, *sys.path))],
+                [sys.executable, "-c", _MAIN, *map(str, (*descriptors, " ".join(_expected), *sys.path))],
                 stdin=subprocess.DEVNULL,
                 pass_fds=descriptors,
                 start_new_session=True,  # out of the reach of Ctrl-C
             )
         _living.add(self)
+        threading.Thread(target=self._await_greeting, daemon=True, name="shoal").start()
+
+    def _await_greeting(self) -> None:
+        try:
+            receive(self._channel)
+        except (EOFError, OSError):
+            self.has_failed = True
+        with _changed:
+            self.is_starting = False
+            _changed.notify()
 
     def perform(self, *request: object) -> Any:
         settings = ProcessSettings.current()
@@ -83,20 +108,48 @@ class Process:
         _living.discard(self)
 
 
+@contextmanager
+def starting_early(module: str) -> Iterator[None]:
+    """For a job whose tasks need a module. One process imports it while the caller does the same."""
+    _expected.append(module)
+    try:
+        with _changed:
+            if not _living:
+                _idle.append(Process())
+        yield
+    finally:
+        _expected.remove(module)
+
+
 def borrow() -> Process:
-    while True:
+    global _borrowers
+    with _changed:
+        _borrowers += 1
         try:
-            process = _idle.pop()
-        except IndexError:
-            return Process()
-        if process.alive():
+            while not (process := _take_ready()):
+                if len(_idle) < _borrowers:
+                    _idle.append(Process())
+                _changed.wait(_WATCH_SECONDS)
+                check_cancelled()
+            return process
+        finally:
+            _borrowers -= 1
+
+
+def _take_ready() -> Process | None:
+    for process in [process for process in reversed(_idle) if not process.is_starting]:
+        _idle.remove(process)
+        if process.has_failed or process.alive():
             return process
         process.end()
+    return None
 
 
 def give_back(process: Process) -> None:
-    process.idle_since = time.monotonic()
-    _idle.append(process)
+    with _changed:
+        process.idle_since = time.monotonic()
+        _idle.append(process)
+        _changed.notify()
 
 
 def retire_idle(*, at_once: bool) -> None:
@@ -104,10 +157,11 @@ def retire_idle(*, at_once: bool) -> None:
     now = time.monotonic()
 
     def retire() -> None:
-        for process in [process for process in _idle if process.idle_since <= now]:
-            with suppress(ValueError):  # it has just been borrowed
-                _idle.remove(process)
-                process.end()
+        with _changed:
+            retired = [process for process in _idle if process.idle_since <= now]
+            _idle[:] = [process for process in _idle if process.idle_since > now]
+        for process in retired:
+            process.end()
 
     if at_once:
         retire()
@@ -119,11 +173,15 @@ def retire_idle(*, at_once: bool) -> None:
 
 @atexit.register
 def _end_all() -> None:
+    for process in list(_living):  # so that they all end at the same time
+        process.kill()
     for process in list(_living):
         process.end()
 
 
 def _disown_all() -> None:
+    global _changed, _borrowers
+    _changed, _borrowers = threading.Condition(), 0
     _idle.clear()
     for process in list(_living):
         process.disown()

@@ -1,5 +1,6 @@
 """The main loop of a worker process on this machine, and the messages on its connection."""
 
+import gc
 import os
 import pickle
 import signal
@@ -7,7 +8,9 @@ import socket
 import struct
 import sys
 import threading
+from collections.abc import Sequence
 from contextlib import suppress
+from importlib import import_module
 from typing import Any, NamedTuple
 
 from shoal.runtime.executors.worker import perform
@@ -44,8 +47,11 @@ def _ignore(name: str, kind: str) -> None:
     pass
 
 
-def serve(channel_descriptor: int, lifeline_descriptor: int) -> None:
-    """Answer requests until the driver closes the channel. The lifeline closes only when the driver ends."""
+def serve(channel_descriptor: int, lifeline_descriptor: int, modules: Sequence[str]) -> None:
+    """Import the modules, greet the driver, and answer its requests until it closes the channel.
+
+    The lifeline closes only when the driver ends.
+    """
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     channel, lifeline = (socket.socket(fileno=number) for number in (channel_descriptor, lifeline_descriptor))
     for connection in (channel, lifeline):
@@ -57,7 +63,14 @@ def serve(channel_descriptor: int, lifeline_descriptor: int) -> None:
         os.killpg(0, signal.SIGKILL)
 
     threading.Thread(target=die_with_driver, daemon=True).start()
+    # What libraries make as they load lasts for ever, so no collection need look at it.
+    gc.disable()
+    for module in modules:
+        import_module(module)
+    gc.freeze()
+    gc.enable()
     with suppress(EOFError, ConnectionError):
+        send(channel, None)
         while True:
             send(channel, _answer(*receive(channel)))
 

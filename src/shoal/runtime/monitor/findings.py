@@ -22,6 +22,8 @@ def findings(history: History) -> Iterator[str]:
             yield "Compiled code is cached, so the next run skips that."
     for name, reason in history.interpreted.items():
         yield f"Interpreted: {name} ran as plain Python, which is many times slower, because of {reason}."
+    for (role, name), calls in history.calls.items():
+        yield _how_it_ran(role, name, *calls)
     for output in history.partition_sizes:
         if output.skew >= _SKEW and output.sizes[0] >= _LEAST_SKEWED:
             yield (
@@ -37,3 +39,13 @@ def findings(history: History) -> Iterator[str]:
         yield f"Retries: work was lost with its worker, and done again, {lost:,} time{'s' * (lost > 1)}."
     if backups := history.counts["backup"]:
         yield f"Backups: {backups:,} slow task{'s' * (backups > 1)} got a second copy."
+
+
+def _how_it_ran(role: str, name: str, compiled: int, interpreted: int) -> str:
+    def counted(calls: int) -> str:
+        return f"{calls:,} {'record' if role == 'mapper' else 'group'}{'s' * (calls != 1)}"
+
+    if not compiled:
+        return f"The {role} {name} ran in Python, on {counted(interpreted)}."
+    rest = f", and {interpreted:,} went to Python" if interpreted else ""
+    return f"Compiled: the {role} {name} ran as native code on {counted(compiled)}{rest}."

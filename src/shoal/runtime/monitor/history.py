@@ -11,7 +11,7 @@ from shoal.runtime.events import OUTSIDE, RECOVERING, Progress
 Point = TypeVar("Point")
 
 _MOST_POINTS, _MOST_SPANS, _MOST_WORKERS, _MOST_STEPS, _MOST_PHASES, _MOST_RUNS = 200, 800, 32, 40, 30, 3
-_MOST_BARS = 64
+_MOST_BARS, _MOST_FUNCTIONS = 64, 12
 OTHERS = "others"
 
 
@@ -97,6 +97,8 @@ class History:
         #: Those whose largest is furthest above the mean.
         self.partition_sizes: list[PartitionSizes] = []
         self.interpreted: dict[str, str] = {}
+        #: By role and name, the calls of a MapReduce function that ran compiled, and those that ran in Python.
+        self.calls: dict[tuple[str, str], tuple[int, int]] = {}
         #: The time, memory, scratch space and CPU time.
         self.usage: Series[tuple[float, int, int, float]] = Series()
         self.peak_memory = self.peak_spill = 0
@@ -169,6 +171,11 @@ class History:
             self.partition_sizes = sorted(
                 self.partition_sizes, key=lambda output: output.mean - output.sizes[0]
             )[:_MOST_RUNS]
+
+    def _function(self, role: str, name: str, compiled: int, interpreted: int) -> None:
+        if (role, name) in self.calls or len(self.calls) < _MOST_FUNCTIONS:
+            before = self.calls.get((role, name), (0, 0))
+            self.calls[role, name] = before[0] + compiled, before[1] + interpreted
 
     def _interpreted(self, name: str, reason: str, is_asked_for: bool) -> None:
         if len(self.interpreted) < _MOST_RUNS:

@@ -89,9 +89,7 @@ class Scheduler(TaskQueue):
                 tasks += [ref.task for ref in task.inputs]
                 finish(task, error=CancelledError(f"{task.name} was interrupted"))
 
-    def cancel(
-        self, tasks: Sequence[Task] | None, error: CancelledError, timeout: float | None = None
-    ) -> None:
+    def cancel(self, tasks: Sequence[Task] | None, error: CancelledError, *, patient: bool) -> None:
         """On any thread: cancel these tasks, or all, and wait until those on this machine have stopped."""
         ends: list[threading.Event] = []
 
@@ -108,7 +106,7 @@ class Scheduler(TaskQueue):
 
         scheduling.post(cancel)
         scheduling.flush()
-        deadline = None if timeout is None else time.monotonic() + timeout
+        deadline = None if patient else time.monotonic() + _IMPATIENT_SECONDS
         for end in ends:
             end.wait(None if deadline is None else max(0, deadline - time.monotonic()))
 
@@ -118,11 +116,10 @@ class Scheduler(TaskQueue):
         error = CancelledError(
             f"the task had not finished when {'its Engine closed' if patient else 'the job was interrupted'}"
         )
-        timeout = None if patient else _IMPATIENT_SECONDS
         scheduling.post(self._refusals.append, error)
         try:
-            self.cancel(None, error, timeout)
-            self.callbacks.flush(timeout)
+            self.cancel(None, error, patient=patient)
+            self.callbacks.flush(None if patient else _IMPATIENT_SECONDS)
         finally:
             scheduling.post(self._refusals.remove, error)
         self.executor.release_idle(at_once=not patient)

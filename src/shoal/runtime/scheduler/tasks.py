@@ -90,13 +90,14 @@ class Tasks:
         """Block until all are done, without fetching them. The first error is raised at once."""
         wait(list(refs), quietly=quietly)
 
-    def cancel(self, refs: Iterable[Ref]) -> None:
+    def cancel(self, refs: Iterable[Ref], *, patient: bool = True) -> None:
         """Fail the unfinished, and what depends on them. Returns when those on this machine have stopped.
 
-        A process is killed; a thread stops at its next `check_cancelled`.
+        A process is killed; a thread stops at its next `check_cancelled`. Unless `patient`, this does not
+        wait long for a thread that never gets there.
         """
         tasks = list(dict.fromkeys(ref.task for ref in refs if ref.task))
-        self._scheduler.cancel(tasks, CancelledError("the task was cancelled"))
+        self._scheduler.cancel(tasks, CancelledError("the task was cancelled"), patient=patient)
 
     def stop(self, *, patient: bool) -> None:
         self._scheduler.stop(patient=patient)
