@@ -6,6 +6,10 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
+#: When NumPy loads, OpenBLAS starts a thread for each core, and each spins for 2^28 cycles before it sleeps.
+#: With this in the environment they spin for 2^20, which leaves the cores to the processes that are starting.
+QUIET_BLAS = {"OPENBLAS_THREAD_TIMEOUT": "20"}
+
 _CGROUP = Path("/sys/fs/cgroup")
 _MOUNTS = Path("/proc/self/mounts")
 _MEMBERSHIP = Path("/proc/self/cgroup")

@@ -21,6 +21,7 @@ from typing import Any
 
 from shoal.runtime.cancellation import check_cancelled
 from shoal.runtime.executors.serving import ProcessSettings, receive, send, serve
+from shoal.runtime.machine import QUIET_BLAS
 from shoal.runtime.scheduler.calls import Lost
 
 _GRACE_SECONDS, _WATCH_SECONDS = 2.0, 0.05
@@ -56,6 +57,7 @@ class Process:
             self._child = subprocess.Popen(
                 [sys.executable, "-c", _MAIN, *map(str, (*descriptors, " ".join(_expected), *sys.path))],
                 stdin=subprocess.DEVNULL,
+                env=QUIET_BLAS | dict(os.environ),  # until the first task brings the driver's own
                 pass_fds=descriptors,
                 start_new_session=True,  # out of the reach of Ctrl-C
             )

@@ -97,7 +97,7 @@ class History:
         #: Those whose largest is furthest above the mean.
         self.partition_sizes: list[PartitionSizes] = []
         self.interpreted: dict[str, str] = {}
-        #: By role and name, the calls of a MapReduce function that ran compiled, and those that ran in Python.
+        #: By role and name, how many calls of a MapReduce function ran compiled, and how many in Python.
         self.calls: dict[tuple[str, str], tuple[int, int]] = {}
         #: The time, memory, scratch space and CPU time.
         self.usage: Series[tuple[float, int, int, float]] = Series()
