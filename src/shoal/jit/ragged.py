@@ -12,8 +12,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import DTypeLike, NDArray
 
-from shoal.jit.intrinsics import copy_items, load_word
+from shoal.jit.intrinsics import copy_items, load_word, swap_bytes, to_word
 from shoal.jit.kernel import inline
+from shoal.jit.random import GOLDEN_GAMMA, mix
 from shoal.jit.signatures import Int32s, Int64s, UInt8s
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.pieces import pieces
@@ -140,6 +141,36 @@ def load_bytes(text: UInt8s, position: int, count: int) -> np.uint64:
     beyond = max(position + 8 - len(text), 0)
     word = load_word(text, position - beyond) >> np.uint64(8 * beyond & 63)
     return word if count >= 8 else word & ((np.uint64(1) << np.uint64(8 * count)) - np.uint64(1))
+
+
+@inline
+def hash_bytes(text: UInt8s, start: int, length: int) -> Any:
+    """An unsigned 64-bit word, which is the same on every machine."""
+    state = to_word(to_word(length) * GOLDEN_GAMMA)
+    for done in range(0, length, 8):
+        state = mix(state ^ load_bytes(text, start + done, length - done))
+    return state
+
+
+@inline
+def same_bytes(text: UInt8s, start: int, other: UInt8s, other_start: int, length: int) -> bool:
+    for done in range(0, length, 8):
+        left = length - done
+        if load_bytes(text, start + done, left) != load_bytes(other, other_start + done, left):
+            return False
+    return True
+
+
+@inline
+def compare_bytes(text: UInt8s, start: int, length: int, other_start: int, other_length: int) -> int:
+    """Below zero if the first of two stretches sorts before the second, and zero if they are equal."""
+    shorter = min(length, other_length)
+    for done in range(0, shorter, 8):
+        word = load_bytes(text, start + done, shorter - done)
+        other_word = load_bytes(text, other_start + done, shorter - done)
+        if word != other_word:
+            return -1 if swap_bytes(word) < swap_bytes(other_word) else 1
+    return length - other_length
 
 
 @inline

@@ -7,11 +7,12 @@ import pyarrow as pa
 
 from shoal.formats.arrow.arrays import from_numbers, to_numbers
 from shoal.graph.ids.runs import IdRuns
-from shoal.graph.ids.sorting import Keyed, ranks_of, sort_ids
+from shoal.graph.ids.sorting import ranks_of, sort_ids
 from shoal.graph.ids.table import NEXT, STOP, IdTable, Piece, use_up
 from shoal.jit.indexes import NO_INDEX, LocalIndexes
 from shoal.jit.intrinsics import atomic_load, compare_and_swap, count_bits, lowest_bit, prefetch, to_word
 from shoal.jit.kernel import inline, kernel
+from shoal.jit.radix_sort import Keyed
 from shoal.jit.random import mix
 from shoal.jit.signatures import Int64s, UInt64s
 from shoal.runtime.memory import manager as memory

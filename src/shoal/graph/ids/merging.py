@@ -9,9 +9,8 @@ from shoal.formats.arrow.arrays import take, text_buffers, to_numbers
 from shoal.graph.ids.numbering import Numbering, as_bytes
 from shoal.graph.ids.table import check_vertex_count
 from shoal.jit.indexes import LocalIndex, LocalIndexes
-from shoal.jit.intrinsics import swap_bytes
 from shoal.jit.kernel import inline, kernel
-from shoal.jit.ragged import Ragged, Strings, load_bytes, span_of
+from shoal.jit.ragged import Ragged, Strings, compare_bytes, span_of
 from shoal.jit.signatures import Int64s, UInt64s
 
 
@@ -82,10 +81,4 @@ def _is_less(keys: UInt64s, strings: Strings, one: np.int64, other: np.int64) ->
         return bool(keys[one] < keys[other])
     start, length = span_of(strings, one)
     other_start, other_length = span_of(strings, other)
-    shorter = min(length, other_length)
-    for done in range(0, shorter, 8):
-        word = load_bytes(strings.items, start + done, shorter - done)
-        other_word = load_bytes(strings.items, other_start + done, shorter - done)
-        if word != other_word:
-            return bool(swap_bytes(word) < swap_bytes(other_word))
-    return length < other_length
+    return compare_bytes(strings.items, start, length, other_start, other_length) < 0

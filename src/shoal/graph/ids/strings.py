@@ -8,13 +8,13 @@ import pyarrow as pa
 
 from shoal.formats.arrow.arrays import text_buffers
 from shoal.formats.arrow.gather import copy_strings, measure
-from shoal.graph.ids.sorting import Keyed, ranks_of, sort_ids
+from shoal.graph.ids.sorting import ranks_of, sort_ids
 from shoal.graph.ids.table import BYTE_STOP, FIRST, NEXT, STOP, IdTable, Piece, use_up
 from shoal.jit.indexes import LocalIndexes
 from shoal.jit.intrinsics import atomic_load, compare_and_swap, copy_items, prefetch, to_word
 from shoal.jit.kernel import inline, kernel
-from shoal.jit.ragged import Ragged, Strings, load_bytes, span_of
-from shoal.jit.random import GOLDEN_GAMMA, mix
+from shoal.jit.radix_sort import Keyed
+from shoal.jit.ragged import Ragged, Strings, hash_bytes, same_bytes, span_of
 from shoal.jit.signatures import Int64s, Matrix, UInt32s
 from shoal.runtime.threads import parallel_map, spans
 
@@ -135,19 +135,7 @@ def _places(strings: Strings, order: np.ndarray) -> tuple[np.ndarray, np.ndarray
 @inline
 def hash_of(batch: Strings, position: int) -> int:
     start, length = span_of(batch, position)
-    state = np.uint64(length) * GOLDEN_GAMMA
-    for done in range(0, length, 8):
-        state = mix(state ^ load_bytes(batch.items, start + done, length - done))
-    return int(np.int64(state >> np.uint64(32)))
-
-
-@inline
-def _is_same(one: Strings, start: int, other: Strings, other_start: int, length: int) -> bool:
-    for done in range(0, length, 8):
-        left = length - done
-        if load_bytes(one.items, start + done, left) != load_bytes(other.items, other_start + done, left):
-            return False
-    return True
+    return int(np.int64(hash_bytes(batch.items, start, length) >> np.uint64(32)))
 
 
 @inline
@@ -202,7 +190,9 @@ def _encode(
                 continue
             if (entry >> 32) & _LOW == hashed:
                 stored_start, stored_length = span_of(stored, (entry & _LOW) - 1)
-                if stored_length == length and _is_same(batch, start, stored, stored_start, length):
+                if stored_length == length and same_bytes(
+                    batch.items, start, stored.items, stored_start, length
+                ):
                     break
             slot = _next(slots, slot)
         codes[position] = (entry & _LOW) - 1
