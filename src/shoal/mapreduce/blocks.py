@@ -41,6 +41,22 @@ def filled(block: UInt8s, size: int) -> UInt8s:
     return block[: size + SPARE]
 
 
+def with_room(block: UInt8s, used: int, more: int) -> UInt8s:
+    """The block itself if `more` bytes fit after the `used` ones, and otherwise a larger copy of those."""
+    if used + more <= size_of(block):
+        return block
+    larger = new_block(max(used + more + more // 8, 2 * used))
+    larger[:used] = block[:used]
+    return larger
+
+
+def head_of(block: GroupBlock, at: int, runs_size: int) -> UInt8s:
+    """A copy of a group's header, key and original, for runs of another size."""
+    head = block[at : read_group(block, at)[2]].copy()
+    store_word(head, 4, runs_size)
+    return head
+
+
 def block_of(data: bytes | bytearray | memoryview) -> UInt8s:
     """A copy of whole records or groups, as a block."""
     block = np.zeros(len(data) + SPARE, np.uint8)

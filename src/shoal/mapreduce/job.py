@@ -23,10 +23,11 @@ from shoal.formats.arrow.arrays import from_bytes
 from shoal.formats.fs.commit import committing_folder
 from shoal.formats.fs.drafts import ONLY_NEW, SUCCESS, Staging
 from shoal.mapreduce import pickled_blocks as blocks
-from shoal.mapreduce.merge import merged
+from shoal.mapreduce.blocks import GroupBlock, PairBlock
 from shoal.mapreduce.report import TaskReport, current_report, reporting
-from shoal.mapreduce.runs import sorted_runs
-from shoal.mapreduce.shuffle import Shuffle, ShuffleLimits
+from shoal.mapreduce.shuffle.options import Shuffle, ShuffleLimits
+from shoal.mapreduce.shuffle.receiving import received
+from shoal.mapreduce.shuffle.spills import SCHEMA, spills
 from shoal.runtime.events import note
 from shoal.runtime.scheduler.calls import replaced
 from shoal.runtime.scheduler.tasks import Ref
@@ -83,18 +84,18 @@ class MapReduceJob:
         #: As in `TaskReport`, from all stages that have run.
         self.definitions: dict[bytes, bytes] = {}
 
-    def shuffle(self, mapped: LazyPartitions[Any], how: Shuffle) -> LazyPartitions[tuple[Any, Iterator[Any]]]:
-        """Run tasks whose items are `PairBatches` of pairs. Gives each partition's keys with their values."""
+    def shuffle(self, mapped: LazyPartitions[PairBlock], how: Shuffle) -> LazyPartitions[GroupBlock]:
+        """Run the mappers' tasks. Gives each partition's groups, in order of key."""
         count = how.partitions or min(self.stages.partitions_for(mapped.size), 2 * self.stages.tasks.slots)
         check_partitions(count)
         how = replace(how, partitions=count)
-        stage, reports = self._run(mapped, blocks.SCHEMA, AsSorted(count), sorted_runs, how, self.limits)
+        stage, reports = self._run(mapped, SCHEMA, AsSorted(count), spills, how, self.limits)
         tallies = Counter[int]()
         for report in reports:
             tallies.update(report.tallies)
         found = pieces(self.stages, stage, [range(at, at + 1) for at in range(count)])
         each = [
-            LazyPartition(merged, ([bundle for bundle, _, _ in some], at, tallies[at], how, self.limits))
+            LazyPartition(received, ([bundle for bundle, _, _ in some], at, tallies[at], how, self.limits))
             for at, some in enumerate(found)
         ]
         return LazyPartitions(each, stage.bytes, stage.token or None, [stage])
