@@ -1,23 +1,28 @@
 """Calling the user's mapper, reducer and partitioner, and naming the record or key when one fails."""
 
 import inspect
-from collections.abc import Callable, Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import partial
-from itertools import chain, islice, starmap
-from operator import index, length_hint
+from itertools import chain, repeat
+from operator import index, itemgetter
 from typing import Any, NoReturn
+
+import numpy as np
 
 from shoal.dataflow.plan.operators import name_of
 from shoal.errors import InputError, ProgramError, ShoalError, warn
-from shoal.mapreduce.records import Records
-from shoal.mapreduce.report import current_report
-from shoal.mapreduce.shuffle import Groups, Pair, PairBatches
+from shoal.jit.signatures import Int64s
+from shoal.mapreduce.blocks import GroupBlock, PairBlock
+from shoal.mapreduce.objects.reading import group_keys, group_objects
+from shoal.mapreduce.objects.writing import CallError, PairWriter
+from shoal.mapreduce.parameters import ignores_key, reads_values_once
+from shoal.mapreduce.records import Batch, Records
+from shoal.mapreduce.report import count_calls, current_report
 from shoal.mapreduce.single_pass import SinglePass
-from shoal.mapreduce.values import snapshot
-from shoal.runtime.blame import brief, user_code
+from shoal.runtime.blame import brief, has_place, user_code
 
-Function = Callable[[Any, Any], Iterable[Pair] | None]
+Function = Callable[[Any, Any], Iterable[tuple[Any, Any]] | None]
 
 SKIPPED = "skipped_records"
 
@@ -26,51 +31,51 @@ SKIPPED = "skipped_records"
 class Mapper:
     function: Function
     skip_records: int
-    #: Its keys are grouped, so they must be hashable.
+    #: Its keys are grouped, so they must have an order.
     is_shuffled: bool
 
-    def __call__(self, batches: Iterator[Records], task: int) -> PairBatches:
-        call = _yielding(self.function)
-        for records in batches:
-            if self.skip_records:
-                yield self._skipping(call, records)
-                continue
+    def __call__(self, batches: Iterator[Batch], task: int) -> Iterator[PairBlock]:
+        writer = PairWriter(self.function, is_shuffled=self.is_shuffled, holds_records=self.skip_records > 0)
+        for records in chain.from_iterable(batch.records() for batch in batches):
             if records.fault:
-                raise records.fault
-            values = iter(records.values)
-            try:
-                yield chain.from_iterable(_first_checked(map(call, records.keys, values)))
-            except (Exception, SystemExit) as error:
-                self._blame(error, records, len(records.values) - length_hint(values) - 1)
-
-    def _skipping(self, call: Callable[..., Iterable[Pair]], records: Records) -> Iterator[Pair]:
-        """A record that fails leaves neither pairs nor counts."""
-        report = current_report()
-        for at, record in enumerate(zip(records.keys, records.values, strict=True)):
-            counters = report.counters.copy() if report.counters else None
-            try:
-                try:
-                    if records.fault:
-                        raise records.fault
-                    pairs = [(snapshot(key), snapshot(value)) for key, value in map(_pair, call(*record))]
-                    if self.is_shuffled:
-                        dict(pairs)
-                except Exception as error:
-                    self._blame(error, records, at)
-            except ShoalError as error:
-                report.counters.clear()
-                report.counters.update(counters)
-                report.counters[SKIPPED] += 1
-                if report.counters[SKIPPED] > self.skip_records:
-                    error.args = (f"{too_many_skipped(self.skip_records)}; the last: {error}",)
-                    raise
-                if report.counters[SKIPPED] == 1:
-                    warn(f"skipped a record: {error}")
+                self._skip(records.fault)
             else:
-                yield from pairs
+                yield from self._map(records, writer)
+        yield from writer.flush()
+        count_calls("mapper", name_of(self.function), interpreted=writer.calls)
 
-    def _blame(self, error: BaseException, records: Records, at: int) -> NoReturn:
-        _blame(error, f"{name_of(self.function)} at {records.place(at)}", brief(records.values[at]))
+    def _map(self, records: Records, writer: PairWriter) -> Iterator[PairBlock]:
+        """A record that is skipped leaves neither pairs nor counts."""
+        keys = repeat(None) if ignores_key(self.function) else records.keys()
+        values, first = iter(records.values), writer.calls
+        counters, earlier = current_report().counters, deque[dict[Hashable, int]](maxlen=1)
+        if self.skip_records:  # Taking a record copies the counters.
+            copies = map(earlier.append, map(dict.copy, repeat(counters)))
+            values = map(itemgetter(0), zip(values, copies, strict=False))
+        while True:
+            try:
+                return (yield from writer.write(keys, values))
+            except CallError as failure:
+                error, at = failure.error, writer.calls - first - 1
+            try:
+                _blame(error, f"{name_of(self.function)} at {records.place(at)}", brief(records.values[at]))
+            except ShoalError as blamed:
+                if not self.skip_records or isinstance(error, SystemExit):
+                    raise
+                counters.clear()
+                counters.update(earlier[0])
+                self._skip(blamed)
+
+    def _skip(self, error: ShoalError) -> None:
+        if not self.skip_records:
+            raise error
+        counters = current_report().counters
+        counters[SKIPPED] += 1
+        if counters[SKIPPED] > self.skip_records:
+            error.args = (f"{too_many_skipped(self.skip_records)}; the last: {error}",)
+            raise error
+        if counters[SKIPPED] == 1:
+            warn(f"skipped a record: {error}")
 
 
 def too_many_skipped(limit: int) -> str:
@@ -79,41 +84,29 @@ def too_many_skipped(limit: int) -> str:
 
 @dataclass(frozen=True)
 class Reducer:
-    """Also a combiner."""
-
     function: Function
+    is_combiner: bool = False
 
-    def __call__(self, groups: Groups, task: int = 0) -> PairBatches:
-        name, call = name_of(self.function), _yielding(self.function)
-        latest: list[Any] = [None]
-
-        def reduce(key: Any, values: Iterator[Any]) -> Iterable[Pair]:
-            latest[0] = key
-            return call(key, SinglePass(values))
-
-        try:
-            yield chain.from_iterable(_first_checked(starmap(reduce, groups)))
-        except (Exception, SystemExit) as error:
-            _blame(error, f"{name} for the key {brief(latest[0])}")
-
-
-def _first_checked(results: Iterator[Iterable[Pair]]) -> Iterator[Iterable[Pair]]:
-    """Unpacking would take a dict or a string of two for a pair. Checking every pair would be slow."""
-    for pairs in map(iter, results):
-        if first := [*map(_pair, islice(pairs, 1))]:
-            yield from (first, pairs)
-            break
-    yield from results
-
-
-def _pair(item: Any) -> Pair:
-    if isinstance(item, str | bytes | dict | set | frozenset):
-        raise TypeError(f"it gave the {type(item).__name__} {brief(item)}")
-    return item
+    def __call__(self, blocks: Iterator[GroupBlock], task: int = 0) -> Iterator[PairBlock]:
+        name, guard = name_of(self.function), iter if reads_values_once(self.function) else SinglePass
+        writer = PairWriter(self.function, is_shuffled=self.is_combiner, holds_records=False)
+        for keys, values in chain.from_iterable(map(group_objects, blocks)):
+            first = writer.calls
+            try:
+                yield from writer.write(iter(keys), map(guard, values))
+            except CallError as failure:
+                error = failure.error
+            else:
+                continue
+            _blame(error, f"{name} for the key {brief(keys[writer.calls - first - 1])}")
+        yield from writer.flush()
+        count_calls("combiner" if self.is_combiner else "reducer", name, interpreted=writer.calls)
 
 
 def _blame(error: BaseException, name: str, record: str | None = None) -> NoReturn:
-    is_bad_pair = isinstance(error, TypeError | ValueError) and not _reached_user(error)
+    is_bad_pair = isinstance(error, TypeError | ValueError) and not has_place(error)
+    if isinstance(error, StopIteration):  # It would pass for the end of a generator.
+        error = RuntimeError("StopIteration was raised").with_traceback(error.__traceback__)
     try:
         with user_code(name):
             raise error
@@ -127,30 +120,6 @@ def _blame(error: BaseException, name: str, record: str | None = None) -> NoRetu
             if record:
                 blamed.add_note(f"The record: {record}")
         raise
-
-
-def _reached_user(error: BaseException) -> bool:
-    trace = error.__traceback__
-    while trace and trace.tb_frame.f_globals.get("__package__") == __package__:
-        trace = trace.tb_next
-    return trace is not None
-
-
-def _yielding(function: Function) -> Callable[..., Any]:
-    return function if inspect.isgeneratorfunction(function) else partial(_returned, function)
-
-
-def _returned(function: Function, key: Any, value: Any) -> Iterable[Pair]:
-    try:
-        pairs: Any = function(key, value)
-    except StopIteration as error:  # it would pass for the end of the input
-        raise RuntimeError("StopIteration was raised") from error
-    if isinstance(pairs, dict):
-        return pairs.items()
-    if isinstance(pairs, tuple) and pairs:
-        # One pair could be taken for two, as (("a", 1), ("b", 2)) shows.
-        raise TypeError("it returned a tuple, where a list or yield is needed")
-    return () if pairs is None else pairs
 
 
 class Partitioner:
@@ -169,7 +138,10 @@ class Partitioner:
             required = []
         self.takes_count = len(required) > 1
 
-    def __call__(self, key: Any, count: int) -> int:
+    def __call__(self, groups: GroupBlock, count: int) -> Int64s:
+        return np.fromiter(map(self._choose, group_keys(groups), repeat(count)), np.int64)
+
+    def _choose(self, key: Any, count: int) -> int:
         try:
             chosen = index(self._function(key, count) if self.takes_count else self._function(key))
         except Exception:

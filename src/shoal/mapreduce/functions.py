@@ -139,7 +139,10 @@ def _shuffle(reducer: Any, combiner: Any, partitions: Any, partitioner: Any, sor
     if chooser and partitions is None and not chooser.takes_count:
         raise InputError("a partitioner that takes only the key needs partitions=")
     return Shuffle(
-        partitions, partitioner=chooser, combiner=combiner and Reducer(combiner), sort_values=sort_values
+        partitions,
+        partitioner=chooser,
+        combiner=combiner and Reducer(combiner, is_combiner=True),
+        sort_values=sort_values,
     )
 
 

@@ -1,9 +1,11 @@
 """A job's pairs: kept exactly as they were yielded, and made a table when one is asked for."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
+from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from shoal.dataflow.execution.flow import Distribution, Flow, Parts, Recipe, Settled, Work
@@ -11,35 +13,39 @@ from shoal.dataflow.plan.nodes import Node, Scan
 from shoal.dataflow.result import Result
 from shoal.errors import ProgramError
 from shoal.formats.source import Reading, Source
+from shoal.mapreduce.blocks import SPARE, PairBlock, size_of
 from shoal.mapreduce.job import LazyPartition, LazyPartitions, MapReduceJob
-from shoal.mapreduce.pickled_blocks import BlockSizer, unpickled
+from shoal.mapreduce.objects.columns import array_of, shape_of_column
+from shoal.mapreduce.objects.reading import end_of_pair, pair_columns
+from shoal.mapreduce.pickles import load_classes
 from shoal.mapreduce.report import current_report
-from shoal.mapreduce.shapes import NULL, UnfitError, arrow_type, joined, joined_all, shape_of
-from shoal.mapreduce.shuffle import Pair, PairBatches, consume
-from shoal.mapreduce.values import ATOMS, snapshot
+from shoal.mapreduce.shapes import NULL, UnfitError, arrow_type, joined, joined_all
+from shoal.runtime.memory import manager as memory
 
 COLUMNS = ("key", "value")
 _TITLE = "the result of map_reduce"
 # Less than this is converted sooner than worker processes would start.
 _SMALL_BYTES = 16 << 20
+_LARGEST_BLOCK = 2 << 20
 
 
 class Pairs(Result):
     """The columns `key` and `value`. The next job gets the Python objects themselves."""
 
-    def __init__(self, node: Node, blocks: LazyPartitions[memoryview], counters: Mapping[Any, int]) -> None:
+    def __init__(self, node: Node, blocks: LazyPartitions[PairBlock], counters: Mapping[Any, int]) -> None:
         super().__init__(node, counters=counters)
         self._blocks = blocks
 
 
-def blocks_of(pairs: Pairs) -> LazyPartitions[memoryview]:
-    """Each is a pickle of a list of keys and a list of values."""
+def blocks_of(pairs: Pairs) -> LazyPartitions[PairBlock]:
     return pairs._blocks
 
 
-def result_of(job: MapReduceJob, batches: LazyPartitions[Any]) -> Pairs:
+def result_of(job: MapReduceJob, pairs: LazyPartitions[PairBlock]) -> Pairs:
     """Run the last stage of a job."""
-    blocks, shapes = job.keep(batches.through(batches.titles[-1], _Packer(job.limits.block_bytes)))
+    size = min(8 * job.limits.block_bytes, _LARGEST_BLOCK)
+    kept, shapes = job.keep(pairs.through(pairs.titles[-1], _Packer(size)))
+    blocks = replace(kept.through("read pairs", _blocks, job.definitions), titles=kept.titles)
     types = []
     for column, found in zip(COLUMNS, zip(*shapes, strict=True), strict=True):
         try:
@@ -53,38 +59,44 @@ def result_of(job: MapReduceJob, batches: LazyPartitions[Any]) -> Pairs:
     return Pairs(Settled(flow, _TITLE), blocks, job.counters)
 
 
+@dataclass(frozen=True)
 class _Packer:
-    def __init__(self, block_bytes: int) -> None:
-        self._block_bytes = block_bytes
+    """Joins blocks, and finds the shapes of their keys and values."""
 
-    def __call__(self, batches: PairBatches, task: int) -> Iterator[bytes]:
-        sizer, shapes = BlockSizer(8 * self._block_bytes), [NULL, NULL]
-        keys: list[Any] = []
-        values: list[Any] = []
+    block_bytes: int
 
-        def block() -> bytes:
-            shapes[:] = map(joined, shapes, map(shape_of, (keys, values)))
-            packed = sizer.pickled((keys, values), len(keys))
-            keys.clear()
-            values.clear()
-            return packed
-
-        def take(pairs: Iterator[Pair]) -> Iterator[bytes]:
-            while True:
-                for key, value in islice(pairs, sizer.objects - len(keys)):
-                    keys.append(key if type(key) in ATOMS else snapshot(key))
-                    values.append(value if type(value) in ATOMS else snapshot(value))
-                if len(keys) < sizer.objects:
-                    return
-                yield block()
-
-        yield from consume(batches, take)
-        if keys:
-            yield block()
+    def __call__(self, blocks: Iterator[PairBlock], task: int) -> Iterator[bytes]:
+        shapes = [NULL, NULL]
+        for data in self._joined(blocks):
+            for columns in pair_columns(np.frombuffer(data, np.uint8)):
+                shapes = list(map(joined, shapes, map(shape_of_column, columns)))
+            yield data
         current_report().result = shapes
 
+    def _joined(self, blocks: Iterator[PairBlock]) -> Iterator[bytes]:
+        """They are cut by their pairs alone, so a task that is run again gives the same blocks."""
+        held = bytearray()
+        for block in blocks:
+            at = 0
+            while at < size_of(block):
+                end = end_of_pair(block, at, at + self.block_bytes - len(held))
+                held += block[at:end].data
+                at = end
+                if len(held) >= self.block_bytes:
+                    yield b"".join((held, bytes(SPARE)))
+                    held.clear()
+        if held:
+            yield b"".join((held, bytes(SPARE)))
 
-def _flow(blocks: LazyPartitions[memoryview], schema: pa.Schema) -> Flow:
+
+def _blocks(kept: Iterator[memoryview], task: int, definitions: dict[bytes, bytes]) -> Iterator[PairBlock]:
+    load_classes(definitions)
+    for data in kept:
+        yield np.frombuffer(data, np.uint8)
+        memory.evict()  # The block may be mapped from a file.
+
+
+def _flow(blocks: LazyPartitions[PairBlock], schema: pa.Schema) -> Flow:
     recipes = [Recipe(_batches, (schema, partition)) for partition in blocks.each]
     parts = Parts(schema, None, recipes, blocks.size, [blocks.origin], blocks.owners)
     layout = Distribution(pinned=True, numbered=True)
@@ -94,12 +106,12 @@ def _flow(blocks: LazyPartitions[memoryview], schema: pa.Schema) -> Flow:
 
 
 def _batches(schema: pa.Schema, partition: LazyPartition) -> Iterator[pa.RecordBatch]:
-    for block in partition.items():
+    for columns in chain.from_iterable(map(pair_columns, partition.items())):
         try:
-            columns = list(map(pa.array, unpickled(block), schema.types))
+            arrays = list(map(array_of, columns, schema.types))
         except (pa.ArrowException, TypeError, ValueError) as error:
             raise ProgramError(f"{_TITLE} cannot be a table: {error}") from error
-        yield from pa.Table.from_arrays(columns, schema=schema).to_batches()
+        yield from pa.Table.from_arrays(arrays, schema=schema).to_batches()
 
 
 class _Unfit(Source):

@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 
 #: Longer tuples become lists, and dicts with more keys become maps.
-_MOST_FIELDS = 64
+MOST_FIELDS = 64
 _EXACT_FLOATS = 2**53
 _PLAIN = {str: pa.string(), bytes: pa.binary(), bool: pa.bool_(), np.bool_: pa.bool_()}
 
@@ -59,9 +59,9 @@ def _shape_of_kind(kind: type, values: Collection[Any]) -> Shape:
     if (
         issubclass(kind, tuple)
         and len(lengths := set(map(len, values))) == 1
-        and 0 < min(lengths) <= _MOST_FIELDS
+        and 0 < min(lengths) <= MOST_FIELDS
     ):
-        names = getattr(kind, "_fields", None) or _positions(min(lengths))
+        names = getattr(kind, "_fields", None) or positions(min(lengths))
         return Shape("tuple", names, tuple(map(shape_of, zip(*values, strict=True))))
     if issubclass(kind, tuple | list | set | frozenset | np.ndarray):
         return Shape("list", parts=(shape_of(list(chain.from_iterable(values))),))
@@ -91,7 +91,7 @@ def _shape_of_kind(kind: type, values: Collection[Any]) -> Shape:
 def _shape_of_dicts(kind: type, values: Collection[dict[Any, Any]]) -> Shape:
     names = dict.fromkeys(chain.from_iterable(values))
     # A Counter or a defaultdict is a lookup, where a plain dict may be a row.
-    if kind is not dict or len(names) > _MOST_FIELDS or not all(type(name) is str for name in names):
+    if kind is not dict or len(names) > MOST_FIELDS or not all(type(name) is str for name in names):
         items = list(chain.from_iterable(value.values() for value in values))
         return Shape("map", parts=(shape_of(list(chain.from_iterable(values))), shape_of(items)))
     return Shape(
@@ -99,7 +99,7 @@ def _shape_of_dicts(kind: type, values: Collection[dict[Any, Any]]) -> Shape:
     )
 
 
-def _positions(count: int) -> tuple[str, ...]:
+def positions(count: int) -> tuple[str, ...]:
     return tuple(f"_{at + 1}" for at in range(count))
 
 
@@ -125,7 +125,7 @@ def joined(one: Shape, other: Shape) -> Shape:
         return one._replace(parts=tuple(map(joined, one.parts, other.parts)))
     if kinds <= {"tuple", "list"}:
         return Shape("list", parts=(joined_all([*one.parts, *other.parts]),))
-    if kinds == {"record"} and len({*one.detail, *other.detail}) <= _MOST_FIELDS:
+    if kinds == {"record"} and len({*one.detail, *other.detail}) <= MOST_FIELDS:
         fields = defaultdict(list)
         for name, part in zip((*one.detail, *other.detail), (*one.parts, *other.parts), strict=True):
             fields[name].append(part)
@@ -204,7 +204,7 @@ def _restorer(kind: pa.DataType) -> Callable[[Any], Any] | None:
         key, item = inner(kind.key_field), inner(kind.item_field)
         return unless_null(lambda pairs: {key(name): item(value) for name, value in pairs})
     fields = [kind.field(at) for at in range(kind.num_fields)]
-    is_tuple = pa.types.is_struct(kind) and tuple(field.name for field in fields) == _positions(len(fields))
+    is_tuple = pa.types.is_struct(kind) and tuple(field.name for field in fields) == positions(len(fields))
     if not is_tuple and not any(_restorer(field.type) for field in fields):
         return None
     steps = {field.name: inner(field) for field in fields}

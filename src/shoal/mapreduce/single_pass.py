@@ -7,7 +7,7 @@ on from there. An iterator cannot tell these readers from `sum` or `any`, so the
 
 import dis
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from types import CodeType
 from typing import Any, Literal
 
@@ -20,8 +20,9 @@ _readers: dict[tuple[int, int], tuple[Reader, CodeType]] = {}
 class SinglePass:
     __slots__ = ("_is_taken", "_rest")
 
-    def __init__(self, values: Iterator[Any]) -> None:
-        self._rest, self._is_taken = values, False
+    def __init__(self, values: Iterable[Any]) -> None:
+        self._rest = iter(values)
+        self._is_taken = False
 
     def __next__(self) -> Any:
         return next(self._rest)

@@ -34,7 +34,7 @@ from shoal.jit.packed.addresses import (
     uint32_at,
     word_at,
 )
-from shoal.runtime.serialize.pickling import Packed, pack, unpack
+from shoal.mapreduce.pickles import pickled, unpickled
 
 NONE, FALSE, TRUE, INT, FLOAT, TEXT, BYTES, TUPLE, LIST, DICT, PICKLE = range(11)
 #: What a number takes, and what a tag with a size or a count takes.
@@ -114,7 +114,7 @@ def encode_value(value: Any) -> bytes:
 
 
 def pickle_value(value: Any) -> bytes:
-    data = pack(value, "a key or a value", snapshot=True).data
+    data = pickled(value)
     return _HEADER.pack(PICKLE, len(data)) + data
 
 
@@ -146,7 +146,7 @@ def _decoded(data: bytes, at: int) -> tuple[Any, int]:
     count, at = _HEADER.unpack_from(data, at)[1], at + HEADER_BYTES
     if tag in (TEXT, BYTES, PICKLE):
         raw = bytes(data[at : at + count])
-        return raw.decode() if tag == TEXT else raw if tag == BYTES else unpack(Packed(raw, [])), at + count
+        return raw.decode() if tag == TEXT else raw if tag == BYTES else unpickled(raw), at + count
     items = []
     for _ in range(2 * count if tag == DICT else count):
         item, at = _decoded(data, at)
