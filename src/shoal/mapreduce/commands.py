@@ -23,7 +23,7 @@ from shoal.mapreduce.property_names import NEW_NAMES
 from shoal.mapreduce.report import current_report
 from shoal.mapreduce.splits import Split
 from shoal.runtime.memory.scratch import scratch_folder
-from shoal.runtime.programs import through_program
+from shoal.runtime.programs import SPAWN_LOCK, through_program
 
 # The same in every run, so that a run that goes on from a checkpoint agrees with the one before.
 _JOB = "local_0001"
@@ -78,12 +78,17 @@ def task_folder(files: Iterable[Shipped]) -> Iterator[Path]:
         folder = Path(mkdtemp(prefix="shoal-task-", dir=scratch)).absolute()
     sweeper = ["/bin/sh", "-c", _SWEEPER, str(folder)]
     quiet = subprocess.DEVNULL
-    with subprocess.Popen(sweeper, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True):
+    with SPAWN_LOCK:
+        process = subprocess.Popen(
+            sweeper, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True
+        )
+    with process:
         for file in files:
             if file.is_archive:
-                _unpack(file, folder / file.name)
+                with SPAWN_LOCK:
+                    _unpack(file, folder / file.name)
             else:
-                with scratch_folder():
+                with SPAWN_LOCK, scratch_folder():
                     (folder / file.name).write_bytes(file.contents)
                     (folder / file.name).chmod(0o755)
         (side_files := folder / _SIDE_FILES).mkdir()

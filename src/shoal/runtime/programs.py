@@ -1,5 +1,6 @@
 """Bytes through another program, with back-pressure both ways."""
 
+import fcntl
 import os
 import select
 import shlex
@@ -20,6 +21,7 @@ from shoal.runtime.engine import current_engine, on_close
 from shoal.runtime.memory.scratch import scratch_folder
 
 _BATCH_BYTES = 1 << 20
+_PIPE_BYTES = 1 << 18
 _MAX_LINE_BYTES = 1 << 28
 _SHOWN_BYTES = 2000
 # Kills a process group if its own input ends without a line, as it does when we are killed.
@@ -27,6 +29,9 @@ _SHOWN_BYTES = 2000
 _GUARD = '(read -r _ || kill -s KILL -- "-$0"); :'
 # Writes a program's status to a file.
 _RELAY = '"$@"; echo $? > "$0"'
+#: Held while a process starts, and while a program's file is written. A new process has all our open files
+#: for a moment, and a file cannot be run while any process has it open for writing.
+SPAWN_LOCK = threading.Lock()
 
 
 def files_named(command: Sequence[str]) -> list[tuple[str, int, int]]:
@@ -69,7 +74,7 @@ def through_program(
         # Only the program's end frees a feeder that is blocked in a write.
         afterwards.callback(feeder.join)
         afterwards.callback(over.set)
-        yield from _output(process.stdout, shown, failures)
+        last = yield from _output(process.stdout, shown, failures)
         while process.poll() is None:
             check_cancelled()
             with suppress(subprocess.TimeoutExpired):
@@ -85,6 +90,8 @@ def through_program(
         if read_stderr:
             stderr.seek(0)
             read_stderr(stderr)
+    if last:  # only now, since a program that died may have left half a line
+        yield last
 
 
 @contextmanager
@@ -120,20 +127,19 @@ def _running(command: Sequence[str], stderr: IO[bytes], **options: Any) -> Itera
     """
 
     def start(words: Sequence[str], stdout: int) -> subprocess.Popen[bytes]:
-        return subprocess.Popen(
-            words,
-            stdin=subprocess.PIPE,
-            stdout=stdout,
-            stderr=stderr,
-            start_new_session=True,
-            **options,
-        )
+        with SPAWN_LOCK:
+            return subprocess.Popen(
+                words, stdin=subprocess.PIPE, stdout=stdout, stderr=stderr, start_new_session=True, **options
+            )
 
     try:
         process = start(command, stdout=subprocess.PIPE)
     except OSError as error:
         raise ProgramError(f"cannot run {shlex.join(command)}: {error.strerror}") from error
+    assert process.stdin
     assert process.stdout
+    _widen(process.stdin)
+    _widen(process.stdout)
     guard, once = None, threading.Lock()
 
     def kill() -> None:
@@ -152,6 +158,12 @@ def _running(command: Sequence[str], stderr: IO[bytes], **options: Any) -> Itera
     finally:
         kill()
         process.stdout.close()
+
+
+def _widen(pipe: IO[bytes]) -> None:
+    """Lets one side work on while the other handles a whole block. Linux may refuse, and others cannot."""
+    with suppress(AttributeError, OSError):
+        fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
 
 
 def _feed(
@@ -175,25 +187,25 @@ def _feed(
                 failures.append(error)
 
 
-def _output(source: IO[bytes], shown: str, failures: list[BaseException]) -> Iterator[bytes]:
-    held, complete, ended = bytearray(), 0, False
+def _output(source: IO[bytes], shown: str, failures: list[BaseException]) -> Generator[bytes, None, bytes]:
+    """Returns the last block, and yields the others."""
+    held, size = list[bytes | memoryview](), 0
     waiting = select.poll()
     waiting.register(source, select.POLLIN)
-    while not ended:
+    while True:
         check_cancelled()
         if failures:
             raise failures[0]
         if not waiting.poll(100):
             continue
-        more = os.read(source.fileno(), _BATCH_BYTES)
-        ended = not more
-        if ended and len(held) > complete:
-            more = b"\n"
-        if b"\n" in more:
-            complete = len(held) + more.rindex(b"\n") + 1
-        held += more
-        if len(held) > _MAX_LINE_BYTES:
+        if not (more := os.read(source.fileno(), _BATCH_BYTES)):
+            last = b"".join(held)
+            return last + b"\n" if last and not last.endswith(b"\n") else last
+        size += len(more)
+        if size > _MAX_LINE_BYTES:
             raise ProgramError(f"{shown} wrote a line of more than {_MAX_LINE_BYTES:,} bytes")
-        if complete >= _BATCH_BYTES or (ended and complete):
-            text, held, complete = bytes(held[:complete]), held[complete:], 0
-            yield text
+        if size >= _BATCH_BYTES and (cut := more.rfind(b"\n") + 1):
+            yield b"".join([*held, memoryview(more)[:cut]])
+            held, size = [more[cut:]], len(more) - cut
+        else:
+            held.append(more)

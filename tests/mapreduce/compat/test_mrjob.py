@@ -141,7 +141,7 @@ def test_spilled_runs_and_several_reducers_give_the_same_lines(shared_data, tmp_
         """,
         "import re",
     )
-    with Engine(workers=2, memory="16MB"):
+    with Engine(workers=2, memory="4MB"):
         _, [counters] = on_shoal(job, book, "-o", tmp_path / "out", "-Dmapreduce.job.reduces=3")
     assert sorted(os.listdir(tmp_path / "out")) == ["_SUCCESS", "part-00000", "part-00001", "part-00002"]
     expected = [f"{json.dumps(word)}\t{count}" for word, count in words.items()]
@@ -460,3 +460,28 @@ def test_a_conf_file_that_cannot_be_honoured_is_refused(text, message, files, tm
     files({"own.conf": text})
     with pytest.raises(InputError, match=message):
         plan_of(str(job_with(tmp_path, "def mapper(self, *_): pass")), ["-c", "own.conf"])
+
+
+def test_equal_values_are_separate_objects(files, tmp_path):
+    files({"in": "a\n" * 3})
+    body = """
+        def mapper(self, _, line): yield line, []
+        def reducer(self, key, lists): yield key, [it.append(0) or len(it) for it in lists]
+        """
+    assert as_on_mrjob(job_with(tmp_path, body), "in") == ['"a"\t[1, 1, 1]']
+
+
+def test_with_much_input_a_kernel_writes_the_pairs_and_prints_keep_their_places(files, tmp_path):
+    files({"in": "".join(f"{number:0999}\n" for number in range(5000))})
+    body = """
+        def mapper(self, _, line):
+            yield int(line), "numpy" in os.sys.modules
+            if int(line) % 7 == 0: print("seventh")
+            assert line != os.environ.get("BAD", "").zfill(999) or not int(line)
+        """
+    job = job_with(tmp_path, body)
+    expected = "".join(f"{number}\ttrue\n" + "seventh\n" * (number % 7 == 0) for number in range(5000))
+    with Engine(workers=1):
+        assert on_shoal(job, "in")[0].decode().split("\n") == expected.split("\n")
+        with pytest.raises(ProgramError, match="offset 4321000 failed: AssertionError"):
+            on_shoal(job, "in", "--cmdenv", "BAD=4321")

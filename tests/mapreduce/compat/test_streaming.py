@@ -73,7 +73,7 @@ def test_a_combiner_with_little_memory_and_three_reducers(books):
     counting = "echo reporter:counter:runs,combiner,1 >&2"
     Path("sums").write_text(f"{counting}\nexec {SUMS}\n")  # it needs no #! line
     options = "-input in -output out -cmdenv LC_ALL=C -file sums -combiner sums -numReduceTasks 3"
-    with shoal.Engine(memory="64MB", workers=2):
+    with shoal.Engine(memory="16MB", workers=2):
         counters = run([*options.split(), "-mapper", WORDS, "-reducer", SUMS])
     found = [part.split(b"\n")[:-1] for part in parts()]
     assert len(found) == 3
@@ -191,14 +191,14 @@ def tar_of(*members):
 
 
 def test_shipped_files_and_killed_workers(place, tmp_path):
-    """Each program kills its worker once, after it has counted."""
+    """On Ray, each program kills its worker once, after it has counted. One machine needs no workers."""
     Path("bin").mkdir()
     Path("bin/step").write_text(
         "#!/bin/sh\n"
         'test ! -e mine && touch mine && pwd >> "$LOGS/folders" || exit 1\n'
         'cat; test "$1" = combine || cat renamed tree/inner/leaf a.tgz/link zipped/z\n'
         'echo "reporter:counter:runs,$1,2" >&2\n'
-        'if mkdir "$LOGS/$1"; then kill -9 $PPID; fi\n'
+        f'if test {place} = ray && mkdir "$LOGS/$1"; then kill -9 $PPID; fi\n'
     )
     Path("tree/inner").mkdir(parents=True)
     Path("tree/inner/leaf").write_text("2\n")
@@ -213,7 +213,7 @@ def test_shipped_files_and_killed_workers(place, tmp_path):
     assert parts() == [b"0\n1\n2\n3\n4\n1\n2\n3\n4\n"]
     assert counters == {("runs", role): 2 for role in ("map", "combine", "reduce")}
     folders = notes(Path("folders"))
-    assert len(set(folders)) == len(folders) > 3
+    assert len(set(folders)) == len(folders) >= (4 if place == "ray" else 3)
     until(lambda: not any(map(os.path.exists, folders)))
 
 

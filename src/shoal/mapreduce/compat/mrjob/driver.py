@@ -5,12 +5,12 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, cast
 
 from shoal.dataflow.execution.stages import Stages
+from shoal.mapreduce.compat.lines import KeySplitter
 from shoal.mapreduce.compat.mrjob.inputs import input_files
 from shoal.mapreduce.compat.mrjob.plan import JobPlan, PlannedStep
 from shoal.mapreduce.compat.mrjob.task import StepCombiner, StepMapper, StepReducer
-from shoal.mapreduce.compat.mrjob.wire import key_order, line_order
 from shoal.mapreduce.job import LazyPartitions, MapReduceJob, fetched
-from shoal.mapreduce.shuffle import Shuffle
+from shoal.mapreduce.shuffle.options import Shuffle
 from shoal.mapreduce.splits import split_files
 
 
@@ -19,10 +19,11 @@ def run(plan: JobPlan, show: Callable[[Iterable[Any]], None]) -> Sequence[Counte
     inputs, counters = input_files(plan.inputs), []
     with Stages() as stages:
         size = 1 + sum(file.size for file in inputs) if plan.steps[0].reads_whole_files else None
-        lines: LazyPartitions[Any] = split_files(stages, inputs, size)
+        # Each task is a new process, so one wave of them is best.
+        lines: LazyPartitions[Any] = split_files(stages, inputs, size, combined=True)
         files = stages.tasks.put(plan.files)
         for number, step in enumerate(plan.steps, 1):
-            job = MapReduceJob(stages)
+            job = MapReduceJob(stages, on_threads=True)
             lines = _through(job, step, f"step {number}", lines, files)
             is_last = number == len(plan.steps)
             if not is_last or plan.prints_output:
@@ -40,11 +41,10 @@ def _through(
 ) -> LazyPartitions[Any]:
     mapper, combiner, reducer = map(step.parts.get, ("mapper", "combiner", "reducer"))
     last = reducer or combiner
-    mapped = lines.through(f"{title}: map", StepMapper(mapper, bool(last), not lines.size), files)
-    if not last:
+    cut = last and KeySplitter(sorts_tab=last.sort_values)
+    mapped = lines.through(f"{title}: map", StepMapper(mapper, cut, not lines.size), files)
+    if not (last and cut):
         return mapped
-    order = line_order if last.sort_values else key_order
-    combine = StepCombiner(combiner) if combiner else None
-    how = Shuffle(step.reducers, order, None, combine, last.sort_values, gives_lists=True)
-    groups = job.shuffle(mapped, how)
+    combine = StepCombiner(combiner, cut) if combiner else None
+    groups = job.shuffle(mapped, Shuffle(step.reducers, None, combine, last.sort_values))
     return groups.through(f"{title}: reduce", StepReducer(reducer, not groups.size), files)

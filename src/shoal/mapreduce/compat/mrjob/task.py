@@ -1,11 +1,14 @@
 """A step's mapper, combiner or reducer, as a worker runs it: through a command, or a process for the job."""
 
 import os
+import pickle
 import shlex
 import signal
 import sys
+from binascii import a2b_base64
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
+from contextvars import ContextVar
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
@@ -14,6 +17,7 @@ from typing import IO, Any, NamedTuple
 
 from shoal.errors import ShoalError
 from shoal.formats.fs.paths import as_url
+from shoal.mapreduce.blocks import GroupBlock, PairBlock
 from shoal.mapreduce.commands import (
     Shipped,
     as_variables,
@@ -22,15 +26,15 @@ from shoal.mapreduce.commands import (
     task_properties,
     through_command,
 )
-from shoal.mapreduce.compat.mrjob import wire
+from shoal.mapreduce.compat.batching import batches_of
+from shoal.mapreduce.compat.lines import KeySplitter, lines_of_groups
 from shoal.mapreduce.compat.mrjob.conf_files import combined_variables
-from shoal.mapreduce.compat.mrjob.frames import frame, frames_of_groups, unframed
 from shoal.mapreduce.compat.mrjob.process import OUTCOME_PREFIX, ProcessResult, Request
 from shoal.mapreduce.compat.mrjob.script import Script
 from shoal.mapreduce.compat.mrjob.stand_ins.util import file_ext
 from shoal.mapreduce.report import current_report
-from shoal.mapreduce.shuffle import Groups, Pair, PairBatches
 from shoal.mapreduce.splits import Split
+from shoal.runtime.machine import QUIET_BLAS
 from shoal.runtime.programs import through_program
 from shoal.runtime.scheduler.calls import Lost
 
@@ -42,9 +46,10 @@ _PROCESS = (
     f"import sys; sys.path.append({str(Path(__file__).parents[4])!r}); "
     "from shoal.mapreduce.compat.mrjob.process import main; main()",
 )
-_LINES_IN_BLOCK = 1024
-# The source and files of this worker's mapper, which its combiner shares.
-_mapping: list[Any] = []
+# With less input than this, a task would spend longer in loading a kernel than the kernel saves.
+_LARGE_BYTES = 4 << 20
+# The source and files of this task's mapper, which its combiner shares.
+_mapping: ContextVar[tuple["TaskInput", Sequence[Shipped]]] = ContextVar("mapping")
 
 
 class _ProcessLost(Lost, ShoalError):
@@ -56,11 +61,11 @@ class TaskInput(NamedTuple):
 
     number: int
     blocks: Iterable[bytes] = ()
-    groups: Groups | None = None
+    groups: Iterator[GroupBlock] | None = None
     split: Split | None = None
 
     def lines(self) -> Iterable[bytes]:
-        return self.blocks if self.groups is None else blocks_of(wire.to_lines(self.groups))
+        return self.blocks if self.groups is None else lines_of_groups(self.groups)
 
 
 @dataclass(frozen=True)
@@ -82,19 +87,8 @@ class Substep:
     pre_filter: str | None
     is_raw: bool
 
-    def lines(self, source: TaskInput, files: Sequence[Shipped]) -> Iterator[bytes]:
-        return self._output(source, files, is_shuffled=False)
-
-    def pairs(self, source: TaskInput, files: Sequence[Shipped]) -> PairBatches:
-        with closing(self._output(source, files, is_shuffled=True)) as blocks:
-            for block in blocks:
-                if self.command:
-                    yield _lists_in(block)
-                else:
-                    yield chain.from_iterable(unframed(block.splitlines(keepends=True)))
-
-    def _output(
-        self, source: TaskInput, files: Sequence[Shipped], is_shuffled: bool
+    def lines(
+        self, source: TaskInput, files: Sequence[Shipped], is_shuffled: bool = False
     ) -> Generator[bytes, None, None]:
         with task_folder(files) as folder:
             variables = self._variables(source, folder, files)
@@ -114,17 +108,15 @@ class Substep:
                 self.role,
                 reads_groups=source.groups is not None,
                 is_shuffled=is_shuffled,
-                sort_values=self.sort_values,
                 origin=(split.path, split.span.start) if split else None,
                 whole_file=(_copied(split, folder), split.text.file.path) if split and self.is_raw else None,
             )
-            if source.groups is None:
-                frames: Iterator[bytes] = map(frame, () if self.is_raw else source.blocks)
-            else:
-                frames = frames_of_groups(source.groups)
+            if self.is_raw:
+                request = request._replace(is_large=bool(split and len(split.span) > _LARGE_BYTES))
+            items: Iterable[Any] = source.blocks if source.groups is None else batches_of(source.groups)
             yield from through_program(
                 _PROCESS,
-                chain([frame(request)], frames),
+                _pickles(request, () if self.is_raw else items),
                 success=(0, -signal.SIGKILL),
                 folder=folder,
                 variables=variables,
@@ -144,8 +136,18 @@ class Substep:
         # Hadoop makes every odd character an underscore, and mrjob only dots.
         given = {name.replace(".", "_"): value for name, value in self.properties.items()}
         # With one seed, `hash` gives equal lines one key in all tasks, as under mrjob's inline runner.
-        ours = {"PYTHONHASHSEED": "0", **os.environ, "PWD": str(folder), **given, **as_variables(known)}
-        return combined_variables(ours, self.cmdenv)
+        ours = {"PYTHONHASHSEED": "0", **QUIET_BLAS, **os.environ, "PWD": str(folder)}
+        return combined_variables(ours | given | as_variables(known), self.cmdenv)
+
+
+def _pickles(request: Request, items: Iterable[Any]) -> Iterator[bytes]:
+    """The request waits until it can say whether the input is large."""
+    rest, first, size = map(pickle.dumps, items), [], 0
+    while size <= _LARGE_BYTES and (item := next(rest, None)):
+        first.append(item)
+        size += len(item)
+    yield pickle.dumps(request._replace(is_large=request.is_large or size > _LARGE_BYTES))
+    yield from chain(first, rest)
 
 
 def _read_result(stderr: IO[bytes]) -> None:
@@ -153,7 +155,8 @@ def _read_result(stderr: IO[bytes]) -> None:
     outcome: ProcessResult | None = None
     for line in stderr:
         if line.startswith(OUTCOME_PREFIX):
-            outcome = next(unframed([line.removeprefix(OUTCOME_PREFIX)]), None)
+            if line.endswith(b"\n"):  # or else the process died as it wrote
+                outcome = pickle.loads(a2b_base64(line.removeprefix(OUTCOME_PREFIX)))
         elif line.startswith(b"reporter:"):
             count_reported([line])
         elif line != b"\n":
@@ -170,35 +173,34 @@ class StepMapper:
     """Without a substep, the lines of the step before go on as they are."""
 
     substep: Substep | None
-    is_shuffled: bool
+    #: How the lines become pairs, if they are shuffled.
+    cut: KeySplitter | None
     has_no_input: bool
 
     def __call__(self, items: Iterator[Any], number: int, files: Sequence[Shipped]) -> Iterator[Any]:
         if not (needed := _if_needed(items, number, self.has_no_input)):
-            return (nothing for nothing in items)
+            return
         if self.substep and self.substep.step == 0:
             if not (split := next(needed, None)):  # the input is an empty folder
-                return (nothing for nothing in items)
+                return
             source = TaskInput(number, split.blocks(), split=split)
         else:
             source = TaskInput(number, map(bytes, needed))
-        if not self.is_shuffled:
-            return self.substep.lines(source, files) if self.substep else iter(source.blocks)
-        _mapping[:] = source._replace(blocks=()), files
-        return (
-            self.substep.pairs(source, files)
-            if self.substep
-            else (_lists_in(block) for block in source.blocks)
-        )
+        _mapping.set((source._replace(blocks=()), files))
+        lines = self.substep.lines(source, files, bool(self.cut)) if self.substep else None
+        with closing(lines) if lines else nullcontext(source.blocks) as blocks:
+            yield from self.cut.pairs(blocks) if self.cut else blocks
 
 
 @dataclass(frozen=True)
 class StepCombiner:
     substep: Substep
+    cut: KeySplitter
 
-    def __call__(self, groups: Groups) -> PairBatches:
-        source, files = _mapping
-        return self.substep.pairs(source._replace(groups=groups), files)
+    def __call__(self, groups: Iterator[GroupBlock]) -> Iterator[PairBlock]:
+        source, files = _mapping.get()
+        with closing(self.substep.lines(source._replace(groups=groups), files, is_shuffled=True)) as lines:
+            yield from self.cut.pairs(lines)
 
 
 @dataclass(frozen=True)
@@ -208,7 +210,9 @@ class StepReducer:
     substep: Substep | None
     has_no_input: bool
 
-    def __call__(self, groups: Groups, number: int, files: Sequence[Shipped]) -> Iterator[bytes]:
+    def __call__(
+        self, groups: Iterator[GroupBlock], number: int, files: Sequence[Shipped]
+    ) -> Iterator[bytes]:
         if not (needed := _if_needed(groups, number, self.has_no_input)):
             return iter(())
         source = TaskInput(number, groups=needed)
@@ -219,15 +223,6 @@ def _if_needed(items: Iterator[Any], number: int, has_no_input: bool) -> Iterato
     """A task for an empty partition would show by its final hook. mrjob runs one only if all is empty."""
     first = [*islice(items, 1)]
     return chain(first, items) if first or (has_no_input and number == 0) else None
-
-
-def _lists_in(block: bytes) -> Iterator[Pair]:
-    return ((key, [value]) for key, value in wire.from_lines(wire.lines_in(block)))
-
-
-def blocks_of(lines: Iterator[bytes]) -> Iterator[bytes]:
-    while some := [*islice(lines, _LINES_IN_BLOCK)]:
-        yield b"\n".join([*some, b""])
 
 
 def _copied(split: Split, folder: Path) -> str:

@@ -6,8 +6,10 @@ from collections.abc import Callable, Collection, Iterable
 from typing import Literal
 
 from shoal.errors import InputError, warn
-from shoal.mapreduce.compat.streaming.key_fields import KeyFields, hash_partition
-from shoal.mapreduce.compat.streaming.lines import TAB, KeySplitter
+from shoal.jit.signatures import Int64s
+from shoal.mapreduce.blocks import GroupBlock
+from shoal.mapreduce.compat.lines import TAB, KeySplitter
+from shoal.mapreduce.compat.streaming.key_fields import KeyFields, hash_partitions
 from shoal.mapreduce.compat.streaming.substitution import substituted
 from shoal.mapreduce.property_names import NEW_NAMES
 
@@ -122,7 +124,7 @@ class Properties:
     def comparator(self) -> KeyFields | None:
         return self._key_fields("mapreduce.partition.keycomparator.options", COMPARATOR, "Comparator")
 
-    def partitioner(self) -> Callable[[bytes, int], int] | None:
+    def partitioner(self) -> Callable[[GroupBlock, int], Int64s] | None:
         chooser, name = OF_OPTIONS["-partitioner"], "num.key.fields.for.partition"
         if name in self.values:
             count = self.number(name, 0)
@@ -130,8 +132,8 @@ class Properties:
         else:
             fields = self._key_fields("mapreduce.partition.keypartitioner.options", chooser, "Partitioner")
         if self.names_class(chooser, "HashPartitioner"):
-            return hash_partition
-        return fields.partition if fields else None
+            return hash_partitions
+        return fields.partitions if fields else None
 
     def _key_fields(self, name: str, chooser: str, role: str, options: str | None = None) -> KeyFields | None:
         if not self.names_class(chooser, f"KeyFieldBased{role}"):

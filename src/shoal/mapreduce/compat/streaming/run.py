@@ -5,7 +5,6 @@ import re
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 
 from shoal.dataflow.execution.stages import Stages
@@ -13,10 +12,10 @@ from shoal.errors import InputError, ProgramError
 from shoal.formats.fs.commit import make_parent, output_exists
 from shoal.formats.fs.paths import normalized
 from shoal.mapreduce.commands import Shipped, digests, shipped
-from shoal.mapreduce.compat.streaming import aggregate
+from shoal.mapreduce.compat.lines import TAB, KeySplitter
+from shoal.mapreduce.compat.streaming.aggregate import AggregateCombiner, AggregateReducer
 from shoal.mapreduce.compat.streaming.arguments import Arguments, LaunchError, parse, words_of
 from shoal.mapreduce.compat.streaming.inputs import input_files
-from shoal.mapreduce.compat.streaming.lines import TAB, KeySplitter
 from shoal.mapreduce.compat.streaming.properties import OF_OPTIONS, Properties, hadoop_class, unknown_class
 from shoal.mapreduce.compat.streaming.steps import (
     Paired,
@@ -28,7 +27,7 @@ from shoal.mapreduce.compat.streaming.steps import (
 )
 from shoal.mapreduce.compat.streaming.substitution import substituted
 from shoal.mapreduce.job import LazyPartitions, MapReduceJob, check_partitions
-from shoal.mapreduce.shuffle import Shuffle
+from shoal.mapreduce.shuffle.options import Shuffle
 from shoal.mapreduce.splits import split_files
 from shoal.runtime.programs import files_named
 
@@ -45,7 +44,7 @@ def run(words: Sequence[str]) -> Counter[Hashable]:
     size = plan.properties.split_size(sum(file.size for file in inputs))
     _make_parent(plan.output)
     with Stages() as stages, _advising_to_ship(arguments, plan.files):
-        job = MapReduceJob(stages)
+        job = MapReduceJob(stages, on_threads=True)
         lines = plan.lines(job, split_files(stages, inputs, size))
         _check_absent(plan.output)
         job.write(lines, plan.output, plan.compression)
@@ -90,16 +89,24 @@ class _Plan:
             properties.joiner("stream.reduce.input.field.separator"),
             properties.cut("reduce"),
         )
-        how = self._shuffle()
+        comparator, partitioner = properties.comparator(), properties.partitioner()
+        combiner: AggregateCombiner | StreamingCombiner | None = None
         if self._is_aggregate:
-            how = replace(how, combiner=aggregate.combine, sort_values=False)
-        elif combiner := self._program("-combiner", known):
+            combiner = AggregateCombiner(comparator)
+        elif program := self._program("-combiner", known):
             # It writes as a reducer does, but a key that it was given must stay whole.
             cut = map_cut if map_cut.separator == reduce_cut.separator else reduce_cut
-            how = replace(how, combiner=StreamingCombiner(combiner, reduce_joiner, cut))
-        groups = job.shuffle(mapped.through("cut", Paired(map_cut)), how)
+            combiner = StreamingCombiner(program, reduce_joiner, Paired(cut, comparator))
+        # Values are sorted too, as by `sort`, so that the output does not depend on the splits.
+        how = Shuffle(
+            self._reduces,
+            partitioner if self._reduces > 1 else None,
+            combiner,
+            sort_values=not self._is_aggregate,
+        )
+        groups = job.shuffle(mapped.through("cut", Paired(map_cut, comparator)), how)
         if self._is_aggregate:
-            groups = groups.through("aggregate", aggregate.reported)
+            return groups.through("aggregate", AggregateReducer(joiner))
         reduced = groups.through(
             "reduce", StreamingReducer(reducer, reduce_joiner if reducer else joiner), files
         )
@@ -118,16 +125,6 @@ class _Plan:
         )
         mapper = StreamingMapper(program, cut, properties.joiner("stream.map.input.field.separator"))
         return mapper, properties.cut("map") if program else cut
-
-    def _shuffle(self) -> Shuffle:
-        """Values are sorted too, as by `sort`, so that the output does not depend on the splits."""
-        comparator, partitioner = self.properties.comparator(), self.properties.partitioner()
-        return Shuffle(
-            self._reduces,
-            order=comparator.order if comparator else list,
-            partitioner=partitioner if self._reduces > 1 else None,
-            sort_values=True,
-        )
 
     def _program(self, option: str, known: dict[str, str]) -> StreamingProgram | None:
         """None for the identity."""

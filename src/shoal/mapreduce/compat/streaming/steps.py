@@ -2,14 +2,16 @@
 
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing
+from contextvars import ContextVar
 from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple
 
+from shoal.mapreduce.blocks import GroupBlock, PairBlock
 from shoal.mapreduce.commands import Shipped, as_variables, task_folder, task_properties, through_command
-from shoal.mapreduce.compat.streaming.lines import KeySplitter, lines_of
+from shoal.mapreduce.compat.lines import KeySplitter, lines_of_groups
+from shoal.mapreduce.compat.streaming.key_fields import KeyFields, in_order
 from shoal.mapreduce.compat.streaming.substitution import substituted
-from shoal.mapreduce.shuffle import Groups, PairBatches
 from shoal.mapreduce.splits import Split
 
 
@@ -20,8 +22,8 @@ class _Task(NamedTuple):
     split: Split | None = None
 
 
-# A combiner is handed only its groups. It runs in its mapper's task, and a worker runs one task at a time.
-_mapping: list[_Task] = []
+# A combiner is handed only its groups. It runs in its mapper's task.
+_mapping: ContextVar[_Task] = ContextVar("mapping")
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ class StreamingMapper:
     def __call__(self, splits: Iterator[Split], number: int, files: Sequence[Shipped]) -> Iterator[bytes]:
         for split in splits:
             # The program runs in another folder, where a relative path would mean nothing.
-            _mapping[:] = [task := _Task(number, files, split._replace(path=split.text.file.path))]
+            _mapping.set(task := _Task(number, files, split._replace(path=split.text.file.path)))
             if self.program:
                 yield from self.program.run(self.input_cut.rejoined(split.blocks(), self.input_joiner), task)
             else:
@@ -68,21 +70,21 @@ class StreamingMapper:
 @dataclass(frozen=True)
 class Paired:
     cut: KeySplitter
+    comparator: KeyFields | None
 
-    def __call__(self, blocks: Generator[bytes, None, None], number: int = 0) -> PairBatches:
+    def __call__(self, blocks: Generator[bytes, None, None], number: int = 0) -> Iterator[PairBlock]:
         with closing(blocks):
-            for block in blocks:
-                yield self.cut.pairs(block)
+            yield from in_order(self.cut.pairs(blocks), self.comparator)
 
 
 @dataclass(frozen=True)
 class StreamingCombiner:
     program: StreamingProgram
     input_joiner: bytes
-    output_cut: KeySplitter
+    paired: Paired
 
-    def __call__(self, groups: Groups) -> PairBatches:
-        return Paired(self.output_cut)(self.program.run(lines_of(groups, self.input_joiner), _mapping[0]))
+    def __call__(self, groups: Iterator[GroupBlock]) -> Iterator[PairBlock]:
+        return self.paired(self.program.run(lines_of_groups(groups, self.input_joiner), _mapping.get()))
 
 
 @dataclass(frozen=True)
@@ -92,8 +94,10 @@ class StreamingReducer:
     program: StreamingProgram | None
     input_joiner: bytes
 
-    def __call__(self, groups: Groups, number: int, files: Sequence[Shipped]) -> Iterator[bytes]:
-        blocks = lines_of(groups, self.input_joiner)
+    def __call__(
+        self, groups: Iterator[GroupBlock], number: int, files: Sequence[Shipped]
+    ) -> Iterator[bytes]:
+        blocks = lines_of_groups(groups, self.input_joiner)
         if not self.program:
             yield from blocks
         # Hadoop drops what a reducer with no input writes, and many write a last group that they never saw.
