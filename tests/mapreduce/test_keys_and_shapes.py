@@ -15,13 +15,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shoal import ProgramError
-from shoal.mapreduce.keys import sort_keys
+from shoal.mapreduce.keys import encode_key
 from shoal.mapreduce.shapes import UnfitError, arrow_type, joined_all, python_values, shape_of
+
+
+def sort_keys(keys):
+    return list(map(encode_key, keys))
+
 
 near_powers = st.builds(
     lambda sign, power, step: sign * 2**power + step,
     st.sampled_from([1, -1]),
-    st.sampled_from([0, 53, 64, 1024, 1100]),
+    st.sampled_from([0, 53, 60, 63, 64, 1024, 1100]),
     st.integers(-2, 2),
 )
 numbers = (
@@ -32,6 +37,9 @@ numbers = (
         [0.1, -0.1, 0.0, -0.0, 2.0**53, 2.0**64, Decimal("0.1"), Decimal("0.10"), Decimal("-0.1")]
     )
     | st.decimals(-2, 2, places=1)
+    | st.builds(
+        lambda sign, step: sign * (2**53 + step), st.sampled_from([1, -1]), st.decimals(-3, 3, places=1)
+    )
 )
 texts = st.text("a\0\1é\U0001f41f\ud800", max_size=3)
 COMPARABLE = [
@@ -53,7 +61,6 @@ COMPARABLE = [
 @given(st.one_of(st.lists(kind, max_size=8) for kind in COMPARABLE))
 def test_sort_keys_compare_as_the_keys_do(keys):
     encoded = sort_keys(keys)
-    assert encoded == [sort_keys([key])[0] for key in keys]
     for (one, first), (other, second) in combinations(zip(keys, encoded, strict=True), 2):
         assert (first < second, first == second) == (one < other, one == other)
 

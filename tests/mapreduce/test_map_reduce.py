@@ -22,7 +22,7 @@ from processes import note, notes, until
 
 import shoal
 from shoal import InputError, ProgramError, ShoalWarning
-from shoal.mapreduce.shuffle import ShuffleLimits
+from shoal.mapreduce.shuffle.options import ShuffleLimits
 
 # Its worker processes take a second to start.
 pytestmark = pytest.mark.xdist_group("mapreduce")

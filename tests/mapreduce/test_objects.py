@@ -1,4 +1,4 @@
-"""The kernels that write and make Python objects, against the plain Python encoders and the objects themselves."""
+"""The kernels that write and make Python objects, against plain Python."""
 
 import enum
 import gc

@@ -10,7 +10,7 @@ from typing import Any
 from shoal.jit.kernel import inline
 from shoal.jit.packed.addresses import word_at
 
-#: The result and then the arguments of each: `p` is a pointer, `n` a word, `i` an int, `d` a double, `v` void.
+#: The result and then the arguments: `p` is a pointer, `n` a word, `i` an int, `d` a double and `v` void.
 SIGNATURES = {
     "PyBytes_AsStringAndSize": "ippp",
     "PyBytes_FromStringAndSize": "ppn",

@@ -28,9 +28,9 @@ from shoal.mapreduce.calls import (
     too_many_skipped,
 )
 from shoal.mapreduce.job import LazyPartition, LazyPartitions, MapReduceJob, check_partitions
-from shoal.mapreduce.records import Lines, Records, earlier_pairs, table_rows
+from shoal.mapreduce.records import Batch, Lines, earlier_pairs, table_rows
 from shoal.mapreduce.result import Pairs, blocks_of, result_of
-from shoal.mapreduce.shuffle import Shuffle
+from shoal.mapreduce.shuffle.options import Shuffle, ValueOrder
 from shoal.mapreduce.splits import split_files
 from shoal.runtime.monitor.watching import watched
 from shoal.runtime.sizes import parse_size
@@ -138,11 +138,12 @@ def _shuffle(reducer: Any, combiner: Any, partitions: Any, partitioner: Any, sor
     chooser = partitioner and Partitioner(partitioner)
     if chooser and partitions is None and not chooser.takes_count:
         raise InputError("a partitioner that takes only the key needs partitions=")
+    order = ValueOrder(sort_values if callable(sort_values) else None) if sort_values else False
     return Shuffle(
         partitions,
         partitioner=chooser,
         combiner=combiner and Reducer(combiner, is_combiner=True),
-        sort_values=sort_values,
+        sort_values=order,
     )
 
 
@@ -155,7 +156,7 @@ def _check_skipped(job: MapReduceJob, limit: int) -> None:
 @contextmanager
 def _records(
     source: Any, split_size: Any, encoding: str | None, combined: bool
-) -> Iterator[tuple[Stages, LazyPartitions[Records], frozenset[str]]]:
+) -> Iterator[tuple[Stages, LazyPartitions[Batch], frozenset[str]]]:
     files = _text_files(source)
     if files:
         lines = Lines(ReadOptions(encoding=encoding).encoding or "utf-8")

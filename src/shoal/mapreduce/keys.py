@@ -14,7 +14,7 @@ the address after what they wrote. They may read and write up to seven bytes too
 
 import math
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from functools import cache
@@ -124,19 +124,6 @@ def read_text(at: int, target: int) -> int:
 
 def encode_key(key: Any) -> bytes:
     return _encoder(type(key))(key)
-
-
-def sort_keys(keys: Sequence[Any]) -> list[bytes]:
-    return list(map(encode_key, keys))
-
-
-def needs_original(key: Any) -> bool:
-    kind = type(key)
-    if kind is str:
-        return not key.isascii() and key.encode("utf-8", "ignore").decode() != key
-    if kind is tuple:
-        return any(map(needs_original, key))
-    return not (key is None or (kind is int and _SIGN <= key < -_SIGN))
 
 
 def decode_key(data: bytes) -> Any:

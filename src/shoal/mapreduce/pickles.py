@@ -5,6 +5,8 @@ import pickle
 import sys
 import threading
 from collections.abc import Mapping
+from datetime import date, timedelta
+from decimal import Decimal
 from functools import cache
 from typing import Any
 
@@ -19,11 +21,14 @@ _WHAT = "a key or a value"
 _QUICK, _PACKED = b"q", b"p"
 #: A function that makes a class for each record must not fill the report.
 _MOST_CLASSES = 256
+_HOLD_NOTHING = frozenset({int, str, complex, date, timedelta, Decimal})
 
 _loaded: dict[bytes, type] = {}
 
 
 def pickled(value: Any) -> bytes:
+    if type(value) in _HOLD_NOTHING:
+        return _QUICK + pickle.dumps(value, 5)
     try:
         return _pickler.dumps(value)
     except (

@@ -130,9 +130,8 @@ class Lines:
             for offset, data in split.text.marked_chunks(size):
                 start = offset + split.span.start - split.text.span.start
                 if not start and data.count(0) > len(data) // 4:
-                    raise InputError(
-                        f"{split.path} is full of zero bytes; if it is text, name its encoding, such as utf-16"
-                    )
+                    advice = "if it is text, name its encoding, such as utf-16"
+                    raise InputError(f"{split.path} is full of zero bytes; {advice}")
                 yield LineBatch(split.path, start, data, encoding)
 
 

@@ -14,14 +14,9 @@ wrote. They may read and write up to seven bytes too many.
 """
 
 import struct
-from copy import deepcopy
-from datetime import date, datetime
-from decimal import Decimal
 from itertools import chain
 from types import NoneType
 from typing import Any
-
-import numpy as np
 
 from shoal.jit.intrinsics import float_bits
 from shoal.jit.kernel import inline
@@ -154,25 +149,3 @@ def _decoded(data: bytes, at: int) -> tuple[Any, int]:
     if tag == DICT:
         return dict(zip(items[::2], items[1::2], strict=True)), at
     return tuple(items) if tag == TUPLE else items, at
-
-
-#: Types whose values never change.
-ATOMS = frozenset(
-    {NoneType, bool, int, float, complex, str, bytes, date, datetime, Decimal, np.float64, np.int64}
-)
-
-
-def snapshot(value: Any) -> Any:
-    """A mapper may yield one list again and again, changing it in between."""
-    kind = type(value)
-    if kind in ATOMS:
-        return value
-    if kind is tuple or kind is list:
-        return value[:] if ATOMS.issuperset(map(type, value)) else kind(map(snapshot, value))
-    if kind is dict:
-        if ATOMS.issuperset(map(type, value.values())):
-            return value.copy()
-        return {key: snapshot(item) for key, item in value.items()}
-    if kind is set or (isinstance(value, tuple) and ATOMS.issuperset(map(type, value))):
-        return value.copy() if kind is set else value
-    return deepcopy(value)

@@ -25,8 +25,9 @@ from shoal.mapreduce.blocks import (
     read_run,
     size_of,
 )
-from shoal.mapreduce.objects.known import FRAME_BYTES, KNOWN, Known, new_scratch
-from shoal.mapreduce.values import HEADER_BYTES, NUMBER_BYTES, count_at, decode_value
+from shoal.mapreduce.objects.known import FRAME_BYTES, KNOWN, Known, call, new_scratch
+from shoal.mapreduce.pickles import unpickled
+from shoal.mapreduce.values import HEADER_BYTES, NUMBER_BYTES, count_at
 from shoal.runtime.blame import user_code
 from shoal.runtime.memory import manager as memory
 
@@ -45,7 +46,7 @@ class Column(NamedTuple):
 
     def objects(self) -> list[Any]:
         made = [None] * (len(self.starts) + 1)
-        _make_objects(self.data, self.starts, id(made), id(decode_value), KNOWN, new_scratch())
+        _make_objects(self.data, self.starts, id(made), id(unpickled), KNOWN, new_scratch())
         return _checked(made)
 
 
@@ -73,7 +74,7 @@ def group_objects(block: GroupBlock) -> Iterator[tuple[list[Any], list[Iterable[
                 yield found.objects(), [chain.from_iterable(pieces)]
         else:
             made = [None] * (len(runs) + 1)
-            _make_lists(block, runs, counts, id(made), id(decode_value), KNOWN, new_scratch())
+            _make_lists(block, runs, counts, id(made), id(unpickled), KNOWN, new_scratch())
             yield found.objects(), _checked(made)
 
 
@@ -222,10 +223,12 @@ def _key_as_value(at: int, key: int, end: int, frame: int) -> int:
 
 
 @kernel
-def _make_objects(data: UInt8s, starts: Int64s, made: int, decode: int, known: Known, memory: Int64s) -> None:
+def _make_objects(
+    data: UInt8s, starts: Int64s, made: int, unpickle: int, known: Known, memory: Int64s
+) -> None:
     gil = take_gil()
     for place in range(len(starts)):
-        value = _make(start_of(data) + starts[place], decode, known, start_of(memory))
+        value = _make(start_of(data) + starts[place], unpickle, known, start_of(memory))
         if not value:
             c_call("PyList_SetItem", made, len(starts), caught_error(start_of(memory)))
             break
@@ -235,11 +238,11 @@ def _make_objects(data: UInt8s, starts: Int64s, made: int, decode: int, known: K
 
 @kernel
 def _make_lists(
-    block: UInt8s, runs: Int64s, counts: Int64s, made: int, decode: int, known: Known, memory: Int64s
+    block: UInt8s, runs: Int64s, counts: Int64s, made: int, unpickle: int, known: Known, memory: Int64s
 ) -> None:
     gil = take_gil()
     for place in range(len(runs)):
-        items = _make_list(block, runs[place], counts[place], decode, known, start_of(memory))
+        items = _make_list(block, runs[place], counts[place], unpickle, known, start_of(memory))
         if not items:
             c_call("PyList_SetItem", made, len(runs), caught_error(start_of(memory)))
             break
@@ -248,7 +251,7 @@ def _make_lists(
 
 
 @inline
-def _make_list(block: UInt8s, run: int, count: int, decode: int, known: Known, scratch: int) -> int:
+def _make_list(block: UInt8s, run: int, count: int, unpickle: int, known: Known, scratch: int) -> int:
     items, done = c_call("PyList_New", count), 0
     while items and done < count:
         repeats, start, size = read_run(block, run)
@@ -257,7 +260,7 @@ def _make_list(block: UInt8s, run: int, count: int, decode: int, known: Known, s
             if value and _can_be_shared(block[start]):
                 retained(value)
             else:
-                value = _make(start_of(block) + start, decode, known, scratch)
+                value = _make(start_of(block) + start, unpickle, known, scratch)
             if not value:
                 release(items)
                 return 0
@@ -267,12 +270,12 @@ def _make_list(block: UInt8s, run: int, count: int, decode: int, known: Known, s
 
 
 @inline
-def _make(at: int, decode: int, known: Known, scratch: int) -> int:
+def _make(at: int, unpickle: int, known: Known, scratch: int) -> int:
     """The object, or 0 with an exception set. A frame has a container, its header, a position and a key."""
     frame = scratch
     while True:
         header = at
-        value, at = _make_one(at, decode, known, scratch)
+        value, at = _make_one(at, unpickle, known, scratch)
         if value and values.TUPLE <= byte_at(header) <= values.DICT and count_at(header):
             frame += FRAME_BYTES
             set_word_at(frame, value)
@@ -317,7 +320,7 @@ def _put(frame: int, value: int) -> int:
 
 
 @inline
-def _make_one(at: int, decode: int, known: Known, scratch: int) -> tuple[int, int]:
+def _make_one(at: int, unpickle: int, known: Known, scratch: int) -> tuple[int, int]:
     """An object and the address after it. A container is still empty."""
     tag, count, body = byte_at(at), count_at(at), at + HEADER_BYTES
     if tag == values.INT:
@@ -335,9 +338,8 @@ def _make_one(at: int, decode: int, known: Known, scratch: int) -> tuple[int, in
     if tag == values.BYTES:
         return c_call("PyBytes_FromStringAndSize", body, count), body + count
     if tag == values.PICKLE:
-        data = c_call("PyBytes_FromStringAndSize", at, HEADER_BYTES + count)
-        set_word_at(scratch, data)
-        value = c_call("PyObject_Vectorcall", decode, scratch, 1, 0) if data else 0
+        data = c_call("PyBytes_FromStringAndSize", body, count)
+        value = call(unpickle, data, scratch) if data else 0
         release(data)
         return value, body + count
     constant = known.none if tag == values.NONE else known.true if tag == values.TRUE else known.false

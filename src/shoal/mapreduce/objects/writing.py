@@ -15,7 +15,6 @@ from shoal.jit.packed.addresses import (
     set_uint32_at,
     set_word_at,
     start_of,
-    uint32_at,
     word_at,
 )
 from shoal.jit.signatures import Int64s, UInt8s
@@ -30,7 +29,18 @@ from shoal.mapreduce.blocks import (
     new_block,
     size_of,
 )
-from shoal.mapreduce.objects.known import FRAME_BYTES, KNOWN, Known, new_scratch
+from shoal.mapreduce.objects.known import (
+    FRAME_BYTES,
+    KNOWN,
+    Known,
+    bytes_of,
+    call,
+    container,
+    int64_of,
+    new_scratch,
+    next_item,
+    utf8_of,
+)
 from shoal.mapreduce.values import DEEPEST, pickle_value
 from shoal.runtime.blame import brief
 
@@ -160,7 +170,7 @@ def _write_calls(
     known: Known,
     memory: Int64s,
 ) -> tuple[int, int, int, int]:
-    """Returns why it stopped, the block's size, where the latest call's pairs start, and the number of calls."""
+    """Returns why it stopped, the block's size, where the latest call's pairs start, and a count of calls."""
     start, scratch = start_of(block), start_of(memory)
     limit, status, calls = start + size_of(block) - _SLACK, _FULL, 0
     gil = take_gil()
@@ -187,7 +197,7 @@ def _write_calls(
             pairs = 0
             continue
         if class_of(pair) != known.tuple_class or c_call("PyTuple_Size", pair) != 2:
-            item, pair = pair, _call(setup.as_pair, pair, scratch)
+            item, pair = pair, call(setup.as_pair, pair, scratch)
             release(item)
             if not pair:
                 break
@@ -221,12 +231,6 @@ def _give(held: int, place: int, value: int, known: Known) -> None:
 
 
 @inline
-def _call(function: int, argument: int, scratch: int) -> int:
-    set_word_at(scratch, argument)
-    return c_call("PyObject_Vectorcall", function, scratch, 1, 0)
-
-
-@inline
 def _called(first: int, second: int, setup: _Setup, known: Known, scratch: int) -> int:
     """An iterator of the function's pairs, or 0 if it returned None or raised."""
     set_word_at(scratch, first)
@@ -238,7 +242,7 @@ def _called(first: int, second: int, setup: _Setup, known: Known, scratch: int) 
     if class_of(returned) == known.list_class:
         pairs = c_call("PyObject_GetIter", returned)
     elif returned != known.none:
-        pairs = _call(setup.iterate, returned, scratch)
+        pairs = call(setup.iterate, returned, scratch)
     release(returned)
     return pairs
 
@@ -274,35 +278,14 @@ def _no_room(size: int, scratch: int) -> int:
 @inline
 def _write_encoded(at: int, limit: int, encode: int, value: int, scratch: int) -> int:
     """Write the bytes that a Python function makes of a value."""
-    data = _call(encode, value, scratch)
+    data = call(encode, value, scratch)
     if not data:
         return _FAILED
-    source, size = _bytes_of(data, scratch)
+    source, size = bytes_of(data, scratch)
     if at + size <= limit:
         copy_bytes(at, source, size)
     release(data)
     return at + size if at + size <= limit else _no_room(size, scratch)
-
-
-@inline
-def _bytes_of(value: int, scratch: int) -> tuple[int, int]:
-    c_call("PyBytes_AsStringAndSize", value, scratch, scratch + 8)
-    return word_at(scratch), word_at(scratch + 8)
-
-
-@inline
-def _utf8_of(value: int, scratch: int) -> tuple[int, int]:
-    """The address is 0 for a string with a lone surrogate. Else it is aligned, so whole words can be read."""
-    source = c_call("PyUnicode_AsUTF8AndSize", value, scratch)
-    if not source:
-        c_call("PyErr_Clear")
-    return source, word_at(scratch)
-
-
-@inline
-def _int64_of(value: int, scratch: int) -> tuple[int, bool]:
-    number = c_call("PyLong_AsLongLongAndOverflow", value, scratch)
-    return number, not uint32_at(scratch)
 
 
 @inline
@@ -314,14 +297,14 @@ def _write_key(at: int, limit: int, key: int, known: Known, scratch: int) -> tup
             return _no_room(0, scratch), False
         kind = class_of(key)
         if kind == known.str_class:
-            source, size = _utf8_of(key, scratch)
+            source, size = utf8_of(key, scratch)
             if not source:
                 return _UNUSUAL, False
             if at + size > limit:
                 return _no_room(size, scratch), False
             at = keys.write_text(at, source, size)
         elif kind == known.int_class:
-            number, fits = _int64_of(key, scratch)
+            number, fits = int64_of(key, scratch)
             if not fits:
                 return _UNUSUAL, False
             at = keys.write_int(at, number)
@@ -336,7 +319,7 @@ def _write_key(at: int, limit: int, key: int, known: Known, scratch: int) -> tup
         elif class_of(known.true) == kind:
             at, is_exact = keys.write_int(at, 1 if key == known.true else 0), False
         elif kind == known.bytes_class:
-            source, size = _bytes_of(key, scratch)
+            source, size = bytes_of(key, scratch)
             if at + 2 * size > limit:
                 return _no_room(2 * size, scratch), False
             at, is_exact = _write_bytes_key(at, source, size), False
@@ -375,13 +358,13 @@ def _write_plain(at: int, limit: int, value: int, known: Known, scratch: int) ->
             return _no_room(0, scratch)
         kind = class_of(value)
         if kind == known.int_class:
-            number, fits = _int64_of(value, scratch)
+            number, fits = int64_of(value, scratch)
             if not fits:
                 return _UNUSUAL
             at = values.write_int(at, number)
         elif kind == known.str_class or kind == known.bytes_class:
             is_text = kind == known.str_class
-            source, size = _utf8_of(value, scratch) if is_text else _bytes_of(value, scratch)
+            source, size = utf8_of(value, scratch) if is_text else bytes_of(value, scratch)
             if not source:
                 return _UNUSUAL
             if at + size > limit:
@@ -394,7 +377,7 @@ def _write_plain(at: int, limit: int, value: int, known: Known, scratch: int) ->
         elif kind == class_of(known.true):
             at = values.write_tag(at, values.TRUE if value == known.true else values.FALSE)
         else:
-            tag, count = _container(value, known)
+            tag, count = container(value, known)
             if count < 0 or frame == scratch + DEEPEST * FRAME_BYTES:
                 return _UNUSUAL
             at, frame = values.write_header(at, tag, count), frame + FRAME_BYTES
@@ -405,29 +388,4 @@ def _write_plain(at: int, limit: int, value: int, known: Known, scratch: int) ->
             frame -= FRAME_BYTES
         if frame == scratch:
             return at
-        value = _next_item(frame, known, scratch)
-
-
-@inline
-def _container(value: int, known: Known) -> tuple[int, int]:
-    if class_of(value) == known.tuple_class:
-        return values.TUPLE, c_call("PyTuple_Size", value)
-    if class_of(value) == known.list_class:
-        return values.LIST, c_call("PyList_Size", value)
-    return values.DICT, c_call("PyDict_Size", value) if class_of(value) == known.dict_class else -1
-
-
-@inline
-def _next_item(frame: int, known: Known, scratch: int) -> int:
-    """A frame has a container, the number of items left, a position, and the value of a dict's latest key."""
-    container, left, position = word_at(frame), word_at(frame + 8), word_at(frame + 16)
-    set_word_at(frame + 8, left - 1)
-    if class_of(container) == known.dict_class:
-        if left & 1:
-            return word_at(frame + 24)
-        c_call("PyDict_Next", container, frame + 16, scratch, frame + 24)
-        return word_at(scratch)
-    set_word_at(frame + 16, position + 1)
-    if class_of(container) == known.tuple_class:
-        return c_call("PyTuple_GetItem", container, position)
-    return c_call("PyList_GetItem", container, position)
+        value = next_item(frame, known, scratch)
