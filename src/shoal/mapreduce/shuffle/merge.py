@@ -1,8 +1,11 @@
 """Merges sorted group blocks into one stream of groups, with a tree of losers (Knuth, 5.4.1).
 
-The blocks stay where they are, in memory or mapped from files. The groups of one key are joined in the order
-of their blocks. The merge first lists the next groups, and then copies them, so it knows beforehand whether
-a group is too large for memory.
+The groups of one key are joined in the order of their blocks. The merge first lists the next groups, and then
+copies them, so it knows beforehand whether a group is too large for memory.
+
+A touch of a mapped file may bring 2 MiB into the process, which is too much for each of many blocks. These
+are read through *windows*: small copies of their next groups. Of a group that is larger than a window, only
+the head is copied.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,16 +15,19 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from shoal.jit.intrinsics import load_word, prefetch, store_word, swap_bytes, to_word
+from shoal.jit.intrinsics import copy_items, load_word, prefetch, store_word, swap_bytes, to_word
 from shoal.jit.kernel import inline, kernel
 from shoal.jit.ragged import compare_bytes
 from shoal.jit.signatures import Int64s, UInt8s, UInt64s
 from shoal.mapreduce.blocks import (
+    GROUP_HEADER,
+    HAS_ORIGINAL,
     SPARE,
     GroupBlock,
     copy_bytes,
     filled,
     head_of,
+    load_uint32,
     new_block,
     read_group,
     size_of,
@@ -34,14 +40,19 @@ from shoal.runtime.memory.scratch import spooled
 #: The tree caches so many bytes of each block's next key, and then its size, up to one more.
 _CACHED = 15
 _MOST_LISTED = 1 << 14
+_TOUCHED_BYTES, _MOST_WINDOW_BYTES = 2 << 20, 1 << 18
 
 
 class _Tree(NamedTuple):
     #: The stretch of addresses in which all the blocks lie. Only their own bytes may be read.
     memory: UInt8s
-    #: For each block: where its next group starts, where it ends, and two words that sort as that key does.
+    #: For each block: where its next group starts, and where the groups in its window end.
     heads: Int64s
     stops: Int64s
+    #: For each block: the start and end of what has not been in its window yet.
+    rests: Int64s
+    ends: Int64s
+    #: For each block: two words that sort as its next key does.
     firsts: UInt64s
     seconds: UInt64s
     #: The block that lost at each node. In the place of node 0 is the winner.
@@ -75,42 +86,108 @@ def _write(parts: Iterable[Any], file: IO[bytes]) -> None:
 def _merged(blocks: Sequence[GroupBlock], limits: ShuffleLimits) -> Iterator[GroupBlock]:
     if not blocks:
         return
-    tree, output = _tree_of(blocks), new_block(0)
-    listed = np.empty(_MOST_LISTED + len(blocks), np.int64)
-    for count, size, last, last_size in evicting(
-        iter(lambda: _list_groups(tree, limits.block_bytes, listed), (0, 0, 0, 0))
-    ):
-        is_large = last_size > limits.block_bytes
-        if before := last if is_large else count:
-            output = with_room(output, 0, size - is_large * last_size)
-            yield filled(output, _join(tree.memory, listed[:before], output))
-        if is_large and count - last == 1:
-            yield filled(tree.memory[listed[last] :], last_size)
-        elif is_large and last_size > limits.held_bytes:
-            yield spooled_block(_parts_of(tree.memory, listed[last:count]))
+    merge, output, used = _Merge(blocks, limits.held_bytes), new_block(0), 0
+    for listed, size, last, last_size in evicting(merge.lists(limits.block_bytes)):
+        is_large = last_size > min(limits.block_bytes, merge.window_bytes)
+        output = with_room(output, used, size - last_size if is_large else size)
+        used += _join(merge.tree.memory, listed[:last] if is_large else listed, output[used:])
+        if used and (is_large or 2 * used >= limits.block_bytes):
+            yield filled(output, used)
+            used = 0
+        if is_large and last_size > limits.held_bytes:
+            yield spooled_block(merge.parts_of(listed[last:]))
         elif is_large:
             output = with_room(output, 0, last_size)
-            yield filled(output, _join(tree.memory, listed[last:count], output))
+            merge.copy(listed[last:], output)
+            yield filled(output, last_size)
+    if used:
+        yield filled(output, used)
 
 
-def _tree_of(blocks: Sequence[GroupBlock]) -> _Tree:
-    """It is good for as long as the blocks are kept."""
-    starts, count = np.array([block.ctypes.data for block in blocks]), len(blocks)
-    heads = starts - starts.min()
-    stops = heads + [size_of(block) for block in blocks]
-    memory = as_strided(blocks[starts.argmin()], (stops.max() + SPARE,), writeable=False)
-    words = np.empty((2, count), np.uint64)
-    tree = _Tree(memory, heads, stops, words[0], words[1], np.empty(count, np.int64))
-    _build(tree, np.empty(2 * count, np.int64))
-    return tree
+class _Merge:
+    def __init__(self, blocks: Sequence[GroupBlock], room: int) -> None:
+        count = len(blocks)
+        has_windows = room < min(sum(map(len, blocks)), 2 * count * _TOUCHED_BYTES)
+        self.window_bytes = min(room // count, _MOST_WINDOW_BYTES) if has_windows else room
+        self._windows = new_block(count * (self.window_bytes + SPARE) if has_windows else 0)
+        #: The tree has only their addresses.
+        self._kept = [*blocks, self._windows]
+        addresses = np.array([block.ctypes.data for block in self._kept])
+        starts = addresses - addresses.min()
+        ends = starts + [size_of(block) for block in self._kept]
+        memory = as_strided(self._kept[addresses.argmin()], (ends.max() + SPARE,), writeable=False)
+        self._first_window, starts, ends = int(starts[-1]), starts[:-1], ends[:-1]
+        stops, words = starts if has_windows else ends, np.empty((2, count), np.uint64)
+        self.tree = _Tree(memory, starts, stops.copy(), stops.copy(), ends, *words, np.empty(count, np.int64))  # type: ignore[call-arg]
+        #: From the start of each head that is alone in its window to the start of its group.
+        self._wholes: dict[int, int] = {}
+
+    def lists(self, wanted: int) -> Iterator[tuple[Int64s, int, int, int]]:
+        """What `_list_groups` gives, with the list in the place of its length."""
+        tree = self.tree
+        listed, winners = (
+            np.empty(_MOST_LISTED + len(tree.heads), np.int64),
+            np.empty(2 * len(tree.heads), np.int64),
+        )
+        while True:
+            for block in evicting(
+                np.flatnonzero((tree.heads >= tree.stops) & (tree.rests < tree.ends)).tolist()
+            ):
+                self._refill(block)
+            _build(tree, winners)
+            count, size, last, last_size = _list_groups(tree, wanted, listed)
+            if not count:
+                return
+            yield listed[:count], size, last, last_size
+
+    def _refill(self, block: int) -> None:
+        start, whole = block * (self.window_bytes + SPARE), int(self.tree.rests[block])
+        window = self._windows[start : start + self.window_bytes + SPARE]
+        self._wholes.pop(self._first_window + start, None)
+        if _fill_window(self.tree, block, window, self._first_window + start):
+            self._wholes[self._first_window + start] = whole
+
+    def parts_of(self, listed: Int64s) -> Iterator[UInt8s]:
+        """The bytes of the one group that these make."""
+        memory, starts = self.tree.memory, np.maximum(listed, ~listed).tolist()
+        spans = [read_group(memory, at)[2:] for at in starts]
+        yield head_of(memory, starts[0], sum(end - runs for runs, end in spans))
+        for at, (runs, end) in evicting(zip(starts, spans, strict=True)):
+            shift = self._wholes.get(at, at) - at
+            yield memory[runs + shift : end + shift]
+
+    def copy(self, listed: Int64s, block: GroupBlock) -> None:
+        """Write the one group that these make."""
+        if self._wholes.keys().isdisjoint(np.maximum(listed, ~listed).tolist()):
+            _join(self.tree.memory, listed, block)
+            return
+        at = 0
+        for part in self.parts_of(listed):
+            block[at : at + len(part)] = part
+            at += len(part)
 
 
-def _parts_of(memory: UInt8s, listed: Int64s) -> Iterator[UInt8s]:
-    """The bytes of one joined group."""
-    first, *others = listed.tolist()
-    spans = [read_group(memory, at)[2:] for at in (first, *(~at for at in others))]
-    yield head_of(memory, first, sum(end - runs for runs, end in spans))
-    yield from (memory[runs:end] for runs, end in spans)
+@kernel
+def _fill_window(tree: _Tree, block: int, window: UInt8s, window_start: int) -> bool:
+    """Returns whether it holds only the head of a group. A head that is too long for it stays where it is."""
+    start = tree.rests[block]
+    _, _, runs, end = read_group(tree.memory, start)
+    size, fits = runs - start, end - start <= size_of(window)
+    if fits:
+        size = min(size_of(window), tree.ends[block] - start)
+    if size <= size_of(window):
+        copy_items(window, 0, tree.memory, start, size + SPARE)
+    else:
+        window_start = start
+    stop = end - start
+    # The window has been read in order, so walking it is quicker than walking the block.
+    while fits and stop < size:
+        key_end = stop + GROUP_HEADER + (load_uint32(window, stop) & ~HAS_ORIGINAL)
+        if key_end > size or read_group(window, stop)[3] > size:
+            break
+        stop = read_group(window, stop)[3]
+    tree.heads[block], tree.stops[block], tree.rests[block] = window_start, window_start + stop, start + stop
+    return not fits and window_start != start
 
 
 @inline
@@ -168,10 +245,10 @@ def _build(tree: _Tree, winners: Int64s) -> None:
 def _list_groups(tree: _Tree, wanted: int, listed: Int64s) -> tuple[int, int, int, int]:
     """List the starts of the next groups, inverted where a group has the key of the one before.
 
-    It stops at a new key, once they fill `wanted` bytes. Returns their number and their size when joined, and
-    for the last key, its first place in the list and its size.
+    It stops at a new key, once they fill `wanted` bytes or a window is used up. Returns their number and
+    their size when joined, and for the last key, its first place in the list and its size.
     """
-    memory, heads, stops, firsts, seconds, losers = tree
+    memory, heads, stops, _, _, firsts, seconds, losers = tree
     count = size = last = last_start = 0
     winner, last_first, last_second = losers[0], ~np.uint64(0), ~np.uint64(0)
     while heads[to_word(winner)] < stops[to_word(winner)]:
@@ -186,6 +263,8 @@ def _list_groups(tree: _Tree, wanted: int, listed: Int64s) -> tuple[int, int, in
         listed[count], size = ~at if is_same else at, size + end - (runs if is_same else at)
         count, last_first, last_second = count + 1, first, second
         heads[to_word(winner)] = end
+        if end == stops[to_word(winner)]:
+            wanted = 0
         _load_head(tree, winner)
         node = winner + len(heads) >> 1
         while node:
@@ -193,7 +272,6 @@ def _list_groups(tree: _Tree, wanted: int, listed: Int64s) -> tuple[int, int, in
             change = (loser ^ winner) & -np.int64(_wins(tree, loser, winner))
             losers[to_word(node)], winner = loser ^ change, winner ^ change
             node >>= 1
-    losers[0] = winner
     return count, size, last, size - last_start
 
 

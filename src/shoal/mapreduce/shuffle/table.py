@@ -58,6 +58,8 @@ _CODE_BYTES = 4
 _LONG_LOG, _GOOD_GROUP = 32 << 20, 256
 _FIRST_SLOTS, _SPARSE_SLOTS = 1 << 8, 1 << 16
 _BATCH, _AHEAD = 128, 16
+#: For each size up to sixteen, two words in which so many bytes are set.
+_MASKS = np.frombuffer(b"".join((b"\xff" * size).ljust(16, b"\0") for size in range(17)), np.int64)
 
 
 class SortedGroups(NamedTuple):
@@ -188,18 +190,10 @@ def _log_room(value_size: int) -> int:
 
 
 @inline
-def _mask(size: int) -> int:
-    """For the lowest `size` bytes, from none to eight."""
-    half = to_word(4 * size) & np.uint64(63)
-    return int(np.int64((np.uint64(1) << half << half) - np.uint64(1)))
-
-
-@inline
 def _words(block: UInt8s, start: int, size: int) -> tuple[int, int]:
     """Up to sixteen bytes."""
-    first = min(size, 8)
     low, high = int(np.int64(load_word(block, start))), int(np.int64(load_word(block, start + 8)))
-    return low & _mask(first), high & _mask(size - first)
+    return low & _MASKS[to_word(2 * size)], high & _MASKS[to_word(2 * size + 1)]
 
 
 @inline
@@ -211,22 +205,46 @@ def _home(low: int, high: int, entries: Int64s) -> int:
 
 
 @inline
-def _look_ahead(block: PairBlock, at: int, most: int, entries: Int64s, batch: Int64s) -> tuple[int, int]:
-    """Hash a batch of keys and start loading their entries. Returns how many there were, and their end."""
+def _look_ahead(
+    block: PairBlock, at: int, most: int, entries: Int64s, batch: Int64s, common: tuple[int, int, int]
+) -> tuple[int, int]:
+    """Hash a batch of keys and start loading their entries. Returns how many there were, and their end.
+
+    A pair's start is inverted unless it has a short key and the `common` value, given as its size and words.
+    """
+    size, common_low, common_high = common
+    low_mask, high_mask = _MASKS[2 * max(size, 0)], _MASKS[2 * max(size, 0) + 1]
     count = 0
     while count < most and at < size_of(block):
         key, key_size, value, value_size = read_pair(block, at)
+        other = (np.int64(load_word(block, value)) ^ common_low) & low_mask | value_size ^ size
+        other |= (np.int64(load_word(block, value + 8)) ^ common_high) & high_mask
         if key_size <= _LONGEST_SHORT:
             low, high = _words(block, key, key_size)
             high |= key_size + 1 << 56
         else:
-            low, high = int(np.int64(hash_bytes(block, key, key_size))), _LONG_MARK | key_size
+            low, high, other = int(np.int64(hash_bytes(block, key, key_size))), _LONG_MARK | key_size, 1
         place = _home(low, high, entries)
         prefetch(entries, place)
-        batch[to_word(4 * count)], batch[to_word(4 * count + 1)] = at, low
+        batch[to_word(4 * count)], batch[to_word(4 * count + 1)] = ~at if other else at, low
         batch[to_word(4 * count + 2)], batch[to_word(4 * count + 3)] = high, place
         count, at = count + 1, value + value_size
     return count, at
+
+
+@inline
+def _count_common(entries: Int64s, batch: Int64s, item: int, found: int) -> int:
+    """Count pairs from `item` on, for as long as that is all they need. Returns where it stopped."""
+    while item < found and batch[to_word(4 * item)] >= 0:
+        low, high = batch[to_word(4 * item + 1)], batch[to_word(4 * item + 2)]
+        place = batch[to_word(4 * item + 3)]
+        while (entries[to_word(place + _LOW)] ^ low) | (entries[to_word(place + _HIGH)] ^ high):
+            if entries[to_word(place + _HIGH)] == 0:
+                return item
+            place = place + _ENTRY_WORDS & len(entries) - _ENTRY_WORDS
+        entries[to_word(place + _COUNTS)] += 1
+        item += 1
+    return item
 
 
 @kernel
@@ -237,9 +255,15 @@ def _insert(arrays: _Arrays, block: PairBlock, at: int, room: int) -> tuple[int,
     common_size, common_low, common_high = state[_VALUE_SIZE], state[_VALUE_LOW], state[_VALUE_HIGH]
     log_limit, outcome = _log_limit(arrays, count, room), _DONE
     while at < size_of(block) and outcome == _DONE:
-        found, end = _look_ahead(block, at, min(_BATCH, MOST_REPEATS - state[_PAIRS]), entries, batch)
-        for item in range(found):
-            at, low = batch[to_word(4 * item)], batch[to_word(4 * item + 1)]
+        most = min(_BATCH, MOST_REPEATS - state[_PAIRS])
+        common = common_size if has_common else -1, common_low, common_high
+        found, end = _look_ahead(block, at, most, entries, batch, common)
+        item = -1
+        while True:
+            item = _count_common(entries, batch, item + 1, found)
+            if item == found:
+                break
+            at, low = max(batch[to_word(4 * item)], ~batch[to_word(4 * item)]), batch[to_word(4 * item + 1)]
             high, place = batch[to_word(4 * item + 2)], batch[to_word(4 * item + 3)]
             key, key_size, value, value_size = read_pair(block, at)
             is_new = False
@@ -254,12 +278,12 @@ def _insert(arrays: _Arrays, block: PairBlock, at: int, room: int) -> tuple[int,
                     is_new = True
                     break
                 place = place + _ENTRY_WORDS & len(entries) - _ENTRY_WORDS
-            value_low, value_high = _words(block, value, min(value_size, SPARE))
-            is_common = (value_size == common_size) & (value_low == common_low) & (value_high == common_high)
-            if is_common & (has_common != 0) and not is_new:
-                entries[to_word(place + _COUNTS)] += 1
-                continue
-
+            is_common, value_low, value_high = batch[to_word(4 * item)] >= 0, 0, 0
+            if key_size > _LONGEST_SHORT or common[0] < 0:
+                value_low, value_high = _words(block, value, min(value_size, SPARE))
+                is_common = (
+                    value_size == common_size and value_low == common_low and value_high == common_high
+                )
             if log_end + _log_room(value_size) > size_of(log):
                 outcome = _NO_LOG_ROOM
             elif is_new:
