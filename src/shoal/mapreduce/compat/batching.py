@@ -23,8 +23,8 @@ def batches_of(blocks: Iterable[GroupBlock]) -> Iterator[GroupBatch]:
         while place[RECORD] < size_of(block):
             sizes = _fill_batch(block, place, keys, counts, values, repeats)
             if any(sizes):
-                parts = zip((keys, counts, values, repeats), sizes, strict=True)
-                yield GroupBatch(*(part[:size].tobytes() for part, size in parts))
+                parts: tuple[np.ndarray, ...] = keys, counts, values, repeats
+                yield GroupBatch(*(part[:size].tobytes() for part, size in zip(parts, sizes, strict=True)))
                 memory.evict()  # the block may be mapped from a file
             else:
                 keys, values = new_block(2 * len(keys)), new_block(2 * len(values))

@@ -41,7 +41,7 @@ def _through(
 ) -> LazyPartitions[Any]:
     mapper, combiner, reducer = map(step.parts.get, ("mapper", "combiner", "reducer"))
     last = reducer or combiner
-    cut = last and KeySplitter(sorts_tab=last.sort_values)
+    cut = KeySplitter(sorts_tab=last.sort_values) if last else None
     mapped = lines.through(f"{title}: map", StepMapper(mapper, cut, not lines.size), files)
     if not (last and cut):
         return mapped
