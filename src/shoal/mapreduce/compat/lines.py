@@ -41,7 +41,7 @@ _MINUS, _ZERO = b"-0"
 #: A kernel's place in its source: the start of a line, pair or group; the start of a run, if it is inside
 #: that group; and how many of that run's repeats are done.
 RECORD, RUN, REPEATS_DONE = range(3)
-_ONES, _TOP_BITS = np.uint64(0x0101010101010101), np.uint64(0x8080808080808080)
+ONES, TOP_BITS = np.uint64(0x0101010101010101), np.uint64(0x8080808080808080)
 
 
 def converted(sources: Iterable[UInt8s], convert: Callable[..., int], *settings: Any) -> Iterator[UInt8s]:
@@ -112,10 +112,10 @@ def starts_with(text: UInt8s, at: int, end: int, start: UInt8s) -> bool:
 
 
 @inline
-def _flag_byte(word: np.uint64, byte: int) -> np.uint64:
+def flag_byte(word: np.uint64, byte: int) -> np.uint64:
     """Sets the top bit of the word's first such byte, and of none before it."""
-    differences = word ^ _ONES * np.uint64(byte)
-    return (differences - _ONES) & ~differences & _TOP_BITS
+    differences = word ^ ONES * np.uint64(byte)
+    return (differences - ONES) & ~differences & TOP_BITS
 
 
 @inline
@@ -123,7 +123,7 @@ def _find_in_line(text: UInt8s, at: int, byte: int) -> int:
     """The next such byte, or else the end of the line."""
     while True:
         word = load_word(text, at)
-        flags = _flag_byte(word, byte) | _flag_byte(word, LINE_FEED)
+        flags = flag_byte(word, byte) | flag_byte(word, LINE_FEED)
         if flags:
             return at + (lowest_bit(flags) >> 3)
         at += 8

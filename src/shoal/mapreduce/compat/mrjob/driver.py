@@ -1,4 +1,7 @@
-"""A job's steps, one after another. Between them, the lines are kept as blocks."""
+"""A job's steps, one after another. Between them, the lines are kept as blocks.
+
+Each task starts a new interpreter, so a stage has as few tasks as will keep all cores busy.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -19,7 +22,6 @@ def run(plan: JobPlan, show: Callable[[Iterable[Any]], None]) -> Sequence[Counte
     inputs, counters = input_files(plan.inputs), []
     with Stages() as stages:
         size = 1 + sum(file.size for file in inputs) if plan.steps[0].reads_whole_files else None
-        # Each task is a new process, so one wave of them is best.
         lines: LazyPartitions[Any] = split_files(stages, inputs, size, combined=True)
         files = stages.tasks.put(plan.files)
         for number, step in enumerate(plan.steps, 1):
@@ -46,5 +48,6 @@ def _through(
     if not (last and cut):
         return mapped
     combine = StepCombiner(combiner, cut) if combiner else None
-    groups = job.shuffle(mapped, Shuffle(step.reducers, None, combine, last.sort_values))
+    reducers = step.reducers or min(job.stages.partitions_for(mapped.size), job.stages.tasks.slots)
+    groups = job.shuffle(mapped, Shuffle(reducers, None, combine, last.sort_values))
     return groups.through(f"{title}: reduce", StepReducer(reducer, not groups.size), files)

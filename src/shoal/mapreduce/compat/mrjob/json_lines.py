@@ -14,22 +14,29 @@ import numpy as np
 from shoal.jit.c_api import c_call, caught_error, class_of, drop_gil, release, take_gil
 from shoal.jit.intrinsics import store_word
 from shoal.jit.kernel import inline, kernel
-from shoal.jit.packed.addresses import byte_at, copy_bytes, set_word_at, start_of, word_at
+from shoal.jit.packed.addresses import copy_bytes, set_word_at, start_of, word_at
 from shoal.jit.signatures import Int64s, UInt8s
 from shoal.mapreduce.blocks import new_block, size_of
-from shoal.mapreduce.compat.lines import LINE_FEED, TAB_BYTE, write_decimal
+from shoal.mapreduce.compat.lines import LINE_FEED, ONES, TAB_BYTE, TOP_BITS, flag_byte, write_decimal
 from shoal.mapreduce.compat.mrjob import wire
-from shoal.mapreduce.objects.known import FRAME_BYTES, KNOWN, Known, new_scratch
-from shoal.mapreduce.objects.writing import _call, _container, _int64_of, _next_item, _utf8_of
+from shoal.mapreduce.objects.known import (
+    FRAME_BYTES,
+    KNOWN,
+    Known,
+    call,
+    container,
+    int64_of,
+    new_scratch,
+    next_item,
+    utf8_of,
+)
 from shoal.mapreduce.values import DEEPEST, DICT
 
 _FULL_BYTES = 1 << 17
 #: Room is checked once for each item. This covers a number, punctuation and the ends of containers.
 _SLACK = 64 + DEEPEST
 _UNUSUAL = -1
-_QUOTE, _BACKSLASH, _SPACE, _TILDE, _COMMA, _COLON, _OPEN_LIST, _CLOSE_LIST, _OPEN_DICT, _CLOSE_DICT = (
-    b'"\\ ~,:[]{}'
-)
+_QUOTE, _BACKSLASH, _SPACE, _COMMA, _COLON, _OPEN_LIST, _CLOSE_LIST, _OPEN_DICT, _CLOSE_DICT = b'"\\ ,:[]{}'
 _NULL, _TRUE, _FALSE = (int.from_bytes(word, "little") for word in (b"null", b"true", b"false"))
 
 
@@ -83,7 +90,7 @@ def _write_pairs(
             break
         end = _write_pair(text, word_at(cursor), pair, functions, known, scratch)
         if end == _UNUSUAL:
-            written = _call(functions.write_pair, pair, scratch)
+            written = call(functions.write_pair, pair, scratch)
             release(written)
             release(pair)
             if not written:
@@ -94,7 +101,7 @@ def _write_pairs(
             is_full = end >= _FULL_BYTES
     error = caught_error(scratch)
     if error:
-        release(_call(functions.note_error, error, scratch))
+        release(call(functions.note_error, error, scratch))
         release(error)
     drop_gil(gil)
     return is_full
@@ -122,7 +129,7 @@ def _write_json(text: UInt8s, at: int, value: int, functions: _Functions, known:
         if kind == known.str_class:
             at = _write_string(text, at, value, functions, scratch)
         elif kind == known.int_class:
-            number, fits = _int64_of(value, scratch)
+            number, fits = int64_of(value, scratch)
             at = write_decimal(text, at, number) if fits and number > -(2**63 - 1) else _UNUSUAL
         elif kind == known.float_class:
             real = c_call("PyFloat_AsDouble", value)
@@ -131,7 +138,7 @@ def _write_json(text: UInt8s, at: int, value: int, functions: _Functions, known:
             store_word(text, at, _NULL if value == known.none else _TRUE if value == known.true else _FALSE)
             at += 5 if value == known.false else 4
         else:
-            tag, count = _container(value, known)
+            tag, count = container(value, known)
             if count < 0 or frame == scratch + DEEPEST * FRAME_BYTES:
                 break
             text[at] = _OPEN_DICT if tag == DICT else _OPEN_LIST
@@ -150,22 +157,30 @@ def _write_json(text: UInt8s, at: int, value: int, functions: _Functions, known:
         if not is_opened:
             text[at], text[at + 1] = _COLON if is_in_dict and is_odd else _COMMA, _SPACE
             at += 2
-        value = _next_item(frame, known, scratch)
+        value = next_item(frame, known, scratch)
         if is_in_dict and not is_odd and class_of(value) != known.str_class:
             break
     return _UNUSUAL
 
 
 @inline
+def _flag_escapes(word: np.uint64) -> np.uint64:
+    """Sets the top bit of the first byte that JSON escapes, and of none before it."""
+    unprintable = (word | word + ONES | word - ONES * np.uint64(_SPACE)) & TOP_BITS
+    return unprintable | flag_byte(word, _QUOTE) | flag_byte(word, _BACKSLASH)
+
+
+@inline
 def _write_string(text: UInt8s, at: int, value: int, functions: _Functions, scratch: int) -> int:
-    source, size = _utf8_of(value, scratch)
+    source, size = utf8_of(value, scratch)
     if not source or at + size + _SLACK > size_of(text):
         return _UNUSUAL
-    for position in range(size):
-        byte = byte_at(source + position)
-        if not _SPACE <= byte <= _TILDE or byte in (_QUOTE, _BACKSLASH):
+    for position in range(0, size, 8):
+        word = word_at(source + position)
+        inside = ~np.uint64(0) >> np.uint64(8 * max(0, position + 8 - size))
+        if _flag_escapes(np.uint64(word)) & inside:
             return _write_result(text, at, functions.quote, value, scratch)
-        text[at + 1 + position] = byte
+        store_word(text, at + 1 + position, word)
     text[at] = text[at + 1 + size] = _QUOTE
     return at + size + 2
 
@@ -173,11 +188,11 @@ def _write_string(text: UInt8s, at: int, value: int, functions: _Functions, scra
 @inline
 def _write_result(text: UInt8s, at: int, function: int, value: int, scratch: int) -> int:
     """Write the string that a function makes of a value."""
-    result = _call(function, value, scratch)
+    result = call(function, value, scratch)
     if not result:
         c_call("PyErr_Clear")
         return _UNUSUAL
-    source, size = _utf8_of(result, scratch)
+    source, size = utf8_of(result, scratch)
     fits = at + size + _SLACK <= size_of(text)
     if fits:
         copy_bytes(start_of(text) + at, source, size)
