@@ -118,12 +118,24 @@ def remembers(index):
 cached = functools.cache(abs)
 
 
+def tallying():
+    calls = 0
+
+    def tallies(index):  # here
+        nonlocal calls
+        calls = max(calls, 10)
+        return min(calls, index)
+
+    return tallies
+
+
 @pytest.mark.parametrize(
     ("function", "advice"),
     [
         (mixes, "cannot hold both int and str: give them one type.*a tuple or a dataclass"),
         (memoises, "this dict is read-only.*change a copy"),
         (counts, "assigning to a global.*aggregator"),
+        (tallying(), "assigning to a variable outside the function.*aggregator"),
         (matches, "regular expressions.*methods of str"),
         (draws, r"use vertex.random\(\)"),
         (suppresses, "`with` does not compile"),

@@ -14,7 +14,7 @@ from processes import all_end, note, notes
 from search.test_solve import EAGER, Knapsack, random_knapsack, tuned
 
 import shoal
-from shoal.jit.cache import cache_folder
+from shoal.jit.code_store import cache_folder
 
 EDGES = [(vertex, (3 * vertex + 1) % 50) for vertex in range(50)]
 #: The kernel that calls a vertex program's `compute`, and the one that calls a problem's methods.
@@ -39,22 +39,22 @@ class Spy:
     def install(self):
         from numba.core import event
 
-        from shoal.jit import cache
+        from shoal.jit import code_store
 
         if str(os.getpid()) in notes(self.folder / "processes"):
             return
         note(self.folder / "processes")
         os.environ["SHOAL_CACHE_DIR"] = str(self.folder / f"cache-{this_node()}")
-        read, began = cache._read, (self.folder / "began").stat().st_mtime
+        read, began = code_store._read, (self.folder / "began").stat().st_mtime
 
         def read_or_inherit(path):
             """What was cached before the test, such as Shoal's own kernels, is not compiled again."""
             older = self.source / path.name
             return read(older if older.exists() and older.stat().st_mtime < began else path)
 
-        cache._read = read_or_inherit
+        code_store._read = read_or_inherit
         if not self.can_write:
-            cache.make_private = _refuse
+            code_store.make_private = _refuse
         spy = self
 
         class Listener(event.Listener):

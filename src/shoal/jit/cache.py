@@ -1,17 +1,11 @@
-"""Machine code on disk, one file to a fingerprint. Numba's private cache interface is used only here.
-
-The cache is only ever a shortcut: if it cannot be read or written, or is damaged, code is compiled anew.
-So it is if another user could have written it.
-"""
+"""Keeps dispatchers' code in `code_store`. Numba's private cache interface is used only here."""
 
 import copy
 import itertools
 import os
 import pickle
-import tempfile
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import xxhash
@@ -24,16 +18,8 @@ from numba.core.compiler import CompileResult
 from numba.core.runtime import rtsys
 from numba.core.sigutils import normalize_signature
 
-from shoal.errors import warn
+from shoal.jit.code_store import recall, remember
 from shoal.jit.shared_code import CodeMissing, shared_code
-from shoal.runtime.private import UntrustedError, check_private, make_private, open_private
-
-_FORMAT = 1
-_MAX_FILES = 2000
-_CHECKSUM_BYTES = 16
-
-#: The folders that this process has warned of.
-_distrusted: set[Path] = set()
 
 
 def _renumber_functions() -> None:
@@ -45,11 +31,6 @@ def _renumber_functions() -> None:
 
 _renumber_functions()
 os.register_at_fork(after_in_child=_renumber_functions)
-
-
-def cache_folder() -> Path:
-    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return Path(os.environ.get("SHOAL_CACHE_DIR") or Path(caches, "shoal"))
 
 
 def cache_on_disk(dispatcher: Any, key: Callable[[], str]) -> None:
@@ -117,52 +98,6 @@ class _DiskCache(NullCache):
             remember(self._key_for(sig, cres.codegen), serialize.dumps((symbols, notes, bare._reduce())))
 
 
-def recall(key: str) -> bytes | None:
-    """What `remember` was given under this fingerprint, here or in a process that shares its code."""
-    payload = _read(_path_of(key))
-    if (shared := shared_code.get()) and (found := payload or shared.entries.get(key)):
-        shared.entries[key] = found
-        if payload is None:
-            _write(_path_of(key), found)
-        return found
-    return payload
-
-
-def remember(key: str, payload: bytes) -> None:
-    if shared := shared_code.get():
-        shared.entries[key] = payload
-    _write(_path_of(key), payload)
-
-
-def _path_of(key: str) -> Path:
-    return cache_folder() / f"{key}.v{_FORMAT}.code"
-
-
-def _read(path: Path) -> bytes | None:
-    try:
-        check_private(path.parent)
-        with open_private(path) as file:
-            stored = file.read()
-    except OSError:
-        return None
-    except UntrustedError as error:
-        if path.parent not in _distrusted:
-            _distrusted.add(path.parent)
-            warn(f"cached code is compiled anew: {error} (SHOAL_CACHE_DIR names the folder)")
-        return None
-    checksum, payload = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
-    return payload if checksum == xxhash.xxh3_128_digest(payload) else None
-
-
-def _write(path: Path, payload: bytes) -> None:
-    with suppress(OSError, UntrustedError):
-        make_private(path.parent)
-        with tempfile.NamedTemporaryFile(dir=path.parent, suffix=f".v{_FORMAT}.code", delete=False) as file:
-            file.write(xxhash.xxh3_128_digest(payload) + payload)
-        os.replace(file.name, path)
-        _prune(path.parent)
-
-
 def _are_cacheable(arguments: Iterable[Any]) -> bool:
     return all(getattr(argument, "cacheable", True) for argument in arguments)
 
@@ -177,10 +112,3 @@ def _name(argument: Any) -> Any:
 def _external_symbols(module: Any) -> list[str]:
     values = (*module.functions, *module.global_variables)
     return [value.name for value in values if value.is_declaration and not value.name.startswith("llvm.")]
-
-
-def _prune(folder: Path) -> None:
-    files = [name for name in os.listdir(folder) if name.endswith(f".v{_FORMAT}.code")]
-    if len(files) > _MAX_FILES:
-        for name in sorted(files, key=lambda name: (folder / name).stat().st_atime)[: _MAX_FILES // 2]:
-            (folder / name).unlink()

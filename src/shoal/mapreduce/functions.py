@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from shoal.dataflow import arguments
@@ -27,6 +28,8 @@ from shoal.mapreduce.calls import (
     check_function,
     too_many_skipped,
 )
+from shoal.mapreduce.compiled.policy import Patience
+from shoal.mapreduce.compiled.steps import CompilingMapper, CompilingReducer
 from shoal.mapreduce.job import LazyPartition, LazyPartitions, MapReduceJob, check_partitions
 from shoal.mapreduce.records import Batch, Lines, earlier_pairs, table_rows
 from shoal.mapreduce.result import Pairs, blocks_of, result_of
@@ -112,11 +115,17 @@ def map_reduce(
     skip_records = arguments.whole_number(skip_records, "skip_records", 0)
     with _records(source, split_size, encoding, combiner is not None) as (stages, records, paths):
         job = MapReduceJob(stages)
-        pairs = records.through(f"map with {name_of(mapper)}", Mapper(mapper, skip_records, bool(reducer)))
+        patience = Patience.for_job(records.size, is_mapper=True)
+        mapping = CompilingMapper(Mapper(mapper, skip_records, bool(reducer)), patience)
+        pairs = records.through(f"map with {name_of(mapper)}", mapping)
         if reducer:
+            patience = Patience.for_job(records.size, is_mapper=False)
+            if combiner:
+                how = replace(how, combiner=CompilingReducer(Reducer(combiner, is_combiner=True), patience))
             groups = job.shuffle(pairs, how)
             _check_skipped(job, skip_records)
-            pairs = groups.through(f"reduce with {name_of(reducer)}", Reducer(reducer))
+            reducing = CompilingReducer(Reducer(reducer), patience)
+            pairs = groups.through(f"reduce with {name_of(reducer)}", reducing)
         result = result_of(job, pairs)
         result._node.read_from = paths
         _check_skipped(job, skip_records)
@@ -139,12 +148,7 @@ def _shuffle(reducer: Any, combiner: Any, partitions: Any, partitioner: Any, sor
     if chooser and partitions is None and not chooser.takes_count:
         raise InputError("a partitioner that takes only the key needs partitions=")
     order = ValueOrder(sort_values if callable(sort_values) else None) if sort_values else False
-    return Shuffle(
-        partitions,
-        partitioner=chooser,
-        combiner=combiner and Reducer(combiner, is_combiner=True),
-        sort_values=order,
-    )
+    return Shuffle(partitions, partitioner=chooser, sort_values=order)
 
 
 def _check_skipped(job: MapReduceJob, limit: int) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import shoal
-from shoal.jit.cache import cache_folder
+from shoal.jit.code_store import cache_folder
 
 SCRIPT = """
 import os, sys

@@ -1,7 +1,7 @@
 """Makes a kernel's entries. Numba types it once, and LLVM then optimises it for each CPU level."""
 
 import pickle
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any
 
@@ -9,10 +9,11 @@ from llvmlite import binding
 from numba import typeof, types
 from numba.core.codegen import _parse_refprune_flags
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.errors import TypingError
 from numba.core.llvm_bindings import create_pass_builder
 from numba.core.registry import CPUDispatcher
 
-from shoal.jit.cache import recall, remember
+from shoal.jit.code_store import recall, remember
 from shoal.jit.dispatch import numba_signature
 from shoal.jit.fingerprint import fingerprint
 from shoal.jit.inlining import NO_WRAPPERS, InlinedLibrary, InliningPipeline
@@ -39,6 +40,12 @@ def compile_for(kernel: Template, arguments: Sequence[Any]) -> dict[str, StoredE
         attributes_read.reset(token)
 
 
+@global_compiler_lock
+def compile_for_level(kernel: Template, key: str, level: str, arguments: Sequence[Any]) -> StoredEntry:
+    """One entry, for a caller that keeps it under a `key` of its own."""
+    return _new_entries(kernel, key, tuple(map(typeof, arguments)), None, arguments, [level])[level]
+
+
 def _writable(given: Any) -> Any:
     """An entry takes read-only arrays too."""
     if isinstance(given, types.BaseTuple):
@@ -62,7 +69,17 @@ def _entries(
     key = fingerprint(kernel.py_func, kernel.allocates, _outline(types.Tuple(given), examples), str(result))
     if cached := recall(key):
         return pickle.loads(cached)
+    entries = _new_entries(kernel, key, given, result, examples, LEVELS)
+    remember(key, pickle.dumps(entries))
+    return entries
+
+
+def _new_entries(
+    kernel: Template, key: str, given: Any, result: Any, examples: Sequence[Any] | None, levels: Iterable[str]
+) -> dict[str, StoredEntry]:
     symbol, compiled = f"{kernel.py_func.__name__}.{key}", _unoptimised(kernel, given, result)
+    if compiled.library.has_dynamic_globals:
+        raise TypingError("code that holds an address, as it does of a large array, cannot be stored")
     wrapper = compiled.target_context.create_module(symbol)
     constants = add_wrapper(wrapper, symbol, compiled.target_context, compiled.fndesc, examples)
     module = compiled.library._final_module
@@ -73,11 +90,10 @@ def _entries(
     _optimise(module, next(iter(LEVELS)), speed=0)
     notes = tuple(sorted(attributes_read.get() or ()))
     entries = {}
-    for level in LEVELS:
+    for level in levels:
         _optimise(own := module.clone(), level, speed=3)
         code = _machine(level).emit_object(own)
         entries[level] = StoredEntry(symbol, code, _imports(own), pickle.dumps(constants, 5), notes)
-    remember(key, pickle.dumps(entries))
     return entries
 
 

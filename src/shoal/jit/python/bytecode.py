@@ -155,7 +155,7 @@ class Reader:
         count = code.co_argcount + code.co_kwonlyargcount
         count += bool(code.co_flags & CO_VARARGS) + bool(code.co_flags & CO_VARKEYWORDS)
         first_free = len(self._names) - len(code.co_freevars)
-        if not routine.is_nested and routine.cells & set(code.co_freevars):
+        if not routine.is_nested and (routine.cells | _stores(code).keys()) & set(code.co_freevars):
             raise TypingError(_REFUSED["GLOBAL"].replace("a global", "a variable outside the function"))
         self._slots[_HANDLING] = UNSET
         for slot, name in enumerate(self._names):

@@ -183,11 +183,24 @@ def _python_function(callee: Any, /, *operands: Any, **keywords: Any) -> Operati
         return None
     if callee is print:  # Ray puts a function of its own in its place.
         return None
-    unit, given = units[-1], by_key(operands, keywords)
-    defaults, named = (unit.reach.read(callee, name) for name in ("__defaults__", "__kwdefaults__"))
-    routine = unit.routine(callee)._replace(is_kernel=is_kernel)
+    routine, given = units[-1].routine(callee)._replace(is_kernel=is_kernel), by_key(operands, keywords)
+    return routed(partial(_entered, routine, undefined), given, _with_defaults(routine, given, 0))
+
+
+def _with_defaults(routine: Routine, given: Given, first: int) -> list[Any]:
+    reach = units[-1].reach
+    defaults, named = (reach.read(routine.function, name) for name in ("__defaults__", "__kwdefaults__"))
     named = {name: Fixed(it) for name, it in (named or {}).items()}
-    sources = _bound(routine.code, given, 0, [*map(Fixed, defaults or ())], named)
+    return _bound(routine.code, given, first, [*map(Fixed, defaults or ())], named)
+
+
+def pushing(generator: FunctionType, sink: Any, /, *operands: Any, **keywords: Any) -> Operation:
+    """Runs a generator to its end, and each `yield` calls `sink.add`, with whatever type it has.
+
+    A generator that need not pause keeps its variables in registers.
+    """
+    routine, given = units[-1].routine(generator)._replace(pushes=True), by_key((sink, *operands), keywords)
+    sources = [*_with_defaults(routine, given, 1), Picked(0)]
     return routed(partial(_entered, routine, undefined), given, sources)
 
 
@@ -199,13 +212,12 @@ def push_items(function: Any, owner: Any, argument: Any, sink: Any) -> None:
 
 @rule(push_items)
 def _push_items(function: Any, *operands: Any) -> Operation:
-    """A generator that need not pause keeps its variables in registers."""
     routine = units[-1].routine(function.value)
     is_plain = len(_parameters(routine.code)) == routine.code.co_argcount == 2
     if not routine.is_generator or not is_plain:
         return calling(push_items, function, *operands)
     given = by_key((function, *operands), {})
-    return routed(partial(_entered, routine._replace(pushes=True), undefined), given, as_given(given, 1)[0])
+    return routed(partial(pushing, function.value), given, [Picked(3), Picked(1), Picked(2)])
 
 
 @rule()

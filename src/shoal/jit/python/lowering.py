@@ -341,7 +341,7 @@ class _Lowering:
     def _leave_with_error(self, status: Any) -> None:
         builder = self._builder
         is_catchable = not getattr(status, "constant", 0) & UNCATCHABLE
-        if not is_catchable or not (self._step.handler or (self._is_guarded and self._owned)):
+        if not ((is_catchable and self._step.handler) or (self._is_guarded and self._owned)):
             return self._leave(status)
         if self._landing is None:
             with builder.goto_block(block := builder.append_basic_block()):
@@ -362,7 +362,9 @@ class _Lowering:
                 builder.icmp_signed("<", status, STATUS(0)), has_bit(builder, status, UNCATCHABLE)
             )
             with builder.if_then(is_fatal, likely=False):
+                self._release(owned if self._is_guarded else ())
                 self._leave(status)
+            self._owned = owned
             details = builder.ptrtoint(builder.load(self._function.args[1]), cgutils.intp_t)
             members = [self._placed(status, self._place()), details, faults.take_place(builder)]
             self._define(step.caught, self._code.struct(self._instance.type_of(step.caught), members).native)

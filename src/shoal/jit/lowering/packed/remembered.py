@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from shoal.jit.cache import recall, remember
+from shoal.jit.code_store import recall, remember
 from shoal.jit.fingerprint import fingerprint
 from shoal.jit.kinds import Leaf
 from shoal.jit.lowering.frames import FrameType

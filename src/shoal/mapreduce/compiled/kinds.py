@@ -1,0 +1,84 @@
+"""The types of a function's arguments, found from a sample of them. Code is compiled for those types.
+
+A record of another type goes to Python, so a poor guess costs only time.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+#: A longer tuple or row would take too long to compile.
+MOST_PARTS = 64
+_NUMBERS = (bool, int, float)
+
+
+class Kind(NamedTuple):
+    #: "none", "number", "text", "optional", "tuple", "list", "dict", "row" or "column".
+    family: str
+    #: The kinds of what it holds. A row has one for each name.
+    parts: tuple["Kind", ...] = ()
+    #: A number's classes, a row's names, or a column's Arrow type.
+    names: tuple[str, ...] = ()
+
+
+NONE, TEXT = Kind("none"), Kind("text")
+#: Of a column that compiled code cannot read.
+UNREADABLE = Kind("column")
+_COLUMN_TYPES = {"bool", "double", "string", "large_string", "int64"} | {
+    f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32)
+}
+
+
+class NoKindError(Exception):
+    """Compiled code has no type for these objects."""
+
+
+def kind_of(sample: Sequence[Any]) -> Kind:
+    """The kind of all the objects or, where they are too unlike, of those of the commonest class."""
+    if not (present := [item for item in sample if item is not None]):
+        return NONE if sample else Kind("number", names=("int",))
+    if len(present) < len(sample):
+        return Kind("optional", (kind_of(present),))
+    classes = Counter(map(type, sample))
+    cls = classes.most_common(1)[0][0]
+    if cls in _NUMBERS:
+        return Kind("number", names=tuple(number.__name__ for number in _NUMBERS if number in classes))
+    alike: list[Any] = [item for item in sample if type(item) is cls]
+    if cls is str:
+        return TEXT
+    if cls is list:
+        return Kind("list", (kind_of([part for item in alike for part in item]),))
+    if cls is tuple:
+        length = Counter(map(len, alike)).most_common(1)[0][0]
+        return Kind("tuple", _kinds_of_columns([item for item in alike if len(item) == length]))
+    if cls is dict:
+        return _kind_of_dicts(alike)
+    raise NoKindError
+
+
+def _kinds_of_columns(rows: Sequence[Sequence[Any]]) -> tuple[Kind, ...]:
+    if len(rows[0]) > MOST_PARTS:
+        raise NoKindError
+    return tuple(map(kind_of, zip(*rows, strict=True)))
+
+
+def _kind_of_dicts(sample: list[dict[Any, Any]]) -> Kind:
+    """A compiled dict has values of one type. Other dicts can be rows, whose names are constants."""
+    values = [value for item in sample for value in item.values()]
+    if len({int if type(it) in _NUMBERS else type(it) for it in values if it is not None}) <= 1:
+        keys = [key for item in sample for key in item]
+        return Kind("dict", (kind_of(keys or [""]), kind_of(values)))
+    names = Counter(map(tuple, sample)).most_common(1)[0][0]
+    if not all(type(name) is str for name in names):
+        raise NoKindError
+    return Kind("row", _kinds_of_columns([[*it.values()] for it in sample if tuple(it) == names]), names)
+
+
+def kind_of_rows(schema: pa.Schema) -> Kind:
+    if len(schema) > MOST_PARTS:
+        raise NoKindError
+    types = map(str, schema.types)
+    columns = tuple(Kind("column", names=(it,)) if it in _COLUMN_TYPES else UNREADABLE for it in types)
+    return Kind("row", columns, tuple(schema.names))

@@ -1,0 +1,139 @@
+"""Runs a function over batches of records: compiled where it can, and interpreted in between, in order."""
+
+import struct
+from collections.abc import Iterator
+from contextlib import suppress
+from time import perf_counter
+from typing import Any, Protocol
+
+import numpy as np
+
+from shoal.dataflow.plan.operators import name_of
+from shoal.jit.packed.addresses import start_of
+from shoal.mapreduce.blocks import PAIR_BLOCK_BYTES, PairBlock, filled, new_block
+from shoal.mapreduce.compiled import state as fields
+from shoal.mapreduce.compiled.kinds import MOST_PARTS, Kind, NoKindError
+from shoal.mapreduce.compiled.policy import Code, Loop, Patience, code_for
+from shoal.mapreduce.compiled.screening import digest_of
+from shoal.mapreduce.report import count_calls, current_report
+from shoal.runtime.cancellation import check_cancelled
+
+#: A record's output is held until it has succeeded. One with more than this goes to Python, which streams it.
+_MOST_HELD_BYTES = 8 << 20
+#: Handing over to Python and back costs about as much as interpreting this many records.
+_FEW_RECORDS = 32
+#: While there is no code yet, a task interprets for this long between two looks into the cache.
+_ASKING_SECONDS = 0.02
+
+
+class Batch(Protocol):
+    """Records at *places*, which are the numbers that compiled code finds them by."""
+
+    #: As in `Loop`.
+    records: str
+
+    def kinds(self) -> tuple[Kind, ...]: ...
+
+    def describe(self, state: np.ndarray) -> range | None:
+        """Set the fields that its loop reads, and give its places; None if it must be interpreted."""
+
+    def interpreted(self, places: range | None = None, done: int = 0) -> Iterator[PairBlock]:
+        """The pairs of the whole batch, or of the records at some places, which follow `done` others."""
+
+
+class Runner:
+    """It serves one task's calls of one function."""
+
+    def __init__(self, role: str, function: Any, patience: Patience, *, is_shuffled: bool) -> None:
+        self._role, self._function, self._patience, self._is_shuffled = role, function, patience, is_shuffled
+        self._state = np.zeros(fields.COLUMNS + fields.COLUMN_WORDS * MOST_PARTS, np.int64)
+        self._digest: str | None = None
+        self._loop: Loop | None = None
+        self._code: Code | None = None
+        self._has_given_up = False
+        #: Spent interpreting, since it last asked for code.
+        self._seconds = 0.0
+        #: How many places Python gets at the next failure. It grows while failures are frequent.
+        self._stretch = 1
+
+    def pairs(self, batch: Batch) -> Iterator[PairBlock]:
+        is_due = self._seconds >= (_ASKING_SECONDS if self._loop else self._patience.look_up)
+        if is_due and not self._code and not self._has_given_up:
+            self._ask_for_code(batch)
+        places = batch.describe(self._state) if self._code else None
+        return self._timed(batch.interpreted()) if places is None else self._compiled(batch, places)
+
+    def _ask_for_code(self, batch: Batch) -> None:
+        # The digest is taken anew, since the calls so far may have changed what the function reads.
+        self._digest = digest_of(self._function)
+        with suppress(NoKindError):
+            if self._digest and not self._loop:
+                self._loop = Loop(batch.records, batch.kinds(), self._is_shuffled)
+        if not self._digest or not self._loop:
+            self._has_given_up = True
+            return
+        found = code_for(self._function, self._digest, self._loop, self._patience, self._seconds)
+        self._seconds, self._has_given_up = 0.0, isinstance(found, str)
+        if isinstance(found, Code):
+            self._code = found
+            self._make_room(2 * PAIR_BLOCK_BYTES)
+
+    def _make_room(self, size: int) -> None:
+        self._room, self._block, self._log = size, new_block(size), new_block(2 * size)
+
+    def _timed(self, blocks: Iterator[PairBlock]) -> Iterator[PairBlock]:
+        started = perf_counter()
+        for block in blocks:
+            self._seconds += perf_counter() - started
+            yield block
+            started = perf_counter()
+        self._seconds += perf_counter() - started
+
+    def _compiled(self, batch: Batch, places: range) -> Iterator[PairBlock]:
+        state, at, done, streak = self._state, places.start, 0, 0
+        while at < places.stop and self._code:
+            check_cancelled()
+            has_succeeded = self._run(at, places.stop)
+            at, calls = int(state[fields.NEXT]), int(state[fields.CALLS])
+            done, streak = done + calls, streak + calls
+            count_calls(self._role, name_of(self._function), compiled=calls)
+            self._add_counts()
+            if size := int(state[fields.KEPT]) - start_of(self._block):
+                yield filled(self._block, size)
+            if streak >= _FEW_RECORDS:
+                self._stretch = max(1, self._stretch // 4)
+            if has_succeeded:
+                continue
+            if state[fields.IS_FULL] and (calls or self._room < _MOST_HELD_BYTES):
+                if not calls:
+                    self._make_room(4 * self._room)
+                continue
+            self._run(at, min(at + self._stretch, places.stop), skipping=True)
+            stop, calls = int(state[fields.NEXT]), int(state[fields.CALLS])
+            if streak < _FEW_RECORDS and not self._patience.is_forced:
+                self._stretch = min(4 * max(self._stretch, (stop - at) // calls), 1 << 40)
+            yield from batch.interpreted(range(at, stop), done)
+            at, done, streak = stop, done + calls, 0
+            # For other types, the function may have changed what the code holds as constant.
+            if batch.records != "lines" and digest_of(self._function) != self._digest:
+                self._code, self._has_given_up = None, True
+        if at < places.stop:
+            yield from batch.interpreted(range(at, places.stop), done)
+
+    def _run(self, start: int, stop: int, *, skipping: bool = False) -> bool:
+        block, log, room = start_of(self._block), start_of(self._log), self._room
+        self._state[: fields.IS_FULL + 1] = (
+            *(start, stop, 0, skipping),
+            *(block, block, block + PAIR_BLOCK_BYTES, block + room),
+            *(log, log, log + PAIR_BLOCK_BYTES, log + room, log),
+            False,
+        )
+        assert self._code
+        return self._code(self._state)
+
+    def _add_counts(self) -> None:
+        at, end = (int(self._state[it]) - start_of(self._log) for it in (fields.LOG_START, fields.LOG_KEPT))
+        while at < end:
+            amount, size = struct.unpack_from("<qI", self._log.data, at)
+            at += fields.LOG_HEADER + size
+            current_report().counters[self._log[at - size : at].tobytes().decode()] += amount

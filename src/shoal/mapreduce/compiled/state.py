@@ -1,0 +1,27 @@
+"""The array of integers through which Python and the compiled loop over records talk.
+
+A *record* is whatever the user's function is called for: a line, a row, a pair or a group. The loop takes
+records from `NEXT` until it reaches `END`, the output is large enough, or a record fails. `NEXT`, `KEPT` and
+`LOG_KEPT` move only when a record has succeeded, so one that fails leaves neither pairs nor counts.
+"""
+
+#: The records, as addresses or row numbers, and how many are done. While it skips, it calls no function.
+NEXT, END, CALLS, IS_SKIPPING = range(4)
+#: The pair block: where the next pair goes, the end of the finished records' pairs, the address from which
+#: no record is begun, and the end of its room.
+CURSOR, KEPT, ENOUGH, LIMIT = range(4, 8)
+#: The same for the calls of `shoal.count`, each as `i64 amount, u32 size, name`, and where they start.
+LOG_CURSOR, LOG_KEPT, LOG_ENOUGH, LOG_LIMIT, LOG_START = range(8, 13)
+LOG_HEADER = 12
+#: Set if the record failed only for want of room.
+IS_FULL = 13
+#: For lines: what turns an address into an offset in the file, and the path's address, bytes and characters.
+SHIFT, PATH, PATH_SIZE, PATH_LENGTH, IS_UTF8 = range(14, 19)
+#: For a group: its next run and the end of its runs, the current run's value and how many of it are left,
+#: and whether something has begun to iterate over the values.
+RUN, RUNS_END, VALUE, REPEATS, IS_TAKEN = range(19, 24)
+#: For rows: from here on, each column has its Arrow offset and the addresses of its three buffers.
+COLUMNS, COLUMN_WORDS = 24, 4
+
+#: Readable bytes that must follow a chunk of lines.
+LINE_SPARE = 64
