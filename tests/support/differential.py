@@ -226,7 +226,7 @@ def _run(function, *arguments):
 def _held_allocations():
     _nrt_python.memsys_enable_stats()
     counts = rtsys.get_allocation_stats()
-    return counts.mi_alloc - counts.mi_free
+    return counts.alloc - counts.free
 
 
 def _defined(tree, file, **names):

@@ -642,7 +642,4 @@ class Reader:
         self._push(format, self._stack.pop(), form)
 
     def _build_string(self, it: Any) -> None:
-        text, *others = self._pop(it.arg)
-        for other in others:
-            text = self._step(operator.add, text, other)
-        self._stack.append(text)
+        self._push("build_string", *self._pop(it.arg))

@@ -39,6 +39,7 @@ from shoal.jit.python.value_types import (
     Group,
     Known,
     Opaque,
+    Parts,
     Record,
     Set,
     holds,
@@ -109,7 +110,7 @@ def _bool(value: Any) -> Operation | None:
             return constant(False)
         case types.StringLiteral():
             return constant(bool(value.literal_value))
-        case Opaque():
+        case Opaque() | Parts():
             return calling(_is_filled, value)
         case _ if isinstance(value, Collection | DictView | SequenceType | types.RangeType) or is_text(value):
             return calling(_is_filled, value)

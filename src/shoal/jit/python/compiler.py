@@ -28,6 +28,7 @@ from shoal.jit.python.library import (  # noqa: F401
     byte_rules,
     collection_rules,
     format_rules,
+    idiom_rules,
     iterator_rules,
     number_rules,
     text_rules,

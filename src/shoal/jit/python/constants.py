@@ -17,12 +17,25 @@ from shoal.jit.python.lists import new_list
 from shoal.jit.python.records import store_attribute
 from shoal.jit.python.routing import Fixed, routed
 from shoal.jit.python.rules import Code, Lasting, Operation, Value, rarely, resolve, rule
-from shoal.jit.python.sets import new_set
-from shoal.jit.python.value_types import NO_ITEMS, Container, Dict, Known, List, Record, Set, required
+from shoal.jit.python.sets import new_set, resize
+from shoal.jit.python.texts import part_of
+from shoal.jit.python.value_types import (
+    NO_ITEMS,
+    Container,
+    Dict,
+    Known,
+    List,
+    Record,
+    Set,
+    required,
+    text_type,
+)
 from shoal.jit.user_code import attributes_in
 
-#: Items other than plain numbers each take a call to put in place, and so time to compile.
+#: Items other than plain numbers and texts each take a call to put in place, and so time to compile.
 _MOST_CALLS = 5000
+#: A larger table would no longer stay in the processor's cache.
+_MOST_SPARE = 4095
 
 
 @rule()
@@ -92,7 +105,12 @@ class _Building:
             made = new_dict(code, Dict(own.key_type, own.item, factory=own.factory))
             self._fill(made, _store, [[*value], [*value.values()]], own.parts)
         elif isinstance(own, Set):
-            self._fill(made := new_set(code, Set(own.item)), _add, [_order_to_add(value)], own.parts)
+            made = new_set(code, Set(own.item))
+            if (
+                own.item == text_type
+            ):  # Its order is free, and most look-ups in a sparse table take one probe.
+                code.call(resize, made, code.constant(min(8 * len(value), _MOST_SPARE)))
+            self._fill(made, _add, [_order_to_add(value)], own.parts)
         else:
             self._fill(made := new_list(code, List(own.item)), _append, [[*value]], own.parts)
             if (limit := getattr(value, "maxlen", None)) is not None:
@@ -101,19 +119,24 @@ class _Building:
         return code.converted(Value(own, made.native), wanted)
 
     def _fill(self, made: Value, put: Any, columns: list[list[Any]], wanted: tuple[Any, ...]) -> None:
-        code, classes = self._code, [set(map(type, column)) for column in columns]
-        if all(it in ({int}, {float}) for it in classes) and all(
-            np.array(it).dtype.kind in "if" for it in columns
-        ):
-            code.call(
-                _put_numbers, code.constant(put), made, *(code.constant(np.array(it)) for it in columns)
-            )
+        code, packed = self._code, [*map(_packed, columns)]
+        if all(it is not None for it in packed):
+            code.call(_put_packed, code.constant(put), made, *map(code.constant, packed))
             return
         self._calls += len(columns[0])
         if self._calls > _MOST_CALLS:
             raise TypingError("a global container with so many items does not compile: make it a field")
         for row in zip(*columns, strict=True):
             code.call(put, made, *(self.built(*pair) for pair in zip(row, wanted, strict=False)))
+
+
+def _packed(column: list[Any]) -> Any:
+    """An array of numbers, or one text with the bytes at which its parts start. None for other items."""
+    classes = set(map(type, column))
+    if classes == {str}:
+        sizes = [len(text.encode(errors="surrogatepass")) for text in column]
+        return "".join(column), np.cumsum([0, *sizes])
+    return np.array(column) if classes in ({int}, {float}) and np.array(column).dtype.kind in "if" else None
 
 
 def _order_to_add(items: Any) -> list[Any]:
@@ -138,9 +161,16 @@ def _store(mapping: Any, key: Any, value: Any) -> None:
     operator.setitem(mapping, key, value)
 
 
-def _put_numbers(put: Any, container: Any, first: Any, second: Any = None) -> None:
-    for position in range(len(first)):
+def _unpacked(column: Any, position: int) -> Any:
+    if isinstance(column, tuple):
+        text, starts = column
+        return part_of(text, starts[position].item(), starts[position + 1].item())
+    return column[position].item()
+
+
+def _put_packed(put: Any, container: Any, first: Any, second: Any = None) -> None:
+    for position in range(len(first[1]) - 1 if isinstance(first, tuple) else len(first)):
         if second is None:
-            put(container, first[position].item())
+            put(container, _unpacked(first, position))
         else:
-            put(container, first[position].item(), second[position].item())
+            put(container, _unpacked(first, position), _unpacked(second, position))

@@ -14,14 +14,11 @@ from numba.core import cgutils
 from numba.core.errors import TypingError
 
 from shoal.jit.lowering.extend import WORD
-from shoal.jit.python.references import LASTING, is_counted
+from shoal.jit.python.references import DESTRUCTOR, HEADER, LASTING, is_counted
 from shoal.jit.python.rules import Code, Operation, Value, converting, is_fixed, procedure, rule
 from shoal.jit.python.value_types import Collection, Container, Dict, List, described
 
-#: Where the data of a counted object start.
-HEADER = 48
 _POINTER, _INDEX = cgutils.voidptr_t, ir.IntType(32)
-DESTRUCTOR = ir.FunctionType(ir.VoidType(), [_POINTER, WORD, _POINTER])
 
 
 def primitive(definition: Callable[..., Operation | None]) -> Any:
@@ -87,17 +84,26 @@ def _check_allocated(code: Code, pointer: Any) -> Any:
 
 
 def allocate_counted(code: Code, size: Any, destructor: Any = None) -> tuple[Any, Any]:
-    """A counted reference to so many bytes, and their address."""
-    destructor = _POINTER(None) if destructor is None else code.builder.bitcast(destructor, _POINTER)
-    pointer = _check_allocated(code, code.call_c("NRT_MemInfo_alloc_dtor", _POINTER, size, destructor))
-    return pointer, code.builder.add(code.builder.ptrtoint(pointer, WORD), WORD(HEADER))
+    """A counted reference to so many bytes, and their address.
+
+    The header is written here, since Numba's function for that takes as long as allocating does.
+    """
+    builder = code.builder
+    pointer = _check_allocated(code, code.call_c("NRT_Allocate", _POINTER, builder.add(size, WORD(HEADER))))
+    address = builder.add(builder.ptrtoint(pointer, WORD), WORD(HEADER))
+    words = builder.bitcast(pointer, WORD.as_pointer())
+    header = [WORD(1), destructor.ptrtoint(WORD) if destructor else WORD(0), WORD(0), address, size, WORD(0)]
+    for position, word in enumerate(header):
+        builder.store(word, builder.gep(words, [WORD(position)]))
+    return pointer, address
 
 
-def new_object(code: Code, container: Container, spare: int = 0) -> Value:
-    """Its fields are zero. A collection's `_items` are the `spare` bytes after them."""
+def new_object(code: Code, container: Container, spare: Any = 0) -> Value:
+    """Its fields are zero. A collection's `_items` are the `spare` bytes after them, an int or LLVM's."""
     layout = _layout(code, container)
     size = code.context.get_abi_sizeof(layout)
-    pointer, address = allocate_counted(code, WORD(size + spare), _destructor(code, container))
+    whole = WORD(size + spare) if isinstance(spare, int) else code.builder.add(WORD(size), spare)
+    pointer, address = allocate_counted(code, whole, _destructor(code, container))
     made = Value(container, pointer)
     first = field_address(code, made, next(iter(container.fields)))
     code.builder.store(layout(None), code.builder.bitcast(first, layout.as_pointer()))

@@ -26,7 +26,7 @@ def _overflow_if(code: Code, condition: Any, result: Any) -> Any:
 def _checked(name: str) -> Callable[..., Any]:
     def operate(code: Code, signed: bool, left: Any, right: Any) -> Any:
         builder = code.builder
-        if not signed:
+        if not signed or code.is_unchecked:
             return getattr(builder, name)(left, right)
         pair = getattr(builder, f"s{name}_with_overflow")(left, right)
         return _overflow_if(code, builder.extract_value(pair, 1), builder.extract_value(pair, 0))

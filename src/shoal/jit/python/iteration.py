@@ -25,6 +25,7 @@ from shoal.jit.python.rules import (
     identity,
     resolve,
     rule,
+    unchecked,
     wrapped,
 )
 from shoal.jit.python.source import own_function
@@ -313,6 +314,7 @@ def _slice(*limits: Any) -> Operation | None:
     return converting(by_numba(slice, *wanted), *wanted)
 
 
+@unchecked
 def _clamped(limit: int, length: int, least: int) -> int:
     return max(limit + length, least) if limit < 0 else min(limit, length + least)
 

@@ -27,14 +27,16 @@ from shoal.jit.python.heap import (
     free,
     item_at,
     new_object,
+    on_words,
+    primitive,
     put,
     relabelled,
     set_item,
 )
 from shoal.jit.python.iteration import SEQUENCES, item_type
 from shoal.jit.python.joining import demanded, joined
-from shoal.jit.python.rules import Code, Operation, Value, calling, converting, rarely, rule
-from shoal.jit.python.value_types import List, is_flavour, is_list, is_tuple, undefined
+from shoal.jit.python.rules import Code, Operation, Value, calling, converting, rarely, rule, unchecked
+from shoal.jit.python.value_types import List, is_flavour, is_list, is_text, is_tuple, undefined
 
 #: A new list has room for about this many bytes of items in its own object.
 _FIRST_BYTES = 128
@@ -49,6 +51,21 @@ def new_list(code: Code, numba_type: Any, items: Any = ()) -> Value:
     for name, number in {"_size": len(items), "_capacity": capacity}.items():
         code.builder.store(WORD(number), field_address(code, made, name))
     return made
+
+
+def _with_room(result: List) -> Operation:
+    def emit(code: Code, room: Any) -> Any:
+        made = new_object(code, result, code.builder.mul(room, WORD(bytes_of_entry(code, result))))
+        code.builder.store(room, field_address(code, made, "_capacity"))
+        return made.native
+
+    return on_words(result, emit, 1)._replace(widen=_with_room)
+
+
+@primitive
+def list_with_room(room: Any) -> Operation:
+    """An empty list that takes so many items with no further allocation."""
+    return _with_room(List(undefined))
 
 
 @rule("build_list")
@@ -124,6 +141,7 @@ def _cut(items: Any, start: int, stop: int) -> None:
 # Reading
 
 
+@unchecked
 def checked_place(place: Any, length: int) -> int:
     position = operator.index(place)
     position = position + length if position < 0 else position
@@ -137,8 +155,8 @@ def _item(items: Any, place: Any) -> Any:
 
 
 def _sliced(items: Any, part: slice) -> Any:
-    numbers, found = range(*part.indices(len(items))), []  # type: ignore[var-annotated]
-    _reserve(found, len(numbers))
+    numbers = range(*part.indices(len(items)))
+    found = list_with_room(len(numbers))
     for position in numbers:
         found.append(item_at(items, position))
     return found
@@ -212,7 +230,7 @@ def _index(items: Any, wanted: Any, start: int = 0, stop: int = 2**63 - 1, /) ->
 
 @rule(list)
 def _list(items: Any = None, /) -> Operation | None:
-    return _build() if items is None else calling(_listed, items)
+    return _build() if items is None else None if is_text(items) else calling(_listed, items)
 
 
 @rule(tuple)
@@ -249,6 +267,7 @@ rule(".copy")(lambda items: calling(_listed, items) if is_list(items) else None)
 # Changing. A function that stores is called once the list can hold the item.
 
 
+@unchecked
 def append(items: Any, item: Any) -> None:
     size = items._size
     if size >= items._capacity:

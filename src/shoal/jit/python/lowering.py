@@ -97,6 +97,7 @@ class _Lowering:
         self._builder = ir.IRBuilder(function.append_basic_block())
         self._builder.leave_with_error = self._leave_with_error
         self._code = Code(context, self._builder)
+        self._code.is_unchecked = getattr(instance.routine.function, "is_unchecked", False)
         self._natives: dict[Operand, Any] = {}
         #: The addresses of the variables that are kept in memory: a generator's state, and iterators.
         self._places: dict[Operand, Any] = {}
@@ -105,9 +106,8 @@ class _Lowering:
         #: The variables that hold references at this point.
         self._owned: list[Variable] = []
         self._starts: dict[Block, Any] = {}
-        self._wrapping = (
-            set() if instance.routine.is_kernel else modular.wrapping_results(self._flow, instance.types)
-        )
+        may_wrap = instance.routine.is_kernel or self._code.is_unchecked
+        self._wrapping = set() if may_wrap else modular.wrapping_results(self._flow, instance.types)
         self._terms: dict[Operand, modular.Term] = {}
         self._step = self._flow.steps[0]
         #: The blocks through which errors leave, for the function and for a step, each with its phis.

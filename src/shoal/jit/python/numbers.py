@@ -149,6 +149,8 @@ def _divide_integers(code: Code, ufunc: Any, left: Number, right: Number) -> Any
 
 
 def _shift(code: Code, ufunc: Any, bits: Number, places: Number) -> Any:
+    if code.is_unchecked:
+        return (code.builder.shl if ufunc is np.left_shift else code.builder.ashr)(bits.bits, places.bits)
     code.raise_if(integers.is_negative(code, places.bits), ValueError, "negative shift count")
     return INTEGER_LOOPS[ufunc](code, True, bits.bits, places.bits)
 

@@ -11,10 +11,15 @@ from numba.core import cgutils
 from numba.core.datamodel import default_manager, models
 
 from shoal.jit.lowering.extend import WORD
-from shoal.jit.python.value_types import Container, Owner
+from shoal.jit.python.value_types import Collection, Container, Owner, Record, TextType, types_in
 
 LASTING = 1 << 60
+#: Where the data of a counted object start. Numba's header has the count, and then the destructor or null.
+HEADER = 48
+DESTRUCTOR = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, WORD, cgutils.voidptr_t])
 _CHANGE = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t])
+#: They hold no references but those in their parts, or to the memory of a text.
+_TRANSPARENT = (Collection, Record, TextType, types.BaseTuple, types.Optional)
 
 
 def is_counted(numba_type: Any) -> bool:
@@ -29,7 +34,9 @@ def count(context: Any, builder: Any, numba_type: Any, native: Any, *, change: i
         return
     model = default_manager[numba_type]
     if isinstance(numba_type, Container | Owner):
-        builder.call(_changing(builder.module, change), [native])
+        builder.call(
+            _changing(builder.module, None if change > 0 else _freeing(builder.module, numba_type)), [native]
+        )
     elif isinstance(numba_type, types.Optional):
         with builder.if_then(builder.extract_value(native, 1)):
             count(context, builder, numba_type.type, builder.extract_value(native, 0), change=change)
@@ -44,8 +51,29 @@ def count(context: Any, builder: Any, numba_type: Any, native: Any, *, change: i
         (context.nrt.incref if change > 0 else context.nrt.decref)(builder, numba_type, native)
 
 
-def _changing(module: Any, change: int) -> Any:
-    name = "shoal.retain" if change > 0 else "shoal.release"
+def _freeing(module: Any, numba_type: Any) -> Any:
+    """The function that frees an object whose count is 1."""
+    if isinstance(numba_type, Owner):
+        return cgutils.get_or_insert_function(module, _CHANGE, "NRT_Free")
+    if any(is_counted(it) and not isinstance(it, _TRANSPARENT) for it in types_in(numba_type)):
+        # It may hold an array. Numba cancels pairs of its counts unless it sees this call between them.
+        return cgutils.get_or_insert_function(module, _CHANGE, "NRT_decref")
+    function = cgutils.get_or_insert_function(module, _CHANGE, "shoal.free")
+    if function.is_declaration:
+        function.linkage = "internal"
+        function.attributes.add("noinline")
+        builder, pointer = ir.IRBuilder(function.append_basic_block()), function.args[0]
+        words = builder.bitcast(pointer, DESTRUCTOR.as_pointer().as_pointer())
+        data = builder.gep(pointer, [WORD(HEADER)])
+        builder.call(builder.load(builder.gep(words, [WORD(1)])), [data, WORD(0), pointer.type(None)])
+        builder.call(cgutils.get_or_insert_function(module, _CHANGE, "NRT_Free"), [pointer])
+        builder.ret_void()
+    return function
+
+
+def _changing(module: Any, free: Any) -> Any:
+    """It releases if it is given what `_freeing` gives, and otherwise retains."""
+    name, change = (f"shoal.release.{free.name}", -1) if free else ("shoal.retain", 1)
     if name in module.globals:
         return module.globals[name]
     function = ir.Function(module, _CHANGE, name)
@@ -56,9 +84,8 @@ def _changing(module: Any, change: int) -> Any:
         place = builder.bitcast(pointer, WORD.as_pointer())
         before = builder.load(place)
         if change < 0:
-            # Numba cancels pairs of its own counts unless it sees such a call between them.
             with builder.if_then(builder.icmp_unsigned("==", before, WORD(1))):
-                builder.call(cgutils.get_or_insert_function(module, _CHANGE, "NRT_decref"), [pointer])
+                builder.call(free, [pointer])
                 builder.ret_void()
         with builder.if_then(builder.icmp_unsigned("<", before, WORD(LASTING // 2)), likely=True):
             builder.store(builder.add(before, WORD(change)), place)

@@ -359,6 +359,15 @@ def rarely(function: Any) -> Any:
     return function
 
 
+def unchecked(function: Any) -> Any:
+    """Marks one of our functions whose integers may wrap, and whose shifts are by 0 to 63 places.
+
+    That suits masks, and places within a text. Its code is smaller, so it also compiles sooner.
+    """
+    function.is_unchecked = True
+    return function
+
+
 def is_fixed(container: Any) -> bool:
     """Whether it cannot be changed, so that a copy could take its place unnoticed."""
     return container.is_read_only or getattr(container, "flavour", None) in (tuple, frozenset)
@@ -373,6 +382,8 @@ class Code:
         self.overflowed: Any = None
         #: Whether an exception from here may be caught, so that callees must release what they hold.
         self.is_guarded = False
+        #: Whether it is in a function that is `unchecked`.
+        self.is_unchecked = False
         self._temporaries: list[Value] = []
 
     def call(self, function: Any, /, *values: Value, **named: Value) -> Value:
@@ -431,7 +442,8 @@ class Code:
         texts = vars(self.builder.module).setdefault("texts", {})
         if value not in texts:
             encoded = value.encode(errors="surrogatepass")
-            address = self.context.insert_const_bytes(self.builder.module, encoded).ptrtoint(WORD)
+            padded = encoded + bytes(8)  # Kernels may load whole words.
+            address = self.context.insert_const_bytes(self.builder.module, padded).ptrtoint(WORD)
             parts = [cgutils.voidptr_t(None), address, WORD(len(encoded)), WORD(len(value))]
             texts[value] = cgutils.ir.Constant.literal_struct(parts)
         return texts[value]

@@ -148,7 +148,7 @@ def _alike(items: Any) -> Operation:
 
 
 @rarely
-def _resize(items: Any, above: int) -> None:
+def resize(items: Any, above: int) -> None:
     size, old = _FIRST_SLOTS, _alike(items)
     while size <= above:
         size *= 2
@@ -161,7 +161,7 @@ def _resize(items: Any, above: int) -> None:
 
 
 def _grow(items: Any) -> None:
-    _resize(items, items._count * (2 if items._count > _MANY else 4))
+    resize(items, items._count * (2 if items._count > _MANY else 4))
 
 
 @primitive
@@ -284,7 +284,7 @@ _is_dict = primitive(lambda items: constant(is_flavour(items, dict)))
 
 def _make_room(items: Any, count: int) -> None:
     if 5 * (items._fill + count) >= 3 * (items._size - 1):
-        _resize(items, 2 * (items._count + count))
+        resize(items, 2 * (items._count + count))
 
 
 def _update(items: Any, other: Any) -> None:

@@ -22,6 +22,7 @@ from shoal.jit.python.flow import (
     blocks_from,
     count_uses,
 )
+from shoal.jit.python.idioms import Idioms
 from shoal.jit.python.value_types import NO_ITEMS
 
 _TAKE_SEQUENCES = (
@@ -42,6 +43,7 @@ def flow_of(routine: Routine, look_up: LookUp) -> ControlFlow:
     _drop_steps(blocks, [step for step in steps if _does_nothing(step)])
     _drop_unused_parameters(blocks := blocks_from(entry))
     _Rewriter(blocks).rewrite()
+    Idioms(blocks).mark()
     _drop_unused_parameters(blocks := blocks_from(entry))
     for edge in _edges(blocks):
         _skip_empty_blocks(edge)
@@ -222,7 +224,7 @@ class _Rewriter:
         """The message of an exception may show values that have no exact text in compiled code."""
         step = self._makers.get(operand)
         is_exception = step and isinstance(step.function, type) and issubclass(step.function, BaseException)
-        if step and (is_exception or self._made_by(operand, operator.add, format, str, repr)):
+        if step and (is_exception or self._made_by(operand, operator.add, "build_string", format, str, repr)):
             for part in step.operands:
                 self._describe_loosely(part)
             if step.function in (format, str, repr):

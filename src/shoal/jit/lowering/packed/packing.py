@@ -23,8 +23,8 @@ from shoal.jit.lowering.packed.native_types import unpacked_type as unpacked_typ
 from shoal.jit.packed.lessons import Lesson
 from shoal.jit.packed.schemas import Form, MismatchError, Schema
 from shoal.jit.python import compiler  # noqa: F401 (it registers the rules)
-from shoal.jit.python.heap import DESTRUCTOR, HEADER, allocate_counted, field_address, load_field
-from shoal.jit.python.references import LASTING
+from shoal.jit.python.heap import allocate_counted, field_address, load_field
+from shoal.jit.python.references import DESTRUCTOR, HEADER, LASTING
 from shoal.jit.python.rules import Code, Value
 from shoal.jit.python.value_types import Collection, Container, List, Record, Set, holds, without_enums
 

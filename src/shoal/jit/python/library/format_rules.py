@@ -36,6 +36,7 @@ from shoal.jit.python.rules import (
     rule,
     wrapped,
 )
+from shoal.jit.python.texts import concatenated  # noqa: F401 (the written functions call it)
 from shoal.jit.python.value_types import EnumType, Record, TextLiteral, is_text, is_tuple, text_type
 from shoal.jit.scalars import is_float, is_numpy
 
@@ -79,7 +80,7 @@ _REPRS: dict[Any, Any] = {
 
 
 def _joined_source(parts: list[str]) -> str:
-    return " + ".join(parts) or "''"
+    return f"concatenated({', '.join(parts)})"
 
 
 def _with_fields(name: str, fields: Any, value: Any) -> Operation:

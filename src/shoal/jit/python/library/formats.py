@@ -4,7 +4,7 @@ import math
 from operator import index
 from typing import NamedTuple
 
-from shoal.jit.python.library.characters import decimal_value, passes
+from shoal.jit.python.library.characters import passes
 from shoal.jit.python.library.numerals import digits_in_base, fixed_digits, leading_digits, shortest_digits
 from shoal.jit.python.library.strings import padded
 from shoal.jit.python.rules import give_up, rarely
@@ -34,7 +34,7 @@ def _take(text: str, choices: str) -> tuple[str, str]:
 def _take_number(text: str) -> tuple[int, str]:
     number = -1
     while text[:1].isdecimal():
-        number, text = max(number, 0) * 10 + decimal_value(ord(text[0])), text[1:]
+        number, text = max(number, 0) * 10 + int(text[0]), text[1:]
     return number, text
 
 

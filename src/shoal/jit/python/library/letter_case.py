@@ -2,82 +2,145 @@
 
 from typing import Any
 
+import numpy as np
+
 from shoal.jit.python.library.characters import (
+    CODES,
+    SCRIPTS,
+    ascii_passing,
     byte_after,
     byte_before,
     changed,
     code_at,
     is_ascii,
+    is_cased,
     passes,
+    text_of,
 )
-from shoal.jit.python.rules import rarely
-from shoal.jit.python.texts import byte_at, new_text, part_of, put_byte, size_of
+from shoal.jit.python.library.definitions import when_compiling
+from shoal.jit.python.library.tables import Table, in_two_stages, look_up
+from shoal.jit.python.rules import rarely, unchecked
+from shoal.jit.python.texts import (
+    characters_in,
+    copy_into,
+    new_text,
+    put_window,
+    size_of,
+    window_at,
+    within,
+    written,
+)
+from shoal.jit.python.windows import WIDTH, among, between, first_bit, flipped
 
-_CAPITAL_SIGMA, _FINAL_SIGMA = "\u03a3", "\u03c2"
+_CAPITAL_SIGMA, _FINAL_SIGMA = 0x3A3, "\u03c2"
+#: What a character beside a sigma is, other than one that is passed over.
+_OTHER, _LETTER = 0, 2
+#: No character takes more than so many times its bytes in another case.
+_MOST_GROWTH = 3
 
 
-def _is_cased(character: str) -> bool:
-    return character.islower() or character.istitle()
-
-
-def _is_skipped_by_sigma(character: str) -> bool:
-    """Unicode's Case_Ignorable, which Python shows only by how it lowers a sigma."""
-    after_letter, alone = f"A{character}\u03a3".lower(), f"{character}\u03a3".lower()
-    return after_letter[-1] != alone[-1]
+@when_compiling
+def _sigma_table() -> tuple[Table, Table]:
+    """Python shows Unicode's Case_Ignorable only by how it lowers a sigma that follows the character."""
+    rows = np.tile(np.array([ord(" "), 0, _CAPITAL_SIGMA, ord(" ")], "<u4"), (len(SCRIPTS), 1))
+    rows[:, 1] = np.where(SCRIPTS == 0x130, ord("I"), SCRIPTS)  # No other becomes two characters.
+    roles = np.zeros(CODES, np.uint8)
+    for first in " A":
+        rows[:, 0] = ord(first)
+        lowered = np.frombuffer(text_of(rows).lower().encode("utf-32-le", "surrogatepass"), "<u4")
+        roles[SCRIPTS] += lowered[2::4] == ord(_FINAL_SIGMA)
+    return in_two_stages(roles)
 
 
 @rarely
+@unchecked
 def _is_final(text: str, start: int, stop: int) -> bool:
     """Whether the character between these bytes ends a word."""
-    follows_letter = False
-    while start:
-        start = byte_before(text, start)
-        if not passes(_is_skipped_by_sigma, code_at(text, start)):
-            follows_letter = passes(_is_cased, code_at(text, start))
-            break
-    while stop < size_of(text):
-        if not passes(_is_skipped_by_sigma, code_at(text, stop)):
-            return follows_letter and not passes(_is_cased, code_at(text, stop))
-        stop = byte_after(text, stop)
-    return follows_letter
+    before = after = 1
+    while start and _OTHER < before < _LETTER:
+        before = look_up(_sigma_table(), code_at(text, start := byte_before(text, start)))
+    while stop < size_of(text) and _OTHER < after < _LETTER:
+        after, stop = look_up(_sigma_table(), code_at(text, stop)), byte_after(text, stop)
+    return before == _LETTER and after != _LETTER
+
+
+def _form(change: Any, text: str, start: int, stop: int) -> str:
+    """As `changed`, but a sigma is lowered by its place in the word."""
+    if _lowers(change) and code_at(text, start) == _CAPITAL_SIGMA and _is_final(text, start, stop):
+        return _FINAL_SIGMA
+    return changed(change, text, start, stop)
+
+
+@when_compiling
+def _lowers(change: Any) -> bool:
+    return change is str.lower
+
+
+def _finished(result: Any, size: int) -> str:
+    return written(result, size, characters_in(result._data, size))
 
 
 @rarely
+@unchecked
 def _recased(text: str, change: Any, is_lowered: Any) -> str:
     """`is_lowered(text, byte)` picks the characters that are lowered. The others get `change`."""
-    parts, start = [], 0
+    result, size, start = new_text(_MOST_GROWTH * size_of(text), 0), 0, 0
     while start < size_of(text):
         stop = byte_after(text, start)
-        character = part_of(text, start, stop)
-        if not is_lowered(text, start):
-            parts.append(changed(change, character))
-        elif character == _CAPITAL_SIGMA and _is_final(text, start, stop):
-            parts.append(_FINAL_SIGMA)
+        form = (
+            _form(str.lower, text, start, stop)
+            if is_lowered(text, start)
+            else _form(change, text, start, stop)
+        )
+        size, start = copy_into(result, size, form), stop
+    return _finished(result, size)
+
+
+@rarely
+@unchecked
+def _wide_in_one_case(text: str, change: Any, first: int) -> str:
+    """Runs of ASCII are changed a window at a time."""
+    result, size, start = new_text(_MOST_GROWTH * size_of(text), 0), 0, 0
+    while start < size_of(text):
+        window = window_at(text, start)
+        if run := first_bit(between(window, 0x80, 0xFF) | ~within(text, start)):
+            put_window(result, size, flipped(window, first))
+            size, start = size + run, start + run
         else:
-            parts.append(changed(str.lower, character))
-        start = stop
-    return "".join(parts)
+            stop = byte_after(text, start)
+            size, start = copy_into(result, size, _form(change, text, start, stop)), stop
+    return _finished(result, size)
 
 
+@unchecked
+def _in_one_case(text: str, change: Any, first: int) -> str:
+    """Of ASCII, `change` alters the 26 letters from the code `first`."""
+    if not is_ascii(text):
+        return _wide_in_one_case(text, change, first)
+    if size_of(text) <= WIDTH and not between(window_at(text, 0), first, first + 25) & within(text, 0):
+        return text
+    return _flipped(text, first)
+
+
+@unchecked
 def _flipped(text: str, first: int) -> str:
-    """ASCII text in which the 26 letters from the code `first` have changed case."""
-    result = new_text(size_of(text), len(text))
-    for place in range(size_of(text)):
-        code = byte_at(text, place)
-        put_byte(result, place, code ^ 32 if first <= code < first + 26 else code)
+    result, byte = new_text(size_of(text), len(text)), 0
+    while byte < size_of(text):
+        put_window(result, byte, flipped(window_at(text, byte), first))
+        byte += WIDTH
     return result
 
 
 def lower(text: str) -> str:
-    return _flipped(text, 65) if is_ascii(text) else _recased(text, str.lower, lambda _, __: True)
+    return _in_one_case(text, str.lower, ord("A"))
 
 
 def upper(text: str) -> str:
-    return _flipped(text, 97) if is_ascii(text) else "".join([changed(str.upper, old) for old in text])
+    return _in_one_case(text, str.upper, ord("a"))
 
 
 def casefold(text: str) -> str:
-    return _flipped(text, 65) if is_ascii(text) else "".join([changed(str.casefold, old) for old in text])
+    return _in_one_case(text, str.casefold, ord("A"))
 
 
 def capitalize(text: str) -> str:
@@ -89,7 +152,7 @@ def title(text: str) -> str:
 
 
 def _follows_letter(text: str, byte: int) -> bool:
-    return byte > 0 and passes(_is_cased, code_at(text, byte_before(text, byte)))
+    return byte > 0 and is_cased(code_at(text, byte_before(text, byte)))
 
 
 def swapcase(text: str) -> str:
@@ -100,13 +163,23 @@ def _raised_if_lower(character: str) -> str:
     return character.upper() if character.islower() else character
 
 
+@unchecked
 def all_pass(test: Any, text: str) -> bool:
+    if not is_ascii(text):
+        return _all_wide_pass(test, text)
     byte = 0
-    while byte < size_of(text):
-        if not passes(test, code_at(text, byte)):
-            return False
+    while not within(text, byte) & ~among(window_at(text, byte), ascii_passing(test)):
+        if (byte := byte + WIDTH) >= size_of(text):
+            return size_of(text) > 0
+    return False
+
+
+@rarely
+def _all_wide_pass(test: Any, text: str) -> bool:
+    byte = 0
+    while byte < size_of(text) and passes(test, code_at(text, byte)):
         byte = byte_after(text, byte)
-    return byte > 0
+    return byte == size_of(text)
 
 
 def has_only_case(test: Any, text: str) -> bool:
@@ -114,7 +187,7 @@ def has_only_case(test: Any, text: str) -> bool:
     for character in text:
         if passes(test, ord(character)):
             is_found = True
-        elif passes(_is_cased, ord(character)):
+        elif is_cased(ord(character)):
             return False
     return is_found
 
@@ -122,7 +195,7 @@ def has_only_case(test: Any, text: str) -> bool:
 def istitle(text: str) -> bool:
     is_found = is_in_word = False
     for character in text:
-        is_letter = passes(_is_cased, ord(character))
+        is_letter = is_cased(ord(character))
         if is_letter and passes(str.istitle, ord(character)) == is_in_word:
             return False
         is_found, is_in_word = is_found or is_letter, is_letter

@@ -9,118 +9,208 @@ import sys
 from operator import index
 
 from shoal.jit.python.library.c_library import print_float, read_float
-from shoal.jit.python.library.characters import ASCII, decimal_value, is_ascii, passes
-from shoal.jit.python.rules import rarely
-from shoal.jit.python.texts import byte_at, new_text, part_of, put_byte, size_of
+from shoal.jit.python.library.characters import byte_after, code_at, in_numeral
+from shoal.jit.python.library.tables import Table, entry_of
+from shoal.jit.python.rules import give_up, rarely, unchecked
+from shoal.jit.python.texts import (
+    byte_at,
+    bytes_between,
+    concatenated,
+    new_text,
+    padded_digits,
+    part_of,
+    put_byte,
+    size_of,
+    window_at,
+    within,
+    written,
+)
+from shoal.jit.python.windows import between, count_bits, words_in
 
 _DIGITS = "0123456789abcdefghijklmnopqrstuvwxyz"
 _SMALLEST_NORMAL = sys.float_info.min
 _MOST_WHOLE_DIGITS = 309
 _FAR_EXPONENT = 10**15
+#: Python may be set to refuse an integer with more digits than this, even if they are zeros.
+_MOST_DIGITS = 640
+#: A float holds every integer of so many digits, and each of these powers of ten.
+_EXACT_DIGITS = 15
+_POWERS_OF_TEN = Table([10**power for power in range(19)])
+_ZERO, _NINE, _MINUS, _PLUS, _POINT, _UNDERSCORE, _SPACE = b"09-+._ "
 
 
 @rarely
-def _in_ascii(code: int) -> str:
-    if code < ASCII:
-        return chr(code)
-    if passes(str.isdecimal, code):
-        return chr(48 + decimal_value(code))
-    return " " if passes(str.isspace, code) else "?"
+@unchecked
+def _normalised(text: str) -> str:
+    """In ASCII and lower case, with no space around it, and then a zero byte that is not counted."""
+    result, size, kept, byte = new_text(size_of(text), 0), 0, 0, 0
+    while byte < size_of(text):
+        code, byte = in_numeral(code_at(text, byte)), byte_after(text, byte)
+        put_byte(result, size, code)
+        if code != _SPACE:
+            kept = size + 1
+        size += kept > 0
+    put_byte(result, kept, 0)
+    return written(result, kept, kept)
 
 
-def _signed(text: str) -> tuple[bool, str]:
-    """Whether there is a minus, and what follows the sign."""
-    first = byte_at(text, 0) if text else 0
-    return first == 45, part_of(text, int(first == 45 or first == 43), size_of(text))
+@unchecked
+def _after_sign(text: str, byte: int) -> int:
+    sign = byte_at(text, byte)
+    return byte + ((sign == _MINUS) | (sign == _PLUS))
 
 
-@rarely
-def _trimmed(text: str) -> str:
-    plain = text if is_ascii(text) else "".join([_in_ascii(ord(character)) for character in text])
-    return plain.strip(" \t\n\r\v\f")
-
-
+@unchecked
 def _digit(code: int) -> int:
     """36 if it is a digit in no base."""
-    return code - 48 if 48 <= code < 58 else (code | 32) - 87 if 97 <= code | 32 < 123 else 36
+    return code - _ZERO if _ZERO <= code <= _NINE else code - 87 if 97 <= code < 123 else 36
 
 
 @rarely
-def _are_digits(text: str, base: int) -> bool:
-    """Single underscores may stand between them."""
-    follows_digit = False
-    for place in range(size_of(text)):
-        is_digit = _digit(byte_at(text, place)) < base
-        if not is_digit and not (follows_digit and byte_at(text, place) == 95):
-            return False
-        follows_digit = is_digit
-    return follows_digit
+@unchecked
+def _after_digits(text: str, byte: int, base: int) -> int:
+    """In a normalised text. Single underscores may stand between them."""
+    stop = byte
+    while _digit(byte_at(text, byte)) < base:
+        stop = byte + 1
+        byte = stop + (byte_at(text, stop) == _UNDERSCORE)
+    return stop
 
 
-def read_integer(text: str, /, base: int = 10) -> int:
-    is_negative, digits = _signed(_trimmed(text))
-    radix = index(base)
-    letter = byte_at(digits, 1) | 32 if size_of(digits) > 2 and byte_at(digits, 0) == 48 else 0
-    named = 2 if letter == 98 else 8 if letter == 111 else 16 if letter == 120 else 0
-    if named and (radix == 0 or radix == named):
-        radix, digits = named, part_of(digits, 2 + (byte_at(digits, 2) == 95), size_of(digits))
-    elif radix == 0:
-        radix = 1 if digits and byte_at(digits, 0) == 48 else 10  # only zeros may follow a leading zero
-    if base == 1 or radix > 36 or not _are_digits(digits, radix):
+@rarely
+def _integer_from(text: str, start: int, base: int) -> int:
+    """Of a normalised text whose digits start there."""
+    if start == size_of(text) or _after_digits(text, start, base) != size_of(text):
         raise ValueError("invalid literal or base for int()")
+    if size_of(text) > _MOST_DIGITS:
+        give_up(ValueError, "this integer has too many digits")
     negated = 0  # since -2**63 has no positive counterpart
-    for place in range(size_of(digits)):
-        if byte_at(digits, place) != 95:
-            negated = negated * radix - _digit(byte_at(digits, place))
-    return negated if is_negative else -negated
+    while start < size_of(text):
+        if byte_at(text, start) != _UNDERSCORE:
+            negated = negated * base - _digit(byte_at(text, start))
+        start += 1
+    return negated if byte_at(text, 0) == _MINUS else -negated
+
+
+def read_in_base(text: str, /, base: int) -> int:
+    plain, radix = _normalised(text), index(base)
+    start = _after_sign(plain, 0)
+    letter = byte_at(plain, start + 1) if byte_at(plain, start) == _ZERO else 0
+    named = 2 if letter == ord("b") else 8 if letter == ord("o") else 16 if letter == ord("x") else 0
+    if named and (radix == 0 or radix == named):
+        radix, start = named, start + 2 + (byte_at(plain, start + 2) == _UNDERSCORE)
+    elif radix == 0:
+        radix = 1 if letter else 10  # only zeros may follow a leading zero
+    return _integer_from(plain, start, 0 if base == 1 or radix > 36 else radix)
+
+
+@unchecked
+def _value_of_digits(word: int, count: int) -> int:
+    """Of the first 1 to 8 bytes. Neighbours are joined into pairs, then fours, then eight."""
+    word = word << 64 - 8 * count & 0x0F0F_0F0F_0F0F_0F0F
+    word = word * 10 + (word >> 8) & 0x00FF_00FF_00FF_00FF
+    word = word * 100 + (word >> 16) & 0x0000_FFFF_0000_FFFF
+    return word * 10_000 + (word >> 32) & 0xFFFF_FFFF
+
+
+@unchecked
+def read_integer(text: str, /) -> int:
+    window, size = window_at(text, 0), size_of(text)
+    if 0 < size <= 8 and not within(text, 0) & ~between(window, _ZERO, _NINE):
+        return _value_of_digits(words_in(window, 8)[0], size)
+    return _read_other_integer(text)
 
 
 @rarely
-def _only_digits(text: str) -> str:
-    digits, count = new_text(size_of(text), size_of(text)), 0
-    for place in range(size_of(text)):
-        if 48 <= byte_at(text, place) < 58:
-            put_byte(digits, count, byte_at(text, place))
-            count += 1
-    return part_of(digits, 0, count)
+@unchecked
+def _plain_digits(text: str) -> int:
+    """The value of the digits, without a sign or point that is among them."""
+    number = start = 0
+    while start < size_of(text):
+        digit, start = byte_at(text, start) - _ZERO, start + 1
+        number = number * 10 + digit if digit >= 0 else number
+    return number
+
+
+@rarely
+@unchecked
+def _read_other_integer(text: str) -> int:
+    others = within(text, 0) & ~between(window_at(text, 0), _ZERO, _NINE)
+    is_negative = size_of(text) > 1 and byte_at(text, 0) == _MINUS
+    if 0 < size_of(text) <= 18 and others == is_negative:
+        return _plain_digits(text) * (1 - 2 * is_negative)
+    plain = _normalised(text)
+    return _integer_from(plain, _after_sign(plain, 0), 10)
+
+
+@rarely
+@unchecked
+def _only_digits(text: str, start: int, stop: int) -> str:
+    digits, count = new_text(stop - start, 0), 0
+    while start < stop:
+        put_byte(digits, count, byte := byte_at(text, start))
+        start, count = start + 1, count + (_ZERO <= byte <= _NINE)
+    return written(digits, count, count)
 
 
 @rarely
 def _nearest(digits: str, exponent: int) -> float:
-    return read_float(digits + "e" + str(exponent) + "\0")
+    return read_float(concatenated(digits, "e", str(exponent), "\0"))
 
 
-def _read_size(text: str) -> float:
-    mantissa, mark, power = text.partition("e") if "e" in text else text.partition("E")
-    whole, _, fraction = mantissa.partition(".")
-    is_negative, power = _signed(power)
-    is_valid = (not whole or _are_digits(whole, 10)) and (not fraction or _are_digits(fraction, 10))
-    if not is_valid or not (whole or fraction) or (mark and not _are_digits(power, 10)):
+@unchecked
+def _read_size(text: str, start: int) -> float:
+    """Of a normalised text, after its sign."""
+    point = stop = _after_digits(text, start, 10)
+    if byte_at(text, point) == _POINT:
+        stop = _after_digits(text, point + 1, 10)
+    power = byte = end = _after_sign(text, stop + 1) if byte_at(text, stop) == ord("e") else stop
+    if power > stop:
+        end = _after_digits(text, power, 10)
+    digits, exponent = _only_digits(text, start, stop), 0
+    if not digits or end != size_of(text) or end == power > stop:
         raise ValueError("could not convert string to float")
-    exponent = 0
-    for place in range(size_of(power)):
-        if byte_at(power, place) != 95:
-            exponent = min(exponent * 10 + byte_at(power, place) - 48, _FAR_EXPONENT)
-    exponent = -exponent if is_negative else exponent
-    return _nearest(_only_digits(mantissa), exponent - len(_only_digits(fraction)))
+    while byte < end:
+        if byte_at(text, byte) != _UNDERSCORE:
+            exponent = min(exponent * 10 + byte_at(text, byte) - _ZERO, _FAR_EXPONENT)
+        byte += 1
+    exponent = 0 - exponent if byte_at(text, power - 1) == _MINUS else exponent
+    return _nearest(digits, exponent - size_of(_only_digits(text, point, stop)))
 
 
 @rarely
-def _spells(text: str, word: str) -> bool:
-    """In either case."""
-    place = 0
-    while place < min(size_of(text), size_of(word)) and byte_at(text, place) | 32 == byte_at(word, place):
-        place += 1
-    return place == size_of(text) == size_of(word)
+def _read_other_real(text: str) -> float:
+    plain = _normalised(text)
+    rest = bytes_between(plain, start := _after_sign(plain, 0), size_of(plain))
+    size = (
+        math.inf
+        if rest == "inf" or rest == "infinity"
+        else math.nan
+        if rest == "nan"
+        else _read_size(plain, start)
+    )
+    return -size if byte_at(plain, 0) == _MINUS else size
 
 
+@rarely
+@unchecked
 def read_real(text: str, /) -> float:
-    is_negative, rest = _signed(_trimmed(text))
-    if _spells(rest, "inf") or _spells(rest, "infinity"):
-        size = math.inf
-    else:
-        size = math.nan if _spells(rest, "nan") else _read_size(rest)
-    return -size if is_negative else size
+    """Few digits and their power of ten are both exact floats, so their quotient is rounded correctly."""
+    window, inside = window_at(text, 0), within(text, 0)
+    digits, points = between(window, _ZERO, _NINE) & inside, between(window, _POINT, _POINT) & inside
+    minus = between(window, _MINUS, _MINUS) & 1
+    if (
+        not 0 < count_bits(digits) <= _EXACT_DIGITS
+        or digits | points | minus != inside
+        or points & points - 1
+    ):
+        return _read_other_real(text)
+    size = float(_plain_digits(text)) / power_of_ten(count_bits(digits & 0 - points))
+    return -size if minus else size
+
+
+def power_of_ten(power: int) -> float:
+    return float(entry_of(_POWERS_OF_TEN, power))
 
 
 @rarely
@@ -141,9 +231,24 @@ def _printed(template: str, decimals: int, size: float) -> str:
     return part_of(room, 0, print_float(room, template, decimals, size))
 
 
+def scaled_digits(size: float, decimals: int) -> int:
+    """The integer nearest to `size * 10**decimals`, or -1 if a product of floats cannot tell.
+
+    Rounding the product cannot take it past a half, since that is a float too, but can take it to one.
+    """
+    scaled = size * power_of_ten(decimals) if decimals <= 18 else math.inf
+    if not scaled < 10**_EXACT_DIGITS:
+        return -1
+    whole = int(scaled)
+    return -1 if scaled - whole == 0.5 else whole + (scaled - whole > 0.5)
+
+
 def fixed_digits(size: float, decimals: int) -> tuple[str, int]:
     """The digits of a finite float that is not negative, and how many come before the point."""
-    digits = _only_digits(_printed("%.*f\0", decimals, size))
+    if (scaled := scaled_digits(size, decimals)) >= 0:
+        digits = padded_digits(scaled, decimals + 1)
+    else:
+        digits = _only_digits(text := _printed("%.*f\0", decimals, size), 0, size_of(text))
     return digits, len(digits) - decimals
 
 
@@ -151,7 +256,7 @@ def fixed_digits(size: float, decimals: int) -> tuple[str, int]:
 def leading_digits(size: float, count: int) -> tuple[str, int]:
     """As `fixed_digits`, to a number of significant digits."""
     text = _printed("%.*e\0", count - 1, size)
-    digits, exponent = _only_digits(text), 0
+    digits, exponent = _only_digits(text, 0, size_of(text)), 0
     for place in range(count, size_of(digits)):
         exponent = exponent * 10 + byte_at(digits, place) - 48
     is_negative = byte_at(text, size_of(text) - (size_of(digits) - count) - 1) == 45

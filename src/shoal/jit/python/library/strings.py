@@ -1,37 +1,73 @@
-"""Indexing, searching, splitting and joining text. A match of UTF-8 bytes is a match of characters."""
+"""Indexing, searching, stripping and joining text. A match of UTF-8 bytes is a match of characters."""
 
 from collections.abc import Iterator
 from operator import index
 from typing import Any
 
-from shoal.jit.python.library.characters import byte_after, byte_before, byte_of, code_at, passes
-from shoal.jit.python.rules import rarely
-from shoal.jit.python.texts import byte_at, copy_into, new_text, part_of, size_of
+from shoal.jit.python.library.characters import (
+    SPACES,
+    byte_after,
+    byte_before,
+    byte_of,
+    character_between,
+    is_ascii,
+)
+from shoal.jit.python.library.tables import Table, entry_of
+from shoal.jit.python.lists import list_with_room
+from shoal.jit.python.rules import rarely, unchecked
+from shoal.jit.python.texts import (
+    byte_at,
+    bytes_between,
+    concatenated,
+    copy_into,
+    has_at,
+    new_text,
+    part_of,
+    put_byte,
+    size_of,
+    window_at,
+    within,
+    written,
+)
+from shoal.jit.python.windows import WIDTH, after_last_bit, among, between, first_bit, first_bits
 
-_LINE_BREAKS = "\n\r\v\f\x1c\x1d\x1e\x85\u2028\u2029"
+#: In a table of bytes, for one that is left out. UTF-8 never has it.
+DROPPED = 0xFF
+_FIRST_ROOM = 128
 
 
+@unchecked
 def character_at(text: str, position: int) -> str:
     position = index(position)
     if not -len(text) <= position < len(text):
         raise IndexError("string index out of range")
     start = byte_of(text, position + len(text) if position < 0 else position)
-    return part_of(text, start, byte_after(text, start))
+    return character_between(text, start, byte_after(text, start))
+
+
+def between_places(text: str, part: slice) -> str:
+    """For a slice that has no step."""
+    start, stop, _ = part.indices(len(text))
+    return part_of(text, byte_of(text, start), byte_of(text, max(start, stop)))
 
 
 def sliced(text: str, part: slice) -> str:
-    start, stop, step = part.indices(len(text))
-    if step == 1:
-        return part_of(text, byte_of(text, start), byte_of(text, max(start, stop)))
-    return "".join(list(text)[part])
+    return between_places(text, part) if part.indices(0)[2] == 1 else "".join(list(text)[part])
 
 
 def backwards(text: str) -> Iterator[str]:
     stop = size_of(text)
     while stop:
         start = byte_before(text, stop)
-        yield part_of(text, start, stop)
+        yield character_between(text, start, stop)
         stop = start
+
+
+def listed(text: str) -> list[str]:
+    found = list_with_room(len(text))
+    for character in text:
+        found.append(character)
+    return found
 
 
 @rarely
@@ -43,7 +79,7 @@ def repeated(text: str, count: int) -> str:
     return result
 
 
-@rarely
+@unchecked
 def join_list(separator: str, parts: list[str]) -> str:
     gaps = max(len(parts) - 1, 0)
     size, length = gaps * size_of(separator), gaps * len(separator)
@@ -51,49 +87,86 @@ def join_list(separator: str, parts: list[str]) -> str:
         size, length = size + size_of(part), length + len(part)
     result, byte = new_text(size, length), 0
     for part in parts:
-        copy_into(result, byte, part)
-        byte += size_of(part)
-        if byte < size:
-            copy_into(result, byte, separator)
-            byte += size_of(separator)
+        byte = copy_into(result, byte, part)
+        if separator and byte < size:
+            byte = copy_into(result, byte, separator)
     return result
 
 
+@rarely
+def _enlarged(text: str, size: int, room: int) -> str:
+    result = new_text(room, 0)
+    copy_into(result, 0, written(text, size, 0))
+    return result
+
+
+@unchecked
 def join(separator: str, parts: Any, /) -> str:
-    return join_list(separator, list(parts))
+    """The parts are copied as they come, with no list of them."""
+    result, size, length, is_first = new_text(_FIRST_ROOM, 0), 0, 0, True
+    for part in parts:
+        if (needed := size + size_of(separator) + size_of(part)) > size_of(result):
+            result = _enlarged(result, size, 2 * needed)
+        if separator and not is_first:
+            size, length = copy_into(result, size, separator), length + len(separator)
+        size, length, is_first = copy_into(result, size, part), length + len(part), False
+    return written(result, size, length)
 
 
-def _is_at(text: str, wanted: str, byte: int) -> bool:
-    if byte < 0 or byte + size_of(wanted) > size_of(text):
-        return False
-    place = 0
-    while place < size_of(wanted) and byte_at(text, byte + place) == byte_at(wanted, place):
-        place += 1
-    return place == size_of(wanted)
+@unchecked
+def is_at(text: str, wanted: str, byte: int) -> bool:
+    return 0 <= byte <= size_of(text) - size_of(wanted) and has_at(text, wanted, byte)
 
 
-def _search(text: str, wanted: str, byte: int, step: int) -> int:
-    """The byte of the first match from this byte on, going forwards or backwards, or -1."""
-    while 0 <= byte <= size_of(text) - size_of(wanted):
-        if _is_at(text, wanted, byte):
-            return byte
-        byte += step
+@unchecked
+def _candidates(text: str, wanted: str, byte: int) -> int:
+    """The mask of the places from this byte on where the first and last bytes match. It has room for one."""
+    last = size_of(wanted) - 1
+    head, tail = byte_at(wanted, 0), byte_at(wanted, last)
+    found = between(window_at(text, byte), head, head) & within(text, byte + last)
+    return found & between(window_at(text, byte + last), tail, tail) if last else found
+
+
+@unchecked
+def search(text: str, wanted: str, byte: int) -> int:
+    """The byte of the first match from this byte on, or -1."""
+    while byte + size_of(wanted) <= size_of(text):
+        marks = _candidates(text, wanted, byte) if wanted else 1
+        while marks:
+            found, marks = byte + first_bit(marks), marks & marks - 1
+            if size_of(wanted) <= 2 or has_at(text, wanted, found):
+                return found
+        byte += WIDTH
     return -1
 
 
-def _search_back(text: str, wanted: str, stop: int) -> int:
-    return _search(text, wanted, stop - size_of(wanted), -1)
+@unchecked
+def search_back(text: str, wanted: str, stop: int) -> int:
+    """The byte of the last match that ends by `stop`, or -1."""
+    if not wanted:
+        return stop
+    places = stop - size_of(wanted) + 1
+    while places > 0:
+        byte = max(places - WIDTH, 0)
+        marks = _candidates(text, wanted, byte) & first_bits(places - byte)
+        while marks:
+            place = after_last_bit(marks) - 1
+            if size_of(wanted) <= 2 or has_at(text, wanted, byte + place):
+                return byte + place
+            marks ^= 1 << place
+        places = byte
+    return -1
 
 
-def _rest(text: str, byte: int) -> str:
+def rest_of(text: str, byte: int) -> str:
     return part_of(text, byte, size_of(text))
 
 
 def contains(text: str, wanted: str) -> bool:
-    return _search(text, wanted, 0, 1) >= 0
+    return search(text, wanted, 0) >= 0
 
 
-def _window(text: str, start: int | None, end: int | None) -> tuple[str, int]:
+def _searched(text: str, start: int | None, end: int | None) -> tuple[str, int]:
     """The part to look in and its position, which is -1 if not even an empty text lies there."""
     if start is None and end is None:
         return text, 0
@@ -109,14 +182,14 @@ def _from_start(text: str, position: int) -> int:
 
 
 def find(text: str, wanted: str, start: int | None = None, end: int | None = None, /) -> int:
-    part, first = _window(text, start, end)
-    byte = _search(part, wanted, 0, 1)
+    part, first = _searched(text, start, end)
+    byte = search(part, wanted, 0)
     return -1 if byte < 0 else first + len(part_of(part, 0, byte))
 
 
 def rfind(text: str, wanted: str, start: int | None = None, end: int | None = None, /) -> int:
-    part, first = _window(text, start, end)
-    byte = _search_back(part, wanted, size_of(part))
+    part, first = _searched(text, start, end)
+    byte = search_back(part, wanted, size_of(part))
     return -1 if byte < 0 else first + len(part_of(part, 0, byte))
 
 
@@ -135,19 +208,19 @@ def rindex(text: str, wanted: str, start: int | None = None, end: int | None = N
 
 
 def count(text: str, wanted: str, start: int | None = None, end: int | None = None, /) -> int:
-    part, first = _window(text, start, end)
+    part, first = _searched(text, start, end)
     if not wanted:
         return len(part) + (first >= 0)
-    total, byte = 0, _search(part, wanted, 0, 1)
+    total, byte = 0, search(part, wanted, 0)
     while byte >= 0:
-        total, byte = total + 1, _search(part, wanted, byte + size_of(wanted), 1)
+        total, byte = total + 1, search(part, wanted, byte + size_of(wanted))
     return total
 
 
 def _has_at_edge(text: str, choices: Any, start: int | None, end: int | None, is_end: bool) -> bool:
-    part, first = _window(text, start, end)
+    part, first = _searched(text, start, end)
     if isinstance(choices, str):
-        return first >= 0 and _is_at(part, choices, size_of(part) - size_of(choices) if is_end else 0)
+        return first >= 0 and is_at(part, choices, size_of(part) - size_of(choices) if is_end else 0)
     return any(_has_at_edge(text, choice, start, end, is_end) for choice in choices)
 
 
@@ -160,132 +233,145 @@ def endswith(text: str, suffix: Any, start: int | None = None, end: int | None =
 
 
 def removeprefix(text: str, prefix: str, /) -> str:
-    return _rest(text, size_of(prefix)) if _is_at(text, prefix, 0) else text
+    return rest_of(text, size_of(prefix)) if is_at(text, prefix, 0) else text
 
 
 def removesuffix(text: str, suffix: str, /) -> str:
     byte = size_of(text) - size_of(suffix)
-    return part_of(text, 0, byte) if _is_at(text, suffix, byte) else text
+    return part_of(text, 0, byte) if is_at(text, suffix, byte) else text
 
 
-def _is_among(text: str, byte: int, chars: str | None) -> bool:
-    if chars is None:
-        return passes(str.isspace, code_at(text, byte))
-    return contains(chars, part_of(text, byte, byte_after(text, byte)))
+@unchecked
+def _start_without(text: str, chars: str) -> int:
+    """The byte after a run of the ASCII characters of a constant."""
+    byte = 0
+    while (run := first_bit(~(among(window_at(text, byte), chars) & within(text, byte)))) == WIDTH:
+        byte += WIDTH
+    return byte + run
+
+
+@unchecked
+def _stop_without(text: str, chars: str) -> int:
+    stop = size_of(text)
+    while True:
+        byte = max(stop - WIDTH, 0)
+        kept = after_last_bit(~among(window_at(text, byte), chars) & first_bits(stop - byte))
+        if kept or not byte:
+            return byte + kept
+        stop = byte
 
 
 @rarely
-def _skip(text: str, byte: int, chars: str | None, are_among: bool) -> int:
-    """The byte after a run of characters that are, or are not, among these. None stands for white space."""
-    while byte < size_of(text) and _is_among(text, byte, chars) == are_among:
-        byte = byte_after(text, byte)
+def _has_character(chars: str, text: str, start: int, stop: int) -> bool:
+    return contains(chars, character_between(text, start, stop))
+
+
+@rarely
+def skip(text: str, byte: int, chars: str, are_among: bool) -> int:
+    """The byte after a run of characters that are, or are not, among these."""
+    while (
+        byte < size_of(text)
+        and _has_character(chars, text, byte, after := byte_after(text, byte)) == are_among
+    ):
+        byte = after
     return byte
 
 
 @rarely
-def _skip_back(text: str, byte: int, chars: str | None, are_among: bool) -> int:
-    while byte and _is_among(text, byte_before(text, byte), chars) == are_among:
-        byte = byte_before(text, byte)
+def skip_back(text: str, byte: int, chars: str, are_among: bool) -> int:
+    while byte and _has_character(chars, text, before := byte_before(text, byte), byte) == are_among:
+        byte = before
     return byte
 
 
-def lstrip(text: str, chars: str | None = None, /) -> str:
-    return _rest(text, _skip(text, 0, chars, True))
+def stripped(sides: str, text: str, chars: str | None = None, /) -> str:
+    """`sides` has an "l" for the left, and an "r" for the right."""
+    given = SPACES if chars is None else chars
+    start = 0 if sides == "r" else skip(text, 0, given, True)
+    stop = size_of(text) if sides == "l" else skip_back(text, size_of(text), given, True)
+    return part_of(text, start, max(start, stop))
 
 
-def rstrip(text: str, chars: str | None = None, /) -> str:
-    return part_of(text, 0, _skip_back(text, size_of(text), chars, True))
+def stripped_of_constant(sides: str, text: str, chars: str, are_ascii: bool) -> str:
+    if not are_ascii and not is_ascii(text):
+        return stripped(sides, text, chars)
+    start = 0 if sides == "r" else _start_without(text, chars)
+    stop = size_of(text) if sides == "l" else _stop_without(text, chars)
+    return part_of(text, start, max(start, stop))
 
 
-def strip(text: str, chars: str | None = None, /) -> str:
-    return rstrip(lstrip(text, chars), chars)
-
-
-def _check_separator(separator: str) -> None:
+def check_separator(separator: str) -> None:
     if not separator:
         raise ValueError("empty separator")
 
 
-def split(text: str, sep: str | None = None, maxsplit: int = -1) -> list[str]:
-    parts: list[str] = []
-    start, limit = 0, index(maxsplit)
-    if sep is None:
-        while (start := _skip(text, start, None, True)) < size_of(text):
-            stop = size_of(text) if len(parts) == limit else _skip(text, start, None, False)
-            parts.append(part_of(text, start, stop))
-            start = stop
-        return parts
-    _check_separator(sep)
-    while len(parts) != limit and (stop := _search(text, sep, start, 1)) >= 0:
-        parts.append(part_of(text, start, stop))
-        start = stop + size_of(sep)
-    parts.append(_rest(text, start))
-    return parts
-
-
-def rsplit(text: str, sep: str | None = None, maxsplit: int = -1) -> list[str]:
-    parts: list[str] = []
-    stop, limit = size_of(text), index(maxsplit)
-    if sep is None:
-        while stop := _skip_back(text, stop, None, True):
-            start = 0 if len(parts) == limit else _skip_back(text, stop, None, False)
-            parts.append(part_of(text, start, stop))
-            stop = start
-    else:
-        _check_separator(sep)
-        while len(parts) != limit and (start := _search_back(text, sep, stop)) >= 0:
-            parts.append(part_of(text, start + size_of(sep), stop))
-            stop = start
-        parts.append(part_of(text, 0, stop))
-    parts.reverse()
-    return parts
-
-
-def splitlines(text: str, keepends: bool = False) -> list[str]:
-    lines, start = [], 0
-    while start < size_of(text):
-        end = stop = _skip(text, start, _LINE_BREAKS, False)
-        if stop < size_of(text):
-            end = stop + 2 if _is_at(text, "\r\n", stop) else byte_after(text, stop)
-        lines.append(part_of(text, start, end if keepends else stop))
-        start = end
-    return lines
-
-
 def _around(text: str, separator: str, byte: int) -> tuple[str, str, str]:
-    _check_separator(separator)
-    return part_of(text, 0, byte), separator, _rest(text, byte + size_of(separator))
+    check_separator(separator)
+    return part_of(text, 0, byte), separator, rest_of(text, byte + size_of(separator))
 
 
 def partition(text: str, separator: str, /) -> tuple[str, str, str]:
-    byte = _search(text, separator, 0, 1)
+    byte = search(text, separator, 0)
     return (text, "", "") if byte < 0 else _around(text, separator, byte)
 
 
 def rpartition(text: str, separator: str, /) -> tuple[str, str, str]:
-    byte = _search_back(text, separator, size_of(text))
+    byte = search_back(text, separator, size_of(text))
     return ("", "", text) if byte < 0 else _around(text, separator, byte)
 
 
 def replace(text: str, old: str, new: str, count: int = -1, /) -> str:
+    """The matches are found twice, since their number gives the size."""
+    limit, matches, byte = index(count), 0, 0
+    while matches != limit and (byte := search(text, old, byte)) >= 0:
+        matches, byte = matches + 1, _after_match(text, old, byte)
+    if not matches:
+        return text
+    growth = size_of(new) - size_of(old)
+    result = new_text(size_of(text) + matches * growth, len(text) + matches * (len(new) - len(old)))
+    _put_replaced(result, text, old, new, matches)
+    return result
+
+
+@unchecked
+def _after_match(text: str, old: str, byte: int) -> int:
+    """Where the next search starts. An empty text matches before each character, and at the end."""
     if old:
-        return join_list(new, split(text, old, count))
-    parts, start = [""], 0
-    while start < size_of(text) and len(parts) != count:
-        parts.append(part_of(text, start, byte_after(text, start)))
-        start = byte_after(text, start)
-    parts.append(_rest(text, start))
-    return join_list(new, parts) if count else text
+        return byte + size_of(old)
+    return byte_after(text, byte) if byte < size_of(text) else byte + 1
+
+
+@unchecked
+def _put_replaced(result: str, text: str, old: str, new: str, matches: int) -> None:
+    size = start = byte = 0
+    while matches:
+        stop = search(text, old, byte)
+        size = copy_into(result, copy_into(result, size, bytes_between(text, start, stop)), new)
+        start, byte, matches = stop + size_of(old), _after_match(text, old, stop), matches - 1
+    copy_into(result, size, bytes_between(text, start, size_of(text)))
+
+
+@rarely
+@unchecked
+def translate_bytes(text: str, table: Table) -> str:
+    """For a table that changes or drops only ASCII characters, each to one byte."""
+    result, size = new_text(size_of(text), 0), 0
+    for byte in range(size_of(text)):
+        put_byte(result, size, new := entry_of(table, byte_at(text, byte)))
+        size += new != DROPPED
+    return written(result, size, len(text) - size_of(text) + size)
+
+
+def _translated(text: str, table: dict[int, Any]) -> Iterator[str]:
+    for character in text:
+        if ord(character) not in table:
+            yield character
+        elif (new := table[ord(character)]) is not None:
+            yield new if isinstance(new, str) else chr(new)
 
 
 def translate(text: str, table: dict[int, Any], /) -> str:
-    parts = []
-    for character in text:
-        if ord(character) not in table:
-            parts.append(character)
-        elif (new := table[ord(character)]) is not None:
-            parts.append(new if isinstance(new, str) else chr(new))
-    return join_list("", parts)
+    return join("", _translated(text, table))
 
 
 def maketrans(_: Any, old: str, new: str, dropped: str = "", /) -> dict[int, int | None]:
@@ -301,7 +387,7 @@ def maketrans(_: Any, old: str, new: str, dropped: str = "", /) -> dict[int, int
 def padded(text: str, before: int, after: int, fill: str) -> str:
     if len(fill) != 1:
         raise TypeError("the fill character must be exactly one character long")
-    return repeated(fill, before) + text + repeated(fill, after)
+    return concatenated(repeated(fill, before), text, repeated(fill, after))
 
 
 def ljust(text: str, width: int, fill: str = " ", /) -> str:
@@ -319,5 +405,5 @@ def center(text: str, width: int, fill: str = " ", /) -> str:
 
 
 def zfill(text: str, width: int, /) -> str:
-    byte = int(_is_at(text, "-", 0) or _is_at(text, "+", 0))
-    return part_of(text, 0, byte) + repeated("0", index(width) - len(text)) + _rest(text, byte)
+    byte = int(is_at(text, "-", 0) or is_at(text, "+", 0))
+    return concatenated(part_of(text, 0, byte), repeated("0", index(width) - len(text)), rest_of(text, byte))

@@ -10,13 +10,24 @@ from numba.core.errors import TypingError
 
 from shoal.jit.lowering.scalars import classes_of
 from shoal.jit.python.iteration import item_type
-from shoal.jit.python.library import characters, letter_case, numerals, strings
+from shoal.jit.python.library import characters, letter_case, numerals, splitting, strings
+from shoal.jit.python.routing import Fixed, Picked, routed
 from shoal.jit.python.rules import Operation, calling, calling_with, converting, rule
-from shoal.jit.python.value_types import Known, described, is_flavour, is_text, required, undefined
+from shoal.jit.python.value_types import (
+    Known,
+    TextLiteral,
+    described,
+    is_flavour,
+    is_text,
+    required,
+    text_type,
+    undefined,
+)
 
 _METHODS = {
-    strings: "find rfind rindex count startswith endswith removeprefix removesuffix strip lstrip rstrip "
-    "split rsplit splitlines partition rpartition replace ljust rjust center zfill",
+    strings: "find rfind rindex count startswith endswith removeprefix removesuffix partition rpartition "
+    "replace ljust rjust center zfill",
+    splitting: "split rsplit splitlines",
     letter_case: "lower upper casefold capitalize title swapcase istitle isprintable isidentifier",
 }
 
@@ -43,17 +54,39 @@ for _name in ("isalpha", "isalnum", "isdigit", "isdecimal", "isnumeric", "isspac
 _define(strings.index_of, ".index")
 _define(strings.contains, operator.contains)
 _define(strings.backwards, reversed)
+_define(strings.listed, list)
 _define(characters.is_ascii, ".isascii")
 _define(characters.characters, "getiter", iter)
 _define(characters.code_of, ord)
 _define(numerals.read_integer, int)
+_define(numerals.read_in_base, int)
 _define(numerals.read_real, float)
 rule(chr)(partial(calling, characters.character_of))
 
 
+def _strip(sides: str, text: Any, chars: Any = types.none, /) -> Operation | None:
+    if not is_text(text) or not (chars == types.none or isinstance(chars, TextLiteral)):
+        return _of_text(partial(_strip_any, sides), text, chars)
+    given = characters.SPACES if chars == types.none else chars.literal_value
+    sources = [Fixed(sides), Picked(0), Fixed(given), Fixed(given.isascii())]
+    return converting(
+        routed(partial(calling, strings.stripped_of_constant), {0: text_type}, sources), text_type
+    )
+
+
+def _strip_any(sides: str, *operands: Any) -> Operation:
+    return calling_with(strings.stripped, sides, *operands)
+
+
+for _name, _sides in {".strip": "lr", ".lstrip": "l", ".rstrip": "r"}.items():
+    rule(_name)(partial(_strip, _sides))
+
+
 @rule(operator.getitem)
 def _item(text: Any, place: Any) -> Operation | None:
-    function = strings.sliced if isinstance(place, types.SliceType) else strings.character_at
+    function: Any = strings.character_at
+    if isinstance(place, types.SliceType):
+        function = strings.sliced if place.has_step else strings.between_places
     return _of_text(partial(calling, function), text, place)
 
 
