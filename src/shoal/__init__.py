@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from shoal.jit.packed.annotations import Array as Array
     from shoal.jit.vertex_id import NO_VERTEX as NO_VERTEX
     from shoal.jit.vertex_id import VertexId as VertexId
-    from shoal.mapreduce.functions import map_reduce as map_reduce
+    from shoal.mapreduce.entry import map_reduce as map_reduce
     from shoal.mapreduce.report import count as count
     from shoal.runtime.engine import Engine as Engine
     from shoal.runtime.scheduler.futures import Future as Future
@@ -66,7 +66,7 @@ _HOMES = {
     "VertexId": "jit.vertex_id",
     "VertexProgram": "graph.program.base",
     "count": "mapreduce.report",
-    "map_reduce": "mapreduce.functions",
+    "map_reduce": "mapreduce.entry",
     "read": "dataflow.inputs",
     "read_graph": "api.read_graph",
     "solve": "search.solve",

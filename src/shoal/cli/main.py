@@ -10,6 +10,7 @@ from typing import NoReturn
 
 from shoal.cli.terminal import tell
 from shoal.errors import ShoalError
+from shoal.runtime.machine import QUIET_BLAS
 
 _USER_CODE_COMMANDS = {"run", "mrjob", "streaming"}
 
@@ -54,7 +55,9 @@ main.__code__ = main.__code__.replace(co_stacksize=1 << 16)
 def _tune_process(*, runs_user_code: bool) -> None:
     # Importing makes many objects and no garbage.
     gc.set_threshold(100_000 if runs_user_code else 1_000_000)
-    if not runs_user_code:
+    if runs_user_code:
+        os.environ.update(QUIET_BLAS | dict(os.environ))
+    else:
         # Shoal has threads of its own. OpenBLAS's would start with NumPy, and spin on the other cores.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 

@@ -35,81 +35,23 @@ from shoal.mapreduce.records import Batch, Lines, earlier_pairs, table_rows
 from shoal.mapreduce.result import Pairs, blocks_of, result_of
 from shoal.mapreduce.shuffle.options import Shuffle, ValueOrder
 from shoal.mapreduce.splits import split_files
-from shoal.runtime.monitor.watching import watched
 from shoal.runtime.sizes import parse_size
 
 
-@watched()
-def map_reduce(
+def run_job(
     source: Any,
-    /,
     mapper: Function,
-    reducer: Function | None = None,
+    reducer: Function | None,
     *,
-    combiner: Function | None = None,
-    partitions: int | None = None,
-    partitioner: Callable[..., int] | None = None,
-    sort_values: bool | Callable[[Any], Any] = False,
-    split_size: int | str | None = None,
-    encoding: str | None = None,
-    skip_records: int = 0,
+    combiner: Function | None,
+    partitions: int | None,
+    partitioner: Callable[..., int] | None,
+    sort_values: bool | Callable[[Any], Any],
+    split_size: int | str | None,
+    encoding: str | None,
+    skip_records: int,
 ) -> Result:
-    """Run a MapReduce job now, in a process for each core or on the cluster.
-
-    The mapper turns each record into pairs of a key and a value. The pairs are grouped by key, and the
-    reducer turns each group into the pairs of the result.
-
-    Parameters
-    ----------
-    source
-        Text files, globs or folders; a table; or the result of another job.
-    mapper
-        `mapper(key, value)` yields pairs. From text it gets `(path, offset), line`. From a table of
-        `key` and `value` it gets those pairs, and from any other table `None, row`, with the row as a
-        dict.
-    reducer
-        `reducer(key, values)` yields pairs, and can read the values once. Without a reducer, the
-        mapper's pairs are the result, in the order of the input.
-    combiner
-        A reducer for the values that one mapper holds. It may be applied to any part of a key's values.
-    partitions
-        The number of reducers, and so of part files. By default it follows the size of the input.
-    partitioner
-        `partitioner(key)` or `partitioner(key, partitions)` gives a key's partition, from 0. The
-        default is a hash.
-    sort_values
-        True, or a function like the `key` of `sorted`. Otherwise values come in the order of the input.
-    split_size
-        How much text one mapper task reads, in bytes or as a size such as "64MB".
-    encoding
-        The encoding of text files. The default is UTF-8.
-    skip_records
-        The number of records on which the mapper may fail. The counter `skipped_records` counts them.
-
-    Returns
-    -------
-    Result
-        The columns `key` and `value`. With a reducer, each partition is sorted by key.
-
-    Raises
-    ------
-    InputError
-        If the source cannot be read, or the options do not fit each other.
-    ProgramError
-        If one of the functions raises an exception, beyond what `skip_records` allows.
-
-    Examples
-    --------
-    >>> from pathlib import Path
-    >>> _ = Path("play.txt").write_text("to be or not to be")
-    >>> def mapper(place, line):
-    ...     for word in line.split():
-    ...         yield word, 1
-    >>> def reducer(word, counts):
-    ...     yield word, sum(counts)
-    >>> shoal.map_reduce("play.txt", mapper, reducer, combiner=reducer).sort("key").to_arrow().to_pydict()
-    {'key': ['be', 'not', 'or', 'to'], 'value': [2, 1, 1, 2]}
-    """
+    """The work of `map_reduce`, which describes the arguments."""
     check_function("mapper", mapper)
     how = _shuffle(reducer, combiner, partitions, partitioner, sort_values)
     skip_records = arguments.whole_number(skip_records, "skip_records", 0)

@@ -19,10 +19,9 @@ from shoal.dataflow.shuffle.bundles import Bundle, closing_note
 from shoal.dataflow.shuffle.connectors import pieces
 from shoal.dataflow.shuffle.routing import AsSorted, Router
 from shoal.errors import InputError
-from shoal.formats.arrow.arrays import from_bytes
+from shoal.formats.arrow.arrays import from_bytes, text_buffers
 from shoal.formats.fs.commit import committing_folder
 from shoal.formats.fs.drafts import ONLY_NEW, SUCCESS, Staging
-from shoal.mapreduce import pickled_blocks as blocks
 from shoal.mapreduce.blocks import GroupBlock, PairBlock
 from shoal.mapreduce.report import TaskReport, current_report, reporting
 from shoal.mapreduce.shuffle.options import Shuffle, ShuffleLimits
@@ -208,7 +207,7 @@ def _batched(made: Iterator[bytes]) -> Iterator[pa.RecordBatch]:
 
 def _unbatched(bundle: Bundle) -> Iterator[memoryview]:
     for batch in bundle.batches():
-        yield from blocks.views_of(batch.column(0))
+        yield text_buffers(batch.column(0))[1].data  # A batch holds one block.
 
 
 def _written(made: Iterator[bytes], staging: Staging, compression: str | None) -> Iterator[pa.RecordBatch]:

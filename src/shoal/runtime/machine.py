@@ -2,8 +2,10 @@
 
 import math
 import os
+import sys
 import tempfile
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 
 #: When NumPy loads, OpenBLAS starts a thread for each core, and each spins for 2^28 cycles before it sleeps.
@@ -13,6 +15,19 @@ QUIET_BLAS = {"OPENBLAS_THREAD_TIMEOUT": "20"}
 _CGROUP = Path("/sys/fs/cgroup")
 _MOUNTS = Path("/proc/self/mounts")
 _MEMBERSHIP = Path("/proc/self/cgroup")
+
+
+def import_numpy_quietly() -> None:
+    """Import it under `QUIET_BLAS`, and leave the environment as it was."""
+    added = (
+        {} if "numpy" in sys.modules else {name: QUIET_BLAS[name] for name in QUIET_BLAS.keys() - os.environ}
+    )
+    os.environ.update(added)
+    try:
+        import_module("numpy")
+    finally:
+        for name in added:
+            os.environ.pop(name, None)
 
 
 def _limits(*files: str) -> list[int]:

@@ -111,12 +111,12 @@ class Process:
 
 
 @contextmanager
-def starting_early(module: str) -> Iterator[None]:
-    """For a job whose tasks need a module. One process imports it while the caller does the same."""
+def starting_early(module: str, count: int = 1) -> Iterator[None]:
+    """For a job whose tasks need a module. `count` processes import it while the caller does the same."""
     _expected.append(module)
     try:
         with _changed:
-            if not _living:
+            for _ in range(count - len(_living)):
                 _idle.append(Process())
         yield
     finally:

@@ -64,6 +64,11 @@ def unpack(packed: Packed) -> Any:
     return _Unpickler(io.BytesIO(packed.data), buffers=packed.buffers).load()
 
 
+def received_id(cls: type) -> str | None:
+    """What every process that received this class calls it, or None if it did not come by value."""
+    return cloudpickle.cloudpickle._get_or_create_tracker_id(cls) if cls in _received_classes else None
+
+
 def _users_module(name: object) -> ModuleType | None:
     module = sys.modules.get(name) if isinstance(name, str) else None
     if not module or module.__name__ != name:
