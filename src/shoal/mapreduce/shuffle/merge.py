@@ -117,8 +117,10 @@ class _Merge:
         ends = starts + [size_of(block) for block in self._kept]
         memory = as_strided(self._kept[addresses.argmin()], (ends.max() + SPARE,), writeable=False)
         self._first_window, starts, ends = int(starts[-1]), starts[:-1], ends[:-1]
-        stops, words = starts if has_windows else ends, np.empty((2, count), np.uint64)
-        self.tree = _Tree(memory, starts, stops.copy(), stops.copy(), ends, *words, np.empty(count, np.int64))  # type: ignore[call-arg]
+        stops, (firsts, seconds) = starts if has_windows else ends, np.empty((2, count), np.uint64)
+        self.tree = _Tree(
+            memory, starts, stops.copy(), stops.copy(), ends, firsts, seconds, np.empty_like(ends)
+        )
         #: From the start of each head that is alone in its window to the start of its group.
         self._wholes: dict[int, int] = {}
 

@@ -8,12 +8,11 @@ import numpy as np
 from shoal.dataflow.shuffle.bundles import Bundle
 from shoal.errors import ProgramError
 from shoal.formats.arrow.arrays import text_buffers, to_numbers
-from shoal.mapreduce.blocks import GroupBlock, block_of, groups_in, head_of, read_group, size_of
-from shoal.mapreduce.keys import decode_key
+from shoal.mapreduce.blocks import GroupBlock, block_of, head_of, read_group, size_of
+from shoal.mapreduce.objects.reading import group_keys
 from shoal.mapreduce.shuffle.merge import merged
 from shoal.mapreduce.shuffle.options import Shuffle, ShuffleLimits
 from shoal.mapreduce.shuffle.value_order import with_sorted_values
-from shoal.mapreduce.values import decode_value
 from shoal.runtime.blame import brief
 from shoal.runtime.memory.pieces import evicting
 
@@ -47,8 +46,7 @@ def _check_partitioner(segments: Sequence[GroupBlock], partition: int, how: Shuf
     block = block_of(b"".join(key for segment in evicting(segments) for key in _first_keys(segment)))
     if len(strays := np.flatnonzero(np.asarray(how.partitioner(block, how.partitions or 1)) != partition)):
         # Only a user's function can waver, so the key is in the encoding of `keys`.
-        key, _, original = list(groups_in(block))[strays[0]]
-        shown = brief(decode_key(key) if original is None else decode_value(original))
+        shown = brief(list(group_keys(block))[strays[0]])
         raise ProgramError(
             f"the partitioner chose different partitions for the key {shown} in different calls; "
             "it must depend on the key alone, and not on Python's hash(), which differs between processes"

@@ -365,7 +365,7 @@ def _rehash(old: Int64s, entries: Int64s, places: UInt32s) -> None:
             prefetch(old, places[code + 2 * _AHEAD])
             later = np.int64(places[code + _AHEAD])
             prefetch(entries, _home(old[later + _LOW], old[later + _HIGH], entries))
-        former = np.int64(places[code])
+        former = int(np.int64(places[code]))
         place = _home(old[former + _LOW], old[former + _HIGH], entries)
         while entries[place + _HIGH]:
             place = place + _ENTRY_WORDS & len(entries) - _ENTRY_WORDS

@@ -34,14 +34,17 @@ from shoal.mapreduce.blocks import (
     size_of,
     write_group_header,
 )
+from shoal.mapreduce.objects.reading import Column
 from shoal.mapreduce.shuffle.merge import merged, spooled_block
 from shoal.mapreduce.shuffle.options import Shuffle, ShuffleLimits, ValueOrder
 from shoal.runtime.blame import user_code
+from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.pieces import evicting
 
 #: The shape of values that have no sort keys, or differ in shape. Any other is their tags, four bits each.
 _MIXED = -1
 _MOST_ITEMS = 14
+_SORTING = "sorting a key's values"
 _SIGN, _INFINITY = -(2**63), 0x7FF << 52
 #: Sorting takes several times the size of the runs, and more in Python.
 _CHUNKS_IN_MEMORY, _MOST_CHUNK_BYTES = 8, 8 << 20
@@ -72,11 +75,8 @@ def with_sorted_values(
         while at < size_of(block):
             end = _groups_within(block, at, min(chunk_bytes, limits.block_bytes))
             some = filled(block[at:], end - at)
-            yield (
-                _sorted(some, order)
-                if end - at <= chunk_bytes
-                else _sorted_large(some, order, chunk_bytes, limits)
-            )
+            is_large = end - at > chunk_bytes
+            yield _sorted_large(some, order, chunk_bytes, limits) if is_large else _sorted(some, order)
             at = end
 
 
@@ -85,22 +85,32 @@ def _sorted(block: GroupBlock, order: ValueOrder | None) -> GroupBlock:
     if len(runs.starts) == len(runs.shapes):
         return block
     ranked = _ranked(runs)
-    for group in np.flatnonzero((runs.shapes == _MIXED) & (np.diff(runs.firsts) > 1)).tolist():
-        assert order
-        first, last = runs.firsts[group : group + 2].tolist()
-        at, end = int(runs.starts[first]), sum(read_run(block, int(runs.starts[last - 1]))[1:])
-        found = [value for value, _ in _decoded(block, at, end)]
-        with user_code("sorting a key's values"):
-            keys = list(map(order.key, found)) if order.key else found
-            ranked[first:last] = np.array(sorted(range(len(keys)), key=keys.__getitem__)) + first
+    lengths = np.diff(runs.firsts)
+    if order and (is_left := (runs.shapes == _MIXED) & (lengths > 1)).any():
+        left = np.flatnonzero(np.repeat(is_left, lengths))
+        found = Column(block, runs.starts[left] + RUN_HEADER).objects()
+        ranked[left] = left[_ranked_by_python(found, np.cumsum(lengths[is_left]).tolist(), order.key)]
     _permute(block, runs, ranked, permuted := new_block(size_of(block)))
     return permuted
 
 
+def _ranked_by_python(found: list[Any], ends: list[int], key: Callable[[Any], Any] | None) -> list[int]:
+    """The positions of the values, sorted within each group."""
+    ranked = []
+    with user_code(_SORTING):
+        # A comprehension lets a StopIteration from the user's function through, where `map` would end.
+        key_at = ([key(value) for value in found] if key else found).__getitem__
+        for start, stop in pairwise([0, *ends]):
+            ranked += sorted(range(start, stop), key=key_at)
+    return ranked
+
+
 def _runs_of(block: GroupBlock, order: ValueOrder | None) -> _Runs:
     groups, count = _count_runs(block)
-    lengths = (groups + 1, groups, count, count + 1)
-    runs = _Runs(*(np.empty(length, np.int64) for length in lengths), new_block(size_of(block)))  # type: ignore[call-arg]
+    firsts, key_starts = np.empty(groups + 1, np.int64), np.empty(count + 1, np.int64)
+    runs = _Runs(
+        firsts, np.empty(groups, np.int64), np.empty(count, np.int64), key_starts, new_block(size_of(block))
+    )
     _list_runs(block, order is None, order is not None and order.key is not None, runs)
     return runs
 
@@ -109,40 +119,37 @@ def _ranked(runs: _Runs) -> UInt32s:
     return sort_strings(Ragged.of(runs.key_starts, runs.keys), runs.firsts)
 
 
-def _decoded(block: GroupBlock, at: int, end: int) -> Iterator[tuple[Any, memoryview]]:
-    """The value and the bytes of each run from `at` to `end`."""
-    data = block.data
-    while at < end:
-        start = at + RUN_HEADER
-        run = data[at : (at := start + int.from_bytes(data[at + 4 : start], "little"))]
-        yield values.decode_value(bytes(run[RUN_HEADER:])), run
-
-
 def _sorted_large(
     block: GroupBlock, order: ValueOrder | None, chunk_bytes: int, limits: ShuffleLimits
 ) -> GroupBlock:
     """`block` has one group."""
     _, _, first, end = read_group(block, 0)
-    cuts = [first]
-    for _ in evicting(iter(lambda: cuts[-1] < end, False)):
-        cuts.append(_runs_within(block, cuts[-1], end, chunk_bytes))
     if read_run(block, first)[2] == end - first - RUN_HEADER:
         return block
+    cuts = [first]
+    while cuts[-1] < end:
+        cuts.append(_runs_within(block, cuts[-1], end, chunk_bytes))
+        memory.evict()
 
     def chunks() -> Iterator[GroupBlock]:
-        for start, stop in evicting(pairwise(cuts)):
-            write_group_header(chunk := new_block(GROUP_HEADER + stop - start), 0, 0, stop - start)
-            chunk[GROUP_HEADER:-SPARE] = block[start:stop]
-            yield chunk
+        return (_chunk(block, start, stop) for start, stop in evicting(pairwise(cuts)))
 
+    parts: Iterable[Any]
     shapes = {int(_runs_of(chunk, order).shapes[0]) for chunk in chunks()} if order else {0}
     if order and (_MIXED in shapes or len(shapes) > 1):
         ordered = _spooled_apart(_sorted(chunk, order) for chunk in chunks())
-        parts = _merged_by_python(ordered, order.key, limits.block_bytes)
+        parts = _merged_by_python(ordered, order.key, chunk_bytes)
     else:
         ordered = _spooled_apart(_by_sort_key(chunk, order) for chunk in chunks())
         parts = chain.from_iterable(map(_without_keys, merged(ordered, limits)))
     return spooled_block(chain([head_of(block, 0, end - first)], parts))
+
+
+def _chunk(block: GroupBlock, start: int, stop: int) -> GroupBlock:
+    """A copy of some runs, as a group with an empty key."""
+    write_group_header(chunk := new_block(GROUP_HEADER + stop - start), 0, 0, stop - start)
+    chunk[GROUP_HEADER:-SPARE] = block[start:stop]
+    return chunk
 
 
 def _spooled_apart(blocks: Iterable[GroupBlock]) -> list[GroupBlock]:
@@ -177,11 +184,11 @@ def _without_keys(block: GroupBlock) -> Iterator[UInt8s]:
 def _merged_by_python(
     chunks: list[GroupBlock], key: Callable[[Any], Any] | None, size: int
 ) -> Iterator[bytearray]:
-    each = [_decoded(chunk, GROUP_HEADER, size_of(chunk)) for chunk in chunks]
-    runs = heapq.merge(*each, key=(lambda run: key(run[0])) if key else itemgetter(0))
+    each = [_keyed_runs(chunk, key, size // len(chunks)) for chunk in chunks]
+    runs = heapq.merge(*each, key=itemgetter(0))
     while True:
         part = bytearray()
-        with user_code("sorting a key's values"):
+        with user_code(_SORTING):
             for _, run in runs:
                 part += run
                 if len(part) >= size:
@@ -189,6 +196,21 @@ def _merged_by_python(
         if not part:
             return
         yield part
+
+
+def _keyed_runs(
+    chunk: GroupBlock, key: Callable[[Any], Any] | None, size: int
+) -> Iterator[tuple[Any, bytes]]:
+    """What each run is sorted by, and its bytes. About `size` bytes are decoded at a time."""
+    at = GROUP_HEADER
+    while at < size_of(chunk):
+        end = _runs_within(chunk, at, size_of(chunk), size)
+        some = _chunk(chunk, at, end)
+        memory.evict()
+        starts, data, at = _runs_of(some, ValueOrder(key)).starts, some.tobytes(), end
+        found = Column(some, starts + RUN_HEADER).objects()
+        for value, (start, stop) in zip(found, pairwise([*starts.tolist(), size_of(some)]), strict=True):
+            yield key(value) if key else value, data[start:stop]
 
 
 @kernel
