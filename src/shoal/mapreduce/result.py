@@ -19,7 +19,7 @@ from shoal.mapreduce.objects.columns import array_of, shape_of_column
 from shoal.mapreduce.objects.reading import end_of_pair, pair_columns
 from shoal.mapreduce.pickles import load_classes
 from shoal.mapreduce.report import current_report
-from shoal.mapreduce.shapes import NULL, UnfitError, arrow_type, joined, joined_all
+from shoal.mapreduce.shapes import NULL, Shape, UnfitError, arrow_type, joined, joined_all, shape_of
 from shoal.runtime.memory import manager as memory
 
 COLUMNS = ("key", "value")
@@ -44,34 +44,43 @@ def blocks_of(pairs: Pairs) -> LazyPartitions[PairBlock]:
 def result_of(job: MapReduceJob, pairs: LazyPartitions[PairBlock]) -> Pairs:
     """Run the last stage of a job."""
     size = min(8 * job.limits.block_bytes, _LARGEST_BLOCK)
-    kept, shapes = job.keep(pairs.through(pairs.titles[-1], _Packer(size)))
+    kept, reports = job.keep(pairs.through(pairs.titles[-1], _Packer(size)))
     blocks = replace(kept.through("read pairs", _blocks, job.definitions), titles=kept.titles)
+    *shapes, need_python = zip(*reports, strict=True)
     types = []
-    for column, found in zip(COLUMNS, zip(*shapes, strict=True), strict=True):
+    for column, found in zip(COLUMNS, shapes, strict=True):
         try:
             types.append(arrow_type(joined_all(found)))
         except UnfitError as error:
             unfit = _Unfit(f"the {column}s have {error}")
-            job.stages.keep(_flow(blocks, pa.schema([])))
+            job.stages.keep(_flow(blocks, pa.schema([]), needs_python=False))
             return Pairs(Scan(unfit), blocks, job.counters)
-    flow = _flow(blocks, pa.schema(zip(COLUMNS, types, strict=True)))
+    flow = _flow(blocks, pa.schema(zip(COLUMNS, types, strict=True)), needs_python=any(need_python))
     job.stages.keep(flow)
     return Pairs(Settled(flow, _TITLE), blocks, job.counters)
 
 
 @dataclass(frozen=True)
 class _Packer:
-    """Joins blocks, and finds the shapes of their keys and values."""
+    """Joins blocks, finds the shapes of their keys and values, and whether a table of them needs Python."""
 
     block_bytes: int
 
     def __call__(self, blocks: Iterator[PairBlock], task: int) -> Iterator[bytes]:
-        shapes = [NULL, NULL]
+        shapes, needs_python = [NULL, NULL], False
+
+        def of_objects(objects: list[Any]) -> Shape:
+            nonlocal needs_python
+            needs_python = True
+            return shape_of(objects)
+
         for data in self._joined(blocks):
             for columns in pair_columns(np.frombuffer(data, np.uint8)):
-                shapes = list(map(joined, shapes, map(shape_of_column, columns)))
+                shapes = list(
+                    map(joined, shapes, (shape_of_column(column, of_objects) for column in columns))
+                )
             yield data
-        current_report().result = shapes
+        current_report().result = (*shapes, needs_python)
 
     def _joined(self, blocks: Iterator[PairBlock]) -> Iterator[bytes]:
         """They are cut by their pairs alone, so a task that is run again gives the same blocks."""
@@ -96,13 +105,13 @@ def _blocks(kept: Iterator[memoryview], task: int, definitions: dict[bytes, byte
         memory.evict()  # The block may be mapped from a file.
 
 
-def _flow(blocks: LazyPartitions[PairBlock], schema: pa.Schema) -> Flow:
+def _flow(blocks: LazyPartitions[PairBlock], schema: pa.Schema, *, needs_python: bool) -> Flow:
     recipes = [Recipe(_batches, (schema, partition)) for partition in blocks.each]
     parts = Parts(schema, None, recipes, blocks.size, [blocks.origin], blocks.owners)
     layout = Distribution(pinned=True, numbered=True)
     if blocks.size < _SMALL_BYTES:
         return Flow.of(parts, layout)
-    return Flow.of(parts, layout, Work(own=True, python=True), _TITLE)
+    return Flow.of(parts, layout, Work(own=True, python=needs_python), _TITLE)
 
 
 def _batches(schema: pa.Schema, partition: LazyPartition) -> Iterator[pa.RecordBatch]:

@@ -4,6 +4,9 @@ The answers are those that `shapes` and Arrow give for the Python objects. For a
 the objects are made and they are asked.
 """
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 
@@ -84,7 +87,7 @@ class _Level:
         return Column(field.data, starts)
 
 
-def shape_of_column(column: Column) -> Shape:
+def shape_of_column(column: Column, of_objects: Callable[[list[Any]], Shape] = shape_of) -> Shape:
     level = _Level(column)
     if not (kinds := level.kinds):
         return NULL
@@ -96,11 +99,11 @@ def shape_of_column(column: Column) -> Shape:
     if kinds in ({TEXT}, {BYTES}):
         return Shape("plain", pa.string() if TEXT in kinds else pa.binary())
     if fields := level.fields():
-        parts = tuple(map(shape_of_column, fields.values()))
+        parts = tuple(shape_of_column(field, of_objects) for field in fields.values())
         return Shape("tuple" if TUPLE in kinds else "record", tuple(fields), parts)
     if kinds <= {TUPLE, LIST}:
-        return Shape("list", parts=(shape_of_column(level.items()),))
-    return shape_of(column.objects())
+        return Shape("list", parts=(shape_of_column(level.items(), of_objects),))
+    return of_objects(column.objects())
 
 
 def array_of(column: Column, kind: pa.DataType) -> pa.Array:
