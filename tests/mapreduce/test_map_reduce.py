@@ -8,7 +8,7 @@ import os
 import random
 import re
 import sys
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, namedtuple
 from itertools import islice
 from operator import itemgetter
 from typing import NamedTuple
@@ -22,6 +22,7 @@ from processes import note, notes, until
 
 import shoal
 from shoal import InputError, ProgramError, ShoalWarning
+from shoal.mapreduce.result import blocks_of
 from shoal.mapreduce.shuffle.options import ShuffleLimits
 
 # Its worker processes take a second to start.
@@ -183,6 +184,37 @@ def test_objects_stay_as_they_are_from_step_to_step(tmp_path):
     assert exactly(second) == expected
     second.write(tmp_path / "pairs.parquet")
     assert exactly(tmp_path / "pairs.parquet") == exactly(second.sort("value")) == expected
+
+
+def test_a_class_travels_once_and_as_it_now_is():
+    class Price(NamedTuple):
+        cents: int
+
+    def mapper(_, row):
+        return [(row["at"], Price(cents)) for cents in range(1000)]
+
+    rows = shoal.table({"at": range(4)}).repartition(4)
+    for rate in (2, 3, 2):
+        Price.rate = rate
+        found = shoal.map_reduce(rows, mapper, lambda key, prices: [(key, max(prices).rate)], partitions=4)
+        assert sorted(pairs(found)) == [(at, rate) for at in range(4)]
+    prices = shoal.map_reduce(rows, mapper)
+    assert blocks_of(prices).size < 4000 * 200
+    assert pairs(prices)[999][1] == {"cents": 999}
+    checked = shoal.map_reduce(prices, lambda key, price: [(type(price) is Price, 1)], total)
+    assert pairs(checked) == [(True, 4000)]
+
+
+def test_values_may_hold_functions_and_classes_that_a_mapper_made():
+    def mapper(_, row):
+        yield 0, namedtuple("Row", [f"field{row['at']}"])(1)
+        yield 1, defaultdict(lambda: row["at"])
+
+    def reducer(key, values):
+        yield key, [str(value["new"] if key else value) for value in values]
+
+    found = shoal.map_reduce(shoal.table({"at": [0, 1]}).repartition(2), mapper, reducer, partitions=1)
+    assert [sorted(texts) for _, texts in pairs(found)] == [["Row(field0=1)", "Row(field1=1)"], ["0", "1"]]
 
 
 def test_a_table_gives_its_rows():

@@ -121,14 +121,6 @@ def test_large_and_cyclic_values_come_back():
     assert copy[1] is copy is not cycle
 
 
-def test_a_class_is_not_pickled_with_each_value():
-    with reporting() as report:
-        block = written(pairs := [(at, Visit("x", at)) for at in range(100)])
-        assert read(block) == pairs
-    assert len(report.definitions) == 1
-    assert len(block) < 100 * 150
-
-
 def columns_of(*kinds):
     return st.one_of(st.lists(st.none() | kind, min_size=1, max_size=5) for kind in kinds)
 

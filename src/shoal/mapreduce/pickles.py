@@ -10,20 +10,17 @@ from decimal import Decimal
 from functools import cache
 from typing import Any
 
-from xxhash import xxh3_128_digest
-
 from shoal.code_origin import is_user_file
 from shoal.mapreduce.report import TaskReport, current_report
-from shoal.runtime.serialize.pickling import Packed, pack, unpack
+from shoal.runtime.serialize.pickling import Packed, pack, received_id, unpack
 
 _WHAT = "a key or a value"
 #: The first byte says which unpickler is needed.
 _QUICK, _PACKED = b"q", b"p"
-#: A function that makes a class for each record must not fill the report.
-_MOST_CLASSES = 256
 _HOLD_NOTHING = frozenset({int, str, complex, date, timedelta, Decimal})
 
-_loaded: dict[bytes, type] = {}
+#: By an id that is the same in all workers, so that a task that is run again gives the same pickles.
+_classes: dict[bytes, type] = {}
 
 
 def pickled(value: Any) -> bytes:
@@ -31,9 +28,7 @@ def pickled(value: Any) -> bytes:
         return _QUICK + pickle.dumps(value, 5)
     try:
         return _pickler.dumps(value)
-    except (
-        Exception
-    ):  # It holds a function, say, or no task is running. `pack` explains what is really wrong.
+    except Exception:  # It holds a function, say, or no task is running. `pack` explains what is wrong.
         return _PACKED + pack(value, _WHAT, snapshot=True).data
 
 
@@ -42,28 +37,23 @@ def unpickled(data: bytes) -> Any:
 
 
 def load_classes(definitions: Mapping[bytes, bytes]) -> None:
-    """For reading values outside the tasks of the job that made them."""
-    for digest in definitions.keys() - _loaded.keys():
-        _loaded[digest] = unpack(Packed(definitions[digest], []))
+    """A task must do this before it reads another's values. A class may have changed since an earlier job."""
+    for name, definition in definitions.items():
+        _classes[name] = unpack(Packed(definition, []))
 
 
-def _class(digest: bytes) -> type:
-    if digest not in _loaded:
-        load_classes(current_report().definitions)
-    return _loaded[digest]
+def _class(name: bytes) -> type:
+    return _classes[name]
 
 
 @cache
-def _is_importable(module: str) -> bool:
-    """Whether every worker has the same module."""
-    if module == "__main__" or module not in sys.modules:
-        return False
-    file = getattr(sys.modules[module], "__file__", None)
-    return not is_user_file(file) if file else module in sys.builtin_module_names
+def _is_library(module: str) -> bool:
+    file = getattr(sys.modules.get(module), "__file__", None)
+    return module != "__main__" and (not is_user_file(file) if file else module in sys.builtin_module_names)
 
 
 class _Pickler(pickle.Pickler):
-    """One task's. A later task may have another version of the same class."""
+    """One task's. It refuses what needs `pack`."""
 
     def __init__(self, report: TaskReport) -> None:
         self.file, self.report = io.BytesIO(), report
@@ -73,22 +63,19 @@ class _Pickler(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, type):
             return self._references.get(value) or self._refer_to(value)
-        is_own_function = callable(value) and not _is_importable(
-            getattr(value, "__module__", None) or "builtins"
-        )
-        if is_own_function or type(value).__module__ == "pyarrow.lib":
+        is_users = callable(value) and not _is_library(getattr(value, "__module__", None) or "builtins")
+        if is_users or type(value).__module__ == "pyarrow.lib":
             raise pickle.PicklingError
         return NotImplemented
 
     def _refer_to(self, cls: type) -> Any:
-        if _is_importable(cls.__module__):
-            return NotImplemented
-        if len(self._references) == _MOST_CLASSES:
+        if text := received_id(cls):
+            self.report.definitions[name := text.encode()] = pack(cls, _WHAT, snapshot=True).data
+            _classes[name] = cls
+            return self._references.setdefault(cls, (_class, (name,)))
+        if cls.__module__ == "__main__":
             raise pickle.PicklingError
-        definition = pack(cls, _WHAT, snapshot=True).data
-        self.report.definitions[digest := xxh3_128_digest(definition)] = definition
-        _loaded[digest] = cls
-        return self._references.setdefault(cls, (_class, (digest,)))
+        return NotImplemented  # This process imported it, so the others can. Pickle checks its name.
 
 
 class _ThreadsPickler(threading.local):

@@ -67,6 +67,7 @@ class _Packer:
     block_bytes: int
 
     def __call__(self, blocks: Iterator[PairBlock], task: int) -> Iterator[bytes]:
+        load_classes(current_report().definitions)  # This step starts first, so it serves the reducer too.
         shapes, needs_python = [NULL, NULL], False
 
         def of_objects(objects: list[Any]) -> Shape:
