@@ -142,6 +142,13 @@ def test_values_that_no_type_holds_exactly(values):
         arrow_type(shape_of(values))
 
 
+def test_objects_that_contain_themselves_are_unfit():
+    root = {"children": []}
+    root["children"] += [{"parent": root, "siblings": root["children"]} for _ in range(50)]
+    with pytest.raises(UnfitError, match="contain themselves"):
+        arrow_type(shape_of([root]))
+
+
 NOON = datetime(2020, 1, 1, 12)
 
 

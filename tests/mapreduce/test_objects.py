@@ -244,15 +244,33 @@ def looped(key, values):
         yield 0, value
 
 
+def kept(key, values):
+    values = list(values)
+    yield min(values), max(values)
+
+
+def kept_at_times(key, values):
+    if key:
+        values = list(values)
+    yield min(values), max(values)
+
+
+def kept_as_it_is(key, values):
+    values = values
+    yield min(values), max(values)
+
+
 def test_only_plain_uses_of_parameters_are_trusted():
     shadowed = type(summed)(summed.__code__, {"sum": lambda some: [*some, *some]})
-    assert [*map(reads_values_once, [summed, looped, lambda key, values: [(key, 0)]])] == [True] * 3
+    assert [*map(reads_values_once, [summed, looped, kept, lambda key, values: [(key, 0)]])] == [True] * 4
     assert not any(
         map(
             reads_values_once,
             [
                 in_a_loop,
                 shadowed,
+                kept_at_times,
+                kept_as_it_is,
                 lambda key, values: [(min(values), max(values))],
                 lambda key, values: summed(key, values),
                 lambda key, values: [(summed if key else sum)(values)],

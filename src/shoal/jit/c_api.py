@@ -55,7 +55,8 @@ _C_TYPES: dict[str, Any] = {
 
 def c_call(name: str, *arguments: Any) -> Any:
     """Call one of the functions in `SIGNATURES`. In a kernel, its name must be a literal."""
-    return ctypes.PYFUNCTYPE(*map(_C_TYPES.get, SIGNATURES[name]))((name, ctypes.pythonapi))(*arguments)
+    types: list[Any] = list(map(_C_TYPES.get, SIGNATURES[name]))
+    return ctypes.PYFUNCTYPE(*types)((name, ctypes.pythonapi))(*arguments)
 
 
 @inline

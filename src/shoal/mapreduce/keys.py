@@ -123,7 +123,8 @@ def read_text(at: int, target: int) -> int:
 
 
 def encode_key(key: Any) -> bytes:
-    return _encoder(type(key))(key)
+    kind: type = type(key)
+    return _encoder(kind)(key)
 
 
 def decode_key(data: bytes) -> Any:

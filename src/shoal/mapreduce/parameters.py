@@ -3,6 +3,7 @@
 import builtins
 import dis
 from functools import lru_cache
+from itertools import takewhile
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -41,8 +42,16 @@ def _uses(code: CodeType, position: int) -> tuple[str, ...] | None:
         return None
     steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
     loops = [range(step.argval, step.offset) for step in steps if "BACKWARD" in step.opname]
+    if position:  # After `values = list(values)`, the name stands for something else.
+        straight = takewhile(lambda step: step.opcode not in dis.hasjrel, steps)
+        stores = (
+            at for at, step in enumerate(straight) if (step.opname, step.argval) == ("STORE_FAST", name)
+        )
+        steps = steps[: next(stores, len(steps))]
     return tuple(
-        "" if any(step.offset in loop for loop in loops) else _use(*steps[at - 1 : at + 2])
+        ""
+        if any(step.offset in loop for loop in loops)
+        else _use(steps[at - 1], step, steps[min(at + 1, len(steps) - 1)])
         for at, step in enumerate(steps)
         if step.opcode in dis.haslocal
         and name in (step.argval if type(step.argval) is tuple else [step.argval])

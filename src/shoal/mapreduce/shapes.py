@@ -39,6 +39,13 @@ class UnfitError(Exception):
 
 
 def shape_of(values: Collection[Any]) -> Shape:
+    try:
+        return _shape(values)
+    except RecursionError:
+        return Shape("unfit", "objects that contain themselves, or are nested too deeply")
+
+
+def _shape(values: Collection[Any]) -> Shape:
     kinds = set(map(type, values))
     if len(kinds) == 1:
         return _shape_of_kind(kinds.pop(), values)
@@ -62,9 +69,9 @@ def _shape_of_kind(kind: type, values: Collection[Any]) -> Shape:
         and 0 < min(lengths) <= MOST_FIELDS
     ):
         names = getattr(kind, "_fields", None) or positions(min(lengths))
-        return Shape("tuple", names, tuple(map(shape_of, zip(*values, strict=True))))
+        return Shape("tuple", names, tuple(map(_shape, zip(*values, strict=True))))
     if issubclass(kind, tuple | list | set | frozenset | np.ndarray):
-        return Shape("list", parts=(shape_of(list(chain.from_iterable(values))),))
+        return Shape("list", parts=(_shape(list(chain.from_iterable(_distinct(values)))),))
     if issubclass(kind, dict):
         return _shape_of_dicts(kind, values)
     if issubclass(kind, datetime | timedelta) and all(value == value for value in values):  # unlike NaT
@@ -92,11 +99,16 @@ def _shape_of_dicts(kind: type, values: Collection[dict[Any, Any]]) -> Shape:
     names = dict.fromkeys(chain.from_iterable(values))
     # A Counter or a defaultdict is a lookup, where a plain dict may be a row.
     if kind is not dict or len(names) > MOST_FIELDS or not all(type(name) is str for name in names):
-        items = list(chain.from_iterable(value.values() for value in values))
-        return Shape("map", parts=(shape_of(list(chain.from_iterable(values))), shape_of(items)))
+        items = list(chain.from_iterable(value.values() for value in _distinct(values)))
+        return Shape("map", parts=(_shape(list(chain.from_iterable(values))), _shape(items)))
     return Shape(
-        "record", tuple(names), tuple(shape_of([value.get(name) for value in values]) for name in names)
+        "record", tuple(names), tuple(_shape([value.get(name) for value in values]) for name in names)
     )
+
+
+def _distinct(values: Collection[Any]) -> Collection[Any]:
+    """Without this, containers that hold each other would multiply at each level."""
+    return dict(zip(map(id, values), values, strict=True)).values()
 
 
 def positions(count: int) -> tuple[str, ...]:

@@ -38,7 +38,7 @@ NUMBER_BYTES, HEADER_BYTES = 9, 5
 DEEPEST = 32
 
 _HEADER = struct.Struct("<BI")
-_CONTAINERS = {tuple: TUPLE, list: LIST, dict: DICT}
+_CONTAINERS: dict[type, int] = {tuple: TUPLE, list: LIST, dict: DICT}
 
 
 @inline

@@ -17,7 +17,7 @@ _NUMBA_TYPES = {"p": types.int64, "n": types.int64, "i": types.int64, "d": types
 def _c_call(typing: Any, name: Any, *given: Any) -> Any:
     if not isinstance(name, types.StringLiteral):
         return None
-    result, *letters = SIGNATURES[name.literal_value]
+    result, *letters = list(SIGNATURES[name.literal_value])
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         shape = ir.FunctionType(_TYPES[result], [_TYPES[letter] for letter in letters])
