@@ -471,6 +471,15 @@ def test_equal_values_are_separate_objects(files, tmp_path):
     assert as_on_mrjob(job_with(tmp_path, body), "in") == ['"a"\t[1, 1, 1]']
 
 
+def test_a_long_group_stays_whole_when_the_reducer_changes_its_key(files, tmp_path):
+    files({"in": "a\n"})
+    body = """
+        def mapper(self, _, line): return [([line, 0], 1)] * 40_000
+        def reducer(self, key, counts): yield key.pop(), sum(counts)
+        """
+    assert as_on_mrjob(job_with(tmp_path, body), "in") == ["0\t40000"]
+
+
 def test_with_much_input_a_kernel_writes_the_pairs_and_prints_keep_their_places(files, tmp_path):
     files({"in": "".join(f"{number:0999}\n" for number in range(5000))})
     body = """

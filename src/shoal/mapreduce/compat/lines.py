@@ -33,6 +33,7 @@ from shoal.mapreduce.blocks import (
     size_of,
     write_pair_header,
 )
+from shoal.runtime.cancellation import check_cancelled
 from shoal.runtime.memory import manager as memory
 
 TAB = b"\t"
@@ -53,6 +54,7 @@ def converted(sources: Iterable[UInt8s], convert: Callable[..., int], *settings:
     for source in sources:
         place = np.zeros(3, np.int64)
         while place[RECORD] < size_of(source):
+            check_cancelled()
             if size := convert(source, place, target, *settings):
                 yield filled(target, size)
                 memory.evict()  # the source may be mapped from a file

@@ -58,7 +58,7 @@ def _texts_in(block: bytes) -> list[str] | None:
 def read_groups(batches: Iterable[GroupBatch], read: Read) -> Groups:
     """As a reducer gets them: neighbours whose keys are equal once they are read are one group."""
     if is_json(read):
-        return joined_lists(chain.from_iterable(map(_json_lists, batches)))
+        return joined_lists(_json_lists(batches))
     lists = chain.from_iterable(lists_in(batch, split_lines, split_lines) for batch in batches)
     return grouped(read((key + value).rstrip(b"\r")) for key, values in lists for value in values)
 
@@ -67,7 +67,19 @@ def grouped(pairs: Iterable[Pair]) -> Groups:
     return ((key, (value for _, value in some)) for key, some in groupby(pairs, itemgetter(0)))
 
 
-def _json_lists(batch: GroupBatch) -> Iterable[tuple[Any, Any]]:
+def _json_lists(batches: Iterable[GroupBatch]) -> Iterator[tuple[Any, Any]]:
+    """A group that goes on in the next batch keeps its key's object, since the job may have changed that."""
+    last_line, key = None, None
+    for batch in batches:
+        lists = _load_batch(batch)
+        if last_line and batch.keys.startswith(last_line):
+            yield key, next(lists)[1]
+        for key, values in lists:
+            yield key, values
+        last_line = batch.keys[batch.keys.rfind(b"\n", 0, -1) + 1 :]
+
+
+def _load_batch(batch: GroupBatch) -> Iterator[tuple[Any, Any]]:
     try:
         return lists_in(batch, _load_lines, _load_lines)
     except (ValueError, RecursionError):  # one by one, so that the error comes up in its own group
