@@ -49,7 +49,7 @@ _EXACT_FLOATS, _INT64_LIMIT = 2**53, 2.0**63
 #: It is added to the distance between a large integer and its float, which is at most 1024.
 _MIDDLE = 1 << 15
 _INVERTED = bytes(range(255, -1, -1))
-_RAISED, _LOWERED = bytes([*range(1, 256), 0]), bytes([255, *range(255)])
+_RAISED = bytes([*range(1, 256), 0])
 _MICROSECOND = timedelta(microseconds=1)
 
 
@@ -125,30 +125,6 @@ def read_text(at: int, target: int) -> int:
 def encode_key(key: Any) -> bytes:
     kind: type = type(key)
     return _encoder(kind)(key)
-
-
-def decode_key(data: bytes) -> Any:
-    """Of a key that has no original."""
-    tuples: list[list[Any]] = [[]]
-    at = 0
-    while at < len(data):
-        tag, at = data[at], at + 1
-        if tag == TUPLE:
-            tuples.append([])
-        elif tag == END:
-            items = tuples.pop()
-            tuples[-1].append(tuple(items))
-        elif tag == TEXT:
-            start, at = at, data.index(END, at) + 1
-            tuples[-1].append(data[start : at - 1].translate(_LOWERED).decode())
-        elif tag == NUMBER:
-            array = np.frombuffer(data, np.uint8, offset=at - 1)
-            number, end = read_int(array.ctypes.data)
-            at += end - array.ctypes.data - 1
-            tuples[-1].append(number)
-        else:
-            tuples[-1].append(None)
-    return tuples[0][0]
 
 
 @cache
