@@ -67,8 +67,6 @@ class Loop(NamedTuple):
     records: str
     #: Of the keys and the values, or of the rows.
     kinds: tuple[Kind, ...]
-    #: Whether the pairs that it writes are grouped, so that their keys must be ones that sort.
-    is_shuffled: bool
 
 
 class Code:

@@ -45,8 +45,9 @@ class Runner:
     """It serves one task's calls of one function."""
 
     def __init__(self, role: str, function: Any, patience: Patience, *, is_shuffled: bool) -> None:
-        self._role, self._function, self._patience, self._is_shuffled = role, function, patience, is_shuffled
+        self._role, self._function, self._patience = role, function, patience
         self._state = np.zeros(fields.COLUMNS + fields.COLUMN_WORDS * MOST_PARTS, np.int64)
+        self._state[fields.IS_SHUFFLED] = is_shuffled
         self._digest: str | None = None
         self._loop: Loop | None = None
         self._code: Code | None = None
@@ -68,7 +69,7 @@ class Runner:
         self._digest = digest_of(self._function)
         with suppress(NoKindError):
             if self._digest and not self._loop:
-                self._loop = Loop(batch.records, batch.kinds(), self._is_shuffled)
+                self._loop = Loop(batch.records, batch.kinds())
         if not self._digest or not self._loop:
             self._has_given_up = True
             return
@@ -111,7 +112,7 @@ class Runner:
             self._run(at, min(at + self._stretch, places.stop), skipping=True)
             stop, calls = int(state[fields.NEXT]), int(state[fields.CALLS])
             if streak < _FEW_RECORDS and not self._patience.is_forced:
-                self._stretch = min(4 * max(self._stretch, (stop - at) // calls), 1 << 40)
+                self._stretch = min(4 * max(self._stretch, (stop - at) // calls), len(places))
             yield from batch.interpreted(range(at, stop), done)
             at, done, streak = stop, done + calls, 0
             # For other types, the function may have changed what the code holds as constant.

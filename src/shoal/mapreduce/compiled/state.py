@@ -15,13 +15,15 @@ LOG_CURSOR, LOG_KEPT, LOG_ENOUGH, LOG_LIMIT, LOG_START = range(8, 13)
 LOG_HEADER = 12
 #: Set if the record failed only for want of room.
 IS_FULL = 13
+#: Whether the pairs will be grouped, so that every key needs bytes that sort.
+IS_SHUFFLED = 14
 #: For lines: what turns an address into an offset in the file, and the path's address, bytes and characters.
-SHIFT, PATH, PATH_SIZE, PATH_LENGTH, IS_UTF8 = range(14, 19)
+SHIFT, PATH, PATH_SIZE, PATH_LENGTH, IS_UTF8 = range(15, 20)
 #: For a group: its next run and the end of its runs, the current run's value and how many of it are left,
 #: and whether something has begun to iterate over the values.
-RUN, RUNS_END, VALUE, REPEATS, IS_TAKEN = range(19, 24)
+RUN, RUNS_END, VALUE, REPEATS, IS_TAKEN = range(20, 25)
 #: For rows: from here on, each column has its Arrow offset and the addresses of its three buffers.
-COLUMNS, COLUMN_WORDS = 24, 4
+COLUMNS, COLUMN_WORDS = 25, 4
 
 #: Readable bytes that must follow a chunk of lines.
 LINE_SPARE = 64

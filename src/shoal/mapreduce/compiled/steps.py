@@ -20,9 +20,11 @@ from shoal.mapreduce.compiled.screening import is_valid_text
 from shoal.mapreduce.objects.reading import group_objects
 from shoal.mapreduce.records import Batch, LineBatch, PairBatch, RowBatch
 from shoal.mapreduce.result import COLUMNS
+from shoal.mapreduce.shuffle.value_order import _groups_within
 
 #: How many keys show their type, and how many values of each.
 _SAMPLED_KEYS, _SAMPLED_VALUES = 256, 16
+_BATCH_BYTES = 1 << 18
 #: A larger group may be mapped from a file, and only the interpreter lets go of the pages that it has read.
 _LARGEST_GROUP_BYTES = 16 << 20
 #: In the encodings whose names start so, bytes that are ASCII always mean what they do there.
@@ -55,7 +57,10 @@ class CompilingReducer:
         role = "combiner" if reducer.is_combiner else "reducer"
         runner = Runner(role, reducer.function, self.patience, is_shuffled=reducer.is_combiner)
         for block in blocks:
-            yield from runner.pairs(_Groups(reducer, block))
+            at = 0
+            while at < size_of(block):  # A combiner gets all of a mapper's groups in one block.
+                start, at = at, _groups_within(block, at, _BATCH_BYTES)
+                yield from runner.pairs(_Groups(reducer, filled(block[start:], at - start)))
 
     def __shoal_identity__(self) -> object:
         return self.interpreted

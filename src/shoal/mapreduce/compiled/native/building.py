@@ -46,7 +46,7 @@ Step = Callable[[int, int], int]
 
 def build(function: Any, loop: Loop, key: str, level: str) -> StoredEntry | str:
     """The code, or the reason why there is none."""
-    step = _STEPS[loop.records](_call_of(function, loop.is_shuffled), *loop.kinds)
+    step = _STEPS[loop.records](_call_of(function), *loop.kinds)
 
     def run(state: np.ndarray) -> bool:
         address = start_of(state)
@@ -102,7 +102,7 @@ def _attempt(step: Any, state: Any) -> Operation:
 # Calling the user's function
 
 
-def _call_of(function: Any, is_shuffled: bool) -> Call:
+def _call_of(function: Any) -> Call:
     bound: tuple[Any, ...] = ()
     named: dict[str, Any] = {}
     while not isinstance(function, FunctionType):
@@ -124,7 +124,7 @@ def _call_of(function: Any, is_shuffled: bool) -> Call:
         sources.insert(0, Fixed(function))
         return routed(partial(calling, _add_returned), {0: sink, 1: key, 2: value}, sources, keywords)
 
-    new_sink = Sink.maker(is_shuffled)
+    new_sink = Sink.maker(None)
 
     @checked
     def call(state: int, key: Any, value: Any) -> None:

@@ -25,6 +25,7 @@ from shoal.mapreduce.compiled.native.rows import Row
 from shoal.mapreduce.compiled.state import (
     CURSOR,
     IS_FULL,
+    IS_SHUFFLED,
     LIMIT,
     LOG_CURSOR,
     LOG_HEADER,
@@ -160,7 +161,7 @@ def _no_room(state: int) -> None:
     give_up(MemoryError, "the block is full")
 
 
-def _write_pair(state: int, is_shuffled: bool, key: Any, value: Any) -> None:
+def _write_pair(state: int, key: Any, value: Any) -> None:
     start, has_original = get(state, CURSOR), _fold(_NeedsOriginal, 0, key)
     most = (1 + has_original) * _fold(_MostBytes, ORIGINAL_HEADER, key) + _fold(
         _MostBytes, PAIR_HEADER, value
@@ -168,7 +169,7 @@ def _write_pair(state: int, is_shuffled: bool, key: Any, value: Any) -> None:
     if start + most > get(state, LIMIT):
         _no_room(state)
     at = start + PAIR_HEADER
-    if is_shuffled or not has_original:
+    if not has_original or get(state, IS_SHUFFLED):
         at = _fold(_AsKey, at, key)
     key_size = at - start - PAIR_HEADER
     if has_original:
@@ -181,7 +182,7 @@ def _write_pair(state: int, is_shuffled: bool, key: Any, value: Any) -> None:
 
 
 class Sink(Struct):
-    """Its purpose is whether its pairs are shuffled, and its part the address of the state."""
+    """What a function's pairs are added to. Its part is the address of the state."""
 
 
 @rule(".add")
@@ -190,7 +191,7 @@ def _add(sink: Any, pair: Any) -> Operation | None:
         return None
 
     def emit(code: Code, own: Value, given: Value) -> None:
-        call_trusted(code, _write_pair, *code.items(own), code.constant(sink.purpose), *code.items(given))
+        call_trusted(code, _write_pair, *code.items(own), *code.items(given))
 
     return procedure(emit)
 
