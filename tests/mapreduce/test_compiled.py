@@ -112,6 +112,14 @@ def without_stop_words(_, line):
     return [(word, len(word)) for word in line.lower().split() if word not in STOP_WORDS]
 
 
+def mixed_containers(_, line):
+    found = line.split()
+    yield [line, {"words": found, "count": len(found)}]
+    for pair in zip(found, found[1:], strict=False):  # noqa: RUF007
+        yield pair, [{"word": word, "size": len(word)} for word in pair]
+    yield line, [line, len(line)]
+
+
 def starting(prefix, _, line, *, weight=1):
     yield from ((word, weight) for word in line.split() if word.startswith(prefix))
 
@@ -133,8 +141,15 @@ class Tagger:
 
 @pytest.mark.parametrize(
     "mapper",
-    [of_many_types, without_stop_words, partial(starting, "c", weight=2.5), longer_than(2), Tagger("t")],
-    ids=["types", "list", "partial", "closure", "object"],
+    [
+        of_many_types,
+        mixed_containers,
+        without_stop_words,
+        partial(starting, "c", weight=2.5),
+        longer_than(2),
+        Tagger("t"),
+    ],
+    ids=["types", "mixed", "list", "partial", "closure", "object"],
 )
 def test_mappers_compile(text, mapper):
     assert compare(text(TEXT), mapper).calls["mapper"] == (5, 1)  # Python takes the byte-order mark off.
@@ -335,6 +350,7 @@ def test_groups_of_other_types_go_to_python():
     [
         [1, 1, 1.0, True, None, -(2**63)],
         [[], ["a", "é"], ["a", "é"]],
+        [["a", 1], ["b", 2.5]],
         [{"a": 1}, {"b": 2.5, "c": 3}],
         [{"name": "a", "size": 1, "tags": ["x"]}, {"name": "b", "size": None, "tags": []}],
     ],
@@ -343,6 +359,22 @@ def test_values_of_each_kind_come_back_as_they_were(values):
     pairs = [(key, value) for key in (None, 1.5, 2**60 + 1, False) for value in values]
     found = compare(pairs_of(pairs), same, listed, partitions=1)
     assert found.calls == {"mapper": (len(pairs), 0), "reducer": (4, 0)}
+
+
+def test_mixed_lists_and_dicts_are_read_by_constants():
+    def reducer(key, rows):
+        for row in rows:
+            name, details = row
+            yield key, (name, row[-1]["size"] + 1, details.get("unit"), len(row))
+
+    found = compare(pairs_of([("k", ["a", {"size": 1, "unit": "m"}])]), same, reducer)
+    assert found == ([("'k'", "('a', 2, 'm', 2)")], {}, {"mapper": (1, 0), "reducer": (1, 0)})
+
+
+def test_values_fill_a_counter():
+    found = compare(pairs_of([("k", it) for it in "aba"]), same, lambda _, values: Counter(values))
+    assert found.pairs == [("'a'", "2"), ("'b'", "1")]
+    assert found.calls["reducer"] == (1, 0)
 
 
 def test_a_repeated_list_is_a_new_one_each_time():

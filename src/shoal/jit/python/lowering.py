@@ -113,6 +113,7 @@ class _Lowering:
         #: The blocks through which errors leave, for the function and for a step, each with its phis.
         self._exit: Any = None
         self._landing: Any = None
+        self._is_in_step = False
         self._point: Any = None
 
     def lower(self, resumes: bool) -> None:
@@ -244,7 +245,9 @@ class _Lowering:
             try:
                 if any(instance.type_of(it) is undefined for it in step.inputs):
                     break
+                self._is_in_step = True
                 self._lower_exit(step) if step is block.steps[-1] else self._lower_call(step)
+                self._is_in_step = False
                 self._land(before)
             except Exception as error:
                 raise instance.refusal(error, step) from error
@@ -341,7 +344,8 @@ class _Lowering:
     def _leave_with_error(self, status: Any) -> None:
         builder = self._builder
         is_catchable = not getattr(status, "constant", 0) & UNCATCHABLE
-        if not ((is_catchable and self._step.handler) or (self._is_guarded and self._owned)):
+        has_more_to_do = (is_catchable and self._step.handler) or (self._is_guarded and self._owned)
+        if not self._is_in_step or not has_more_to_do:
             return self._leave(status)
         if self._landing is None:
             with builder.goto_block(block := builder.append_basic_block()):

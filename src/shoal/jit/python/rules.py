@@ -132,12 +132,12 @@ _ID_ADVICE = (
 _PASS_ON = ("._replace", "build_tuple", "present", "call", "call_starred", "join_tuples", operator.truediv)
 
 
-def rule(*functions: Any) -> Callable[[Rule], Rule]:
+def rule(*functions: Any, first: bool = False) -> Callable[[Rule], Rule]:
     """Register a rule for functions, or with `".name"` for a method. With none, it gets the callee too."""
 
     def register(definition: Rule) -> Rule:
         for rules in [_rules[function] for function in functions] or [_general_rules]:
-            rules.append(definition)
+            rules.insert(0 if first else len(rules), definition)
         return definition
 
     return register

@@ -15,7 +15,7 @@ _NUMBERS = (bool, int, float)
 
 
 class Kind(NamedTuple):
-    #: "none", "number", "text", "optional", "tuple", "list", "dict", "row" or "column".
+    #: "none", "number", "text", "optional", "tuple", "list", "mixed list", "dict", "row" or "column".
     family: str
     #: The kinds of what it holds. A row has one for each name.
     parts: tuple["Kind", ...] = ()
@@ -48,14 +48,20 @@ def kind_of(sample: Sequence[Any]) -> Kind:
     alike: list[Any] = [item for item in sample if type(item) is cls]
     if cls is str:
         return TEXT
-    if cls is list:
-        return Kind("list", (kind_of([part for item in alike for part in item]),))
-    if cls is tuple:
+    if cls is list and _are_alike(parts := [part for item in alike for part in item]):
+        return Kind("list", (kind_of(parts),))
+    if cls in (tuple, list):
         length = Counter(map(len, alike)).most_common(1)[0][0]
-        return Kind("tuple", _kinds_of_columns([item for item in alike if len(item) == length]))
+        columns = _kinds_of_columns([item for item in alike if len(item) == length])
+        return Kind("tuple" if cls is tuple else "mixed list", columns)
     if cls is dict:
         return _kind_of_dicts(alike)
     raise NoKindError
+
+
+def _are_alike(items: list[Any]) -> bool:
+    """Whether one compiled container could hold them."""
+    return len({int if type(item) in _NUMBERS else type(item) for item in items if item is not None}) <= 1
 
 
 def _kinds_of_columns(rows: Sequence[Sequence[Any]]) -> tuple[Kind, ...]:
@@ -67,7 +73,7 @@ def _kinds_of_columns(rows: Sequence[Sequence[Any]]) -> tuple[Kind, ...]:
 def _kind_of_dicts(sample: list[dict[Any, Any]]) -> Kind:
     """A compiled dict has values of one type. Other dicts can be rows, whose names are constants."""
     values = [value for item in sample for value in item.values()]
-    if len({int if type(it) in _NUMBERS else type(it) for it in values if it is not None}) <= 1:
+    if _are_alike(values):
         keys = [key for item in sample for key in item]
         return Kind("dict", (kind_of(keys or [""]), kind_of(values)))
     names = Counter(map(tuple, sample)).most_common(1)[0][0]

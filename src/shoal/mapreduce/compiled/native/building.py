@@ -21,7 +21,7 @@ from shoal.jit.precompiled.compiling import compile_for_level
 from shoal.jit.precompiled.stored import StoredEntry
 from shoal.jit.python.calls import pushing
 from shoal.jit.python.heap import primitive
-from shoal.jit.python.inference import Unit, within
+from shoal.jit.python.inference import within
 from shoal.jit.python.kernel_rules import calling_kernel
 from shoal.jit.python.routing import Fixed, Picked, routed
 from shoal.jit.python.rules import Code, Operation, Value, calling, give_up
@@ -34,7 +34,7 @@ from shoal.mapreduce.compiled.kinds import Kind
 from shoal.mapreduce.compiled.native.basics import checked, get, put, trusted
 from shoal.mapreduce.compiled.native.lines import checked_length, line_at
 from shoal.mapreduce.compiled.native.reading import Values, cells_reader, key_reader, value_reader
-from shoal.mapreduce.compiled.native.rows import Row
+from shoal.mapreduce.compiled.native.rows import Row, UnitWithRows
 from shoal.mapreduce.compiled.native.writing import Sink, begin_counting, end_counting
 from shoal.mapreduce.compiled.policy import Loop
 
@@ -55,7 +55,7 @@ def build(function: Any, loop: Loop, key: str, level: str) -> StoredEntry | str:
         end_counting(address)
         return has_succeeded
 
-    unit = Unit(ReachedValues())
+    unit = UnitWithRows(ReachedValues())
     try:
         with global_compiler_lock, within(unit), warnings.catch_warnings(action="ignore"):
             entry = compile_for_level(Template(run), key, level, [np.zeros(1, np.int64)])

@@ -4,14 +4,17 @@ A reader of keys or values takes an address, and gives the object and the addres
 or a column is a view of its bytes.
 """
 
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
 from shoal.jit.packed.addresses import byte_at, float_of_bits, uint32_at, word_at
+from shoal.jit.python.comparisons import scan_for
 from shoal.jit.python.routing import Fixed, Picked, routed
-from shoal.jit.python.rules import Operation, calling, give_up, rule
+from shoal.jit.python.rules import Operation, calling, constant, give_up, rule
 from shoal.jit.python.texts import characters_in, new_text, text_in
+from shoal.jit.python.value_types import Known
 from shoal.mapreduce import keys, values
 from shoal.mapreduce.blocks import RUN_HEADER
 from shoal.mapreduce.compiled.kinds import UNREADABLE, Kind
@@ -80,6 +83,9 @@ def value_reader(kind: Kind) -> Reader:
         case "row":
             cells, make = [*map(_named, kind.names, parts)], Row.maker(kind.names)
             return _counted(values.DICT, len(parts), _in_a_row(cells), lambda cells: make(*cells))
+        case "mixed list":
+            make = Row.maker(range(len(parts)))
+            return _counted(values.LIST, len(parts), _in_a_row(parts), lambda items: make(*items))
         case "list":
             return _list_reader(*parts)
     return _dict_reader(*parts)
@@ -260,6 +266,13 @@ def _of_values(function: Any, given: Any, *others: Any) -> Operation | None:
 rule("getiter", iter)(lambda given: _of_values(_iterate, given))
 rule(next)(lambda given: _of_values(_next, given))
 rule(next)(lambda given, default: _of_values(_next_or_default, given, default))
+rule(operator.contains)(
+    lambda given, wanted: calling(scan_for, given, wanted) if isinstance(given, Values) else None
+)
+# `dict` and `Counter` ask this of what they are made from.
+rule(isinstance)(
+    lambda given, cls: constant(False) if isinstance(given, Values) and cls == Known(dict) else None
+)
 
 
 # Columns

@@ -17,7 +17,7 @@ from shoal.jit.packed.addresses import copy_bytes, set_uint32_at, set_word_at, u
 from shoal.jit.python.heap import on_words, primitive
 from shoal.jit.python.rules import Code, Operation, Value, calling, give_up, procedure, rule
 from shoal.jit.python.texts import characters_in, text_in
-from shoal.jit.python.value_types import class_of_tuple, described, is_flavour, is_text, undefined
+from shoal.jit.python.value_types import class_of_tuple, described, is_flavour, is_text, parts_of, undefined
 from shoal.mapreduce import keys, values
 from shoal.mapreduce.blocks import HAS_ORIGINAL, ORIGINAL_HEADER, PAIR_HEADER
 from shoal.mapreduce.compiled.native.basics import Struct, call_trusted, get, put, trusted
@@ -110,7 +110,7 @@ def _folded(code: Code, form: Any, number: Value, item: Value) -> Value:
     number = call_trusted(code, form.opening, number, code.constant(tag), length)
     if isinstance(kind, types.BaseTuple | Row):
         for place, part in enumerate(code.items(item)):
-            if isinstance(kind, Row):
+            if tag == values.DICT:
                 number = _folded(code, form, number, code.constant(kind.purpose[place]))
             number = _folded(code, form, number, part)
     else:
@@ -137,7 +137,7 @@ def _folded_number(code: Code, form: Any, start: Value, item: Value) -> Value:
 def _tag_of(kind: Any) -> int:
     if is_flavour(kind, tuple) or (isinstance(kind, types.BaseTuple) and class_of_tuple(kind) is tuple):
         return values.TUPLE
-    if is_flavour(kind, list):
+    if is_flavour(kind, list) or (isinstance(kind, Row) and kind.is_list):
         return values.LIST
     if is_flavour(kind, dict) or isinstance(kind, Row):
         return values.DICT
@@ -187,7 +187,8 @@ class Sink(Struct):
 
 @rule(".add")
 def _add(sink: Any, pair: Any) -> Operation | None:
-    if not isinstance(sink, Sink) or not isinstance(pair, types.BaseTuple) or len(pair) != 2:
+    is_sequence = isinstance(pair, types.BaseTuple) or (isinstance(pair, Row) and pair.is_list)
+    if not isinstance(sink, Sink) or not is_sequence or len(parts_of(pair)) != 2:
         return None
 
     def emit(code: Code, own: Value, given: Value) -> None:
