@@ -216,6 +216,36 @@ def test_python_names_and_skips_a_record_that_raises(text):
     assert found.counters == {"lines": 2, "sign True": 2, "skipped_records": 1}
 
 
+LEAKING = """
+from numba.core.runtime import _nrt_python as runtime
+from shoal.mapreduce.calls import Mapper
+from shoal.mapreduce.compiled.policy import Patience
+from shoal.mapreduce.compiled.steps import CompilingMapper
+from shoal.mapreduce.records import LineBatch
+from shoal.mapreduce.report import reporting
+
+def mapper(_, line):
+    held = {word.upper(): [word] for word in line.split()}
+    try:
+        yield line, sum(int(word) ** 2 for word in list(held)) // int(line[0])
+    except ZeroDivisionError:
+        yield line, len(held)
+
+runtime.memsys_enable_stats()
+step = CompilingMapper(Mapper(mapper, 1000, True), Patience(0, 0, True))
+with reporting() as report:
+    list(step(iter([LineBatch("", 0, b"1 2\\n0 1\\n3 99999999999\\n4 x\\n" * 100, "utf-8")]), 0))
+print(report.compiled.total(), runtime.memsys_get_stats_alloc(), runtime.memsys_get_stats_free())
+"""
+
+
+def test_a_record_that_fails_leaves_no_memory_behind(text):
+    done = subprocess.run([sys.executable, text(LEAKING, "job.py")], capture_output=True, check=True)
+    compiled, allocated, freed = map(int, done.stdout.split())
+    assert compiled == 200
+    assert allocated == freed > 0
+
+
 def many(_, line):
     for number in range(int(line)):
         shoal.count("pairs")

@@ -20,7 +20,7 @@ _MODULES = frozenset(
 _EFFECTS = frozenset({"print", "open", "input", "eval", "exec", "globals"})
 _ASSIGNS_GLOBAL = {dis.opmap["STORE_GLOBAL"], dis.opmap["DELETE_GLOBAL"]}
 #: Every task digests the constants, and each takes time to compile.
-_MOST_ITEMS = 20_000
+_MOST_ITEMS, _BYTES_IN_ITEM = 20_000, 256
 
 
 def digest_of(function: Any) -> str | None:
@@ -28,7 +28,7 @@ def digest_of(function: Any) -> str | None:
     walk = _Screening()
     try:
         walk.follow(function)
-    except UnknownValueError:
+    except Exception:  # The walk runs the code of whatever objects it meets.
         return None
     return walk.digest.hexdigest()
 
@@ -41,6 +41,8 @@ class _Screening(PythonWalk):
     def add(self, value: Any, attributes: frozenset[str] = NO_NAMES) -> None:
         if isinstance(value, list | tuple | set | frozenset | dict | np.ndarray):
             self._items += value.size if isinstance(value, np.ndarray) else len(value)
+        elif isinstance(value, str | bytes | bytearray):
+            self._items += len(value) // _BYTES_IN_ITEM
         # Compiled code would take these for plain integers.
         is_odd_integer = isinstance(value, enum.Flag) or (
             isinstance(value, int) and type(value) not in (int, bool) and not isinstance(value, enum.Enum)

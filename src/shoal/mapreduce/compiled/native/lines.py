@@ -1,51 +1,27 @@
 """Finds where a line ends, and checks its UTF-8."""
 
-from typing import Any
-
-from llvmlite import ir
-from numba import types
-
-from shoal.jit.intrinsics import lowest_bit
-from shoal.jit.lowering.extend import WORD
 from shoal.jit.packed.addresses import byte_at, uint32_at, word_at
-from shoal.jit.python.heap import on_words, primitive
-from shoal.jit.python.rules import Code, Operation, rarely
+from shoal.jit.python.rules import rarely
+from shoal.jit.python.windows import WIDEST, between, first_bit, first_bits, load_window
 from shoal.mapreduce.compiled.native.basics import trusted
 
-_WIDTH = 32
-_BYTES = ir.VectorType(ir.IntType(8), _WIDTH)
 _FEED, _RETURN = b"\n\r"
 _MARK = int.from_bytes("\ufeff".encode(), "little")
 _HIGH_BITS = ~0x7F7F7F7F7F7F7F7F
 
 
-@primitive
-def _marks(address: Any) -> Operation:
-    """Of 32 bytes, a bit for each that ends a line, and above those a bit for each that is not ASCII."""
-
-    def emit(code: Code, address: Any) -> Any:
-        builder = code.builder
-        data = builder.load(builder.inttoptr(address, _BYTES.as_pointer()), align=1)
-
-        def where(comparison: str, byte: int) -> Any:
-            found = builder.icmp_signed(comparison, data, _BYTES([byte] * _WIDTH))
-            return builder.zext(builder.bitcast(found, ir.IntType(_WIDTH)), WORD)
-
-        ends = builder.or_(where("==", _FEED), where("==", _RETURN))
-        return builder.or_(ends, builder.shl(where("<", 0), WORD(_WIDTH)))
-
-    return on_words(types.int64, emit, 1)
-
-
 @trusted
 def line_at(at: int) -> tuple[int, bool, int]:
     """Where it stops, whether it is ASCII, and where the next line starts."""
-    seen = 0
-    while not (marks := _marks(at)) & 0xFFFFFFFF:
-        seen, at = seen | marks, at + _WIDTH
-    before = lowest_bit(marks)
-    stop, is_ascii = at + before, not seen | (marks >> _WIDTH & (1 << before) - 1)
-    return stop, is_ascii, stop + 1 + int(uint32_at(stop) & 0xFFFF == _RETURN | _FEED << 8)
+    high_bytes = 0
+    while True:
+        window = load_window(at, WIDEST, WIDEST)
+        if ends := between(window, _FEED, _FEED) | between(window, _RETURN, _RETURN):
+            stop = at + first_bit(ends)
+            high_bytes |= between(window, 0x80, 0xFF) & first_bits(stop - at)
+            return stop, not high_bytes, stop + 1 + int(uint32_at(stop) & 0xFFFF == _RETURN | _FEED << 8)
+        high_bytes |= between(window, 0x80, 0xFF)
+        at += WIDEST
 
 
 @trusted

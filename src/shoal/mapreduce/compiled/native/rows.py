@@ -71,7 +71,7 @@ def _as_tuple(find: Any, row: Any, *others: Any) -> Operation | None:
     return routed(find, given, [items, *map(Picked, range(1, len(given)))])
 
 
-rule("unpack")(partial(_as_tuple, partial(resolve, "unpack")))
+rule("unpack", first=True)(partial(_as_tuple, partial(resolve, "unpack")))
 rule(operator.getitem)(
     lambda row, at: (
         _as_tuple(partial(resolve, operator.getitem), row, at)
