@@ -9,6 +9,7 @@ from glob import iglob
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
+from shoal.mapreduce.self_contained import is_self_contained
 from shoal.runtime.engine import current_engine
 from shoal.runtime.executors.processes import starting_early
 from shoal.runtime.machine import import_numpy_quietly
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 #: About what one worker maps in the time that another takes to start.
 _BYTES_PER_WORKER = 4 << 20
 _MOST_FILES_SEEN = 1000
+#: Between two blocks a thread holds the GIL, so many threads pay only where starting is much of the job.
+_FEW_THREADS, _MOST_BYTES_ON_THREADS = 4, 256 << 20
 
 
 @watched()
@@ -37,7 +40,7 @@ def map_reduce(
     encoding: str | None = None,
     skip_records: int = 0,
 ) -> Result:
-    """Run a MapReduce job now, in a process for each core or on the cluster.
+    """Run a MapReduce job now, on all cores or on the cluster.
 
     The mapper turns each record into pairs of a key and a value. The pairs are grouped by key, and the
     reducer turns each group into the pairs of the result.
@@ -93,7 +96,19 @@ def map_reduce(
     >>> shoal.map_reduce("play.txt", mapper, reducer, combiner=reducer).sort("key").to_arrow().to_pydict()
     {'key': ['be', 'not', 'or', 'to'], 'value': [2, 1, 1, 2]}
     """
-    with starting_early("shoal.mapreduce.preload", _workers_for(source)):
+    engine, size = current_engine(), _size_at_a_glance(source)
+    in_driver = (
+        partitioner is None
+        and sort_values is False
+        and not skip_records
+        and all(map(is_self_contained, (mapper, combiner, reducer)))
+        and (engine.workers <= _FEW_THREADS or 0 < size <= _MOST_BYTES_ON_THREADS)
+    )
+    # Any others start when a task asks for one.
+    early = (
+        0 if engine.cluster or (in_driver and size) else min(engine.workers, 1 + size // _BYTES_PER_WORKER)
+    )
+    with starting_early("shoal.mapreduce.preload", early):
         import_numpy_quietly()
         from shoal.mapreduce.functions import run_job
 
@@ -108,17 +123,15 @@ def map_reduce(
             split_size=split_size,
             encoding=encoding,
             skip_records=skip_records,
+            in_driver=in_driver,
         )
 
 
-def _workers_for(source: Any) -> int:
-    """How many are sure to be needed, from a glance at local files. Others start when a task asks for one."""
-    engine, size = current_engine(), 0
-    if engine.cluster:
-        return 0
+def _size_at_a_glance(source: Any) -> int:
+    """Of a local file, glob or folder. Of anything else it is 0."""
     if isinstance(source, str | os.PathLike):
         with suppress(OSError, ValueError):  # The job itself says what is wrong with its input.
             path = os.fsdecode(source)
             pattern = os.path.join(path, "*") if os.path.isdir(path) else path
-            size = sum(map(os.path.getsize, islice(iglob(pattern), _MOST_FILES_SEEN)))
-    return min(engine.workers, 1 + size // _BYTES_PER_WORKER)
+            return sum(map(os.path.getsize, islice(iglob(pattern), _MOST_FILES_SEEN)))
+    return 0

@@ -37,6 +37,8 @@ from shoal.mapreduce.shuffle.options import Shuffle, ValueOrder
 from shoal.mapreduce.splits import split_files
 from shoal.runtime.sizes import parse_size
 
+_LINES = "read lines"
+
 
 def run_job(
     source: Any,
@@ -50,13 +52,15 @@ def run_job(
     split_size: int | str | None,
     encoding: str | None,
     skip_records: int,
+    in_driver: bool,
 ) -> Result:
-    """The work of `map_reduce`, which describes the arguments."""
+    """The work of `map_reduce`, which describes the arguments. With `in_driver`, the functions may run there."""
     check_function("mapper", mapper)
     how = _shuffle(reducer, combiner, partitions, partitioner, sort_values)
     skip_records = arguments.whole_number(skip_records, "skip_records", 0)
     with _records(source, split_size, encoding, combiner is not None) as (stages, records, paths):
-        job = MapReduceJob(stages)
+        # Other records than lines may be the user's objects, or come from the user's code.
+        job = MapReduceJob(stages, on_threads=in_driver and records.titles == (_LINES,))
         patience = Patience.for_job(records.size, is_mapper=True)
         mapping = CompilingMapper(Mapper(mapper, skip_records, bool(reducer)), patience)
         pairs = records.through(f"map with {name_of(mapper)}", mapping)
@@ -109,7 +113,7 @@ def _records(
         size = None if split_size is None else parse_size(str(split_size), "split_size")
         with Stages() as stages:
             splits = split_files(stages, files, size, together=True, combined=combined, as_text=lines.text_of)
-            yield stages, splits.through("read lines", lines), paths_of(files)
+            yield stages, splits.through(_LINES, lines), paths_of(files)
     elif split_size is not None or encoding is not None:
         raise InputError("split_size and encoding are for text files; repartition(n) cuts a table")
     elif isinstance(source, Pairs):

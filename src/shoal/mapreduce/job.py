@@ -23,6 +23,7 @@ from shoal.formats.arrow.arrays import from_bytes, text_buffers
 from shoal.formats.fs.commit import committing_folder
 from shoal.formats.fs.drafts import ONLY_NEW, SUCCESS, Staging
 from shoal.mapreduce.blocks import GroupBlock, PairBlock
+from shoal.mapreduce.in_driver import DriverThreads, driver_threads
 from shoal.mapreduce.report import TaskReport, current_report, reporting
 from shoal.mapreduce.shuffle.options import Shuffle, ShuffleLimits
 from shoal.mapreduce.shuffle.receiving import received
@@ -74,8 +75,8 @@ class LazyPartitions(Generic[Item]):
 class MapReduceJob:
     def __init__(self, stages: Stages, *, on_threads: bool = False) -> None:
         self.stages = stages
-        #: The next stage runs none of the user's Python, so on one machine it needs no worker processes.
-        #: Its tasks then share their steps, and stop only at a `check_cancelled`.
+        #: On one machine, the next stage starts on the driver's threads. Its tasks then share their steps,
+        #: and stop only at a `check_cancelled`. It turns False once a task has moved to a process.
         self.on_threads = on_threads
         self.limits = ShuffleLimits.within(stages.tasks.slot_memory)
         #: The sums over the stages that have run.
@@ -121,16 +122,19 @@ class MapReduceJob:
     def _run(
         self, partitions: LazyPartitions[Any], schema: pa.Schema, router: Router | None, *sink: Any
     ) -> tuple[Stage, list[TaskReport]]:
-        in_processes = self.stages.tasks.remote or not self.on_threads
-        settings = in_processes, dict(self.definitions)
+        tasks = self.stages.tasks
+        threads = DriverThreads(tasks.slots) if self.on_threads and not tasks.remote else None
+        settings = threads, dict(self.definitions)
         recipes = [Recipe(_task, (partition, *settings, *sink)) for partition in partitions.each]
         parts = Parts(
             schema, _types(schema), recipes, partitions.size, [partitions.origin, sink], partitions.owners
         )
         flow = Flow.of(
-            parts, Distribution(pinned=True), Work(own=True, python=in_processes), *partitions.titles
+            parts, Distribution(pinned=True), Work(own=True, python=not threads), *partitions.titles
         )
         stage = self.stages.store(flow, "sorted merge by key" if router else "one-to-one", router)
+        if threads and threads.are_left:
+            self.on_threads = False
         reports = [TaskReport.from_text(summary.note) for summary in stage.summaries]
         for report in reports:
             self.counters.update(report.counters)
@@ -176,15 +180,15 @@ def _through(
 
 def _task(
     partition: LazyPartition,
-    owns_process: bool,
+    threads: DriverThreads | None,
     definitions: dict[bytes, bytes],
     sink: Callable[..., Iterator[pa.RecordBatch]],
     *rest: Any,
 ) -> Iterator[pa.RecordBatch]:
-    with (
-        _collecting_rarely() if owns_process else nullcontext(),
-        reporting(owns_process=owns_process) as report,
-    ):
+    if threads and threads.are_left:
+        threads.leave()
+    driver_threads.set(threads)
+    with nullcontext() if threads else _collecting_rarely(), reporting(owns_process=not threads) as report:
         report.definitions |= definitions
         yield from sink(partition.items(), *rest)
     yield closing_note(report.as_text())

@@ -8,7 +8,6 @@ the code is in the cache. Loading it from there needs only LLVM's linker.
 import marshal
 import os
 import sys
-import threading
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -74,12 +73,10 @@ class Code:
 
     def __init__(self, entry: StoredEntry) -> None:
         self._call = LoadedEntry(entry).or_else(print)
-        # `shoal.count` finds the state in a variable of the code.
-        self._lock = threading.Lock()
 
     def __call__(self, state: np.ndarray) -> bool:
-        with self._lock:
-            return self._call(state)
+        # `shoal.count` finds the state in a variable of the code, so what counts never runs on threads.
+        return self._call(state)
 
 
 #: By key, the code that this process has loaded, or why there can be none.

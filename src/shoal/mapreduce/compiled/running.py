@@ -15,6 +15,7 @@ from shoal.mapreduce.compiled import state as fields
 from shoal.mapreduce.compiled.kinds import MOST_PARTS, Kind, NoKindError
 from shoal.mapreduce.compiled.policy import Code, Loop, Patience, code_for
 from shoal.mapreduce.compiled.screening import digest_of
+from shoal.mapreduce.in_driver import driver_threads, metered
 from shoal.mapreduce.report import count_calls, current_report
 from shoal.runtime.cancellation import check_cancelled
 
@@ -56,13 +57,19 @@ class Runner:
         self._seconds = 0.0
         #: How many places Python gets at the next failure. It grows while failures are frequent.
         self._stretch = 1
+        # Unless the job is small, its mapper stays in the driver only if its code is in the cache already.
+        self._threads = driver_threads.get() if role == "mapper" and not patience.look_up else None
+        if self._threads:
+            self._patience = patience._replace(compile=np.inf)
 
     def pairs(self, batch: Batch) -> Iterator[PairBlock]:
         is_due = self._seconds >= (_ASKING_SECONDS if self._loop else self._patience.look_up)
         if is_due and not self._code and not self._has_given_up:
             self._ask_for_code(batch)
+            if self._threads and not self._code:
+                self._threads.leave()
         places = batch.describe(self._state) if self._code else None
-        return self._timed(batch.interpreted()) if places is None else self._compiled(batch, places)
+        return self._timed(metered(batch.interpreted())) if places is None else self._compiled(batch, places)
 
     def _ask_for_code(self, batch: Batch) -> None:
         # The digest is taken anew, since the calls so far may have changed what the function reads.
@@ -113,13 +120,13 @@ class Runner:
             stop, calls = int(state[fields.NEXT]), int(state[fields.CALLS])
             if streak < _FEW_RECORDS and not self._patience.is_forced:
                 self._stretch = min(4 * max(self._stretch, (stop - at) // calls), len(places))
-            yield from batch.interpreted(range(at, stop), done)
+            yield from metered(batch.interpreted(range(at, stop), done))
             at, done, streak = stop, done + calls, 0
             # For other types, the function may have changed what the code holds as constant.
             if batch.records != "lines" and digest_of(self._function) != self._digest:
                 self._code, self._has_given_up = None, True
         if at < places.stop:
-            yield from batch.interpreted(range(at, places.stop), done)
+            yield from metered(batch.interpreted(range(at, places.stop), done))
 
     def _run(self, start: int, stop: int, *, skipping: bool = False) -> bool:
         block, log, room = start_of(self._block), start_of(self._log), self._room

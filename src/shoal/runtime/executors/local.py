@@ -3,6 +3,7 @@
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from contextvars import Context
 from itertools import count
 from typing import TYPE_CHECKING, Any
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from shoal.errors import InputError
 from shoal.runtime.cancellation import cancel_on, check_cancelled
 from shoal.runtime.engine import Engine, leased
-from shoal.runtime.scheduler.calls import AttemptResult, Call, Stored
+from shoal.runtime.scheduler.calls import AttemptResult, Call, NeedsProcess, Stored
 from shoal.runtime.scheduler.refs import Task
 from shoal.runtime.scheduler.serial_executor import SerialExecutor
 
@@ -82,7 +83,8 @@ class _Run:
             check_cancelled()
             values = [value.fetch() if isinstance(value, Stored) else value for value in inputs]
             if isinstance(self._call, Call):
-                return AttemptResult(self._call.run(values, self._engine))
+                with suppress(NeedsProcess):
+                    return AttemptResult(self._call.run(values, self._engine))
             return self._in_process(values)
         except BaseException as error:
             return AttemptResult(error=error)
@@ -90,16 +92,18 @@ class _Run:
     def _in_process(self, values: list[Any]) -> AttemptResult:
         from shoal.runtime.blame import user_code
         from shoal.runtime.executors import processes
+        from shoal.runtime.executors.worker import pickle_call
         from shoal.runtime.leftovers import sweep
         from shoal.runtime.serialize.pickling import pack, unpack
 
+        call = pickle_call(self._call, self._name) if isinstance(self._call, Call) else self._call
         inputs = [pack(value, f"an input of {self._name}") for value in values]
         process = processes.borrow()
         try:
             with self._holding:
                 check_cancelled()
                 self._process = process
-            outputs, reply = process.perform(self._call, inputs, self._engine)
+            outputs, reply = process.perform(call, inputs, self._engine)
             with self._holding:
                 check_cancelled()
                 self._process = None

@@ -54,6 +54,10 @@ class Lost(Exception):
         self.values = values
 
 
+class NeedsProcess(BaseException):
+    """A task on a thread has found that it holds the GIL too long. It starts again, in a worker process."""
+
+
 class AttemptResult(NamedTuple):
     values: Sequence[Any] = ()
     error: BaseException | None = None
