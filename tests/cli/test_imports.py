@@ -83,6 +83,27 @@ def test_a_streaming_job_loads_no_graph():
     assert modules.intersection(["duckdb", "pandas", "ray", "shoal.graph", "shoal.search"]) == set()
 
 
+@pytest.mark.parametrize("words", ["line.split()", "re.findall('[a-z]+', line)"])
+def test_a_map_reduce_job_and_its_workers(words):
+    needless = {"duckdb", "pandas", "ray", COMPUTE, "shoal.graph", "shoal.search"}
+    job = f"""
+import re, shoal, sys
+def mapper(place, line):
+    return [(word, 1) for word in {words}]
+def reducer(word, counts):
+    yield word, sum(counts)
+shoal.map_reduce("names.csv", mapper, reducer, combiner=reducer).write("out.parquet")
+in_worker = shoal.map_reduce("names.csv", lambda place, line: [(name, 1) for name in list(sys.modules)])
+in_worker.write("worker.parquet")
+"""
+    assert imported(job) & needless == set()
+    assert set(pq.read_table("worker.parquet")["key"].to_pylist()) & {*needless, PARQUET} == set()
+
+
+def test_map_reduce_starts_its_workers_before_it_loads_a_library():
+    assert imported("from shoal import map_reduce").isdisjoint(["numpy", "pyarrow"])
+
+
 def test_networkx_alone_loads_nothing_of_the_backend_but_its_description():
     modules = imported("import networkx")
     assert "shoal.nx_backend.info" in modules

@@ -136,6 +136,50 @@ assert ["a", "b"] in graph.run(Words(), compile=False, max_supersteps=2).to_arro
     assert not imported_by(script) & {"numba", "shoal.jit.python"}
 
 
+def test_no_small_map_reduce_job_compiles(tmp_path):
+    """Numba cannot be imported here, by the driver, a worker or an mrjob task."""
+    (tmp_path / "sitecustomize.py").write_text(
+        "import sys\n"
+        "def refuse(event, arguments):\n"
+        "    if event == 'import' and arguments[0] == 'numba':\n"
+        "        raise SystemExit('a kernel is not precompiled')\n"
+        "sys.addaudithook(refuse)"
+    )
+    (tmp_path / "text").write_text("".join(f"w{n % 97} é{n % 11} {n}\n" for n in range(3000)))
+    (tmp_path / "words.py").write_text("""
+from mrjob.job import MRJob
+class Words(MRJob):
+    def mapper(self, _, line):
+        yield from ((word, 1) for word in line.split())
+    def reducer(self, word, counts):
+        yield word, sum(counts)
+    combiner = reducer
+Words.run()
+""")
+    script = """
+import re, shoal
+def total(key, values):
+    yield key, sum(values)
+def listed(key, values):
+    yield key, list(values)
+ones = lambda place, line: [(word, 1) for word in line.split()]
+places = lambda place, line: [((word, 0.5), -place[1]) for word in re.findall("w.", line)]
+counts = shoal.map_reduce("text", ones, total, combiner=total)
+counts.write("counts.parquet")
+shoal.map_reduce(counts, lambda word, count: [(count, word)], listed, sort_values=True).write("by_count/")
+shoal.map_reduce("counts.parquet", lambda word, count: [(count / 2, word.encode())]).to_arrow()
+with shoal.Engine(memory="1MB"):
+    shoal.map_reduce("text", places, listed, sort_values=abs, partitions=2, partitioner=lambda key: 1).count()
+"""
+    streaming = "streaming -input text -mapper cat -combiner cat -reducer cat -numReduceTasks 2 -output"
+    keyed = "-partitioner KeyFieldBasedPartitioner -D mapreduce.partition.keypartitioner.options=-k1,1"
+    lines = [f"{streaming} plain", f"{streaming} keyed {keyed}", "mrjob words.py text -o words"]
+    variables = os.environ | {"PYTHONPATH": str(tmp_path), "SHOAL_CACHE_DIR": str(tmp_path / "cache")}
+    for words in [["-c", script], *(["-m", "shoal", *line.split()] for line in lines)]:
+        subprocess.run([sys.executable, *words], cwd=tmp_path, env=variables, check=True)
+    assert not (tmp_path / "cache").exists()
+
+
 def test_no_solver_compiles(tmp_path):
     draw = np.random.default_rng(20)
     edges = [f"{one} {other}" for one in range(2, 61) for other in range(1, one) if draw.random() < 0.5]

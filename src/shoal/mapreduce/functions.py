@@ -54,7 +54,7 @@ def run_job(
     skip_records: int,
     in_driver: bool,
 ) -> Result:
-    """The work of `map_reduce`, which describes the arguments. With `in_driver`, the functions may run there."""
+    """The work of `map_reduce`, which describes the arguments. `in_driver` lets the functions run here."""
     check_function("mapper", mapper)
     how = _shuffle(reducer, combiner, partitions, partitioner, sort_values)
     skip_records = arguments.whole_number(skip_records, "skip_records", 0)

@@ -24,6 +24,11 @@ class DriverThreads:
     def __reduce__(self) -> tuple[Any, ...]:
         return _nothing, ()
 
+    @property
+    def would_repay_compiling(self) -> bool:
+        """Each worker would then interpret for long enough to compile, so the next run need not move."""
+        return self._python_seconds > _FREE_SECONDS * max(2, self._slots) / 2
+
     def leave(self) -> NoReturn:
         """Run this task again in a process, and start no other task of the stage on a thread."""
         self.are_left = True

@@ -48,7 +48,9 @@ SHARED = (_raise, "type_name", np.ndarray)
 class LoadedEntry:
     def __init__(self, entry: StoredEntry) -> None:
         self.notes = entry.notes
-        self._definition, self._constants = _linked(entry), pickle.loads(entry.constants)
+        with _lock:  # Or two threads would link it, and only one definition would last.
+            self._definition = _linked(entry)
+        self._constants = pickle.loads(entry.constants)
         #: Says whether it takes these arguments, and runs nothing.
         self.accepts = self.or_else(None)
 

@@ -23,6 +23,7 @@ from shoal.jit.code_store import recall, remember, turn_to_compile
 from shoal.jit.precompiled.loading import LoadedEntry, fitting_levels, is_provided
 from shoal.jit.precompiled.stored import StoredEntry, sources_digest
 from shoal.mapreduce.compiled.kinds import Kind
+from shoal.mapreduce.in_driver import driver_threads
 
 #: A job with less input does not even look for code, and one with more compiles its mapper at once.
 _SMALL_BYTES, _LARGE_BYTES = 1 << 20, 64 << 20
@@ -93,6 +94,11 @@ def code_for(function: Any, digest: str, loop: Loop, patience: Patience, seconds
     if key not in _found:
         stored = recall(key)
         if stored is None and _seconds[key] >= patience.compile:
+            # The driver does not compile, since a thread cannot be stopped and Numba cannot be unloaded.
+            if threads := driver_threads.get():
+                if threads.would_repay_compiling or not patience.compile:
+                    threads.leave()
+                return None
             with turn_to_compile() as has_turn:
                 if (has_turn or patience.is_forced) and (stored := recall(key)) is None:
                     building = import_module("shoal.mapreduce.compiled.native.building")

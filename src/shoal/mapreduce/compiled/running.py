@@ -59,8 +59,6 @@ class Runner:
         self._stretch = 1
         # Unless the job is small, its mapper stays in the driver only if its code is in the cache already.
         self._threads = driver_threads.get() if role == "mapper" and not patience.look_up else None
-        if self._threads:
-            self._patience = patience._replace(compile=np.inf)
 
     def pairs(self, batch: Batch) -> Iterator[PairBlock]:
         is_due = self._seconds >= (_ASKING_SECONDS if self._loop else self._patience.look_up)
