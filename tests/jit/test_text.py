@@ -128,7 +128,8 @@ def check(lines, cases):
         *statements, expression = line.split("\n")
         body = "".join(f"   {it}\n" for it in (*statements, f"flatten(({expression}), found)"))
         source += f"  if line == {number}:\n{body}"
-    source += " except ValueError:\n  return [-1.0]\n except IndexError:\n  return [-2.0]\n return found"
+    source += " except ValueError:\n  return [-1.0]\n except IndexError:\n  return [-2.0]\n"
+    source += " except csv.Error:\n  return [-3.0]\n return found"
     scope = {"__name__": __name__, "flatten": flatten, **GLOBALS}
     exec(compile(source, "/drawn/text.py", "exec"), scope)
     answer = scope["answer"]
@@ -206,6 +207,7 @@ TEXT_LINES = {
     ],
     "replace": [
         "s.replace(t, 'é-', n), s.replace(',', ''), s.replace('a', t), s.replace(' ', '_')",
+        "s.translate(str.maketrans(string.digits + ',', ' ' * len(string.digits) + '.'))",
         "s.translate(TABLE), s.translate(WIDE_TABLE), s.translate(str.maketrans('', '', string.punctuation))",
     ],
     "case": [
@@ -228,6 +230,22 @@ TEXT_LINES = {
 @pytest.mark.parametrize("family", TEXT_LINES)
 def test_text(family):
     check(TEXT_LINES[family], drawn_texts())
+
+
+def test_csv_rows():
+    rng, pieces = random.Random(3), [*'aaab,,,"""\t é\0', '","', '""', "a" * 40]
+    cases = [("", "", 0), ('"', "", 0), ("a" * 9, "\n", 0)]
+    for _ in range(scaled(4000)):
+        s, t = (
+            "".join(rng.choices(pieces + ["\n", "\r"] * rng.randint(0, 1), k=rng.randint(0, 9))) for _ in "st"
+        )
+        cases.append((s, t, 0))
+    lines = [
+        "next(csv.reader([s]))",
+        "list(csv.reader([s, t, s]))",
+        "[row for row in csv.reader((s + t).splitlines(True), delimiter='\\t', quotechar='é')]",
+    ]
+    check(lines, cases)
 
 
 def drawn_numerals():

@@ -287,7 +287,9 @@ class Reader:
         self._end("jump", [], self._edge(it.argval))
 
     def _get_iter(self, it: Any) -> None:
-        if self._instructions[self._position - 1].argval != ".0":  # a comprehension is given an iterator
+        """A comprehension is given an iterator. So is one of our functions that names it `_iterator...`."""
+        name = str(self._instructions[self._position - 1].argval)
+        if name != ".0" and (self._routine.is_users or not name.startswith("_iterator")):
             self._push("getiter", self._stack.pop())
 
     def _advance(self, target: int, stack_at_end: list[Any]) -> None:

@@ -27,6 +27,7 @@ from shoal.jit.python.inference import Unit, units, within
 from shoal.jit.python.library import (  # noqa: F401
     byte_rules,
     collection_rules,
+    csv_rows,
     format_rules,
     idiom_rules,
     iterator_rules,

@@ -52,6 +52,7 @@ from shoal.jit.python.rules import (
     rarely,
     resolve,
     rule,
+    unchecked,
 )
 from shoal.jit.python.value_types import Dict, DictView, Known, is_flavour, types_in, undefined
 
@@ -127,6 +128,7 @@ def check_comparable(own: Any, sought: Any) -> None:
 # The table
 
 
+@unchecked
 def _index_entries(mapping: Any, capacity: int) -> None:
     """Make the table, after room for so many entries."""
     table, mask = mapping._items + capacity * entry_bytes(mapping), 2 * capacity - 1
@@ -140,10 +142,10 @@ def _index_entries(mapping: Any, capacity: int) -> None:
 
 
 @rarely
-def _rebuild(mapping: Any) -> None:
-    """Drop the removed entries, and leave room for as many again as there are, or more while they are few."""
+def rebuild(mapping: Any, count: int) -> None:
+    """Drop the removed entries, and make room for twice `count`, or more while that is small."""
     size, capacity, kept = entry_bytes(mapping), 8, 0
-    while capacity < mapping._count * (4 if mapping._count < 4096 else 2):
+    while capacity < count * (4 if count < 4096 else 2):
         capacity *= 2
     if capacity > 2**30:
         give_up(MemoryError, "a dict has too many keys")
@@ -157,6 +159,7 @@ def _rebuild(mapping: Any) -> None:
     _index_entries(mapping, capacity)
 
 
+@unchecked
 def _slot(mapping: Any, key: Any, hashed: int) -> int:
     """The place in the table that holds the key, or else the free one where it would go."""
     table, mask = mapping._table, mapping._mask
@@ -173,6 +176,7 @@ def position_of(mapping: Any, key: Any) -> int:
     return read_index(mapping._table, _slot(mapping, key, key_hash(key))) - 1
 
 
+@unchecked
 def _store(mapping: Any, key: Any, value: Any) -> None:
     hashed = key_hash(key)
     slot = _slot(mapping, key, hashed)
@@ -184,7 +188,7 @@ def _store(mapping: Any, key: Any, value: Any) -> None:
     write_index(mapping._table, slot, size + 1)
     mapping._size, mapping._count = size + 1, mapping._count + 1
     if size + 1 >= mapping._capacity:
-        _rebuild(mapping)
+        rebuild(mapping, mapping._count)
 
 
 def _take(mapping: Any, position: int) -> Any:
@@ -257,7 +261,7 @@ def _clear(mapping: Any) -> None:
     for position in range(mapping._size):
         drop(mapping, position)
     mapping._size, mapping._count = 0, 0
-    _rebuild(mapping)
+    rebuild(mapping, mapping._count)
 
 
 def store_all(mapping: Any, other: Any) -> None:

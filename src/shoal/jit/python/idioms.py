@@ -20,6 +20,7 @@ _MANY_CHOICES = 6
 _COMPARISONS = (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge)
 #: They only iterate over the operands from this position on.
 _ITERATE_FROM: dict[Any, int] = {"getiter": 0, enumerate: 0, zip: 0, map: 1, filter: 1}
+_FOLDED: dict[Any, tuple[type, ...]] = {len: (str,), operator.add: (str, str), operator.mul: (str, int)}
 
 
 class Hint:
@@ -119,10 +120,19 @@ class Idioms:
         are_small = bool(limits) and all(type(limit) is int and 0 <= limit < NEAR_PARTS for limit in limits)
         return max(limits) + 1 if are_small else sys.maxsize  # type: ignore[type-var, operator]
 
+    def _folded(self, operand: Operand) -> Any:
+        """The value of an expression such as `" " * len(string.punctuation)`, or None."""
+        maker = self._makers.get(operand)
+        if not maker or maker.keywords or maker.function not in _FOLDED:
+            return _constant(operand)
+        values = [*map(self._folded, maker.operands)]
+        fits = tuple(map(type, values)) == _FOLDED[maker.function]
+        return maker.function(*values) if fits else None
+
     def _mark_translation(self, step: Step) -> None:
         table, maker = _constant(step.operands[1]), self._makers.get(step.operands[1])
         if maker and maker.function == ".maketrans" and not maker.keywords:
-            owner, *texts = map(_constant, maker.operands)
+            owner, *texts = map(self._folded, maker.operands)
             are_texts = len(texts) in (2, 3) and all(type(it) is str for it in texts)
             is_private = self._only_users(maker.result) == [step]
             if owner is str and are_texts and is_private and len(texts[0]) == len(texts[1]):

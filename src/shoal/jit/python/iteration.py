@@ -235,17 +235,17 @@ def _enumerate(iterable: Any, start: int = 0) -> Any:
 
 
 @cache
-def _zipping(count: int) -> Any:
-    """A function of so many iterators. Each `for` takes one item, and its `else` means there was none."""
-    names = [f"iterator{at}" for at in range(count)]
+def _zipping(count: int, may_be_strict: bool) -> Any:
+    """A function of so many iterators. Each `for` takes one item, and its `else` means there was none.
+
+    Checking for `strict` passes the iterators on, which moves them to the heap.
+    """
+    names = [f"_iterator{at}" for at in range(count)]
     lines = [f"def zipped(is_strict, {', '.join(names)}):", " while True:"]
     for at, name in enumerate(names):
         is_uneven = "True" if at else " or ".join([*(f"_has_more({it})" for it in names[1:]), "False"])
-        lines += [
-            f"  for item{at} in {name}: break",
-            "  else:",
-            f"   if is_strict and ({is_uneven}): _uneven()",
-        ]
+        lines += [f"  for item{at} in {name}: break", "  else:"]
+        lines += [f"   if is_strict and ({is_uneven}): _uneven()"] * may_be_strict
         lines += ["   return"]
     lines += [f"  yield {''.join(f'item{at}, ' for at in range(count))}"]
     lines += [f"def zip({', '.join(names)}, strict=False):"]
@@ -265,7 +265,7 @@ def _uneven() -> None:
 
 @rule(zip)
 def _zip(*iterables: Any, **named: Any) -> Operation | None:
-    return calling(_zipping(len(iterables)), *iterables, **named) if iterables else None
+    return calling(_zipping(len(iterables), bool(named)), *iterables, **named) if iterables else None
 
 
 def _map(function: Any, iterable: Any) -> Any:

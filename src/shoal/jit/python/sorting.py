@@ -7,7 +7,7 @@ from shoal.jit.python.comparisons import check_orderable
 from shoal.jit.python.heap import check_changeable, item_at, set_item
 from shoal.jit.python.lists import make_writable
 from shoal.jit.python.rules import Operation, calling, rarely, rule
-from shoal.jit.python.value_types import is_flavour
+from shoal.jit.python.value_types import is_flavour, is_text
 
 _RUN = 16
 
@@ -72,7 +72,9 @@ def _sort_stably(items: Any, key: Any) -> None:
         width *= 2
 
 
-rule(sorted)(partial(calling, _sorted))
+@rule(sorted)
+def _sorted_rule(items: Any, /, **named: Any) -> Operation | None:
+    return None if is_text(items) and not named else calling(_sorted, items, **named)
 
 
 @rule(".sort")

@@ -257,6 +257,8 @@ def _join(*texts: Any) -> Operation | None:
         return constant("".join(text.literal_value for text in texts))
     if not all(map(is_text, texts)):
         return None
+    if len(texts) == 1:
+        return identity(texts[0])
     return converting(Operation(text_type, _concatenate), *[text_type] * len(texts))
 
 

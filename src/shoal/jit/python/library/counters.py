@@ -5,11 +5,16 @@ from collections.abc import Iterator
 from heapq import nlargest
 from typing import Any
 
-from shoal.jit.python.dicts import empty_dict
+from shoal.jit.python.dicts import empty_dict, rebuild
+
+#: A Counter of a list starts with room for its items, within these limits.
+_FEW, _MANY = 8, 32
 
 
 def counted(items: Any = None, /) -> Any:
     counts = empty_dict(None, Counter)
+    if isinstance(items, list) and len(items) >= _FEW:
+        rebuild(counts, min(len(items), _MANY))
     if items is not None:
         update(counts, items)
     return counts

@@ -36,7 +36,7 @@ from shoal.jit.python.rules import (
     rule,
     wrapped,
 )
-from shoal.jit.python.texts import concatenated  # noqa: F401 (the written functions call it)
+from shoal.jit.python.texts import concatenated, padded_digits  # noqa: F401 (written functions call the first)
 from shoal.jit.python.value_types import EnumType, Record, TextLiteral, is_text, is_tuple, text_type
 from shoal.jit.scalars import is_float, is_numpy
 
@@ -151,6 +151,10 @@ def _format_as_float(number: Any, spec: FormatSpec) -> str:
     return formats.format_float(float(number), spec)
 
 
+def _format_fixed(number: Any, decimals: int) -> str:
+    return formats.format_fixed(float(number), decimals)
+
+
 def _format_as_integer(number: Any, spec: FormatSpec) -> str:
     return formats.format_integer(int(number), spec)
 
@@ -190,6 +194,10 @@ def _format(value: Any, form: Any = TextLiteral(""), /) -> Operation | None:  # 
         spec = formats.parse_spec(form.literal_value)
     except (AttributeError, ValueError):
         return calling(_format_by_text, value, form)
+    if classes and re.fullmatch(r"\.[0-9]+f", form.literal_value):
+        return routed(partial(calling, _format_fixed), {0: value}, [Picked(0), Fixed(spec.precision)])
+    if classes == (int,) and re.fullmatch(r"(0[0-9]+)?d?", form.literal_value):
+        return routed(partial(calling, padded_digits), {0: value}, [Picked(0), Fixed(spec.width)])
     if is_text(value):
         function: Any = formats.format_text
     elif formats.is_for_floats(spec) or all(map(is_float, classes)):

@@ -132,10 +132,14 @@ def _is_negative(number: float) -> bool:
     return math.copysign(1.0, number) < 0 and number == number
 
 
+def _not_finite(number: float) -> str:
+    return "nan" if number != number else "inf" if number > 0 else "-inf"
+
+
 @rarely
 def float_repr(number: float) -> str:
     if not math.isfinite(number):
-        return "nan" if number != number else "inf" if number > 0 else "-inf"
+        return _not_finite(number)
     digits, point = shortest_digits(abs(number))
     is_plain = -4 < point <= 16
     whole, rest = _laid_out(digits.rstrip("0"), point, "" if is_plain else "e", ".0" if is_plain else "")
@@ -176,6 +180,15 @@ def format_float(number: float, spec: FormatSpec) -> str:
     else:
         whole, rest = "", "nan" if size != size else "inf"
     return _assembled(is_negative, "", whole, rest + unit, 3, spec)
+
+
+@rarely
+def format_fixed(number: float, decimals: int) -> str:
+    """For a format such as ".2f"."""
+    if not math.isfinite(number):
+        return _not_finite(number)
+    digits, point = fixed_digits(abs(number), decimals)
+    return f"{'-' if _is_negative(number) else ''}{digits[:point]}{'.' if decimals else ''}{digits[point:]}"
 
 
 def with_prefix(form: tuple[str, int], number: int, /) -> str:

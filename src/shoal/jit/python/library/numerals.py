@@ -205,11 +205,11 @@ def read_real(text: str, /) -> float:
         or points & points - 1
     ):
         return _read_other_real(text)
-    size = float(_plain_digits(text)) / power_of_ten(count_bits(digits & 0 - points))
+    size = float(_plain_digits(text)) / _power_of_ten(count_bits(digits & 0 - points))
     return -size if minus else size
 
 
-def power_of_ten(power: int) -> float:
+def _power_of_ten(power: int) -> float:
     return float(entry_of(_POWERS_OF_TEN, power))
 
 
@@ -231,12 +231,12 @@ def _printed(template: str, decimals: int, size: float) -> str:
     return part_of(room, 0, print_float(room, template, decimals, size))
 
 
-def scaled_digits(size: float, decimals: int) -> int:
+def _scaled_digits(size: float, decimals: int) -> int:
     """The integer nearest to `size * 10**decimals`, or -1 if a product of floats cannot tell.
 
     Rounding the product cannot take it past a half, since that is a float too, but can take it to one.
     """
-    scaled = size * power_of_ten(decimals) if decimals <= 18 else math.inf
+    scaled = size * _power_of_ten(decimals) if decimals <= 18 else math.inf
     if not scaled < 10**_EXACT_DIGITS:
         return -1
     whole = int(scaled)
@@ -245,7 +245,7 @@ def scaled_digits(size: float, decimals: int) -> int:
 
 def fixed_digits(size: float, decimals: int) -> tuple[str, int]:
     """The digits of a finite float that is not negative, and how many come before the point."""
-    if (scaled := scaled_digits(size, decimals)) >= 0:
+    if (scaled := _scaled_digits(size, decimals)) >= 0:
         digits = padded_digits(scaled, decimals + 1)
     else:
         digits = _only_digits(text := _printed("%.*f\0", decimals, size), 0, size_of(text))
@@ -266,6 +266,12 @@ def leading_digits(size: float, count: int) -> tuple[str, int]:
 @rarely
 def shortest_digits(size: float) -> tuple[str, int]:
     """The fewest digits that read back as this float, perhaps with zeros after them."""
+    if 1e-4 <= size < 10**_EXACT_DIGITS:  # No two decimals with so few digits give one float.
+        decimals = 0
+        while (scaled := _scaled_digits(size, decimals)) >= 0:
+            if scaled / _power_of_ten(decimals) == size:
+                return (digits := str(scaled)), len(digits) - decimals
+            decimals += 1
     count = 15 if size >= _SMALLEST_NORMAL else 1
     while True:
         digits, point = leading_digits(size, count)

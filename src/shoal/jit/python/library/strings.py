@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from operator import index
 from typing import Any
 
+from shoal.jit.python.heap import set_item
 from shoal.jit.python.library.characters import (
     SPACES,
     byte_after,
@@ -29,7 +30,7 @@ from shoal.jit.python.texts import (
     within,
     written,
 )
-from shoal.jit.python.windows import WIDTH, after_last_bit, among, between, first_bit, first_bits
+from shoal.jit.python.windows import WIDTH, after_last_bit, among, between, count_bits, first_bit, first_bits
 
 #: In a table of bytes, for one that is left out. UTF-8 never has it.
 DROPPED = 0xFF
@@ -70,9 +71,24 @@ def listed(text: str) -> list[str]:
     return found
 
 
+@unchecked
+def in_order(text: str) -> list[str]:
+    """`sorted(text)`. In a short one, a character's place is counted with no branch to mispredict."""
+    if not is_ascii(text) or size_of(text) > WIDTH:
+        return sorted(listed(text))
+    found, window = listed(text), window_at(text, 0)
+    for byte in range(size_of(text)):
+        code = byte_at(text, byte)
+        later = between(window, code, 0xFF) & ~(between(window, code, code) & first_bits(byte))
+        set_item(found, count_bits(within(text, 0) & ~later), character_between(text, byte, byte + 1))
+    return found
+
+
 @rarely
 def repeated(text: str, count: int) -> str:
     count = max(index(count), 0) if text else 0
+    if count <= 1:
+        return text if count else ""
     result = new_text(size_of(text) * count, len(text) * count)
     for copy in range(count):
         copy_into(result, copy * size_of(text), text)
