@@ -9,17 +9,17 @@ from shoal.jit.python.library.characters import byte_after
 from shoal.jit.python.library.splitting import USUAL_PARTS
 from shoal.jit.python.library.strings import is_at, rest_of, search
 from shoal.jit.python.lists import list_with_room
-from shoal.jit.python.rules import Operation, calling, rarely, rule, unchecked
+from shoal.jit.python.rules import Operation, calling, give_up, rarely, rule, unchecked
 from shoal.jit.python.texts import part_of, size_of
 from shoal.jit.python.value_types import TextLiteral, is_text
 
-#: The default of `csv.field_size_limit`.
+#: The default of `csv.field_size_limit`, which compiled code cannot ask.
 _LONGEST_FIELD = 131_072
 
 
 def _checked(field: str) -> str:
     if len(field) > _LONGEST_FIELD:
-        raise csv.Error("field larger than field limit")
+        give_up(ValueError, "a field of csv.reader has more than 131,072 characters")
     return field
 
 
