@@ -1,6 +1,5 @@
 """A stable sort: short runs by insertion, and then merges."""
 
-from functools import partial
 from typing import Any
 
 from shoal.jit.python.comparisons import check_orderable
