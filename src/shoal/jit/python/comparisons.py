@@ -39,9 +39,9 @@ from shoal.jit.python.value_types import (
     Group,
     Known,
     Opaque,
-    Parts,
     Record,
     Set,
+    SplitParts,
     holds,
     is_flavour,
     is_iterator,
@@ -110,7 +110,7 @@ def _bool(value: Any) -> Operation | None:
             return constant(False)
         case types.StringLiteral():
             return constant(bool(value.literal_value))
-        case Opaque() | Parts():
+        case Opaque() | SplitParts():
             return calling(_is_filled, value)
         case _ if isinstance(value, Collection | DictView | SequenceType | types.RangeType) or is_text(value):
             return calling(_is_filled, value)

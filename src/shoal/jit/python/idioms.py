@@ -33,7 +33,7 @@ class Hint:
 constant_typers.append(lambda value: Known(value) if isinstance(value, Hint) else None)
 
 
-class Reading(NamedTuple):
+class PartsRead(NamedTuple):
     """All that a function asks of the parts of a split, other than to iterate over them."""
 
     places: tuple[int, ...]
@@ -92,26 +92,26 @@ class Idioms:
             step.operands = [split.result if it in names else it for it in step.operands]
         places = sorted({place for reading in readings for place in reading.places})
         self._hint(
-            split, "split_to_read", Reading(tuple(places), max((it.enough for it in readings), default=0))
+            split, "split_to_read", PartsRead(tuple(places), max((it.enough for it in readings), default=0))
         )
 
-    def _reading(self, step: Step, names: list[Operand]) -> Reading | None:
+    def _reading(self, step: Step, names: list[Operand]) -> PartsRead | None:
         first = min((at for at, it in enumerate(step.operands) if it in names), default=-1)
         number: Any = _constant(step.operands[1]) if len(step.operands) > 1 else None
         is_near = type(number) is int and -NEAR_PARTS <= number < NEAR_PARTS
         if any(it in names for it in step.keywords.values()):
             return None
         if step.function == ".join" and type(_constant(step.operands[0])) is str:
-            return Reading((), 0)
+            return PartsRead((), 0)
         if step.function in _ITERATE_FROM:
-            return Reading((), 0) if first >= _ITERATE_FROM[step.function] else None
+            return PartsRead((), 0) if first >= _ITERATE_FROM[step.function] else None
         if step.function is operator.getitem and is_near:
-            return Reading((number,), number + 1 if number >= 0 else sys.maxsize)
+            return PartsRead((number,), number + 1 if number >= 0 else sys.maxsize)
         if step.function == "unpack" and is_near and step.operands[2] is FALSE:
-            return Reading(tuple(range(number)), number + 1)
+            return PartsRead(tuple(range(number)), number + 1)
         if step.function is len:
-            return Reading((), self._enough_for(step.result))
-        return Reading((), 1) if step.function in (bool, operator.not_) else None
+            return PartsRead((), self._enough_for(step.result))
+        return PartsRead((), 1) if step.function in (bool, operator.not_) else None
 
     def _enough_for(self, length: Operand) -> int:
         """A length that is only compared with constants need not be counted beyond them."""

@@ -13,7 +13,7 @@ from shoal.jit.kinds import is_named_tuple
 from shoal.jit.python.calls import gathering
 from shoal.jit.python.routing import Fixed, Gathered, Picked, as_given, by_key, routed
 from shoal.jit.python.rules import Operation, calling, constant, identity, procedure, rule
-from shoal.jit.python.value_types import Parts, class_of_tuple, is_flavour, tuple_type, undefined
+from shoal.jit.python.value_types import SplitParts, class_of_tuple, is_flavour, tuple_type, undefined
 
 
 @rule("build_tuple")
@@ -128,5 +128,5 @@ def _unpack(items: Any, count: Any, is_starred: Any) -> Operation | None:
         return identity(items) if fits else _raising(ValueError, "the wrong number of values to unpack")
     if isinstance(items, types.Optional):
         return None
-    is_sequence = is_flavour(items, list, tuple) or isinstance(items, types.Array | Parts)
+    is_sequence = is_flavour(items, list, tuple) or isinstance(items, types.Array | SplitParts)
     return calling(_counted if is_sequence else _listed_and_counted, items, count, is_starred)

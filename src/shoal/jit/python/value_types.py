@@ -169,8 +169,8 @@ class Opaque(Group):
     """An object of the library that can only be passed to a few functions. Its purpose is its name."""
 
 
-class Parts(Group):
-    """The result of a `split` that is only read. Its purpose is a `Reading`.
+class SplitParts(Group):
+    """The result of a `split` that is only read. Its purpose is a `PartsRead`.
 
     Its parts are the text, the separator, the limit and the count, and then the bounds of each place.
     """
@@ -336,7 +336,7 @@ for _class in (Known, type(undefined)):
 register_model(EnumType)(lambda manager, it: models.PrimitiveModel(manager, it, ir.IntType(32)))
 for _class in (Owner, Shared, List, Set, Dict, Record):
     register_model(_class)(_CountedModel)
-for _class in (Group, BoundMethod, Closure, Choice, Keywords, Super, DictView, Opaque, Parts, Cursor):
+for _class in (Group, BoundMethod, Closure, Choice, Keywords, Super, DictView, Opaque, SplitParts, Cursor):
     register_model(_class)(_struct_model)
 for _class in (TextType, TextLiteral):
     register_model(_class)(
@@ -495,7 +495,7 @@ def described(numba_type: Any) -> str:
             return "iterator"
         case Opaque():
             return numba_type.purpose
-        case Parts():
+        case SplitParts():
             return "list[str]"
         case Group():
             return "function"

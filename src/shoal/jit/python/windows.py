@@ -26,19 +26,19 @@ _PAGE = 4096
 _BYTE, _INDEX, _FLAG = ir.IntType(8), ir.IntType(32), ir.IntType(1)
 
 
-class Window(types.Type):
+class ByteVector(types.Type):
     def __init__(self, width: int) -> None:
         self.vector = ir.VectorType(_BYTE, width)
         super().__init__(f"window of {width}")
 
 
-register_model(Window)(lambda manager, it: models.PrimitiveModel(manager, it, it.vector))
+register_model(ByteVector)(lambda manager, it: models.PrimitiveModel(manager, it, it.vector))
 
 
 @primitive
 def load_window(address: Any, size: Any, width: Any) -> Operation:
     """`size` bytes at the address may be read. It may be 0, but not less."""
-    result = Window(width.literal_value)
+    result = ByteVector(width.literal_value)
 
     def emit(code: Code, address: Any, size: Any, width: Any) -> Any:
         builder, pointer = code.builder, result.vector.as_pointer()
@@ -56,7 +56,7 @@ def load_window(address: Any, size: Any, width: Any) -> Operation:
 
 
 @primitive
-def store_window(address: Any, window: Window) -> Operation:
+def store_window(address: Any, window: ByteVector) -> Operation:
     def emit(code: Code, address: Value, given: Value) -> None:
         pointer = code.builder.inttoptr(address.native, window.vector.as_pointer())
         code.builder.store(given.native, pointer, align=1)
@@ -79,7 +79,7 @@ def _mask(builder: Any, flags: Any) -> Any:
 
 
 @primitive
-def between(window: Window, least: Any, most: Any) -> Operation:
+def between(window: ByteVector, least: Any, most: Any) -> Operation:
     """The mask of the bytes from `least` to `most`."""
 
     def emit(code: Code, *values: Value) -> Any:
@@ -89,7 +89,7 @@ def between(window: Window, least: Any, most: Any) -> Operation:
 
 
 @primitive
-def among(window: Window, characters: Any) -> Operation:
+def among(window: ByteVector, characters: Any) -> Operation:
     """The mask of the bytes that are ASCII characters of a constant text."""
     groups = groupby(range(128), lambda byte: chr(byte) in characters.literal_value)
     runs = [[*run] for is_member, run in groups if is_member]
@@ -102,7 +102,7 @@ def among(window: Window, characters: Any) -> Operation:
 
 
 @primitive
-def flipped(window: Window, first: Any) -> Operation:
+def flipped(window: ByteVector, first: Any) -> Operation:
     """The 26 letters from the code `first` change case."""
 
     def emit(code: Code, given: Value, first: Value) -> Any:
@@ -115,7 +115,7 @@ def flipped(window: Window, first: Any) -> Operation:
 
 
 @primitive
-def words_in(window: Window, size: Any) -> Operation:
+def words_in(window: ByteVector, size: Any) -> Operation:
     """A tuple of integers of eight bytes each, in which the bytes from `size` on are zero."""
     count = window.vector.count // 8
     result = types.UniTuple(types.int64, count)

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from shoal.jit.python.library.definitions import when_compiling
-from shoal.jit.python.library.tables import Table, entry_of, in_two_stages, look_up
+from shoal.jit.python.library.tables import NumberTable, entry_of, in_two_stages, look_up
 from shoal.jit.python.rules import give_up, rarely, unchecked
 from shoal.jit.python.texts import byte_at, bytes_between, new_text, put_byte, size_of, text_in
 
@@ -145,7 +145,7 @@ def _answers(test: Callable[[str], bool]) -> Any:
 
 
 @when_compiling
-def _answer_table(*tests: Callable[[str], bool]) -> tuple[Table, Table]:
+def _answer_table(*tests: Callable[[str], bool]) -> tuple[NumberTable, NumberTable]:
     return in_two_stages(np.bitwise_or.reduce([*map(_answers, tests)]))
 
 
@@ -159,7 +159,7 @@ def is_cased(code: int) -> bool:
 
 
 @when_compiling
-def _numeral_table() -> tuple[Table, Table]:
+def _numeral_table() -> tuple[NumberTable, NumberTable]:
     forms = np.full(CODES, ord("?"), np.uint8)
     digits = re.findall(r"\d", text_of(SCRIPTS))
     forms[[*map(ord, digits)]] = [ord("0") + int(digit) for digit in digits]
@@ -174,7 +174,7 @@ def in_numeral(code: int) -> int:
 
 
 @when_compiling
-def _changes(change: Callable[[str], str]) -> tuple[tuple[Table, Table], Table, str]:
+def _changes(change: Callable[[str], str]) -> tuple[tuple[NumberTable, NumberTable], NumberTable, str]:
     """For each character its number among those that change, or 0; where their forms end; and the forms."""
     everything = text_of(SCRIPTS)
     blocks = (everything[start : start + _BLOCK] for start in range(0, len(everything), _BLOCK))
@@ -183,7 +183,7 @@ def _changes(change: Callable[[str], str]) -> tuple[tuple[Table, Table], Table, 
     numbers = np.zeros(CODES, np.uint16)
     numbers[[*forms]] = range(1, len(forms) + 1)
     ends = np.cumsum([0, *(len(form.encode()) for form in forms.values())])
-    return in_two_stages(numbers), Table(ends), "".join(forms.values())
+    return in_two_stages(numbers), NumberTable(ends), "".join(forms.values())
 
 
 @unchecked

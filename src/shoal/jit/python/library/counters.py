@@ -6,14 +6,18 @@ from heapq import nlargest
 from typing import Any
 
 from shoal.jit.python.dicts import empty_dict, rebuild
+from shoal.jit.python.heap import primitive
+from shoal.jit.python.rules import constant
+from shoal.jit.python.value_types import is_list
 
 #: A Counter of a list starts with room for its items, within these limits.
 _FEW, _MANY = 8, 32
+_is_list = primitive(lambda items: constant(is_list(items)))
 
 
 def counted(items: Any = None, /) -> Any:
     counts = empty_dict(None, Counter)
-    if isinstance(items, list) and len(items) >= _FEW:
+    if _is_list(items) and len(items) >= _FEW:
         rebuild(counts, min(len(items), _MANY))
     if items is not None:
         update(counts, items)

@@ -25,7 +25,7 @@ from shoal.jit.python.heap import (
 from shoal.jit.python.idioms import NEAR_PARTS
 from shoal.jit.python.library import splitting, strings
 from shoal.jit.python.library.characters import ASCII
-from shoal.jit.python.library.tables import Table
+from shoal.jit.python.library.tables import NumberTable
 from shoal.jit.python.lists import list_with_room
 from shoal.jit.python.routing import Fixed, Picked, as_given, by_key, routed
 from shoal.jit.python.rules import (
@@ -40,7 +40,7 @@ from shoal.jit.python.rules import (
     unchecked,
 )
 from shoal.jit.python.texts import part_of
-from shoal.jit.python.value_types import Parts, is_flavour, is_text, text_type
+from shoal.jit.python.value_types import SplitParts, is_flavour, is_text, text_type
 from shoal.jit.python.windows import after_last_bit
 
 _read_word = primitive(lambda address, position: on_words(types.int64, partial(read_number, WORD), 2))
@@ -81,7 +81,7 @@ def _noted(slots: int, count: int, place: int) -> tuple[int, int]:
     return _read_word(slots, slot), _read_word(slots, slot + 1)
 
 
-def _split(result: Parts, code: Code, text: Value, separator: Value, limit: Value) -> Any:
+def _split(result: SplitParts, code: Code, text: Value, separator: Value, limit: Value) -> Any:
     (places, enough), count, slots = result.purpose, code.constant(0), Value(types.int64, WORD(0))
     if is_text(separator.type):
         code.call(strings.check_separator, separator)
@@ -106,7 +106,7 @@ def _split_to_read(hint: Any, text: Any, /, *operands: Any, **named: Any) -> Ope
     if not are_all_used or own not in ([text_type, it, types.int64] for it in (text_type, types.none)):
         return _plain(".split", hint, text, *operands, **named)
     reading = hint.value.value
-    result = Parts(reading, *own, types.int64, *[types.UniTuple(types.int64, 2)] * len(reading.places))
+    result = SplitParts(reading, *own, types.int64, *[types.UniTuple(types.int64, 2)] * len(reading.places))
     operation = converting(Operation(result, partial(_split, result)), *own)
     return routed(lambda *_: operation, given, [Picked(1), separator, limit])
 
@@ -126,7 +126,7 @@ _TEXT, _SEPARATOR, _LIMIT, _COUNT = (Picked(0, (position,)) for position in rang
 
 
 def _of_parts(function: Any, sources: list[Any], parts: Any) -> Operation | None:
-    return routed(partial(resolve, function), {0: parts}, sources) if isinstance(parts, Parts) else None
+    return routed(partial(resolve, function), {0: parts}, sources) if isinstance(parts, SplitParts) else None
 
 
 rule("getiter", iter)(partial(_of_parts, _each, [_TEXT, _SEPARATOR, _LIMIT]))
@@ -135,7 +135,7 @@ rule(len)(partial(_of_parts, int, [_COUNT]))
 
 @rule(operator.getitem)
 def _part(parts: Any, place: Any) -> Operation | None:
-    if not isinstance(parts, Parts):
+    if not isinstance(parts, SplitParts):
         return None
     number = place.literal_value
     bounds = Picked(0, (4 + parts.purpose.places.index(number),))
@@ -156,7 +156,9 @@ def _translate(hint: Any, text: Any, table: Any) -> Operation:
         forms[old] = strings.DROPPED if is_dropped else code
     if not is_text(text):
         return _plain(".translate", hint, text, table)
-    return routed(partial(calling, strings.translate_bytes), {1: text}, [Picked(1), Fixed(Table(forms))])
+    return routed(
+        partial(calling, strings.translate_bytes), {1: text}, [Picked(1), Fixed(NumberTable(forms))]
+    )
 
 
 def _is_ascii_code(value: Any) -> bool:

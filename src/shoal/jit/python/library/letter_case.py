@@ -18,7 +18,7 @@ from shoal.jit.python.library.characters import (
     text_of,
 )
 from shoal.jit.python.library.definitions import when_compiling
-from shoal.jit.python.library.tables import Table, in_two_stages, look_up
+from shoal.jit.python.library.tables import NumberTable, in_two_stages, look_up
 from shoal.jit.python.rules import rarely, unchecked
 from shoal.jit.python.texts import (
     characters_in,
@@ -40,7 +40,7 @@ _MOST_GROWTH = 3
 
 
 @when_compiling
-def _sigma_table() -> tuple[Table, Table]:
+def _sigma_table() -> tuple[NumberTable, NumberTable]:
     """Python shows Unicode's Case_Ignorable only by how it lowers a sigma that follows the character."""
     rows = np.tile(np.array([ord(" "), 0, _CAPITAL_SIGMA, ord(" ")], "<u4"), (len(SCRIPTS), 1))
     rows[:, 1] = np.where(SCRIPTS == 0x130, ord("I"), SCRIPTS)  # No other becomes two characters.

@@ -10,7 +10,7 @@ from operator import index
 
 from shoal.jit.python.library.c_library import print_float, read_float
 from shoal.jit.python.library.characters import byte_after, code_at, in_numeral
-from shoal.jit.python.library.tables import Table, entry_of
+from shoal.jit.python.library.tables import NumberTable, entry_of
 from shoal.jit.python.rules import give_up, rarely, unchecked
 from shoal.jit.python.texts import (
     byte_at,
@@ -35,7 +35,7 @@ _FAR_EXPONENT = 10**15
 _MOST_DIGITS = 640
 #: A float holds every integer of so many digits, and each of these powers of ten.
 _EXACT_DIGITS = 15
-_POWERS_OF_TEN = Table([10**power for power in range(19)])
+_POWERS_OF_TEN = NumberTable([10**power for power in range(19)])
 _ZERO, _NINE, _MINUS, _PLUS, _POINT, _UNDERSCORE, _SPACE = b"09-+._ "
 
 

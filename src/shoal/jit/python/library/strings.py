@@ -13,7 +13,7 @@ from shoal.jit.python.library.characters import (
     character_between,
     is_ascii,
 )
-from shoal.jit.python.library.tables import Table, entry_of
+from shoal.jit.python.library.tables import NumberTable, entry_of
 from shoal.jit.python.lists import list_with_room
 from shoal.jit.python.rules import rarely, unchecked
 from shoal.jit.python.texts import (
@@ -369,7 +369,7 @@ def _put_replaced(result: str, text: str, old: str, new: str, matches: int) -> N
 
 @rarely
 @unchecked
-def translate_bytes(text: str, table: Table) -> str:
+def translate_bytes(text: str, table: NumberTable) -> str:
     """For a table that changes or drops only ASCII characters, each to one byte."""
     result, size = new_text(size_of(text), 0), 0
     for byte in range(size_of(text)):

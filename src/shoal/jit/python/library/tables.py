@@ -15,14 +15,14 @@ from shoal.jit.python.value_types import Known
 _BLOCK_BITS = 7
 
 
-class Table:
+class NumberTable:
     """Numbers that are not negative, each in as few bytes as the largest takes."""
 
     def __init__(self, numbers: Any) -> None:
         self.numbers = np.asarray(numbers).astype(np.min_scalar_type(int(np.max(numbers))))
 
 
-constant_typers.append(lambda value: Known(value) if isinstance(value, Table) else None)
+constant_typers.append(lambda value: Known(value) if isinstance(value, NumberTable) else None)
 
 
 @primitive
@@ -39,15 +39,15 @@ def entry_of(table: Known, position: Any) -> Operation:
     return Operation(types.int64, emit)
 
 
-def in_two_stages(numbers: Any) -> tuple[Table, Table]:
+def in_two_stages(numbers: Any) -> tuple[NumberTable, NumberTable]:
     """For a number for each character. Equal blocks of them are kept once, and the first table says which."""
     places: dict[bytes, int] = {}
     blocks = numbers.reshape(-1, 1 << _BLOCK_BITS)
     first = [places.setdefault(block.tobytes(), len(places)) for block in blocks]
-    return Table(first), Table(np.frombuffer(b"".join(places), numbers.dtype))
+    return NumberTable(first), NumberTable(np.frombuffer(b"".join(places), numbers.dtype))
 
 
 @unchecked
-def look_up(stages: tuple[Table, Table], code: int) -> int:
+def look_up(stages: tuple[NumberTable, NumberTable], code: int) -> int:
     block = entry_of(stages[0], code >> _BLOCK_BITS)
     return entry_of(stages[1], block << _BLOCK_BITS | code & (1 << _BLOCK_BITS) - 1)
