@@ -116,7 +116,8 @@ def counted(path, mapper=ones, **options):
 
 def test_a_small_job_starts_no_process(tmp_path):
     script = """
-    import os, pathlib, shoal
+    import os, pathlib, shoal, shoal.mapreduce.in_driver
+    shoal.mapreduce.in_driver._FREE_SECONDS = 1000  # Shoal's own kernels may have to be compiled first.
     pathlib.Path("text").write_text("to be or not to be")
     def mapper(place, line):
         return [(word, 1) for word in line.split()]

@@ -29,6 +29,7 @@ from shoal.mapreduce.shuffle.options import Shuffle, ShuffleLimits
 from shoal.mapreduce.shuffle.receiving import received
 from shoal.mapreduce.shuffle.spills import SCHEMA, spills
 from shoal.runtime.events import note
+from shoal.runtime.memory.allocators import release_freed
 from shoal.runtime.scheduler.calls import replaced
 from shoal.runtime.scheduler.tasks import Ref
 
@@ -191,6 +192,7 @@ def _task(
     with nullcontext() if threads else _collecting_rarely(), reporting(owns_process=not threads) as report:
         report.definitions |= definitions
         yield from sink(partition.items(), *rest)
+    release_freed()  # Or an idle worker would hold its last buffers while another process needs the memory.
     yield closing_note(report.as_text())
 
 
