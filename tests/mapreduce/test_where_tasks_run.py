@@ -11,10 +11,12 @@ import pytest
 from processes import all_end, notes, run_script, signal_script
 
 import shoal
+from shoal.jit.code_store import is_compiling, turn_to_compile
 from shoal.mapreduce.compiled.policy import forcing
 from shoal.mapreduce.self_contained import is_self_contained
 from shoal.runtime import events
 from shoal.runtime.executors import processes
+from shoal.runtime.scheduler.stragglers import RunningTimes, Siblings
 
 STOP_WORDS, SEEN, PATTERN, CALLS = frozenset({"a", "the"}), set(), re.compile("a"), 0
 
@@ -165,6 +167,16 @@ def test_the_report_counts_the_records_that_went_to_python(tmp_path):
     with shoal.Engine(report=tmp_path / "job.html"), forcing(True):
         assert counted(tmp_path / "text", number) == {"sum": 10}
     assert "ran as native code on 3 records, and 1 went to Python." in (tmp_path / "job.html").read_text()
+
+
+def test_a_task_that_compiles_is_not_late(tmp_path, monkeypatch):
+    monkeypatch.setenv("SHOAL_CACHE_DIR", str(tmp_path / "cache"))
+    times, group = RunningTimes(), Siblings(is_compiling)
+    times.expect(group)
+    times.record(group, 0.1)
+    with turn_to_compile():
+        assert not times.is_late(group, 60)
+    assert times.is_late(group, 60)
 
 
 def test_a_small_job_cannot_change_the_drivers_globals(text):

@@ -45,6 +45,14 @@ def turn_to_compile() -> Iterator[bool]:
             unlock()
 
 
+def is_compiling() -> bool:
+    """Whether some process that shares the cache has its turn to compile."""
+    if not os.path.isdir(cache_folder()):
+        return False
+    with turn_to_compile() as has_turn:
+        return not has_turn
+
+
 def recall(key: str) -> bytes | None:
     """What `remember` was given under this fingerprint, here or in a process that shares its code."""
     payload = _read(_path_of(key))

@@ -22,6 +22,7 @@ from shoal.errors import InputError
 from shoal.formats.arrow.arrays import from_bytes, text_buffers
 from shoal.formats.fs.commit import committing_folder
 from shoal.formats.fs.drafts import ONLY_NEW, SUCCESS, Staging
+from shoal.jit.code_store import is_compiling
 from shoal.mapreduce.blocks import GroupBlock, PairBlock
 from shoal.mapreduce.in_driver import DriverThreads, driver_threads
 from shoal.mapreduce.report import TaskReport, current_report, reporting
@@ -130,10 +131,13 @@ class MapReduceJob:
         parts = Parts(
             schema, _types(schema), recipes, partitions.size, [partitions.origin, sink], partitions.owners
         )
-        flow = Flow.of(
-            parts, Distribution(pinned=True), Work(own=True, python=not threads), *partitions.titles
-        )
+        # A backup would overtake a task that compiles, and stop it before its code is in the cache.
+        work = Work(own=True, python=not threads, is_excused=is_compiling)
+        flow = Flow.of(parts, Distribution(pinned=True), work, *partitions.titles)
         stage = self.stages.store(flow, "sorted merge by key" if router else "one-to-one", router)
+        if stage.bytes > tasks.slot_memory:
+            # Memory is short, and after so much work new workers cost little. An old one may hold Numba.
+            tasks.release_idle()
         if threads and threads.are_left:
             self.on_threads = False
         reports = [TaskReport.from_text(summary.note) for summary in stage.summaries]

@@ -92,6 +92,8 @@ class Work:
     needs: Resources = Resources()  # noqa: RUF009 (it is frozen)
     #: A task that is run again may give other rows.
     may_vary: bool = False
+    #: While it gives True, a slow task gets no backup copy.
+    is_excused: Callable[[], bool] = bool
 
     def __or__(self, other: Work) -> Work:
         """Fused operators take turns on the CPUs, but hold their memory at the same time."""

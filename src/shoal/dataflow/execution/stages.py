@@ -26,6 +26,7 @@ from shoal.runtime.events import is_observed, note, report, step_numbers
 from shoal.runtime.leftovers import sweep, temporary_folder
 from shoal.runtime.memory.scratch import scratch_folder
 from shoal.runtime.scheduler.calls import replaced
+from shoal.runtime.scheduler.stragglers import Siblings
 from shoal.runtime.scheduler.tasks import Ref, current_tasks
 
 # A file reaches another process faster than a pipe does.
@@ -162,7 +163,7 @@ class Stages:
         self, flow: Flow, function: Callable[..., Any], *arguments: Any, outputs: int = 1
     ) -> Iterator[list[Ref]]:
         """Submit `function(recipe, *arguments)` for each partition, as the iterator is advanced."""
-        work, group = flow.work, object()
+        work, group = flow.work, Siblings(flow.work.is_excused)
         # DuckDB on one thread repeats its order of rows, which a task that is run again must.
         spare = 1 if self.tasks.remote or work.own else self.tasks.slots // flow.count
         options = {"cpus": max(work.needs.cpus, spare), "memory": work.needs.memory, "python": work.python}

@@ -1,13 +1,20 @@
 """When a task is so much slower than its siblings that a second copy may finish first."""
 
 from collections import deque
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from statistics import median
 
 _TIMES_SLOWER = 3
 # Below this a delay is as likely to be a process starting, or a library loading.
 _LEAST_SECONDS = 2.0
+
+
+@dataclass(frozen=True, eq=False)
+class Siblings:
+    """Names a group of tasks, none of which is late while it `is_excused`."""
+
+    is_excused: Callable[[], bool]
 
 
 @dataclass(slots=True)
@@ -43,4 +50,5 @@ class RunningTimes:
         times = self._groups.get(group)
         if times is None or times.finished < times.unfinished:
             return False
-        return seconds > max(_LEAST_SECONDS, _TIMES_SLOWER * median(times.seconds))
+        is_slow = seconds > max(_LEAST_SECONDS, _TIMES_SLOWER * median(times.seconds))
+        return is_slow and not (isinstance(group, Siblings) and group.is_excused())

@@ -99,6 +99,11 @@ class Tasks:
         tasks = list(dict.fromkeys(ref.task for ref in refs if ref.task))
         self._scheduler.cancel(tasks, CancelledError("the task was cancelled"), patient=patient)
 
+    def release_idle(self) -> None:
+        """End the worker processes of this machine that have no task."""
+        if not self.remote:
+            self._executor.release_idle(at_once=True)
+
     def stop(self, *, patient: bool) -> None:
         self._scheduler.stop(patient=patient)
 
