@@ -23,8 +23,13 @@ from hypothesis import strategies as st
 
 import shoal
 from shoal import InputError, ProgramError, ShoalWarning
-from shoal.mapreduce.compiled.policy import forcing
+from shoal.mapreduce.blocks import pairs_in
+from shoal.mapreduce.calls import Mapper
+from shoal.mapreduce.compiled.policy import Patience, forcing
 from shoal.mapreduce.compiled.screening import digest_of
+from shoal.mapreduce.compiled.steps import CompilingMapper
+from shoal.mapreduce.records import LineBatch
+from shoal.mapreduce.report import reporting
 from shoal.runtime.events import observing
 
 pytestmark = pytest.mark.xdist_group("mapreduce")
@@ -474,6 +479,20 @@ def test_a_table_of_keys_and_values():
 
 
 # When it compiles
+
+
+@pytest.mark.parametrize(("every", "least", "most"), [(100, 59_400, 59_400), (2, 1, 1000)])
+def test_python_takes_over_only_if_failures_are_frequent(every, least, most):
+    data = "".join(f"{1 if at % every else 2**40}\n" for at in range(1, 60_001)).encode()
+    mapper = Mapper(squares, 0, True)
+    with reporting():  # This compiles even while another process does.
+        list(CompilingMapper(mapper, Patience(0, 0, True))(iter([LineBatch("", 0, b"1\n", "utf-8")]), 0))
+    step = CompilingMapper(mapper, Patience(0, 0))
+    with reporting() as report:
+        pairs = sum(len([*pairs_in(block)]) for block in step(iter([LineBatch("", 0, data, "utf-8")]), 0))
+    assert (pairs, report.counters["lines"]) == (120_000, 60_000)
+    assert least <= report.compiled.total() <= most
+
 
 JOB = """
 import sys, shoal

@@ -14,18 +14,18 @@ MOST_PARTS = 64
 _NUMBERS = (bool, int, float)
 
 
-class Kind(NamedTuple):
+class ArgumentKind(NamedTuple):
     #: "none", "number", "text", "optional", "tuple", "list", "mixed list", "dict", "row" or "column".
     family: str
     #: The kinds of what it holds. A row has one for each name.
-    parts: tuple["Kind", ...] = ()
+    parts: tuple["ArgumentKind", ...] = ()
     #: A number's classes, a row's names, or a column's Arrow type.
     names: tuple[str, ...] = ()
 
 
-NONE, TEXT = Kind("none"), Kind("text")
+NONE, TEXT = ArgumentKind("none"), ArgumentKind("text")
 #: Of a column that compiled code cannot read.
-UNREADABLE = Kind("column")
+UNREADABLE = ArgumentKind("column")
 _COLUMN_TYPES = {"bool", "double", "string", "large_string", "int64"} | {
     f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32)
 }
@@ -35,25 +35,27 @@ class NoKindError(Exception):
     """Compiled code has no type for these objects."""
 
 
-def kind_of(sample: Sequence[Any]) -> Kind:
+def kind_of(sample: Sequence[Any]) -> ArgumentKind:
     """The kind of all the objects or, where they are too unlike, of those of the commonest class."""
     if not (present := [item for item in sample if item is not None]):
-        return NONE if sample else Kind("number", names=("int",))
+        return NONE if sample else ArgumentKind("number", names=("int",))
     if len(present) < len(sample):
-        return Kind("optional", (kind_of(present),))
+        return ArgumentKind("optional", (kind_of(present),))
     classes = Counter(map(type, sample))
     cls = classes.most_common(1)[0][0]
     if cls in _NUMBERS:
-        return Kind("number", names=tuple(number.__name__ for number in _NUMBERS if number in classes))
+        return ArgumentKind(
+            "number", names=tuple(number.__name__ for number in _NUMBERS if number in classes)
+        )
     alike: list[Any] = [item for item in sample if type(item) is cls]
     if cls is str:
         return TEXT
     if cls is list and _are_alike(parts := [part for item in alike for part in item]):
-        return Kind("list", (kind_of(parts),))
+        return ArgumentKind("list", (kind_of(parts),))
     if cls in (tuple, list):
         length = Counter(map(len, alike)).most_common(1)[0][0]
         columns = _kinds_of_columns([item for item in alike if len(item) == length])
-        return Kind("tuple" if cls is tuple else "mixed list", columns)
+        return ArgumentKind("tuple" if cls is tuple else "mixed list", columns)
     if cls is dict:
         return _kind_of_dicts(alike)
     raise NoKindError
@@ -64,27 +66,31 @@ def _are_alike(items: list[Any]) -> bool:
     return len({int if type(item) in _NUMBERS else type(item) for item in items if item is not None}) <= 1
 
 
-def _kinds_of_columns(rows: Sequence[Sequence[Any]]) -> tuple[Kind, ...]:
+def _kinds_of_columns(rows: Sequence[Sequence[Any]]) -> tuple[ArgumentKind, ...]:
     if len(rows[0]) > MOST_PARTS:
         raise NoKindError
     return tuple(map(kind_of, zip(*rows, strict=True)))
 
 
-def _kind_of_dicts(sample: list[dict[Any, Any]]) -> Kind:
+def _kind_of_dicts(sample: list[dict[Any, Any]]) -> ArgumentKind:
     """A compiled dict has values of one type. Other dicts can be rows, whose names are constants."""
     values = [value for item in sample for value in item.values()]
     if _are_alike(values):
         keys = [key for item in sample for key in item]
-        return Kind("dict", (kind_of(keys or [""]), kind_of(values)))
+        return ArgumentKind("dict", (kind_of(keys or [""]), kind_of(values)))
     names = Counter(map(tuple, sample)).most_common(1)[0][0]
     if not all(type(name) is str for name in names):
         raise NoKindError
-    return Kind("row", _kinds_of_columns([[*it.values()] for it in sample if tuple(it) == names]), names)
+    return ArgumentKind(
+        "row", _kinds_of_columns([[*it.values()] for it in sample if tuple(it) == names]), names
+    )
 
 
-def kind_of_rows(schema: pa.Schema) -> Kind:
+def kind_of_rows(schema: pa.Schema) -> ArgumentKind:
     if len(schema) > MOST_PARTS:
         raise NoKindError
     types = map(str, schema.types)
-    columns = tuple(Kind("column", names=(it,)) if it in _COLUMN_TYPES else UNREADABLE for it in types)
-    return Kind("row", columns, tuple(schema.names))
+    columns = tuple(
+        ArgumentKind("column", names=(it,)) if it in _COLUMN_TYPES else UNREADABLE for it in types
+    )
+    return ArgumentKind("row", columns, tuple(schema.names))

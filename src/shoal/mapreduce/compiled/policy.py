@@ -22,7 +22,7 @@ import xxhash
 from shoal.jit.code_store import recall, remember, turn_to_compile
 from shoal.jit.precompiled.loading import LoadedEntry, fitting_levels, is_provided
 from shoal.jit.precompiled.stored import StoredEntry, sources_digest
-from shoal.mapreduce.compiled.kinds import Kind
+from shoal.mapreduce.compiled.kinds import ArgumentKind
 from shoal.mapreduce.in_driver import driver_threads
 
 #: A job with less input does not even look for code, and one with more compiles its mapper at once.
@@ -66,10 +66,10 @@ class Loop(NamedTuple):
     #: "lines", "pairs", "groups", "rows", or "columns" for a table of keys and values.
     records: str
     #: Of the keys and the values, or of the rows.
-    kinds: tuple[Kind, ...]
+    kinds: tuple[ArgumentKind, ...]
 
 
-class Code:
+class LoadedLoop:
     """A loaded loop. It takes the array of `state`, and returns False if a record has failed."""
 
     def __init__(self, entry: StoredEntry) -> None:
@@ -81,12 +81,14 @@ class Code:
 
 
 #: By key, the code that this process has loaded, or why there can be none.
-_found: dict[str, Code | str] = {}
+_found: dict[str, LoadedLoop | str] = {}
 #: By key, for how long this process has interpreted the function.
 _seconds: defaultdict[str, float] = defaultdict(float)
 
 
-def code_for(function: Any, digest: str, loop: Loop, patience: Patience, seconds: float) -> Code | str | None:
+def code_for(
+    function: Any, digest: str, loop: Loop, patience: Patience, seconds: float
+) -> LoadedLoop | str | None:
     """The code, why there is none, or None for not yet. It was interpreted for `seconds` since last asked."""
     system = sys.version, sys.platform, os.uname().machine, _level(), np.__version__, sources_digest()
     key = xxhash.xxh3_128_hexdigest(repr((system, digest, loop)).encode())
@@ -114,9 +116,9 @@ def _level() -> str:
     return fitting_levels()[0]
 
 
-def _loaded(stored: Any) -> Code | str:
+def _loaded(stored: Any) -> LoadedLoop | str:
     if isinstance(stored, str):
         return stored
     entry = StoredEntry(*stored)
     missing = [symbol for symbol in entry.imports if not is_provided(symbol)]
-    return f"it needs Numba's {missing[0]}" if missing else Code(entry)
+    return f"it needs Numba's {missing[0]}" if missing else LoadedLoop(entry)

@@ -12,8 +12,8 @@ from shoal.dataflow.plan.operators import name_of
 from shoal.jit.packed.addresses import start_of
 from shoal.mapreduce.blocks import PAIR_BLOCK_BYTES, PairBlock, filled, new_block
 from shoal.mapreduce.compiled import state as fields
-from shoal.mapreduce.compiled.kinds import MOST_PARTS, Kind, NoKindError
-from shoal.mapreduce.compiled.policy import Code, Loop, Patience, code_for
+from shoal.mapreduce.compiled.kinds import MOST_PARTS, ArgumentKind, NoKindError
+from shoal.mapreduce.compiled.policy import LoadedLoop, Loop, Patience, code_for
 from shoal.mapreduce.compiled.screening import digest_of
 from shoal.mapreduce.in_driver import driver_threads, metered
 from shoal.mapreduce.report import count_calls, current_report
@@ -23,6 +23,8 @@ from shoal.runtime.cancellation import check_cancelled
 _MOST_HELD_BYTES = 8 << 20
 #: Handing over to Python and back costs about as much as interpreting this many records.
 _FEW_RECORDS = 32
+#: The most compiled records that count against later failures.
+_MOST_CREDIT = 16 * _FEW_RECORDS
 #: While there is no code yet, a task interprets for this long between two looks into the cache.
 _ASKING_SECONDS = 0.02
 
@@ -33,7 +35,7 @@ class Batch(Protocol):
     #: As in `Loop`.
     records: str
 
-    def kinds(self) -> tuple[Kind, ...]: ...
+    def kinds(self) -> tuple[ArgumentKind, ...]: ...
 
     def describe(self, state: np.ndarray) -> range | None:
         """Set the fields that its loop reads, and give its places; None if it must be interpreted."""
@@ -51,12 +53,14 @@ class Runner:
         self._state[fields.IS_SHUFFLED] = is_shuffled
         self._digest: str | None = None
         self._loop: Loop | None = None
-        self._code: Code | None = None
+        self._code: LoadedLoop | None = None
         self._has_given_up = False
         #: Spent interpreting, since it last asked for code.
         self._seconds = 0.0
         #: How many places Python gets at the next failure. It grows while failures are frequent.
         self._stretch = 1
+        #: Each compiled record adds one, and each failure takes what it costs.
+        self._credit = _MOST_CREDIT
         # Unless the job is small, its mapper stays in the driver only if its code is in the cache already.
         self._threads = driver_threads.get() if role == "mapper" and not patience.look_up else None
 
@@ -66,8 +70,12 @@ class Runner:
             self._ask_for_code(batch)
             if self._threads and not self._code:
                 self._threads.leave()
-        places = batch.describe(self._state) if self._code else None
+        places = batch.describe(self._state) if self._code and self._fits(batch) else None
         return self._timed(metered(batch.interpreted())) if places is None else self._compiled(batch, places)
+
+    def _fits(self, batch: Batch) -> bool:
+        """Other records have tags that compiled code checks, but it trusts the types of columns."""
+        return batch.records not in ("rows", "columns") or self._loop == Loop(batch.records, batch.kinds())
 
     def _ask_for_code(self, batch: Batch) -> None:
         # The digest is taken anew, since the calls so far may have changed what the function reads.
@@ -80,7 +88,7 @@ class Runner:
             return
         found = code_for(self._function, self._digest, self._loop, self._patience, self._seconds)
         self._seconds, self._has_given_up = 0.0, isinstance(found, str)
-        if isinstance(found, Code):
+        if isinstance(found, LoadedLoop):
             self._code = found
             self._make_room(2 * PAIR_BLOCK_BYTES)
 
@@ -96,30 +104,31 @@ class Runner:
         self._seconds += perf_counter() - started
 
     def _compiled(self, batch: Batch, places: range) -> Iterator[PairBlock]:
-        state, at, done, streak = self._state, places.start, 0, 0
+        state, at, done = self._state, places.start, 0
         while at < places.stop and self._code:
             check_cancelled()
             has_succeeded = self._run(at, places.stop)
             at, calls = int(state[fields.NEXT]), int(state[fields.CALLS])
-            done, streak = done + calls, streak + calls
+            done, self._credit = done + calls, min(self._credit + calls, _MOST_CREDIT)
             count_calls(self._role, name_of(self._function), compiled=calls)
             self._add_counts()
             if size := int(state[fields.KEPT]) - start_of(self._block):
                 yield filled(self._block, size)
-            if streak >= _FEW_RECORDS:
-                self._stretch = max(1, self._stretch // 4)
             if has_succeeded:
                 continue
             if state[fields.IS_FULL] and (calls or self._room < _MOST_HELD_BYTES):
                 if not calls:
                     self._make_room(4 * self._room)
                 continue
+            if pays := self._credit >= _FEW_RECORDS or self._patience.is_forced:
+                self._stretch = 1
+            self._credit = max(0, self._credit - _FEW_RECORDS)
             self._run(at, min(at + self._stretch, places.stop), skipping=True)
             stop, calls = int(state[fields.NEXT]), int(state[fields.CALLS])
-            if streak < _FEW_RECORDS and not self._patience.is_forced:
+            if not pays:
                 self._stretch = min(4 * max(self._stretch, (stop - at) // calls), len(places))
             yield from metered(batch.interpreted(range(at, stop), done))
-            at, done, streak = stop, done + calls, 0
+            at, done = stop, done + calls
             # For other types, the function may have changed what the code holds as constant.
             if batch.records != "lines" and digest_of(self._function) != self._digest:
                 self._code, self._has_given_up = None, True

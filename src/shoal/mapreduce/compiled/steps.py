@@ -13,7 +13,7 @@ from shoal.jit.packed.addresses import start_of
 from shoal.mapreduce.blocks import GroupBlock, PairBlock, filled, size_of
 from shoal.mapreduce.calls import Mapper, Reducer
 from shoal.mapreduce.compiled import state as fields
-from shoal.mapreduce.compiled.kinds import Kind, kind_of, kind_of_rows
+from shoal.mapreduce.compiled.kinds import ArgumentKind, kind_of, kind_of_rows
 from shoal.mapreduce.compiled.policy import Patience
 from shoal.mapreduce.compiled.running import Runner
 from shoal.mapreduce.compiled.screening import is_valid_text
@@ -80,7 +80,7 @@ class _Mapped:
 class _Lines(_Mapped):
     records = "lines"
 
-    def kinds(self) -> tuple[Kind, ...]:
+    def kinds(self) -> tuple[ArgumentKind, ...]:
         return ()
 
     def describe(self, state: np.ndarray) -> range | None:
@@ -105,7 +105,7 @@ class _Lines(_Mapped):
 class _Pairs(_Mapped):
     records = "pairs"
 
-    def kinds(self) -> tuple[Kind, ...]:
+    def kinds(self) -> tuple[ArgumentKind, ...]:
         found = next(self._batch.records())
         return kind_of([*islice(found.keys(), _SAMPLED_KEYS)]), kind_of(found.values[:_SAMPLED_KEYS])
 
@@ -121,7 +121,7 @@ class _Rows(_Mapped):
     def records(self) -> str:
         return "columns" if sorted(self._batch.rows.schema.names) == list(COLUMNS) else "rows"
 
-    def kinds(self) -> tuple[Kind, ...]:
+    def kinds(self) -> tuple[ArgumentKind, ...]:
         return (kind_of_rows(self._batch.rows.schema),)
 
     def describe(self, state: np.ndarray) -> range:
@@ -145,7 +145,7 @@ class _Groups:
     def __init__(self, reducer: Reducer, block: GroupBlock) -> None:
         self._reducer, self._block = reducer, block
 
-    def kinds(self) -> tuple[Kind, ...]:
+    def kinds(self) -> tuple[ArgumentKind, ...]:
         with closing(group_objects(self._block)) as batches:  # type: ignore[type-var]
             keys, groups = next(batches, ([], []))
             values = [value for group in groups[:_SAMPLED_KEYS] for value in islice(group, _SAMPLED_VALUES)]

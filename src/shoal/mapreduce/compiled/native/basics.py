@@ -47,7 +47,7 @@ def put(state: int, field: int, number: int) -> None:
     set_word_at(state + 8 * field, number)
 
 
-class Struct(Compound):
+class Sealed(Compound):
     """Its value is its parts' values. It has no rules but its own, so any other use does not compile."""
 
     def __init__(self, purpose: Any, *parts: Any) -> None:

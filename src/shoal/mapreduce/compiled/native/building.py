@@ -30,11 +30,11 @@ from shoal.jit.python.value_types import is_text, is_tuple
 from shoal.jit.user_code import ReachedValues, is_record_class
 from shoal.mapreduce.blocks import GROUP_HEADER, HAS_ORIGINAL, ORIGINAL_HEADER, PAIR_HEADER
 from shoal.mapreduce.compiled import state as fields
-from shoal.mapreduce.compiled.kinds import Kind
+from shoal.mapreduce.compiled.kinds import ArgumentKind
 from shoal.mapreduce.compiled.native.basics import checked, get, put, trusted
 from shoal.mapreduce.compiled.native.lines import checked_length, line_at
-from shoal.mapreduce.compiled.native.reading import Values, cells_reader, key_reader, value_reader
-from shoal.mapreduce.compiled.native.rows import Row, UnitWithRows
+from shoal.mapreduce.compiled.native.reading import GroupValues, cells_reader, key_reader, value_reader
+from shoal.mapreduce.compiled.native.rows import FixedRow, UnitWithRows
 from shoal.mapreduce.compiled.native.writing import Sink, begin_counting, end_counting
 from shoal.mapreduce.compiled.policy import Loop
 
@@ -180,7 +180,7 @@ def _line_step(call: Call) -> Step:
     return take_line
 
 
-def _key_reader(kind: Kind, header: int) -> Callable[[int], Any]:
+def _key_reader(kind: ArgumentKind, header: int) -> Callable[[int], Any]:
     """Takes the address of a pair or a group."""
     read_key, read_original = key_reader(kind), value_reader(kind)
 
@@ -198,7 +198,7 @@ def _after_key(at: int, header: int) -> int:
     return end if uint32_at(at) < HAS_ORIGINAL else end + ORIGINAL_HEADER + uint32_at(end)
 
 
-def _pair_step(call: Call, keys: Kind, values: Kind) -> Step:
+def _pair_step(call: Call, keys: ArgumentKind, values: ArgumentKind) -> Step:
     read_key, read_value = _key_reader(keys, PAIR_HEADER), value_reader(values)
 
     @checked
@@ -211,8 +211,8 @@ def _pair_step(call: Call, keys: Kind, values: Kind) -> Step:
     return take_pair
 
 
-def _group_step(call: Call, keys: Kind, values: Kind) -> Step:
-    read_key, new_values = _key_reader(keys, GROUP_HEADER), Values.maker(value_reader(values))
+def _group_step(call: Call, keys: ArgumentKind, values: ArgumentKind) -> Step:
+    read_key, new_values = _key_reader(keys, GROUP_HEADER), GroupValues.maker(value_reader(values))
 
     @checked
     def take_group(state: int, at: int) -> int:
@@ -229,8 +229,8 @@ def _group_step(call: Call, keys: Kind, values: Kind) -> Step:
     return take_group
 
 
-def _row_step(call: Call, kind: Kind, *, is_of_pairs: bool = False) -> Step:
-    read_cells, new_row = cells_reader(kind.parts), Row.maker(kind.names)
+def _row_step(call: Call, kind: ArgumentKind, *, is_of_pairs: bool = False) -> Step:
+    read_cells, new_row = cells_reader(kind.parts), FixedRow.maker(kind.names)
 
     @checked
     def take_row(state: int, at: int) -> int:

@@ -1,4 +1,4 @@
-"""Makes the functions that read objects of a `Kind`. Each gives up on an object of another kind.
+"""Makes the functions that read objects of a `ArgumentKind`. Each gives up on an object of another kind.
 
 A reader of keys or values takes an address, and gives the object and the address after it. Text in a value
 or a column is a view of its bytes.
@@ -14,12 +14,12 @@ from shoal.jit.python.comparisons import scan_for
 from shoal.jit.python.routing import Fixed, Picked, routed
 from shoal.jit.python.rules import Operation, calling, constant, give_up, rule
 from shoal.jit.python.texts import characters_in, new_text, text_in
-from shoal.jit.python.value_types import Known
+from shoal.jit.python.value_types import COLLECTIONS, Known
 from shoal.mapreduce import keys, values
 from shoal.mapreduce.blocks import RUN_HEADER
-from shoal.mapreduce.compiled.kinds import UNREADABLE, Kind
-from shoal.mapreduce.compiled.native.basics import Struct, get, put, trusted
-from shoal.mapreduce.compiled.native.rows import Row, unreadable
+from shoal.mapreduce.compiled.kinds import UNREADABLE, ArgumentKind
+from shoal.mapreduce.compiled.native.basics import Sealed, get, put, trusted
+from shoal.mapreduce.compiled.native.rows import FixedRow, unreadable
 from shoal.mapreduce.compiled.state import COLUMN_WORDS, COLUMNS, IS_TAKEN, REPEATS, RUN, RUNS_END, VALUE
 
 Reader = Callable[[int], tuple[Any, int]]
@@ -69,7 +69,7 @@ def _in_a_row(readers: Sequence[Reader]) -> Reader:
 # Values
 
 
-def value_reader(kind: Kind) -> Reader:
+def value_reader(kind: ArgumentKind) -> Reader:
     parts = [*map(value_reader, kind.parts)]
     match kind.family:
         case "none" | "optional":
@@ -81,10 +81,10 @@ def value_reader(kind: Kind) -> Reader:
         case "tuple":
             return _counted(values.TUPLE, len(parts), _in_a_row(parts), tuple)
         case "row":
-            cells, make = [*map(_named, kind.names, parts)], Row.maker(kind.names)
+            cells, make = [*map(_named, kind.names, parts)], FixedRow.maker(kind.names)
             return _counted(values.DICT, len(parts), _in_a_row(cells), lambda cells: make(*cells))
         case "mixed list":
-            make = Row.maker(range(len(parts)))
+            make = FixedRow.maker(range(len(parts)))
             return _counted(values.LIST, len(parts), _in_a_row(parts), lambda items: make(*items))
         case "list":
             return _list_reader(*parts)
@@ -161,7 +161,7 @@ def _dict_reader(read_key: Reader, read_value: Reader) -> Reader:
 # Keys
 
 
-def key_reader(kind: Kind) -> Reader:
+def key_reader(kind: ArgumentKind) -> Reader:
     """For keys that have no original."""
     parts = [*map(key_reader, kind.parts)]
     match kind.family:
@@ -206,7 +206,7 @@ def _tuple_key_reader(read_items: Reader) -> Reader:
 # A group's values
 
 
-class Values(Struct):
+class GroupValues(Sealed):
     """Its purpose is the reader of one value, and its part the address of the state.
 
     It allows `next`, and then one iteration. Anything more goes to Python, which knows whether it is a
@@ -257,7 +257,7 @@ def _next_or_default(read: Reader, state: int, default: Any) -> Any:
 
 
 def _of_values(function: Any, given: Any, *others: Any) -> Operation | None:
-    if not isinstance(given, Values):
+    if not isinstance(given, GroupValues):
         return None
     sources = [Fixed(given.purpose), Picked(0, (0,)), *(Picked(1 + at) for at in range(len(others)))]
     return routed(partial(calling, function), dict(enumerate((given, *others))), sources)
@@ -267,18 +267,21 @@ rule("getiter", iter)(lambda given: _of_values(_iterate, given))
 rule(next)(lambda given: _of_values(_next, given))
 rule(next)(lambda given, default: _of_values(_next_or_default, given, default))
 rule(operator.contains)(
-    lambda given, wanted: calling(scan_for, given, wanted) if isinstance(given, Values) else None
+    lambda given, wanted: calling(scan_for, given, wanted) if isinstance(given, GroupValues) else None
 )
-# `dict` and `Counter` ask this of what they are made from.
-rule(isinstance)(
-    lambda given, cls: constant(False) if isinstance(given, Values) and cls == Known(dict) else None
-)
+
+
+@rule(isinstance)
+def _is_instance(given: Any, wanted: Any) -> Operation | None:
+    """Containers ask this of what they are made from."""
+    is_container = isinstance(wanted, Known) and wanted.value in (str, *COLLECTIONS)
+    return constant(False) if isinstance(given, GroupValues) and is_container else None
 
 
 # Columns
 
 
-def cells_reader(columns: Sequence[Kind]) -> Callable[[int, int], Any]:
+def cells_reader(columns: Sequence[ArgumentKind]) -> Callable[[int, int], Any]:
     """Takes the state and a row's number, and gives a tuple."""
     if not columns:
         return lambda state, row: ()
@@ -286,7 +289,7 @@ def cells_reader(columns: Sequence[Kind]) -> Callable[[int, int], Any]:
     return lambda state, row: (*read_first(state, row), read_last(state, row))
 
 
-def _cell_reader(column: Kind, place: int) -> Callable[[int, int], Any]:
+def _cell_reader(column: ArgumentKind, place: int) -> Callable[[int, int], Any]:
     if column == UNREADABLE:
         return lambda state, row: unreadable
     read, field = _CELLS[column.names[0]], COLUMNS + COLUMN_WORDS * place

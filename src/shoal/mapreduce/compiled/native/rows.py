@@ -16,14 +16,14 @@ from shoal.jit.python.joining import joined
 from shoal.jit.python.routing import Gathered, Picked, by_key, routed
 from shoal.jit.python.rules import Operation, constant, identity, resolve, rule
 from shoal.jit.python.value_types import Known, TextLiteral, tuple_type, undefined
-from shoal.mapreduce.compiled.native.basics import Struct
+from shoal.mapreduce.compiled.native.basics import Sealed
 
 
 class UnitWithRows(Unit):
-    """Other programs could not store a `Row`, so they are told that the types are mixed."""
+    """Other programs could not store a `FixedRow`, so they are told that the types are mixed."""
 
 
-class Row(Struct):
+class FixedRow(Sealed):
     """Its purpose is a dict's keys, or for a list the range of its positions."""
 
     @property
@@ -47,7 +47,7 @@ def _are_mixed(items: tuple[Any, ...]) -> bool:
 
 @rule("build_list", first=True)
 def _build_list(*items: Any) -> Operation | None:
-    return gathering(Row(range(len(items)), *items)) if _are_mixed(items) else None
+    return gathering(FixedRow(range(len(items)), *items)) if _are_mixed(items) else None
 
 
 @rule("build_map", first=True)
@@ -55,16 +55,16 @@ def _build_dict(*parts: Any) -> Operation | None:
     names = tuple(key.literal_value for key in parts[::2] if isinstance(key, TextLiteral))
     if 2 * len(set(names)) != len(parts) or not _are_mixed(parts[1::2]):
         return None
-    cells = Gathered(lambda found: Row(names, *found), [*map(Picked, range(1, len(parts), 2))])
+    cells = Gathered(lambda found: FixedRow(names, *found), [*map(Picked, range(1, len(parts), 2))])
     return routed(identity, by_key(parts, {}), [cells])
 
 
 def _is_named(row: Any, name: Any) -> bool:
-    return isinstance(row, Row) and not row.is_list and isinstance(name, TextLiteral)
+    return isinstance(row, FixedRow) and not row.is_list and isinstance(name, TextLiteral)
 
 
 def _as_tuple(find: Any, row: Any, *others: Any) -> Operation | None:
-    if not isinstance(row, Row) or not row.is_list:
+    if not isinstance(row, FixedRow) or not row.is_list:
         return None
     given = by_key((row, *others), {})
     items = Gathered(tuple_type, Picked(0).parts(given))
@@ -103,5 +103,5 @@ def _get(row: Any, name: Any, *default: Any) -> Operation | None:
 rule(operator.contains)(
     lambda row, name: constant(name.literal_value in row.purpose) if _is_named(row, name) else None
 )
-rule(len)(lambda row: constant(len(row.purpose)) if isinstance(row, Row) else None)
-rule(bool)(lambda row: constant(bool(row.purpose)) if isinstance(row, Row) else None)
+rule(len)(lambda row: constant(len(row.purpose)) if isinstance(row, FixedRow) else None)
+rule(bool)(lambda row: constant(bool(row.purpose)) if isinstance(row, FixedRow) else None)

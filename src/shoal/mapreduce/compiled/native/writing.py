@@ -20,8 +20,8 @@ from shoal.jit.python.texts import characters_in, text_in
 from shoal.jit.python.value_types import class_of_tuple, described, is_flavour, is_text, parts_of, undefined
 from shoal.mapreduce import keys, values
 from shoal.mapreduce.blocks import HAS_ORIGINAL, ORIGINAL_HEADER, PAIR_HEADER
-from shoal.mapreduce.compiled.native.basics import Struct, call_trusted, get, put, trusted
-from shoal.mapreduce.compiled.native.rows import Row
+from shoal.mapreduce.compiled.native.basics import Sealed, call_trusted, get, put, trusted
+from shoal.mapreduce.compiled.native.rows import FixedRow
 from shoal.mapreduce.compiled.state import (
     CURSOR,
     IS_FULL,
@@ -108,7 +108,7 @@ def _folded(code: Code, form: Any, number: Value, item: Value) -> Value:
     tag = _tag_of(kind)
     length = Value(types.int64, code.call(len, item).native)
     number = call_trusted(code, form.opening, number, code.constant(tag), length)
-    if isinstance(kind, types.BaseTuple | Row):
+    if isinstance(kind, types.BaseTuple | FixedRow):
         for place, part in enumerate(code.items(item)):
             if tag == values.DICT:
                 number = _folded(code, form, number, code.constant(kind.purpose[place]))
@@ -137,9 +137,9 @@ def _folded_number(code: Code, form: Any, start: Value, item: Value) -> Value:
 def _tag_of(kind: Any) -> int:
     if is_flavour(kind, tuple) or (isinstance(kind, types.BaseTuple) and class_of_tuple(kind) is tuple):
         return values.TUPLE
-    if is_flavour(kind, list) or (isinstance(kind, Row) and kind.is_list):
+    if is_flavour(kind, list) or (isinstance(kind, FixedRow) and kind.is_list):
         return values.LIST
-    if is_flavour(kind, dict) or isinstance(kind, Row):
+    if is_flavour(kind, dict) or isinstance(kind, FixedRow):
         return values.DICT
     raise TypingError(f"yielding a {described(kind)} does not compile")
 
@@ -181,13 +181,13 @@ def _write_pair(state: int, key: Any, value: Any) -> None:
     put(state, CURSOR, end)
 
 
-class Sink(Struct):
+class Sink(Sealed):
     """What a function's pairs are added to. Its part is the address of the state."""
 
 
 @rule(".add")
 def _add(sink: Any, pair: Any) -> Operation | None:
-    is_sequence = isinstance(pair, types.BaseTuple) or (isinstance(pair, Row) and pair.is_list)
+    is_sequence = isinstance(pair, types.BaseTuple) or (isinstance(pair, FixedRow) and pair.is_list)
     if not isinstance(sink, Sink) or not is_sequence or len(parts_of(pair)) != 2:
         return None
 
