@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from benchmarks.harness.answers import RELATIONS
-from benchmarks.inputs import corpus, datasets, large
+from benchmarks.inputs import corpus, datasets, large, logs
 from benchmarks.inputs.edges import Edges, save_numbered
 from benchmarks.jobs import searches, solvers
 from benchmarks.jobs.workloads import Dataset
@@ -372,8 +372,15 @@ _TABLES |= {
 }
 _TABLES |= {
     f"{name}-{size}": _Tables(make, count, "{megabytes:,} MB of text")
-    for name, make in (("counted", corpus.counted), ("indexed", corpus.indexed))
-    for size, count in (("100mb", 10**8), ("1gb", 10**9))
+    for name, make, size, count in (
+        ("counted", corpus.counted, "100mb", 10**8),
+        ("counted", corpus.counted, "1gb", 10**9),
+        ("indexed", corpus.indexed, "1gb", 10**9),
+        ("spectrum", corpus.spectrum, "3mb", 3 * 10**6),
+        ("requests", logs.requests, "100mb", 10**8),
+        ("requests", logs.requests, "1gb", 10**9),
+        ("events", logs.events, "1gb", 10**9),
+    )
 }
 _TABLES |= {
     f"{name}-tree": _Tables(searches.make, count, "Strongly correlated knapsack, {rows} items", least_rows=50)

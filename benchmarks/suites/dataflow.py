@@ -70,7 +70,7 @@ DATAFLOW_ROWS = (
     replace(
         _against_spark_and_dask("function"),
         name="function-alone",
-        peers=(floor("The function alone", "function"),),
+        peers=(floor("The function alone"),),
         speedup=None,
     ),
     *map(_against_ray_data, _JOBS),

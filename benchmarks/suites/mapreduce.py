@@ -1,62 +1,111 @@
 """MapReduce jobs on text."""
 
+import json
 import sys
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
-from benchmarks.harness.commands import Command
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from benchmarks.harness.commands import Command, written_table
 from benchmarks.harness.row import Row
 from benchmarks.inputs import corpus
 from benchmarks.inputs.catalog import SHOAL
-from benchmarks.jobs import text_jobs
-from benchmarks.suites.shared import floor
+from benchmarks.suites.shared import first_run
 
 _TEXT = f"{{input}}/{corpus.FOLDER}"
+_POOL = "Pool of bare dicts"
+_WORKS = {
+    "words": "Word count",
+    "requests": "Bytes for each path in a web server's log",
+    "hashtags": "Likes for each hashtag, with `json` and `re`",
+}
+
+
+def _written_sums(scratch: Path) -> pa.Table:
+    return written_table(scratch).sort_by("key")
+
+
+def _written_index(scratch: Path) -> pa.Table:
+    words, lists = _written_sums(scratch).columns
+    counts = pc.list_value_length(lists).to_numpy()
+    sums = np.add.reduceat(pc.list_flatten(lists).to_numpy(), np.cumsum(counts) - counts, dtype=np.int64)
+    return pa.table([words, counts, sums], ["word", "count", "sum"])
+
+
+def _part_lines(read_key: Callable[[str], object], scratch: Path) -> pa.Table:
+    lines = (line for part in (scratch / "out").glob("part-*") for line in part.read_text().splitlines())
+    pairs = sorted((read_key(key), int(value)) for key, value in (line.split("\t") for line in lines))
+    return pa.table([*zip(*pairs, strict=True)], ["key", "value"])
 
 
 def _text_job(system: str, job: str, **environment: str) -> Command:
     module = "benchmarks.jobs.text_jobs", system.split()[0].lower(), job
-    answer = text_jobs.written_index if job == "index" else text_jobs.written_counts
+    answer = _written_index if job == "index" else _written_sums
     return Command(
         system, (sys.executable, "-m", *module, _TEXT, "{scratch}/out.parquet"), answer, environment
     )
 
 
-def _on_text(name: str, work: str, input: str, shoal: Command, peer: Command, speedup: float) -> Row:
-    row = Row(name, work, input, shoal, (peer,), speedup, one_thread=False, sessions=True)
-    return replace(row, warms_up=not input.endswith("1gb"))
+def _on_text(name: str, work: str, input: str, shoal: Command, peer: Command, speedup: float | None) -> Row:
+    return Row(name, work, input, shoal, (peer,), speedup, one_thread=False, sessions=True)
 
 
-def _word_count(size: str, peer: str, speedup: float) -> Row:
-    jobs = _text_job("Shoal", "count"), _text_job(peer, "count")
-    return _on_text(
-        f"words-{size}-{peer.split()[0].lower()}", "Word count", f"counted-{size}", *jobs, speedup
+def _sums(job: str, input: str, peer: str, speedup: float | None) -> Row:
+    name = f"{job}-{input.rpartition('-')[2]}-{peer.split()[0].lower()}"
+    return _on_text(name, _WORKS[job], input, _text_job("Shoal", job), _text_job(peer, job), speedup)
+
+
+def _with_empty_cache(row: Row) -> Row:
+    shoal = first_run(row.shoal)
+    return replace(row, name=f"{row.name}-first", work=f"{row.work}, first run", shoal=shoal, speedup=None)
+
+
+def _inverted_index() -> Row:
+    jobs = _text_job("Shoal", "index", SHOAL_MEMORY="256MB"), _text_job("PySpark", "index")
+    row = _on_text("index-1gb", 'Inverted index, Shoal under `memory="256MB"`', "indexed-1gb", *jobs, 4)
+    return replace(row, budget="256MB")
+
+
+def _mrjob(name: str, work: str, script: str, input: str, speedup: float) -> Row:
+    job, answer = (
+        (f"benchmarks/jobs/{script}", _TEXT, "-o", "{scratch}/out"),
+        partial(_part_lines, json.loads),
     )
-
-
-def _inverted_index(size: str, memory: str | None = None) -> Row:
-    shoal = _text_job("Shoal", "index", **({"SHOAL_MEMORY": memory} if memory else {}))
-    work = "Inverted index" + (f', Shoal under `memory="{memory}"`' if memory else "")
-    return _on_text(f"index-{size}", work, f"indexed-{size}", shoal, _text_job("PySpark", "index"), 2)
-
-
-def _word_count_floor(name: str, peer: Command) -> Row:
-    row = _on_text(f"words-{name}", "Word count", "counted-1gb", _text_job("Shoal", "count"), peer, 1)
-    return replace(row, speedup=None, most_rounds=1)
-
-
-def _mrjob() -> Row:
-    job = "benchmarks/jobs/mr_word_count.py", _TEXT, "-o", "{scratch}/out"
     runner = "-r", "local", "--no-conf", "--no-bootstrap-mrjob", "--local-tmp-dir", "{scratch}/work"
-    shoal = Command("Shoal", (SHOAL, "mrjob", *job), text_jobs.json_counts)
-    peer = Command("mrjob's local runner", (sys.executable, *job, *runner), text_jobs.json_counts)
-    return _on_text("mrjob", "Word count as an mrjob job", "counted-100mb", shoal, peer, 5)
+    shoal = Command("Shoal", (SHOAL, "mrjob", *job), answer)
+    peer = Command("mrjob's local runner", (sys.executable, *job, *runner), answer)
+    return _on_text(name, work, input, shoal, peer, speedup)
+
+
+def _streaming() -> Row:
+    scripts = [f"benchmarks/jobs/requests_{step}.awk" for step in ("map", "reduce")]
+    mapper, reducer = (f"awk -f {Path(script).name}" for script in scripts)
+    job = "-input", _TEXT, "-output", "{scratch}/out", "-files", ",".join(scripts)
+    answer = partial(_part_lines, str)
+    shoal = Command("Shoal", (SHOAL, "streaming", *job, "-mapper", mapper, "-reducer", reducer), answer)
+    # With so large a buffer, sort needs no files and uses every core.
+    pipeline = 'mkdir "$3" && awk -f "$1" "$0"/* | sort -S 4G | awk -f "$2" > "$3/part-0"'
+    words = "/bin/sh", "-c", pipeline, _TEXT, *scripts, "{scratch}/out"
+    peer = Command("A pipeline through `sort`", words, answer, {"LC_ALL": "C"})
+    return _on_text("streaming", "The log job as Streaming, in `awk`", "requests-1gb", shoal, peer, 1.5)
 
 
 MAPREDUCE_ROWS = (
-    *(_word_count(size, *peer) for size in ("100mb", "1gb") for peer in (("PySpark", 3), ("Dask Bag", 2))),
-    _word_count_floor("mapper", floor("The mapper alone", "words")),
-    _word_count_floor("pool", _text_job("Pool of bare dicts", "count")),
-    _mrjob(),
-    _inverted_index("100mb"),
-    _inverted_index("1gb", "256MB"),
+    _sums("words", "counted-1gb", _POOL, 5),
+    _sums("words", "counted-1gb", "PySpark", 10),
+    _sums("words", "counted-100mb", "Dask Bag", 2),
+    _sums("requests", "requests-1gb", _POOL, 5),
+    _sums("requests", "requests-1gb", "PySpark", 10),
+    _sums("requests", "requests-100mb", _POOL, 2),
+    _with_empty_cache(_sums("requests", "requests-1gb", _POOL, None)),
+    _sums("hashtags", "events-1gb", _POOL, 1.3),
+    _inverted_index(),
+    _mrjob("mrjob", "Word count as an mrjob job", "mr_word_count.py", "counted-100mb", 20),
+    _mrjob("mrjob-small", "An mrjob job of two steps", "mr_spectrum.py", "spectrum-3mb", 4),
+    _streaming(),
 )

@@ -26,7 +26,5 @@ def first_run(command: Command) -> Command:
     return replace(command, environment={**command.environment, "SHOAL_CACHE_DIR": "{scratch}/cache"})
 
 
-def floor(name: str, work: str) -> Command:
-    return Command(
-        name, (sys.executable, "-m", "benchmarks.peers.floors", work, "{input}", "{scratch}"), None
-    )
+def floor(name: str) -> Command:
+    return Command(name, (sys.executable, "-m", "benchmarks.peers.floors", "{input}", "{scratch}"), None)
