@@ -6,10 +6,10 @@ import pytest
 from effort import examples
 from hypothesis import event, given
 from hypothesis import strategies as st
-from shoal.mapreduce.compiled.policy import forcing
-from shoal.runtime.events import observing
 
 import shoal
+from shoal.mapreduce.compiled.policy import forcing
+from shoal.runtime.events import observing
 
 pytestmark = pytest.mark.xdist_group("mapreduce")
 
@@ -109,18 +109,19 @@ def shown(key, value):
 
 @pytest.mark.filterwarnings("ignore:skipped a record")
 @pytest.mark.parametrize("job", JOBS)
-@examples(30)
+@pytest.mark.parametrize(("copies", "most_memory"), [(1, 10**9), (1500, 100_000)], ids=["short", "spilled"])
+@examples(20)
 @given(
     lines=st.lists(LINE, min_size=4, max_size=30),
-    copies=st.sampled_from([1, 400]),
-    memory=st.integers(4096, 400_000) | st.just(10**9),
+    share=st.floats(0.04, 1),
     splits=st.integers(1, 3),
     partitions=st.integers(1, 3),
 )
 def test_compiled_interpreted_and_plain_python_agree(
-    tmp_path_factory, job, lines, copies, memory, splits, partitions
+    tmp_path_factory, job, copies, most_memory, lines, share, splits, partitions
 ):
     mapper, reducer, combiner = JOBS[job]
+    memory = int(share * most_memory)
     # Each copy has keys of its own, so that the mappers' tables fill.
     lines = [*lines, *(f"{line}{copy}" for copy in range(1, copies) for line in lines), "1 2"]
     (path := tmp_path_factory.mktemp("drawn") / "in.txt").write_bytes("\n".join([*lines, ""]).encode())
