@@ -20,7 +20,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shoal import ProgramError
-from shoal.mapreduce.blocks import Group, group_block, pair_block, pairs_in
+from shoal.mapreduce.blocks import EncodedGroup, group_block, pair_block, pairs_in
 from shoal.mapreduce.calls import Mapper, Reducer
 from shoal.mapreduce.keys import encode_key
 from shoal.mapreduce.objects.columns import array_of, shape_of_column
@@ -160,7 +160,7 @@ def test_columns_are_those_that_arrow_makes_of_the_objects(column, cut):
 def test_each_repeat_of_a_container_is_a_new_object(repeats):
     expected = [7] * repeats + [([],)] * repeats + ["a", 7]
     groups = [(key, expected if key == 1 else [key]) for key in range(3)]
-    block = group_block(Group(encode_key(key), [*map(encode_value, some)]) for key, some in groups)
+    block = group_block(EncodedGroup(encode_key(key), [*map(encode_value, some)]) for key, some in groups)
     found = [(key, list(some)) for batch in group_objects(block) for key, some in zip(*batch, strict=True)]
     assert found == groups
     assert len({id(value[0]) for value in found[1][1][repeats : 2 * repeats]}) == repeats
@@ -206,7 +206,9 @@ def test_nothing_leaks():
                     list(writer.write(iter([shared]), iter([at + 1000])))
             for block in writer.flush():
                 read(block)
-                groups = group_block(Group(it.key, [it.value] * 2, it.original) for it in pairs_in(block))
+                groups = group_block(
+                    EncodedGroup(it.key, [it.value] * 2, it.original) for it in pairs_in(block)
+                )
                 with reporting():
                     list(Reducer(lambda key, some: [(key, list(some))])(iter([groups])))
         gc.collect()

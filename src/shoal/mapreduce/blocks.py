@@ -27,7 +27,7 @@ SPARE = 16
 PAIR_HEADER, GROUP_HEADER, RUN_HEADER, ORIGINAL_HEADER = 8, 12, 8, 4
 HAS_ORIGINAL = 1 << 31
 MOST_REPEATS = (1 << 32) - 1
-#: Pair blocks of about this size stay in the processor's cache between their writer and their reader.
+#: EncodedPair blocks of about this size stay in the processor's cache between their writer and their reader.
 PAIR_BLOCK_BYTES = 1 << 18
 
 
@@ -142,13 +142,13 @@ def copy_bytes(block: UInt8s, at: int, source: UInt8s, start: int, size: int) ->
         copy_items(block, at, source, start, size)
 
 
-class Pair(NamedTuple):
+class EncodedPair(NamedTuple):
     key: bytes
     value: bytes
     original: bytes | None = None
 
 
-class Group(NamedTuple):
+class EncodedGroup(NamedTuple):
     key: bytes
     values: list[bytes]
     original: bytes | None = None
@@ -160,29 +160,29 @@ def pair_bytes(key: bytes, value: bytes, original: bytes | None = None) -> bytes
     return struct.pack("<II", key_size, len(value)) + stored + value
 
 
-def pair_block(pairs: Iterable[tuple[bytes, bytes] | Pair]) -> PairBlock:
+def pair_block(pairs: Iterable[tuple[bytes, bytes] | EncodedPair]) -> PairBlock:
     return block_of(b"".join(pair_bytes(*pair) for pair in pairs))
 
 
-def group_block(groups: Iterable[tuple[bytes, list[bytes]] | Group]) -> GroupBlock:
+def group_block(groups: Iterable[tuple[bytes, list[bytes]] | EncodedGroup]) -> GroupBlock:
     parts = []
-    for key, values, original in (Group(*group) for group in groups):
+    for key, values, original in (EncodedGroup(*group) for group in groups):
         runs = b"".join(struct.pack("<II", len(list(same)), len(it)) + it for it, same in groupby(values))
         key_size, stored = _stored_key(key, original)
         parts += [struct.pack("<IQ", key_size, len(runs)), stored, runs]
     return block_of(b"".join(parts))
 
 
-def pairs_in(block: PairBlock) -> Iterator[Pair]:
+def pairs_in(block: PairBlock) -> Iterator[EncodedPair]:
     at = 0
     while at < size_of(block):
         key, key_size, value, value_size = read_pair(block, at)
         original = _original_in(block, at, key + key_size)
         at = value + value_size
-        yield Pair(block[key : key + key_size].tobytes(), block[value:at].tobytes(), original)
+        yield EncodedPair(block[key : key + key_size].tobytes(), block[value:at].tobytes(), original)
 
 
-def groups_in(block: GroupBlock) -> Iterator[Group]:
+def groups_in(block: GroupBlock) -> Iterator[EncodedGroup]:
     at = 0
     while at < size_of(block):
         key, key_size, run, end = read_group(block, at)
@@ -191,7 +191,9 @@ def groups_in(block: GroupBlock) -> Iterator[Group]:
             repeats, value, value_size = read_run(block, run)
             run = value + value_size
             values += [block[value:run].tobytes()] * repeats
-        yield Group(block[key : key + key_size].tobytes(), values, _original_in(block, at, key + key_size))
+        yield EncodedGroup(
+            block[key : key + key_size].tobytes(), values, _original_in(block, at, key + key_size)
+        )
         at = end
 
 

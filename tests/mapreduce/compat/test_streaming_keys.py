@@ -7,7 +7,7 @@ from array import array
 
 import pytest
 
-from shoal.mapreduce.blocks import Group, group_block, pair_block, pairs_in
+from shoal.mapreduce.blocks import EncodedGroup, group_block, pair_block, pairs_in
 from shoal.mapreduce.compat.batches import joined_lists, lists_in, split_lines
 from shoal.mapreduce.compat.batching import batches_of
 from shoal.mapreduce.compat.lines import KeySplitter, lines_of_groups
@@ -89,9 +89,9 @@ def test_lines_are_cut_at_the_right_separator(separator):
 
 def test_long_lines_and_long_runs_cross_blocks():
     groups = [
-        Group(b"a", [b"\t1"] * 200_000 + [b""] * 3 + [b"\t[]"] * 40_000),
-        Group(b"code", [b"\t" + b"v" * 700_000] * 2, original=b"k" * 900_000),
-        *(Group(b"d%d" % number, [b"\t%d" % number]) for number in range(40_000)),
+        EncodedGroup(b"a", [b"\t1"] * 200_000 + [b""] * 3 + [b"\t[]"] * 40_000),
+        EncodedGroup(b"code", [b"\t" + b"v" * 700_000] * 2, original=b"k" * 900_000),
+        *(EncodedGroup(b"d%d" % number, [b"\t%d" % number]) for number in range(40_000)),
     ]
     lists = [(group.original or group.key, group.values) for group in groups]
     text = b"".join(key + value + b"\n" for key, values in lists for value in values)
@@ -117,7 +117,7 @@ def test_partitions_follow_javas_hashes():
         *(bytes([byte]) for byte in b"\x80\x90\xa0\xc2\xe0\xed\xf0\xf4\xff"),
     ]
     keys = [b"".join(chance.choices(pieces, k=chance.randrange(8))) for _ in range(3000)]
-    groups = group_block(Group(b"code", [], key) for key in keys)
+    groups = group_block(EncodedGroup(b"code", [], key) for key in keys)
     seconds = [b"".join(key.split(b":")[1:2]) for key in keys]
     strings = [key.decode(errors="replace").encode("utf-16")[2:] for key in keys]
     for partitions, codes in [

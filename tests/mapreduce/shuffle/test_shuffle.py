@@ -12,7 +12,7 @@ import pytest
 
 from shoal.dataflow.shuffle.bundles import BundleStorage, bundled
 from shoal.errors import ProgramError
-from shoal.mapreduce.blocks import Pair, group_block, groups_in, pair_block, read_group, size_of
+from shoal.mapreduce.blocks import EncodedPair, group_block, groups_in, pair_block, read_group, size_of
 from shoal.mapreduce.report import reporting
 from shoal.mapreduce.shuffle.options import Shuffle, ShuffleLimits, ValueOrder
 from shoal.mapreduce.shuffle.receiving import received
@@ -64,7 +64,7 @@ def drawn_pairs(draw):
     values += [draw.randbytes(70_000)] * (len(values) > 2)
     originals = draw.choice([[None], [None, b"", b"one", b"a much longer original"]])
     count = draw.choice([0, 3, 200, 2000])
-    return [Pair(draw.choice(keys), draw.choice(values), draw.choice(originals)) for _ in range(count)]
+    return [EncodedPair(draw.choice(keys), draw.choice(values), draw.choice(originals)) for _ in range(count)]
 
 
 def drawn_limits(draw):
@@ -79,14 +79,14 @@ def by_size(block, count):
 def passing_on(blocks):
     for block in blocks:
         yield pair_block(
-            Pair(key, it, original) for key, values, original in groups_in(block) for it in values
+            EncodedPair(key, it, original) for key, values, original in groups_in(block) for it in values
         )
 
 
 def backwards(blocks):
     groups = [group for block in blocks for group in groups_in(block)]
     for key, values, original in groups[:3] + groups[:2:-1]:
-        yield pair_block(Pair(key, value, original) for value in values)
+        yield pair_block(EncodedPair(key, value, original) for value in values)
 
 
 @pytest.mark.parametrize("seed", range(120))

@@ -13,9 +13,9 @@ from shoal.jit.walk import NO_NAMES, UnknownValueError, nested_code
 
 #: The modules of which the compiler knows at least a part.
 _MODULES = frozenset(
-    "_bisect _blake2 _collections _functools _hashlib _heapq _operator abc bisect builtins collections copy "  # noqa: SIM905
-    "copyreg dataclasses enum functools hashlib heapq itertools math numpy operator reprlib shoal statistics "
-    "string types typing zlib".split()
+    "_bisect _blake2 _collections _csv _functools _hashlib _heapq _operator abc bisect builtins collections "  # noqa: SIM905
+    "copy copyreg csv dataclasses enum functools hashlib heapq itertools math numpy operator reprlib shoal "
+    "statistics string types typing zlib".split()
 )
 _EFFECTS = frozenset({"print", "open", "input", "eval", "exec", "globals"})
 _ASSIGNS_GLOBAL = {dis.opmap["STORE_GLOBAL"], dis.opmap["DELETE_GLOBAL"]}

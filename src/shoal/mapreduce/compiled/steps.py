@@ -20,7 +20,7 @@ from shoal.mapreduce.compiled.screening import is_valid_text
 from shoal.mapreduce.objects.reading import group_objects
 from shoal.mapreduce.records import Batch, LineBatch, PairBatch, RowBatch
 from shoal.mapreduce.result import COLUMNS
-from shoal.mapreduce.shuffle.value_order import _groups_within
+from shoal.mapreduce.shuffle.value_order import groups_within
 
 #: How many keys show their type, and how many values of each.
 _SAMPLED_KEYS, _SAMPLED_VALUES = 256, 16
@@ -59,7 +59,7 @@ class CompilingReducer:
         for block in blocks:
             at = 0
             while at < size_of(block):  # A combiner gets all of a mapper's groups in one block.
-                start, at = at, _groups_within(block, at, _BATCH_BYTES)
+                start, at = at, groups_within(block, at, _BATCH_BYTES)
                 yield from runner.pairs(_Groups(reducer, filled(block[start:], at - start)))
 
     def __shoal_identity__(self) -> object:

@@ -14,7 +14,7 @@ from shoal.formats.arrow.arrays import from_numbers
 from shoal.jit.kernel import inline, kernel
 from shoal.jit.packed.addresses import byte_at, copy_bytes, start_of
 from shoal.jit.signatures import Int64s, UInt8s
-from shoal.mapreduce.objects.reading import Column
+from shoal.mapreduce.objects.reading import EncodedValues
 from shoal.mapreduce.shapes import MOST_FIELDS, NULL, Shape, positions, shape_of
 from shoal.mapreduce.values import (
     BYTES,
@@ -39,32 +39,32 @@ _SIZED = {pa.string(): TEXT, pa.binary(): BYTES}
 class _Level:
     """A column's tags, and the word after each: a number, a size or a count, and 0 for None."""
 
-    def __init__(self, column: Column) -> None:
+    def __init__(self, column: EncodedValues) -> None:
         self.column = column
         self.tags, self.words = np.empty(len(column.starts), np.uint8), np.empty_like(column.starts)
         found = _read_heads(*column, self.tags, self.words)
         self.kinds = {tag for tag in range(NONE + 1, found.bit_length()) if found >> tag & 1}
         self.valid = self.tags != NONE if found >> NONE & 1 else None
 
-    def items(self) -> Column:
+    def items(self) -> EncodedValues:
         """Of all containers, in a row."""
         starts = np.empty(int(self.words.sum()) * (2 if DICT in self.kinds else 1), np.int64)
         _find_items(*self.column, starts)
-        return Column(self.column.data, starts)
+        return EncodedValues(self.column.data, starts)
 
-    def fields(self) -> dict[str, Column] | None:
+    def fields(self) -> dict[str, EncodedValues] | None:
         """For tuples of one length, or dicts with the same names in the same order. A None has none."""
         counts = self.words if self.valid is None else self.words[self.valid]
         if self.kinds not in ({TUPLE}, {DICT}) or not 0 < counts.min() == counts.max() <= MOST_FIELDS:
             return None
         data, starts = self.items()
-        columns = [Column(data, row) for row in starts.reshape(len(counts), -1).T.copy()]
+        columns = [EncodedValues(data, row) for row in starts.reshape(len(counts), -1).T.copy()]
         if TUPLE in self.kinds:
             return dict(zip(positions(len(columns)), columns, strict=True))
         if not all(_is_one_text(*names) for names in columns[::2]):
             return None
         return dict(
-            zip(Column(data, starts[: len(columns) : 2].copy()).objects(), columns[1::2], strict=True)
+            zip(EncodedValues(data, starts[: len(columns) : 2].copy()).objects(), columns[1::2], strict=True)
         )
 
     def nested(self, kind: pa.DataType, *buffers: np.ndarray, children: list[pa.Array] | None) -> pa.Array:
@@ -78,16 +78,16 @@ class _Level:
         np.cumsum(self.words, out=offsets[1:])
         return offsets
 
-    def with_nulls(self, field: Column) -> Column:
+    def with_nulls(self, field: EncodedValues) -> EncodedValues:
         """A field with a None wherever this column has one."""
         if self.valid is None:
             return field
         starts = self.column.starts.copy()
         starts[self.valid] = field.starts
-        return Column(field.data, starts)
+        return EncodedValues(field.data, starts)
 
 
-def shape_of_column(column: Column, of_objects: Callable[[list[Any]], Shape] = shape_of) -> Shape:
+def shape_of_column(column: EncodedValues, of_objects: Callable[[list[Any]], Shape] = shape_of) -> Shape:
     level = _Level(column)
     if not (kinds := level.kinds):
         return NULL
@@ -106,7 +106,7 @@ def shape_of_column(column: Column, of_objects: Callable[[list[Any]], Shape] = s
     return of_objects(column.objects())
 
 
-def array_of(column: Column, kind: pa.DataType) -> pa.Array:
+def array_of(column: EncodedValues, kind: pa.DataType) -> pa.Array:
     level = _Level(column)
     if not (kinds := level.kinds):
         return pa.nulls(len(level.tags), kind)

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shoal.jit.c_api import c_call, class_of
+from shoal.jit.c_api import c_call
 from shoal.jit.kernel import inline
 from shoal.jit.packed.addresses import set_word_at, uint32_at, word_at
+from shoal.jit.python_objects import class_of
 from shoal.jit.signatures import Int64s
 from shoal.mapreduce import values
 from shoal.mapreduce.values import DEEPEST
@@ -16,7 +17,7 @@ from shoal.mapreduce.values import DEEPEST
 FRAME_BYTES = 32
 
 
-class Known(NamedTuple):
+class KnownObjects(NamedTuple):
     str_class: int
     int_class: int
     float_class: int
@@ -30,7 +31,7 @@ class Known(NamedTuple):
     true: int
 
 
-KNOWN = Known(*map(id, (str, int, float, bytes, tuple, list, dict, GeneratorType, None, False, True)))
+KNOWN = KnownObjects(*map(id, (str, int, float, bytes, tuple, list, dict, GeneratorType, None, False, True)))
 
 
 def new_scratch() -> Int64s:
@@ -65,7 +66,7 @@ def int64_of(value: int, scratch: int) -> tuple[int, bool]:
 
 
 @inline
-def container(value: int, known: Known) -> tuple[int, int]:
+def container(value: int, known: KnownObjects) -> tuple[int, int]:
     """Its tag and its length, which is -1 unless it is exactly a tuple, a list or a dict."""
     if class_of(value) == known.tuple_class:
         return values.TUPLE, c_call("PyTuple_Size", value)
@@ -75,7 +76,7 @@ def container(value: int, known: Known) -> tuple[int, int]:
 
 
 @inline
-def next_item(frame: int, known: Known, scratch: int) -> int:
+def next_item(frame: int, known: KnownObjects, scratch: int) -> int:
     """A frame has a container, the number of items left, a position, and the value of a dict's latest key."""
     whole, left, position = word_at(frame), word_at(frame + 8), word_at(frame + 16)
     set_word_at(frame + 8, left - 1)

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shoal.jit.c_api import c_call, caught_error, drop_gil, release, retained, take_gil
+from shoal.jit.c_api import c_call
 from shoal.jit.kernel import inline, kernel
 from shoal.jit.packed.addresses import byte_at, copy_bytes, set_word_at, start_of, uint32_at, word_at
+from shoal.jit.python_objects import caught_error, drop_gil, release, retained, take_gil
 from shoal.jit.signatures import Int64s, UInt8s
 from shoal.mapreduce import keys, values
 from shoal.mapreduce.blocks import (
@@ -25,7 +26,7 @@ from shoal.mapreduce.blocks import (
     read_run,
     size_of,
 )
-from shoal.mapreduce.objects.known import FRAME_BYTES, KNOWN, Known, call, new_scratch
+from shoal.mapreduce.objects.known import FRAME_BYTES, KNOWN, KnownObjects, call, new_scratch
 from shoal.mapreduce.pickles import unpickled
 from shoal.mapreduce.values import HEADER_BYTES, NUMBER_BYTES, count_at
 from shoal.runtime.blame import user_code
@@ -38,7 +39,7 @@ _MOST_OBJECTS = _BATCH_BYTES // _OBJECT_BYTES + 1
 _KEY_GROWTH = 3
 
 
-class Column(NamedTuple):
+class EncodedValues(NamedTuple):
     """Encoded values, each at one of `starts` in `data`."""
 
     data: UInt8s
@@ -50,7 +51,9 @@ class Column(NamedTuple):
         return _checked(made)
 
 
-def pair_columns(block: PairBlock, *, in_batches: bool = False) -> Iterator[tuple[Column, Column]]:
+def pair_columns(
+    block: PairBlock, *, in_batches: bool = False
+) -> Iterator[tuple[EncodedValues, EncodedValues]]:
     """The keys and the values, all at once or in batches that are small enough to be made objects."""
     room = _MOST_OBJECTS if in_batches else count_pairs(block)
     at = 0
@@ -58,7 +61,7 @@ def pair_columns(block: PairBlock, *, in_batches: bool = False) -> Iterator[tupl
         pairs, starts = np.empty((2, room), np.int64)
         end = min(at + _BATCH_BYTES, size_of(block)) if in_batches else size_of(block)
         at, count, key_bytes = _find_pairs(block, at, end, pairs, starts)
-        yield _key_column(block, pairs[:count], PAIR_HEADER, key_bytes), Column(block, starts[:count])
+        yield _key_column(block, pairs[:count], PAIR_HEADER, key_bytes), EncodedValues(block, starts[:count])
 
 
 def group_keys(block: GroupBlock) -> Iterator[Any]:
@@ -78,7 +81,7 @@ def group_objects(block: GroupBlock) -> Iterator[tuple[list[Any], list[Iterable[
             yield found.objects(), _checked(made)
 
 
-def _group_batches(block: GroupBlock, *, counts_values: bool) -> Iterator[tuple[Column, Int64s]]:
+def _group_batches(block: GroupBlock, *, counts_values: bool) -> Iterator[tuple[EncodedValues, Int64s]]:
     at, places = 0, np.empty((4, _MOST_OBJECTS), np.int64)
     while at < size_of(block):
         at, count, key_bytes = _find_groups(block, at, counts_values, *places)
@@ -89,14 +92,14 @@ def _pieces(block: GroupBlock, at: int, end: int) -> Generator[Iterable[Any], No
     done, (starts, repeats) = 0, np.empty((2, _MOST_OBJECTS), np.int64)
     while at < end:
         at, done, count, total = _find_runs(block, at, done, end, starts, repeats)
-        made = Column(block, starts[:count]).objects()
+        made = EncodedValues(block, starts[:count]).objects()
         yield made if total == count else chain.from_iterable(map(repeat, made, repeats[:count].tolist()))
         if at < end:
             memory.evict()  # The block may be mapped from a file.
 
 
-def _key_column(block: UInt8s, records: Int64s, header: int, key_bytes: int) -> Column:
-    column = Column(new_block(_KEY_GROWTH * key_bytes), np.empty_like(records))
+def _key_column(block: UInt8s, records: Int64s, header: int, key_bytes: int) -> EncodedValues:
+    column = EncodedValues(new_block(_KEY_GROWTH * key_bytes), np.empty_like(records))
     _keys_as_values(block, records, header, column.data, column.starts, new_scratch())
     return column
 
@@ -224,7 +227,7 @@ def _key_as_value(at: int, key: int, end: int, frame: int) -> int:
 
 @kernel
 def _make_objects(
-    data: UInt8s, starts: Int64s, made: int, unpickle: int, known: Known, memory: Int64s
+    data: UInt8s, starts: Int64s, made: int, unpickle: int, known: KnownObjects, memory: Int64s
 ) -> None:
     gil = take_gil()
     for place in range(len(starts)):
@@ -238,7 +241,7 @@ def _make_objects(
 
 @kernel
 def _make_lists(
-    block: UInt8s, runs: Int64s, counts: Int64s, made: int, unpickle: int, known: Known, memory: Int64s
+    block: UInt8s, runs: Int64s, counts: Int64s, made: int, unpickle: int, known: KnownObjects, memory: Int64s
 ) -> None:
     gil = take_gil()
     for place in range(len(runs)):
@@ -251,7 +254,7 @@ def _make_lists(
 
 
 @inline
-def _make_list(block: UInt8s, run: int, count: int, unpickle: int, known: Known, scratch: int) -> int:
+def _make_list(block: UInt8s, run: int, count: int, unpickle: int, known: KnownObjects, scratch: int) -> int:
     items, done = c_call("PyList_New", count), 0
     while items and done < count:
         repeats, start, size = read_run(block, run)
@@ -270,7 +273,7 @@ def _make_list(block: UInt8s, run: int, count: int, unpickle: int, known: Known,
 
 
 @inline
-def _make(at: int, unpickle: int, known: Known, scratch: int) -> int:
+def _make(at: int, unpickle: int, known: KnownObjects, scratch: int) -> int:
     """The object, or 0 with an exception set. A frame has a container, its header, a position and a key."""
     frame = scratch
     while True:
@@ -320,7 +323,7 @@ def _put(frame: int, value: int) -> int:
 
 
 @inline
-def _make_one(at: int, unpickle: int, known: Known, scratch: int) -> tuple[int, int]:
+def _make_one(at: int, unpickle: int, known: KnownObjects, scratch: int) -> tuple[int, int]:
     """An object and the address after it. A container is still empty."""
     tag, count, body = byte_at(at), count_at(at), at + HEADER_BYTES
     if tag == values.INT:

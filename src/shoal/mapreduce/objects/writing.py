@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from shoal.errors import ProgramError
-from shoal.jit.c_api import c_call, caught_error, class_of, drop_gil, release, retained, take_gil
+from shoal.jit.c_api import c_call
 from shoal.jit.kernel import inline, kernel
 from shoal.jit.packed.addresses import (
     byte_at,
@@ -17,6 +17,7 @@ from shoal.jit.packed.addresses import (
     start_of,
     word_at,
 )
+from shoal.jit.python_objects import caught_error, class_of, drop_gil, release, retained, take_gil
 from shoal.jit.signatures import Int64s, UInt8s
 from shoal.mapreduce import keys, values
 from shoal.mapreduce.blocks import (
@@ -32,7 +33,7 @@ from shoal.mapreduce.blocks import (
 from shoal.mapreduce.objects.known import (
     FRAME_BYTES,
     KNOWN,
-    Known,
+    KnownObjects,
     bytes_of,
     call,
     container,
@@ -167,7 +168,7 @@ def _write_calls(
     firsts: int,
     seconds: int,
     setup: _Setup,
-    known: Known,
+    known: KnownObjects,
     memory: Int64s,
 ) -> tuple[int, int, int, int]:
     """Returns why it stopped, the block's size, where the latest call's pairs start, and a count of calls."""
@@ -216,7 +217,7 @@ def _write_calls(
 
 
 @inline
-def _taken(held: int, place: int, known: Known) -> int:
+def _taken(held: int, place: int, known: KnownObjects) -> int:
     value = c_call("PyList_GetItem", held, place)
     if value == known.none:
         return 0
@@ -226,12 +227,12 @@ def _taken(held: int, place: int, known: Known) -> int:
 
 
 @inline
-def _give(held: int, place: int, value: int, known: Known) -> None:
+def _give(held: int, place: int, value: int, known: KnownObjects) -> None:
     c_call("PyList_SetItem", held, place, value or retained(known.none))
 
 
 @inline
-def _called(first: int, second: int, setup: _Setup, known: Known, scratch: int) -> int:
+def _called(first: int, second: int, setup: _Setup, known: KnownObjects, scratch: int) -> int:
     """An iterator of the function's pairs, or 0 if it returned None or raised."""
     set_word_at(scratch, first)
     set_word_at(scratch + 8, second)
@@ -248,7 +249,7 @@ def _called(first: int, second: int, setup: _Setup, known: Known, scratch: int) 
 
 
 @inline
-def _write_pair(start: int, limit: int, pair: int, setup: _Setup, known: Known, scratch: int) -> int:
+def _write_pair(start: int, limit: int, pair: int, setup: _Setup, known: KnownObjects, scratch: int) -> int:
     key = c_call("PyTuple_GetItem", pair, 0)
     at, is_exact = _write_key(start + PAIR_HEADER, limit, key, known, scratch)
     if at == _NO_ROOM:
@@ -289,7 +290,7 @@ def _write_encoded(at: int, limit: int, encode: int, value: int, scratch: int) -
 
 
 @inline
-def _write_key(at: int, limit: int, key: int, known: Known, scratch: int) -> tuple[int, bool]:
+def _write_key(at: int, limit: int, key: int, known: KnownObjects, scratch: int) -> tuple[int, bool]:
     """Also says whether the bytes give the key back. A frame has a tuple and the number of its items done."""
     frame, is_exact = scratch, True
     while True:
@@ -344,13 +345,13 @@ def _write_bytes_key(at: int, source: int, size: int) -> int:
 
 
 @inline
-def _write_value(at: int, limit: int, value: int, setup: _Setup, known: Known, scratch: int) -> int:
+def _write_value(at: int, limit: int, value: int, setup: _Setup, known: KnownObjects, scratch: int) -> int:
     end = _write_plain(at, limit, value, known, scratch)
     return _write_encoded(at, limit, setup.pickle, value, scratch) if end == _UNUSUAL else end
 
 
 @inline
-def _write_plain(at: int, limit: int, value: int, known: Known, scratch: int) -> int:
+def _write_plain(at: int, limit: int, value: int, known: KnownObjects, scratch: int) -> int:
     """No Python code runs meanwhile, so borrowed references stay good."""
     frame = scratch
     while True:

@@ -34,7 +34,7 @@ from shoal.mapreduce.blocks import (
     size_of,
     write_group_header,
 )
-from shoal.mapreduce.objects.reading import Column
+from shoal.mapreduce.objects.reading import EncodedValues
 from shoal.mapreduce.shuffle.merge import merged, spooled_block
 from shoal.mapreduce.shuffle.options import Shuffle, ShuffleLimits, ValueOrder
 from shoal.runtime.blame import user_code
@@ -73,7 +73,7 @@ def with_sorted_values(
     for block in blocks:
         at = 0
         while at < size_of(block):
-            end = _groups_within(block, at, min(chunk_bytes, limits.block_bytes))
+            end = groups_within(block, at, min(chunk_bytes, limits.block_bytes))
             some = filled(block[at:], end - at)
             is_large = end - at > chunk_bytes
             yield _sorted_large(some, order, chunk_bytes, limits) if is_large else _sorted(some, order)
@@ -88,7 +88,7 @@ def _sorted(block: GroupBlock, order: ValueOrder | None) -> GroupBlock:
     lengths = np.diff(runs.firsts)
     if order and (is_left := (runs.shapes == _MIXED) & (lengths > 1)).any():
         left = np.flatnonzero(np.repeat(is_left, lengths))
-        found = Column(block, runs.starts[left] + RUN_HEADER).objects()
+        found = EncodedValues(block, runs.starts[left] + RUN_HEADER).objects()
         ranked[left] = left[_ranked_by_python(found, np.cumsum(lengths[is_left]).tolist(), order.key)]
     _permute(block, runs, ranked, permuted := new_block(size_of(block)))
     return permuted
@@ -208,13 +208,13 @@ def _keyed_runs(
         some = _chunk(chunk, at, end)
         memory.evict()
         starts, data, at = _runs_of(some, ValueOrder(key)).starts, some.tobytes(), end
-        found = Column(some, starts + RUN_HEADER).objects()
+        found = EncodedValues(some, starts + RUN_HEADER).objects()
         for value, (start, stop) in zip(found, pairwise([*starts.tolist(), size_of(some)]), strict=True):
             yield key(value) if key else value, data[start:stop]
 
 
 @kernel
-def _groups_within(block: GroupBlock, start: int, size: int) -> int:
+def groups_within(block: GroupBlock, start: int, size: int) -> int:
     """The end of as many groups as fit in `size`, but of one at least."""
     at = read_group(block, start)[3]
     while at < size_of(block) and read_group(block, at)[3] - start <= size:

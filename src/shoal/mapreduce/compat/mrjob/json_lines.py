@@ -11,10 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shoal.jit.c_api import c_call, caught_error, class_of, drop_gil, release, take_gil
+from shoal.jit.c_api import c_call
 from shoal.jit.intrinsics import store_word
 from shoal.jit.kernel import inline, kernel
 from shoal.jit.packed.addresses import copy_bytes, set_word_at, start_of, word_at
+from shoal.jit.python_objects import caught_error, class_of, drop_gil, release, take_gil
 from shoal.jit.signatures import Int64s, UInt8s
 from shoal.mapreduce.blocks import new_block, size_of
 from shoal.mapreduce.compat.lines import LINE_FEED, ONES, TAB_BYTE, TOP_BITS, flag_byte, write_decimal
@@ -22,7 +23,7 @@ from shoal.mapreduce.compat.mrjob import wire
 from shoal.mapreduce.objects.known import (
     FRAME_BYTES,
     KNOWN,
-    Known,
+    KnownObjects,
     call,
     container,
     int64_of,
@@ -79,7 +80,7 @@ class JsonWriter:
 
 @kernel
 def _write_pairs(
-    text: UInt8s, size: Int64s, pairs: int, functions: _Functions, known: Known, memory: Int64s
+    text: UInt8s, size: Int64s, pairs: int, functions: _Functions, known: KnownObjects, memory: Int64s
 ) -> bool:
     """Returns whether it stopped because the buffer is full."""
     scratch, cursor, is_full = start_of(memory), start_of(size), False
@@ -108,7 +109,9 @@ def _write_pairs(
 
 
 @inline
-def _write_pair(text: UInt8s, at: int, pair: int, functions: _Functions, known: Known, scratch: int) -> int:
+def _write_pair(
+    text: UInt8s, at: int, pair: int, functions: _Functions, known: KnownObjects, scratch: int
+) -> int:
     if class_of(pair) != known.tuple_class or c_call("PyTuple_Size", pair) != 2:
         return _UNUSUAL
     for part in range(2):
@@ -121,7 +124,9 @@ def _write_pair(text: UInt8s, at: int, pair: int, functions: _Functions, known: 
 
 
 @inline
-def _write_json(text: UInt8s, at: int, value: int, functions: _Functions, known: Known, scratch: int) -> int:
+def _write_json(
+    text: UInt8s, at: int, value: int, functions: _Functions, known: KnownObjects, scratch: int
+) -> int:
     """No Python code runs meanwhile, so borrowed references stay good."""
     frame = scratch
     while at + _SLACK < size_of(text):
