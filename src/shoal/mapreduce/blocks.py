@@ -27,7 +27,7 @@ SPARE = 16
 PAIR_HEADER, GROUP_HEADER, RUN_HEADER, ORIGINAL_HEADER = 8, 12, 8, 4
 HAS_ORIGINAL = 1 << 31
 MOST_REPEATS = (1 << 32) - 1
-#: EncodedPair blocks of about this size stay in the processor's cache between their writer and their reader.
+#: Pair blocks of about this size stay in the processor's cache between their writer and their reader.
 PAIR_BLOCK_BYTES = 1 << 18
 
 

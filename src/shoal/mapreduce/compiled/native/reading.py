@@ -14,7 +14,7 @@ from shoal.jit.python.comparisons import scan_for
 from shoal.jit.python.routing import Fixed, Picked, routed
 from shoal.jit.python.rules import Operation, calling, constant, give_up, rule
 from shoal.jit.python.texts import characters_in, new_text, text_in
-from shoal.jit.python.value_types import COLLECTIONS, KnownObjects
+from shoal.jit.python.value_types import COLLECTIONS, Known
 from shoal.mapreduce import keys, values
 from shoal.mapreduce.blocks import RUN_HEADER
 from shoal.mapreduce.compiled.kinds import UNREADABLE, ArgumentKind
@@ -274,7 +274,7 @@ rule(operator.contains)(
 @rule(isinstance)
 def _is_instance(given: Any, wanted: Any) -> Operation | None:
     """Containers ask this of what they are made from."""
-    is_container = isinstance(wanted, KnownObjects) and wanted.value in (str, *COLLECTIONS)
+    is_container = isinstance(wanted, Known) and wanted.value in (str, *COLLECTIONS)
     return constant(False) if isinstance(given, GroupValues) and is_container else None
 
 

@@ -15,7 +15,7 @@ from shoal.jit.python.inference import Unit, units
 from shoal.jit.python.joining import joined
 from shoal.jit.python.routing import Gathered, Picked, by_key, routed
 from shoal.jit.python.rules import Operation, constant, identity, resolve, rule
-from shoal.jit.python.value_types import KnownObjects, TextLiteral, tuple_type, undefined
+from shoal.jit.python.value_types import Known, TextLiteral, tuple_type, undefined
 from shoal.mapreduce.compiled.native.basics import Sealed
 
 
@@ -86,7 +86,7 @@ def _cell(row: Any, name: Any, *others: Any) -> Operation | None:
     if not _is_named(row, name) or name.literal_value not in row.purpose:
         return None
     place = row.purpose.index(name.literal_value)
-    if row.parts[place] == KnownObjects(unreadable):
+    if row.parts[place] == Known(unreadable):
         raise TypingError(f"the type of the column {name.literal_value} does not compile")
     return routed(identity, by_key((row, name, *others), {}), [Picked(0, (place,))])
 
