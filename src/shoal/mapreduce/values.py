@@ -29,7 +29,7 @@ from shoal.jit.packed.addresses import (
     uint32_at,
     word_at,
 )
-from shoal.mapreduce.pickles import pickled, unpickled
+from shoal.mapreduce.pickles import pickled
 
 NONE, FALSE, TRUE, INT, FLOAT, TEXT, BYTES, TUPLE, LIST, DICT, PICKLE = range(11)
 #: What a number takes, and what a tag with a size or a count takes.
@@ -126,26 +126,3 @@ def _plain(value: Any, depth: int) -> bytes:
         raise TypeError
     items = chain.from_iterable(value.items()) if kind is dict else value
     return _HEADER.pack(_CONTAINERS[kind], len(value)) + b"".join([_plain(item, depth + 1) for item in items])
-
-
-def decode_value(data: bytes) -> Any:
-    return _decoded(data, 0)[0]
-
-
-def _decoded(data: bytes, at: int) -> tuple[Any, int]:
-    tag = data[at]
-    if tag < INT:
-        return (None, False, True)[tag], at + 1
-    if tag < TEXT:
-        return struct.unpack_from("<q" if tag == INT else "<d", data, at + 1)[0], at + NUMBER_BYTES
-    count, at = _HEADER.unpack_from(data, at)[1], at + HEADER_BYTES
-    if tag in (TEXT, BYTES, PICKLE):
-        raw = bytes(data[at : at + count])
-        return raw.decode() if tag == TEXT else raw if tag == BYTES else unpickled(raw), at + count
-    items = []
-    for _ in range(2 * count if tag == DICT else count):
-        item, at = _decoded(data, at)
-        items.append(item)
-    if tag == DICT:
-        return dict(zip(items[::2], items[1::2], strict=True)), at
-    return tuple(items) if tag == TUPLE else items, at

@@ -12,13 +12,14 @@ import pytest
 
 from shoal.dataflow.shuffle.bundles import BundleStorage, bundled
 from shoal.errors import ProgramError
-from shoal.mapreduce.blocks import EncodedPair, group_block, groups_in, pair_block, read_group, size_of
+from shoal.mapreduce.blocks import SPARE, EncodedPair, group_block, groups_in, pair_block, read_group, size_of
+from shoal.mapreduce.objects.reading import EncodedValues
 from shoal.mapreduce.report import reporting
 from shoal.mapreduce.shuffle.options import Shuffle, ShuffleLimits, ValueOrder
 from shoal.mapreduce.shuffle.receiving import received
 from shoal.mapreduce.shuffle.spills import spills
 from shoal.mapreduce.shuffle.value_order import with_sorted_values
-from shoal.mapreduce.values import decode_value, encode_value
+from shoal.mapreduce.values import encode_value
 
 ROOMY = ShuffleLimits.within(10**9)
 
@@ -191,6 +192,10 @@ KINDS = [
     lambda draw: [draw.choice(TEXTS) for _ in range(draw.randrange(3))],
     lambda draw: (*[0] * 20, (draw.choice(INTEGERS),)),
 ]
+
+
+def decode_value(data):
+    return EncodedValues(np.frombuffer(data + bytes(SPARE), np.uint8), np.zeros(1, np.int64)).objects()[0]
 
 
 @pytest.mark.parametrize("seed", range(60))
