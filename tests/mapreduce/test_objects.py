@@ -6,7 +6,7 @@ import sys
 import tracemalloc
 from collections import Counter
 from dataclasses import dataclass
-from datetime import date
+from datetime import UTC, date, datetime
 from decimal import Decimal
 from functools import reduce
 from itertools import count, islice, repeat
@@ -109,6 +109,16 @@ def test_the_kernel_writes_what_python_does(key, value):
 @examples(200)
 @given(st.lists(st.tuples(values, values), max_size=4))
 def test_any_pair_that_is_not_shuffled_comes_back(pairs):
+    with reporting():
+        assert described(read(written(pairs))) == described(pairs)
+
+
+def test_numpy_numbers_and_datetimes_come_back_with_their_types():
+    kinds = [np.dtype(code).type for code in np.typecodes["AllInteger"] + np.typecodes["AllFloat"] + "?"]
+    some = [kind(3) for kind in kinds] + [np.uint64(2**64 - 1), np.int8(-128), np.timedelta64(3, "s")]
+    some += [kind(number) for kind in (np.float16, np.float32, np.float64) for number in (0.1, -0.0, np.nan)]
+    some += [datetime.min, datetime.max, datetime(2020, 1, 2, fold=1), datetime(2020, 1, 2, tzinfo=UTC)]
+    pairs = [(value, (value, 1)) for value in some]
     with reporting():
         assert described(read(written(pairs))) == described(pairs)
 

@@ -5,27 +5,36 @@ import pickle
 import sys
 import threading
 from collections.abc import Mapping
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 from functools import cache
 from typing import Any
+
+import numpy as np
 
 from shoal.code_origin import is_user_file
 from shoal.mapreduce.report import TaskReport, current_report
 from shoal.runtime.serialize.pickling import Packed, pack, received_id, unpack
 
 _WHAT = "a key or a value"
-#: The first byte says which unpickler is needed.
-_QUICK, _PACKED = b"q", b"p"
+#: The first byte says how the rest is read.
+_QUICK, _PACKED, _NUMBER, _CLOCK = b"q", b"p", b"n", b"c"
 _HOLD_NOTHING = frozenset({int, str, complex, date, timedelta, Decimal})
+#: The codes of the NumPy numbers that Python's hold exactly. Their own pickles are slow, as each has a dtype.
+_NUMBER_CODES = {np.dtype(code).type: code.encode() for code in "?bBhHiIlLqQefd"}
 
 #: By an id that is the same in all workers, so that a task that is run again gives the same pickles.
 _classes: dict[bytes, type] = {}
 
 
 def pickled(value: Any) -> bytes:
-    if type(value) in _HOLD_NOTHING:
+    kind = type(value)
+    if kind in _HOLD_NOTHING:
         return _QUICK + pickle.dumps(value, 5)
+    if kind in _NUMBER_CODES:
+        return _NUMBER + _NUMBER_CODES[kind] + value.data
+    if kind is datetime and value.tzinfo is None and not value.fold:
+        return _CLOCK + value.isoformat().encode()
     try:
         return _pickler.dumps(value)
     except Exception:  # It holds a function, say, or no task is running. `pack` explains what is wrong.
@@ -33,7 +42,14 @@ def pickled(value: Any) -> bytes:
 
 
 def unpickled(data: bytes) -> Any:
-    return pickle.loads(data[1:]) if data[:1] == _QUICK else unpack(Packed(data[1:], []))
+    form = data[:1]
+    if form == _QUICK:
+        return pickle.loads(data[1:])
+    if form == _NUMBER:
+        return np.frombuffer(data, chr(data[1]), 1, 2)[0]
+    if form == _CLOCK:
+        return datetime.fromisoformat(data[1:].decode())
+    return unpack(Packed(data[1:], []))
 
 
 def load_classes(definitions: Mapping[bytes, bytes]) -> None:
@@ -62,7 +78,11 @@ class _Pickler(pickle.Pickler):
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, type):
-            return self._references.get(value) or self._refer_to(value)
+            if value not in self._references:
+                self._references[value] = self._refer_to(value)
+            return self._references[value]
+        if type(value) in _NUMBER_CODES:
+            return type(value), (value.item(),)
         is_users = callable(value) and not _is_library(getattr(value, "__module__", None) or "builtins")
         if is_users or type(value).__module__ == "pyarrow.lib":
             raise pickle.PicklingError
@@ -72,7 +92,7 @@ class _Pickler(pickle.Pickler):
         if text := received_id(cls):
             self.report.definitions[name := text.encode()] = pack(cls, _WHAT, snapshot=True).data
             _classes[name] = cls
-            return self._references.setdefault(cls, (_class, (name,)))
+            return _class, (name,)
         if cls.__module__ == "__main__":
             raise pickle.PicklingError
         return NotImplemented  # This process imported it, so the others can. Pickle checks its name.
