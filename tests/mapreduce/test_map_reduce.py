@@ -172,6 +172,28 @@ def test_keys_are_grouped_once_in_any_process(monkeypatch):
         result.to_arrow()
 
 
+def test_named_tuples_keep_their_class_and_items(tmp_path):
+    row = namedtuple("Row", "size text")
+
+    class Tagged(row):
+        tag = None
+
+    def made(line):
+        tagged = Tagged(1, line)
+        tagged.tag = line
+        return [row(len(line), line), row(True, None), row([1.5], row(0, b"x")), tagged]
+
+    def described(values):
+        return repr([(value, type(value) is row, getattr(value, "tag", None)) for value in values])
+
+    def mapper(_, line):
+        return [(line, value) for value in made(line)]
+
+    (path := tmp_path / "lines.txt").write_text("a\nb\n")
+    found = shoal.map_reduce(path, mapper, lambda key, values: [(key, described(values))])
+    assert sorted(found.to_arrow()["value"].to_pylist()) == [described(made(line)) for line in "ab"]
+
+
 class Visit(NamedTuple):
     page: str
     seconds: int

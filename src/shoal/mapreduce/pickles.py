@@ -18,8 +18,8 @@ from shoal.runtime.serialize.pickling import Packed, pack, received_id, unpack
 
 _WHAT = "a key or a value"
 #: The first byte says how the rest is read.
-_QUICK, _PACKED, _NUMBER, _CLOCK = b"q", b"p", b"n", b"c"
-_HOLD_NOTHING = frozenset({int, str, complex, date, timedelta, Decimal})
+_QUICK, _PACKED, _NUMBER, _CLOCK, _ROW = b"q", b"p", b"n", b"c", b"r"
+_HOLD_NOTHING = frozenset({type(None), bool, int, float, str, bytes, complex, date, timedelta, Decimal})
 #: The codes of the NumPy numbers that Python's hold exactly. Their own pickles are slow, as each has a dtype.
 _NUMBER_CODES = {np.dtype(code).type: code.encode() for code in "?bBhHiIlLqQefd"}
 
@@ -29,7 +29,7 @@ _classes: dict[bytes, type] = {}
 
 def pickled(value: Any) -> bytes:
     kind = type(value)
-    if kind in _HOLD_NOTHING:
+    if kind in _HOLD_NOTHING or (kind in (tuple, set) and _HOLD_NOTHING.issuperset(map(type, value))):
         return _QUICK + pickle.dumps(value, 5)
     if kind in _NUMBER_CODES:
         return _NUMBER + _NUMBER_CODES[kind] + value.data
@@ -45,6 +45,9 @@ def unpickled(data: bytes) -> Any:
     form = data[:1]
     if form == _QUICK:
         return pickle.loads(data[1:])
+    if form == _ROW:
+        name, items = pickle.loads(data[1:])
+        return _classes[name]._make(items)  # type: ignore[attr-defined]
     if form == _NUMBER:
         return np.frombuffer(data, chr(data[1]), 1, 2)[0]
     if form == _CLOCK:
@@ -68,12 +71,20 @@ def _is_library(module: str) -> bool:
     return module != "__main__" and (not is_user_file(file) if file else module in sys.builtin_module_names)
 
 
+def _is_only_a_row(cls: type) -> bool:
+    """Whether it is a named tuple whose items are all that a pickle of it would hold."""
+    hooks = {"__reduce__", "__reduce_ex__", "__getstate__"}
+    return cls.__bases__ == (tuple,) and "_make" in vars(cls) and hooks.isdisjoint(vars(cls))
+
+
 class _Pickler(pickle.Pickler):
     """One task's. It refuses what needs `pack`."""
 
     def __init__(self, report: TaskReport) -> None:
         self.file, self.report = io.BytesIO(), report
         self._references: dict[type, Any] = {}
+        #: The ids of the user's named tuples that it has met.
+        self.rows: dict[type, bytes] = {}
         super().__init__(self.file, 5)
 
     def reducer_override(self, value: Any) -> Any:
@@ -92,6 +103,8 @@ class _Pickler(pickle.Pickler):
         if text := received_id(cls):
             self.report.definitions[name := text.encode()] = pack(cls, _WHAT, snapshot=True).data
             _classes[name] = cls
+            if _is_only_a_row(cls):
+                self.rows[cls] = name
             return _class, (name,)
         if cls.__module__ == "__main__":
             raise pickle.PicklingError
@@ -106,6 +119,8 @@ class _ThreadsPickler(threading.local):
         if not self._pickler or self._pickler.report is not report:
             self._pickler = _Pickler(report)
         pickler, file = self._pickler, self._pickler.file
+        if (name := pickler.rows.get(type(value))) and _HOLD_NOTHING.issuperset(map(type, value)):
+            return _ROW + pickle.dumps((name, tuple(value)), 5)
         try:
             file.write(_QUICK)
             pickler.dump(value)
