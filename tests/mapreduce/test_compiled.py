@@ -522,3 +522,38 @@ def test_only_a_large_job_compiles_and_later_ones_load_its_code(text):
     assert calls(middling) == [0, 2048]
     assert calls(large)[0] > 0
     assert calls(middling) == [2048, 0]
+
+
+def spread(_, line):
+    for at in range(int(line), int(line) + 1000):
+        yield "long" if at % 100 else "short", at * 7919 % 1_000_003
+
+
+def in_order(key, numbers):
+    yield key, sorted(numbers)
+
+
+def each_and_all(key, numbers):
+    found = list(numbers)
+    for number in found:
+        yield key, [number]
+    yield key, found
+
+
+@pytest.mark.parametrize(("reducer", "calls"), [(in_order, (2, 0)), (each_and_all, (1, 1))])
+def test_a_long_group_is_compiled_unless_its_pairs_must_be_streamed(text, reducer, calls):
+    path, found = text("".join(f"{at}\n" for at in range(0, 1_200_000, 1000))), []
+
+    def observe(kind, facts):
+        if kind == "function" and facts["role"] == "reducer":
+            found.append((facts["compiled"], facts["interpreted"]))
+
+    with shoal.Engine(memory="64MB", workers=1), forcing(True), observing(observe):
+        rows = shoal.map_reduce(path, spread, reducer, partitions=1).to_arrow()
+    groups = {"long": [], "short": []}
+    for line in path.read_text().split():
+        for key, number in spread(None, line):
+            groups[key].append(number)
+    expected = [pair for key, numbers in groups.items() for pair in reducer(key, numbers)]
+    assert [*zip(*rows.to_pydict().values(), strict=True)] == expected
+    assert found == [calls]

@@ -20,7 +20,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shoal import ProgramError
-from shoal.mapreduce.blocks import EncodedGroup, group_block, pair_block, pairs_in
+from shoal.mapreduce.blocks import EncodedGroup, block_of, group_block, pair_block, pair_bytes, pairs_in
 from shoal.mapreduce.calls import Mapper, Reducer
 from shoal.mapreduce.keys import encode_key
 from shoal.mapreduce.objects.columns import array_of, shape_of_column
@@ -174,6 +174,19 @@ def test_each_repeat_of_a_container_is_a_new_object(repeats):
     found = [(key, list(some)) for batch in group_objects(block) for key, some in zip(*batch, strict=True)]
     assert found == groups
     assert len({id(value[0]) for value in found[1][1][repeats : 2 * repeats]}) == repeats
+
+
+@pytest.mark.parametrize(
+    "item",
+    [int, lambda at: at / 2 if at % 3 else at, lambda at: None if at > 70_000 else at, str, lambda at: [at]],
+)
+def test_long_lists_are_read_in_pieces(item):
+    column = [[], [*map(item, range(150_000))], None, [], [item(7)]]
+    ((_, values),) = pair_columns(
+        block_of(b"".join(pair_bytes(encode_key(0), encode_value(it)) for it in column))
+    )
+    (made := array_of(values, arrow_type(shape_of_column(values)))).validate(full=True)
+    assert made.equals(pa.array(column))
 
 
 def test_an_endless_mapper_returns_to_python_for_each_block():

@@ -212,7 +212,12 @@ def _collecting_rarely() -> Iterator[None]:
 
 
 def _batched(made: Iterator[bytes]) -> Iterator[pa.RecordBatch]:
-    return (pa.RecordBatch.from_arrays([from_bytes([block])], schema=_KEPT) for block in made)
+    # Unlike a loop, `map` does not hold one block while the next is made.
+    return map(_batch_of, made)
+
+
+def _batch_of(block: bytes) -> pa.RecordBatch:
+    return pa.RecordBatch.from_arrays([from_bytes([block])], schema=_KEPT)
 
 
 def _unbatched(bundle: Bundle) -> Iterator[memoryview]:

@@ -21,12 +21,15 @@ from shoal.mapreduce.pickles import load_classes
 from shoal.mapreduce.report import current_report
 from shoal.mapreduce.shapes import NULL, Shape, UnfitError, arrow_type, joined, joined_all, shape_of
 from shoal.runtime.memory import manager as memory
+from shoal.runtime.memory.allocators import release_freed
 
 COLUMNS = ("key", "value")
 _TITLE = "the result of map_reduce"
 # Less than this is converted sooner than worker processes would start.
 _SMALL_BYTES = 16 << 20
 _LARGEST_BLOCK = 2 << 20
+#: The allocators would keep the copies of a larger block, and seldom have a use for them.
+_HUGE_BYTES = 16 << 20
 
 
 class Pairs(Result):
@@ -81,20 +84,30 @@ class _Packer:
                     map(joined, shapes, (shape_of_column(column, of_objects) for column in columns))
                 )
             yield data
+            is_huge = len(data) > _HUGE_BYTES
+            del data, columns  # or a huge pair would be held while the next is made
+            if is_huge:
+                release_freed()
         current_report().result = (*shapes, needs_python)
 
     def _joined(self, blocks: Iterator[PairBlock]) -> Iterator[bytes]:
         """They are cut by their pairs alone, so a task that is run again gives the same blocks."""
         held = bytearray()
         for block in blocks:
-            at = 0
-            while at < size_of(block):
+            at, size = 0, size_of(block)
+            while at < size:
                 end = end_of_pair(block, at, at + self.block_bytes - len(held))
-                held += block[at:end].data
-                at = end
-                if len(held) >= self.block_bytes:
-                    yield b"".join((held, bytes(SPARE)))
+                if len(held) + end - at < self.block_bytes:
+                    held += block[at:end].data
+                else:
+                    # The last pair may be huge, so it is copied once, and its block is let go of first.
+                    data = b"".join((held, block[at:end].data, bytes(SPARE)))
                     held.clear()
+                    if end == size:
+                        del block
+                    yield data
+                    del data
+                at = end
         if held:
             yield b"".join((held, bytes(SPARE)))
 
@@ -121,7 +134,9 @@ def _batches(schema: pa.Schema, partition: LazyPartition) -> Iterator[pa.RecordB
             arrays = list(map(array_of, columns, schema.types))
         except (pa.ArrowException, TypeError, ValueError) as error:
             raise ProgramError(f"{_TITLE} cannot be a table: {error}") from error
+        memory.evict()
         yield from pa.Table.from_arrays(arrays, schema=schema).to_batches()
+        del arrays
 
 
 class _Unfit(Source):

@@ -13,6 +13,7 @@ import pyarrow as pa
 from shoal.formats.arrow.arrays import is_text, whole
 from shoal.formats.write import thrift
 from shoal.runtime.memory import manager as memory
+from shoal.runtime.memory.allocators import release_freed
 from shoal.runtime.threads import parallel_stream, spans
 
 _ROW_GROUP_ROWS = 1 << 18
@@ -60,8 +61,12 @@ def encode_groups(
             return _side_by_side([_id_column(rows.select([at])) for at in range(len(schema))])
         return _group(rows, codec)
 
-    in_order = parallel_stream if memory.thread_window() >= ROW_GROUP_BYTES else map
-    yield from in_order(encode, _row_groups(pieces))
+    is_tight = memory.thread_window() < ROW_GROUP_BYTES
+    for group in (map if is_tight else parallel_stream)(encode, _row_groups(pieces)):
+        memory.evict()  # The rows may be mapped from a file.
+        if is_tight and group.meta[_GROUP_SIZE] >= ROW_GROUP_BYTES:
+            release_freed()
+        yield group
 
 
 def join_groups(file: pa.NativeFile, schema: pa.Schema, groups: Iterable[_Group], codec: str) -> None:

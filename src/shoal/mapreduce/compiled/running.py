@@ -19,8 +19,9 @@ from shoal.mapreduce.in_driver import driver_threads, metered
 from shoal.mapreduce.report import count_calls, current_report
 from shoal.runtime.cancellation import check_cancelled
 
-#: A record's output is held until it has succeeded. One with more than this goes to Python, which streams it.
-_MOST_HELD_BYTES = 8 << 20
+_USUAL_ROOM = 2 * PAIR_BLOCK_BYTES
+#: The most room that is made before a record has asked for it.
+_MOST_GUESSED_ROOM = 256 << 20
 #: Handing over to Python and back costs about as much as interpreting this many records.
 _FEW_RECORDS = 32
 #: The most compiled records that count against later failures.
@@ -90,7 +91,7 @@ class Runner:
         self._seconds, self._has_given_up = 0.0, isinstance(found, str)
         if isinstance(found, LoadedLoop):
             self._code = found
-            self._make_room(2 * PAIR_BLOCK_BYTES)
+            self._make_room(_USUAL_ROOM)
 
     def _make_room(self, size: int) -> None:
         self._room, self._block, self._log = size, new_block(size), new_block(2 * size)
@@ -105,6 +106,9 @@ class Runner:
 
     def _compiled(self, batch: Batch, places: range) -> Iterator[PairBlock]:
         state, at, done = self._state, places.start, 0
+        if batch.records == "groups" and self._room < (guess := min(len(places), _MOST_GUESSED_ROOM)):
+            # Pages that are never written cost nothing, and a long group should not be reduced twice.
+            self._make_room(guess)
         while at < places.stop and self._code:
             check_cancelled()
             has_succeeded = self._run(at, places.stop)
@@ -113,12 +117,10 @@ class Runner:
             count_calls(self._role, name_of(self._function), compiled=calls)
             self._add_counts()
             if size := int(state[fields.KEPT]) - start_of(self._block):
-                yield filled(self._block, size)
-            if has_succeeded:
-                continue
-            if state[fields.IS_FULL] and (calls or self._room < _MOST_HELD_BYTES):
-                if not calls:
-                    self._make_room(4 * self._room)
+                yield self._take(size)
+            if (needed := int(state[fields.NEEDED])) and not calls:
+                self._make_room(max(4 * self._room, 2 * needed))
+            if has_succeeded or needed:
                 continue
             if pays := self._credit >= _FEW_RECORDS or self._patience.is_forced:
                 self._stretch = 1
@@ -135,13 +137,20 @@ class Runner:
         if at < places.stop:
             yield from metered(batch.interpreted(range(at, places.stop), done))
 
+    def _take(self, size: int) -> PairBlock:
+        """A huge block is not used again, so it is freed as soon as its reader lets go of it."""
+        block = filled(self._block, size)
+        if size > fields.MOST_HELD_BYTES:
+            self._make_room(_USUAL_ROOM)
+        return block
+
     def _run(self, start: int, stop: int, *, skipping: bool = False) -> bool:
         block, log, room = start_of(self._block), start_of(self._log), self._room
-        self._state[: fields.IS_FULL + 1] = (
+        self._state[: fields.NEEDED + 1] = (
             *(start, stop, 0, skipping),
             *(block, block, block + PAIR_BLOCK_BYTES, block + room),
             *(log, log, log + PAIR_BLOCK_BYTES, log + room, log),
-            False,
+            0,
         )
         assert self._code
         return self._code(self._state)

@@ -21,12 +21,11 @@ from shoal.mapreduce.objects.reading import group_objects
 from shoal.mapreduce.records import Batch, LineBatch, PairBatch, RowBatch
 from shoal.mapreduce.result import COLUMNS
 from shoal.mapreduce.shuffle.value_order import groups_within
+from shoal.runtime.memory.mapping import mapping_of
 
 #: How many keys show their type, and how many values of each.
 _SAMPLED_KEYS, _SAMPLED_VALUES = 256, 16
 _BATCH_BYTES = 1 << 18
-#: A larger group may be mapped from a file, and only the interpreter lets go of the pages that it has read.
-_LARGEST_GROUP_BYTES = 16 << 20
 #: In the encodings whose names start so, bytes that are ASCII always mean what they do there.
 _EXTENDS_ASCII = ("ascii", "cp125", "iso8859", "utf-8")
 
@@ -151,8 +150,11 @@ class _Groups:
             values = [value for group in groups[:_SAMPLED_KEYS] for value in islice(group, _SAMPLED_VALUES)]
         return kind_of(keys[:_SAMPLED_KEYS]), kind_of(values)
 
-    def describe(self, state: np.ndarray) -> range | None:
-        return _places_in(self._block) if size_of(self._block) <= _LARGEST_GROUP_BYTES else None
+    def describe(self, state: np.ndarray) -> range:
+        places, step = _places_in(self._block), fields.EVICTED_BYTES
+        is_evicted = len(places) > step and mapping_of(self._block)
+        state[fields.RESIDENT] = places.start + -places.start % step if is_evicted else 0
+        return places
 
     def interpreted(self, places: range | None = None, done: int = 0) -> Iterator[PairBlock]:
         return self._reducer(iter([self._block if places is None else _part_of(self._block, places)]))

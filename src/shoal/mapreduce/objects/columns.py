@@ -4,7 +4,7 @@ The answers are those that `shapes` and Arrow give for the Python objects. For a
 the objects are made and they are asked.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from shoal.jit.kernel import inline, kernel
 from shoal.jit.packed.addresses import byte_at, copy_bytes, start_of
 from shoal.jit.signatures import Int64s, UInt8s
 from shoal.mapreduce.objects.reading import EncodedValues
-from shoal.mapreduce.shapes import MOST_FIELDS, NULL, Shape, positions, shape_of
+from shoal.mapreduce.shapes import MOST_FIELDS, NULL, Shape, joined_all, positions, shape_of
 from shoal.mapreduce.values import (
     BYTES,
     DICT,
@@ -32,8 +32,11 @@ from shoal.mapreduce.values import (
     count_at,
     int_at,
 )
+from shoal.runtime.memory.pieces import evicting
 
 _SIZED = {pa.string(): TEXT, pa.binary(): BYTES}
+#: Lists are read so many items at a time, since each item takes several words while it is looked at.
+_PIECE_ITEMS = 1 << 16
 
 
 class _Level:
@@ -49,8 +52,15 @@ class _Level:
     def items(self) -> EncodedValues:
         """Of all containers, in a row."""
         starts = np.empty(int(self.words.sum()) * (2 if DICT in self.kinds else 1), np.int64)
-        _find_items(*self.column, starts)
+        _find_items(*self.column, np.zeros(3, np.int64), starts)
         return EncodedValues(self.column.data, starts)
+
+    def item_pieces(self) -> Iterator[EncodedValues]:
+        """The items of lists and tuples, in one piece at least."""
+        count, cursor = int(self.words.sum()), np.zeros(3, np.int64)
+        for done in evicting(range(0, max(count, 1), _PIECE_ITEMS)):
+            _find_items(*self.column, cursor, starts := np.empty(min(count - done, _PIECE_ITEMS), np.int64))
+            yield EncodedValues(self.column.data, starts)
 
     def fields(self) -> dict[str, EncodedValues] | None:
         """For tuples of one length, or dicts with the same names in the same order. A None has none."""
@@ -102,7 +112,8 @@ def shape_of_column(column: EncodedValues, of_objects: Callable[[list[Any]], Sha
         parts = tuple(shape_of_column(field, of_objects) for field in fields.values())
         return Shape("tuple" if TUPLE in kinds else "record", tuple(fields), parts)
     if kinds <= {TUPLE, LIST}:
-        return Shape("list", parts=(shape_of_column(level.items(), of_objects),))
+        shapes = [shape_of_column(piece, of_objects) for piece in level.item_pieces()]
+        return Shape("list", parts=(joined_all(shapes),))
     return of_objects(column.objects())
 
 
@@ -121,11 +132,28 @@ def array_of(column: EncodedValues, kind: pa.DataType) -> pa.Array:
         _copy_contents(*column, level.words, contents := np.empty(offsets[-1], np.uint8))
         return level.nested(kind, offsets, contents, children=None)
     if pa.types.is_list(kind) and kinds <= {TUPLE, LIST}:
-        return level.nested(kind, level.offsets(), children=[array_of(level.items(), kind.value_type)])
+        return level.nested(kind, level.offsets(), children=[_array_of_items(level, kind.value_type)])
     if pa.types.is_struct(kind) and (fields := level.fields()) and set(fields) == set(kind.names):
         children = [array_of(level.with_nulls(fields[field.name]), field.type) for field in kind]
         return level.nested(kind, children=children)
     return pa.array(column.objects(), kind)
+
+
+def _array_of_items(level: _Level, kind: pa.DataType) -> pa.Array:
+    count, arrays = int(level.words.sum()), (array_of(piece, kind) for piece in level.item_pieces())
+    if count <= _PIECE_ITEMS:
+        return next(arrays)
+    if kind not in (pa.int64(), pa.float64()):
+        return pa.concat_arrays(list(arrays))
+    # Numbers go straight to their places, so that they are not held twice.
+    words, valid = np.empty(count, np.int64), None
+    for at, array in zip(range(0, count, _PIECE_ITEMS), arrays, strict=True):
+        words[at : at + len(array)] = np.frombuffer(array.buffers()[1], np.int64, len(array))
+        if array.null_count:
+            valid = np.ones(count, bool) if valid is None else valid
+            bits = np.frombuffer(array.buffers()[0], np.uint8)
+            valid[at : at + len(array)] = np.unpackbits(bits, count=len(array), bitorder="little")
+    return from_numbers(words, valid).view(kind)
 
 
 @kernel
@@ -160,13 +188,16 @@ def _skip(at: int) -> int:
 
 
 @kernel
-def _find_items(data: UInt8s, starts: Int64s, items: Int64s) -> None:
-    found = 0
-    for start in starts:
-        at = start_of(data) + start + HEADER_BYTES
-        for _ in range(_item_count(start_of(data) + start)):
-            items[found] = at - start_of(data)
-            at, found = _skip(at), found + 1
+def _find_items(data: UInt8s, starts: Int64s, cursor: Int64s, items: Int64s) -> None:
+    """`cursor` has the next container, the next item's address, and how many are left in its container."""
+    container, at, left = cursor[0], cursor[1], cursor[2]
+    for found in range(len(items)):
+        while not left:
+            at = start_of(data) + starts[container]
+            container, at, left = container + 1, at + HEADER_BYTES, _item_count(at)
+        items[found] = at - start_of(data)
+        at, left = _skip(at), left - 1
+    cursor[0], cursor[1], cursor[2] = container, at, left
 
 
 @kernel

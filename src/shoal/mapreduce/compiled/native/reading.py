@@ -4,15 +4,19 @@ A reader of keys or values takes an address, and gives the object and the addres
 or a column is a view of its bytes.
 """
 
+import mmap
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
+from llvmlite import ir
+
 from shoal.jit.packed.addresses import byte_at, float_of_bits, uint32_at, word_at
 from shoal.jit.python.comparisons import scan_for
+from shoal.jit.python.heap import on_words, primitive
 from shoal.jit.python.routing import Fixed, Picked, routed
-from shoal.jit.python.rules import Operation, calling, constant, give_up, rule
+from shoal.jit.python.rules import Code, Operation, calling, constant, give_up, rule
 from shoal.jit.python.texts import characters_in, new_text, text_in
 from shoal.jit.python.value_types import COLLECTIONS, Known
 from shoal.mapreduce import keys, values
@@ -20,7 +24,17 @@ from shoal.mapreduce.blocks import RUN_HEADER
 from shoal.mapreduce.compiled.kinds import UNREADABLE, ArgumentKind
 from shoal.mapreduce.compiled.native.basics import Sealed, get, put, trusted
 from shoal.mapreduce.compiled.native.rows import FixedRow, unreadable
-from shoal.mapreduce.compiled.state import COLUMN_WORDS, COLUMNS, IS_TAKEN, REPEATS, RUN, RUNS_END, VALUE
+from shoal.mapreduce.compiled.state import (
+    COLUMN_WORDS,
+    COLUMNS,
+    EVICTED_BYTES,
+    IS_TAKEN,
+    REPEATS,
+    RESIDENT,
+    RUN,
+    RUNS_END,
+    VALUE,
+)
 
 Reader = Callable[[int], tuple[Any, int]]
 
@@ -217,28 +231,42 @@ class GroupValues(Sealed):
 def _iterate(read: Reader, state: int) -> Iterator[Any]:
     _expect(not get(state, IS_TAKEN))
     put(state, IS_TAKEN, 1)
-    return _each(read, get(state, VALUE), get(state, REPEATS), get(state, RUN), get(state, RUNS_END))
+    return _each(read, state, get(state, VALUE), get(state, REPEATS), get(state, RUN), get(state, RUNS_END))
+
+
+@primitive
+def _evict(start: Any) -> Operation:
+    """The file keeps the bytes, so a string that is a view of them stays good."""
+
+    def emit(code: Code, address: Any) -> None:
+        integer = ir.IntType(32)
+        code.call_c("madvise", integer, address, address.type(EVICTED_BYTES), integer(mmap.MADV_DONTNEED))
+
+    return on_words(None, emit, 1)
 
 
 @trusted
-def _run_at(run: int) -> tuple[int, int, int]:
+def _run_at(state: int, run: int) -> tuple[int, int, int]:
     """Its value's address, its repeats, and the address of the next run."""
+    while 0 < get(state, RESIDENT) <= run - EVICTED_BYTES:
+        _evict(get(state, RESIDENT))
+        put(state, RESIDENT, get(state, RESIDENT) + EVICTED_BYTES)
     return run + RUN_HEADER, uint32_at(run), run + RUN_HEADER + uint32_at(run + 4)
 
 
-def _each(read: Reader, value: int, repeats: int, run: int, end: int) -> Iterator[Any]:
+def _each(read: Reader, state: int, value: int, repeats: int, run: int, end: int) -> Iterator[Any]:
     while repeats or run < end:
         if repeats:
             repeats -= 1
             yield read(value)[0]
         else:
-            value, repeats, run = _run_at(run)
+            value, repeats, run = _run_at(state, run)
 
 
 def _has_next(state: int) -> bool:
     _expect(not get(state, IS_TAKEN))
     while not get(state, REPEATS) and get(state, RUN) < get(state, RUNS_END):
-        value, repeats, run = _run_at(get(state, RUN))
+        value, repeats, run = _run_at(state, get(state, RUN))
         put(state, VALUE, value)
         put(state, REPEATS, repeats)
         put(state, RUN, run)

@@ -24,19 +24,23 @@ from shoal.mapreduce.compiled.native.basics import Sealed, call_trusted, get, pu
 from shoal.mapreduce.compiled.native.rows import FixedRow
 from shoal.mapreduce.compiled.state import (
     CURSOR,
-    IS_FULL,
     IS_SHUFFLED,
+    KEPT,
     LIMIT,
     LOG_CURSOR,
     LOG_HEADER,
     LOG_KEPT,
     LOG_LIMIT,
     LOG_START,
+    MOST_HELD_BYTES,
+    NEEDED,
 )
 from shoal.mapreduce.report import count
 
 #: No sum of the amounts in one log can then overflow.
 _LARGEST_AMOUNT = 1 << 40
+#: A pair's header has 31 bits for a size.
+_LARGEST_PAIR = 1 << 31
 _STATE = "shoal.state"
 
 
@@ -156,8 +160,9 @@ def _fold_entries(form: Any, number: int, mapping: Any) -> int:
     return number
 
 
-def _no_room(state: int) -> None:
-    put(state, IS_FULL, 1)
+def _no_room(state: int, held: int, more: int) -> None:
+    if held <= MOST_HELD_BYTES and more < _LARGEST_PAIR:
+        put(state, NEEDED, held + more)
     give_up(MemoryError, "the block is full")
 
 
@@ -166,8 +171,9 @@ def _write_pair(state: int, key: Any, value: Any) -> None:
     most = (1 + has_original) * _fold(_MostBytes, ORIGINAL_HEADER, key) + _fold(
         _MostBytes, PAIR_HEADER, value
     )
-    if start + most > get(state, LIMIT):
-        _no_room(state)
+    held = start - get(state, KEPT)
+    if start + most > get(state, LIMIT) or held > MOST_HELD_BYTES:
+        _no_room(state, held, most)
     at = start + PAIR_HEADER
     if not has_original or get(state, IS_SHUFFLED):
         at = _fold(_AsKey, at, key)
@@ -235,8 +241,9 @@ def _count(name: Any, n: int = 1) -> None:
     state, amount = _counting_state(), index(n)
     if not -_LARGEST_AMOUNT < amount < _LARGEST_AMOUNT:
         give_up(OverflowError, "the amount is too large")
-    if get(state, LOG_CURSOR) + LOG_HEADER + name._size > get(state, LOG_LIMIT):
-        _no_room(state)
+    held, size = get(state, LOG_CURSOR) - get(state, LOG_KEPT), LOG_HEADER + name._size
+    if get(state, LOG_CURSOR) + size > get(state, LOG_LIMIT) or held > MOST_HELD_BYTES:
+        _no_room(state, held, size)
     put(state, LOG_CURSOR, _log(get(state, LOG_CURSOR), name, amount))
 
 
