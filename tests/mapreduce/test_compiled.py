@@ -557,3 +557,17 @@ def test_a_long_group_is_compiled_unless_its_pairs_must_be_streamed(text, reduce
     expected = [pair for key, numbers in groups.items() for pair in reducer(key, numbers)]
     assert [*zip(*rows.to_pydict().values(), strict=True)] == expected
     assert found == [calls]
+
+
+def test_long_lists_are_sorted_stably(text):
+    def by_length(_, line):
+        yield len(line), (sorted(line.split(), key=len), sorted(line.split(), reverse=True))
+
+    draw = random.Random(0)
+    lines = [
+        [str(draw.randrange(10 ** draw.randint(1, 5))) for _ in range(size)] for size in range(0, 300, 7)
+    ]
+    lines += [sorted(words, key=len) for words in lines]
+    assert (
+        compare(text("".join(" ".join(words) + "\n" for words in lines)), by_length).calls["mapper"][1] == 0
+    )

@@ -58,16 +58,20 @@ def _sort_stably(items: Any, key: Any) -> None:
         set_item(items, place, item)
     width = _RUN
     while width < count:
-        runs = list(items)
-        for start in range(0, count, 2 * width):
-            middle, stop = min(start + width, count), min(start + 2 * width, count)
-            left, right = start, middle
-            for position in range(start, stop):
-                if left == middle or (right < stop and key(item_at(runs, right)) < key(item_at(runs, left))):
-                    source, right = right, right + 1
+        for start in range(0, count - width, 2 * width):
+            right, stop = start + width, min(start + 2 * width, count)
+            if not key(item_at(items, right)) < key(item_at(items, right - 1)):
+                continue
+            # Only the left run is copied, since the merge never overtakes the right one.
+            run, left, position = items[start:right], 0, start
+            while left < width:
+                if right < stop and key(item_at(items, right)) < key(item_at(run, left)):
+                    set_item(items, position, item_at(items, right))
+                    right += 1
                 else:
-                    source, left = left, left + 1
-                set_item(items, position, item_at(runs, source))
+                    set_item(items, position, item_at(run, left))
+                    left += 1
+                position += 1
         width *= 2
 
 
