@@ -8,7 +8,7 @@ from pathlib import Path
 
 from shoal.api.built_in import ALGORITHMS, FAMILIES, BuiltIn
 from shoal.api.built_in.declaration import Algorithm, Parameter
-from shoal.cli.algorithms import REPEATED, file_flag_name, flag_name
+from shoal.cli.algorithms import REPEATED, TAKEN, file_flag_name, flag_name, flagged, switches_of
 
 DOCS = Path(__file__).parent
 
@@ -59,17 +59,26 @@ def _call(algorithm: Algorithm) -> str:
 
 def _answer(algorithm: Algorithm) -> str:
     return (
-        _listed(algorithm.columns) if algorithm.returns == "Result" else f"It returns a {algorithm.returns}"
+        _columns(algorithm)
+        if algorithm.returns in ("Result", "Table")
+        else f"It returns a {algorithm.returns}"
     )
 
 
+def _columns(algorithm: Algorithm) -> str:
+    return _listed(algorithm.columns) or "Those that the arguments name"
+
+
 def _command_table() -> str:
-    outputs = {"Result": "{}", "Graph": "{} and the edges' columns", "float": "It prints one number"}
+    outputs = {"Graph": "{} and the edges' columns", "float": "It prints one number"}
     rows = [
         [
             f"`{algorithm.name.replace('_', '-')} GRAPH`",
-            outputs[algorithm.returns].format(_listed(algorithm.columns)),
-            _listed(flag for parameter in algorithm.parameters for flag in _flags(parameter)),
+            outputs.get(algorithm.returns, "{}").format(_columns(algorithm)),
+            _listed(
+                [flag for parameter in flagged(algorithm) for flag in _flags(parameter)]
+                + [f"--{name}" for name in switches_of(algorithm)]
+            ),
         ]
         for algorithm in ALGORITHMS
     ]
@@ -80,6 +89,8 @@ def _flags(parameter: Parameter) -> list[str]:
     if parameter.flag.repeats:
         repeated = f"{flag_name(parameter)} {REPEATED[parameter.flag.repeats].metavar} ..."
         return [repeated, f"{from_file} FILE"] if (from_file := file_flag_name(parameter)) else [repeated]
+    if parameter.flag.takes:
+        return [f"{flag_name(parameter)} {TAKEN[parameter.flag.takes]}"]
     return flag_name(parameter).split("/")
 
 

@@ -14,7 +14,7 @@ from click.testing import CliRunner
 
 import shoal
 from shoal.api.built_in import ALGORITHMS
-from shoal.api.built_in.declaration import algorithm
+from shoal.api.built_in.declaration import Flag, algorithm
 from shoal.api.built_in.parameters import Start
 from shoal.cli.algorithms import command_for
 from shoal.cli.command import Command
@@ -34,7 +34,7 @@ def test_the_example_runs_and_gives_the_declared_columns(declared, monkeypatch):
     (example,) = doctest.DocTestFinder().find(method, globs={"shoal": shoal})
     assert doctest.DocTestRunner().run(example).failed == 0
     assert declared.definition and isinstance(answers[0], float) == (declared.returns == "float")
-    if declared.returns == "Result":
+    if declared.returns in ("Result", "Table") and declared.columns:
         assert tuple(answers[0].columns) == declared.columns
     elif declared.returns == "Graph":
         assert tuple(answers[0].edges.columns[: len(declared.columns)]) == declared.columns
@@ -76,6 +76,39 @@ def test_a_new_declaration_is_a_command(tmp_path, monkeypatch):
     assert output("--start 1") == "id,hops 1,0 2,1"
     assert output("--start 4 --most-hops 2 --no-forwards") == "id,hops 2,2 3,1 4,0"
     assert "Find the vertices near a start: id, hops." in output("--help")
+
+
+def test_a_lazy_table_and_flags_that_share_names_with_the_graphs(tmp_path, monkeypatch):
+    @algorithm(other_tables={"edges": "Write the edges instead."})
+    def into(
+        self,
+        target: Annotated[object, "An id.", Flag(name="--to", takes="id")],
+        *,
+        where: Annotated[str, "A condition on the answer.", Flag(takes="sql")] = "true",
+        among: Annotated[object, "A Table of ids.", Flag(takes="table")] = None,
+        invalid: Annotated[str, "What to do with an unknown id."] = "error",
+    ) -> "Table":  # noqa: F821
+        """Find the vertices that reach a target."""
+        rows = self.bfs(target, direction="in").filter(where).with_columns(invalid=f"'{invalid}'")
+        rows = rows if among is None else rows.join(among, on="id")
+        rows.edges = self.edges
+        return rows
+
+    monkeypatch.setattr(shoal.Graph, "into", into, raising=False)
+    monkeypatch.chdir(tmp_path)
+    Path("edges.csv").write_text("b,a\n2,1\n3,2\n")
+    Path("some.csv").write_text("id\n1\n")
+
+    def output(flags):
+        arguments = f"edges.csv --source a --target b --to 3 {flags}".split()
+        return " ".join(CliRunner().invoke(Command(command_for(into.algorithm)), arguments).output.split())
+
+    assert output("--where hops=1 --invalid drop") == "id,hops,invalid 2,1,drop"
+    assert output("--among some.csv") == "id,hops,invalid 1,2,error"
+    assert output("--edges") == "source,target 1,2 2,3"
+    assert (output("--count"), output("--edges --count")) == ("3", "2")
+    assert "filter hops=1" in output("--where hops=1 --explain")
+    assert "--count prints no rows" in output("--count -o rows.csv")
 
 
 def test_a_parameter_needs_its_help():

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from dataclasses import fields
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
@@ -20,38 +21,69 @@ from shoal.cli.flags import Option
 from shoal.cli.graph_input import GraphInput, check_one_pipe
 from shoal.errors import InputError
 from shoal.runtime.monitor.watching import watched
+from shoal.runtime.monitor.words import printable
 
 if TYPE_CHECKING:
     from shoal.api.graph import Graph
+
+#: A parameter of this name has no flag of its own, and takes the value of the graph's flag.
+_SHARED = "invalid"
 
 
 def command_for(algorithm: Algorithm) -> Callable[..., None]:
     """A function whose name, docstring and signature describe the command to `Command`."""
 
     def write_rows(graph: GraphInput, destination: Destination, answer: AnswerFlags, **flags: Any) -> None:
-        files = [*graph.files, *_id_files(algorithm, flags).values()]
+        files = [*graph.files, *_id_files(algorithm, flags).values(), *_table_files(algorithm, flags)]
         check_one_pipe(files)
-        destination.deliver(lambda: answer.apply(*_prepare(algorithm, graph, flags)), files)
+
+        def job() -> Any:
+            return answer.apply(*_prepare(algorithm, graph, flags))
+
+        if asked := [name for name in _INSTEAD_OF_ROWS if flags.get(name)]:
+            if len(asked) > 1 or destination != Destination():
+                other = f"--{asked[1]}" if len(asked) > 1 else "the flags that write rows"
+                raise click.UsageError(f"--{asked[0]} prints no rows, so it cannot go with {other}.")
+            _print(lambda: getattr(job(), asked[0])())
+        else:
+            destination.deliver(job, files)
 
     def print_number(graph: GraphInput, **flags: Any) -> None:
-        with watched():
-            _, job = _prepare(algorithm, graph, flags)
-            number = job()
-        with standard_output():
-            print(number)
+        _print(lambda: _prepare(algorithm, graph, flags)[1]())
 
     command: Any
     if algorithm.returns == "float":
         command, output = print_number, ", and print that number"
     else:
-        command, output = write_rows, f": {', '.join(algorithm.columns)}"
+        command, output = write_rows, f": {', '.join(algorithm.columns)}" if algorithm.columns else ""
         if "id" in algorithm.columns:
             command.__annotations__["answer"] = VertexFlags if algorithm.columns[0] == "id" else VisitFlags
     *groups, _ = inspect.signature(command).parameters.values()
-    options = [option for parameter in algorithm.parameters for option in _options(parameter)]
+    options = [option for parameter in flagged(algorithm) for option in _options(parameter)]
+    options += [
+        _keyword(name, default=False, annotation=Annotated[bool, Option(help=text, section="Output")])
+        for name, text in switches_of(algorithm).items()
+    ]
     command.__signature__ = inspect.Signature([*groups, *options])
     command.__name__, command.__doc__ = algorithm.name, f"{algorithm.summary.removesuffix('.')}{output}."
     return command
+
+
+def flagged(algorithm: Algorithm) -> list[Parameter]:
+    """The parameters that have flags of their own."""
+    return [parameter for parameter in algorithm.parameters if parameter.name != _SHARED]
+
+
+def switches_of(algorithm: Algorithm) -> dict[str, str]:
+    """The flags that choose what the command gives, with their help."""
+    return {**algorithm.other_tables, **(_INSTEAD_OF_ROWS if algorithm.returns == "Table" else {})}
+
+
+def _print(job: Callable[[], Any]) -> None:
+    with watched():
+        answer = job()
+    with standard_output():
+        print("\n".join(map(printable, str(answer).split("\n"))))
 
 
 def _prepare(
@@ -60,7 +92,9 @@ def _prepare(
     """Read the inputs. Returns the graph, and a function that runs the algorithm."""
     from shoal.api.graph import counters_of
 
-    arguments = {parameter.name: _argument(parameter, flags) for parameter in algorithm.parameters}
+    arguments = {parameter.name: _argument(parameter, flags) for parameter in flagged(algorithm)}
+    if any(parameter.name == _SHARED for parameter in algorithm.parameters):
+        arguments[_SHARED] = graph_input.invalid
     if algorithm.read_with:
         graph = graph_input.open(**algorithm.read_with(arguments))
     else:
@@ -75,6 +109,9 @@ def _prepare(
 
     def job() -> Any:
         answer = getattr(graph, algorithm.name)(**arguments)
+        for name in algorithm.other_tables:
+            if flags[name]:
+                return getattr(answer, name)
         return answer.edges if algorithm.returns == "Graph" else answer
 
     return graph, job
@@ -84,7 +121,7 @@ def _id_files(algorithm: Algorithm, flags: dict[str, Any]) -> dict[Parameter, st
     """The parameters whose ids come from a file, with its path."""
     files = {}
     for parameter in filter(file_flag_name, algorithm.parameters):
-        ids, path = flags[parameter.name], flags[f"{parameter.name}_file"]
+        ids, path = flags[_key(parameter)], flags[f"{parameter.name}_file"]
         either = f"'{flag_name(parameter)}' or '{file_flag_name(parameter)}'"
         if ids and path is not None:
             raise click.UsageError(f"Give {either}, not both.")
@@ -93,6 +130,20 @@ def _id_files(algorithm: Algorithm, flags: dict[str, Any]) -> dict[Parameter, st
         elif not ids and parameter.default is inspect.Parameter.empty:
             raise click.UsageError(f"Missing option {either}.")
     return files
+
+
+def _table_files(algorithm: Algorithm, flags: dict[str, Any]) -> list[str]:
+    paths = [flags[_key(parameter)] for parameter in algorithm.parameters if parameter.flag.takes == "table"]
+    return [path for path in paths if path is not None]
+
+
+def _key(parameter: Parameter) -> str:
+    """The name under which the command gets its flag's value.
+
+    A parameter whose flag has another name, as `target` has `--to`, must not displace the graph's flag.
+    """
+    is_taken = parameter.flag.name and parameter.name in (field.name for field in fields(GraphInput))
+    return f"own_{parameter.name}" if is_taken else parameter.name
 
 
 def file_flag_name(parameter: Parameter) -> str | None:
@@ -111,25 +162,32 @@ def _options(parameter: Parameter) -> list[inspect.Parameter]:
     flag = parameter.flag
     if flag.repeats:
         kind, metavar, parser, _ = REPEATED[flag.repeats]
+    elif flag.takes:
+        kind, metavar, parser = str, TAKEN[flag.takes], None
     else:
         kind, parser = flag.type or parameter.type, None
         metavar = _METAVARS.get(kind)
     text = (flag.help or parameter.help).replace("`", "")
     option = Option(flag_name(parameter), metavar=metavar, parser=parser, help=text)
     annotation = Annotated[kind, option]  # type: ignore[valid-type]
-    keyword = partial(inspect.Parameter, kind=inspect.Parameter.KEYWORD_ONLY)
     if not (file_flag := file_flag_name(parameter)):
-        return [keyword(parameter.name, default=parameter.default, annotation=annotation)]
+        return [_keyword(_key(parameter), default=parameter.default, annotation=annotation)]
     shares = ", and perhaps a column share" * (flag.repeats == "share")
     from_file = Option(file_flag, metavar="FILE", help=f"Or a file with a column of such ids{shares}.")
     return [
-        keyword(parameter.name, default=None, annotation=annotation),
-        keyword(f"{parameter.name}_file", default=None, annotation=Annotated[str | None, from_file]),
+        _keyword(_key(parameter), default=None, annotation=annotation),
+        _keyword(f"{parameter.name}_file", default=None, annotation=Annotated[str | None, from_file]),
     ]
 
 
 def _argument(parameter: Parameter, flags: dict[str, Any]) -> Any:
-    given = flags[parameter.name]
+    given = flags[_key(parameter)]
+    if given is not None and parameter.flag.takes == "id":
+        return _ids([given])[0]
+    if given is not None and parameter.flag.takes == "table":
+        from shoal.dataflow.inputs import read
+
+        return read(given)
     if not parameter.flag.repeats:
         return given
     return REPEATED[parameter.flag.repeats].to_argument(given) if given else parameter.default
@@ -175,4 +233,11 @@ REPEATED = {
     "share": _Repeated(list[str], "ID[=SHARE]", None, _shares),
     "number": _Repeated(list[float], "X", _number, list),
 }
+TAKEN = {"id": "ID", "column": "COLUMN", "sql": "SQL", "table": "FILE"}
+#: Methods of a lazy Table that a command can call in the place of writing its rows.
+_INSTEAD_OF_ROWS = {
+    "count": "Print only how many rows there are.",
+    "explain": "Print the plan instead of running it.",
+}
+_keyword = partial(inspect.Parameter, kind=inspect.Parameter.KEYWORD_ONLY)
 _METAVARS = {int: "N", int | None: "N", float: "X", float | None: "X"}

@@ -60,8 +60,7 @@ def _values(graph: "Graph", flag: str, text: str | None) -> Any:
     algorithms = {
         algorithm.name.replace("_", "-"): algorithm.name
         for algorithm in ALGORITHMS
-        if algorithm.returns == "Result"
-        and algorithm.columns[0] == "id"
+        if algorithm.per_vertex
         and all(parameter.default is not inspect.Parameter.empty for parameter in algorithm.parameters)
     }
     if text in algorithms:

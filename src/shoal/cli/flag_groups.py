@@ -56,12 +56,15 @@ class EngineFlags:
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Show a dataclass parameter as its fields, and run the command under the Engine's flags."""
+    """Show a dataclass parameter as its fields, and run the command under the Engine's flags.
+
+    A field that has the name of one of the command's own parameters gives way to it, and keeps its default.
+    """
     own = inspect.signature(command).parameters
     groups = {name: p.annotation for name, p in own.items() if dataclasses.is_dataclass(p.annotation)}
 
     def fields(group: Any) -> list[inspect.Parameter]:
-        return list(inspect.signature(group).parameters.values())
+        return [field for name, field in inspect.signature(group).parameters.items() if name not in own]
 
     @wraps(command)
     def run(**flags: Any) -> None:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 #: From a command's arguments, the keywords for `GraphInput.open`.
 ReadWith = Callable[[Mapping[str, Any]], dict[str, Any]]
+Returned = Literal["Result", "Table", "Graph", "float"]
 
 
 class Family:
@@ -35,12 +36,17 @@ class Flag(NamedTuple):
     """How a flag differs from its parameter.
 
     repeats: the flag may be given several times, each with a vertex's id, an `ID[=SHARE]` or a number.
+    takes: the flag is given once, with a vertex's id, a column's name, SQL, or the file of a Table.
+
+    A flag `--where` takes the place of the one that filters the graph. A parameter `invalid` has no flag of
+    its own, and follows the graph's. Any other flag needs a name that the graph's flags do not have.
     """
 
     help: str | None = None
     name: str | None = None
     type: Any = None
     repeats: Literal["id", "share", "number"] | None = None
+    takes: Literal["id", "column", "sql", "table"] | None = None
 
 
 class Parameter(NamedTuple):
@@ -56,20 +62,31 @@ class Algorithm(NamedTuple):
     summary: str
     definition: str
     parameters: list[Parameter]
-    returns: Literal["Result", "Graph", "float"]
+    returns: Returned
     columns: tuple[str, ...]
     needs_weights: bool
     read_with: ReadWith | None
+    per_vertex: bool
+    other_tables: Mapping[str, str]
 
 
 def algorithm(
-    *columns: str, needs_weights: bool = False, read_with: ReadWith | None = None
+    *columns: str,
+    needs_weights: bool = False,
+    read_with: ReadWith | None = None,
+    per_vertex: bool = True,
+    other_tables: Mapping[str, str] | None = None,
 ) -> Callable[[_Method], _Method]:
-    """Declare a method as a built-in algorithm. It returns a Result, a graph (`Self`) or a float.
+    """Declare a method as a built-in algorithm.
 
-    columns: those of the Result with the default arguments, or the first of the graph's edges.
+    It returns a Result, a lazy Table (or a subclass), a graph (`Self`) or a float.
+
+    columns: those of the rows with the default arguments, or the first of the graph's edges. There are none
+        if the arguments name them.
     needs_weights: the command always reads the weights. Otherwise it follows the flag `--weighted`.
     read_with: for a command whose arguments decide in some other way how it reads the graph.
+    per_vertex: False if the first column is `id`, but some vertices may have no row.
+    other_tables: the answer's attributes that are Tables, each with the help of the flag that writes it.
     """
 
     def declare(method: Any) -> Any:
@@ -78,9 +95,17 @@ def algorithm(
         summary, _, definition = prose.partition("\n\n")
         _, *declared = inspect.signature(method).parameters.values()
         parameters = [_parameter(method.__name__, parameter) for parameter in declared]
-        returns = _RETURNS[method.__annotations__["return"]]
         method.algorithm = Algorithm(
-            method.__name__, summary, definition, parameters, returns, columns, needs_weights, read_with
+            method.__name__,
+            summary,
+            definition,
+            parameters,
+            _RETURNS.get(method.__annotations__["return"], "Table"),
+            columns,
+            needs_weights,
+            read_with,
+            per_vertex and columns[:1] == ("id",),
+            other_tables or {},
         )
         method.__doc__ = "\n\n".join([prose, *_derived_sections(method.algorithm), *sections])
         # help() should show the plain types in the signature.
@@ -94,7 +119,7 @@ def algorithms_of(family: type) -> list[Algorithm]:
     return [method.algorithm for method in vars(family).values() if hasattr(method, "algorithm")]
 
 
-_RETURNS: dict[Any, Literal["Result", "Graph", "float"]] = {"Result": "Result", Self: "Graph", float: "float"}
+_RETURNS: dict[Any, Returned] = {"Result": "Result", Self: "Graph", float: "float"}
 
 
 def _parameter(method: str, parameter: inspect.Parameter) -> Parameter:
@@ -107,9 +132,11 @@ def _parameter(method: str, parameter: inspect.Parameter) -> Parameter:
 def _derived_sections(algorithm: Algorithm) -> list[str]:
     columns = ", ".join(f"`{name}`" for name in algorithm.columns)
     returns = f"Returns\n-------\n{algorithm.returns}"
-    if algorithm.returns == "Result":
-        rows = ", with a row for each vertex, sorted by id" if algorithm.columns[0] == "id" else ""
+    if columns and algorithm.returns != "Graph":
+        rows = ", with a row for each vertex, sorted by id" * algorithm.per_vertex
         returns += f"\n    The columns {columns}{rows}."
+    if algorithm.returns == "Table":
+        returns += "\n    It is lazy: its rows are found when they are read, written or counted."
     entries = [f"{parameter.name}\n{_indented(parameter.help)}" for parameter in algorithm.parameters]
     return ["\n".join(["Parameters\n----------", *entries]), returns] if entries else [returns]
 
