@@ -53,7 +53,7 @@ def algorithms_among(modules):
         ("pagerank names.csv", [PARQUET], "arguments weights centrality pagerank"),
         ("pagerank numbers.parquet -o out.parquet", [TEXT, COMPUTE], "arguments weights centrality pagerank"),
         ("components numbers.parquet -o out.parquet", [PROGRAMS, TEXT, COMPUTE], "components weak"),
-        ("bfs saved --start 1 -o out.parquet", [PROGRAMS, TEXT, COMPUTE], "arguments paths bfs predecessors"),
+        ("bfs saved --start 1 -o out.parquet", [PROGRAMS, TEXT, COMPUTE], "paths bfs predecessors starts"),
         ("info numbers.csv", [PROGRAMS, PARQUET], ""),
         ("import names.csv other", [PROGRAMS, PARQUET], ""),
     ],

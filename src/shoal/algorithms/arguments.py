@@ -4,11 +4,8 @@ import math
 from numbers import Real
 from typing import Any
 
-import numpy as np
-
 from shoal.dataflow.arguments import whole_number
 from shoal.errors import InputError
-from shoal.graph.storage.store import Store
 
 
 def check_positive(name: str, value: Any, *, or_zero: bool = False) -> float:
@@ -22,13 +19,6 @@ def check_total_weight(algorithm: str, total: float) -> None:
         raise InputError(
             f"the weights add up to about {total:g}, which is out of range for {algorithm}; scale them"
         )
-
-
-def starts_of(store: Store, start: Any) -> np.ndarray:
-    """The distinct indexes of one id or several, in order."""
-    if not len(starts := store.ids.indexes(start, "start")):
-        raise InputError("start is empty: it must name at least one vertex")
-    return starts
 
 
 def check_seed(seed: int) -> int:

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shoal.algorithms.arguments import starts_of
 from shoal.algorithms.paths.predecessors import find_predecessors
+from shoal.algorithms.paths.starts import find_some_starts
 from shoal.dataflow.result import Result
 from shoal.graph.primitives.edge_map import EdgeMap
 from shoal.graph.primitives.local_graph import LocalGraph
@@ -33,8 +33,9 @@ class _Visit(NamedTuple):
         return True
 
 
-def bfs(store: Store, start: Any, direction: str, predecessor: bool) -> Result:
-    graph, starts = LocalGraph(facing(store, direction)), starts_of(store, start)
+def bfs(store: Store, start: Any, direction: str, predecessor: bool, invalid: str) -> Result:
+    graph = LocalGraph(facing(store, direction))
+    starts, dropped = find_some_starts(store, start, invalid)
     is_reached, hops = graph.array(np.bool_), graph.array(np.uint32)
     frontier, edges = graph.put(is_reached, starts, True), EdgeMap(graph)
     edges.traverse(frontier, _Visit(is_reached, hops), checkpoints=("bfs", starts - graph.bounds[0]))
@@ -43,4 +44,7 @@ def bfs(store: Store, start: Any, direction: str, predecessor: bool) -> Result:
     if predecessor:
         distances = graph.vertex_map(np.float64, lambda span: np.where(is_reached[span], hops[span], np.inf))
         columns["predecessor"] = find_predecessors(edges, distances, starts)
-    return graph.result(columns, supersteps=1 + int(graph.vertex_reduce(max, lambda span: hops[span].max())))
+    farthest = graph.vertex_reduce(lambda parts: max(parts, default=0), lambda span: hops[span].max())
+    result = graph.result(columns, supersteps=1 + int(farthest))
+    result.counters |= dropped
+    return result

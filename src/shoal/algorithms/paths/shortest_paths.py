@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shoal.algorithms.arguments import starts_of
 from shoal.algorithms.paths.predecessors import find_predecessors
+from shoal.algorithms.paths.starts import find_some_starts
 from shoal.algorithms.weights import length_limit, rounded
 from shoal.dataflow.result import Result
 from shoal.errors import InputError
@@ -44,8 +44,8 @@ class _Relax(NamedTuple):
         return True
 
 
-def shortest_paths(store: Store, start: Any, direction: str, predecessor: bool) -> Result:
-    starts = starts_of(store, start)
+def shortest_paths(store: Store, start: Any, direction: str, predecessor: bool, invalid: str) -> Result:
+    starts, dropped = find_some_starts(store, start, invalid)
     store.check_weights("shortest paths", allow_infinite=True)
     graph = LocalGraph(facing(rounded(store), direction))
     distances = graph.array(np.float64, np.inf)
@@ -61,7 +61,9 @@ def shortest_paths(store: Store, start: Any, direction: str, predecessor: bool) 
     }
     if predecessor:
         columns["predecessor"] = find_predecessors(edges, distances, starts)
-    return graph.result(columns)
+    result = graph.result(columns)
+    result.counters |= dropped
+    return result
 
 
 def _check_exact(graph: LocalGraph, own: VertexArray, limit: float) -> None:

@@ -13,7 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from shoal.algorithms.arguments import check_seed, starts_of
+from shoal.algorithms.arguments import check_seed
+from shoal.algorithms.paths.starts import find_some_starts
 from shoal.algorithms.weights import rounded
 from shoal.dataflow.arguments import whole_number
 from shoal.dataflow.result import Result
@@ -46,7 +47,7 @@ def random_walks(
         whole_number(walks, "walks", 1, 2**31),
         keys_of(check_seed(seed)),
     )
-    starts = None if start is None else starts_of(store, start) - store.ids.bounds[0]
+    starts = None if start is None else find_some_starts(store, start).indexes - store.ids.bounds[0]
     if (count := each * (store.vertex_count if starts is None else len(starts))) * width > MOST_STEPS:
         raise InputError(f"{count:,} walks of {length:,} steps are over the limit of 2^40 steps in all")
     if is_weighted := store.uses_weights(weighted):

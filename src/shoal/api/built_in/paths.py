@@ -3,7 +3,15 @@
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from shoal.api.built_in.declaration import Family, Flag, algorithm
-from shoal.api.built_in.parameters import Predecessor, SearchDirection, Seed, Start, Weighted, sendable
+from shoal.api.built_in.parameters import (
+    InvalidIds,
+    Predecessor,
+    SearchDirection,
+    Seed,
+    Start,
+    Weighted,
+    ids_argument,
+)
 
 if TYPE_CHECKING:
     from shoal.dataflow.result import Result
@@ -12,7 +20,12 @@ if TYPE_CHECKING:
 class PathsAndTrees(Family):
     @algorithm("id", "hops")
     def bfs(
-        self, start: Start, *, direction: SearchDirection = "out", predecessor: Predecessor = False
+        self,
+        start: Start,
+        *,
+        direction: SearchDirection = "out",
+        predecessor: Predecessor = False,
+        invalid: InvalidIds = "error",
     ) -> "Result":
         """Count the fewest edges from a start to each vertex, null if unreachable.
 
@@ -31,11 +44,16 @@ class PathsAndTrees(Family):
         """
         from shoal.algorithms.paths.bfs import bfs
 
-        return self._handle.result(bfs, sendable(start), direction, predecessor)
+        return self._handle.result(bfs, ids_argument(self._handle, start), direction, predecessor, invalid)
 
     @algorithm("id", "distance", needs_weights=True)
     def shortest_paths(
-        self, start: Start, *, direction: SearchDirection = "out", predecessor: Predecessor = False
+        self,
+        start: Start,
+        *,
+        direction: SearchDirection = "out",
+        predecessor: Predecessor = False,
+        invalid: InvalidIds = "error",
     ) -> "Result":
         """Find the least total weight from a start to each vertex.
 
@@ -57,7 +75,9 @@ class PathsAndTrees(Family):
         """
         from shoal.algorithms.paths.shortest_paths import shortest_paths
 
-        return self._handle.result(shortest_paths, sendable(start), direction, predecessor)
+        return self._handle.result(
+            shortest_paths, ids_argument(self._handle, start), direction, predecessor, invalid
+        )
 
     @algorithm("source", "target", needs_weights=True)
     def minimum_spanning_forest(self) -> Self:
@@ -88,7 +108,7 @@ class PathsAndTrees(Family):
         walks: Annotated[int, "How many begin at each start."] = 1,
         start: Annotated[
             Any,
-            "An id or a list of ids. By default every vertex is a start.",
+            "An id, or a list or a Table of ids. By default every vertex is a start.",
             Flag("May be repeated. Default: every vertex.", repeats="id"),
         ] = None,
         seed: Seed = 0,
@@ -113,4 +133,6 @@ class PathsAndTrees(Family):
         """
         from shoal.algorithms.paths.walks import random_walks
 
-        return self._handle.result(random_walks, length, walks, sendable(start), seed, weighted)
+        return self._handle.result(
+            random_walks, length, walks, ids_argument(self._handle, start), seed, weighted
+        )
