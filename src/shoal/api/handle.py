@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from shoal.dataflow.result import Result
-from shoal.dataflow.table import Table, as_source, read_from
+from shoal.dataflow.table import Table, as_source, from_source, read_from
 from shoal.formats.fs.apart import check_apart
 from shoal.formats.fs.paths import PathName
 from shoal.formats.fs.trees import tree_of
@@ -20,6 +20,7 @@ from shoal.runtime.monitor.watching import watched
 
 if TYPE_CHECKING:
     from shoal.graph.distributed.remote import DistributedGraph
+    from shoal.graph.primitives.enumeration import Enumeration
 
 #: A query stays a Table, since where it should run depends on who reads it.
 TableOrSource: TypeAlias = Source | Table
@@ -53,7 +54,7 @@ class GraphHandle:
         return self.graph.facts
 
     def table_argument(self, rows: TableOrSource) -> Any:
-        """A table as an argument for `derived`, `result` or `run`."""
+        """A table as an argument for `derived`, `result`, `enumerated` or `run`."""
         return _TableArgument(self.graph.table_argument(rows), read_from(rows))
 
     def _unwrap(self, arguments: Sequence[Any]) -> tuple[list[Any], frozenset[str]]:
@@ -81,6 +82,15 @@ class GraphHandle:
         plain, paths = self._unwrap(arguments)
         finish = self._start_step(function.__name__, paths)
         return finish(self.graph.result(function, *plain))
+
+    @watched()
+    def enumerated(self, function: Callable[..., "Enumeration"], *arguments: Any) -> Table:
+        """A lazy table. The function runs now, and the search that it describes runs when rows are read."""
+        plain, paths = self._unwrap(arguments)
+        _record_step(next(step_numbers), function.__name__, [self._step_number], "a search", None, 0)
+        rows = self.graph.enumerated(function, *plain)
+        rows.read_from = paths
+        return from_source(rows)
 
     @watched()
     def value(self, function: Callable[..., Any], *arguments: Any) -> Any:

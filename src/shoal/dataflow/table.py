@@ -132,7 +132,7 @@ class Table(NotASequence):
         >>> people.filter("age > 30").count()
         2
         """
-        if isinstance(self._node, Scan) and (known := self._node.source.row_count) is not None:
+        if isinstance(self._node, Scan) and (known := self._node.source.count_rows()) is not None:
             return known
         return int(self.group_by().agg(rows="count(*)").to_arrow()["rows"][0].as_py())
 

@@ -128,6 +128,10 @@ class Source(ABC):
         """None if it would take a pass to find."""
         return None
 
+    def count_rows(self) -> int | None:
+        """As `row_count`, but it may work to find it, if that costs less than reading the rows."""
+        return self.row_count
+
     def first_rows(self, columns: Sequence[str], count: int) -> list[tuple[str | None, ...]]:
         """Up to `count` rows as text, from which to judge what the columns hold."""
         from shoal.formats.write.cells import plain_text

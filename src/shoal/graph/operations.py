@@ -15,6 +15,7 @@ from shoal.runtime.lazy import LazyModule
 
 if TYPE_CHECKING:
     from shoal.graph.engine.run import Schedule
+    from shoal.graph.primitives.enumeration import Enumeration
     from shoal.graph.storage import derived
 else:
     derived = LazyModule("shoal.graph.storage.derived")
@@ -53,6 +54,12 @@ class InProcessGraph:
 
     def rows(self, function: Callable[[Store], Source], *, are_vertices: bool = False) -> Source:
         return function(self._store)
+
+    def enumerated(self, function: Callable[..., "Enumeration"], *arguments: Any) -> Source:
+        from shoal.graph.primitives.enumeration import EnumeratedSource
+
+        with current_engine():
+            return EnumeratedSource(function(self._store, *arguments))
 
     def value(self, function: Callable[..., Any], *arguments: Any) -> Any:
         return function(self._store, *arguments)

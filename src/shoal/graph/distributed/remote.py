@@ -14,6 +14,7 @@ from shoal.dataflow.table import Table, as_source
 from shoal.errors import ClusterError, InputError, warn
 from shoal.formats.source import MemorySource, Source
 from shoal.graph.checkpoint.checkpointer import driver_keeps_checkpoints
+from shoal.graph.distributed.enumerated import DistributedEnumeration, EnumeratedPart
 from shoal.graph.distributed.inputs import NOT_THE_SAME, TableInput, scatter_rows
 from shoal.graph.distributed.shard import Shard, as_shard
 from shoal.graph.distributed.supervisor import Master, Supervisor
@@ -22,6 +23,7 @@ from shoal.graph.engine.run import Schedule
 from shoal.graph.ids.dictionary import IdDictionary, as_given
 from shoal.graph.ids.table import check_vertex_count
 from shoal.graph.operations import Facts, facts_of, run_program
+from shoal.graph.primitives.enumeration import EnumeratedSource, Enumeration
 from shoal.graph.program.declaration import declaration_of
 from shoal.graph.program.parameters import id_fields, names_vertices, with_fields
 from shoal.graph.storage.answers import AnswerSource
@@ -39,7 +41,7 @@ class _WorkerValue(NamedTuple):
     """What a worker keeps of a call."""
 
     shard: Shard | None
-    tables: dict[str, TablePart]
+    tables: dict[str, TablePart | EnumeratedPart]
     #: A small value for the driver, such as the keywords of a Result.
     returned: Any = None
     #: Of a graph that random SQL has made.
@@ -85,6 +87,9 @@ class DistributedGraph:
 
     def rows(self, function: Callable[[Store], Source], *, are_vertices: bool = False) -> Source:
         return DistributedTable(self._make(_rows, function, are_vertices), "rows", is_sorted=are_vertices)
+
+    def enumerated(self, function: Callable[..., Enumeration], *arguments: Any) -> Source:
+        return DistributedEnumeration(self._make(_enumerated, clock.now(), function, *arguments))
 
     def value(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """What the first worker returns."""
@@ -210,6 +215,13 @@ def _result_value(result: Result) -> _WorkerValue:
 def _rows(shard: Shard, function: Callable[[Store], Source], are_vertices: bool) -> _WorkerValue:
     count = len(shard.ids.own if are_vertices else shard.edges)
     return _WorkerValue(None, {"rows": TablePart(function(shard), count)})
+
+
+def _enumerated(
+    shard: Shard, time: datetime, function: Callable[..., Enumeration], *arguments: Any
+) -> _WorkerValue:
+    with clock.stopped_at(time):
+        return _WorkerValue(None, {"rows": EnumeratedPart(EnumeratedSource(function(shard, *arguments)))})
 
 
 def _value(shard: Shard, function: Callable[..., Any], *arguments: Any) -> _WorkerValue:

@@ -128,10 +128,9 @@ class DistributedTable(Source):
         done = losses = 0
         while True:
             try:
-                for run in self._runs_after(done):
-                    for batch in run.batches(columns):
-                        yield batch
-                        done += batch.num_rows
+                for batch in self._batches_after(done, columns):
+                    yield batch
+                    done += batch.num_rows
                 return
             except Lost as loss:
                 losses += 1
@@ -147,11 +146,12 @@ class DistributedTable(Source):
         return _size(self._schema, columns, self.row_count)
 
     def splits(self, count: int) -> list[Source] | None:
-        runs = self.runs(count, _FinalRows)
+        runs = self.runs(count, is_final=True)
         return [*runs] if runs[0]._part.address.is_remote else None
 
-    def runs(self, count: int, kind: type[RemoteRows] = RemoteRows) -> list[RemoteRows]:
-        """At least `count` or so, and at least one for each worker. They may raise Lost."""
+    def runs(self, count: int, is_final: bool = False) -> list[RemoteRows]:
+        """At least `count` or so, and at least one for each worker. Unless final, they may raise Lost."""
+        kind = _FinalRows if is_final else RemoteRows
         remote_parts, summaries, runs = (
             self._distributed.remote_parts(),
             self._summaries(),
@@ -169,9 +169,10 @@ class DistributedTable(Source):
     def write_where_held(self, write: Any, encode: Any) -> Sequence[object]:
         return self._distributed.group.evaluate(_write, self._distributed, self._table, write, encode)
 
-    def _runs_after(self, skipped: int) -> Iterator[RemoteRows]:
+    def _batches_after(self, skipped: int, columns: Sequence[str] | None) -> Iterator[pa.RecordBatch]:
         for part, summary in zip(self._distributed.remote_parts(), self._summaries(), strict=True):
-            yield RemoteRows(summary, part, self._table, slice(min(skipped, summary.count), summary.count))
+            span = slice(min(skipped, summary.count), summary.count)
+            yield from RemoteRows(summary, part, self._table, span).batches(columns)
             skipped = max(0, skipped - summary.count)
 
     def _summaries(self) -> list[PartSummary]:

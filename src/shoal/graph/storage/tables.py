@@ -22,13 +22,20 @@ def edge_table(store: Store, *, aliases: bool = True) -> Source:
     """The edges with their columns. The endpoints go by `source` and `target`, unless a column has such a
     name, and otherwise, or with `aliases`, by their own names.
     """
-    return ColumnSource("the edges", store.edge_columns, _endpoint_columns(store, aliases))
+    return ColumnSource(
+        "the edges", store.edge_columns, endpoint_columns(store, partial(_endpoints, store), aliases)
+    )
 
 
 def vertex_table(store: Store, *, aliases: bool = True) -> Source:
-    load = held(store.ids.own.values).load
-    ids = _id_columns(store, store.origin.id, "id", load, set(store.vertex_columns), aliases)
+    ids = vertex_id_columns(store, held(store.ids.own.values).load, aliases)
     return ColumnSource("the vertices", store.vertex_columns, ids)
+
+
+def vertex_id_columns(
+    store: Store, load: Callable[[], pa.ChunkedArray], aliases: bool
+) -> dict[str, IdColumn]:
+    return _id_columns(store, store.origin.id, "id", load, set(store.vertex_columns), aliases)
 
 
 def edges_with_ends(store: Store, names: tuple[str, str], columns: dict[str, Column] | None = None) -> Source:
@@ -45,7 +52,7 @@ def vertices_with_id(store: Store, name: str) -> Source:
 def triplet_table(store: Store) -> Source:
     """Each edge with its columns, and those of its ends as `source_NAME` and `target_NAME`."""
     read = store.vertex_reader()
-    ids = _endpoint_columns(store, aliases=False)
+    ids = endpoint_columns(store, partial(_endpoints, store), aliases=False)
     ends = {
         f"{end}_{name}": IdColumn(column.type, partial(_at_ends, store, partial(read, name), f"{end}s"))
         for end in ("source", "target")
@@ -88,12 +95,15 @@ def degree_columns(store: Store) -> dict[str, pa.Array]:
     return {name: from_numbers(counts) for name, counts in degrees.items()}
 
 
-def _endpoint_columns(store: Store, aliases: bool) -> dict[str, IdColumn]:
+def endpoint_columns(
+    store: Store, load: Callable[[str], pa.ChunkedArray], aliases: bool
+) -> dict[str, IdColumn]:
+    """`load` gives the ids of some edges' "sources" or "targets"."""
     origin, columns = store.origin, dict[str, IdColumn]()
     taken = {*store.edge_columns, *([*origin.source, *origin.target] if aliases else ())}
     aliases = aliases or not {"source", "target"}.isdisjoint(map(str.lower, taken))
     for end, names in (("source", origin.source), ("target", origin.target)):
-        columns |= _id_columns(store, names, end, partial(_endpoints, store, f"{end}s"), taken, aliases)
+        columns |= _id_columns(store, names, end, partial(load, f"{end}s"), taken, aliases)
     return columns
 
 
