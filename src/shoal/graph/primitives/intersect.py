@@ -48,6 +48,11 @@ def oriented(store: Store, *, counts_directions: bool) -> "Oriented":
     return store.built.get_together(("oriented", counts_directions), partial(interruptible, build))
 
 
+def degree_ranks(store: Store) -> np.ndarray:
+    """Each vertex's place in order of falling degree. It is kept with the graph, which must be whole."""
+    return store.built.get("degree ranks", lambda: _ranks(_classes(store)))
+
+
 class Oriented:
     """Vertices go by falling degree, and each row has the distinct neighbours that come before it.
 
