@@ -100,7 +100,8 @@ def taken(
     ):
         flat = whole(column)
         with memory.pin_if_they_fit(*_buffers_of(flat)):
-            yield from parallel_stream(lambda span: _take(flat, positions[span], absent), spans)
+            each: Callable[..., Iterator[pa.Array]] = map if len(spans) == 1 else parallel_stream
+            yield from each(lambda span: _take(flat, positions[span], absent), spans)
         return
     route, found = Route(positions, len(column), 3 * size, spans), Collector()
     by_piece: list[list[pa.Array]] = [[] for _ in route.pieces]

@@ -55,6 +55,8 @@ class Enumeration(NamedTuple):
     tables: Sequence[np.ndarray] = ()
     #: What the roots are, for showing progress.
     unit: str = "vertices"
+    #: The whole search is known to take less time than starting threads would.
+    is_quick: bool = False
 
 
 class _FoundRows(NamedTuple):
@@ -100,6 +102,13 @@ class EnumeratedSource(Source):
         self, roots: slice, columns: Sequence[str] | None = None
     ) -> Generator[pa.RecordBatch, None, None]:
         names = self.names if columns is None else columns
+        if self._enumeration.is_quick:
+            with current_engine():  # entered, so that its settings are read once
+                batches = [
+                    self._fetch(names, group) for group in self._groups(roots, names, _MOST_BATCH_ROWS)
+                ]
+            yield from batches
+            return
         with closing(self._groups(roots, names, _FIRST_BATCH_ROWS)) as groups:
             yield from parallel_stream(partial(self._fetch, names), groups)
 
@@ -129,7 +138,7 @@ class EnumeratedSource(Source):
         roots: slice,
         size_of: Callable[[Item], int],
     ) -> Generator[Item | None, None, None]:
-        enumeration, threads = self._enumeration, current_engine().workers
+        enumeration = self._enumeration
 
         def produce(_: int, span: slice) -> Generator[Item | None, None, None]:
             try:
@@ -139,6 +148,10 @@ class EnumeratedSource(Source):
             yield from search(scratch, span)
             self._spare_scratch.append(scratch)
 
+        if enumeration.is_quick:
+            yield from produce(0, roots)
+            return
+        threads = current_engine().workers
         ranges = OrderedRanges(
             produce,
             roots,

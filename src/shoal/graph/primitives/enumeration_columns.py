@@ -120,7 +120,10 @@ class Fetchers:
 
     def _endpoints(self, positions: np.ndarray) -> dict[str, IdColumn]:
         def load(end: str) -> pa.ChunkedArray:
-            return self._ids(take(self._loaded.get(end, partial(self._graph.edges.column, end)), positions))
+            graph = self._graph
+            return self._ids(
+                take(graph.built.get(("ends", end), partial(graph.edges.column, end)), positions)
+            )
 
         return endpoint_columns(self._store, load, aliases=False)
 
