@@ -7,10 +7,11 @@ A method therefore imports its implementation when it is called.
 from shoal.api.built_in.components import ComponentsAndCommunities
 from shoal.api.built_in.declaration import algorithms_of
 from shoal.api.built_in.paths import PathsAndTrees
+from shoal.api.built_in.patterns import Patterns
 from shoal.api.built_in.scores import Scores
 
 
-class BuiltIn(Scores, ComponentsAndCommunities, PathsAndTrees):
+class BuiltIn(Scores, ComponentsAndCommunities, PathsAndTrees, Patterns):
     pass
 
 

@@ -16,7 +16,7 @@ from shoal.dataflow.execution.streams import spool
 from shoal.dataflow.plan.nodes import Node, Scan, SqlStep, postorder, selected, substituted
 from shoal.dataflow.plan.operators import Cache, Futures, Operator
 from shoal.dataflow.plan.refusals import refuse_collated_columns, refuse_inferred_floats
-from shoal.dataflow.plan.rewrite import optimised
+from shoal.dataflow.plan.rewrite import expanded, optimised
 from shoal.dataflow.shuffle.connectors import one_to_one, spread
 from shoal.dataflow.sql import clock
 from shoal.dataflow.sql.database import OverBudgetError
@@ -133,6 +133,8 @@ class QueryJob:
         return True
 
     def _flow(self, plan: Node, columns: Sequence[str] | None = None) -> Flow:
+        with clock.stopped_at(self._time):
+            plan = expanded(plan, columns)
         is_cut = not is_one_query(plan, staged=self.stages.staged)
         if is_cut:
             refuse_collated_columns(plan)

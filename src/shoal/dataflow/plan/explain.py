@@ -9,7 +9,7 @@ from shoal.dataflow.execution.stages import StageRecord, tuning
 from shoal.dataflow.plan.nodes import Node, postorder
 from shoal.dataflow.plan.operators import Broadcast, Repartition
 from shoal.dataflow.plan.relational import Distinct, Filter, Join, Limit, Select, Sort
-from shoal.dataflow.plan.rewrite import optimised
+from shoal.dataflow.plan.rewrite import expanded, optimised
 from shoal.dataflow.sql.query import fused
 from shoal.runtime.engine import current_engine
 
@@ -18,7 +18,7 @@ def explained(plan: Node, format: str) -> str:
     staged = current_engine().cluster is not None or tuning.always_staged
     is_single = is_one_query(plan, staged=staged)
     if all(node.known for node in postorder(plan)):
-        plan = optimised(plan, staged=not is_single)
+        plan = optimised(expanded(plan), staged=not is_single)
 
     def connector(node: Node) -> str:
         return "" if is_single else _connector(node, staged)

@@ -184,12 +184,14 @@ class Select(Node):
 
 
 class Filter(Node):
-    def __init__(self, rows: Node, condition: str) -> None:
+    """`share` estimates the share of the rows that it keeps."""
+
+    def __init__(self, rows: Node, condition: str, share: float = 0.75) -> None:
         super().__init__(f"filter {condition}", rows)
-        self.condition = condition
+        self.condition, self.share = condition, share
 
     def settings(self) -> tuple[Any, ...]:
-        return (self._explicit,)
+        return self._explicit, self.share
 
     @cached_property
     def _explicit(self) -> str:
@@ -199,10 +201,10 @@ class Filter(Node):
         return [self.test if self.known else self.condition]
 
     def with_expressions(self, edit: Callable[[str, bool], str]) -> Node:
-        return Filter(self.inputs[0], _edited(self._explicit, self.inputs[0], edit))
+        return Filter(self.inputs[0], _edited(self._explicit, self.inputs[0], edit), self.share)
 
     def _size(self) -> int:
-        return self.inputs[0].size * 3 // 4
+        return int(self.inputs[0].size * self.share)
 
     def sql(self, *relations: str) -> str:
         read_by([self.test], self.inputs[0])  # refuses what is no expression, before it is run
@@ -381,12 +383,16 @@ class Union(Node):
 
 
 class Join(Node):
-    def __init__(self, left: Node, right: Node, on: Sequence[tuple[str, str]], how: str) -> None:
+    """`rows` estimates its number of rows, where the caller knows more than the sizes of the inputs."""
+
+    def __init__(
+        self, left: Node, right: Node, on: Sequence[tuple[str, str]], how: str, rows: int | None = None
+    ) -> None:
         if how not in JOINS:
             raise InputError(f"how must be one of {', '.join(JOINS)}, not {how!r}")
         if not on:
             raise InputError("a join needs at least one column to join on")
-        self.on, self.how = on, how
+        self.on, self.how, self.rows = on, how, rows
         shown = ", ".join(ours if ours == theirs else f"{ours} = {theirs}" for ours, theirs in on)
         super().__init__(f"{how} join on {shown}", left, right)
         if self.known:
@@ -410,7 +416,10 @@ class Join(Node):
             check_unique(self.columns, "the join")
 
     def settings(self) -> tuple[Any, ...]:
-        return self.on, self.how
+        return self.on, self.how, self.rows
+
+    def _size(self) -> int:
+        return super()._size() if self.rows is None else 8 * len(self.columns) * self.rows
 
     def _types(self) -> dict[str, str]:
         return dict(self.described())

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection
 
 from shoal.dataflow.plan.nodes import Node, Scan, postorder, rebuilt, use_counts
+from shoal.dataflow.plan.postponed import Postponed
 from shoal.dataflow.plan.relational import Filter, Limit, Select, Sort
 from shoal.dataflow.sql.expressions import Bound, bounds_in
 
@@ -12,6 +13,16 @@ def optimised(plan: Node, columns: Collection[str] | None = None, *, staged: boo
     """An equal plan of just these columns. Within one query DuckDB moves filters itself; not so `staged`."""
     plan = _with_bounds_pushed(_with_limits_in_sorts(plan), staged)
     return _pruned(plan, plan.columns if columns is None else columns)
+
+
+def expanded(plan: Node, columns: Collection[str] | None = None) -> Node:
+    """The plan with its `Postponed` parts planned, for the columns of theirs that these columns need."""
+    if not any(isinstance(node, Postponed) for node in postorder(plan)):
+        return plan
+    return rebuilt(
+        _pruned(plan, plan.columns if columns is None else columns),
+        lambda node, inputs: node.plan(node.columns) if isinstance(node, Postponed) else node.over(*inputs),
+    )
 
 
 def _with_limits_in_sorts(plan: Node) -> Node:

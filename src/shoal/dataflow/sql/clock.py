@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import UTC, datetime
@@ -47,18 +47,22 @@ def stopped_at(time: datetime) -> Iterator[None]:
 
 def at_time(plan: Node, time: datetime) -> Node:
     """The plan with `time` in the place of each reading of the clock."""
-    from shoal.dataflow.sql.expressions import edited
 
     def build(node: Node, inputs: list[Node]) -> Node:
         node = node.over(*inputs)
         if not any(map(_MAY_READ.search, node.expressions())):
             return node
-        edit = partial(
-            _at_time, f"TIMESTAMPTZ '{time.isoformat()}'", [name.lower() for name in inputs[0].columns]
-        )
-        return node.with_expressions(lambda sql, keep_names: edited(sql, edit, keep_names=keep_names))
+        return node.with_expressions(partial(fixed, time, inputs[0].columns))
 
     return rebuilt(plan, build)
+
+
+def fixed(time: datetime, columns: Iterable[str], sql: str, keep_names: bool = False) -> str:
+    """Expressions over these columns, with `time` in the place of each reading of the clock."""
+    from shoal.dataflow.sql.expressions import edited
+
+    edit = partial(_at_time, f"TIMESTAMPTZ '{time.isoformat()}'", [name.lower() for name in columns])
+    return edited(sql, edit, keep_names=keep_names)
 
 
 def _at_time(time: str, columns: list[str], part: Tree) -> Tree:

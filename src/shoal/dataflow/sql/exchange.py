@@ -70,6 +70,8 @@ def check_importable(rows: pa.RecordBatch) -> None:
 
 def stands_for(exported: pa.DataType, given: pa.DataType) -> bool:
     """Whether DuckDB exports the first type for a duration or zoned timestamp of the second."""
+    if pa.types.is_struct(given):  # it is the first, with such types in some fields
+        return bool(pa.types.is_struct(exported))
     if pa.types.is_duration(given):
         return bool(exported == pa.month_day_nano_interval())
     return bool(getattr(exported, "tz", None))
@@ -77,6 +79,9 @@ def stands_for(exported: pa.DataType, given: pa.DataType) -> bool:
 
 def cast(column: pa.Array, wanted: pa.DataType) -> pa.Array:
     """Arrow's cast, which lacks only the one from an interval that was a duration."""
+    if pa.types.is_struct(wanted) and column.type != wanted and "interval" in str(column.type):
+        fields = [cast(values, field.type) for values, field in zip(column.flatten(), wanted, strict=True)]
+        return pa.StructArray.from_arrays(fields, fields=list(wanted), mask=column.is_null())
     if column.type == pa.month_day_nano_interval() and pa.types.is_duration(wanted) and len(column):
         counts = from_numbers(_interval_nanoseconds(column), to_numbers(column.is_valid()))
         column = counts.view(pa.duration("ns"))

@@ -10,10 +10,11 @@ from shoal.dataflow.sql.syntax import enclosed, quoted
 from shoal.errors import InputError
 from shoal.formats.source import Comparison
 
-_VOLATILE = {"random", "uuid", "gen_random_uuid", "uuidv4", "uuidv7", "now", "get_current_timestamp", "today"}
+_RANDOM = {"random", "uuid", "gen_random_uuid", "uuidv4", "uuidv7"}
+_VOLATILE = _RANDOM | {"now", "get_current_timestamp", "today"}
 _PICKING = {"first", "last", "any_value", "arbitrary"}
 _UNNESTING = {"unnest", "unlist", "regexp_split_to_table", "generate_subscripts"}
-_OPERATORS = {
+OPERATORS = {
     "COMPARE_EQUAL": "=",
     "COMPARE_LESSTHAN": "<",
     "COMPARE_LESSTHANOREQUALTO": "<=",
@@ -149,6 +150,11 @@ def is_key(expression: str) -> bool:
     )
 
 
+def draws(expressions: Sequence[str]) -> bool:
+    """Whether they draw random values."""
+    return not _functions_in(expressions).isdisjoint(_RANDOM)
+
+
 def may_vary(expressions: Sequence[str]) -> bool:
     """Whether they draw random values, or pick among rows whose order is not settled."""
     functions = _functions_in(expressions)
@@ -242,5 +248,5 @@ def _comparisons(condition: Tree) -> Iterator[tuple[Tree, str, Tree]]:
     elif condition["class"] == "BETWEEN":
         yield condition["input"], ">=", condition["lower"]
         yield condition["input"], "<=", condition["upper"]
-    elif condition["class"] == "COMPARISON" and condition["type"] in _OPERATORS:
-        yield condition["left"], _OPERATORS[condition["type"]], condition["right"]
+    elif condition["class"] == "COMPARISON" and condition["type"] in OPERATORS:
+        yield condition["left"], OPERATORS[condition["type"]], condition["right"]
