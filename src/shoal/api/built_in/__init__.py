@@ -9,9 +9,10 @@ from shoal.api.built_in.declaration import algorithms_of
 from shoal.api.built_in.paths import PathsAndTrees
 from shoal.api.built_in.patterns import Patterns
 from shoal.api.built_in.scores import Scores
+from shoal.api.built_in.searches import Searches
 
 
-class BuiltIn(Scores, ComponentsAndCommunities, PathsAndTrees, Patterns):
+class BuiltIn(Scores, ComponentsAndCommunities, PathsAndTrees, Searches, Patterns):
     pass
 
 

@@ -29,7 +29,7 @@ Start = Annotated[
 Starts = Annotated[
     Any,
     "An id, a list of ids, or a Table of them.",
-    Flag("A vertex to start from. May be repeated.", repeats="id"),
+    Flag("A vertex to start from. May be repeated.", name="--start", repeats="id"),
 ]
 InvalidIds = Annotated[
     Literal["error", "drop"],
