@@ -5,6 +5,7 @@ What it misses is compiled when it is first called, as a user's program is.
 
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from contextvars import Context
 from functools import partial
 from itertools import product
@@ -14,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from shoal.api.graph import Graph
-from shoal.errors import ShoalWarning
+from shoal.errors import InputError, ShoalWarning
 from shoal.formats.arrow.arrays import from_numbers
 from shoal.graph.tuning import Tuning, tuning
 from shoal.precompile.stand_ins import run_stand_ins
@@ -72,6 +73,14 @@ def _paths(graph: Graph) -> None:
         search(0, direction=direction, predecessor=True)  # type: ignore[arg-type]
     graph.minimum_spanning_forest()
     graph.random_walks(2)
+
+
+def _levels(graph: Graph) -> None:
+    """The edges that lead to larger ids have an order, and all of them together have a cycle."""
+    if graph.directed:
+        graph.subgraph("source < target").topological_order()
+        with suppress(InputError):
+            graph.topological_order()
 
 
 def _paths_in_order() -> None:
@@ -155,6 +164,7 @@ def _users_programs() -> None:
 SCENES: list[Callable[[], None]] = [
     *(partial(_everywhere, it) for it in (_clusters, _paths, _pagerank, _betweenness, _sketches, _scores)),
     *(partial(_search, kind) for kind in SOLVERS),
+    partial(_everywhere, _levels),
     _users_programs,
     _paths_in_order,
     _weights_of_nothing,
