@@ -13,13 +13,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-
-import shoal
-from shoal.algorithms.paths import neighborhoods
-from shoal.graph.tuning import Tuning
-from tests.support.graphs import (
+from graphs import (
     ON_DISK,
     Setup,
     answers,
@@ -30,6 +24,12 @@ from tests.support.graphs import (
     setups,
     under,
 )
+from hypothesis import given
+from hypothesis import strategies as st
+
+import shoal
+from shoal.algorithms.paths import neighborhoods
+from shoal.graph.tuning import Tuning
 
 CLUSTER = Setup(2, Tuning(), workers=2)
 

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from graphs import ON_DISK, Setup, copies_allowed, graph_of, under
 
 import shoal
 from shoal.graph.tuning import Tuning
-from tests.support.graphs import ON_DISK, Setup, copies_allowed, graph_of, under
 
 PLACES = [Setup(1, Tuning()), ON_DISK, Setup(2, Tuning(first_index=2**40), workers=3)]
 IDS = {
