@@ -1,8 +1,8 @@
 """The earliest time at which each vertex is reached by a path whose edges' times strictly increase.
 
 An earlier arrival opens every edge that a later one does, so Dijkstra's order applies: the waiting vertex
-with the earliest arrival is final, and its row is read once. The arrays are touched only for vertices that are
-reached. Times are compared as 64-bit keys, since a float would round timestamps.
+with the earliest arrival is final, and its row is read once. The arrays are touched only for vertices
+that are reached. Times are compared as 64-bit keys, since a float would round timestamps.
 """
 
 from typing import Any, NamedTuple
