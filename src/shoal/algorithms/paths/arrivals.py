@@ -106,7 +106,7 @@ def _settle(
             if time > now and (not found.is_reached[target] or time < times[target]):
                 is_new = not found.is_reached[target]
                 times[target], found.is_reached[target] = time, True
-                rise(heap, times, target, waiting if is_new else np.int64(heap.places[target]))
+                rise(heap, times, target, waiting if is_new else int(np.int64(heap.places[target])))
                 waiting += is_new
         work -= 1 + rows.ends[source] - rows.starts[source]
     return waiting, settled
