@@ -13,7 +13,7 @@ from itertools import combinations
 from math import prod
 from typing import NamedTuple
 
-from shoal.algorithms.patterns.conditions import Conjunct, FieldOf
+from shoal.algorithms.patterns.conditions import Conjunct, FieldOf, all_of
 from shoal.algorithms.patterns.elements import (
     SOURCE_KEY,
     TARGET_KEY,
@@ -26,11 +26,13 @@ from shoal.algorithms.patterns.elements import (
 from shoal.algorithms.patterns.language import Shape, Term
 from shoal.dataflow.plan.nodes import Node
 from shoal.dataflow.plan.relational import Filter, Join, Select, Union
-from shoal.dataflow.sql.syntax import enclosed, quoted
+from shoal.dataflow.sql.syntax import quoted
 from shoal.dataflow.table import Table
 
 #: The share of rows that a condition between elements is taken to keep.
 _CROSS_SHARE = 0.5
+#: A join is faster than a grouping while an edge meets at most so many others at each end.
+_FEW_PARTNERS = 4
 #: Relations with no vertex in common are joined on this constant.
 _ANY = "shoal:any"
 
@@ -70,9 +72,10 @@ class JoinPlanner:
 
     def count(self) -> int:
         relations, negated = self._relations(self._tested), self._negated
-        while leaves := [
-            vertex for vertex in self._shape.vertices if self._can_fold(vertex, relations, negated)
-        ]:
+        while not self._is_last_join_small(relations):
+            leaves = [vertex for vertex in self._shape.vertices if self._can_fold(vertex, relations, negated)]
+            if not leaves:
+                break
             leaf = min(leaves, key=lambda vertex: sum(vertex in other.vertices for other in relations))
             around = self._all_joined([other for other in relations if leaf in other.vertices])
             around = self._without(around, [term for term in negated if leaf in self._ends(term)])
@@ -132,7 +135,7 @@ class JoinPlanner:
         if not due:
             return relation
         share = self._share(due)
-        node = Filter(relation.node, " AND ".join(enclosed(each.sql) for each in due), share)
+        node = Filter(relation.node, all_of(each.sql for each in due), share)
         return relation._replace(node=node, rows=relation.rows * share, tested=relation.tested.union(due))
 
     def _share(self, conjuncts: Collection[Conjunct]) -> float:
@@ -179,6 +182,13 @@ class JoinPlanner:
             on = [(key_of(end), key_of(end)) for end in self._ends(term)]
             node = Join(node, self._edges(term).node, on, "anti", int(relation.rows))
         return relation._replace(node=node)
+
+    def _is_last_join_small(self, relations: list[_Relation]) -> bool:
+        """Whether one join is left, which makes so few rows that grouping first would cost more."""
+        if len(relations) != 2 or relations[0].vertices.isdisjoint(relations[1].vertices):
+            return False
+        has_no_hubs = self._meeting * self._elements.graph.facts.edge_count <= _FEW_PARTNERS
+        return has_no_hubs or not all(relation.has_edges for relation in relations)
 
     def _can_fold(self, vertex: str, relations: list[_Relation], negated: Sequence[Term]) -> bool:
         """Whether it has one neighbour at most, and what is still to be tested needs only that one's key."""

@@ -1,15 +1,20 @@
 """A pattern's `where`, cut at each AND so that each part can be tested as soon as its columns are there."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
-from shoal.algorithms.patterns.elements import Elements, column_of, key_of
+import pyarrow as pa
+
+from shoal.algorithms.patterns.elements import VERTEX_KEY, Elements, column_of, key_of
 from shoal.algorithms.patterns.language import Motif, Shape
+from shoal.dataflow.plan.nodes import Scan
+from shoal.dataflow.plan.relational import Filter
 from shoal.dataflow.sql.catalog import Tree, parsed, unparsed
-from shoal.dataflow.sql.expressions import OPERATORS, check_syntax, draws, edited, names_in, parts_of, tree_of
+from shoal.dataflow.sql.expressions import OPERATORS, check_syntax, draws, edited, has_class, names_in, parts_of, tree_of
 from shoal.dataflow.sql.syntax import enclosed, quoted, resolved
 from shoal.errors import InputError
+from shoal.formats.source import MemorySource, Reading
 
 _COMPARISONS = OPERATORS | {"COMPARE_NOTEQUAL": "!="}
 
@@ -84,7 +89,9 @@ def conjunct(sql: str, motif: Motif, shape: Shape, elements: Elements) -> Conjun
         return edited(sql, edit, keep_names=False)
 
     flat = rewritten(is_flat=True)
-    own_sql = rewritten(is_flat=False) if len({read.element for read in found.values()}) == 1 else None
+    # A lambda's parameter could hide a field's bare name.
+    is_own = len({read.element for read in found.values()}) == 1 and not has_class([flat], "LAMBDA")
+    own_sql = rewritten(is_flat=False) if is_own else None
     tree, comparison = tree_of(flat), None
     if tree["type"] in _COMPARISONS:
         left, right = (found.get(".".join(tree[side].get("column_names", ()))) for side in ("left", "right"))
@@ -115,6 +122,23 @@ def check_names(sql: str, motif: Motif, elements: Elements) -> None:
             for owner, kind in motif.columns.items():
                 if kind != "length" and path[0].lower() in map(str.lower, elements.fields(kind)):
                     raise InputError(f"say whose {path[0]!r} the condition means, as in {owner}.{path[0]}")
+
+
+def check_types(conjuncts: Sequence[Conjunct], shape: Shape, elements: Elements) -> None:
+    """Bind the conditions as a job would, so that a wrong one is refused before anything runs."""
+    keys = elements.vertices.schema.field(VERTEX_KEY)
+    fields, numerals = {VERTEX_KEY: keys}, []
+    for read in (read for conjunct in conjuncts for read in conjunct.reads):
+        table = elements.table(shape.kind_of(read.element))
+        fields[read.column] = (keys if read.field is None else table.schema.field(read.field)).with_name(read.column)
+        numerals += [read.column] * (read.field in table.source.numerals)
+    rows = pa.Table.from_batches([], pa.schema(fields.values()))
+    source = MemorySource(rows, reading=Reading("arrow", numerals=tuple(numerals)))
+    Filter(Scan(source), all_of(conjunct.sql for conjunct in conjuncts)).described()
+
+
+def all_of(conditions: Iterable[str]) -> str:
+    return " AND ".join(map(enclosed, conditions))
 
 
 def _conjuncts(tree: Tree) -> Iterator[Tree]:

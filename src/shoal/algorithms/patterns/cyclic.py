@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from shoal.algorithms.patterns.conditions import Conjunct, FieldOf
+from shoal.algorithms.patterns.conditions import Conjunct, FieldOf, all_of
 from shoal.algorithms.patterns.elements import Elements, own_table
 from shoal.algorithms.patterns.join import count_matches, describe_join, list_matches
 from shoal.algorithms.patterns.join_terms import JoinComparison, JoinTerm, Multijoin
@@ -21,7 +21,7 @@ from shoal.algorithms.patterns.language import Shape, Term
 from shoal.dataflow.plan.nodes import Node, Scan
 from shoal.dataflow.plan.relational import Filter
 from shoal.dataflow.predicate import rows_matching
-from shoal.dataflow.sql.syntax import enclosed, quoted
+from shoal.dataflow.sql.syntax import quoted
 from shoal.dataflow.table import Table, as_source
 from shoal.formats.arrow.arrays import to_numbers
 from shoal.graph.primitives.enumeration import Enumeration
@@ -85,7 +85,7 @@ class IntersectionPlanner:
         source.label = f"the intersections of sorted neighbours [{'; '.join(self._described())}]"
         node: Node = Scan(source)
         if self._left:
-            node = Filter(node, " AND ".join(enclosed(conjunct.sql) for conjunct in self._left))
+            node = Filter(node, all_of(conjunct.sql for conjunct in self._left))
         return node, {field: field.column for field in wanted}
 
     def count(self) -> int:
@@ -174,7 +174,7 @@ def _multijoin(store: Store, graph: Store, request: _Request) -> Multijoin:
 
     @cache  # terms that have the same flags share their rows
     def flags(kind: str, parts: tuple[str, ...]) -> np.ndarray:
-        own = rows_matching(own_table(store, kind), " AND ".join(map(enclosed, parts)))
+        own = rows_matching(own_table(store, kind), all_of(parts))
         return store.communicator.all_gather_array(own)
 
     @cache
@@ -188,8 +188,9 @@ def _multijoin(store: Store, graph: Store, request: _Request) -> Multijoin:
         return any(store.communicator.all_gather(own))
 
     def flags_of(element: str) -> np.ndarray | None:
-        compared = (side for sides in request.comparisons for side in sides[::2] if side.element == element)
-        present = [f"{quoted(side.field)} IS NOT NULL" for side in compared if has_nulls(side.field)]
+        sides = (side for comparison in request.comparisons for side in comparison[::2])
+        compared = [field for owner, field in sides if owner == element and field is not None]
+        present = [f"{quoted(field)} IS NOT NULL" for field in compared if has_nulls(field)]
         parts = tuple(sorted({*request.filters.get(element, ()), *present}))
         return flags(request.shape.kind_of(element), parts) if parts else None
 

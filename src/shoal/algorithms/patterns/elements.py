@@ -7,7 +7,6 @@ column `x.amount` is a field of the element `x`. A key is the id if that is an i
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple, Protocol
-from weakref import WeakValueDictionary
 
 import numpy as np
 import pyarrow as pa
@@ -102,7 +101,7 @@ def _count(store: Store, kind: str) -> int:
 
 
 def _sample_of(count: int) -> np.ndarray:
-    return np.unique(np.random.default_rng(0).integers(count, size=_SAMPLE_SIZE)) if count else np.arange(0)
+    return np.sort(np.random.default_rng(0).choice(count, min(count, _SAMPLE_SIZE), replace=False))
 
 
 def _sampled(table: Source, count: int, sql: str) -> tuple[float, int]:
@@ -145,8 +144,8 @@ def _keyed_edges(store: Store) -> Source:
     def indexes(end: str) -> np.ndarray:
         return store.global_indexes(store.edges.column(end))
 
-    keys = {SOURCE_KEY: _keys(store, partial(indexes, "sources"))}
-    keys[TARGET_KEY] = _keys(store, partial(indexes, "targets"))
+    keys = {SOURCE_KEY: _keys(store, SOURCE_KEY, partial(indexes, "sources"))}
+    keys[TARGET_KEY] = _keys(store, TARGET_KEY, partial(indexes, "targets"))
     return _KeyedRows(own_table(store, "edge"), keys, len(store.edges))
 
 
@@ -157,19 +156,15 @@ def _keyed_vertices(store: Store) -> Source:
         dtype = np.int64 if store.is_shard else np.uint32
         return tabulate(len(kept), dtype, lambda span: kept.start + np.arange(span.start, span.stop))
 
-    return _KeyedRows(own_table(store, "vertex"), {VERTEX_KEY: _keys(store, indexes)}, len(kept))
+    return _KeyedRows(own_table(store, "vertex"), {VERTEX_KEY: _keys(store, VERTEX_KEY, indexes)}, len(kept))
 
 
-def _keys(store: Store, indexes: Callable[[], np.ndarray]) -> IdColumn:
-    """Several terms read the keys at once, so they share them for as long as one is reading."""
-    held = WeakValueDictionary[int, pa.ChunkedArray]()
+def _keys(store: Store, name: str, indexes: Callable[[], np.ndarray]) -> IdColumn:
+    """Every term reads the keys, so they are kept with the graph."""
     is_integer = pa.types.is_integer(store.ids.type)
+    kind = store.ids.type if is_integer else pa.int64() if store.is_shard else pa.uint32()
 
     def load() -> pa.ChunkedArray:
-        if (keys := held.get(0)) is None:
-            keys = held[0] = (
-                store.ids.take(indexes()) if is_integer else pa.chunked_array([from_numbers(indexes())])
-            )
-        return keys
+        return store.ids.take(indexes()) if is_integer else pa.chunked_array([from_numbers(indexes())])
 
-    return IdColumn(store.ids.type if is_integer else pa.int64() if store.is_shard else pa.uint32(), load)
+    return IdColumn(kind, partial(store.built.get, ("keys", name, kind), load))

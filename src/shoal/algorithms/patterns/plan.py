@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from shoal.algorithms.patterns import conditions
 from shoal.algorithms.patterns.acyclic import JoinPlanner
-from shoal.algorithms.patterns.conditions import FieldOf
+from shoal.algorithms.patterns.conditions import Conjunct, FieldOf, all_of
 from shoal.algorithms.patterns.cyclic import IntersectionPlanner, has_cycle
 from shoal.algorithms.patterns.elements import Elements, PatternGraph, column_of
 from shoal.algorithms.patterns.language import Shape, parse
@@ -20,7 +20,6 @@ from shoal.dataflow.plan.nodes import Node
 from shoal.dataflow.plan.postponed import Packed, Postponed
 from shoal.dataflow.plan.relational import Filter, Select, Union
 from shoal.dataflow.sql import clock
-from shoal.dataflow.sql.syntax import enclosed
 from shoal.dataflow.table import Table
 from shoal.errors import InputError
 from shoal.runtime.monitor.watching import watched
@@ -51,15 +50,18 @@ class Matches(Table):
             structs[name] = {field: column_of(name, field) for field in own}
             self._fields |= {column_of(name, field): FieldOf(name, field) for field in own}
             fields += [schema.field(field).with_name(column_of(name, field)) for field in own]
-        title = " where ".join([f"find {' '.join(pattern.split())}", *filter(None, [_all_of(self._early)])])
+        title = " where ".join([f"find {' '.join(pattern.split())}", *filter(None, [all_of(self._early)])])
         self._flat = Postponed(title, pa.schema(fields), self._rows, self._early, elements.graph.read_from)
         optional = {name for name in structs if any(name not in shape.elements for shape in motif.shapes)}
         node: Node = Packed(self._flat, structs, optional)
         for sql in (*self._early, *self._late):
             conditions.check_names(sql, motif, elements)
         if self._late:
-            node = Filter(node, _all_of(self._late))
+            node = Filter(node, all_of(self._late))
             node.described()  # refuses a wrong condition now
+        if self._early:
+            longest = max(motif.shapes, key=lambda shape: len(shape.terms))
+            conditions.check_types(self._conjuncts(longest), longest, elements)
         super().__init__(node)
 
     def filter(self, condition: str) -> Table:
@@ -73,9 +75,12 @@ class Matches(Table):
         with clock.stopped_at(clock.now()):
             return sum(self._planner(shape).count() for shape in self._motif.shapes)
 
-    def _planner(self, shape: Shape) -> JoinPlanner | IntersectionPlanner:
+    def _conjuncts(self, shape: Shape) -> list[Conjunct]:
         early = [clock.fixed(clock.now(), self._motif.columns, sql) for sql in self._early]
-        conjuncts = [conditions.conjunct(sql, self._motif, shape, self._elements) for sql in early]
+        return [conditions.conjunct(sql, self._motif, shape, self._elements) for sql in early]
+
+    def _planner(self, shape: Shape) -> JoinPlanner | IntersectionPlanner:
+        conjuncts = self._conjuncts(shape)
         conjuncts += conditions.all_different(self._motif.named) if self._distinct else []
         planner = IntersectionPlanner if has_cycle(shape) else JoinPlanner
         return planner(self._elements, shape, list(dict.fromkeys(conjuncts)))
@@ -92,7 +97,3 @@ class Matches(Table):
         types = self._flat.types
         constants = {name: f"CAST({shape.lengths.get(name, 'NULL')} AS {types[name]})" for name in columns}
         return Select(node, [], constants | values)
-
-
-def _all_of(parts: Sequence[str]) -> str:
-    return " AND ".join(map(enclosed, parts))
