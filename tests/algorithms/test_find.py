@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import pyarrow as pa
 import pytest
+from effort import examples
+from graphs import TINY, copies_allowed, setups, under
 from hypothesis import given
 from hypothesis import strategies as st
-from support.graphs import TINY, copies_allowed, setups, under
 
 import shoal
 
@@ -225,12 +226,14 @@ CYCLIC = st.sampled_from(
 
 
 @given(small_graphs(), questions(ACYCLIC), setups)
+@examples(40)
 def test_patterns_without_cycles(small, question, setup):
     with under(setup):
         check(small, *question)
 
 
 @given(small_graphs(), questions(CYCLIC), setups)
+@examples(40)
 def test_patterns_with_cycles(small, question, setup):
     with under(setup):
         check(small, *question)
@@ -280,3 +283,9 @@ CONSTRUCTS = {
 def test_each_construct(question, ids, directed, setup):
     with under(setup):
         check(KNOT._replace(ids=ids, directed=directed), *question)
+
+
+@pytest.mark.parametrize("name", ["apart", "negated", "a range", "distinct", "a distinct ring"])
+@pytest.mark.usefixtures("place")
+def test_on_a_cluster(name):
+    check(KNOT, *CONSTRUCTS[name])

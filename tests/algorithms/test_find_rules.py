@@ -5,9 +5,9 @@ from datetime import UTC, datetime, timedelta
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from graphs import TINY, copies_allowed, under
 
 import shoal
-from support.graphs import TINY, copies_allowed, under
 
 CHAIN, RING = "(a)-[x]->(b)-[y]->(c)", "(a)-[x]->(b)-[y]->(c)-[z]->(a)"
 
@@ -148,7 +148,12 @@ def test_counts_are_exact_beyond_64_bits():
 def test_conditions_come_first_and_vertex_columns_last(graph):
     plan = graph.find(CHAIN, where="x.n > 1 AND x.n < y.n").select("c").explain().split("\n\n")[0]
     steps = [line.strip() for line in plan.splitlines() if "join" in line or "filter" in line]
-    assert steps == ["inner join on (c)", 'filter (("x.n" < "y.n"))', "inner join on (b)", 'filter (("x.n" > 1))']
+    assert steps == [
+        "inner join on (c)",
+        'filter (("x.n" < "y.n"))',
+        "inner join on (b)",
+        'filter (("x.n" > 1))',
+    ]
     assert "a.name" not in plan
     plan = graph.find(RING, where="x.n > 1 AND x.n < y.n").explain()
     assert "intersect the neighbours" in plan
@@ -206,3 +211,10 @@ def test_the_result_is_a_table_like_any_other(graph, tmp_path):
     graph.edges.write(path := tmp_path / "edges.csv")
     with pytest.raises(shoal.InputError):
         shoal.read_graph(path).find(CHAIN).write(path, overwrite=True)
+
+
+@pytest.mark.parametrize("pattern", [CHAIN, RING])
+def test_codes_are_compared_as_numbers(tmp_path, pattern):
+    (path := tmp_path / "edges.csv").write_text("source,target,code\n1,2,1.10\n2,3,1.1\n3,1,10.5\n")
+    found = shoal.read_graph(path).find(pattern, where="y.code > 2 AND x.code < y.code")
+    assert rows_of(found.select(x="x.code", y="y.code")) == [("1.1", "10.5")]

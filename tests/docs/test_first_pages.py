@@ -192,6 +192,11 @@ def test_deduplicating_a_corpus():
 
 
 @pytest.mark.usefixtures("examples")
+def test_the_page_on_patterns():
+    follow("patterns")
+
+
+@pytest.mark.usefixtures("examples")
 def test_the_readme():
     follow("README")
 

@@ -11,7 +11,16 @@ from shoal.algorithms.patterns.language import Motif, Shape
 from shoal.dataflow.plan.nodes import Scan
 from shoal.dataflow.plan.relational import Filter
 from shoal.dataflow.sql.catalog import Tree, parsed, unparsed
-from shoal.dataflow.sql.expressions import OPERATORS, check_syntax, draws, edited, has_class, names_in, parts_of, tree_of
+from shoal.dataflow.sql.expressions import (
+    OPERATORS,
+    check_syntax,
+    draws,
+    edited,
+    has_class,
+    names_in,
+    parts_of,
+    tree_of,
+)
 from shoal.dataflow.sql.syntax import enclosed, quoted, resolved
 from shoal.errors import InputError
 from shoal.formats.source import MemorySource, Reading
@@ -130,7 +139,9 @@ def check_types(conjuncts: Sequence[Conjunct], shape: Shape, elements: Elements)
     fields, numerals = {VERTEX_KEY: keys}, []
     for read in (read for conjunct in conjuncts for read in conjunct.reads):
         table = elements.table(shape.kind_of(read.element))
-        fields[read.column] = (keys if read.field is None else table.schema.field(read.field)).with_name(read.column)
+        fields[read.column] = (keys if read.field is None else table.schema.field(read.field)).with_name(
+            read.column
+        )
         numerals += [read.column] * (read.field in table.source.numerals)
     rows = pa.Table.from_batches([], pa.schema(fields.values()))
     source = MemorySource(rows, reading=Reading("arrow", numerals=tuple(numerals)))
