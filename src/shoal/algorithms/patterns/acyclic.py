@@ -23,7 +23,7 @@ from shoal.algorithms.patterns.elements import (
     key_of,
     survey,
 )
-from shoal.algorithms.patterns.language import Shape, Term
+from shoal.algorithms.patterns.language import MotifShape, MotifTerm
 from shoal.dataflow.plan.nodes import Node
 from shoal.dataflow.plan.relational import Filter, Join, Select, Union
 from shoal.dataflow.sql.syntax import quoted
@@ -50,7 +50,7 @@ class _Relation(NamedTuple):
 
 
 class JoinPlanner:
-    def __init__(self, elements: Elements, shape: Shape, conjuncts: Sequence[Conjunct]) -> None:
+    def __init__(self, elements: Elements, shape: MotifShape, conjuncts: Sequence[Conjunct]) -> None:
         self._elements, self._shape, self._conjuncts = elements, shape, conjuncts
         self._terms = [term for term in shape.terms if not term.negated]
         self._negated = [term for term in shape.terms if term.negated]
@@ -107,7 +107,7 @@ class JoinPlanner:
         ]
         return list(map(self._filtered, relations))
 
-    def _edges(self, term: Term, fields: Collection[FieldOf] = ()) -> _Relation:
+    def _edges(self, term: MotifTerm, fields: Collection[FieldOf] = ()) -> _Relation:
         edges, count = self._elements.edges, float(self._elements.graph.facts.edge_count)
         source, target, own = key_of(term.source), key_of(term.target), _own(term.edge, fields)
         ends = quoted(SOURCE_KEY), quoted(TARGET_KEY)
@@ -173,10 +173,10 @@ class JoinPlanner:
         )
         return self._filtered(joined)
 
-    def _ends(self, term: Term) -> list[str]:
+    def _ends(self, term: MotifTerm) -> list[str]:
         return [end for end in dict.fromkeys([term.source, term.target]) if end in self._shape.vertices]
 
-    def _without(self, relation: _Relation, negated: Sequence[Term]) -> _Relation:
+    def _without(self, relation: _Relation, negated: Sequence[MotifTerm]) -> _Relation:
         node = relation.node
         for term in negated:
             on = [(key_of(end), key_of(end)) for end in self._ends(term)]
@@ -190,7 +190,7 @@ class JoinPlanner:
         has_no_hubs = self._meeting * self._elements.graph.facts.edge_count <= _FEW_PARTNERS
         return has_no_hubs or not all(relation.has_edges for relation in relations)
 
-    def _can_fold(self, vertex: str, relations: list[_Relation], negated: Sequence[Term]) -> bool:
+    def _can_fold(self, vertex: str, relations: list[_Relation], negated: Sequence[MotifTerm]) -> bool:
         """Whether it has one neighbour at most, and what is still to be tested needs only that one's key."""
         around = [relation for relation in relations if vertex in relation.vertices]
         scope = {other for relation in around for other in relation.vertices}

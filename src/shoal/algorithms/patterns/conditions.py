@@ -7,7 +7,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from shoal.algorithms.patterns.elements import VERTEX_KEY, Elements, column_of, key_of
-from shoal.algorithms.patterns.language import Motif, Shape
+from shoal.algorithms.patterns.language import Motif, MotifShape
 from shoal.dataflow.plan.nodes import Scan
 from shoal.dataflow.plan.relational import Filter
 from shoal.dataflow.sql.catalog import Tree, parsed, unparsed
@@ -73,7 +73,7 @@ def split(where: str, motif: Motif) -> tuple[list[str], list[str]]:
     return early, [part for part in parts if part not in early]
 
 
-def conjunct(sql: str, motif: Motif, shape: Shape, elements: Elements) -> Conjunct:
+def conjunct(sql: str, motif: Motif, shape: MotifShape, elements: Elements) -> Conjunct:
     """One of the early parts, as it applies to a shape. The fields of an element that it lacks are null."""
     found: dict[str, FieldOf] = {}
     compares_vertices = _compares_vertices(tree_of(sql), motif, elements.has_id)
@@ -133,7 +133,7 @@ def check_names(sql: str, motif: Motif, elements: Elements) -> None:
                     raise InputError(f"say whose {path[0]!r} the condition means, as in {owner}.{path[0]}")
 
 
-def check_types(conjuncts: Sequence[Conjunct], shape: Shape, elements: Elements) -> None:
+def check_types(conjuncts: Sequence[Conjunct], shape: MotifShape, elements: Elements) -> None:
     """Bind the conditions as a job would, so that a wrong one is refused before anything runs."""
     keys = elements.vertices.schema.field(VERTEX_KEY)
     fields, numerals = {VERTEX_KEY: keys}, []

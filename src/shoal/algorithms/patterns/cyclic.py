@@ -17,7 +17,7 @@ from shoal.algorithms.patterns.conditions import Conjunct, FieldOf, all_of
 from shoal.algorithms.patterns.elements import Elements, own_table
 from shoal.algorithms.patterns.join import count_matches, describe_join, list_matches
 from shoal.algorithms.patterns.join_terms import JoinComparison, JoinTerm, Multijoin
-from shoal.algorithms.patterns.language import Shape, Term
+from shoal.algorithms.patterns.language import MotifShape, MotifTerm
 from shoal.dataflow.plan.nodes import Node, Scan
 from shoal.dataflow.plan.relational import Filter
 from shoal.dataflow.predicate import rows_matching
@@ -31,7 +31,7 @@ from shoal.graph.storage.store import Store
 from shoal.runtime.memory.pieces import concatenate, tabulate
 
 
-def has_cycle(shape: Shape) -> bool:
+def has_cycle(shape: MotifShape) -> bool:
     """Loops do not count, nor do several terms between two vertices, since no join of those is too large."""
     groups = {vertex: {vertex} for vertex in shape.vertices}
     pairs = {frozenset((term.source, term.target)) for term in shape.terms if not term.negated}
@@ -46,20 +46,20 @@ def has_cycle(shape: Shape) -> bool:
 class _Request(NamedTuple):
     """What the workers need in order to make the join."""
 
-    shape: Shape
+    shape: MotifShape
     #: For some elements, conditions over their own fields.
     filters: dict[str, list[str]]
     comparisons: list[tuple[FieldOf, Any, FieldOf]]
     distinct: list[str]
 
     @property
-    def terms(self) -> list[Term]:
+    def terms(self) -> list[MotifTerm]:
         """The other terms have an anonymous end and are negated, so they only filter a vertex."""
         return [term for term in self.shape.terms if {term.source, term.target} <= {*self.shape.vertices}]
 
 
 class IntersectionPlanner:
-    def __init__(self, elements: Elements, shape: Shape, conjuncts: Sequence[Conjunct]) -> None:
+    def __init__(self, elements: Elements, shape: MotifShape, conjuncts: Sequence[Conjunct]) -> None:
         self._elements, self._left = elements, list[Conjunct]()
         self._request = request = _Request(shape, {}, [], _all_different(shape, conjuncts))
         for conjunct in conjuncts:
@@ -119,7 +119,7 @@ def _unequal(conjunct: Conjunct) -> frozenset[str] | None:
     return None
 
 
-def _all_different(shape: Shape, conjuncts: Sequence[Conjunct]) -> list[str]:
+def _all_different(shape: MotifShape, conjuncts: Sequence[Conjunct]) -> list[str]:
     """Some vertices, of which the conditions say that no two are the same."""
     pairs = set(map(_unequal, conjuncts))
     chosen: list[str] = []

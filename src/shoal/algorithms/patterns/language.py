@@ -18,7 +18,7 @@ _LONGEST, _MOST_SHAPES = 32, 128
 _TOKEN = re.compile(r"\w+|<-|->|\.\.|\S")
 
 
-class Term(NamedTuple):
+class MotifTerm(NamedTuple):
     source: str
     edge: str
     target: str
@@ -26,10 +26,10 @@ class Term(NamedTuple):
     negated: bool = False
 
 
-class Shape(NamedTuple):
+class MotifShape(NamedTuple):
     #: An anonymous end of a negated term is not among them, since it stands for all vertices at once.
     vertices: tuple[str, ...]
-    terms: tuple[Term, ...]
+    terms: tuple[MotifTerm, ...]
     #: The values of the columns that give lengths.
     lengths: dict[str, int]
 
@@ -46,7 +46,7 @@ class Motif(NamedTuple):
     columns: dict[str, ColumnKind]
     #: The vertices that the user has named.
     named: tuple[str, ...]
-    shapes: list[Shape]
+    shapes: list[MotifShape]
 
 
 class _Link(NamedTuple):
@@ -76,7 +76,7 @@ class _PatternParser:
         self._columns: dict[str, ColumnKind] = {}
         self._named: list[str] = []
         #: For each part of the pattern, the shapes that it may have.
-        self._choices: list[list[Shape]] = []
+        self._choices: list[list[MotifShape]] = []
 
     def motif(self) -> Motif:
         self._chain()
@@ -85,7 +85,7 @@ class _PatternParser:
         if self._next:
             self._fail("expected ';' or an edge, such as -[e]->")
         shapes = [
-            Shape(
+            MotifShape(
                 tuple(dict.fromkeys(vertex for part in parts for vertex in part.vertices)),
                 tuple(term for part in parts for term in part.terms),
                 {name: length for part in parts for name, length in part.lengths.items()},
@@ -113,7 +113,7 @@ class _PatternParser:
         if all(map(is_anonymous, ends)) and not any(link.name for link in links):
             self._fail("a term must name a vertex or an edge", start)
         self._choices.append(
-            [Shape(tuple(end for end in ends if not (negated and is_anonymous(end))), (), {})]
+            [MotifShape(tuple(end for end in ends if not (negated and is_anonymous(end))), (), {})]
         )
 
     def _vertex(self) -> str:
@@ -175,9 +175,11 @@ class _PatternParser:
             for first, last in [(source, target), (target, source)][: 1 + is_split]:
                 path = (first, *between[: length - 1], last)
                 steps = zip(pairwise(path), edges, strict=False)
-                terms = tuple(Term(tail, edge, head, either_way, negated) for (tail, head), edge in steps)
+                terms = tuple(
+                    MotifTerm(tail, edge, head, either_way, negated) for (tail, head), edge in steps
+                )
                 vertices = tuple(vertex for vertex in path if not (negated and is_anonymous(vertex)))
-                shapes.append(Shape(vertices, terms, {hop: length} if hop else {}))
+                shapes.append(MotifShape(vertices, terms, {hop: length} if hop else {}))
         self._choices.append(shapes)
         if prod(map(len, self._choices)) > _MOST_SHAPES:
             self._fail(f"the lengths make over {_MOST_SHAPES} combinations; narrow the ranges", link.place)

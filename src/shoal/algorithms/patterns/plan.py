@@ -14,10 +14,10 @@ from shoal.algorithms.patterns.acyclic import JoinPlanner
 from shoal.algorithms.patterns.conditions import Conjunct, FieldOf, all_of
 from shoal.algorithms.patterns.cyclic import IntersectionPlanner, has_cycle
 from shoal.algorithms.patterns.elements import Elements, PatternGraph, column_of
-from shoal.algorithms.patterns.language import Shape, parse
+from shoal.algorithms.patterns.language import MotifShape, parse
 from shoal.dataflow import arguments
 from shoal.dataflow.plan.nodes import Node
-from shoal.dataflow.plan.postponed import Packed, Postponed
+from shoal.dataflow.plan.postponed import PackStructs, Postponed
 from shoal.dataflow.plan.relational import Filter, Select, Union
 from shoal.dataflow.sql import clock
 from shoal.dataflow.table import Table
@@ -53,7 +53,7 @@ class Matches(Table):
         title = " where ".join([f"find {' '.join(pattern.split())}", *filter(None, [all_of(self._early)])])
         self._flat = Postponed(title, pa.schema(fields), self._rows, self._early, elements.graph.read_from)
         optional = {name for name in structs if any(name not in shape.elements for shape in motif.shapes)}
-        node: Node = Packed(self._flat, structs, optional)
+        node: Node = PackStructs(self._flat, structs, optional)
         for sql in (*self._early, *self._late):
             conditions.check_names(sql, motif, elements)
         if self._late:
@@ -75,11 +75,11 @@ class Matches(Table):
         with clock.stopped_at(clock.now()):
             return sum(self._planner(shape).count() for shape in self._motif.shapes)
 
-    def _conjuncts(self, shape: Shape) -> list[Conjunct]:
+    def _conjuncts(self, shape: MotifShape) -> list[Conjunct]:
         early = [clock.fixed(clock.now(), self._motif.columns, sql) for sql in self._early]
         return [conditions.conjunct(sql, self._motif, shape, self._elements) for sql in early]
 
-    def _planner(self, shape: Shape) -> JoinPlanner | IntersectionPlanner:
+    def _planner(self, shape: MotifShape) -> JoinPlanner | IntersectionPlanner:
         conjuncts = self._conjuncts(shape)
         conjuncts += conditions.all_different(self._motif.named) if self._distinct else []
         planner = IntersectionPlanner if has_cycle(shape) else JoinPlanner
@@ -88,7 +88,7 @@ class Matches(Table):
     def _rows(self, columns: Sequence[str]) -> Node:
         return reduce(Union, (self._rows_of(shape, columns) for shape in self._motif.shapes))
 
-    def _rows_of(self, shape: Shape, columns: Sequence[str]) -> Node:
+    def _rows_of(self, shape: MotifShape, columns: Sequence[str]) -> Node:
         fields = [self._fields[name] for name in columns if name in self._fields]
         node, homes = self._planner(shape).rows(
             [field for field in fields if field.element in shape.elements]

@@ -32,7 +32,7 @@ class Postponed(LeafNode):
         return Postponed(self.title, selected(self.schema, columns), self.plan, self._sql, self.read_from)
 
 
-class Packed(Select):
+class PackStructs(Select):
     """Columns gathered into structs. One that nothing reads is not made, and its fields are not read.
 
     structs: for each column, the input's column for each of its fields, or the one that it is a copy of.
@@ -74,4 +74,6 @@ class Packed(Select):
     def pruned(self, wanted: Collection[str]) -> Pruned:
         kept = {name: fields for name, fields in self._structs.items() if name in wanted}
         read = [[fields] if isinstance(fields, str) else fields.values() for fields in kept.values()]
-        return lambda rows: Packed(rows, kept, self._optional), [{name for names in read for name in names}]
+        return lambda rows: PackStructs(rows, kept, self._optional), [
+            {name for names in read for name in names}
+        ]
