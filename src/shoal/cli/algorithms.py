@@ -102,19 +102,33 @@ def _prepare(
     for parameter, path in _id_files(algorithm, flags).items():
         from shoal.cli.id_files import read_ids, read_shares
 
-        read = read_shares if parameter.flag.repeats == "share" else read_ids
-        arguments[parameter.name] = read(path, graph_input, graph)
-    if algorithm.returns != "Result":  # A Result carries these counts to its Destination.
-        tell_dropped(counters_of(graph))
+        if parameter.flag.repeats == "share":
+            arguments[parameter.name] = read_shares(path, graph_input, graph)
+        else:
+            allows_unknown = arguments.get(_SHARED) == "drop"
+            arguments[parameter.name] = read_ids(path, graph_input, graph, allows_unknown=allows_unknown)
 
     def job() -> Any:
         answer = getattr(graph, algorithm.name)(**arguments)
+        tell_dropped({**counters_of(graph), **getattr(answer, "counters", {})})
+        if algorithm.returns == "Table" and arguments.get(_SHARED) == "drop":
+            _tell_unknown(algorithm, graph, arguments)
         for name in algorithm.other_tables:
             if flags[name]:
                 return getattr(answer, name)
         return answer.edges if algorithm.returns == "Graph" else answer
 
     return graph, job
+
+
+def _tell_unknown(algorithm: Algorithm, graph: "Graph", arguments: dict[str, Any]) -> None:
+    """A lazy Table has no counters that say how many ids it dropped."""
+    from shoal.algorithms.paths.starts import find_vertices
+
+    for parameter in algorithm.parameters:
+        if parameter.flag.repeats == "id" and (ids := arguments[parameter.name]):
+            role = parameter.name.removesuffix("s")
+            tell_dropped(graph._handle.value(find_vertices, ids, role, "drop").counters)
 
 
 def _id_files(algorithm: Algorithm, flags: dict[str, Any]) -> dict[Parameter, str]:
@@ -154,6 +168,8 @@ def file_flag_name(parameter: Parameter) -> str | None:
 def flag_name(parameter: Parameter) -> str:
     """Such as `--max-iterations`. A switch that is not off by default has a second name, after a slash."""
     word = parameter.name.replace("_", "-")
+    if parameter.flag.repeats:  # Each `--start` gives one of the `starts`.
+        word = word.removesuffix("s")
     has_opposite = parameter.type in (bool, bool | None) and parameter.default is not False
     return parameter.flag.name or (f"--{word}/--no-{word}" if has_opposite else f"--{word}")
 

@@ -1,6 +1,5 @@
 """The commands. Each imports what it needs when it runs, so that help is quick."""
 
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -83,16 +82,20 @@ def run(
 
     def job() -> "Table":
         opened = open_while_compiling(graph, loaded, compile, schedule, consistency)
-        run = partial(
-            opened.run,
-            loaded,
-            max_supersteps=max_supersteps,
-            seed=seed,
-            compile=compile,
-            schedule=schedule,
-            consistency=consistency,
-            active=active,
-        )
+
+        def run() -> "Table":
+            result = opened.run(
+                loaded,
+                max_supersteps=max_supersteps,
+                seed=seed,
+                compile=compile,
+                schedule=schedule,
+                consistency=consistency,
+                active=active,
+            )
+            tell_dropped(result.counters)
+            return result
+
         return answer.apply(opened, run)
 
     destination.deliver(job, [file, *graph.files])

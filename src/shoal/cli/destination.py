@@ -1,14 +1,15 @@
 """The flags that say where a command's rows go."""
 
 import os
+import stat
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal, TextIO
 
 from shoal.cli.flags import Option
-from shoal.cli.terminal import show_rows, tell
+from shoal.cli.terminal import first_rows, show_rows, tell
 from shoal.errors import InputError
 from shoal.runtime.events import RESUMING, Progress, listening
 from shoal.runtime.monitor.watching import watched
@@ -42,12 +43,7 @@ class AnswerFlags:
             return job()
         from shoal.cli.answers import shaped
 
-        def told() -> "Table":
-            rows = job()
-            tell_dropped(getattr(rows, "counters", {}))  # The shaped rows are no Result, and lack these.
-            return rows
-
-        return shaped(graph, told, self.keep, self.top, self.flatten)
+        return shaped(graph, job, self.keep, self.top, self.flatten)
 
 
 @dataclass
@@ -111,8 +107,8 @@ class Destination:
 
     def deliver(self, job: Callable[[], "Table"], inputs: Sequence[str] = ()) -> None:
         """Check the destination, then run `job` and send its rows there."""
-        from shoal.dataflow.result import Result
-        from shoal.dataflow.table import as_source
+        from shoal.dataflow.plan.nodes import Scan
+        from shoal.dataflow.table import as_source, job_of
         from shoal.formats.fs.apart import check_apart
         from shoal.formats.write.writers import Output, check_streamable, stream_text
 
@@ -135,17 +131,29 @@ class Destination:
 
         with watched(), listening(_tell_resuming):
             table = job()
-            if isinstance(table, Result):
-                tell_dropped(table.counters)
             if file:
-                file.write(as_source(table))
+                if isinstance(table._node, Scan):
+                    file.write(as_source(table))
+                else:
+                    with job_of(table) as query:
+                        query.write(file)
                 return
-        with standard_output():
-            if sys.stdout.isatty() and self.output is None and self.output_format is None:
-                show_rows(as_source(table))
-            else:
+        if sys.stdout.isatty() and self.output is None and self.output_format is None:
+            with watched():
+                first, count = first_rows(table)
+            with standard_output():
+                show_rows(first, count)
+        else:
+            # The rows of a pipe may reach the terminal too, where a live line would garble them.
+            with standard_output(), watched(shows_line=_is_a_file(sys.stdout)):
                 sink = sys.stdout.buffer
-                stream_text(as_source(table), sink, format=text_format, escape_formulas=self.escape_formulas)
+                stream_text(table._source(), sink, format=text_format, escape_formulas=self.escape_formulas)
+
+
+def _is_a_file(stream: TextIO) -> bool:
+    with suppress(OSError):  # It may have no descriptor.
+        return stat.S_ISREG(os.fstat(stream.fileno()).st_mode)
+    return False
 
 
 def _tell_resuming(progress: Progress) -> None:
@@ -158,6 +166,9 @@ def tell_dropped(counters: Mapping[str, int]) -> None:
         tell(f"dropped {edges:,} {'edge' if edges == 1 else 'edges'} with a null or unknown end")
     if vertices := counters.get("dropped_vertices"):
         tell(f"dropped {vertices:,} {'vertex' if vertices == 1 else 'vertices'} with a null id")
+    for role in ("start", "target"):
+        if ids := counters.get(f"dropped_{role}s"):
+            tell(f"dropped {ids:,} {f'{role} that is' if ids == 1 else f'{role}s that are'} not in the graph")
 
 
 @contextmanager

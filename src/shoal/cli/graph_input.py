@@ -46,7 +46,7 @@ class GraphInput:
     ] = None
     invalid: Annotated[
         Literal["error", "drop"],
-        _graph("error|drop", "What to do with an edge whose end is null or not a vertex."),
+        _graph("error|drop", "What to do with an edge's end or a start that is null or not a vertex."),
     ] = "error"
     where: Annotated[
         str | None, _graph("SQL", "Use only the edges that meet this condition. All vertices stay.")

@@ -7,6 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from shoal.algorithms.paths.starts import find_vertices
 from shoal.api.graph import Graph
 from shoal.cli.answers import vertices_of
 from shoal.cli.graph_input import GraphInput
@@ -21,8 +22,8 @@ from shoal.graph.ingest.choose_columns import id_columns, names_in
 from shoal.graph.selection import first_unknown
 
 
-def read_ids(path: str, flags: GraphInput, graph: Graph) -> list[Any]:
-    source, key, ids = _listed(path, flags, graph)
+def read_ids(path: str, flags: GraphInput, graph: Graph, *, allows_unknown: bool) -> list[Any]:
+    source, key, ids = _listed(path, flags, graph, allows_unknown)
     if not source.reading.named and len(source.names) > len(key):
         warnings.warn(
             f"{source.label} has {len(source.names)} fields on a line and no header, so only the first id "
@@ -60,8 +61,10 @@ def read_shares(path: str, flags: GraphInput, graph: Graph) -> dict[Any, float]:
     return shares
 
 
-def _listed(path: str, flags: GraphInput, graph: Graph) -> tuple[Source, Sequence[str], list[Any]]:
-    """The file, its id columns, and its ids, each of which is a vertex."""
+def _listed(
+    path: str, flags: GraphInput, graph: Graph, allows_unknown: bool = False
+) -> tuple[Source, Sequence[str], list[Any]]:
+    """The file, its id columns, and its ids."""
     options = ReadOptions(decimal=flags.decimal, encoding=flags.encoding)
     with warnings.catch_warnings():
         # The graph settles that doubt, since a header that is read as an id is no vertex.
@@ -69,16 +72,24 @@ def _listed(path: str, flags: GraphInput, graph: Graph) -> tuple[Source, Sequenc
         source = open_source(path, options, role="vertices", expected=names_in(flags.id or "id"))
     id_type = vertices_of(graph).schema.types[0]
     lines = [] if pa.types.is_struct(id_type) else _spaced_ids(source)
-    if lines and not graph._handle.value(first_unknown, lines):
+    if lines and _are_ids(lines, graph, allows_unknown):
         return source, source.names, lines
     key = _key(source, flags.id, id_type)
     ids = list(_ids(source, key))
     if not ids:
         raise InputError(f"{source.label} lists no vertex")
-    if unknown := graph._handle.value(first_unknown, ids):
+    if not allows_unknown and (unknown := graph._handle.value(first_unknown, ids)):
         row, problem = unknown
         raise InputError(f"{source.locate(row)}: {problem}")
     return source, key, ids
+
+
+def _are_ids(lines: list[IdText], graph: Graph, allows_unknown: bool) -> bool:
+    """Whether whole lines are vertices. Where some may be unknown, one that holds a space decides."""
+    if not allows_unknown:
+        return not graph._handle.value(first_unknown, lines)
+    spaced = [line for line in lines if " " in line]
+    return len(graph._handle.value(find_vertices, spaced, "start", "drop").indexes) > 0
 
 
 def _spaced_ids(source: Source) -> list[IdText]:

@@ -8,7 +8,9 @@ from shoal.runtime.monitor.log import log
 from shoal.runtime.monitor.words import printable
 
 if TYPE_CHECKING:
-    from shoal.formats.source import Source
+    import pyarrow as pa
+
+    from shoal.dataflow.table import Table
 
 PREVIEW_ROWS = 20
 #: Set by --log-json, and still so when the command has failed.
@@ -22,12 +24,24 @@ def tell(message: str) -> None:
     print("shoal:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr, flush=True)
 
 
-def show_rows(source: "Source") -> None:
+def first_rows(table: "Table") -> tuple["pa.Table", int]:
+    """The rows that a terminal shows, and how many there are in all. A lazy table makes only the first."""
+    import pyarrow as pa
+
+    source, first, seen = table._source(), [], 0
+    for batch in source.batches():
+        first.append(batch[: PREVIEW_ROWS - seen])
+        if (seen := seen + batch.num_rows) > PREVIEW_ROWS:
+            break
+    return pa.Table.from_batches(first, source.schema), table.count() if seen > PREVIEW_ROWS else seen
+
+
+def show_rows(first: "pa.Table", count: int) -> None:
     """Print the first rows as a table, and say how many there are."""
     import pyarrow as pa
     from rich import box
     from rich.console import Console
-    from rich.table import Table
+    from rich.table import Table as Grid
     from rich.text import Text
 
     from shoal.formats.write.cells import shown_values
@@ -36,16 +50,13 @@ def show_rows(source: "Source") -> None:
         values = shown_values(column)
         return [Text("null", "dim") if value is None else Text(printable(value)) for value in values]
 
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False)
-    for field in source.schema:
+    table = Grid(box=box.SIMPLE_HEAD, show_edge=False)
+    for field in first.schema:
         numeric = pa.types.is_integer(field.type) or pa.types.is_floating(field.type)
         table.add_column(Text(printable(field.name)), justify="right" if numeric else "left", overflow="fold")
-    count = 0
-    for batch in source.batches():
-        if count < PREVIEW_ROWS:
-            for row in zip(*map(shown, batch[: PREVIEW_ROWS - count].columns), strict=True):
-                table.add_row(*row)
-        count += batch.num_rows
+    for batch in first.to_batches():
+        for row in zip(*map(shown, batch.columns), strict=True):
+            table.add_row(*row)
     console = Console()
     console.print(table)
     if count > PREVIEW_ROWS:
