@@ -193,6 +193,16 @@ def test_times_are_exact(times):
 NOON = datetime(2024, 1, 31, 12)
 
 
+def test_times_in_a_file_of_text(tmp_path):
+    (path := tmp_path / "paid.csv").write_text(
+        "source,target,at\n1,2,2024-01-31 12:00:00\n2,3,2024-01-30 09:00:00\n"
+    )
+    assert rows(shoal.read_graph(path).earliest_arrivals(1, "at", after="2024-01-31")) == [
+        (1, None),
+        (2, NOON),
+    ]
+
+
 @pytest.mark.parametrize(
     ("time", "before", "not_before"),
     [
