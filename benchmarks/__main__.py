@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
 
@@ -41,6 +42,9 @@ def parse_arguments() -> argparse.Namespace:
         metavar="FOLDER",
         help="the GAP suite's binaries, without which its rows are skipped",
     )
+    parser.add_argument(
+        "--neug", metavar="PYTHON", help="an interpreter that has neug, without which that peer is left out"
+    )
     modes = parser.add_mutually_exclusive_group()
     modes.add_argument(
         "--against",
@@ -68,11 +72,12 @@ def parse_arguments() -> argparse.Namespace:
         parser.error(
             f"--gap takes the folder of GAP's binaries, and {arguments.gap} lacks {', '.join(missing)}"
         )
-    if arguments.against:
-        if not (python := shutil.which(arguments.against)):
-            parser.error(f"--against takes a Python interpreter, and {arguments.against} is not a program")
-        # Following a virtual environment's link would leave the environment.
-        arguments.against = os.path.abspath(python)
+    for flag in ("against", "neug"):
+        if given := getattr(arguments, flag):
+            if not (python := shutil.which(given)):
+                parser.error(f"--{flag} takes a Python interpreter, and {given} is not a program")
+            # Following a virtual environment's link would leave the environment.
+            setattr(arguments, flag, os.path.abspath(python))
     if arguments.rounds is None:
         arguments.rounds = 1 if arguments.against else 3
     if arguments.alone and len(arguments.rows) > 1:
@@ -84,6 +89,13 @@ def parse_arguments() -> argparse.Namespace:
 
 def row_names(names: list[str]) -> set[str]:
     return {*names, *(row.name for name in names for row in GROUPS.get(name, ()))}
+
+
+def without_neug(rows: list[Row]) -> list[Row]:
+    kept = [replace(row, peers=tuple(peer for peer in row.peers if peer.name != "neug")) for row in rows]
+    if kept != rows:
+        print("leaving out neug, which needs --neug PYTHON", file=sys.stderr)
+    return kept
 
 
 @contextmanager
@@ -117,9 +129,9 @@ def main() -> None:
         with cluster_for(rows[0]):
             run_alone(rows[0], arguments.alone, inputs, arguments.rounds)
         return
-    graphs = Graphs()
+    graphs = Graphs(neug=arguments.neug) if arguments.neug else Graphs()
     try:
-        run_rows(rows, inputs, graphs, arguments.rounds)
+        run_rows(rows if arguments.neug else without_neug(rows), inputs, graphs, arguments.rounds)
     finally:
         graphs.keep_only(())
 

@@ -58,8 +58,9 @@ class _Holder:
 class Graphs:
     """The processes that hold graphs and sessions, shared from row to row."""
 
-    def __init__(self, python: str = sys.executable) -> None:
-        self._python = python
+    def __init__(self, python: str = sys.executable, **own_pythons: str) -> None:
+        """`own_pythons` has the interpreter of each library that cannot share the environment."""
+        self._python, self._own_pythons = python, own_pythons
         self._holders: dict[GraphKey, _Holder] = {}
 
     def time(
@@ -101,7 +102,8 @@ class Graphs:
     def _connect(self, key: GraphKey, source: Edges | Dataset) -> Connection:
         if key not in self._holders:
             scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
-            process, connection = interpreter.start(self._python, _serve, {"TMPDIR": scratch.name})
+            python = self._own_pythons.get(key.library, self._python)
+            process, connection = interpreter.start(python, _serve, {"TMPDIR": scratch.name})
             self._holders[key] = _Holder(process, connection, scratch)
             _send(connection, (key, source))
         return self._holders[key].connection

@@ -20,6 +20,7 @@ from benchmarks.inputs import corpus, datasets, large, logs
 from benchmarks.inputs.edges import Edges, save_numbered
 from benchmarks.jobs import searches, solvers
 from benchmarks.jobs.workloads import Dataset
+from examples import payments
 
 SHOAL = str(Path(sys.executable).with_name("shoal"))
 _ANSWERS = ".answers.parquet"
@@ -278,6 +279,11 @@ def _linkage(inputs: Inputs, path: Path) -> None:
     _copy(query, numbered, path)
 
 
+def _payments(skew: float, inputs: Inputs, path: Path) -> None:
+    rows, _ = payments.generate(2_000_000 // inputs.size.table_divisor, skew=skew)
+    pq.write_table(rows.rename_columns({"payer": "source", "payee": "target"}), path)
+
+
 def _few_edges() -> list[tuple[int, int, float]]:
     """400 weighted edges among the vertices 1 to 100, with no loop and no pair joined twice."""
     random = np.random.default_rng(0)
@@ -340,6 +346,8 @@ _PLAIN_GRAPHS = {
     "roads": (_roads, "Road-like"),
     "social": (_social, "R-MAT {medium}, sparse"),
     "ring": (_ring, "Small world, degree 8"),
+    "payments-even": (partial(_payments, 0), "Payments, no hubs"),
+    "payments-skewed": (partial(_payments, 0.6), "Payments with hubs"),
     "scattered": (_scattered, "R-MAT {lesser_scale}, 64-bit ids"),
     **{
         f"rmat-{name}": (partial(_simple_rmat, less), f"R-MAT {{{name}}}")

@@ -35,7 +35,7 @@ class Edges:
 
 
 def save_numbered(folder: Path, edges: pa.Table) -> None:
-    """Write what `Edges` reads, for distinct edges. Ids that are text become bytes."""
+    """Write what `Edges` reads. Parallel edges add up, and ids that are text become bytes."""
     count = edges.num_rows
     ends = pa.chunked_array(edges["source"].chunks + edges["target"].chunks).combine_chunks()
     encoded = ends.dictionary_encode()

@@ -1,6 +1,8 @@
 """Shoal's forms and works, as benchmarks.peers defines them. They use only Shoal's public names."""
 
+import math
 import warnings
+from datetime import timedelta
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -29,7 +31,7 @@ from benchmarks.harness.answers import (
 )
 from benchmarks.harness.isolation import demand_isolation
 from benchmarks.inputs.edges import Edges
-from benchmarks.jobs import container_programs, programs
+from benchmarks.jobs import container_programs, programs, questions
 from benchmarks.jobs.workloads import MEASURED, Dataset, grouped, measure, no_op, returned, written
 
 
@@ -242,6 +244,57 @@ def diameter(graph: shoal.Graph, edges: Edges) -> Fetch:
 def walks(graph: shoal.Graph, edges: Edges) -> Fetch:
     visits = graph.random_walks(WALK_STEPS).to_arrow()["id"]
     return lambda: steps_along_edges(edges, edges.ids.searchsorted(visits).reshape(-1, WALK_STEPS + 1))
+
+
+def count_triangles(graph: shoal.Graph, edges: Edges) -> Fetch:
+    return questions.counted(graph.find("(a)-[]->(b)-[]->(c)-[]->(a)").count())
+
+
+def count_squares(graph: shoal.Graph, edges: Edges) -> Fetch:
+    return questions.counted(graph.find("(a)-[]->(b)-[]->(c)-[]->(d)-[]->(a)").count())
+
+
+def passed_on(graph: shoal.Graph, edges: Edges) -> Fetch:
+    graph.find("(a)-[x]->(b)-[y]->(c)", where=questions.PASSED_ON).write(file := questions.new_file())
+    return questions.matches_in(file)
+
+
+def large_chains(graph: shoal.Graph, edges: Edges) -> Fetch:
+    chains = graph.find("(a)-[x]->(b)-[y]->(c)-[z]->(d)", where=questions.LARGE_CHAIN)
+    chains.write(file := questions.new_file())
+    return questions.matches_in(file)
+
+
+def timed_cycles(graph: shoal.Graph, edges: Edges) -> Fetch:
+    found = graph.cycles(questions.LONGEST_CYCLE, increasing="time", within=timedelta(days=1)).to_arrow()
+
+    def fetch() -> pa.Table:
+        rows = shoal.table(found).select("vertices", times="[edge.time FOR edge IN edges]")
+        return questions.cycles_in(*rows.to_arrow().columns)
+
+    return fetch
+
+
+def two_hops(graph: shoal.Graph, edges: Edges) -> Fetch:
+    found = graph.neighborhoods(edges.ids[questions.starts(edges)].tolist(), 2).to_arrow()
+    return lambda: (
+        found.group_by("start")
+        .aggregate([("id", "count"), ("id", "sum")])
+        .sort_by("start")
+        .select(["start", "id_count", "id_sum"])
+    )
+
+
+def _between_pairs(graph: shoal.Graph, edges: Edges, count: int) -> Fetch:
+    pairs = edges.ids[questions.pairs(edges, count)].tolist()
+    found = [graph.route(start, target).to_arrow() for start, target in pairs]
+    return lambda: questions.lengths(
+        path["distance"][-1].as_py() if len(path) else math.inf for path in found
+    )
+
+
+fewest_hops = partial(_between_pairs, count=questions.SOCIAL_PAIRS)
+lightest_routes = partial(_between_pairs, count=questions.ROAD_PAIRS)
 
 
 def read(path: Path, edges: Edges) -> Fetch:

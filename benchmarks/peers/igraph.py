@@ -18,6 +18,7 @@ from benchmarks.harness.answers import (
     triangles_from_clustering,
 )
 from benchmarks.inputs.edges import Edges
+from benchmarks.jobs import questions
 
 
 def undirected(edges: Edges) -> igraph.Graph:
@@ -90,6 +91,30 @@ def harmonic(graph: igraph.Graph, edges: Edges) -> Fetch:
 def walks(graph: igraph.Graph, edges: Edges) -> Fetch:
     found = [graph.random_walk(start, WALK_STEPS) for start in range(graph.vcount())]
     return lambda: steps_along_edges(edges, found)
+
+
+def two_hops(graph: igraph.Graph, edges: Edges) -> Fetch:
+    return questions.reached(edges, graph.neighborhood(questions.starts(edges).tolist(), order=2))
+
+
+def fewest_hops(graph: igraph.Graph, edges: Edges) -> Fetch:
+    paths = _edge_paths(graph, questions.pairs(edges, questions.SOCIAL_PAIRS), None)
+    return lambda: questions.lengths(np.inf if path is None else len(path) for path in paths)
+
+
+def lightest_routes(graph: igraph.Graph, edges: Edges) -> Fetch:
+    paths = _edge_paths(graph, questions.pairs(edges, questions.ROAD_PAIRS), "weight")
+    return lambda: questions.lengths(
+        np.inf if path is None else sum(graph.es[path]["weight"]) for path in paths
+    )
+
+
+def _edge_paths(graph: igraph.Graph, pairs: list[list[int]], weights: str | None) -> list[list[int] | None]:
+    with warnings.catch_warnings(action="ignore"):  # of targets that cannot be reached
+        paths = [graph.get_shortest_path(*pair, weights=weights, output="epath") for pair in pairs]
+    return [
+        path if path or start == target else None for path, (start, target) in zip(paths, pairs, strict=True)
+    ]
 
 
 def _graph(edges: Edges, *, directed: bool, weighted: bool) -> igraph.Graph:

@@ -16,6 +16,7 @@ from benchmarks.harness.answers import (
     triangles_from_clustering,
 )
 from benchmarks.inputs.edges import Edges
+from benchmarks.jobs import questions
 
 
 def directed(edges: Edges) -> networkit.Graph:
@@ -120,6 +121,32 @@ def diameter(graph: networkit.Graph, edges: Edges) -> Fetch:
     """Its EffectiveDiameterApproximation makes the same passes, but is a mean over the vertices."""
     within = [0, *networkit.distance.NeighborhoodFunctionApproximation(graph).run().getNeighborhoodFunction()]
     return lambda: one_number("hops", np.interp(0.9 * within[-1], within, np.arange(len(within))))
+
+
+def two_hops(graph: networkit.Graph, edges: Edges) -> Fetch:
+    """Its searches cannot stop at a depth, and each would visit the whole graph."""
+    found = []
+    for start in questions.starts(edges).tolist():
+        near = list(graph.iterNeighbors(start))
+        found.append({start}.union(near, *map(graph.iterNeighbors, near)))
+    return questions.reached(edges, found)
+
+
+def fewest_hops(graph: networkit.Graph, edges: Edges) -> Fetch:
+    return _routes(networkit.distance.BidirectionalBFS, graph, edges, questions.SOCIAL_PAIRS)
+
+
+def lightest_routes(graph: networkit.Graph, edges: Edges) -> Fetch:
+    return _routes(networkit.distance.BidirectionalDijkstra, graph, edges, questions.ROAD_PAIRS)
+
+
+def _routes(kind: type[networkit.distance.STSP], graph: networkit.Graph, edges: Edges, count: int) -> Fetch:
+    distances = []
+    for start, target in questions.pairs(edges, count):
+        search = kind(graph, start, target).run()
+        search.getPath()
+        distances.append(search.getDistance())
+    return lambda: questions.lengths(far if far < len(edges.ids) ** 2 else np.inf for far in distances)
 
 
 def _graph(edges: Edges, *, directed: bool, weighted: bool) -> networkit.Graph:

@@ -27,7 +27,8 @@ from shoal.api.built_in.declaration import Algorithm
 LEAST_SECONDS = 0.1
 COMPILING_SECONDS = 120
 # For the parameters that have no default.
-REQUIRED = {"start": 0, "length": 10}
+REQUIRED = {"start": 0, "length": 10, "starts": [0, 1], "target": 1, "max_hops": 2, "max_length": 4}
+REQUIRED |= {"time": "weight", "pattern": "(a)-[]->(b)-[]->(c)-[]->(a)"}
 # Exact betweenness is quadratic by definition, and Katz's sum diverges around a hub unless alpha is small.
 CHOSEN = {"samples": 8, "alpha": 1e-4}
 # Growth that is in the nature of the problem. It is flagged, but is no error.

@@ -9,6 +9,7 @@ from benchmarks.suites.graphs import GRAPH_ROWS
 from benchmarks.suites.mapreduce import MAPREDUCE_ROWS
 from benchmarks.suites.models import MODEL_ROWS
 from benchmarks.suites.monitor import MONITOR_ROWS
+from benchmarks.suites.patterns import PATTERN_ROWS
 from benchmarks.suites.search import SEARCH_ROWS
 from benchmarks.suites.shapes import BUILT_ROWS, FILE_ROWS, SHAPE_ROWS
 from benchmarks.suites.start import START_ROWS
@@ -18,6 +19,7 @@ GROUPS = {
     "start": START_ROWS,
     "shapes": SHAPE_ROWS,
     "algorithms": ALGORITHM_ROWS,
+    "patterns": PATTERN_ROWS,
     "backend": BACKEND_ROWS,
     "models": MODEL_ROWS,
     "containers": CONTAINER_ROWS,
@@ -43,6 +45,7 @@ GROUPS["in-memory"] = (
     *START_ROWS,
     *SHAPE_ROWS,
     *ALGORITHM_ROWS,
+    *PATTERN_ROWS,
     *BACKEND_ROWS,
     *MODEL_ROWS,
     *CONTAINER_ROWS,
