@@ -1,6 +1,7 @@
 """The input files, each made when it is first needed and kept in benchmarks/data/."""
 
 import os
+import runpy
 import shutil
 import subprocess
 import sys
@@ -16,11 +17,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from benchmarks.harness.answers import RELATIONS
+from benchmarks.harness.interpreter import ROOT
 from benchmarks.inputs import corpus, datasets, large, logs
 from benchmarks.inputs.edges import Edges, save_numbered
 from benchmarks.jobs import searches, solvers
 from benchmarks.jobs.workloads import Dataset
-from examples import payments
 
 SHOAL = str(Path(sys.executable).with_name("shoal"))
 _ANSWERS = ".answers.parquet"
@@ -280,7 +281,8 @@ def _linkage(inputs: Inputs, path: Path) -> None:
 
 
 def _payments(skew: float, inputs: Inputs, path: Path) -> None:
-    rows, _ = payments.generate(2_000_000 // inputs.size.table_divisor, skew=skew)
+    generate = runpy.run_path(str(ROOT / "examples" / "payments.py"))["generate"]
+    rows, _ = generate(2_000_000 // inputs.size.table_divisor, skew=skew)
     pq.write_table(rows.rename_columns({"payer": "source", "payee": "target"}), path)
 
 
