@@ -5,6 +5,7 @@ A method therefore imports its implementation when it is called.
 """
 
 from shoal.api.built_in.components import ComponentsAndCommunities
+from shoal.api.built_in.cycles import Cycles
 from shoal.api.built_in.declaration import algorithms_of
 from shoal.api.built_in.paths import PathsAndTrees
 from shoal.api.built_in.patterns import Patterns
@@ -12,7 +13,7 @@ from shoal.api.built_in.scores import Scores
 from shoal.api.built_in.searches import Searches
 
 
-class BuiltIn(Scores, ComponentsAndCommunities, PathsAndTrees, Searches, Patterns):
+class BuiltIn(Scores, ComponentsAndCommunities, PathsAndTrees, Searches, Patterns, Cycles):
     pass
 
 

@@ -8,14 +8,13 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import DTypeLike
 
-from shoal.formats.arrow.arrays import from_numbers, whole
+from shoal.formats.arrow.arrays import allocate, from_numbers, to_numbers, whole
 from shoal.formats.arrow.long_columns import taken
 from shoal.graph.storage.columns import Column, IdColumn, load_columns
 from shoal.graph.storage.forms import Forms
 from shoal.graph.storage.store import Store
 from shoal.graph.storage.tables import endpoint_columns, vertex_id_columns
-from shoal.runtime.memory import manager as memory
-from shoal.runtime.memory.lookups import take
+from shoal.runtime.memory.lookups import is_direct, take
 
 #: A guess at the size of a value whose type does not give it.
 _VALUE_BYTES = 32
@@ -48,7 +47,9 @@ class Lists(NamedTuple):
 def joined(parts: Sequence[Any]) -> np.ndarray | Lists:
     """Arrays, or Lists, end to end."""
     if not isinstance(parts[0], Lists):
-        return np.ascontiguousarray(parts[0]) if len(parts) == 1 else np.concatenate(parts)
+        if len(parts) == 1:
+            return np.ascontiguousarray(parts[0])
+        return np.concatenate(parts, out=allocate(sum(map(len, parts)), parts[0].dtype))
     lengths = np.concatenate([[0], *(np.diff(part.offsets) for part in parts)])
     return Lists(lengths.cumsum(), joined([part.used_items() for part in parts]))
 
@@ -113,6 +114,11 @@ class Fetchers:
 
     def _ids(self, indexes: np.ndarray) -> pa.ChunkedArray:
         ids = self._graph.ids
+        is_plain = not self._store.is_shard and pa.types.is_integer(ids.type)
+        if is_plain and is_direct(indexes, numbers := to_numbers(ids.values)):
+            # NumPy would fault in new pages for every batch, which takes longer than the look-ups.
+            found = numbers.take(indexes, out=allocate(len(indexes), numbers.dtype), mode="clip")
+            return pa.chunked_array([from_numbers(found)])
         return pa.chunked_array([_whole(ids.stream(indexes, [slice(0, len(indexes))]), ids.type)])
 
     def _vertex_ids(self, indexes: np.ndarray) -> dict[str, IdColumn]:
@@ -140,7 +146,7 @@ class Fetchers:
 
     def _reader(self, columns: dict[str, Column], owners: str) -> Callable[[str, np.ndarray], pa.Array]:
         def values(name: str) -> pa.Array | pa.ChunkedArray:
-            return self._loaded.get((owners, name), lambda: _in_one_piece(columns[name].values))
+            return self._loaded.get((owners, name), lambda: columns[name].in_one_piece)
 
         def read_here(name: str, rows: np.ndarray) -> pa.Array:
             return _whole(taken(values(name), rows, spans=[slice(0, len(rows))]), columns[name].type)
@@ -167,11 +173,3 @@ def _fetcher(kind: pa.DataType, fetch: Callable[[np.ndarray], pa.Array]) -> Fetc
 
 def _whole(pieces: Iterable[pa.Array], kind: pa.DataType) -> pa.Array:
     return whole(pa.chunked_array(list(pieces), kind))
-
-
-def _in_one_piece(values: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
-    """If there is room, the chunks are joined once, and not for every batch."""
-    if values.num_chunks < 2 or values.nbytes > memory.room():
-        return values
-    memory.charge(flat := whole(values), values.nbytes)
-    return flat

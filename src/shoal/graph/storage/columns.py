@@ -54,6 +54,15 @@ class Column:
             (values,) = interruptible(partial(_read_together, [self]))
         return self._at_rows(values)
 
+    @cached_property
+    def in_one_piece(self) -> pa.Array | pa.ChunkedArray:
+        """The values, for many look-ups. If there is room, their chunks are joined once and for all."""
+        values = self.values
+        if values.num_chunks < 2 or values.nbytes > memory.room():
+            return values
+        memory.charge(joined := whole(values), values.nbytes)
+        return joined
+
     def _at_rows(self, values: pa.ChunkedArray) -> pa.ChunkedArray:
         if self.rows is None:
             return values
