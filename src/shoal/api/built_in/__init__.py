@@ -9,11 +9,12 @@ from shoal.api.built_in.cycles import Cycles
 from shoal.api.built_in.declaration import algorithms_of
 from shoal.api.built_in.paths import PathsAndTrees
 from shoal.api.built_in.patterns import Patterns
+from shoal.api.built_in.routes import Routes
 from shoal.api.built_in.scores import Scores
 from shoal.api.built_in.searches import Searches
 
 
-class BuiltIn(Scores, ComponentsAndCommunities, PathsAndTrees, Searches, Patterns, Cycles):
+class BuiltIn(Scores, ComponentsAndCommunities, PathsAndTrees, Routes, Searches, Patterns, Cycles):
     pass
 
 

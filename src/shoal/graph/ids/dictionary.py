@@ -12,14 +12,16 @@ import numpy as np
 import pyarrow as pa
 
 from shoal.errors import InputError
-from shoal.formats.arrow.arrays import is_text, to_numbers
+from shoal.formats.arrow.arrays import from_numbers, is_text, take, text_buffers, to_numbers
 from shoal.formats.arrow.long_columns import collected, concatenated, row_bytes, taken, text_sizes
 from shoal.jit.indexes import NO_GLOBAL_INDEX, NO_INDEX, GlobalIndex, GlobalIndexes, LocalIndex
+from shoal.runtime.lazy import cached_property
 from shoal.runtime.memory.pieces import cut, evicting, positions_where
 
 CHUNK = 1 << 18
 #: More ids than this are found sooner by one pass over all.
 _MOST_SEARCHES = 4096
+_FEW = 16
 
 
 #: The parts of an id where vertices have kinds.
@@ -63,6 +65,21 @@ class IdDictionary:
         """The global indexes of `own`."""
         return range(len(self))
 
+    @cached_property
+    def _numbers(self) -> np.ndarray | None:
+        """A view of `values`, if they are integers."""
+        return to_numbers(self.values) if pa.types.is_integer(self.type) else None
+
+    @cached_property
+    def _text(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """The offsets and the bytes of `values`, if they are strings."""
+        return text_buffers(self.values) if is_text(self.type) and len(self) else None
+
+    @cached_property
+    def _plain_type(self) -> object:
+        """The class whose instances are ids just as they are."""
+        return int if pa.types.is_integer(self.type) else str if is_text(self.type) else None
+
     def __len__(self) -> int:
         return len(self.values)
 
@@ -76,6 +93,11 @@ class IdDictionary:
 
     def stream(self, indexes: np.ndarray, pieces: list[slice] | None = None) -> Iterator[pa.Array]:
         """As `take`, in pieces of at most CHUNK ids."""
+        if pieces is None and 0 < len(indexes) <= _FEW and (absent_in(indexes) not in indexes.tolist()):
+            numbers = self._numbers  # Planning the reads would take longer than making them.
+            return iter(
+                [take(self.values, indexes) if numbers is None else from_numbers(numbers.take(indexes))]
+            )
         return taken(
             self.values,
             indexes,
@@ -92,6 +114,8 @@ class IdDictionary:
 
     def index(self, wanted: Any, role: str) -> int:
         """Where the user's id stands. `role` says, for the error, what named it."""
+        if type(wanted) is self._plain_type and (position := self._position_of(wanted)) is not None:
+            return position
         key = None
         with suppress(ValueError):
             key = as_stored(wanted, self.type)
@@ -121,8 +145,15 @@ class IdDictionary:
         return None
 
     def _position_of(self, key: Any) -> int | None:
-        position = bisect_left(self, key)
-        return position if position < len(self) and self[position] == key else None
+        """Integers and strings are searched in their buffers, since making Arrow's scalars is slow."""
+        if self._text is not None:
+            return _position_of_text(*self._text, key)
+        ids: Any = self if self._numbers is None else self._numbers.data
+        count = len(ids)
+        if self._numbers is not None and count and 0 <= (guess := key - ids[0]) < count and ids[guess] == key:
+            return guess  # No id before it is missing.
+        position = bisect_left(ids, key)
+        return position if position < count and ids[position] == key else None
 
     def indexes(self, wanted: Any, role: str) -> GlobalIndexes:
         """Where one id or several stand, in order. A tuple is one id if ids have several parts."""
@@ -145,6 +176,17 @@ class IdDictionary:
                 if len(found) == len(keys):
                     return found
         return np.array(sorted({self.index(id, role) for id in wanted}), GlobalIndex)
+
+
+def _position_of_text(offsets: np.ndarray, text: np.ndarray, key: str) -> int | None:
+    """UTF-8 sorts as the characters do."""
+    bounds, data, wanted = offsets.data, text.data, key.encode(errors="surrogatepass")
+
+    def id_at(position: int) -> bytes:
+        return data[bounds[position] : bounds[position + 1]].tobytes()
+
+    position = bisect_left(range(count := len(bounds) - 1), wanted, key=id_at)
+    return position if position < count and id_at(position) == wanted else None
 
 
 def absent_in(indexes: np.ndarray) -> int:

@@ -10,12 +10,17 @@ from shoal.runtime.group.communicator import Communicator
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.manager import Arena, buffer, empty, pin, zeros
 
-__all__ = ["Arena", "Replay", "buffer", "empty", "pin", "zero_table", "zeros"]
+__all__ = ["Arena", "Replay", "are_in_memory", "buffer", "empty", "pin", "zero_table", "zeros"]
 
 
 def zero_table(shape: memory.Shape, dtype: DTypeLike) -> np.ndarray:
     """Zeros that will be read at random."""
     return memory.zeros(shape, dtype, is_table=True)
+
+
+def are_in_memory(*tables: np.ndarray) -> bool:
+    """Whether they need no `pin`, which would take longer than a very short job does."""
+    return not memory.bytes_on_disk(*tables)
 
 
 class Replay:

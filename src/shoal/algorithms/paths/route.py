@@ -1,0 +1,149 @@
+"""One shortest path between two vertices, by a search from both ends (see `route_kernels`).
+
+On a social graph such a search takes microseconds, which is less than it takes to begin a job. So the first
+call leaves a `Router` with the graph, and later calls go straight to it.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from shoal.algorithms.paths.route_kernels import STATE_WORDS, UNFINISHED, meet_breadth_first, meet_by_dijkstra
+from shoal.algorithms.paths.route_searches import BreadthFirst, Dijkstra, inexact_distance, searched
+from shoal.algorithms.weights import length_limit
+from shoal.dataflow.result import Result
+from shoal.formats.arrow.arrays import from_numbers
+from shoal.formats.source import Reading
+from shoal.graph.ids.dictionary import IdDictionary
+from shoal.graph.primitives import arrays
+from shoal.graph.storage.answers import AnswerSource
+from shoal.graph.storage.derived import facing
+from shoal.graph.storage.store import Store
+from shoal.runtime.cancellation import check_cancelled
+
+
+def route(store: Store, start: Any, target: Any, direction: str) -> Result:
+    facing(store, direction)  # It checks the direction.
+    ends = store.ids.index(start, "start"), store.ids.index(target, "target")
+    router = store.built.get_together(
+        ("router", direction), lambda: Router(store, direction), uses_weights=True
+    )
+    return router.route(store, *ends)
+
+
+def route_at_once(store: Store, start: Any, target: Any, direction: str) -> Result | None:
+    """None unless the search needs no Engine: all that it reads is in memory, and no thread is using it."""
+    router = store.built.ready.get(("router", direction)) if isinstance(direction, str) else None
+    if router is None or not router.is_ready:
+        return None
+    return router.route(store, store.ids.index(start, "start"), store.ids.index(target, "target"))
+
+
+class _Scratch(NamedTuple):
+    #: The kernel, with all its arguments but the start and the target.
+    meet: Callable[[int, int], int]
+    path: np.ndarray
+    #: None without weights.
+    lengths: np.ndarray | None
+    #: All that the kernel reads at random.
+    tables: list[np.ndarray]
+
+
+class Router:
+    """What routes in one direction share. Each thread that searches takes a scratch of its own."""
+
+    def __init__(self, store: Store, direction: str) -> None:
+        graph, *ways = searched(store, direction, "route")
+        self._rows = [graph.adjacency(way, weighted=True) for way in ways]
+        self._is_weighted, self._limit = graph.is_weighted, length_limit(store)
+        self._number_of, self._index_of = graph.layout.number_of, graph.layout.index_of
+        self._first = int(store.ids.bounds[0])
+        #: On a cluster every worker searches, so that all fail alike, and the first keeps the rows.
+        self._keeps_rows = store.communicator.rank == 0
+        self._idle: list[_Scratch] = []
+        self._is_in_memory = True
+
+    @property
+    def is_ready(self) -> bool:
+        return self._is_in_memory and bool(self._idle)
+
+    def route(self, store: Store, start: int, target: int) -> Result:
+        """Between two global indexes. A scratch whose search was interrupted is dropped."""
+        try:
+            scratch = self._idle.pop()
+        except IndexError:
+            scratch = self._new_scratch()
+        ends = self._number_of.item(start - self._first), self._number_of.item(target - self._first)
+        with _IN_MEMORY if self._is_in_memory else arrays.pin(*scratch.tables, what="the edges of route"):
+            while (count := scratch.meet(*ends)) == UNFINISHED:
+                check_cancelled()
+        is_inexact = scratch.lengths is not None and count and scratch.lengths.item(count - 1) >= self._limit
+        count *= self._keeps_rows
+        indexes = self._index_of.take(scratch.path[:count])
+        lengths = None if scratch.lengths is None else scratch.lengths[:count].copy()
+        self._idle.append(scratch)
+        if is_inexact:
+            raise inexact_distance(store.ids[start], store.ids[target])
+        if store.is_shard:
+            indexes = indexes + np.int64(self._first)
+        return Result(_RouteSource(store.ids, indexes, lengths), counters=store.origin.counters)
+
+    def _new_scratch(self) -> _Scratch:
+        count, state = len(self._index_of), np.zeros(STATE_WORDS, np.int64)
+        parents, path = arrays.zero_table(count + 1, np.uint32), arrays.empty(count, np.uint32)
+        tables, lengths = [*self._rows[0], *self._rows[1], parents], None
+        if self._is_weighted:
+            ahead, behind, lengths = (
+                Dijkstra.over(count),
+                Dijkstra.over(count),
+                arrays.empty(count, np.float64),
+            )
+            meet = partial(meet_by_dijkstra, *self._rows, ahead, behind, parents, state, path, lengths)
+            tables += [*ahead.tables, *behind.tables]
+        else:
+            search = BreadthFirst.over(count)
+            meet = partial(meet_breadth_first, *self._rows, search, parents, state, path)
+            tables += search.tables
+        self._is_in_memory &= arrays.are_in_memory(*tables)
+        return _Scratch(partial(meet.func.code_for(*meet.args, 0, 0), *meet.args), path, lengths, tables)
+
+
+_IN_MEMORY: AbstractContextManager[None] = nullcontext()
+
+
+class _RouteSource(AnswerSource):
+    """The rows of a route. They become Arrow arrays only when they are read."""
+
+    label, names, reading, has_ids = "the result", ["step", "id", "distance"], Reading("arrow"), True
+
+    def __init__(self, ids: IdDictionary, indexes: np.ndarray, lengths: np.ndarray | None) -> None:
+        self._ids, self._indexes, self._lengths = ids, indexes, lengths
+
+    @property
+    def row_count(self) -> int:
+        return len(self._indexes)
+
+    @property
+    def schema(self) -> pa.Schema:
+        return _schema(self._ids.type)
+
+    def batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
+        done = 0
+        for ids in self._ids.stream(self._indexes):
+            steps = np.arange(done, done := done + len(ids))
+            lengths = (
+                steps.astype(np.float64) if self._lengths is None else self._lengths[done - len(ids) : done]
+            )
+            batch = pa.RecordBatch.from_arrays(
+                [from_numbers(steps), ids, from_numbers(lengths)], schema=self.schema
+            )
+            yield batch if columns is None else batch.select(columns)
+
+
+@lru_cache(16)
+def _schema(id_type: pa.DataType) -> pa.Schema:
+    return pa.schema({"step": pa.int64(), "id": id_type, "distance": pa.float64()})
