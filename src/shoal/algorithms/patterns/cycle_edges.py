@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shoal.algorithms.patterns.timed_rows import TimedRows, first_after, time_at
+from shoal.jit.intrinsics import prefetch
 from shoal.jit.kernel import inline
 from shoal.jit.signatures import Int64s, Matrix, UInt32s
 
@@ -61,8 +62,9 @@ class Reach(NamedTuple):
 
 @inline
 def place_of(reach: Reach, index: int) -> int:
-    place = np.int64(reach.places[index])
-    return place if place < reach.sizes[VERTICES] and reach.vertices[place, INDEX] == index else ABSENT
+    place = reach.places[index]
+    # The table never shrinks, so a stale entry can be read too. Two branches would often be mispredicted.
+    return place if (place < reach.sizes[VERTICES]) & (reach.vertices[place, INDEX] == index) else ABSENT
 
 
 @inline
@@ -94,6 +96,12 @@ def _period(rows: TimedRows, index: int, after: int, until: int) -> tuple[int, i
 
 
 @inline
+def _prefetch_row(rows: TimedRows, index: int) -> None:
+    prefetch(rows.times, rows.starts[index])
+    prefetch(rows.neighbors, rows.starts[index])
+
+
+@inline
 def _label(reach: Reach, tail: int, head: int, slot: int, hops: int, latest: int) -> None:
     edge, labelled, vertices = reach.sizes[LABELLED], reach.labelled, reach.vertices
     labelled[edge, TAIL], labelled[edge, HEAD], labelled[edge, SLOT] = tail, head, slot
@@ -111,7 +119,7 @@ def _go_forward(query: CycleQuery, reach: Reach, first: int, opening: int, deadl
     level, end = ranges[first, LEVEL] + 1, stop
     for given in range(first, stop):
         for slot in range(ranges[given, START], ranges[given, STOP]):
-            index, time = np.int64(rows.neighbors[slot]), time_at(rows.times, slot) - slack
+            index, time = rows.neighbors[slot], time_at(rows.times, slot) - slack
             if _may_pass(query, index, root):
                 place = place_of(reach, index)
                 if place == ABSENT:
@@ -120,7 +128,10 @@ def _go_forward(query: CycleQuery, reach: Reach, first: int, opening: int, deadl
                     if vertices[place, EARLIEST] == vertices[place, LISTED]:
                         ranges[end, OWNER] = place
                         end += 1
+                        prefetch(rows.starts, index)
                     vertices[place, EARLIEST] = time
+    for added in range(stop, end):
+        _prefetch_row(rows, vertices[ranges[added, OWNER], INDEX])
     edge_count, kept = 0, stop
     for added in range(stop, end):
         place = ranges[added, OWNER]
@@ -142,7 +153,7 @@ def _label_in_edges(
     root, step = vertices[0, INDEX], int(len(rows.times) > 0)
     for given in range(reach.sizes[BACKWARD]):
         for slot in range(ranges[given, START], ranges[given, STOP]):
-            index, time = np.int64(rows.neighbors[slot]), time_at(rows.times, slot)
+            index, time = rows.neighbors[slot], time_at(rows.times, slot)
             tail = place_of(reach, index)
             if only_reached:
                 if tail == ABSENT or vertices[tail, EARLIEST] >= time:
@@ -160,8 +171,9 @@ def _label_out_edges(query: CycleQuery, reach: Reach, hops: int, stop: int) -> N
     rows, vertices, ranges = query.outgoing, reach.vertices, reach.forward
     step = int(len(rows.times) > 0)
     for given in range(1, stop):
+        prefetch(rows.neighbors, ranges[min(given + 4, stop - 1), START])
         for slot in range(ranges[given, START], ranges[given, STOP]):
-            head = place_of(reach, np.int64(rows.neighbors[slot]))
+            head = place_of(reach, rows.neighbors[slot])
             if head != ABSENT:
                 time = time_at(rows.times, slot)
                 if vertices[head, LOW] < time <= vertices[head, HIGH]:
@@ -174,6 +186,8 @@ def _next_backward(query: CycleQuery, reach: Reach, first: int) -> int:
     vertices, ranges = reach.vertices, reach.backward
     for given in range(reach.sizes[BACKWARD]):
         vertices[ranges[given, OWNER], LOW] = vertices[ranges[given, OWNER], HIGH]
+    for edge in range(first, reach.sizes[LABELLED]):
+        _prefetch_row(query.incoming, vertices[reach.labelled[edge, TAIL], INDEX])
     edge_count = kept = 0
     for edge in range(first, reach.sizes[LABELLED]):
         place = reach.labelled[edge, TAIL]

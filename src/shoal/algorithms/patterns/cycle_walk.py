@@ -30,8 +30,9 @@ from shoal.algorithms.patterns.cycle_edges import (
     label_edges,
     place_of,
 )
-from shoal.algorithms.patterns.timed_rows import first_after, sort_by_time, time_at
+from shoal.algorithms.patterns.timed_rows import TimedRows, first_after, has_edge, sort_by_time, time_at
 from shoal.algorithms.times import NO_TIME
+from shoal.jit.intrinsics import prefetch
 from shoal.jit.kernel import inline, kernel
 from shoal.jit.signatures import Int64s, Matrix, UInt32s
 
@@ -42,6 +43,7 @@ NEXT_SLOT, DEPTH, ROOT, BATCH_START, BATCH_STOP, COPIED = range(6)
 PLACE, POSITION, TIME, CURSOR, END, FURTHER = range(6)
 #: About so many edges are read in one call.
 _STEPS = 1 << 20
+_AHEAD = 8
 
 
 class CycleWalk(NamedTuple):
@@ -64,6 +66,39 @@ class FoundCycles(NamedTuple):
     offsets: Int64s
     vertices: UInt32s
     positions: Int64s
+
+
+@inline
+def _look_ahead(rows: TimedRows, places: UInt32s, slot: int) -> None:
+    """Most searches end at a root's neighbours, so their time would go in waiting for those rows."""
+    if slot + 2 * _AHEAD < len(rows.neighbors):
+        prefetch(rows.starts, rows.neighbors[slot + 2 * _AHEAD])
+        neighbor = rows.neighbors[slot + _AHEAD]
+        prefetch(places, neighbor)
+        prefetch(rows.times, rows.starts[neighbor])
+        prefetch(rows.neighbors, rows.starts[neighbor])
+
+
+@inline
+def _skip_dead_ends(query: CycleQuery, reach: Reach, state: Int64s, slot: int, stop: int) -> int:
+    """The first slot that is a loop, or has in its window both a next edge and an edge back to its root."""
+    rows, back, root = query.outgoing, query.incoming, state[ROOT]
+    if not rows.starts[root] <= slot <= rows.starts[root + 1]:
+        root = first_after(rows.starts, 0, len(rows.starts), slot) - 1
+    while slot < stop:
+        _look_ahead(rows, reach.places, slot)
+        while rows.starts[root + 1] <= slot:
+            root += 1
+            for ahead in range(back.starts[root], min(back.starts[root + 1], back.starts[root] + _AHEAD)):
+                _look_ahead(back, reach.places, ahead)
+        index, time, deadline = rows.neighbors[slot], rows.times[slot], query.deadlines[slot]
+        if index == root or (has_edge(back, root, time, deadline) and has_edge(rows, index, time, deadline)):
+            break
+        slot += 1
+    if root != state[ROOT]:
+        state[ROOT] = root
+        state[BATCH_START] = state[BATCH_STOP] = rows.starts[root]
+    return slot
 
 
 @inline
@@ -148,6 +183,14 @@ def walk_cycles(
         ):
             break
         if not depth:
+            if len(rows.times):
+                first, limit = slot, min(stop, slot + _STEPS)
+                slot = _skip_dead_ends(query, reach, state, slot, limit)
+                steps += slot - first
+                if slot == limit:
+                    continue
+            else:
+                _look_ahead(rows, reach.places, slot)
             if not state[BATCH_START] <= slot < state[BATCH_STOP]:
                 _enter_batch(query, state, slot)
                 if time_at(rows.times, slot) != NO_TIME:
@@ -156,7 +199,7 @@ def walk_cycles(
                     if outcome != FITS:
                         state[BATCH_STOP] = state[BATCH_START]
                         break
-            index, time = np.int64(rows.neighbors[slot]), time_at(rows.times, slot)
+            index, time = rows.neighbors[slot], time_at(rows.times, slot)
             slot += 1
             if time == NO_TIME:
                 continue
@@ -175,7 +218,7 @@ def walk_cycles(
         elif path[depth, CURSOR] < path[depth, END]:
             item = path[depth, CURSOR]
             path[depth, CURSOR] += 1
-            head, time, position = np.int64(walk.heads[item]), time_at(walk.times, item), walk.positions[item]
+            head, time, position = walk.heads[item], time_at(walk.times, item), walk.positions[item]
             if not head:
                 path[depth + 1, POSITION] = position
                 if query.directed or _is_first_way_round(reach, walk, depth + 1):

@@ -50,7 +50,7 @@ class Enumeration(NamedTuple):
     #: Makes one thread's state. A search that has run to its end passes it on to a later one.
     scratch: Callable[[], Any] = lambda: None
     #: `count(scratch, roots)` yields numbers whose sum counts the rows, if that is faster than `search`.
-    count: Callable[[Any, slice], Iterable[int]] | None = None
+    count: Callable[[Any, slice], Iterable[int]] | None = None  # type: ignore[assignment]
     #: The arrays that the search reads at random.
     tables: Sequence[np.ndarray] = ()
     #: What the roots are, for showing progress.

@@ -44,7 +44,7 @@ class Lists(NamedTuple):
         return Lists(self.offsets - self.offsets[0], self.used_items().copy())
 
 
-def joined(parts: Sequence[Any]) -> np.ndarray | Lists:
+def joined(parts: Sequence[Any]) -> Any:
     """Arrays, or Lists, end to end."""
     if not isinstance(parts[0], Lists):
         if len(parts) == 1:
