@@ -39,7 +39,7 @@ class SortedRows(NamedTuple):
 
 def sorted_rows(store: Store, way: Way) -> SortedRows:
     def build() -> SortedRows:
-        grouping = Grouping(store.edges, store.vertex_count, way)
+        grouping = EdgeGrouping(store.edges, store.vertex_count, way)
         neighbors = grouping.neighbors()
         positions = grouping.column(np.int64, lambda span: np.arange(span.start, span.stop))
         starts = grouping.starts
@@ -120,7 +120,7 @@ def ranked_rows(store: Store, way: Way, keep: np.ndarray | None, *, drops_loops:
 
     def build() -> RankedRows:
         with pin(ranks):
-            grouping = Grouping(store.edges.rewritten(ranked), store.vertex_count, way)
+            grouping = EdgeGrouping(store.edges.rewritten(ranked), store.vertex_count, way)
         starts, neighbors = grouping.starts, grouping.neighbors()
 
         def sort(rows: slice) -> int:
@@ -161,7 +161,7 @@ def looped_ranks(store: Store) -> np.ndarray:
     return store.built.get("looped ranks", build)
 
 
-class Grouping:
+class EdgeGrouping:
     """Groups the edges' columns by vertex index, in input order."""
 
     def __init__(self, edges: EdgeList, count: int, way: Way) -> None:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shoal.algorithms.patterns.rows import Grouping, Way, sorted_rows
+from shoal.algorithms.patterns.rows import EdgeGrouping, Way, sorted_rows
 from shoal.algorithms.times import TimeColumn, edge_times
 from shoal.graph.storage.csr import blocks
 from shoal.graph.storage.store import Store
@@ -40,7 +40,7 @@ def timed_rows(store: Store, graph: Store, column: TimeColumn | None) -> tuple[T
 
 
 def _in_order_of_time(graph: Store, way: Way, times: np.ndarray) -> TimedRows:
-    grouping = Grouping(graph.edges, graph.vertex_count, way)
+    grouping = EdgeGrouping(graph.edges, graph.vertex_count, way)
     positions = grouping.column(np.int64, lambda span: np.arange(span.start, span.stop))
     rows = TimedRows(
         grouping.starts, grouping.neighbors(), positions, grouping.column(np.int64, times.__getitem__)
