@@ -37,16 +37,29 @@ assert "numba" not in sys.modules
 FLAGS = {
     "betweenness": "--samples 5",
     "bfs": "--start {start} --predecessor",
+    "cycles": "--max-length 3 --min-length 3",
+    "distances": "--start {start}",
+    "earliest_arrivals": "--start {start} --time weight",
     "factorize": "--iterations 2",
+    "find": "--pattern (a)-[]->(b)-[]->(c)-[]->(a) --count",
     "hits": "--tolerance 1e-3",
     "katz_centrality": "--alpha 1e-5",
+    "neighborhoods": "--start {start} --max-hops 2 --max-degree 50",
     "random_walks": "--length 3 --start {start}",
+    "route": "--start {start} --to {end}",
     "shortest_paths": "--start {start} --predecessor",
+    "topological_order": "--where source<target",
+}
+#: The commands that skip the graphs whose line has one of these words.
+SKIPPED = {
+    "earliest_arrivals": ("chain",),
+    "factorize": ("chain", "--memory", "--undirected"),
+    "topological_order": ("--undirected",),
 }
 
 
 def write_inputs(folder):
-    """None is like the graphs of the rehearsal. Each comes with its flags, and one of its ids."""
+    """None is like the graphs of the rehearsal. Each comes with its flags, and two of its ids."""
     draw = np.random.default_rng(20)
     names = np.char.add("account-", draw.integers(0, 150, (2, 400)).astype(str))
     small = pa.table({"source": names[0], "target": names[1], "weight": draw.integers(1, 9, 400)})
@@ -57,21 +70,23 @@ def write_inputs(folder):
     pyarrow.parquet.write_table(large, folder / "large.parquet")
     (folder / "chain.txt").write_text("".join(f"{place} {place + 1}\n" for place in range(300)))
     return {
-        "small.csv": names[0, 0],
-        "small.csv --undirected --weight weight": names[0, 0],
-        "large.parquet --weight weight": ids[0, 0],
-        "large.parquet --memory 8MB": ids[0, 0],
-        "chain.txt": 0,
+        "small.csv": names[0, :2],
+        "small.csv --undirected --weight weight": names[0, :2],
+        "large.parquet --weight weight": ids[0, :2],
+        "large.parquet --memory 8MB": ids[0, :2],
+        "chain.txt": (0, 300),
     }
 
 
 def commands(folder):
-    for graph, start in write_inputs(folder).items():
+    for graph, (start, end) in write_inputs(folder).items():
         for algorithm in ALGORITHMS:
-            if algorithm.name != "factorize" or graph in ("small.csv", "large.parquet --weight weight"):
-                flags = FLAGS.get(algorithm.name, "").format(start=start)
+            if not any(word in graph for word in SKIPPED.get(algorithm.name, ())):
+                flags = FLAGS.get(algorithm.name, "").format(start=start, end=end)
                 yield f"{algorithm.name.replace('_', '-')} {graph} {flags}"
         yield f"info {graph}"
+    yield "cycles large.parquet --max-length 4 --increasing weight --within 0.1"
+    yield "find small.csv --pattern (a)-[x]->(b)-[y]->(c)-[]->(a) --where x.weight<y.weight --distinct"
     yield "components small.csv --threshold 3 --threshold 5"
     yield "import large.parquet saved --overwrite"
     yield "pagerank saved -o ranks.parquet"

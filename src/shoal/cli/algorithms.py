@@ -57,7 +57,7 @@ def command_for(algorithm: Algorithm) -> Callable[..., None]:
     else:
         command, output = write_rows, f": {', '.join(algorithm.columns)}" if algorithm.columns else ""
         if "id" in algorithm.columns:
-            command.__annotations__["answer"] = VertexFlags if algorithm.columns[0] == "id" else VisitFlags
+            command.__annotations__["answer"] = VertexFlags if algorithm.per_vertex else VisitFlags
     *groups, _ = inspect.signature(command).parameters.values()
     options = [option for parameter in flagged(algorithm) for option in _options(parameter)]
     options += [

@@ -25,6 +25,8 @@ def shaped(
 ) -> Table:
     kept = _kept_columns(graph, keep) if keep else None  # A misspelt name should cost no run.
     rows = job()
+    if kept and "id" not in rows.columns:
+        raise InputError(f"--keep needs rows with a column id, and these have {', '.join(rows.columns)}")
     order = rows.columns[: rows.columns.index("id") + 1] if kept else []
     descending = [False] * len(order)
     if top is not None:
