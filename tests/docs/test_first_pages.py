@@ -5,6 +5,7 @@ import json
 import os
 import pty
 import re
+import runpy
 import signal
 import subprocess
 import sys
@@ -222,3 +223,24 @@ def test_make_demo():
     as_installed = ["--assume-old=.venv/.installed", f"BIN={Path(sys.executable).parent}"]
     demo = subprocess.check_output(["make", "demo", *as_installed], cwd=ROOT, text=True)
     assert "id,rank" in demo and "Foghorn Rock,80" in demo
+
+
+def test_the_fraud_guide_finds_the_planted_rings(examples):
+    found = follow("fraud")["rings"].to_arrow()["vertices"].to_pylist()
+    _, planted = runpy.run_path("examples/payments.py")["generate"]()
+    assert sorted(found) == sorted(planted) and len(planted) == 12
+    written = [json.loads(line)["vertices"] for line in Path("rings.jsonl").read_text().splitlines()]
+    assert sorted(written) == sorted(planted)
+
+
+def test_every_call_that_stands_for_one_of_graphframes_runs():
+    scope = follow("graphframes")
+    scope |= {"v": scope["people"], "e": scope["follows"], "ids": ["a", "b"], "motif": "(a)-[]->(b)"}
+    lines = PAGES["graphframes"].read_text().splitlines()
+    cells = [line.split(" | ")[1] for line in lines if line.startswith("| `")]
+    calls = re.findall(r"`(\[?(?:graph\.|hops\.|shoal\.Graph\()[^`]*)`", " ".join(cells))
+    assert len(calls) > 30
+    for call in calls:
+        answer = eval(call.replace('"kind"', '"since"'), scope)
+        for table in answer if isinstance(answer, list) else [getattr(answer, "vertices", answer)]:
+            assert table.to_arrow().num_columns, call
