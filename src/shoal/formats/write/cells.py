@@ -105,6 +105,8 @@ def plain_text(column: pa.Array) -> pa.Array:
         return _hexadecimal(column)
     if pa.types.is_nested(kind):
         return pc.if_else(column.is_valid(), _json_values(column), pa.nulls(1, _TEXT)[0])
+    if pa.types.is_interval(kind):
+        return pa.array([span and _interval_text(*span) for span in column.to_pylist()], _TEXT)
     text = _cast(column, _TEXT)
     if pa.types.is_floating(kind):
         text = _where(pc.ascii_is_decimal(pc.ascii_ltrim(text, "-")), text, "", ".0")
@@ -131,6 +133,14 @@ def _with_extreme_times(text: pa.Array, column: pa.Array) -> pa.Array:
                 raise InputError(f"the {kind} {count} is too far off to be written as text; use Parquet")
             texts[position] = names[count]
     return from_strings(texts).cast(_TEXT)
+
+
+def _interval_text(months: int, days: int, nanoseconds: int) -> str:
+    """As SQL casts text to an interval, such as `2 days 01:30:00`."""
+    seconds, fraction = divmod(abs(nanoseconds), 10**9)
+    clock = f"{'-' * (nanoseconds < 0)}{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
+    counts = [f"{n} {unit}{'s' * (abs(n) != 1)}" for n, unit in ((months, "month"), (days, "day")) if n]
+    return " ".join([*counts, clock + f".{fraction:09}".rstrip("0").rstrip(".")])
 
 
 def _json_values(column: pa.Array) -> pa.Array:
