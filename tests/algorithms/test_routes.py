@@ -126,7 +126,7 @@ def test_threads_that_ask_at_once_get_their_own_routes(weights):
 
 
 def test_an_interrupted_route_leaves_nothing_behind(monkeypatch):
-    graph, corner = grid(500, [1.0]), 500 * 500 - 1
+    graph, corner = grid(700, [1.0]), 700 * 700 - 1
 
     def interrupt():
         raise KeyboardInterrupt
@@ -135,6 +135,22 @@ def test_an_interrupted_route_leaves_nothing_behind(monkeypatch):
         patch.setattr(route_module, "check_cancelled", interrupt)
         graph.route(0, corner)
     assert rows(graph.route(1, 3)) == [(0, 1, 0.0), (1, 2, 1.0), (2, 3, 2.0)]
+
+
+def test_a_heap_that_fills_with_stale_entries_is_compacted():
+    """Each vertex of a chain lowers the distance of all that follow it."""
+    graph = graph_of(*((a, b, float((b - a) ** 2)) for a in range(60) for b in range(a + 1, 60)))
+    assert rows(graph.route(0, 59)) == [(step, step, step) for step in range(60)]
+    assert rows(graph.distances(0)) == [(0, id, id) for id in range(60)]
+
+
+def test_no_route_is_written_over_the_graphs_file(tmp_path):
+    (path := tmp_path / "edges.csv").write_text("source,target\n1,2\n")
+    graph = shoal.read_graph(path)
+    for _ in range(2):
+        with pytest.raises(InputError):
+            graph.route(1, 2).write(path, overwrite=True)
+    assert path.read_text() == "source,target\n1,2\n"
 
 
 def test_routes_on_disk_are_those_in_memory():

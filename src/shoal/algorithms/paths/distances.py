@@ -18,8 +18,10 @@ from shoal.algorithms.paths.route_searches import (
     BreadthFirst,
     Dijkstra,
     begin_at,
+    drop_top,
     forget,
     inexact_distance,
+    push,
     searched,
     summarize_weights,
 )
@@ -30,7 +32,6 @@ from shoal.formats.arrow.large_integers import EXACT_BELOW
 from shoal.graph.primitives import arrays
 from shoal.graph.primitives.enumeration import Enumeration, Found
 from shoal.graph.primitives.enumeration_columns import Fetchers, plain
-from shoal.graph.primitives.heap import pop, rise
 from shoal.graph.storage.csr import Csr
 from shoal.graph.storage.store import Store
 from shoal.jit.intrinsics import prefetch, to_word
@@ -191,31 +192,29 @@ def _by_dijkstra(
     pairs: _Pairs,
 ) -> int:
     """As `_breadth_first`."""
-    (distances, reached, heap), found, work = search, 0, 0
+    distances, found, work = search.distances, 0, 0
     root, count, missing, waiting = state[_ROOT], state[_REACHED], state[_MISSING], state[_WAITING]
     while root < len(roots) and found < len(pairs.roots) and work < EDGES_A_CALL:
         if not count:
             begin_at(search, roots[root])
             count, missing, waiting = 1, goals.total, 1
-        waiting -= 1
-        vertex = pop(heap, distances, waiting)
-        distance = distances[vertex]
-        if _is_goal(goals, vertex):
+        vertex, distance, waiting = search.vertices[0], search.keys[0], waiting - 1
+        drop_top(search, waiting)
+        is_fresh = distance == distances[vertex]
+        if is_fresh and _is_goal(goals, vertex):
             row = to_word(found)
             pairs.roots[row], pairs.goals[row] = index_of[roots[root]], index_of[vertex]
             pairs.distances[row], found, missing = distance, found + 1, missing - 1
         work += 16 + rows.ends[vertex] - rows.starts[vertex]
-        for position in range(rows.starts[vertex], rows.ends[vertex] if missing else 0):
+        for position in range(rows.starts[vertex], rows.ends[vertex] if is_fresh and missing else 0):
             neighbor, offer = rows.neighbors[to_word(position)], distance + rows.weights[to_word(position)]
             if offer <= goals.max_distance and offer < distances[neighbor]:
                 if distances[neighbor] == np.inf:
-                    reached[to_word(count)], heap.places[neighbor] = neighbor, waiting
-                    count, waiting = count + 1, waiting + 1
+                    search.reached[to_word(count)], count = neighbor, count + 1
                     prefetch(rows.starts, neighbor)
-                distances[neighbor] = offer
-                rise(heap, distances, neighbor, np.int64(heap.places[neighbor]))
+                waiting = push(search, waiting, neighbor, offer)
         if missing and waiting:
-            following = rows.starts[heap.vertices[0]]
+            following = rows.starts[search.vertices[0]]
             prefetch(rows.neighbors, following)
             prefetch(rows.weights, following)
         else:

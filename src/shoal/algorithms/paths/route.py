@@ -5,8 +5,7 @@ call leaves a `Router` with the graph, and later calls go straight to it.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from functools import lru_cache, partial
+from functools import lru_cache, partial, wraps
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ import pyarrow as pa
 from shoal.algorithms.paths.route_kernels import STATE_WORDS, UNFINISHED, meet_breadth_first, meet_by_dijkstra
 from shoal.algorithms.paths.route_searches import BreadthFirst, Dijkstra, inexact_distance, searched
 from shoal.algorithms.weights import length_limit
+from shoal.dataflow.plan.nodes import Node, Scan
 from shoal.dataflow.result import Result
 from shoal.formats.arrow.arrays import from_numbers
 from shoal.formats.source import Reading
@@ -24,6 +24,11 @@ from shoal.graph.storage.answers import AnswerSource
 from shoal.graph.storage.derived import facing
 from shoal.graph.storage.store import Store
 from shoal.runtime.cancellation import check_cancelled
+from shoal.runtime.lazy import cached_property
+
+_DISTANCE = pa.field("distance", pa.float64())
+#: Routes of up to so many vertices share their columns of steps.
+_SHORT = 64
 
 
 def route(store: Store, start: Any, target: Any, direction: str) -> Result:
@@ -35,12 +40,19 @@ def route(store: Store, start: Any, target: Any, direction: str) -> Result:
     return router.route(store, *ends)
 
 
-def route_at_once(store: Store, start: Any, target: Any, direction: str) -> Result | None:
-    """None unless the search needs no Engine: all that it reads is in memory, and no thread is using it."""
+def route_at_once(
+    store: Store, start: Any, target: Any, direction: str, paths: frozenset[str]
+) -> Result | None:
+    """None unless the search needs no Engine: all that it reads is in memory, and a scratch is idle.
+
+    `paths` are those that the graph was read from.
+    """
     router = store.built.ready.get(("router", direction)) if isinstance(direction, str) else None
-    if router is None or not router.is_ready:
+    if router is None or not (router.is_in_memory and router.idle):
         return None
-    return router.route(store, store.ids.index(start, "start"), store.ids.index(target, "target"))
+    result = router.route(store, store.ids.index(start, "start"), store.ids.index(target, "target"))
+    result._source.read_from = paths
+    return result
 
 
 class _Scratch(NamedTuple):
@@ -64,33 +76,31 @@ class Router:
         self._first = int(store.ids.bounds[0])
         #: On a cluster every worker searches, so that all fail alike, and the first keeps the rows.
         self._keeps_rows = store.communicator.rank == 0
-        self._idle: list[_Scratch] = []
-        self._is_in_memory = True
+        self.idle: list[_Scratch] = []
+        self.is_in_memory = True
 
-    @property
-    def is_ready(self) -> bool:
-        return self._is_in_memory and bool(self._idle)
-
-    def route(self, store: Store, start: int, target: int) -> Result:
+    def route(self, store: Store, start: int, target: int) -> "RouteResult":
         """Between two global indexes. A scratch whose search was interrupted is dropped."""
         try:
-            scratch = self._idle.pop()
+            scratch = self.idle.pop()
         except IndexError:
             scratch = self._new_scratch()
         ends = self._number_of.item(start - self._first), self._number_of.item(target - self._first)
-        with _IN_MEMORY if self._is_in_memory else arrays.pin(*scratch.tables, what="the edges of route"):
-            while (count := scratch.meet(*ends)) == UNFINISHED:
-                check_cancelled()
+        count = scratch.meet(*ends) if self.is_in_memory else UNFINISHED
+        if count == UNFINISHED:
+            with arrays.pin(*scratch.tables, what="the edges of route"):
+                while (count := scratch.meet(*ends)) == UNFINISHED:
+                    check_cancelled()
         is_inexact = scratch.lengths is not None and count and scratch.lengths.item(count - 1) >= self._limit
         count *= self._keeps_rows
         indexes = self._index_of.take(scratch.path[:count])
         lengths = None if scratch.lengths is None else scratch.lengths[:count].copy()
-        self._idle.append(scratch)
+        self.idle.append(scratch)
         if is_inexact:
             raise inexact_distance(store.ids[start], store.ids[target])
         if store.is_shard:
             indexes = indexes + np.int64(self._first)
-        return Result(_RouteSource(store.ids, indexes, lengths), counters=store.origin.counters)
+        return RouteResult(_RouteSource(store.ids, indexes, lengths), store.origin.counters)
 
     def _new_scratch(self) -> _Scratch:
         count, state = len(self._index_of), np.zeros(STATE_WORDS, np.int64)
@@ -108,11 +118,8 @@ class Router:
             search = BreadthFirst.over(count)
             meet = partial(meet_breadth_first, *self._rows, search, parents, state, path)
             tables += search.tables
-        self._is_in_memory &= arrays.are_in_memory(*tables)
+        self.is_in_memory &= arrays.are_in_memory(*tables)
         return _Scratch(partial(meet.func.code_for(*meet.args, 0, 0), *meet.args), path, lengths, tables)
-
-
-_IN_MEMORY: AbstractContextManager[None] = nullcontext()
 
 
 class _RouteSource(AnswerSource):
@@ -129,21 +136,42 @@ class _RouteSource(AnswerSource):
 
     @property
     def schema(self) -> pa.Schema:
-        return _schema(self._ids.type)
+        return pa.schema([("step", pa.int64()), ("id", self._ids.type), _DISTANCE])
 
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
-        done = 0
-        for ids in self._ids.stream(self._indexes):
-            steps = np.arange(done, done := done + len(ids))
-            lengths = (
-                steps.astype(np.float64) if self._lengths is None else self._lengths[done - len(ids) : done]
-            )
-            batch = pa.RecordBatch.from_arrays(
-                [from_numbers(steps), ids, from_numbers(lengths)], schema=self.schema
-            )
-            yield batch if columns is None else batch.select(columns)
+        return iter(self.table().select(self.names if columns is None else columns).to_batches())
+
+    def table(self) -> pa.Table:
+        count, id_type = len(self._indexes), self._ids.type
+        table, id_field = (_kept_steps if count <= _SHORT else _steps)(count, id_type)
+        table = table.set_column(1, id_field, pa.chunked_array([*self._ids.stream(self._indexes)], id_type))
+        if self._lengths is None:
+            return table
+        return table.set_column(2, _DISTANCE, [from_numbers(self._lengths)])
 
 
-@lru_cache(16)
-def _schema(id_type: pa.DataType) -> pa.Schema:
-    return pa.schema({"step": pa.int64(), "id": id_type, "distance": pa.float64()})
+def _steps(count: int, id_type: pa.DataType) -> tuple[pa.Table, pa.Field]:
+    """A route without weights or ids, and the field for its ids."""
+    steps = np.arange(count)
+    columns = [from_numbers(steps), pa.nulls(count), from_numbers(steps.astype(np.float64))]
+    return pa.Table.from_arrays(columns, _RouteSource.names), pa.field("id", id_type)
+
+
+_kept_steps = lru_cache(256)(_steps)
+
+
+class RouteResult(Result):
+    """It makes its plan only for a query, since that would take longer than a short search does."""
+
+    converged, supersteps = True, 0
+
+    def __init__(self, source: _RouteSource, counters: dict[str, int]) -> None:
+        self._source, self.aggregates, self.counters = source, {}, counters.copy()
+
+    @cached_property
+    def _given(self) -> Node:  # type: ignore[override]
+        return Scan(self._source)
+
+    @wraps(Result.to_arrow)
+    def to_arrow(self) -> pa.Table:
+        return self._source.table()

@@ -10,10 +10,17 @@ A kernel that returns UNFINISHED has left its progress in `state`, and goes on w
 
 import numpy as np
 
-from shoal.algorithms.paths.route_searches import EDGES_A_CALL, BreadthFirst, Dijkstra, begin_at, forget
-from shoal.graph.primitives.heap import pop, rise
+from shoal.algorithms.paths.route_searches import (
+    EDGES_A_CALL,
+    BreadthFirst,
+    Dijkstra,
+    begin_at,
+    drop_top,
+    forget,
+    prune,
+    push,
+)
 from shoal.graph.storage.csr import Csr
-from shoal.jit.indexes import NO_INDEX
 from shoal.jit.intrinsics import prefetch, to_word
 from shoal.jit.kernel import inline, kernel
 from shoal.jit.signatures import Floats, Int64s, UInt32s
@@ -143,18 +150,18 @@ def meet_by_dijkstra(
             state[_WAITING + side] = state[_REACHED + side] = 1
     # A path has fewer edges than the graph has vertices, and each addition is off by at most 2^-53.
     slack, best, work = 1 + len(parents) * 2.0**-50, lengths[0], 0
-    while state[_WAITING] and ahead.heap.vertices[0] != target:
+    while state[_WAITING] and ahead.vertices[0] != target:
         if work > EDGES_A_CALL:
             lengths[0] = best
             return UNFINISHED
-        first, last = ahead.heap.vertices[0], behind.heap.vertices[0]
-        near, far = ahead.distances[first], behind.distances[last] if state[_WAITING + 1] else np.inf
+        first, last = ahead.vertices[0], behind.vertices[0]
+        near, far = ahead.keys[0], behind.keys[0] if state[_WAITING + 1] else np.inf
         if far == np.inf and best == np.inf:
             break
         bound = best * slack
         if near + far > bound and not state[_HAS_MET]:
             state[_HAS_MET] = 1
-            state[_WAITING] = _keep_hopeful(ahead, state[_WAITING], behind.distances, bound)
+            state[_WAITING] = prune(ahead, state[_WAITING], behind.distances, bound)
             continue
         side = int(
             not state[_HAS_MET]
@@ -162,12 +169,12 @@ def meet_by_dijkstra(
             < state[_WAITING] + forward.ends[first] - forward.starts[first]
         )
         rows, search, opposite = (backward, behind, ahead) if side else (forward, ahead, behind)
-        distances, reached, heap = search
-        distance, radius = (far, near) if side else (near, far)
+        vertex, distance, radius = (last, far, near) if side else (first, near, far)
         waiting, count = state[_WAITING + side] - 1, state[_REACHED + side]
-        vertex = pop(heap, distances, waiting)
+        drop_top(search, waiting)
+        distances = search.distances
         work += 16 + rows.ends[vertex] - rows.starts[vertex]
-        for position in range(rows.starts[vertex], rows.ends[vertex]):
+        for position in range(rows.starts[vertex], rows.ends[vertex] if distance == distances[vertex] else 0):
             neighbor, offer = rows.neighbors[to_word(position)], distance + rows.weights[to_word(position)]
             if offer < distances[neighbor]:
                 rest = opposite.distances[neighbor]
@@ -175,18 +182,13 @@ def meet_by_dijkstra(
                 if offer + min(rest, radius) > best * slack:
                     continue
                 if distances[neighbor] == np.inf:
-                    reached[to_word(count)], heap.places[neighbor] = neighbor, NO_INDEX
-                    count += 1
+                    search.reached[to_word(count)], count = neighbor, count + 1
                     prefetch(rows.starts, neighbor)
-                place = np.int64(heap.places[neighbor])
-                if place == NO_INDEX:
-                    place, waiting = waiting, waiting + 1
-                distances[neighbor] = offer
                 if not side:
                     parents[neighbor] = vertex
-                rise(heap, distances, neighbor, place)
+                waiting = push(search, waiting, neighbor, offer)
         state[_WAITING + side], state[_REACHED + side] = waiting, count
-        following = rows.starts[heap.vertices[0]]
+        following = rows.starts[search.vertices[0]]
         prefetch(rows.neighbors, following)
         prefetch(rows.weights, following)
 
@@ -203,17 +205,3 @@ def meet_by_dijkstra(
     forget(behind, state[_REACHED + 1])
     state[_IS_RUNNING] = 0
     return length
-
-
-@inline
-def _keep_hopeful(search: Dijkstra, waiting: int, rests: Floats, bound: float) -> int:
-    """Drop the waiting vertices that lead to no path within the bound. Returns how many are left."""
-    kept = 0
-    for place in range(waiting):
-        vertex = search.heap.vertices[place]
-        if search.distances[vertex] + rests[vertex] <= bound:
-            rise(search.heap, search.distances, vertex, kept)
-            kept += 1
-        else:
-            search.heap.places[vertex] = NO_INDEX
-    return kept

@@ -13,17 +13,19 @@ import numpy as np
 from shoal.algorithms.weights import rounded
 from shoal.errors import InputError
 from shoal.graph.primitives import arrays
-from shoal.graph.primitives.heap import Heap
 from shoal.graph.primitives.random_access import whole_graph
 from shoal.graph.storage.columns import ROUNDING_ADVICE
 from shoal.graph.storage.derived import facing
 from shoal.graph.storage.store import Direction, Store
+from shoal.jit.intrinsics import opaque, to_word
 from shoal.jit.kernel import inline
 from shoal.jit.signatures import Floats, UInt8s, UInt32s
 from shoal.runtime.memory.pieces import evicting, pieces, tabulate
 
 #: A kernel returns after about so many edges, which lets Ctrl-C act.
 EDGES_A_CALL = 1 << 21
+#: So many infinite keys follow a heap, so that its last parent seems to have four children.
+_PADDING = 4
 
 
 class BreadthFirst(NamedTuple):
@@ -42,26 +44,85 @@ class BreadthFirst(NamedTuple):
 
 
 class Dijkstra(NamedTuple):
+    """Its heap has four children to a parent, and holds the keys itself.
+
+    On a road map that is faster than `Heap`, whose comparisons each read the table of distances. A vertex
+    whose distance falls is pushed again, and its earlier entry is then stale.
+    """
+
     #: Infinite for a vertex that is not among the `reached`.
     distances: Floats
     reached: UInt32s
-    heap: Heap
+    keys: Floats
+    vertices: UInt32s
 
     @classmethod
     def over(cls, count: int) -> "Dijkstra":
         distances = tabulate(count, np.float64, lambda _: np.inf, is_table=True)
-        heap = Heap(arrays.zero_table(count, np.uint32), arrays.zero_table(count, np.uint32))
-        return cls(distances, arrays.empty(count, np.uint32), heap)
+        entries = count + count // 4 + 1 + _PADDING
+        heap = arrays.zero_table(entries, np.float64), arrays.zero_table(entries, np.uint32)
+        return cls(distances, arrays.empty(count, np.uint32), *heap)
 
     @property
     def tables(self) -> list[np.ndarray]:
-        return [self.distances, *self.heap]
+        return [self.distances, self.keys, self.vertices]
 
 
 @inline
 def begin_at(search: Dijkstra, vertex: int) -> None:
-    search.distances[vertex], search.reached[0] = 0.0, vertex
-    search.heap.vertices[0], search.heap.places[vertex] = vertex, 0
+    search.distances[vertex], search.reached[0], search.keys[0], search.vertices[0] = 0.0, vertex, 0.0, vertex
+
+
+@inline
+def _rise(search: Dijkstra, place: int, key: float, vertex: int) -> None:
+    keys, vertices = search.keys, search.vertices
+    while place and keys[to_word((place - 1) >> 2)] > key:
+        parent = (place - 1) >> 2
+        keys[to_word(place)], vertices[to_word(place)] = keys[to_word(parent)], vertices[to_word(parent)]
+        place = parent
+    keys[to_word(place)], vertices[to_word(place)] = key, vertex
+
+
+@inline
+def push(search: Dijkstra, waiting: int, vertex: int, distance: float) -> int:
+    """Lower a vertex's distance. Returns the heap's new size."""
+    search.distances[vertex] = distance
+    if waiting + _PADDING == len(search.keys):
+        waiting = prune(search, waiting, search.distances, np.inf)
+    _rise(search, waiting, distance, vertex)
+    return waiting + 1
+
+
+@inline
+def drop_top(search: Dijkstra, last: int) -> None:
+    """Of a heap of `last + 1`. The hole sinks to a leaf, where the last entry goes in."""
+    keys, vertices, place = search.keys, search.vertices, 0
+    key, vertex = keys[to_word(last)], vertices[to_word(last)]
+    for beyond in range(_PADDING):
+        keys[to_word(last + beyond)] = np.inf
+    while 4 * place + 1 < last:
+        child = 4 * place + 1
+        first, second = keys[to_word(child)], keys[to_word(child + 1)]
+        third, fourth = keys[to_word(child + 2)], keys[to_word(child + 3)]
+        left, right = min(first, second), min(third, fourth)
+        # This is arithmetic, since no branch on these comparisons could be foreseen.
+        of_left, of_right = int(second < first), 2 + int(fourth < third)
+        child += of_left + ((of_right - of_left) & -opaque(int(right < left)))
+        keys[to_word(place)], vertices[to_word(place)] = min(left, right), vertices[to_word(child)]
+        place = child
+    _rise(search, place, key, vertex)
+
+
+@inline
+def prune(search: Dijkstra, waiting: int, rests: Floats, bound: float) -> int:
+    """Drop the stale entries, and those that with their rest exceed the bound. Returns how many are left."""
+    kept = 0
+    for place in range(waiting):
+        key, vertex = search.keys[place], search.vertices[place]
+        if key + rests[vertex] <= bound and key == search.distances[vertex]:
+            _rise(search, kept, key, vertex)
+            kept += 1
+    return kept
 
 
 @inline

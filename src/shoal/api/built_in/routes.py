@@ -94,9 +94,8 @@ def _router() -> "Callable[[GraphHandle, Any, Any, str], Result]":
 
     def find_route(handle: "GraphHandle", start: Any, target: Any, direction: str) -> "Result":
         if isinstance(handle.graph, InProcessGraph) and not is_observed():
-            result = route_at_once(handle.graph.collect(), start, target, direction)
+            result = route_at_once(handle.graph.collect(), start, target, direction, handle.read_from)
             if result is not None:
-                result._node.read_from = handle.read_from
                 return result
         return handle.result(route, start, target, direction)
 

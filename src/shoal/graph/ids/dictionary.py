@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from shoal.errors import InputError
-from shoal.formats.arrow.arrays import from_numbers, is_text, take, text_buffers, to_numbers
+from shoal.formats.arrow.arrays import is_text, take, text_buffers, to_numbers
 from shoal.formats.arrow.long_columns import collected, concatenated, row_bytes, taken, text_sizes
 from shoal.jit.indexes import NO_GLOBAL_INDEX, NO_INDEX, GlobalIndex, GlobalIndexes, LocalIndex
 from shoal.runtime.lazy import cached_property
@@ -93,11 +93,12 @@ class IdDictionary:
 
     def stream(self, indexes: np.ndarray, pieces: list[slice] | None = None) -> Iterator[pa.Array]:
         """As `take`, in pieces of at most CHUNK ids."""
-        if pieces is None and 0 < len(indexes) <= _FEW and (absent_in(indexes) not in indexes.tolist()):
-            numbers = self._numbers  # Planning the reads would take longer than making them.
-            return iter(
-                [take(self.values, indexes) if numbers is None else from_numbers(numbers.take(indexes))]
-            )
+        # For a few ids, planning the reads would take longer than making them.
+        if pieces is None and 0 < len(indexes) <= _FEW and max(indexes.tolist()) < len(self.values):
+            if self._numbers is None:
+                return iter([take(self.values, indexes)])
+            buffer = pa.py_buffer(self._numbers.take(indexes))
+            return iter([pa.Array.from_buffers(self.values.type, len(indexes), [None, buffer], 0)])
         return taken(
             self.values,
             indexes,
