@@ -7,7 +7,9 @@ import os
 import pickle
 import subprocess
 import sys
+from collections import Counter
 from fractions import Fraction
+from itertools import pairwise, product
 from pathlib import Path
 
 import networkx as nx
@@ -30,12 +32,15 @@ THEIR_TESTS = [
     "components/tests/test_strongly_connected.py",
     "components/tests/test_weakly_connected.py",
     "link_analysis/tests",
+    "../generators/tests/test_ego.py",
     "shortest_paths/tests/test_generic.py",
     "shortest_paths/tests/test_unweighted.py",
     "shortest_paths/tests/test_weighted.py",
     "tests/test_cluster.py",
     "tests/test_core.py",
+    "tests/test_cycles.py::TestCycleEnumeration",  # Those of cycle bases expect one of equally short paths.
     "tests/test_dag.py",
+    "traversal/tests/test_bfs.py",
     "tree/tests/test_mst.py",
 ]
 
@@ -123,6 +128,71 @@ def test_answers_and_errors_are_networkx_own(graph):
         assert ours == (pytest.approx(theirs, nan_ok=True) if isinstance(theirs, dict | float) else theirs)
 
 
+@examples(40)
+@given(graphs(), st.data())
+def test_searches_between_nodes_are_networkx_own(graph, data):
+    source, target = (data.draw(st.sampled_from([*graph, "absent"])) for _ in range(2))
+    cutoff = data.draw(st.sampled_from([None, -1, 0, 1, 2, 2.5, 5]))
+    weight = data.draw(st.sampled_from([None, "weight"]))
+
+    def both(function, *arguments, **keywords):
+        return (outcome(function, graph, *arguments, **keywords, backend=it) for it in ("shoal", "networkx"))
+
+    for ours, theirs in (
+        both(nx.has_path, source, target),
+        both(nx.dijkstra_path_length, source, target),
+        *(both(nx.shortest_path_length, *ends, weight) for ends in product([None, source], [None, target])),
+        both(nx.single_source_dijkstra_path_length, source, cutoff),
+        both(nx.all_pairs_shortest_path_length, cutoff),
+        both(nx.all_pairs_dijkstra_path_length, cutoff),
+        both(nx.descendants_at_distance, source, int(cutoff or 0)),
+        both(nx.is_directed_acyclic_graph),
+        both(nx.dag_longest_path_length, None),
+    ):
+        assert ours == theirs
+
+    def measured(path, weight):
+        """It is an error if the path is none."""
+        edges = [graph[u][v].values() if graph.is_multigraph() else [graph[u][v]] for u, v in pairwise(path)]
+        return path[0], path[-1], sum(min(edge.get(weight, 1) for edge in parallel) for parallel in edges)
+
+    def described(found, weight):
+        if isinstance(found, dict):
+            return {node: measured(path, weight) for node, path in found.items()}
+        if isinstance(found, tuple):
+            return found[0], measured(found[1], weight)
+        return measured(found, weight) if isinstance(found, list) else found
+
+    for name, (ours, theirs) in (
+        (None, both(nx.bidirectional_shortest_path, source, target)),
+        ("weight", both(nx.bidirectional_dijkstra, source, target)),
+        ("weight", both(nx.dijkstra_path, source, target)),
+        *(
+            (weight, both(nx.shortest_path, *it, weight))
+            for it in ((source, target), (source, None), (None, target))
+        ),
+    ):
+        assert described(ours, name) == described(theirs, name)
+
+    if source in graph:
+        options = {"undirected": weight is None, "distance": weight, "center": cutoff != 2}
+        ours, theirs = (
+            nx.ego_graph(graph, source, cutoff, **options, backend=it) for it in ("shoal", "networkx")
+        )
+        assert type(ours) is type(theirs) and nx.utils.graphs_equal(ours, theirs)
+
+
+@examples(40)
+@given(graphs(), st.integers(0, 9))
+def test_short_cycles_are_networkx_own(graph, length_bound):
+    def cycles(backend):
+        edge = tuple if graph.is_directed() else frozenset
+        found = nx.simple_cycles(graph, length_bound, backend=backend)
+        return Counter(frozenset(map(edge, pairwise([*cycle, cycle[0]]))) for cycle in found)
+
+    assert cycles("shoal") == cycles("networkx")
+
+
 @pytest.mark.parametrize(
     "call",
     [
@@ -153,6 +223,8 @@ def test_priority_leaves_local_queries_and_small_graphs_to_networkx():
 
     assert is_converted(nx.path_graph(1000), nx.triangles)
     assert is_converted(nx.path_graph(1000), nx.minimum_spanning_tree)
+    assert is_converted(nx.path_graph(1000), lambda graph: list(nx.simple_cycles(graph, 4)))
+    assert not is_converted(nx.path_graph(1000), lambda graph: nx.shortest_path(graph, 0, 5))
     assert not is_converted(nx.path_graph(999), nx.triangles)
     assert not is_converted(nx.path_graph(1000), lambda graph: nx.triangles(graph, 0))
 

@@ -155,9 +155,9 @@ class Converted:
         return list(map(self.nodes.__getitem__, positions.tolist()))
 
 
-def columns_of(table: Table) -> list[np.ndarray]:
-    """Those after the first, with -1 for null."""
-    columns = map(whole, table.to_arrow().columns[1:])
+def columns_of(table: Table, *, skipped: int = 1) -> list[np.ndarray]:
+    """Those after the first `skipped`, with -1 for null."""
+    columns = map(whole, table.to_arrow().columns[skipped:])
     return [
         np.where(null_flags(it), -1, to_numbers(it)) if it.null_count else to_numbers(it) for it in columns
     ]

@@ -10,6 +10,8 @@ import numpy as np
 from shoal.api.built_in.parameters import SearchDirection
 from shoal.nx_backend.converted import Converted, columns_of, decline_if, is_plain_number
 
+_ABSENT = "Node {} not found in graph"
+
 
 class _Reached(NamedTuple):
     graph: Converted
@@ -33,7 +35,7 @@ class _Reached(NamedTuple):
         return {nodes[position]: found[position] for position in self.order.tolist()}
 
 
-def _search(
+def search(
     graph: Converted,
     sources: Iterable[Any],
     cutoff: float | None,
@@ -41,30 +43,62 @@ def _search(
     *,
     direction: SearchDirection = "out",
     predecessor: bool = False,
-    absent: str = "Node {} not found in graph",
+    absent: str = _ABSENT,
 ) -> _Reached:
+    starts, most = _starts(graph, sources, absent), max_distance(cutoff)
+    ours = graph.graph(weight, in_own_types=True)
+    method = ours.bfs if weight is None else ours.shortest_paths
+    distances, *rest = columns_of(method(starts, direction=direction, predecessor=predecessor))
+    is_near = (distances >= 0) & (distances <= most)
+    is_near[starts] = True
+    near = np.flatnonzero(is_near)
+    order = near[np.argsort(distances[near], kind="stable")]
+    return _Reached(graph, order, [as_lengths(graph, weight, distances), *rest])
+
+
+def lengths(
+    graph: Converted,
+    sources: Iterable[Any],
+    cutoff: float | None,
+    weight: Any = None,
+    *,
+    direction: SearchDirection = "out",
+    absent: str = _ABSENT,
+) -> dict[Any, Any]:
+    """From one source, a cutoff ends the search."""
+    starts, most = _starts(graph, sources := list(sources), absent), max_distance(cutoff)
+    if len(starts) > 1 or not 0 <= most < math.inf:
+        return search(graph, sources, cutoff, weight, direction=direction).lengths()
+    near = graph.graph(weight, in_own_types=True).distances(starts, max_distance=most, direction=direction)
+    positions, distances = columns_of(near)
+    return dict(zip(graph.nodes_at(positions), as_lengths(graph, weight, distances).tolist(), strict=True))
+
+
+def _starts(graph: Converted, sources: Iterable[Any], absent: str) -> list[int]:
     if not (sources := list(sources)):
         raise ValueError("sources must not be empty")
     for source in sources:
         if source not in graph.original:
             raise nx.NodeNotFound(absent.format(source))
-    if cutoff is not None:
-        decline_if(not is_plain_number(type(cutoff)), "a cutoff that is neither an int nor a float")
-        decline_if(not isinstance(cutoff, float) and abs(cutoff) > 2**53, "a cutoff that a float would round")
-    starts, ours = [graph.positions[source] for source in sources], graph.graph(weight, in_own_types=True)
-    search = ours.bfs if weight is None else ours.shortest_paths
-    distances, *rest = columns_of(search(starts, direction=direction, predecessor=predecessor))
-    if weight is not None and graph.weights(weight).dtype.kind != "f":
-        distances = distances.astype(np.int64)
-    is_near = distances >= 0
-    if cutoff is not None:
-        is_near &= ~(distances > cutoff)  # nothing is beyond NaN
-    is_near[starts] = True
-    near = np.flatnonzero(is_near)
-    return _Reached(graph, near[np.argsort(distances[near], kind="stable")], [distances, *rest])
+    return [graph.positions[source] for source in sources]
 
 
-def _whole_hops(cutoff: float | None) -> float | None:
+def max_distance(cutoff: float | None) -> float:
+    """Nothing is beyond NaN."""
+    if cutoff is None:
+        return math.inf
+    decline_if(not is_plain_number(type(cutoff)), "a cutoff that is neither an int nor a float")
+    decline_if(not isinstance(cutoff, float) and abs(cutoff) > 2**53, "a cutoff that a float would round")
+    return math.inf if math.isnan(cutoff) else float(cutoff)
+
+
+def as_lengths(graph: Converted, weight: Any, distances: np.ndarray) -> np.ndarray:
+    """Integers, if all the weights are."""
+    are_whole = weight is None or graph.weights(weight).dtype.kind != "f"
+    return distances.astype(np.int64, copy=False) if are_whole else distances
+
+
+def whole_hops(cutoff: float | None) -> float | None:
     """NetworkX takes another step while it has taken fewer than `cutoff`."""
     if cutoff is None or cutoff == math.inf:
         return None
@@ -74,31 +108,31 @@ def _whole_hops(cutoff: float | None) -> float | None:
 def single_source_shortest_path_length(
     G: Converted, source: Any, cutoff: float | None = None
 ) -> dict[Any, int]:
-    return _search(G, [source], _whole_hops(cutoff), absent="Source {} is not in G").lengths()
+    return lengths(G, [source], whole_hops(cutoff), absent="Source {} is not in G")
 
 
 def single_target_shortest_path_length(
     G: Converted, target: Any, cutoff: float | None = None
 ) -> dict[Any, int]:
-    return _search(G, [target], _whole_hops(cutoff), direction="in", absent="Target {} is not in G").lengths()
+    return lengths(G, [target], whole_hops(cutoff), direction="in", absent="Target {} is not in G")
 
 
 def single_source_shortest_path(
     G: Converted, source: Any, cutoff: float | None = None
 ) -> dict[Any, list[Any]]:
-    return _search(G, [source], _whole_hops(cutoff), predecessor=True, absent="Source {} not in G").paths()
+    return search(G, [source], whole_hops(cutoff), predecessor=True, absent="Source {} not in G").paths()
 
 
 def multi_source_dijkstra_path_length(
     G: Converted, sources: Any, cutoff: float | None = None, weight: Any = "weight"
 ) -> dict[Any, Any]:
-    return _search(G, sources, cutoff, weight).lengths()
+    return lengths(G, sources, cutoff, weight)
 
 
 def multi_source_dijkstra_path(
     G: Converted, sources: Any, cutoff: float | None = None, weight: Any = "weight"
 ) -> dict[Any, list[Any]]:
-    return _search(G, sources, cutoff, weight, predecessor=True).paths()
+    return search(G, sources, cutoff, weight, predecessor=True).paths()
 
 
 def single_source_dijkstra_path_length(
@@ -116,7 +150,7 @@ def single_source_dijkstra_path(
 def _others_reached(graph: Converted, source: Any, direction: SearchDirection) -> set[Any]:
     if source not in graph.original:
         raise nx.NetworkXError(f"The node {source} is not in the {'di' * graph.is_directed()}graph.")
-    return set(graph.nodes_at(_search(graph, [source], None, direction=direction).order[1:]))
+    return set(graph.nodes_at(search(graph, [source], None, direction=direction).order[1:]))
 
 
 def descendants(G: Converted, source: Any) -> set[Any]:

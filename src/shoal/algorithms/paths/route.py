@@ -1,7 +1,7 @@
 """One shortest path between two vertices, by a search from both ends (see `route_kernels`).
 
 On a social graph such a search takes microseconds, which is less than it takes to begin a job. So the first
-call leaves a `Router` with the graph, and later calls go straight to it.
+call leaves a `RouteFinder` with the graph, and later calls go straight to it.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -34,10 +34,10 @@ _SHORT = 64
 def route(store: Store, start: Any, target: Any, direction: str) -> Result:
     facing(store, direction)  # It checks the direction.
     ends = store.ids.index(start, "start"), store.ids.index(target, "target")
-    router = store.built.get_together(
-        ("router", direction), lambda: Router(store, direction), uses_weights=True
+    finder = store.built.get_together(
+        ("route finder", direction), lambda: RouteFinder(store, direction), uses_weights=True
     )
-    return router.route(store, *ends)
+    return finder.route(store, *ends)
 
 
 def route_at_once(
@@ -47,10 +47,10 @@ def route_at_once(
 
     `paths` are those that the graph was read from.
     """
-    router = store.built.ready.get(("router", direction)) if isinstance(direction, str) else None
-    if router is None or not (router.is_in_memory and router.idle):
+    finder = store.built.ready.get(("route finder", direction)) if isinstance(direction, str) else None
+    if finder is None or not (finder.is_in_memory and finder.idle):
         return None
-    result = router.route(store, store.ids.index(start, "start"), store.ids.index(target, "target"))
+    result = finder.route(store, store.ids.index(start, "start"), store.ids.index(target, "target"))
     result._source.read_from = paths
     return result
 
@@ -65,7 +65,7 @@ class _Scratch(NamedTuple):
     tables: list[np.ndarray]
 
 
-class Router:
+class RouteFinder:
     """What routes in one direction share. Each thread that searches takes a scratch of its own."""
 
     def __init__(self, store: Store, direction: str) -> None:

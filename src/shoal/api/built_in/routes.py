@@ -42,7 +42,7 @@ class Routes(Family):
         >>> graph.route("c", "a").count()
         0
         """
-        return _router()(self._handle, start, target, direction)
+        return _route_function()(self._handle, start, target, direction)
 
     @algorithm("start", "id", "distance", needs_weights=True)
     def distances(
@@ -86,7 +86,7 @@ class Routes(Family):
 
 
 @cache
-def _router() -> "Callable[[GraphHandle, Any, Any, str], Result]":
+def _route_function() -> "Callable[[GraphHandle, Any, Any, str], Result]":
     """It imports once, since each import statement would take a good part of a short route's time."""
     from shoal.algorithms.paths.route import route, route_at_once
     from shoal.graph.operations import InProcessGraph
