@@ -181,6 +181,7 @@ def test_an_empty_answer_has_its_columns_and_any_answer_can_be_queried():
     assert graph.route("c", "a").to_arrow().schema == graph.route("a", "c").to_arrow().schema
     assert graph.distances([]).to_arrow().schema == graph.distances("a").to_arrow().schema
     assert rows(graph.route("a", "c").filter("step > 1").select("id")) == [("c",)]
+    assert rows(graph.distances(graph.route("a", "b"), "c")) == [("a", "c", 2.0), ("b", "c", 1.0)]
 
 
 def test_unknown_ids_are_dropped_on_request():

@@ -96,8 +96,11 @@ def distances(
             if found and pairs.distances[:found].max() >= limit:
                 row = pairs.distances[:found].argmax()
                 raise inexact_distance(graph.ids[pairs.roots[row]], graph.ids[pairs.goals[row]])
-            names = root_column, goal_column, "distance"
-            yield {name: column[:found] for name, column in zip(names, pairs, strict=True)}
+            yield {
+                root_column: pairs.roots[:found],
+                goal_column: pairs.goals[:found],
+                "distance": pairs.distances[:found],
+            }
         idle.append(scratch)
 
     ids = Fetchers(store, graph).ids

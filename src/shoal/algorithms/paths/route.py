@@ -6,7 +6,7 @@ call leaves a `RouteFinder` with the graph, and later calls go straight to it.
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial, wraps
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
@@ -23,6 +23,7 @@ from shoal.graph.primitives import arrays
 from shoal.graph.storage.answers import AnswerSource
 from shoal.graph.storage.derived import facing
 from shoal.graph.storage.store import Store
+from shoal.jit.kernel import Kernel
 from shoal.runtime.cancellation import check_cancelled
 from shoal.runtime.lazy import cached_property
 
@@ -51,7 +52,7 @@ def route_at_once(
     if finder is None or not (finder.is_in_memory and finder.idle):
         return None
     result = finder.route(store, store.ids.index(start, "start"), store.ids.index(target, "target"))
-    result._source.read_from = paths
+    result._route.read_from = paths
     return result
 
 
@@ -69,8 +70,8 @@ class RouteFinder:
     """What routes in one direction share. Each thread that searches takes a scratch of its own."""
 
     def __init__(self, store: Store, direction: str) -> None:
-        graph, *ways = searched(store, direction, "route")
-        self._rows = [graph.adjacency(way, weighted=True) for way in ways]
+        graph, way, way_back = searched(store, direction, "route")
+        self._rows = graph.adjacency(way, weighted=True), graph.adjacency(way_back, weighted=True)
         self._is_weighted, self._limit = graph.is_weighted, length_limit(store)
         self._number_of, self._index_of = graph.layout.number_of, graph.layout.index_of
         self._first = int(store.ids.bounds[0])
@@ -105,7 +106,8 @@ class RouteFinder:
     def _new_scratch(self) -> _Scratch:
         count, state = len(self._index_of), np.zeros(STATE_WORDS, np.int64)
         parents, path = arrays.zero_table(count + 1, np.uint32), arrays.empty(count, np.uint32)
-        tables, lengths = [*self._rows[0], *self._rows[1], parents], None
+        tables: list[Any] = [*self._rows[0], *self._rows[1], parents]
+        lengths = None
         if self._is_weighted:
             ahead, behind, lengths = (
                 Dijkstra.over(count),
@@ -119,7 +121,8 @@ class RouteFinder:
             meet = partial(meet_breadth_first, *self._rows, search, parents, state, path)
             tables += search.tables
         self.is_in_memory &= arrays.are_in_memory(*tables)
-        return _Scratch(partial(meet.func.code_for(*meet.args, 0, 0), *meet.args), path, lengths, tables)
+        unchecked = cast(Kernel, meet.func).code_for(*meet.args, 0, 0)
+        return _Scratch(partial(unchecked, *meet.args), path, lengths, tables)
 
 
 class _RouteSource(AnswerSource):
@@ -166,12 +169,12 @@ class RouteResult(Result):
     converged, supersteps = True, 0
 
     def __init__(self, source: _RouteSource, counters: dict[str, int]) -> None:
-        self._source, self.aggregates, self.counters = source, {}, counters.copy()
+        self._route, self.aggregates, self.counters = source, {}, counters.copy()
 
     @cached_property
     def _given(self) -> Node:  # type: ignore[override]
-        return Scan(self._source)
+        return Scan(self._route)
 
     @wraps(Result.to_arrow)
     def to_arrow(self) -> pa.Table:
-        return self._source.table()
+        return self._route.table()

@@ -82,7 +82,7 @@ def meet_breadth_first(
                     marks[neighbor], queue[to_word(tail)], parents[to_word(tail)] = mark, neighbor, head
                     tail += stride
                 elif marks[neighbor] != mark:
-                    met = np.int64(neighbor)
+                    met = int(neighbor)
                     break
             if met >= 0:
                 break
@@ -120,7 +120,7 @@ def _climb(queue: UInt32s, parents: UInt32s, place: int, root: int, path: UInt32
     """Append the vertices from a place in the queue to the root's. Returns the new length."""
     path[length] = queue[place]
     while place != root:
-        place, length = np.int64(parents[place]), length + 1
+        place, length = int(parents[place]), length + 1
         path[length] = queue[place]
     return length + 1
 
@@ -196,11 +196,11 @@ def meet_by_dijkstra(
     if ahead.distances[target] < np.inf:
         on_path, length = target, 1
         while on_path != start:
-            on_path, length = np.int64(parents[on_path]), length + 1
+            on_path, length = int(parents[on_path]), length + 1
         on_path = target
         for step in range(length - 1, -1, -1):
             path[step], lengths[step] = on_path, ahead.distances[on_path]
-            on_path = np.int64(parents[on_path])
+            on_path = int(parents[on_path])
     forget(ahead, state[_REACHED])
     forget(behind, state[_REACHED + 1])
     state[_IS_RUNNING] = 0
