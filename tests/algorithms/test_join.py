@@ -72,8 +72,15 @@ def cases(draw, shapes, is_plain=False):
     ]
     filters = {variable: random.random(count) < 0.7 for variable in range(variables) if rarely()}
     distinct = random.permutation(variables)[: random.choice([0, 0, 2, 3, variables])].tolist()
+    orderings = [
+        (left, random.choice(["!="] if is_plain else list(OPERATORS)), right)
+        for left, right in np.ndindex(variables, variables)
+        if left != right and random.random() < 0.04
+    ]
     sample = Sample(list(range(count)), [(*edge, 1.0) for edge in edges], random.random() < 0.8)
-    return sample, Multijoin(variables, tuple(terms), filters, tuple(distinct), tuple(comparisons))
+    return sample, Multijoin(
+        variables, tuple(terms), filters, *map(tuple, [distinct, comparisons, orderings])
+    )
 
 
 def brute_force(sample, join):
@@ -88,6 +95,8 @@ def brute_force(sample, join):
         if len({vertices[variable] for variable in join.distinct}) < len(join.distinct):
             continue
         if not all(flags[vertices[variable]] for variable, flags in join.vertex_filters.items()):
+            continue
+        if not all(OPERATORS[name](vertices[left], vertices[right]) for left, name, right in join.orderings):
             continue
         choices = []
         for term, edges in zip(join.terms, between, strict=True):
@@ -189,3 +198,17 @@ def test_the_plan_is_described():
         "b: follow the edges of a",
         "c: intersect the neighbours of a and b",
     ]
+
+
+@pytest.mark.parametrize("sign", OPERATORS)
+@pytest.mark.parametrize("ids", [[5, -7, 2**40, 0], pa.array([2**63 + 1, 3, 9, 2**64 - 1], pa.uint64())])
+def test_find_compares_integer_ids_during_the_search(sign, ids):
+    ids = pa.array(ids)
+    sources, targets = np.random.default_rng(0).integers(0, 4, (2, 14))
+    rings = graph_from(ids.take(sources), ids.take(targets)).find
+    pattern, where = "(a)-[]->(b)-[]->(c)-[]->(a)", f"a.id {sign} c.id AND b.id <= a.id"
+    every = [tuple(vertex["id"] for vertex in row) for row in rows_of(rings(pattern))]
+    expected = Counter((a, b, c) for a, b, c in every if OPERATORS[sign](a, c) and b <= a)
+    found = rings(pattern, where=where)
+    assert Counter(tuple(vertex["id"] for vertex in row) for row in rows_of(found)) == expected
+    assert found.count() == expected.total() > 0

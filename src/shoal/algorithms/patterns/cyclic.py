@@ -1,7 +1,8 @@
 """A shape with a cycle, as one join that intersects sorted rows.
 
 Conditions on one element become flags on the edges or the vertices, and comparisons between two edges'
-numbers or times are made during the search. Any other condition filters the matches that the join lists.
+numbers or times, or two vertices' keys, are made during the search. Any other condition filters the matches
+that the join lists.
 """
 
 from collections.abc import Collection, Sequence
@@ -51,6 +52,8 @@ class _Request(NamedTuple):
     filters: dict[str, list[str]]
     comparisons: list[tuple[FieldOf, Any, FieldOf]]
     distinct: list[str]
+    #: Comparisons of two vertices' keys, which have the order of their indexes.
+    orderings: list[tuple[FieldOf, Any, FieldOf]]
 
     @property
     def terms(self) -> list[MotifTerm]:
@@ -61,14 +64,16 @@ class _Request(NamedTuple):
 class IntersectionPlanner:
     def __init__(self, elements: Elements, shape: MotifShape, conjuncts: Sequence[Conjunct]) -> None:
         self._elements, self._left = elements, list[Conjunct]()
-        self._request = request = _Request(shape, {}, [], _all_different(shape, conjuncts))
+        self._request = request = _Request(shape, {}, [], _all_different(shape, conjuncts), [])
         for conjunct in conjuncts:
             if conjunct.own_sql:
                 request.filters.setdefault(conjunct.element, []).append(conjunct.own_sql)
             elif conjunct.comparison and self._compares_edges(*conjunct.comparison[::2]):
                 request.comparisons.append(conjunct.comparison)
-            elif not (pair := _unequal(conjunct)) or not pair <= {*request.distinct}:
+            elif not conjunct.comparison or any(side.field is not None for side in conjunct.comparison[::2]):
                 self._left.append(conjunct)
+            elif not (pair := _unequal(conjunct)) or not pair <= {*request.distinct}:
+                request.orderings.append(conjunct.comparison)
 
     def rows(self, wanted: Collection[FieldOf]) -> tuple[Node, dict[FieldOf, str]]:
         """A row for each match, and the column that holds each wanted field."""
@@ -104,10 +109,11 @@ class IntersectionPlanner:
 
     def _described(self) -> list[str]:
         request = self._request
+        tests = request.comparisons + request.orderings
         return [
             *(f"keep {name} where {sql}" for name, parts in request.filters.items() for sql in parts),
             *describe_join(_bare_join(request), request.shape.vertices),
-            *(f"test {left.column} {sign} {right.column}" for left, sign, right in request.comparisons),
+            *(f"test {left.column} {sign} {right.column}" for left, sign, right in tests),
         ]
 
 
@@ -131,13 +137,17 @@ def _all_different(shape: MotifShape, conjuncts: Sequence[Conjunct]) -> list[str
 
 
 def _bare_join(request: _Request) -> Multijoin:
-    """With no conditions."""
+    """With none of the conditions that read a column."""
     number = request.shape.vertices.index
     terms = tuple(
         JoinTerm(number(term.source), number(term.target), None, term.either_way, term.negated)
         for term in request.terms
     )
-    return Multijoin(len(request.shape.vertices), terms, distinct=tuple(map(number, request.distinct)))
+    orderings = tuple(
+        (number(left.element), sign, number(right.element)) for left, sign, right in request.orderings
+    )
+    distinct = tuple(map(number, request.distinct))
+    return Multijoin(len(request.shape.vertices), terms, distinct=distinct, orderings=orderings)
 
 
 # The rest runs where the graph is.

@@ -8,7 +8,7 @@ so it can stop after any amount of work and go on later.
 Counts stop rising at `MOST`. A count below that is exact.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -149,6 +149,11 @@ def _enter(plan: JoinPlan, inputs: JoinInputs, stack: JoinStack, depth: int, wei
     if steps[level, _EDGES_OF] != NONE:
         found_by = to_word(steps[level, _EDGES_OF])
         first, stop = cursors[found_by, _AT], cursors[found_by, _RUN_END]
+    else:  # a comparison with another vertex cuts off one end of the rows
+        for check in range(to_word(steps[level, _FIRST_CHECK]), to_word(steps[level, _STOP_CHECK])):
+            other, accepts = stack.bound[to_word(plan.checks[check, _OTHER])], plan.checks[check, _ACCEPTS]
+            first = first if accepts & LESS else max(first, other)
+            stop = stop if accepts & GREATER else min(stop, other + 1)
     for probe in range(to_word(steps[level, _FIRST_PROBE]), to_word(steps[level, _FIRST_TEST])):
         _open(probes, inputs.starts, stack, probe)
     stack.levels[level, _NEXT], stack.levels[level, _STOP] = first, stop
@@ -172,7 +177,7 @@ def _leapfrog(neighbors: UInt32s, cursors: np.ndarray, first: int, stop: int, ve
         if at == cursors[row, _END]:
             return MOST, work
         cursors[row, _AT] = cursors[row, _RUN_END] = at
-        found = np.int64(neighbors[to_word(at)])
+        found: Any = np.int64(neighbors[to_word(at)])
         agreeing, vertex, work = agreeing * (found == vertex) + 1, found, work + 1
         probe = probe + 1 if probe + 1 < stop else first
     return vertex, work

@@ -151,6 +151,11 @@ class JoinTables:
                 for other in sorted(known)
                 if frozenset((variable, other)) in join.unequal
             ]
+            for left, sign, right in join.orderings:
+                if left == variable and right in known:
+                    checks.append(JoinCheck(slot_of(right), _ACCEPTS[sign]))
+                elif right == variable and left in known:
+                    checks.append(JoinCheck(slot_of(left), _mirrored(_ACCEPTS[sign])))
             spans = first_probe, len(probes) - len(tests), len(probes), first_check, len(checks)
             weights = list(join.weights).index(variable) if variable in join.weights else NONE
             step = JoinStep(slot_of(variable), NONE, *spans, weights)
@@ -182,9 +187,13 @@ class JoinTables:
             if left == number and (right == number or self.edge_slots[right] in known_slots):
                 checks.append(JoinCheck(self.edge_slots[right], accepts, *keys))
             elif right == number and self.edge_slots[left] in known_slots:
-                mirrored = accepts & EQUAL | GREATER * bool(accepts & LESS) | LESS * bool(accepts & GREATER)
-                checks.append(JoinCheck(self.edge_slots[left], mirrored, *keys[::-1]))
+                checks.append(JoinCheck(self.edge_slots[left], _mirrored(accepts), *keys[::-1]))
         return checks
+
+
+def _mirrored(accepts: int) -> int:
+    """The same comparison with its sides exchanged."""
+    return accepts & EQUAL | GREATER * bool(accepts & LESS) | LESS * bool(accepts & GREATER)
 
 
 def _is_read_later(

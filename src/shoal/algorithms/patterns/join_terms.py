@@ -12,6 +12,10 @@ from shoal.algorithms.patterns.rows import Way
 from shoal.jit.signatures import Bools, Int64s
 from shoal.runtime.memory.pieces import tabulate
 
+Sign = Literal["<", "<=", ">", ">=", "=", "!="]
+#: A comparison of two different variables, by vertex index.
+Ordering = tuple[int, Sign, int]
+
 
 class JoinTerm(NamedTuple):
     """An edge between two variables, which may be the same one."""
@@ -41,7 +45,7 @@ class JoinComparison(NamedTuple):
 
     left: int
     left_keys: Int64s
-    operator: Literal["<", "<=", ">", ">=", "=", "!="]
+    operator: Sign
     right: int
     right_keys: Int64s
 
@@ -56,6 +60,7 @@ class Multijoin(NamedTuple):
     #: No two of these variables stand for the same vertex.
     distinct: tuple[int, ...] = ()
     comparisons: tuple[JoinComparison, ...] = ()
+    orderings: tuple[Ordering, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -69,15 +74,19 @@ class Subjoin:
     #: Pairs of variables that must differ.
     unequal: frozenset[frozenset[int]]
     comparisons: tuple[JoinComparison, ...]
+    #: Those that say more than that two variables differ.
+    orderings: tuple[Ordering, ...]
 
     @classmethod
     def of(cls, join: Multijoin) -> "Subjoin":
+        unequal = [(left, right) for left, sign, right in join.orderings if sign == "!="]
         return cls(
             tuple(range(join.variable_count)),
             dict(enumerate(join.terms)),
             dict(join.vertex_filters),
-            frozenset(map(frozenset, combinations(set(join.distinct), 2))),
+            frozenset(map(frozenset, [*combinations(set(join.distinct), 2), *unequal])),
             tuple(join.comparisons),
+            tuple(ordering for ordering in join.orderings if ordering[1] != "!="),
         )
 
     def adjacent(self, variable: int) -> set[int]:
@@ -87,6 +96,7 @@ class Subjoin:
     def linked(self, variable: int) -> set[int]:
         """The other variables that share any condition with this one."""
         ends = [term.ends for term in self.terms.values()]
+        ends += [frozenset((left, right)) for left, _, right in self.orderings]
         return _others(variable, [*ends, *self.unequal, *map(self._compared, self.comparisons)])
 
     def among(self, variables: Collection[int]) -> "Subjoin":
@@ -98,6 +108,7 @@ class Subjoin:
             {variable: weights for variable, weights in self.weights.items() if variable in kept},
             frozenset(pair for pair in self.unequal if pair <= kept),
             tuple(comparison for comparison in self.comparisons if self._compared(comparison) <= kept),
+            tuple(ordering for ordering in self.orderings if {ordering[0], ordering[2]} <= kept),
         )
 
     def without_terms(self, numbers: Collection[int]) -> "Subjoin":
@@ -129,6 +140,7 @@ class Subjoin:
             weights,
             frozenset(frozenset(map(renamed, pair)) for pair in self.unequal),
             self.comparisons,
+            tuple((renamed(left), sign, renamed(right)) for left, sign, right in self.orderings),
         )
 
     def _compared(self, comparison: JoinComparison) -> frozenset[int]:

@@ -10,7 +10,7 @@ If the root is at several corners of a match, the match belongs to the first of 
 """
 
 from collections.abc import Hashable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -63,7 +63,7 @@ class FarCorners(NamedTuple):
 def cycle_of(join: Subjoin) -> list[int] | None:
     """The variables in their order round it, if the join is just a triangle or a 4-cycle."""
     length, terms = len(join.variables), join.terms.values()
-    if length not in (3, 4) or len(terms) != length or join.comparisons:
+    if length not in (3, 4) or len(terms) != length or join.comparisons or join.orderings:
         return None
     if any(len(join.adjacent(variable)) != 2 for variable in join.variables):
         return None
@@ -113,9 +113,10 @@ class WedgeCounter:
             return Hop(self._rows_between(start, end), self._weights.get(end, _NO_WEIGHTS), int(may_return))
 
         root, second, far, last = *cycle[:3], cycle[-1]
-        hops = [hop(root, second), hop(second, far), hop(root, last), hop(last, far) if last != far else None]
-        corner = Corner(self._weights.get(root, _NO_WEIGHTS), *hops[:3], hops[3] or hops[2], last == far)
-        key = id(corner.weights), has_loop, *((id(h.rows), id(h.weights), h.may_return) for h in corner[1:5])
+        back = hop(root, last)
+        hops = hop(root, second), hop(second, far), back, back if last == far else hop(last, far)
+        corner = Corner(self._weights.get(root, _NO_WEIGHTS), *hops, last == far)
+        key = id(corner.weights), has_loop, *((id(rows), id(weights), tie) for rows, weights, tie in hops)
         times = self._passes.setdefault(key, (corner, has_loop, [0, 0]))[2]
         times[0] += 1
         times[1] += far in later
@@ -134,8 +135,13 @@ class WedgeCounter:
 
 
 @inline
-def _entry(values: np.ndarray, place: int) -> int:
+def _entry(values: np.ndarray, place: int | np.uint64) -> Any:
     return np.int64(values[place]) if len(values) else 1
+
+
+@inline
+def _length(start: np.uint64, end: np.uint64) -> Any:
+    return np.int64(end - start)
 
 
 @inline
@@ -155,7 +161,7 @@ def _spread(
         known, reached[to_word(count)] = paths[corner], corner
         paths[corner] = known + weight * _entry(rows.multiplicities, at)
         count, at = count + (known == 0), at + ONE
-    return count, np.int64(at - start)
+    return count, _length(start, at)
 
 
 @inline
@@ -215,8 +221,8 @@ def _count_wedges(
             if place < row_end and onward.neighbors[place] == root:
                 closed = paths[to_word(root)] * _entry(onward.multiplicities, place)
                 same = capped_sum(same, capped_product(closed, weight))
-            at, work = at + ONE, work - np.int64(place - start) - 8
-        for place in range(to_word(count)):
-            paths[far.reached[place]] = 0
+            at, work = at + ONE, work - _length(start, place) - 8
+        for entry in range(to_word(count)):
+            paths[far.reached[entry]] = 0
         root += 1
     return root, apart, same

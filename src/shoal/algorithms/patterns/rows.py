@@ -4,6 +4,7 @@ All these functions take a graph whose edges are all on this worker.
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -46,7 +47,7 @@ def sorted_rows(store: Store, way: Way) -> SortedRows:
 
         def sort(rows: slice) -> None:
             edges = slice(starts[rows.start], starts[rows.stop])
-            keys = neighbors[edges].astype(np.uint64) << 32
+            keys: np.ndarray = neighbors[edges].astype(np.uint64) << 32
             keys |= np.arange(len(keys), dtype=np.uint64)
             keys.sort()
             cursors = starts[rows] - edges.start
@@ -72,13 +73,17 @@ def stacked_rows(
         return parts[0].starts[np.newaxis], parts[0].neighbors, parts[0].positions
     starts, first = zero_table((len(parts), store.vertex_count + 1), np.int64), 0
     for row, part in zip(starts, parts, strict=True):
-        fill(row, lambda span, own=part.starts, first=first: own[span] + first)
+        fill(row, partial(_shifted, part.starts, first))
         first += len(part.neighbors)
     return (
         starts,
         concatenate([part.neighbors for part in parts], np.uint32),
         concatenate([part.positions for part in parts if with_positions], np.int64),
     )
+
+
+def _shifted(starts: np.ndarray, first: int, span: slice) -> np.ndarray:
+    return starts[span] + first
 
 
 def _kept(rows: SortedRows, keep: np.ndarray | None) -> SortedRows:
@@ -129,7 +134,7 @@ def ranked_rows(store: Store, way: Way, keep: np.ndarray | None, *, drops_loops:
             keys |= ~row
             keys.sort()
             np.invert(keys.astype(np.uint32), out=row)
-            return len(keys) - np.count_nonzero(keys[1:] == keys[:-1])
+            return len(keys) - int(np.count_nonzero(keys[1:] == keys[:-1]))
 
         tasks = blocks(starts)
         firsts = np.cumsum([0, *parallel_map(sort, tasks)])
@@ -171,7 +176,7 @@ class EdgeGrouping:
         degrees = count_degrees(edges, count, (True, way != "both"), ends)
 
         def lengths(span: slice) -> np.ndarray:
-            return np.sum([part[span] for part in degrees], axis=0, dtype=np.int64)
+            return np.asarray(np.sum([part[span] for part in degrees], axis=0, dtype=np.int64))
 
         self.starts = prefix_sum(count, lengths)
         self._places = partition(count, lengths), self.starts, arange(count, np.uint32)
@@ -211,7 +216,7 @@ def _deal(
 def _merge(rows: RankedRows, merged: RankedRows, first: int, stop: int, end: int) -> None:
     """Make one entry of parallel edges, for a range of rows whose entries start at `end`."""
     for rank in range(first, stop):
-        previous = -1
+        previous = np.int64(-1)
         for neighbor in rows.neighbors[rows.starts[rank] : rows.starts[rank + 1]]:
             end, previous = end + (neighbor != previous), np.int64(neighbor)
             merged.neighbors[end - 1] = neighbor
