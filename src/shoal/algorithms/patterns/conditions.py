@@ -25,7 +25,7 @@ from shoal.dataflow.sql.syntax import enclosed, quoted, resolved
 from shoal.errors import InputError
 from shoal.formats.source import MemorySource, Reading
 
-_COMPARISONS = OPERATORS | {"COMPARE_NOTEQUAL": "!="}
+COMPARISONS = OPERATORS | {"COMPARE_NOTEQUAL": "!="}
 
 
 class FieldOf(NamedTuple):
@@ -80,7 +80,7 @@ def conjunct(sql: str, motif: Motif, shape: MotifShape, elements: Elements) -> C
 
     def rewritten(is_flat: bool) -> str:
         def edit(part: Tree) -> Tree:
-            if (name := _element(part, motif)) is None:
+            if (name := element_of(part, motif)) is None:
                 return part
             if name in shape.lengths:
                 return tree_of(str(shape.lengths[name]))
@@ -102,9 +102,9 @@ def conjunct(sql: str, motif: Motif, shape: MotifShape, elements: Elements) -> C
     is_own = len({read.element for read in found.values()}) == 1 and not has_class([flat], "LAMBDA")
     own_sql = rewritten(is_flat=False) if is_own else None
     tree, comparison = tree_of(flat), None
-    if tree["type"] in _COMPARISONS:
+    if tree["type"] in COMPARISONS:
         left, right = (found.get(".".join(tree[side].get("column_names", ()))) for side in ("left", "right"))
-        comparison = (left, _COMPARISONS[tree["type"]], right) if left and right else None
+        comparison = (left, COMPARISONS[tree["type"]], right) if left and right else None
     return Conjunct(flat, frozenset(found.values()), own_sql, comparison)
 
 
@@ -122,7 +122,7 @@ def check_names(sql: str, motif: Motif, elements: Elements) -> None:
     for part in parts:
         if not (path := part.get("column_names")):
             continue
-        if (name := _element(part, motif)) and len(path) > 1 and motif.columns[name] != "length":
+        if (name := element_of(part, motif)) and len(path) > 1 and motif.columns[name] != "length":
             kind = motif.columns[name]
             resolved(path[1], elements.fields(kind), f"the {kind} {name}")
         elif not name and len(path) > 1:
@@ -160,7 +160,7 @@ def _conjuncts(tree: Tree) -> Iterator[Tree]:
         yield tree
 
 
-def _element(part: Tree, motif: Motif) -> str | None:
+def element_of(part: Tree, motif: Motif) -> str | None:
     """The name in the pattern with which a reference to a column starts."""
     first = part.get("column_names", [""])[0].lower()
     return next((name for name in motif.columns if name.lower() == first), None)
@@ -170,7 +170,7 @@ def _compares_vertices(tree: Tree, motif: Motif, has_id: bool) -> bool:
     """Whether it is like `a != b` or `a.id = b.id`, which keys answer with no ids fetched."""
 
     def is_vertex(side: Tree) -> bool:
-        name = _element(side, motif)
+        name = element_of(side, motif)
         return name is not None and motif.columns[name] == "vertex"
 
     if tree["type"] not in ("COMPARE_EQUAL", "COMPARE_NOTEQUAL") or not all(
@@ -186,7 +186,7 @@ def _reads_only_fields(sql: str, motif: Motif) -> bool:
         return True
     names, parts = {name.lower() for name in motif.columns}, parts_of([sql])
     for part in parts:
-        name = _element(part, motif)
+        name = element_of(part, motif)
         if name and (len(part["column_names"]) == 1) != (motif.columns[name] == "length"):
             return False  # a whole element, or a lambda's parameter of the same name
         if part.get("class") == "POSITIONAL_REFERENCE" or ("path" in part and names & names_in([part])):

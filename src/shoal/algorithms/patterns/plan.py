@@ -15,6 +15,7 @@ from shoal.algorithms.patterns.conditions import Conjunct, FieldOf, all_of
 from shoal.algorithms.patterns.cyclic import IntersectionPlanner, has_cycle
 from shoal.algorithms.patterns.elements import Elements, PatternGraph, column_of
 from shoal.algorithms.patterns.language import MotifShape, parse
+from shoal.algorithms.patterns.text_times import with_times
 from shoal.dataflow import arguments
 from shoal.dataflow.plan.nodes import Node
 from shoal.dataflow.plan.postponed import PackStructs, Postponed
@@ -39,6 +40,10 @@ class Matches(Table):
         self._motif = motif = parse(pattern, directed=elements.graph.facts.directed)
         parts = [conditions.split(where, motif) for where in wheres]
         self._early, self._late = ([sql for part in parts for sql in part[at]] for at in (0, 1))
+        for sql in (*self._early, *self._late):
+            conditions.check_names(sql, motif, elements)
+        self._early = [with_times(sql, motif, elements) for sql in self._early]
+        self._late = [with_times(sql, motif, elements) for sql in self._late]
         fields, structs = [], dict[str, dict[str, str] | str]()
         self._fields: dict[str, FieldOf] = {}
         for name, kind in motif.columns.items():
@@ -54,8 +59,6 @@ class Matches(Table):
         self._flat = Postponed(title, pa.schema(fields), self._rows, self._early, elements.graph.read_from)
         optional = {name for name in structs if any(name not in shape.elements for shape in motif.shapes)}
         node: Node = PackStructs(self._flat, structs, optional)
-        for sql in (*self._early, *self._late):
-            conditions.check_names(sql, motif, elements)
         if self._late:
             node = Filter(node, all_of(self._late))
             node.described()  # refuses a wrong condition now
