@@ -19,6 +19,7 @@ pytestmark = pytest.mark.skipif(not all(map(read_level, LEVELS)), reason="run `m
 ROOT = Path(__file__).parents[2]
 
 SCRIPT = """
+import gc
 import sys
 from click.testing import CliRunner
 from shoal.cli.commands import app
@@ -29,6 +30,8 @@ def refuse(kernel):
 
 Template.dispatcher = property(refuse)
 for line in sys.stdin:
+    if "--memory" in line:
+        gc.collect()  # An earlier command's graph would take room, and sums on disk may round otherwise.
     done = CliRunner().invoke(app, line.split(), catch_exceptions=False)
     assert done.exit_code == 0, (line, done.output)
     print(line, done.stdout)

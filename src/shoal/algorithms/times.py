@@ -36,6 +36,8 @@ _UNITS = _NANOSECONDS | {
     for name, size in zip(_UNIT_NAMES, _NANOSECONDS.values(), strict=True)
     for ending in ("", "s")
 }
+#: What only a time with an offset from UTC has.
+OFFSET = re.compile(r"[T ].*[Z+-]")
 _DURATION_PART = r"\s*(\d+(?:\.\d+)?)\s*([a-z]+)\s*"
 
 
@@ -130,7 +132,7 @@ def _holds_numerals(column: Column) -> bool:
 def _has_time_zones(store: Store, column: Column) -> bool:
     """By the first text of each worker. Parsing then refuses a text that differs."""
     texts = (text for piece in slices(column.values) for text in piece.drop_null()[:1].to_pylist())
-    return any(store.communicator.all_gather(bool(re.search(r"[T ].*[Z+-]", next(texts, "")))))
+    return any(store.communicator.all_gather(bool(OFFSET.search(next(texts, "")))))
 
 
 def _keys(values: pa.Array, kind: pa.DataType) -> np.ndarray:

@@ -132,10 +132,12 @@ def _free_name(name: str, names: list[str]) -> str:
 
 def _edges_meeting(store: Store, condition: str, walk: _Walk) -> np.ndarray:
     """A flag for each edge of the whole graph. It may be false for one that no search can get to."""
+    from shoal.algorithms.text_times import with_edge_times
     from shoal.dataflow.predicate import is_row_wise
     from shoal.graph.selection import chosen_edges
     from shoal.graph.storage.tables import edge_table
 
+    condition = with_edge_times(store, condition)
     near = None if store.is_shard else _edges_in_reach(walk, len(store.edges))
     if near is None or not is_row_wise(edge_table(store), condition):
         return store.communicator.all_gather_array(chosen_edges(store, condition))

@@ -1,4 +1,4 @@
-"""Conditions of patterns on times that are text."""
+"""Conditions of patterns and searches on times that are text."""
 
 import pytest
 
@@ -36,3 +36,17 @@ def test_other_text_stays_text():
     assert firsts(ring([*PLAIN[:2], "soon"]).find(CHAIN, where="x.t < y.t")) == ["q"]
     assert firsts(ring(PLAIN).find("(a)-[x]->()", where="x.t > '2024-01'")) == ["p", "q", "r"]
     assert ring(PLAIN).subgraph(edges="t IS NULL").find(CHAIN, where="x.t = upper(y.t)").count() == 0
+
+
+@pytest.mark.parametrize("times", [PLAIN, ZONED])
+def test_a_search_compares_them_as_times_too(times):
+    near = ring(times).neighborhoods("p", 3, where=f"T <= '{times[1]}' AND source != 's'")
+    assert near.to_arrow()["id"].to_pylist() == ["p", "q", "r"]
+    assert ring(times).neighborhoods("p", 3, where=f"t < '{times[1]}'").count() == 2
+
+
+def test_times_of_which_only_some_have_an_offset_are_refused():
+    graph = ring([*PLAIN[:2], ZONED[2]])
+    with pytest.raises(shoal.InputError, match="'t' has times with an offset from UTC and times without"):
+        graph.find(CHAIN, where="x.t < y.t")
+    assert graph.find(CHAIN, where="x.t::TIMESTAMPTZ != y.t::TIMESTAMPTZ").count() == 3
