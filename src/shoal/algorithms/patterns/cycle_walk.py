@@ -30,7 +30,8 @@ from shoal.algorithms.patterns.cycle_edges import (
     label_edges,
     place_of,
 )
-from shoal.algorithms.patterns.timed_rows import TimedRows, first_after, has_edge, sort_by_time, time_at
+from shoal.algorithms.patterns.cycle_sieve import IS_KEPT, SOURCE, Sieve, sift
+from shoal.algorithms.patterns.timed_rows import TimedRows, first_after, sort_by_time, time_at
 from shoal.algorithms.times import NO_TIME
 from shoal.jit.intrinsics import prefetch
 from shoal.jit.kernel import inline, kernel
@@ -80,24 +81,14 @@ def _look_ahead(rows: TimedRows, places: UInt32s, slot: int) -> None:
 
 
 @inline
-def _skip_dead_ends(query: CycleQuery, reach: Reach, state: Int64s, slot: int, stop: int) -> int:
-    """The first slot that is a loop, or has in its window both a next edge and an edge back to its root."""
-    rows, back, root = query.outgoing, query.incoming, state[ROOT]
-    if not rows.starts[root] <= slot <= rows.starts[root + 1]:
-        root = first_after(rows.starts, 0, len(rows.starts), slot) - 1
-    while slot < stop:
-        _look_ahead(rows, reach.places, slot)
-        while rows.starts[root + 1] <= slot:
-            root += 1
-            for ahead in range(back.starts[root], min(back.starts[root + 1], back.starts[root] + _AHEAD)):
-                _look_ahead(back, reach.places, ahead)
-        index, time, deadline = rows.neighbors[slot], rows.times[slot], query.deadlines[slot]
-        if index == root or (has_edge(back, root, time, deadline) and has_edge(rows, index, time, deadline)):
-            break
+def _next_kept(query: CycleQuery, sieve: Sieve, state: Int64s, slot: int, stop: int) -> int:
+    """The first slot that the sieve has kept, or else `stop`. Its source becomes the root."""
+    first = sieve.span[0]
+    while slot < stop and not sieve.edges[slot - first, IS_KEPT]:
         slot += 1
-    if root != state[ROOT]:
-        state[ROOT] = root
-        state[BATCH_START] = state[BATCH_STOP] = rows.starts[root]
+    if slot < stop and sieve.edges[slot - first, SOURCE] != state[ROOT]:
+        state[ROOT] = sieve.edges[slot - first, SOURCE]
+        state[BATCH_START] = state[BATCH_STOP] = query.outgoing.starts[state[ROOT]]
     return slot
 
 
@@ -169,7 +160,7 @@ def _is_first_way_round(reach: Reach, walk: CycleWalk, length: int) -> bool:
 
 @kernel
 def walk_cycles(
-    query: CycleQuery, reach: Reach, walk: CycleWalk, stop: int, found: FoundCycles
+    query: CycleQuery, sieve: Sieve, reach: Reach, walk: CycleWalk, stop: int, found: FoundCycles
 ) -> tuple[int, int]:
     """Go on towards slot `stop`. Returns the number of cycles, and FITS or the table that must grow."""
     state, path, vertices, rows = walk.state, walk.path, reach.vertices, query.outgoing
@@ -184,9 +175,10 @@ def walk_cycles(
             break
         if not depth:
             if len(rows.times):
-                first, limit = slot, min(stop, slot + _STEPS)
-                slot = _skip_dead_ends(query, reach, state, slot, limit)
-                steps += slot - first
+                if not sieve.span[0] <= slot < sieve.span[1]:
+                    steps += sift(query, sieve, slot, stop)
+                limit = min(stop, sieve.span[1])
+                slot = _next_kept(query, sieve, state, slot, limit)
                 if slot == limit:
                     continue
             else:

@@ -1,7 +1,8 @@
 """Simple cycles up to some length, perhaps in order of time.
 
 Each out-edge is a root of the enumeration, so that threads can share a hub. `cycle_edges` finds the edges
-that can lead back to its source, and `cycle_walk` follows only those.
+that can lead back to its source, and `cycle_walk` follows only those. With times, `cycle_sieve` first rules
+out most roots.
 """
 
 import math
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from shoal.algorithms.patterns.cycle_edges import FITS, LABELLED, VERTEX_COLUMNS, CycleQuery, Reach
+from shoal.algorithms.patterns.cycle_sieve import new_sieve
 from shoal.algorithms.patterns.cycle_walk import DEPTH, NEXT_SLOT, CycleWalk, FoundCycles, walk_cycles
 from shoal.algorithms.patterns.timed_rows import timed_rows
 from shoal.algorithms.times import time_column
@@ -78,6 +80,7 @@ class _CycleSearch:
 
     def __init__(self, query: CycleQuery, usual_length: int) -> None:
         self._query, self._usual_length = query, usual_length
+        self._sieve = new_sieve()
         self._places = arrays.zero_table(len(query.outgoing.starts) - 1, np.uint32)
         self._tables = [_table(_FIRST_TABLE_ROWS, width) for width in (VERTEX_COLUMNS, 4, 4, 5)]
         self._state, self._path = np.zeros(6, np.int64), _table(query.max_length + 1, 6)
@@ -104,7 +107,7 @@ class _CycleSearch:
             yield None
 
     def _advance(self, roots: slice, found: FoundCycles) -> int:
-        count, full = walk_cycles(self._query, self._reach, self._walk, roots.stop, found)
+        count, full = walk_cycles(self._query, self._sieve, self._reach, self._walk, roots.stop, found)
         if full != FITS:
             rows, width = self._tables[full].shape
             self._tables[full] = _table(4 * rows, width)

@@ -91,11 +91,3 @@ def first_after(times: Int64s, low: int, high: int, time: int) -> int:
         low += half * (times[np.uint64(low + half - 1)] <= time)
         count -= half
     return low + (count > 0 and times[np.uint64(low)] <= time)
-
-
-@inline
-def has_edge(rows: TimedRows, index: int, after: int, until: int) -> bool:
-    """Whether the vertex has an edge in this period. The rows must have times."""
-    stop = rows.starts[index + 1]
-    slot = first_after(rows.times, rows.starts[index], stop, after)
-    return (slot < stop) & (rows.times[np.uint64(min(slot, len(rows.times) - 1))] <= until)
