@@ -125,6 +125,14 @@ def test_cycles_are_those_of_networkx(directed, vertex_count, edge_count, longes
     assert Counter(map(edges_of, found)) == Counter(map(edges_of, nx.simple_cycles(peer, longest)))
 
 
+def test_timed_cycles_are_found_when_their_paths_overflow_the_sieve():
+    """From each first edge, three ways lead on at each step. Enough edges follow for a range to be long."""
+    edges = [(0, 1, 0)] * 600 + [(step, step + 1, step) for step in (1, 2) for _ in range(3)] + [(3, 0, 3)]
+    edges += [(4, 5, 0)] * 40_000
+    with under(SMALL._replace(threads=1)):
+        assert graph_with(edges).cycles(4, increasing="time").count() == 600 * 3 * 3
+
+
 def test_a_long_ring_is_one_cycle():
     ring = np.random.default_rng(0).permutation(20_000).tolist()
     graph = graph_with([(ring[at - 1], ring[at], at) for at in range(len(ring))])

@@ -173,6 +173,15 @@ def test_cycles_in_a_skewed_graph_are_the_trace_of_a_power_of_its_matrix(setup, 
             assert listed(graph, join).count() == counted(graph, join)
 
 
+def test_cycles_are_listed_where_vertices_share_marks():
+    rings = np.random.default_rng(0).permutation(80_000).reshape(-1, 4)
+    sources, targets = rings.ravel(), np.roll(rings, -1, axis=1).ravel()
+    targets[::8] = targets[4::8]  # Every other ring now leads into the next one.
+    found = rows_of(listed(graph_from(sources, targets), plain_join(ring(4))))
+    expected = [tuple(np.roll(row, turn).tolist()) for row in rings[1::2] for turn in range(4)]
+    assert sorted(row[:4] for row in found) == sorted(expected)
+
+
 def test_a_hub_does_not_make_a_square_amount_of_work():
     """There are 40 billion paths of two edges through the hub, and one edge closes one of them."""
     leaves, hub = np.arange(1, 400_001), np.zeros(200_000, np.int64)

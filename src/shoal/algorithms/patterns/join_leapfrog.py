@@ -5,6 +5,9 @@ edges. A probe is the sorted row of a variable that is already bound. Its cursor
 gallops, so an intersection costs about as much as its shortest row. The search keeps its stack in arrays,
 so it can stop after any amount of work and go on later.
 
+In a cycle without chords, most paths from the root never close. The search therefore *marks* the vertices two
+edges back from the root, and the step that must find one of those skips all others and their rows.
+
 Counts stop rising at `MOST`. A count below that is exact.
 """
 
@@ -12,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shoal.jit.intrinsics import to_word
+from shoal.jit.intrinsics import prefetch, to_word
 from shoal.jit.kernel import inline, kernel
 from shoal.jit.signatures import Int64s, Matrix, UInt32s
 
@@ -24,6 +27,9 @@ LESS, EQUAL, GREATER = 1, 2, 4
 #: What a probe does with the parallel edges that it finds: it counts them, leaves them to a later step, or
 #: requires that there are none.
 COUNTS, BINDS, FORBIDS = range(3)
+#: Vertices share so many marks, which fit in a core's cache. A mark that is another's only costs time.
+_MARKS = 1 << 15
+_PREFETCHED_ROWS = 16
 
 
 class JoinStep(NamedTuple):
@@ -42,6 +48,12 @@ class JoinStep(NamedTuple):
     is_summed: int = 0
     #: How a vertex's rank may compare with the root's, as bits.
     ranks: int = LESS | EQUAL | GREATER
+    #: For the step that takes only marked vertices, the two relations that lead to them from the root. The
+    #: vertex in between never ranks below the root. This step has one probe to intersect.
+    first_hop: int = NONE
+    second_hop: int = NONE
+    #: The relation in which the rows of the step's vertices are loaded ahead.
+    prefetched: int = NONE
 
 
 class JoinProbe(NamedTuple):
@@ -86,6 +98,8 @@ class JoinStack(NamedTuple):
     levels: Matrix[np.int64]
     #: For each probe: its cursor, the end of its row, and the end of the parallel edges at its cursor.
     cursors: Matrix[np.int64]
+    #: Each holds one more than the last root that set it, and the extra one at the end is set by every root.
+    marks: UInt32s
 
     @classmethod
     def start(cls, plan: JoinPlan, slots: int, roots: slice) -> "JoinStack":
@@ -96,6 +110,7 @@ class JoinStack(NamedTuple):
             np.zeros(slots, np.int64),
             levels,
             np.zeros((len(plan.probes), 3), np.int64),
+            np.zeros(_MARKS + 1 if (plan.steps[:, _FIRST_HOP] != NONE).any() else 0, np.uint32),
         )
 
     @property
@@ -104,7 +119,7 @@ class JoinStack(NamedTuple):
 
 
 _SLOT, _EDGES_OF, _FIRST_PROBE, _FIRST_TEST, _STOP_PROBE, _FIRST_CHECK, _STOP_CHECK = range(7)
-_WEIGHTS, _IS_SUMMED, _RANKS = range(7, 10)
+_WEIGHTS, _IS_SUMMED, _RANKS, _FIRST_HOP, _SECOND_HOP, _PREFETCHED = range(7, 13)
 _RELATION, _ANCHOR, _ROLE = range(3)
 _OTHER, _ACCEPTS, _KEYS, _OTHER_KEYS = range(4)
 _NEXT, _STOP, _WEIGHT, _SUM = range(4)
@@ -156,6 +171,8 @@ def _enter(plan: JoinPlan, inputs: JoinInputs, stack: JoinStack, depth: int, wei
             stop = stop if accepts & GREATER else min(stop, other + 1)
     for probe in range(to_word(steps[level, _FIRST_PROBE]), to_word(steps[level, _FIRST_TEST])):
         _open(probes, inputs.starts, stack, probe)
+        if steps[level, _PREFETCHED] != NONE:
+            _prefetch_rows(inputs, steps[level, _PREFETCHED], cursors[probe, _AT], cursors[probe, _END])
     stack.levels[level, _NEXT], stack.levels[level, _STOP] = first, stop
     stack.levels[level, _WEIGHT], stack.levels[level, _SUM] = weight, 0
 
@@ -165,6 +182,46 @@ def _open(probes: np.ndarray, starts: np.ndarray, stack: JoinStack, probe: int) 
     relation, anchor = to_word(probes[probe, _RELATION]), stack.bound[to_word(probes[probe, _ANCHOR])]
     stack.cursors[probe, _AT] = stack.cursors[probe, _RUN_END] = starts[relation, to_word(anchor)]
     stack.cursors[probe, _END] = starts[relation, to_word(anchor + 1)]
+
+
+@inline
+def _prefetch_rows(inputs: JoinInputs, relation: int, at: int, end: int) -> None:
+    for place in range(at, min(end, at + _PREFETCHED_ROWS)):
+        vertex = inputs.neighbors[to_word(place)]
+        prefetch(inputs.ranks, vertex)
+        prefetch(inputs.neighbors, inputs.starts[to_word(relation), vertex])
+
+
+@inline
+def _mark(inputs: JoinInputs, marks: UInt32s, root: int, first_hop: int, second_hop: int) -> int:
+    """Mark the vertices that these two relations lead to from the root. Returns the work."""
+    starts, neighbors = inputs.starts, inputs.neighbors
+    first, stop = starts[first_hop, root], starts[first_hop, root + 1]
+    _prefetch_rows(inputs, second_hop, first, stop)
+    marks[_MARKS], work = root + 1, stop - first
+    for at in range(first, stop):
+        between = np.int64(neighbors[at])
+        if inputs.ranks[between] >= inputs.ranks[root] and (at == first or neighbors[at - 1] != between):
+            row = neighbors[starts[second_hop, between] : starts[second_hop, between + 1]]
+            work += len(row)
+            for vertex in row:
+                marks[to_word(vertex & (_MARKS - 1))] = root + 1
+    return work
+
+
+@inline
+def _skip_unmarked(plan: JoinPlan, inputs: JoinInputs, stack: JoinStack, level: int) -> int:
+    """Move the step's probe to its next marked vertex. Returns the work."""
+    steps, cursors, marks, neighbors = plan.steps, stack.cursors, stack.marks, inputs.neighbors
+    root, probe, work = stack.bound[to_word(steps[0, _SLOT])], to_word(steps[level, _FIRST_PROBE]), 0
+    if marks[_MARKS] != root + 1:
+        work = _mark(inputs, marks, root, steps[level, _FIRST_HOP], steps[level, _SECOND_HOP])
+    end = cursors[probe, _END]
+    first = at = _seek(neighbors, cursors[probe, _RUN_END], end, stack.levels[level, _NEXT])
+    while at < end and marks[to_word(neighbors[to_word(at)] & (_MARKS - 1))] != root + 1:
+        at += 1
+    cursors[probe, _RUN_END] = at
+    return work + at - first
 
 
 @inline
@@ -233,11 +290,13 @@ def search_join(
     `matches` has a row for each slot, or none if they are only counted. `by_root`, unless it is empty,
     gains each root's count.
     """
-    steps, (_, bound, levels, cursors) = plan.steps, stack
+    steps, (_, bound, levels, cursors, _) = plan.steps, stack
     depth, count = stack.depth[0], 0
     while depth >= 0 and work > 0 and not (len(matches) and count == matches.shape[1]):
         level = to_word(depth)
         value, is_vertex = levels[level, _NEXT], steps[level, _EDGES_OF] == NONE
+        if steps[level, _FIRST_HOP] != NONE:
+            work -= _skip_unmarked(plan, inputs, stack, level)
         value, spent = _leapfrog(
             inputs.neighbors, cursors, steps[level, _FIRST_PROBE], steps[level, _FIRST_TEST], value
         )

@@ -7,6 +7,7 @@ hub is never entered from a smaller vertex (Chiba and Nishizeki, 1985).
 """
 
 from collections.abc import Hashable, Sequence
+from itertools import combinations
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -168,7 +169,26 @@ class JoinTables:
         for place, step in enumerate(steps):
             if place and not self._lists and not _is_read_later(step, steps[place + 1 :], probes, checks):
                 steps[place] = step._replace(is_summed=1)
+        self._add_marks(order, steps, probes)
         return JoinPlan(_matrix(steps, JoinStep), _matrix(probes, JoinProbe), _matrix(checks, JoinCheck))
+
+    def _add_marks(self, order: VariableOrder, steps: list[JoinStep], probes: list[JoinProbe]) -> None:
+        """Find a step that follows one row, and whose vertex a later variable must link to the root."""
+        join, root = self._join, order.variables[0]
+        terms = {term.ends: number for number, term in join.terms.items() if not term.negated}
+        place_of = {step.slot: place for place, step in enumerate(steps)}
+        for variable, between in combinations(order.variables[2:], 2):
+            place = place_of[join.variables.index(variable)]
+            step, hops = steps[place], (frozenset((root, between)), frozenset((between, variable)))
+            # Without a bound on its rank, the vertex in between could be a hub for each of its neighbours.
+            if between in order.ranks and step.first_test == step.first_probe + 1 and terms.keys() >= {*hops}:
+                steps[place] = step._replace(
+                    first_hop=self._probe(terms[hops[0]], between).relation,
+                    second_hop=self._probe(terms[hops[1]], variable).relation,
+                )
+                relation, anchor, _ = probes[step.first_probe]
+                steps[place_of[anchor]] = steps[place_of[anchor]]._replace(prefetched=relation)
+                return
 
     def _probe(self, number: int, variable: int) -> JoinProbe:
         term = self._join.terms[number]
