@@ -211,7 +211,7 @@ def test_the_readmes_figures_are_the_measured_ones():
         "spread-graphx-file",
         "pagerank-huge",
     ]
-    names += ["pagerank-graphblas", "gap-bfs-rmat", "bfs-grid"]
+    names += ["pagerank-graphblas", "cycles-skewed", "words-1gb-pyspark", "gap-bfs-rmat", "bfs-grid"]
     shown = re.findall(r"\| ([\d.]+) s \| (.*?) ?\|$", PAGES["README"].read_text(), re.MULTILINE)
     for name, (seconds, peer) in zip(names, shown, strict=True):
         row = measured[name]

@@ -9,15 +9,10 @@ from shoal.runtime.lazy import cached_property
 class Neighborhoods(Table):
     """A lazy Table of `start`, `id` and `hops`.
 
-    Attributes
-    ----------
-    edges : Table
-        For each `start`, the edges that its search walked, with their columns.
-
     Examples
     --------
-    >>> shoal.Graph([("a", "b"), ("b", "c")]).neighborhoods("a", 1).edges.to_arrow().to_pylist()
-    [{'start': 'a', 'source': 'a', 'target': 'b'}]
+    >>> shoal.Graph([("a", "b"), ("b", "c")]).neighborhoods("a", 1).to_arrow().to_pydict()
+    {'start': ['a', 'a'], 'id': ['a', 'b'], 'hops': [0, 1]}
     """
 
     def __init__(self, vertices: Table, find_edges: Callable[[], Table]) -> None:
@@ -26,4 +21,11 @@ class Neighborhoods(Table):
 
     @cached_property
     def edges(self) -> Table:
+        """The edges that each start's search walked, with their columns, as a lazy Table.
+
+        Examples
+        --------
+        >>> shoal.Graph([("a", "b"), ("b", "c")]).neighborhoods("a", 1).edges.to_arrow().to_pylist()
+        [{'start': 'a', 'source': 'a', 'target': 'b'}]
+        """
         return self._find_edges()
