@@ -38,11 +38,14 @@ THEIR_TESTS = [
     "shortest_paths/tests/test_weighted.py",
     "tests/test_cluster.py",
     "tests/test_core.py",
-    "tests/test_cycles.py::TestCycleEnumeration",  # Those of cycle bases expect one of equally short paths.
+    "tests/test_cycles.py",
     "tests/test_dag.py",
     "traversal/tests/test_bfs.py",
     "tree/tests/test_mst.py",
 ]
+#: They compare lists of vertices, so they need NetworkX's own choice among equally short paths. With Shoal's
+#: choice the basis is as light, but a cycle may be listed the other way round.
+LEFT_OUT = "test_weighted_diamond", "test_gh6787_and_edge_attribute_names"
 
 
 def test_networkx_own_suite(tmp_path, capsys):
@@ -54,6 +57,7 @@ def test_networkx_own_suite(tmp_path, capsys):
         "COUNTS": str(tmp_path / "counts.json"),
     }
     options = "-q", "-p", "counting", "-p", "no:cacheprovider", "-c", os.devnull, "--rootdir", folder.parent
+    options += "-k", f"not (TestMinimumCycleBasis and ({' or '.join(LEFT_OUT)}))"
     done = subprocess.run(
         [sys.executable, "-m", "pytest", *options, *(folder / it for it in THEIR_TESTS)],
         cwd=tmp_path,
