@@ -220,3 +220,37 @@ def test_weights_that_would_give_a_wrong_distance_are_refused(method, weight, me
     for _ in range(2):
         with pytest.raises(InputError, match=message):
             getattr(graph, method)(1, 3).to_arrow()
+
+
+def test_dropped_starts_and_targets_are_counted():
+    graph = shoal.Graph([(1, 2), (3, None)], invalid="drop")
+    counters = graph.distances(shoal.table({"id": [1, 8, 9]}), iter([2, 7]), invalid="drop").counters
+    assert counters == {"dropped_edges": 1, "dropped_starts": 2, "dropped_targets": 1}
+    assert graph.distances(1).counters == {"dropped_edges": 1}
+    starts = [1, 8, None]
+    counters = graph.neighborhoods(starts, 1, invalid="drop").counters
+    assert counters == graph.bfs(starts, invalid="drop").counters == {"dropped_edges": 1, "dropped_starts": 2}
+
+
+@pytest.mark.parametrize("weight", [None, 2.5])
+def test_later_routes_leave_earlier_ones_as_they_were(weight):
+    ids = [-(2**63), *range(-7, 900, 3), 2**63 - 1]
+    graph = shoal.Graph([(*pair, weight) if weight else pair for pair in pairwise(ids)])
+    spans = [(first, last) for first in range(0, len(ids), 16) for last in range(first, len(ids), 19)]
+    routes = [graph.route(ids[first], ids[last]) for first, last in spans]
+    for (first, last), route in zip(spans, routes, strict=True):
+        assert rows(route) == [
+            (step, id, step * (weight or 1)) for step, id in enumerate(ids[first : last + 1])
+        ]
+    assert routes[-2].filter("step > 0").count() == routes[-2].count() - 1
+    assert rows(graph.route(ids[-1], ids[0])) == []
+    for unknown in (0, 2**63, -(2**70)):
+        with pytest.raises(shoal.InputError, match=f"target is {unknown}, which is not a vertex"):
+            graph.route(2, unknown)
+
+
+def test_a_neighborhood_does_not_depend_on_the_one_before():
+    graph = shoal.Graph([(1, 2), (2, 30), (30, 4000)])
+    for _ in range(2):
+        assert rows(graph.neighborhoods([1, 30], 1)) == [(1, 1, 0), (1, 2, 1), (30, 30, 0), (30, 4000, 1)]
+        assert rows(graph.neighborhoods(2, 1).edges) == [(2, 2, 30)]

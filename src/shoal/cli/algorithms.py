@@ -111,24 +111,12 @@ def _prepare(
     def job() -> Any:
         answer = getattr(graph, algorithm.name)(**arguments)
         tell_dropped({**counters_of(graph), **getattr(answer, "counters", {})})
-        if algorithm.returns == "Table" and arguments.get(_SHARED) == "drop":
-            _tell_unknown(algorithm, graph, arguments)
         for name in algorithm.other_tables:
             if flags[name]:
                 return getattr(answer, name)
         return answer.edges if algorithm.returns == "Graph" else answer
 
     return graph, job
-
-
-def _tell_unknown(algorithm: Algorithm, graph: "Graph", arguments: dict[str, Any]) -> None:
-    """A lazy Table has no counters that say how many ids it dropped."""
-    from shoal.algorithms.paths.starts import find_vertices
-
-    for parameter in algorithm.parameters:
-        if parameter.flag.repeats == "id" and (ids := arguments[parameter.name]):
-            role = parameter.name.removesuffix("s")
-            tell_dropped(graph._handle.value(find_vertices, ids, role, "drop").counters)
 
 
 def _id_files(algorithm: Algorithm, flags: dict[str, Any]) -> dict[Parameter, str]:

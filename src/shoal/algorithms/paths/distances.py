@@ -31,7 +31,7 @@ from shoal.errors import InputError
 from shoal.formats.arrow.large_integers import EXACT_BELOW
 from shoal.graph.primitives import arrays
 from shoal.graph.primitives.enumeration import Enumeration, Found
-from shoal.graph.primitives.enumeration_columns import Fetchers, plain
+from shoal.graph.primitives.enumeration_columns import id_fetcher, plain
 from shoal.graph.storage.csr import Csr
 from shoal.graph.storage.store import Store
 from shoal.jit.intrinsics import prefetch, to_word
@@ -103,7 +103,7 @@ def distances(
             }
         idle.append(scratch)
 
-    ids = Fetchers(store, graph).ids
+    ids = id_fetcher(store, graph)
     return Enumeration(
         "distances",
         len(numbers) if goals.total else 0,

@@ -15,7 +15,7 @@ from shoal.algorithms.paths.starts import find_vertices
 from shoal.dataflow.arguments import whole_number
 from shoal.graph.primitives.arrays import empty, zero_table
 from shoal.graph.primitives.enumeration import Enumeration, Found
-from shoal.graph.primitives.enumeration_columns import Fetchers, plain
+from shoal.graph.primitives.enumeration_columns import Fetchers, id_fetcher, plain
 from shoal.graph.primitives.random_access import is_at_hand, whole_graph
 from shoal.graph.storage.csr import Csr
 from shoal.graph.storage.derived import are_few, facing
@@ -33,6 +33,7 @@ _NO_LIMIT = 1 << 62
 _CALL_WORK = 1 << 21
 _FEW_ROWS = 1 << 16
 _AHEAD = 4
+_HOPS = plain(np.int64)
 
 
 class _Walk(NamedTuple):
@@ -99,15 +100,14 @@ def neighborhoods(
     if where is not None:
         walk = walk._replace(is_kept=_edges_meeting(store, where, walk))
 
-    fetchers = Fetchers(store, whole)
-    columns = {"start": fetchers.ids}
+    columns = {"start": id_fetcher(store, whole)}
     if lists_edges:
-        for name, field in fetchers.edge_fields.items():
-            columns[_free_name(name, [*fetchers.edge_fields])] = field
+        fields = Fetchers(store, whole).edge_fields
+        columns |= {_free_name(name, [*fields]): field for name, field in fields.items()}
     else:
-        columns |= {"id": fetchers.ids, "hops": plain(np.int64)}
+        columns |= {"id": columns["start"], "hops": _HOPS}
     names = [*columns]
-    if is_at_hand(graph, walk.positions.nbytes) and (found := _list_if_few(walk, names)):
+    if is_at_hand(graph, walk.positions.nbytes) and (found := _list_if_few(graph, walk, names)):
         return Enumeration("neighborhoods", 1, columns, lambda *_: [found], is_quick=True)
     return Enumeration(
         "neighborhoods",
@@ -174,11 +174,25 @@ def _new_visits(room: int) -> _Visits:
     return _Visits(np.empty(room, LocalIndex), np.empty(room, LocalIndex), np.empty(room, np.int64))
 
 
-def _list_if_few(walk: _Walk, names: list[str]) -> Found | None:
-    """All the rows, if finding them takes less time than starting threads would."""
-    trail, visits, stop = _new_trail(len(walk.index_of)), _new_visits(_FEW_ROWS), len(walk.starts)
-    root, count = _search(walk, trail, 0, stop, visits, 4 * _FEW_ROWS)
-    return _as_columns(walk, names, visits, count) if root == stop else None
+def _list_if_few(graph: Store, walk: _Walk, names: list[str]) -> Found | None:
+    """All the rows, if finding them takes less time than starting threads would.
+
+    The graph keeps the state of a search that ended, since new pages would cost more than the search does.
+    """
+    idle: list[tuple[_Trail, _Visits]] = graph.built.get(("idle trails", _FEW_ROWS), list)
+    try:
+        trail, visits = idle.pop()
+    except IndexError:
+        trail, visits = _new_trail(len(walk.index_of)), _new_visits(_FEW_ROWS)
+    root, count = _search(walk, trail, 0, len(walk.starts), visits, 4 * _FEW_ROWS)
+    if root < len(walk.starts):
+        return None
+    found = _Visits(
+        visits.starts[:count].copy(), visits.vertices[:count].copy(), visits.hops_or_edges[:count].copy()
+    )
+    trail.cursor.fill(0)
+    idle.append((trail, visits))
+    return _as_columns(walk, names, found, count)
 
 
 def _list_rows(walk: _Walk, names: list[str], trail: _Trail, roots: slice, room: int) -> Iterator[Found]:
@@ -214,8 +228,7 @@ def _search(walk: _Walk, trail: _Trail, root: int, stop: int, visits: _Visits, w
         if not tail:
             queue[0], tail = walk.starts[root], 1
             set_bit(trail.reached, queue[0])
-            prefetch(rows.starts, walk.starts[min(root + 2, stop - 1)])
-            prefetch(rows.neighbors, rows.starts[walk.starts[min(root + 1, stop - 1)]])
+            _prefetch_starts(walk, trail, root, stop - 1)
 
         start = walk.index_of[queue[0]]
         if walk.lists_edges:
@@ -252,6 +265,34 @@ def _search(walk: _Walk, trail: _Trail, root: int, stop: int, visits: _Visits, w
     cursor[0], cursor[1], cursor[2], cursor[3], cursor[4] = head, tail, level_end, hops, listed
     cursor[5], cursor[6] = arc, arc_end
     return root, count
+
+
+@inline
+def _prefetch_starts(walk: _Walk, trail: _Trail, root: int, last: int) -> None:
+    """A small search is a chain of cache misses, so each link is asked for some starts ahead."""
+    rows, starts = walk.rows, walk.starts
+    _prefetch_vertex(walk, trail, starts[min(root + 8, last)])
+    prefetch(rows.starts, starts[min(root + 8, last)])
+    prefetch(rows.neighbors, rows.starts[starts[min(root + 6, last)]])
+    for arc in range(*_first_arcs(rows, starts[min(root + 4, last)])):
+        _prefetch_vertex(walk, trail, rows.neighbors[arc])
+        prefetch(rows.starts, rows.neighbors[arc])
+    for arc in range(*_first_arcs(rows, starts[min(root + 2, last)])):
+        prefetch(rows.neighbors, rows.starts[rows.neighbors[arc]])
+    for arc in range(*_first_arcs(rows, starts[min(root + 1, last)])):
+        for further in range(*_first_arcs(rows, rows.neighbors[arc])):
+            _prefetch_vertex(walk, trail, rows.neighbors[further])
+
+
+@inline
+def _first_arcs(rows: Csr, vertex: int) -> tuple[int, int]:
+    return rows.starts[vertex], min(rows.ends[vertex], rows.starts[vertex] + _AHEAD)
+
+
+@inline
+def _prefetch_vertex(walk: _Walk, trail: _Trail, vertex: int) -> None:
+    prefetch(walk.index_of, vertex)
+    prefetch(trail.reached, vertex >> 6)
 
 
 @inline

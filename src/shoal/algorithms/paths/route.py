@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from shoal.algorithms.paths.route_kernels import STATE_WORDS, UNFINISHED, meet_breadth_first, meet_by_dijkstra
+from shoal.algorithms.paths.route_pages import COLUMNS, PAGE_ROWS, Pages, number_finder
 from shoal.algorithms.paths.route_searches import BreadthFirst, Dijkstra, inexact_distance, searched
 from shoal.algorithms.weights import length_limit
 from shoal.dataflow.plan.nodes import Node, Scan
@@ -30,6 +31,7 @@ from shoal.runtime.lazy import cached_property
 _DISTANCE = pa.field("distance", pa.float64())
 #: Routes of up to so many vertices share their columns of steps.
 _SHORT = 64
+_LEAST_ID, _GREATEST_ID = -(2**63), 2**63 - 1
 
 
 def route(store: Store, start: Any, target: Any, direction: str) -> Result:
@@ -38,7 +40,7 @@ def route(store: Store, start: Any, target: Any, direction: str) -> Result:
     finder = store.built.get_together(
         ("route finder", direction), lambda: RouteFinder(store, direction), uses_weights=True
     )
-    return finder.route(store, *ends)
+    return finder.route(store, *finder.numbers_at(*ends))
 
 
 def route_at_once(
@@ -51,7 +53,13 @@ def route_at_once(
     finder = store.built.ready.get(("route finder", direction)) if isinstance(direction, str) else None
     if finder is None or not (finder.is_in_memory and finder.idle):
         return None
-    result = finder.route(store, store.ids.index(start, "start"), store.ids.index(target, "target"))
+    first = last = -1
+    are_integers = finder.find_numbers and type(start) is int and type(target) is int
+    if are_integers and _LEAST_ID <= start <= _GREATEST_ID and _LEAST_ID <= target <= _GREATEST_ID:
+        first, last = finder.find_numbers(start, target)
+    if first < 0:
+        first, last = finder.numbers_at(store.ids.index(start, "start"), store.ids.index(target, "target"))
+    result = finder.route(store, first, last)
     result._route.read_from = paths
     return result
 
@@ -64,6 +72,8 @@ class _Scratch(NamedTuple):
     lengths: np.ndarray | None
     #: All that the kernel reads at random.
     tables: list[np.ndarray]
+    #: None unless the ids are 64-bit integers, and all on this machine.
+    pages: Pages | None
 
 
 class RouteFinder:
@@ -79,29 +89,42 @@ class RouteFinder:
         self._keeps_rows = store.communicator.rank == 0
         self.idle: list[_Scratch] = []
         self.is_in_memory = True
+        is_plain = not store.is_shard and store.ids.type == pa.int64()
+        self._integers = store.ids.numbers if is_plain else None
+        self.find_numbers = None if self._integers is None else number_finder(self._integers, self._number_of)
+
+    def numbers_at(self, start: int, target: int) -> tuple[int, int]:
+        """From two global indexes."""
+        return self._number_of.item(start - self._first), self._number_of.item(target - self._first)
 
     def route(self, store: Store, start: int, target: int) -> "RouteResult":
-        """Between two global indexes. A scratch whose search was interrupted is dropped."""
+        """Between two vertices' numbers. A scratch whose search was interrupted is dropped."""
         try:
             scratch = self.idle.pop()
         except IndexError:
             scratch = self._new_scratch()
-        ends = self._number_of.item(start - self._first), self._number_of.item(target - self._first)
-        count = scratch.meet(*ends) if self.is_in_memory else UNFINISHED
+        meet, path, lengths, tables, pages = scratch
+        count = meet(start, target) if self.is_in_memory else UNFINISHED
         if count == UNFINISHED:
-            with arrays.pin(*scratch.tables, what="the edges of route"):
-                while (count := scratch.meet(*ends)) == UNFINISHED:
+            with arrays.pin(*tables, what="the edges of route"):
+                while (count := meet(start, target)) == UNFINISHED:
                     check_cancelled()
-        is_inexact = scratch.lengths is not None and count and scratch.lengths.item(count - 1) >= self._limit
-        count *= self._keeps_rows
-        indexes = self._index_of.take(scratch.path[:count])
-        lengths = None if scratch.lengths is None else scratch.lengths[:count].copy()
+        if lengths is not None and count and lengths.item(count - 1) >= self._limit:
+            self.idle.append(scratch)
+            raise inexact_distance(
+                *(store.ids[self._index_of.item(end) + self._first] for end in (start, target))
+            )
+        source: _RouteSource
+        if pages and count <= PAGE_ROWS:
+            source = _WrittenRoute(store.ids, pages.add(count))
+        else:
+            count *= self._keeps_rows
+            indexes = self._index_of.take(path[:count])
+            if store.is_shard:
+                indexes = indexes + np.int64(self._first)
+            source = _RouteSource(store.ids, indexes, None if lengths is None else lengths[:count].copy())
         self.idle.append(scratch)
-        if is_inexact:
-            raise inexact_distance(store.ids[start], store.ids[target])
-        if store.is_shard:
-            indexes = indexes + np.int64(self._first)
-        return RouteResult(_RouteSource(store.ids, indexes, lengths), store.origin.counters)
+        return RouteResult(source, store.origin.counters)
 
     def _new_scratch(self) -> _Scratch:
         count, state = len(self._index_of), np.zeros(STATE_WORDS, np.int64)
@@ -122,13 +145,14 @@ class RouteFinder:
             tables += search.tables
         self.is_in_memory &= arrays.are_in_memory(*tables)
         unchecked = cast(Kernel, meet.func).code_for(*meet.args, 0, 0)
-        return _Scratch(partial(unchecked, *meet.args), path, lengths, tables)
+        pages = None if self._integers is None else Pages(self._integers, self._index_of, path, lengths)
+        return _Scratch(partial(unchecked, *meet.args), path, lengths, tables, pages)
 
 
 class _RouteSource(AnswerSource):
     """The rows of a route. They become Arrow arrays only when they are read."""
 
-    label, names, reading, has_ids = "the result", ["step", "id", "distance"], Reading("arrow"), True
+    label, names, reading, has_ids = "the result", COLUMNS, Reading("arrow"), True
 
     def __init__(self, ids: IdDictionary, indexes: np.ndarray, lengths: np.ndarray | None) -> None:
         self._ids, self._indexes, self._lengths = ids, indexes, lengths
@@ -151,6 +175,20 @@ class _RouteSource(AnswerSource):
         if self._lengths is None:
             return table
         return table.set_column(2, _DISTANCE, [from_numbers(self._lengths)])
+
+
+class _WrittenRoute(_RouteSource):
+    """A route that is a table already."""
+
+    def __init__(self, ids: IdDictionary, rows: pa.Table) -> None:
+        self._ids, self._rows = ids, rows
+
+    @property
+    def row_count(self) -> int:
+        return len(self._rows)
+
+    def table(self) -> pa.Table:
+        return self._rows
 
 
 def _steps(count: int, id_type: pa.DataType) -> tuple[pa.Table, pa.Field]:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from shoal.dataflow.result import Result
 from shoal.errors import InputError
 from shoal.formats.arrow.arrays import is_text, to_numbers, whole
 from shoal.formats.arrow.long_columns import taken
@@ -25,6 +26,7 @@ from shoal.runtime.memory.pieces import pieces
 _UNKNOWN = -1
 #: So few ids are found sooner one at a time, which also spares the import of Arrow's functions.
 _FEW = 64
+_GUESSES = 4
 
 
 class NamedVertices(NamedTuple):
@@ -62,6 +64,15 @@ def find_some_starts(store: Store, given: Any, invalid: str = "error") -> NamedV
     if not (len(starts.indexes) or starts.counters):
         raise InputError("start is empty: it must name at least one vertex")
     return starts
+
+
+def count_dropped(store: Store, starts: Any, targets: Any = None) -> Result:
+    """No rows, but the counters that a search between these ids has with invalid="drop"."""
+    result = store.listing({"id": store.ids.own.values}, slice(0, 0))
+    result.counters |= find_vertices(store, starts, "start", "drop").counters
+    if targets is not None:
+        result.counters |= find_vertices(store, targets, "target", "drop").counters
+    return result
 
 
 def _distinct(indexes: GlobalIndexes) -> GlobalIndexes:
@@ -117,15 +128,15 @@ def _values(column: pa.Array, is_loose: bool) -> list[Any]:
 
 def _search(ids: IdDictionary, wanted: list[Any] | np.ndarray, role: str) -> GlobalIndexes:
     """Where each stands among the ids that this worker keeps."""
-    own, found = ids.own.values, np.full(len(wanted), _UNKNOWN, GlobalIndex)
+    own, found = ids.own, np.full(len(wanted), _UNKNOWN, GlobalIndex)
     if isinstance(wanted, np.ndarray):
-        if len(own):
+        if own.numbers is not None and len(own):
             for span in pieces(len(wanted)):
-                found[span] = _search_integers(to_numbers(own), wanted[span])
+                found[span] = _search_integers(own.numbers, wanted[span])
         return found
     keys = [_key(ids, id, role) for id in wanted]
     places = [place for place, key in enumerate(keys) if key is not None]
-    found[places] = _search_keys(ids.own, [keys[place] for place in places])
+    found[places] = _search_keys(own, [keys[place] for place in places])
     return found
 
 
@@ -146,12 +157,16 @@ def _key(ids: IdDictionary, wanted: Any, role: str) -> Any:
 
 def _search_integers(ordered: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     keys = wanted.astype(ordered.dtype, copy=False)  # or NumPy would convert all the ids
-    first, last = int(ordered[0]), len(ordered) - 1
-    if int(ordered[last]) - first == last:  # Ids without gaps need no search.
-        places = (keys.astype(GlobalIndex) - ordered[:1].astype(GlobalIndex)).clip(0, last)
-    else:
-        order, places = keys.argsort(), np.empty(len(keys), GlobalIndex)
-        places[order] = ordered[:last].searchsorted(keys[order])
+    last, places = len(ordered) - 1, np.zeros(len(keys), GlobalIndex)
+    density = last / max(1, ordered.item(last) - ordered.item(0))
+    # Where ids are spread evenly, a few guesses find most. Unlike the reads of a binary search, those of
+    # one round do not wait for each other.
+    for _ in range(1 if density == 1 else _GUESSES):
+        steps = np.subtract(keys, ordered.take(places), dtype=np.float64) * density
+        places = np.minimum(np.maximum(places + np.rint(steps), 0), last).astype(GlobalIndex)
+    if len(missed := (ordered.take(places) != keys).nonzero()[0]):
+        missed = missed[keys[missed].argsort()]
+        places[missed] = ordered[:last].searchsorted(keys[missed])
     return np.where(ordered[places] == wanted, places, _UNKNOWN)
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from shoal.api.built_in.declaration import Family, Flag, algorithm
 from shoal.api.built_in.parameters import InvalidIds, SearchDirection, Starts, ids_argument
+from shoal.api.built_in.searches import with_counters
 
 if TYPE_CHECKING:
     from shoal.api.handle import GraphHandle
@@ -63,7 +64,9 @@ class Routes(Family):
         """Find the least total weight from each start to each target.
 
         There is a row for each pair that a path connects. The distances are those of `shortest_paths`. Each
-        start has a search of its own, which ends at `max_distance` or at the last target.
+        start has a search of its own, which ends at `max_distance` or at the last target. The ids that
+        `invalid="drop"` leaves out are counted in the attribute `counters`, under `"dropped_starts"` and
+        `"dropped_targets"`.
 
         Raises
         ------
@@ -82,7 +85,8 @@ class Routes(Family):
         from shoal.algorithms.paths.distances import distances
 
         ends = [ids_argument(self._handle, ids) for ids in (starts, targets)]
-        return self._handle.enumerated(distances, *ends, max_distance, direction, invalid)
+        found = self._handle.enumerated(distances, *ends, max_distance, direction, invalid)
+        return with_counters(found, self._handle, invalid, *ends)
 
 
 @cache

@@ -2,14 +2,29 @@
 
 from copy import copy
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 from shoal.api.built_in.declaration import Family, Flag, algorithm
 from shoal.api.built_in.parameters import InvalidIds, SearchDirection, Starts, ids_argument
 
 if TYPE_CHECKING:
+    from shoal.api.handle import GraphHandle
     from shoal.api.neighborhoods import Neighborhoods
     from shoal.dataflow.result import Result
+    from shoal.dataflow.table import Table
+
+_Found = TypeVar("_Found", bound="Table")
+
+
+def with_counters(found: _Found, handle: "GraphHandle", invalid: str, *ends: Any) -> _Found:
+    """Give a search's lazy Table the `counters` that a Result has. `ends` are its starts and its targets."""
+    counters = handle.facts.counters
+    if invalid == "drop":
+        from shoal.algorithms.paths.starts import count_dropped
+
+        counters = handle.result(count_dropped, *ends).counters
+    found.counters = dict(counters)  # type: ignore[attr-defined]
+    return found
 
 
 class Searches(Family):
@@ -33,7 +48,8 @@ class Searches(Family):
         Each distinct start has a row for every vertex that it reaches, itself included, with the fewest hops.
         The rows are in order of start and then of hops. The attribute `edges` is a lazy Table of `start` and
         the edges that leave each vertex that was passed through. `max_degree` counts all edges, whether or
-        not they meet `where`, and never stops a search at its own start.
+        not they meet `where`, and never stops a search at its own start. The starts that `invalid="drop"`
+        leaves out are counted in the attribute `counters`, under `"dropped_starts"`.
 
         Raises
         ------
@@ -48,6 +64,8 @@ class Searches(Family):
         {'start': ['a', 'a', 'a', 'c', 'c'], 'id': ['a', 'b', 'c', 'c', 'd'], 'hops': [0, 1, 2, 0, 1]}
         >>> near.edges.to_arrow().to_pydict()
         {'start': ['a', 'a', 'c'], 'source': ['a', 'b', 'c'], 'target': ['b', 'c', 'd']}
+        >>> graph.neighborhoods(["a", "z"], 2, invalid="drop").counters
+        {'dropped_starts': 1}
         """
         from shoal.algorithms.paths.neighborhoods import neighborhoods
         from shoal.api.neighborhoods import Neighborhoods
@@ -56,7 +74,9 @@ class Searches(Family):
         search = partial(
             self._handle.enumerated, neighborhoods, starts, max_hops, direction, where, max_degree, invalid
         )
-        return Neighborhoods(search(False), partial(search, True))
+        return with_counters(
+            Neighborhoods(search(False), partial(search, True)), self._handle, invalid, starts
+        )
 
     @algorithm("id", "arrival", per_vertex=False)
     def earliest_arrivals(

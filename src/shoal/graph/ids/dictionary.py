@@ -66,7 +66,7 @@ class IdDictionary:
         return range(len(self))
 
     @cached_property
-    def _numbers(self) -> np.ndarray | None:
+    def numbers(self) -> np.ndarray | None:
         """A view of `values`, if they are integers."""
         return to_numbers(self.values) if pa.types.is_integer(self.type) else None
 
@@ -95,9 +95,9 @@ class IdDictionary:
         """As `take`, in pieces of at most CHUNK ids."""
         # For a few ids, planning the reads would take longer than making them.
         if pieces is None and 0 < len(indexes) <= _FEW and max(indexes.tolist()) < len(self.values):
-            if self._numbers is None:
+            if self.numbers is None:
                 return iter([take(self.values, indexes)])
-            buffer = pa.py_buffer(self._numbers.take(indexes))
+            buffer = pa.py_buffer(self.numbers.take(indexes))
             return iter([pa.Array.from_buffers(self.values.type, len(indexes), [None, buffer], 0)])
         return taken(
             self.values,
@@ -149,9 +149,9 @@ class IdDictionary:
         """Integers and strings are searched in their buffers, since making Arrow's scalars is slow."""
         if self._text is not None:
             return _position_of_text(*self._text, key)
-        ids: Any = self if self._numbers is None else self._numbers.data
+        ids: Any = self if self.numbers is None else self.numbers.data
         count = len(ids)
-        if self._numbers is not None and count and 0 <= (guess := key - ids[0]) < count and ids[guess] == key:
+        if self.numbers is not None and count and 0 <= (guess := key - ids[0]) < count and ids[guess] == key:
             return guess  # No id before it is missing.
         position = bisect_left(ids, key)
         return position if position < count and ids[position] == key else None

@@ -104,13 +104,19 @@ class EnumeratedSource(Source):
         names = self.names if columns is None else columns
         if self._enumeration.is_quick:
             with current_engine():  # entered, so that its settings are read once
-                batches = [
-                    self._fetch(names, group) for group in self._groups(roots, names, _MOST_BATCH_ROWS)
-                ]
+                batches = self._quick_batches(roots, names)
             yield from batches
             return
         with closing(self._groups(roots, names, _FIRST_BATCH_ROWS)) as groups:
             yield from parallel_stream(partial(self._fetch, names), groups)
+
+    def _quick_batches(self, roots: slice, names: Sequence[str]) -> list[pa.RecordBatch]:
+        most, batches = self._batch_rows(names), []
+        for found in self._enumeration.search(self._enumeration.scratch(), roots, most):
+            rows = _FoundRows(_length(found), [found[name] for name in names] if found else [])
+            for first in range(0, rows.length, most):
+                batches.append(self._fetch(names, [rows.part(slice(first, min(first + most, rows.length)))]))
+        return batches
 
     def counts_of(self, roots: slice) -> Generator[int, None, None]:
         """Numbers that add up to that of the rows."""
@@ -124,8 +130,7 @@ class EnumeratedSource(Source):
     def _search(self, names: Sequence[str], scratch: Any, roots: slice) -> Iterator[_FoundRows | None]:
         room = min(_MOST_FOUND_ROWS, self._batch_rows(self.names))
         for found in self._enumeration.search(scratch, roots, room):
-            first = next(iter(found.values())) if found else ()
-            if found and (length := first.row_count if isinstance(first, Lists) else len(first)):
+            if found and (length := _length(found)):
                 # A short slice would keep its whole buffer alive while it waits.
                 is_short = 2 * length < room
                 yield _FoundRows(length, [found[name].copy() if is_short else found[name] for name in names])
@@ -202,6 +207,11 @@ class EnumeratedSource(Source):
             for place, name in enumerate(names)
         ]
         return record_batch(arrays, names, sum(rows.length for rows in group))
+
+
+def _length(found: Found | None) -> int:
+    first = next(iter(found.values())) if found else ()
+    return first.row_count if isinstance(first, Lists) else len(first)
 
 
 def waiting_room(threads: int) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import DTypeLike
 
-from shoal.formats.arrow.arrays import allocate, from_numbers, to_numbers, whole
+from shoal.formats.arrow.arrays import allocate, from_numbers, whole
 from shoal.formats.arrow.long_columns import taken
 from shoal.graph.storage.columns import Column, IdColumn, load_columns
 from shoal.graph.storage.forms import Forms
@@ -93,6 +93,20 @@ def struct_of(fields: Mapping[str, Fetcher]) -> Fetcher:
     return Fetcher(kind, fetch, sum(field.row_bytes for field in fields.values()))
 
 
+def id_fetcher(store: Store, graph: Store) -> Fetcher:
+    """Vertices' ids, from their indexes. `graph` is `whole_graph(store)`."""
+    ids = graph.ids
+    numbers = None if store.is_shard else ids.numbers
+
+    def fetch(indexes: np.ndarray) -> pa.Array:
+        if numbers is not None and is_direct(indexes, numbers):
+            # NumPy would fault in new pages for every batch, which takes longer than the look-ups.
+            return from_numbers(numbers.take(indexes, out=allocate(len(indexes), numbers.dtype), mode="clip"))
+        return _whole(ids.stream(indexes, [slice(0, len(indexes))]), ids.type)
+
+    return _fetcher(ids.type, fetch)
+
+
 class Fetchers:
     """The fetchers of a store's ids and columns. Making them is a collective, and fetching is not.
 
@@ -101,7 +115,7 @@ class Fetchers:
 
     def __init__(self, store: Store, graph: Store) -> None:
         self._store, self._graph, self._loaded = store, graph, Forms()
-        self.ids = _fetcher(graph.ids.type, lambda indexes: self._ids(indexes).chunk(0))
+        self.ids = id_fetcher(store, graph)
         self.vertex_fields = self._fields(self._vertex_ids, store.vertex_columns, "vertices")
         self.edge_fields = self._fields(self._endpoints, store.edge_columns, "edges")
         self.vertices, self.edges = struct_of(self.vertex_fields), struct_of(self.edge_fields)
@@ -113,13 +127,7 @@ class Fetchers:
         return self.edge_fields[name]
 
     def _ids(self, indexes: np.ndarray) -> pa.ChunkedArray:
-        ids = self._graph.ids
-        is_plain = not self._store.is_shard and pa.types.is_integer(ids.type)
-        if is_plain and is_direct(indexes, numbers := to_numbers(ids.values)):
-            # NumPy would fault in new pages for every batch, which takes longer than the look-ups.
-            found = numbers.take(indexes, out=allocate(len(indexes), numbers.dtype), mode="clip")
-            return pa.chunked_array([from_numbers(found)])
-        return pa.chunked_array([_whole(ids.stream(indexes, [slice(0, len(indexes))]), ids.type)])
+        return pa.chunked_array([self.ids.fetch(indexes)])
 
     def _vertex_ids(self, indexes: np.ndarray) -> dict[str, IdColumn]:
         return vertex_id_columns(self._store, partial(self._ids, indexes), aliases=False)
