@@ -304,3 +304,10 @@ def test_an_empty_graph():
     graph = shoal.Graph({"source": [1], "target": [2], "at": [3]}).subgraph(vertices=[])
     for result in graph.topological_order(), graph.neighborhoods([], 2), graph.earliest_arrivals([], "at"):
         assert rows(result) == []
+
+
+def test_a_cluster_counts_the_ids_that_it_drops():
+    with under(CLUSTER), copies_allowed():
+        graph, starts = shoal.Graph([(1, 2), (2, 3)]), shoal.table({"id": [1, 8, 9]})
+        assert graph.neighborhoods(starts, 1, invalid="drop").counters == {"dropped_starts": 2}
+        assert graph.distances(1, [3, 7], invalid="drop").counters == {"dropped_targets": 1}
