@@ -5,7 +5,7 @@ column `x.amount` is a field of the element `x`. A key is the id if that is an i
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -81,7 +81,8 @@ class Survey(NamedTuple):
 
 def survey(store: Store, conditions: Sequence[tuple[str, str]]) -> Survey:
     """Each condition is a kind of element and SQL over its fields. This is a collective."""
-    counts = [_sampled(own_table(store, kind), _count(store, kind), sql) for kind, sql in conditions]
+    sampled = cache(lambda kind, sql: _sampled(own_table(store, kind), _count(store, kind), sql))
+    counts = [sampled(kind, sql) for kind, sql in conditions]  # Terms often have the same condition.
     totals = np.sum(store.communicator.all_gather(np.array(counts, float).reshape(-1, 2)), axis=0)
     # A condition that no row of the sample meets may still hold of a few.
     shares = [max(kept, 0.3) / max(seen, 1) for kept, seen in totals.tolist()]

@@ -103,7 +103,16 @@ class Select(Node):
         check_unique(columns, without_own_columns(self.title))
         return columns
 
+    @cached_property
+    def _only_renames(self) -> bool:
+        """Whether it has no SQL for DuckDB to parse and bind, which is most of the time spent on a plan."""
+        texts = {*self.items, *self.named.values()}
+        return self.groups is None and all(self.named) and texts <= {*self.inputs[0].columns}
+
     def _types(self) -> dict[str, str]:
+        if self._only_renames:
+            sources = zip(self.columns, [*self.items, *self.named.values()], strict=True)
+            return _selected_types({name: self.inputs[0].types[source] for name, source in sources})
         described = self.described()
         if [name for name, _ in described] != self.columns:
             raise InputError(f"{without_own_columns(self.title)}: a named expression must give one column")
@@ -120,8 +129,14 @@ class Select(Node):
             for name, text in named.items()
         ]
 
+    def _read(self) -> list[str]:
+        (rows,) = self.inputs
+        return (
+            [*self.items, *self.named.values()] if self._only_renames else read_by(self.select_list(), rows)
+        )
+
     def sql(self, *relations: str) -> str:
-        read_by(self.select_list(), self.inputs[0])  # refuses what is no expression, before it is run
+        self._read()  # refuses what is no expression, before it is run
         sql = f"SELECT {', '.join(self.select_list())} FROM {relations[0]}"
         if self.groups is None:
             return sql
@@ -136,7 +151,7 @@ class Select(Node):
         from shoal.dataflow.sql.expressions import is_local, is_row_wise
 
         if self.groups is None:
-            return is_row_wise(self.select_list(), self.inputs[0].types)
+            return self._only_renames or is_row_wise(self.select_list(), self.inputs[0].types)
         return is_local(self.select_list())
 
     @cached_property
@@ -161,8 +176,8 @@ class Select(Node):
         from shoal.dataflow.sql.expressions import is_plain_list, names_in, parts_of
 
         (rows,) = self.inputs
-        if self.groups is not None or not is_plain_list(self.select_list()):
-            return self.over, [read_by(self.select_list(), rows)]
+        if self.groups is not None or not (self._only_renames or is_plain_list(self.select_list())):
+            return self.over, [self._read()]
         items = [item for item in self._expanded() if item in wanted or item not in rows.columns]
         named = self._explicit[1]
         # An expression may use the name of an earlier one.
@@ -176,7 +191,7 @@ class Select(Node):
         if not items and not named:
             items = rows.columns[:1]
         narrower = Select(rows, items, named)
-        return narrower.over, [read_by(narrower.select_list(), rows)]
+        return narrower.over, [narrower._read()]
 
     def handed_down(self, bound: Bound) -> list[tuple[int, Bound]]:
         source = self.passed_on.get(bound.column)
@@ -422,7 +437,10 @@ class Join(Node):
         return super()._size() if self.rows is None else 8 * len(self.columns) * self.rows
 
     def _types(self) -> dict[str, str]:
-        return dict(self.described())
+        left, right = (side.types for side in self.inputs)
+        if self.how == "full" or any(left[ours] != right[theirs] for ours, theirs in self.partners.items()):
+            return dict(self.described())
+        return _selected_types(left | {name: right[name] for name in self.added})
 
     def carried(self, *marks: Mapping[str, Value]) -> dict[str, Value]:
         left, right = marks
@@ -473,6 +491,12 @@ class Join(Node):
         if bound.column in self.partners:
             return _to_both(self, bound, self.partners[bound.column])
         return [(int(bound.column in self.added), bound)]
+
+
+def _selected_types(types: Mapping[str, str]) -> dict[str, str]:
+    from shoal.dataflow.sql.catalog import selected_type
+
+    return {name: selected_type(kind) for name, kind in types.items()}
 
 
 def _size_of_first(count: int, rows: Node) -> int:

@@ -60,6 +60,12 @@ def describe(sql: str) -> list[tuple[str, str]]:
         return list(zip(relation.columns, map(str, relation.types), strict=True))
 
 
+@lru_cache(1024)
+def selected_type(kind: str) -> str:
+    """The type that `describe` gives to a column that a query passes on unchanged."""
+    return describe(f"SELECT value FROM {stand_in({'value': kind})}")[0][1]
+
+
 def exported_schema(sql: str) -> pa.Schema:
     with _cursor() as cursor:
         return relation_reader(cursor.sql(f"FROM ({sql}) LIMIT 0")).read_all().schema
@@ -134,7 +140,12 @@ def unparsed_list(statement: Tree) -> str:
     """The inverse of `parsed`."""
     tree = json.loads(_serialised("1"))
     tree["statements"][0]["node"] = statement
-    return str(rows_of(f"SELECT json_deserialize_sql({literal(json.dumps(tree))})")[0][0])[len("SELECT ") :]
+    return _deserialised(json.dumps(tree))[len("SELECT ") :]
+
+
+@lru_cache(1024)
+def _deserialised(tree: str) -> str:
+    return str(rows_of(f"SELECT json_deserialize_sql({literal(tree)})")[0][0])
 
 
 class _Stream:
