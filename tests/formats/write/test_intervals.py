@@ -12,4 +12,4 @@ def test_an_interval_is_written_as_text_that_sql_reads_back(tmp_path):
     written = shoal.read(tmp_path / "spans.jsonl").to_arrow()["span"].to_pylist()
     assert written == texts
     assert "1 day 01:30:00" in str(spans.head())
-    assert duckdb.execute("SELECT epoch(?::INTERVAL)", [written[2]]).fetchone() == (-172801.25,)
+    assert duckdb.execute("SELECT epoch(?::INTERVAL)", [written[2]]).fetchall() == [(-172801.25,)]
