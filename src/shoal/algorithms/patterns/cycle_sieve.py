@@ -15,9 +15,9 @@ from shoal.jit.intrinsics import prefetch, to_word
 from shoal.jit.kernel import inline
 from shoal.jit.signatures import Int64s, Matrix
 
-# The columns of `Sieve.edges`. A cycle must end by LIMIT, the time of the root's last in-edge in the window.
+# The columns of `RootSieve.edges`. A cycle must end by LIMIT, the time of the root's last in-edge in the window.
 SOURCE, LIMIT, IS_KEPT = range(3)
-# The columns of `Sieve.paths`: the row of the path's first edge, and its last vertex, last time and length.
+# The columns of `RootSieve.paths`: the row of the path's first edge, and its last vertex, last time and length.
 _EDGE, _END, _TIME, _LENGTH = range(4)
 _EDGES = 512
 _PATHS = 4 * _EDGES
@@ -26,15 +26,15 @@ _SHORT_ROW = 8
 _AHEAD = 12
 
 
-class Sieve(NamedTuple):
+class RootSieve(NamedTuple):
     #: The slot of the first row of `edges`, and where the sifted slots stop.
     span: Int64s
     edges: Matrix[np.int64]
     paths: Matrix[np.int64]
 
 
-def new_sieve() -> Sieve:
-    return Sieve(np.zeros(2, np.int64), np.zeros((_EDGES, 3), np.int64), np.zeros((_PATHS, 4), np.int64))
+def new_sieve() -> RootSieve:
+    return RootSieve(np.zeros(2, np.int64), np.zeros((_EDGES, 3), np.int64), np.zeros((_PATHS, 4), np.int64))
 
 
 @inline
@@ -55,7 +55,7 @@ def _put(paths: np.ndarray, count: int, edge: int, end: int, time: int, length: 
 
 
 @inline
-def _begin_paths(query: CycleQuery, sieve: Sieve, first: int, stop: int) -> int:
+def _begin_paths(query: CycleQuery, sieve: RootSieve, first: int, stop: int) -> int:
     """Keep the loops, and queue the edges whose root has an in-edge in their window. Returns how many."""
     rows, back, edges = query.outgoing, query.incoming, sieve.edges
     root, count = first_after(rows.starts, 0, len(rows.starts), first) - 1, 0
@@ -73,7 +73,7 @@ def _begin_paths(query: CycleQuery, sieve: Sieve, first: int, stop: int) -> int:
 
 
 @inline
-def sift(query: CycleQuery, sieve: Sieve, first: int, stop: int) -> int:
+def sift(query: CycleQuery, sieve: RootSieve, first: int, stop: int) -> int:
     """Fill the sieve from slot `first` on, at most up to `stop`. Returns the work. There must be times."""
     rows, edges, paths = query.outgoing, sieve.edges, sieve.paths
     stop = min(stop, first + len(edges))

@@ -30,7 +30,7 @@ from shoal.algorithms.patterns.cycle_edges import (
     label_edges,
     place_of,
 )
-from shoal.algorithms.patterns.cycle_sieve import IS_KEPT, SOURCE, Sieve, sift
+from shoal.algorithms.patterns.cycle_sieve import IS_KEPT, SOURCE, RootSieve, sift
 from shoal.algorithms.patterns.timed_rows import TimedRows, first_after, sort_by_time, time_at
 from shoal.algorithms.times import NO_TIME
 from shoal.jit.intrinsics import prefetch
@@ -81,7 +81,7 @@ def _look_ahead(rows: TimedRows, places: UInt32s, slot: int) -> None:
 
 
 @inline
-def _next_kept(query: CycleQuery, sieve: Sieve, state: Int64s, slot: int, stop: int) -> int:
+def _next_kept(query: CycleQuery, sieve: RootSieve, state: Int64s, slot: int, stop: int) -> int:
     """The first slot that the sieve has kept, or else `stop`. Its source becomes the root."""
     first = sieve.span[0]
     while slot < stop and not sieve.edges[slot - first, IS_KEPT]:
@@ -160,7 +160,7 @@ def _is_first_way_round(reach: Reach, walk: CycleWalk, length: int) -> bool:
 
 @kernel
 def walk_cycles(
-    query: CycleQuery, sieve: Sieve, reach: Reach, walk: CycleWalk, stop: int, found: FoundCycles
+    query: CycleQuery, sieve: RootSieve, reach: Reach, walk: CycleWalk, stop: int, found: FoundCycles
 ) -> tuple[int, int]:
     """Go on towards slot `stop`. Returns the number of cycles, and FITS or the table that must grow."""
     state, path, vertices, rows = walk.state, walk.path, reach.vertices, query.outgoing
