@@ -15,9 +15,9 @@ from shoal.jit.intrinsics import prefetch, to_word
 from shoal.jit.kernel import inline
 from shoal.jit.signatures import Int64s, Matrix
 
-# The columns of `RootSieve.edges`. A cycle must end by LIMIT, the time of the root's last in-edge in the window.
+# The columns of `edges`. A cycle must end by LIMIT, the time of the root's last in-edge in the window.
 SOURCE, LIMIT, IS_KEPT = range(3)
-# The columns of `RootSieve.paths`: the row of the path's first edge, and its last vertex, last time and length.
+# The columns of `paths`: the row of the path's first edge, and its last vertex, last time and length.
 _EDGE, _END, _TIME, _LENGTH = range(4)
 _EDGES = 512
 _PATHS = 4 * _EDGES
