@@ -5,7 +5,7 @@ the next higher one, joined by its own edges, so no edge is joined twice.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from decimal import Decimal
 from functools import partial
 from numbers import Real
@@ -31,9 +31,14 @@ from shoal.runtime.memory.pieces import copy_of, first_where
 
 MOST_THRESHOLDS = 255
 _Weight = TypeVar("_Weight", np.float64, np.int64)
+#: Says which of some weights meet a threshold.
+EdgeTest = Callable[[np.ndarray], np.ndarray]
 
 
-def components_at(store: Store, thresholds: Any) -> Result:
+def components_at(
+    store: Store, thresholds: Any, split: Callable[[np.ndarray, EdgeTest], np.ndarray] | None = None
+) -> Result:
+    """`split` gives finer labels in the place of each threshold's."""
     given = _checked(thresholds)
     if store.weight is None:
         raise InputError(
@@ -56,11 +61,17 @@ def components_at(store: Store, thresholds: Any) -> Result:
     for band, threshold in enumerate(falling):
         edges = EdgeList([tuple(bands[band]) for bands in dealt])
         join_edges(edges, parents := copy_of(parents, is_table=True))
-        found[threshold] = VertexIds(merge_forests(store, parents))
+        labels = merge_forests(store, parents)
+        found[threshold] = VertexIds(split(labels, partial(_meet, limits[: band + 1])) if split else labels)
     has_joined = first_where(len(parents), partial(_are_joined, parents)) is not None
     if count_edges(store) and not any(store.communicator.all_gather(has_joined)):
         warn(f"no edge between two vertices weighs {falling[-1]:g} or more, so each vertex is a component")
     return store.result({column_name(threshold): found[threshold] for threshold in given})
+
+
+def _meet(limits: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Whether `_deal` would put each weight under one of these falling limits."""
+    return (weights >= limits[-1, 0]) | np.isin(weights, limits[:, 1])
 
 
 def _are_joined(parents: np.ndarray, span: slice) -> np.ndarray:

@@ -23,7 +23,7 @@ from shoal.graph.storage.store import Store
 from shoal.jit.indexes import GlobalIndex, GlobalIndexes
 from shoal.runtime.memory.pieces import pieces
 
-_UNKNOWN = -1
+UNKNOWN = -1
 #: So few ids are found sooner one at a time, which also spares the import of Arrow's functions.
 _FEW = 64
 _GUESSES = 4
@@ -40,12 +40,9 @@ def find_vertices(store: Store, given: Any, role: str, invalid: str = "error") -
     """`role` is "start" or "target". This is a collective, and every worker gets all the indexes."""
     if invalid not in ("error", "drop"):
         raise InputError(f"invalid must be error or drop, not {invalid!r}")
-    ids, group = store.ids, store.communicator
-    wanted = _read(store, given) if isinstance(given, Source) else _listed(given, ids.type)
-    found = _search(ids, wanted, role)
-    if store.is_shard:
-        found = np.max(group.all_gather(np.where(found == _UNKNOWN, found, found + ids.kept.start)), 0)
-    unknown = np.flatnonzero(found == _UNKNOWN)
+    wanted = _read(store, given) if isinstance(given, Source) else _listed(given, store.ids.type)
+    found = locate(store, wanted, role)
+    unknown = np.flatnonzero(found == UNKNOWN)
     if not len(unknown):
         return NamedVertices(_distinct(found), {})
     if invalid == "drop":
@@ -56,6 +53,15 @@ def find_vertices(store: Store, given: Any, role: str, invalid: str = "error") -
         f"{role} is {shown}, which is not a vertex of this graph; "
         f'to leave out such {role}s, pass invalid="drop" (--invalid drop)'
     )
+
+
+def locate(store: Store, wanted: list[Any] | np.ndarray, role: str) -> GlobalIndexes:
+    """Each id's index, or UNKNOWN. This is a collective, in which all workers want the same ids."""
+    found = _search(store.ids, wanted, role)
+    if store.is_shard:
+        own = np.where(found == UNKNOWN, found, found + store.ids.kept.start)
+        found = np.max(store.communicator.all_gather(own), 0)
+    return found
 
 
 def find_some_starts(store: Store, given: Any, invalid: str = "error") -> NamedVertices:
@@ -109,6 +115,14 @@ def _read(store: Store, table: Source) -> list[Any] | np.ndarray:
     key = flattened if is_flattened else id_columns(table, "id", store.origin.source)
     if has_kinds(id_type):
         key, kind = kinded_key(table, key, set[str]().union(*gather(kinds_in(store.ids.own))), gather)
+    return read_id_columns(store, table, key, kind)
+
+
+def read_id_columns(
+    store: Store, table: Source, key: tuple[str, ...], kind: str | None = None
+) -> list[Any] | np.ndarray:
+    """The ids that the columns `key` hold, in all workers' parts of a table. This is a collective."""
+    id_type, gather = store.ids.type, store.communicator.all_gather
     is_loose = table.reading.untyped or (store.origin.untyped and is_text(id_type))
     wanted: list[Any] = []
     for batch in table.loose_batches(key, ids=key):
@@ -128,7 +142,7 @@ def _values(column: pa.Array, is_loose: bool) -> list[Any]:
 
 def _search(ids: IdDictionary, wanted: list[Any] | np.ndarray, role: str) -> GlobalIndexes:
     """Where each stands among the ids that this worker keeps."""
-    own, found = ids.own, np.full(len(wanted), _UNKNOWN, GlobalIndex)
+    own, found = ids.own, np.full(len(wanted), UNKNOWN, GlobalIndex)
     if isinstance(wanted, np.ndarray):
         if own.numbers is not None and len(own):
             for span in pieces(len(wanted)):
@@ -167,7 +181,7 @@ def _search_integers(ordered: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     if len(missed := (ordered.take(places) != keys).nonzero()[0]):
         missed = missed[keys[missed].argsort()]
         places[missed] = ordered[:last].searchsorted(keys[missed])
-    return np.where(ordered[places] == wanted, places, _UNKNOWN)
+    return np.where(ordered[places] == wanted, places, UNKNOWN)
 
 
 def _search_keys(own: IdDictionary, keys: list[Any]) -> Sequence[int] | np.ndarray:
@@ -175,7 +189,7 @@ def _search_keys(own: IdDictionary, keys: list[Any]) -> Sequence[int] | np.ndarr
         with suppress(OverflowError, pa.ArrowInvalid):  # A key that the type cannot hold is no vertex.
             array = pa.array(keys, own.type)
             return np.concatenate([_bisect(own.values, array[span]) for span in pieces(len(keys))])
-    return [_UNKNOWN if (place := own._position_of(key)) is None else place for key in keys]
+    return [UNKNOWN if (place := own._position_of(key)) is None else place for key in keys]
 
 
 def _bisect(ordered: pa.Array, keys: pa.Array) -> np.ndarray:
@@ -188,7 +202,7 @@ def _bisect(ordered: pa.Array, keys: pa.Array) -> np.ndarray:
     while half := size // 2:
         places += half * (compare(places + half) <= 0)
         size -= half
-    return np.where(compare(places) == 0, places, _UNKNOWN)
+    return np.where(compare(places) == 0, places, UNKNOWN)
 
 
 def _compare(left: pa.Array, right: pa.Array) -> np.ndarray:

@@ -11,10 +11,11 @@ if TYPE_CHECKING:
 
 
 def _read_for_components(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """Without thresholds, an edge inside a known component can be dropped as soon as it is read."""
+    """Without options, an edge inside a known component can be dropped as soon as it is read."""
     from shoal.graph.primitives.sieve import Forest
 
-    return {"weighted": True} if arguments["thresholds"] else {"sieve": Forest()}
+    is_plain = all(arguments[name] is None for name in ("thresholds", "unique", "apart"))
+    return {"sieve": Forest()} if is_plain else {"weighted": True}
 
 
 class ComponentsAndCommunities(Family):
@@ -33,6 +34,18 @@ class ComponentsAndCommunities(Family):
                 repeats="number",
             ),
         ] = None,
+        unique: Annotated[
+            str | None,
+            "A column of the vertices, or a part of their ids. Edges are taken by falling weight, and one is "
+            "skipped if its cluster would hold the same value twice. Nulls are not limited.",
+            Flag("No cluster holds a value of this vertex column twice.", takes="column"),
+        ] = None,
+        apart: Annotated[
+            Any,
+            "A Table or a list of pairs of ids. Edges are taken by falling weight, and one is skipped if its "
+            "cluster would hold both ids of a pair.",
+            Flag("Pairs of ids that must not share a cluster.", takes="table"),
+        ] = None,
     ) -> "Result":
         """Label each weakly connected component by its smallest id.
 
@@ -41,7 +54,8 @@ class ComponentsAndCommunities(Family):
         Raises
         ------
         InputError
-            If there are thresholds but no weights, a threshold is not finite, or a weight is NaN.
+            If there are thresholds but no weights, a threshold is not finite, or a weight is NaN; if the
+            vertices have no column `unique`; or if a pair in `apart` names one vertex twice.
 
         Examples
         --------
@@ -50,7 +64,15 @@ class ComponentsAndCommunities(Family):
         ['a', 'a', 'a', 'd', 'd']
         >>> graph.components(thresholds=[0.9]).to_arrow()["component_0_9"].to_pylist()
         ['a', 'a', 'c', 'd', 'd']
+        >>> graph.components(apart=[("a", "c")]).to_arrow()["component"].to_pylist()
+        ['a', 'a', 'c', 'd', 'd']
         """
+        if unique is not None or apart is not None:
+            from shoal.algorithms.components.constrained import constrained_components
+            from shoal.api.loading import rows_of
+
+            pairs = None if apart is None else self._handle.table_argument(rows_of(apart, are_edges=True))
+            return self._handle.result(constrained_components, sendable(thresholds), unique, pairs)
         if thresholds is None:
             from shoal.algorithms.components.weak import components
 
