@@ -42,12 +42,10 @@ def _family_tables(family: list[Algorithm]) -> str:
         for parameter in algorithm.parameters:
             users[parameter.name, parameter.help].append(algorithm.name)
     parameters = [[f"`{name}`", _listed(names), text] for (name, text), names in users.items()]
-    return "\n\n".join(
-        [
-            _table(["Method", "Columns", "Definition"], methods),
-            _table(["Parameter", "Of", "Meaning"], parameters),
-        ]
-    )
+    tables = [_table(["Method", "Columns", "Definition"], methods)]
+    if parameters:
+        tables.append(_table(["Parameter", "Of", "Meaning"], parameters))
+    return "\n\n".join(tables)
 
 
 def _call(algorithm: Algorithm) -> str:

@@ -98,6 +98,7 @@ SHAPES: dict[str, Callable[[int], shoal.Graph]] = {
     shape.__name__: shape
     for shape in (chain, shuffled_chain, star, hubs_on_chain, tiny_components, shortcuts, fan)
 }
+EXPECTED |= {("closeness_centrality", shape): "it searches from every vertex" for shape in SHAPES}
 
 
 def arguments_of(algorithm: Algorithm) -> dict[str, Any]:

@@ -17,6 +17,7 @@ _PLAIN = (
     *("pagerank", "hits", "katz-centrality", "betweenness", "harmonic-centrality", "effective-diameter"),
     *("factorize", "components", "strong-components", "communities", "label-propagation", "core-numbers"),
     *("triangles", "clustering", "minimum-spanning-forest", "degrees", "info"),
+    *("bridges", "articulation-points", "eigenvector-centrality", "closeness-centrality"),
 )
 GRAPH_COMMANDS = (
     *(f"{command} {{input}}" for command in _PLAIN),

@@ -26,8 +26,11 @@ pytestmark = [pytest.mark.filterwarnings("ignore:Note. conversions"), pytest.mar
 
 THEIR_TESTS = [
     "centrality/tests/test_betweenness_centrality.py",
+    "centrality/tests/test_closeness_centrality.py",
+    "centrality/tests/test_eigenvector_centrality.py",
     "centrality/tests/test_harmonic_centrality.py",
     "community/tests/test_leiden.py",
+    "components/tests/test_biconnected.py",
     "components/tests/test_connected.py",
     "components/tests/test_strongly_connected.py",
     "components/tests/test_weakly_connected.py",
@@ -36,6 +39,7 @@ THEIR_TESTS = [
     "shortest_paths/tests/test_generic.py",
     "shortest_paths/tests/test_unweighted.py",
     "shortest_paths/tests/test_weighted.py",
+    "tests/test_bridges.py",
     "tests/test_cluster.py",
     "tests/test_core.py",
     "tests/test_cycles.py",

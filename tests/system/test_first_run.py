@@ -43,6 +43,7 @@ FLAGS = {
     "cycles": "--max-length 3 --min-length 3",
     "distances": "--start {start}",
     "earliest_arrivals": "--start {start} --time weight",
+    "eigenvector_centrality": "--tolerance 1e-3 --max-iterations 30",
     "factorize": "--iterations 2",
     "find": "--pattern (a)-[]->(b)-[]->(c)-[]->(a) --count",
     "hits": "--tolerance 1e-3",
@@ -55,6 +56,7 @@ FLAGS = {
 }
 #: The commands that skip the graphs whose line has one of these words.
 SKIPPED = {
+    "closeness_centrality": ("large",),
     "earliest_arrivals": ("chain",),
     "factorize": ("chain", "--memory", "--undirected"),
     "topological_order": ("--undirected",),
@@ -90,6 +92,7 @@ def commands(folder):
         yield f"info {graph}"
     yield "cycles large.parquet --max-length 4 --increasing weight --within 0.1"
     yield "find small.csv --pattern (a)-[x]->(b)-[y]->(c)-[]->(a) --where x.weight<y.weight --distinct"
+    yield "degrees small.csv --weighted"
     yield "components small.csv --threshold 3 --threshold 5"
     yield "import large.parquet saved --overwrite"
     yield "pagerank saved -o ranks.parquet"

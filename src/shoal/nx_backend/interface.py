@@ -8,7 +8,7 @@ from collections.abc import Callable
 from inspect import signature
 from typing import Any
 
-from shoal.nx_backend import components, cycles, paths, routes, scores, trees
+from shoal.nx_backend import components, cuts, cycles, paths, routes, scores, trees
 from shoal.nx_backend.converted import Converted
 from shoal.nx_backend.info import FUNCTIONS
 
@@ -32,7 +32,11 @@ def _on_current_graph(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-_DEFINED = vars(components) | vars(cycles) | vars(paths) | vars(routes) | vars(scores) | vars(trees)
+_DEFINED = {
+    name: value
+    for module in (components, cuts, cycles, paths, routes, scores, trees)
+    for name, value in vars(module).items()
+}
 globals().update({name: _on_current_graph(_DEFINED[name]) for name in FUNCTIONS})
 
 

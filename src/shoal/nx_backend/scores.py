@@ -105,6 +105,26 @@ def harmonic_centrality(
     return {node: scores[node] for node in G.original.nbunch_iter(nbunch)}
 
 
+def closeness_centrality(G: Converted, u: Any = None, distance: Any = None, wf_improved: bool = True) -> Any:
+    decline_if(u is not None or distance is not None or not wf_improved, "u, distance or wf_improved=False")
+    return G.by_node(*columns_of(G.graph().closeness_centrality()))
+
+
+def eigenvector_centrality(
+    G: Converted, max_iter: int = 100, tol: float = 1e-6, nstart: Any = None, weight: Any = None
+) -> dict[Any, float]:
+    if not G.nodes:
+        raise nx.NetworkXPointlessConcept("cannot compute centrality for the null graph")
+    decline_if(nstart is not None or not 0 < tol < math.inf, "nstart or this tol")
+    graph = G.graph(weight or None)
+    options: dict[str, Any] = {"tolerance": tol, "max_iterations": max_iter, "weighted": bool(weight)}
+    try:
+        return G.by_node(*_run_to_convergence(lambda: graph.eigenvector_centrality(**options), max_iter))
+    except nx.PowerIterationFailedConvergence:
+        decline_if(max_iter > 0, "scores that converge so slowly")  # NetworkX's looser test may still pass
+        raise
+
+
 def core_number(G: Converted) -> dict[Any, int]:
     sources, targets = G.ends
     if np.any(sources == targets):

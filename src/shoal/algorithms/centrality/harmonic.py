@@ -64,8 +64,10 @@ def exact_pairs(store: Store) -> list[float]:
 class _Searches(NamedTuple):
     """One thread's arrays. `arrived` goes by place in the frontier, and `seen` and `arriving` by vertex."""
 
-    harmonic: Floats
+    sums: Floats
     pairs: Floats
+    #: Empty unless the sums are of hops.
+    reachers: Floats
     seen: Int64s
     arrived: Int64s
     arriving: Int64s
@@ -74,15 +76,19 @@ class _Searches(NamedTuple):
     visited: UInt32s
 
 
-def search_from_all(store: Store) -> tuple[np.ndarray, np.ndarray]:
-    """Harmonic centrality by index, and how many pairs are each number of hops apart."""
+def search_from_all(store: Store, *, sums_hops: bool = False) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Harmonic centrality by index, how many pairs are each number of hops apart, and an empty array.
+
+    sums_hops: the first sums the hops instead of their inverses, and the last counts the sums' terms.
+    """
     graph, count = whole_graph(store, "an exact search from every vertex"), store.vertex_count
     rows, number_of = graph.adjacency("out"), graph.layout.number_of
     dealt, dtypes = (
         deal_to_threads(store, np.arange(0, count, 64)),
-        [np.float64] * 2 + [np.int64] * 3 + [np.uint32] * 3,
+        [np.float64] * 3 + [np.int64] * 3 + [np.uint32] * 3,
     )
-    searches = [_Searches(*(zero_table(count + 1, dtype) for dtype in dtypes)) for _ in dealt]
+    sizes = [count + 1 if sums_hops or name != "reachers" else 0 for name in _Searches._fields]
+    searches = [_Searches(*map(zero_table, sizes, dtypes)) for _ in dealt]
 
     def search(thread: int) -> None:
         for done, first in enumerate(dealt[thread]):
@@ -92,14 +98,18 @@ def search_from_all(store: Store) -> tuple[np.ndarray, np.ndarray]:
 
     with pin(*rows, *chain(*searches), what="the edges and their searches"):
         parallel_map(search, range(len(dealt)))
-    harmonic = tabulate(count, np.float64, lambda span: sum(own.harmonic[span] for own in searches))
-    pairs = tabulate(count, np.float64, lambda span: sum(own.pairs[span] for own in searches))
-    return store.communicator.all_reduce(take(harmonic, number_of)), store.communicator.all_reduce(pairs)
+
+    def total(name: str) -> np.ndarray:
+        return tabulate(count, np.float64, lambda span: sum(getattr(own, name)[span] for own in searches))
+
+    shared = store.communicator.all_reduce
+    reachers = shared(take(total("reachers"), number_of)) if sums_hops else np.empty(0)
+    return shared(take(total("sums"), number_of)), shared(total("pairs")), reachers
 
 
 @kernel
 def _search(rows: Csr, sources: UInt32s, searches: _Searches) -> None:
-    harmonic, pairs, seen, arrived, arriving, frontier, following, visited = searches
+    sums, pairs, reachers, seen, arrived, arriving, frontier, following, visited = searches
     size = reached = len(sources)
     for place in range(size):
         frontier[place] = visited[place] = sources[place]
@@ -119,7 +129,11 @@ def _search(rows: Csr, sources: UInt32s, searches: _Searches) -> None:
             frontier[size], arrived[size], visited[reached] = vertex, bits, vertex
             size, reached = size + (bits != 0), reached + (seen[vertex] == 0)
             seen[vertex] |= bits
-            harmonic[vertex] += count_bits(bits) / hops
+            if len(reachers):
+                sums[vertex] += count_bits(bits) * hops
+                reachers[vertex] += count_bits(bits)
+            else:
+                sums[vertex] += count_bits(bits) / hops
             count += count_bits(bits)
         pairs[hops] += count
     for vertex in visited[:reached]:

@@ -5,6 +5,7 @@ A method therefore imports its implementation when it is called.
 """
 
 from shoal.api.built_in.components import ComponentsAndCommunities
+from shoal.api.built_in.cuts import Cuts
 from shoal.api.built_in.cycles import Cycles
 from shoal.api.built_in.declaration import algorithms_of
 from shoal.api.built_in.paths import PathsAndTrees
@@ -14,7 +15,7 @@ from shoal.api.built_in.scores import Scores
 from shoal.api.built_in.searches import Searches
 
 
-class BuiltIn(Scores, ComponentsAndCommunities, PathsAndTrees, Routes, Searches, Patterns, Cycles):
+class BuiltIn(Scores, ComponentsAndCommunities, Cuts, PathsAndTrees, Routes, Searches, Patterns, Cycles):
     pass
 
 

@@ -49,11 +49,18 @@ class Scores(Family):
         )
 
     @algorithm("id", "degree", "in_degree", "out_degree")
-    def degrees(self) -> "Result":
+    def degrees(
+        self, *, weighted: Annotated[bool, "Sum the edges' weights, as floats, instead of counting."] = False
+    ) -> "Result":
         """Count the edges at each vertex.
 
         In a directed graph, `degree` is `in_degree` plus `out_degree`. In an undirected graph the three are
         equal, and a loop counts once. Each of several parallel edges counts.
+
+        Raises
+        ------
+        InputError
+            If a weight that is used is infinite or NaN.
 
         Examples
         --------
@@ -67,6 +74,10 @@ class Scores(Family):
         """
         from shoal.graph.operations import degrees
 
+        if weighted:
+            from shoal.algorithms.centrality.degrees import weighted_degrees
+
+            return self._handle.result(weighted_degrees)
         return self._handle.result(degrees)
 
     @algorithm("id", "hub", "authority")
@@ -98,6 +109,37 @@ class Scores(Family):
         from shoal.algorithms.centrality.hits import hits
 
         return self._handle.result(hits, tolerance, max_iterations, weighted)
+
+    @algorithm("id", "eigenvector")
+    def eigenvector_centrality(
+        self,
+        *,
+        tolerance: Annotated[
+            float, "Stop when the scores are this near to their scaled sums over the in-neighbours."
+        ] = 1e-10,
+        max_iterations: MaxIterations = 1000,
+        weighted: Weighted = None,
+    ) -> "Result":
+        """Score each vertex in proportion to the sum of its in-neighbours' scores.
+
+        As in NetworkX, the scores are the limit of rounds from equal scores, and their squares sum to 1. They
+        tend to 0 outside the part of the graph that has the largest eigenvalue and what that part reaches.
+        So `katz_centrality` says more about a graph with many components, or a directed one with few cycles.
+
+        Raises
+        ------
+        InputError
+            If `tolerance` is not above 0, or a weight that is used is negative, infinite or NaN.
+
+        Examples
+        --------
+        >>> graph = shoal.Graph([("a", "b"), ("b", "c")], directed=False)
+        >>> graph.eigenvector_centrality().to_arrow()["eigenvector"].to_numpy().round(2).tolist()
+        [0.5, 0.71, 0.5]
+        """
+        from shoal.algorithms.centrality.eigenvector import eigenvector_centrality
+
+        return self._handle.result(eigenvector_centrality, tolerance, max_iterations, weighted)
 
     @algorithm("id", "katz")
     def katz_centrality(
@@ -160,6 +202,24 @@ class Scores(Family):
         from shoal.algorithms.centrality.betweenness import betweenness
 
         return self._handle.result(betweenness, samples, seed, weighted)
+
+    @algorithm("id", "closeness")
+    def closeness_centrality(self) -> "Result":
+        """Score each vertex by 1 over the mean hops from the vertices that reach it.
+
+        As in NetworkX, that is multiplied by the share of the other vertices that reach it, and is 0 if none
+        does. Weights are ignored. It searches from every vertex, so for a large graph use
+        `harmonic_centrality`, which estimates.
+
+        Examples
+        --------
+        >>> graph = shoal.Graph([("a", "b"), ("b", "c")])
+        >>> graph.closeness_centrality().to_arrow()["closeness"].to_numpy().round(2).tolist()
+        [0.0, 0.5, 0.67]
+        """
+        from shoal.algorithms.centrality.closeness import closeness_centrality
+
+        return self._handle.result(closeness_centrality)
 
     @algorithm("id", "harmonic")
     def harmonic_centrality(
