@@ -136,7 +136,7 @@ def _derived_sections(algorithm: Algorithm) -> list[str]:
         rows = ", with a row for each vertex, sorted by id" * algorithm.per_vertex
         returns += f"\n    The columns {columns}{rows}."
     if algorithm.returns == "Table":
-        returns += "\n    It is lazy: its rows are found when they are read, written or counted."
+        returns += "\n    It is lazy: its rows are made when they are read, written or counted."
     entries = [f"{parameter.name}\n{_indented(parameter.help)}" for parameter in algorithm.parameters]
     return ["\n".join(["Parameters\n----------", *entries]), returns] if entries else [returns]
 
