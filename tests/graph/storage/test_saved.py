@@ -16,10 +16,12 @@ import pytest
 from effort import examples
 from graphs import Setup, Tuning, answers, graph_of, samples, setups, under
 from hypothesis import given
+from processes import until
 
 import shoal
 from shoal.formats.fs import s3
 from shoal.formats.fs.commit import place_at
+from shoal.formats.fs.s3_drafts import DRAFT
 from shoal.graph.storage import checksums, saved, store
 from shoal.graph.storage.saved_folder import SavedFolder
 from shoal.runtime.group.communicator import communicator
@@ -285,7 +287,13 @@ def test_a_worker_that_is_lost_during_a_save_leaves_a_whole_graph(root, monkeypa
         with pytest.raises(shoal.ShoalError, match="failed 4 times") if losses > 1 else nullcontext():
             graph_of((1, 2), (2, 3), (3, 4)).save(path)
     assert shoal.read_graph(path).edge_count == (1 if losses > 1 else 3)
-    assert len(place_at(path).names()) == 3 * 5 + 2
+    # A worker that was still uploading when the save gave up removes its own draft afterwards. In a bucket,
+    # that leaves an empty folder.
+    place = place_at(path)
+    names = place.names()
+    late = [name for name in names if losses > 1 and name.startswith(DRAFT)]
+    until(lambda: not any((place / name).names() for name in late))
+    assert len(names) - len(late) == 3 * 5 + 2
 
 
 def test_a_newer_version_is_refused(folder):
