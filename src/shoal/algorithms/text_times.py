@@ -5,12 +5,13 @@ Letter by letter, times are in the wrong order if their offsets or their separat
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache, partial
 
 import pyarrow as pa
 
 from shoal.algorithms.times import OFFSET
 from shoal.dataflow.sql.catalog import Tree, unparsed
-from shoal.dataflow.sql.expressions import OPERATORS, edited, has_class, tree_of
+from shoal.dataflow.sql.expressions import COMPARISONS, edited, has_class, tree_of
 from shoal.errors import InputError
 from shoal.formats.arrow.arrays import from_strings, is_text
 from shoal.formats.arrow.long_columns import slices
@@ -51,10 +52,11 @@ def with_times(sql: str, type_of: Callable[[Tree], str | None]) -> str:
 def with_edge_times(store: Store, sql: str) -> str:
     """`with_times` for a condition on the edges. This is a collective."""
     texts = {name.lower(): name for name, column in store.edge_columns.items() if is_text(column.type)}
+    column_type = cache(partial(time_type, store, "edge"))
 
     def type_of(operand: Tree) -> str | None:
         name = texts.get(".".join(operand.get("column_names", ())).lower())
-        return name and time_type(store, "edge", name)
+        return name and column_type(name)
 
     return with_times(sql, type_of)
 
@@ -79,7 +81,7 @@ def time_type(store: Store, kind: str, name: str) -> str:
 
 
 def _operands(part: Tree) -> list[Tree]:
-    if part["type"] in OPERATORS or part["type"] == "COMPARE_NOTEQUAL":
+    if part["type"] in COMPARISONS:
         return [part["left"], part["right"]]
     if part["class"] == "BETWEEN":
         return [part["input"], part["lower"], part["upper"]]

@@ -12,7 +12,7 @@ from shoal.dataflow.plan.nodes import Scan
 from shoal.dataflow.plan.relational import Filter
 from shoal.dataflow.sql.catalog import Tree, parsed, unparsed
 from shoal.dataflow.sql.expressions import (
-    OPERATORS,
+    COMPARISONS,
     check_syntax,
     draws,
     edited,
@@ -24,8 +24,6 @@ from shoal.dataflow.sql.expressions import (
 from shoal.dataflow.sql.syntax import enclosed, quoted, resolved
 from shoal.errors import InputError
 from shoal.formats.source import MemorySource, Reading
-
-COMPARISONS = OPERATORS | {"COMPARE_NOTEQUAL": "!="}
 
 
 class FieldOf(NamedTuple):

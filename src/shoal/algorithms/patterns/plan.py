@@ -15,7 +15,7 @@ from shoal.algorithms.patterns.conditions import Conjunct, FieldOf, all_of
 from shoal.algorithms.patterns.cyclic import IntersectionPlanner, has_cycle
 from shoal.algorithms.patterns.elements import Elements, PatternGraph, column_of
 from shoal.algorithms.patterns.language import MotifShape, parse
-from shoal.algorithms.patterns.text_times import with_times
+from shoal.algorithms.patterns.text_times import time_caster
 from shoal.dataflow import arguments
 from shoal.dataflow.plan.nodes import Node
 from shoal.dataflow.plan.postponed import PackStructs, Postponed
@@ -42,8 +42,8 @@ class Matches(Table):
         self._early, self._late = ([sql for part in parts for sql in part[at]] for at in (0, 1))
         for sql in (*self._early, *self._late):
             conditions.check_names(sql, motif, elements)
-        self._early = [with_times(sql, motif, elements) for sql in self._early]
-        self._late = [with_times(sql, motif, elements) for sql in self._late]
+        with_times = time_caster(motif, elements)
+        self._early, self._late = list(map(with_times, self._early)), list(map(with_times, self._late))
         fields, structs = [], dict[str, dict[str, str] | str]()
         self._fields: dict[str, FieldOf] = {}
         for name, kind in motif.columns.items():

@@ -1,5 +1,8 @@
 """Finds the fields of a pattern's condition that hold times as text."""
 
+from collections.abc import Callable
+from functools import cache, partial
+
 from shoal.algorithms import text_times
 from shoal.algorithms.patterns.conditions import element_of
 from shoal.algorithms.patterns.elements import Elements
@@ -9,7 +12,10 @@ from shoal.dataflow.sql.syntax import resolved
 from shoal.formats.arrow.arrays import is_text
 
 
-def with_times(sql: str, motif: Motif, elements: Elements) -> str:
+def time_caster(motif: Motif, elements: Elements) -> Callable[[str], str]:
+    """`with_times` for a pattern's conditions. It reads each column once, however often they name it."""
+    column_type = cache(partial(elements.graph.value, text_times.time_type))
+
     def type_of(operand: Tree) -> str | None:
         name = element_of(operand, motif)
         if not name or len(operand["column_names"]) != 2 or (kind := motif.columns[name]) == "length":
@@ -17,6 +23,6 @@ def with_times(sql: str, motif: Motif, elements: Elements) -> str:
         field = resolved(operand["column_names"][1], elements.fields(kind), f"the {kind} {name}")
         if not is_text(elements.table(kind).schema.field(field).type):
             return None
-        return elements.graph.value(text_times.time_type, kind, field)
+        return column_type(kind, field)
 
-    return text_times.with_times(sql, type_of)
+    return partial(text_times.with_times, type_of=type_of)

@@ -21,6 +21,7 @@ OPERATORS = {
     "COMPARE_GREATERTHAN": ">",
     "COMPARE_GREATERTHANOREQUALTO": ">=",
 }
+COMPARISONS = OPERATORS | {"COMPARE_NOTEQUAL": "!="}
 _MIRRORED = str.maketrans("<>", "><")
 
 
