@@ -11,6 +11,7 @@ import numpy as np
 
 from shoal.graph.primitives import arrays
 from shoal.graph.primitives.index_table import IndexTable
+from shoal.graph.primitives.union_find import root_of
 from shoal.jit.kernel import inline, kernel
 from shoal.jit.random import mix
 from shoal.jit.signatures import Int64s, UInt32s
@@ -47,15 +48,6 @@ def link(
         holdings.tokens[1:], holdings.owners[1:] = tokens, table.codes[2 * count :]
         _link(table.codes[:count], table.codes[count : 2 * count], holdings, parents, sizes, refused, least)
     return vertices, least
-
-
-@inline
-def _root(parents: UInt32s, vertex: Any) -> Any:
-    root = np.int64(vertex)
-    while parents[root] != root:
-        parents[root] = parents[parents[root]]
-        root = np.int64(parents[root])
-    return root
 
 
 @inline
@@ -127,7 +119,9 @@ def _link(
         _give(holdings, holding, holdings.owners[holding])
         sizes[holdings.owners[holding]] += 1
     for edge in range(len(ones)):
-        small, large = _root(parents, ones[edge]), _root(parents, others[edge])
+        one: Any = np.int64(ones[edge])
+        other: Any = np.int64(others[edge])
+        small, large = root_of(parents, one, 0), root_of(parents, other, 0)
         if small == large:
             continue
         if sizes[small] > sizes[large]:
@@ -141,4 +135,4 @@ def _link(
             parents[small], least[large] = large, min(least[small], least[large])
             sizes[large] += sizes[small]
     for vertex in range(len(parents)):
-        least[vertex] = least[_root(parents, vertex)]
+        least[vertex] = least[root_of(parents, vertex, 0)]

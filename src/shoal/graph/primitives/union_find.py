@@ -93,7 +93,7 @@ def _join_in_parts(edges: EdgeList, parents: np.ndarray, parts: list[slice]) -> 
 
 
 @inline
-def _root(parents: UInt32s, vertex: int, low: int) -> int:
+def root_of(parents: UInt32s, vertex: int, low: int) -> int:
     """Or the first ancestor below `low`."""
     while vertex >= low and parents[vertex] != vertex:
         parent = parents[vertex]
@@ -108,7 +108,7 @@ def _root(parents: UInt32s, vertex: int, low: int) -> int:
 def unite(parents: UInt32s, one: int, other: int, low: int) -> tuple[int, int]:
     """The two roots, which are now linked unless both are below `low`."""
     while True:
-        one, other = _root(parents, one, low), _root(parents, other, low)
+        one, other = root_of(parents, one, low), root_of(parents, other, low)
         if one < other:
             one, other = other, one
         if one == other or one < low or compare_and_swap(parents, one, one, other):
