@@ -4,6 +4,7 @@ The command line imports this package to show its help, so it must not import Nu
 A method therefore imports its implementation when it is called.
 """
 
+from shoal.api.built_in.communities import Communities
 from shoal.api.built_in.components import ComponentsAndCommunities
 from shoal.api.built_in.cuts import Cuts
 from shoal.api.built_in.cycles import Cycles
@@ -15,7 +16,9 @@ from shoal.api.built_in.scores import Scores
 from shoal.api.built_in.searches import Searches
 
 
-class BuiltIn(Scores, ComponentsAndCommunities, Cuts, PathsAndTrees, Routes, Searches, Patterns, Cycles):
+class BuiltIn(
+    Scores, ComponentsAndCommunities, Communities, Cuts, PathsAndTrees, Routes, Searches, Patterns, Cycles
+):
     pass
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Annotated, Any
 
 from shoal.api.built_in.declaration import Family, Flag, algorithm
-from shoal.api.built_in.parameters import Rounds, Seed, sendable
+from shoal.api.built_in.parameters import Rounds, sendable
 
 if TYPE_CHECKING:
     from shoal.dataflow.result import Result
@@ -96,35 +96,6 @@ class ComponentsAndCommunities(Family):
         from shoal.algorithms.components.strong import strong_components
 
         return self._handle.result(strong_components)
-
-    @algorithm("id", "community", needs_weights=True)
-    def communities(
-        self,
-        *,
-        resolution: Annotated[float, "A higher one gives smaller communities."] = 1.0,
-        seed: Seed = 0,
-        iterations: Annotated[int, "More may find better communities."] = 2,
-    ) -> "Result":
-        """Find connected communities by the Leiden method.
-
-        It seeks a high modularity, which is in `aggregates["modularity"]`. Weights count, parallel edges add
-        up, and direction is ignored. Each community is labelled by its smallest id.
-
-        Raises
-        ------
-        InputError
-            If `resolution` is negative, or a weight is negative, infinite or NaN.
-
-        Examples
-        --------
-        >>> graph = shoal.Graph([(1, 2), (2, 3), (3, 1), (3, 4), (4, 5), (5, 6), (6, 4)])
-        >>> result = graph.communities()
-        >>> result.to_arrow()["community"].to_pylist(), round(result.aggregates["modularity"], 2)
-        ([1, 1, 1, 4, 4, 4], 0.36)
-        """
-        from shoal.algorithms.community.leiden import communities
-
-        return self._handle.result(communities, resolution, seed, iterations)
 
     @algorithm("id", "label")
     def label_propagation(self, iterations: Rounds = 10) -> "Result":
