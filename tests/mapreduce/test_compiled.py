@@ -23,7 +23,6 @@ from hypothesis import strategies as st
 
 import shoal
 from shoal import InputError, ProgramError, ShoalWarning
-from shoal.mapreduce.blocks import pairs_in
 from shoal.mapreduce.calls import Mapper
 from shoal.mapreduce.compiled.policy import Patience, forcing
 from shoal.mapreduce.compiled.screening import digest_of
@@ -31,6 +30,7 @@ from shoal.mapreduce.compiled.steps import CompilingMapper
 from shoal.mapreduce.records import LineBatch
 from shoal.mapreduce.report import reporting
 from shoal.runtime.events import observing
+from tests.support.blocks import pairs_in
 
 pytestmark = pytest.mark.xdist_group("mapreduce")
 

@@ -20,7 +20,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shoal import ProgramError
-from shoal.mapreduce.blocks import EncodedGroup, block_of, group_block, pair_block, pair_bytes, pairs_in
+from shoal.mapreduce.blocks import block_of
 from shoal.mapreduce.calls import Mapper, Reducer
 from shoal.mapreduce.keys import encode_key
 from shoal.mapreduce.objects.columns import array_of, shape_of_column
@@ -31,6 +31,7 @@ from shoal.mapreduce.records import LineBatch
 from shoal.mapreduce.report import reporting
 from shoal.mapreduce.shapes import UnfitError, arrow_type, shape_of
 from shoal.mapreduce.values import encode_value
+from tests.support.blocks import EncodedGroup, group_block, pair_block, pair_bytes, pairs_in
 
 
 class Word(str):

@@ -12,7 +12,7 @@ import pytest
 
 from shoal.dataflow.shuffle.bundles import BundleStorage, bundled
 from shoal.errors import ProgramError
-from shoal.mapreduce.blocks import SPARE, EncodedPair, group_block, groups_in, pair_block, read_group, size_of
+from shoal.mapreduce.blocks import SPARE, read_group, size_of
 from shoal.mapreduce.objects.reading import EncodedValues
 from shoal.mapreduce.report import reporting
 from shoal.mapreduce.shuffle.options import Shuffle, ShuffleLimits, ValueOrder
@@ -20,6 +20,7 @@ from shoal.mapreduce.shuffle.receiving import received
 from shoal.mapreduce.shuffle.spills import spills
 from shoal.mapreduce.shuffle.value_order import with_sorted_values
 from shoal.mapreduce.values import encode_value
+from tests.support.blocks import EncodedPair, group_block, groups_in, pair_block
 
 ROOMY = ShuffleLimits.within(10**9)
 
