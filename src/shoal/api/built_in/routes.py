@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from shoal.api.built_in.declaration import Family, Flag, algorithm
 from shoal.api.built_in.parameters import InvalidIds, SearchDirection, Starts, ids_argument
-from shoal.api.built_in.searches import with_counters
+from shoal.api.built_in.searches import search_counters
 
 if TYPE_CHECKING:
     from shoal.api.handle import GraphHandle
+    from shoal.api.reached import Reached
     from shoal.dataflow.result import Result
-    from shoal.dataflow.table import Table
 
 
 class Routes(Family):
@@ -60,7 +60,7 @@ class Routes(Family):
         max_distance: Annotated[float | None, "Leave out the pairs that are farther apart."] = None,
         direction: SearchDirection = "out",
         invalid: InvalidIds = "error",
-    ) -> "Table":
+    ) -> "Reached":
         """Find the least total weight from each start to each target.
 
         There is a row for each pair that a path connects. The distances are those of `shortest_paths`. Each
@@ -83,10 +83,11 @@ class Routes(Family):
         ['a', 'b']
         """
         from shoal.algorithms.paths.distances import distances
+        from shoal.api.reached import Reached
 
         ends = [ids_argument(self._handle, ids) for ids in (starts, targets)]
         found = self._handle.enumerated(distances, *ends, max_distance, direction, invalid)
-        return with_counters(found, self._handle, invalid, *ends)
+        return Reached(found, search_counters(self._handle, invalid, *ends))
 
 
 @cache

@@ -1,30 +1,24 @@
 """Searches that answer only for the vertices that they reach, and the order of a graph without cycles."""
 
+from collections.abc import Mapping
 from copy import copy
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any
 
 from shoal.api.built_in.declaration import Family, Flag, algorithm
 from shoal.api.built_in.parameters import InvalidIds, SearchDirection, Starts, ids_argument
 
 if TYPE_CHECKING:
     from shoal.api.handle import GraphHandle
-    from shoal.api.neighborhoods import Neighborhoods
+    from shoal.api.reached import Neighborhoods
     from shoal.dataflow.result import Result
-    from shoal.dataflow.table import Table
-
-_Found = TypeVar("_Found", bound="Table")
 
 
-def with_counters(found: _Found, handle: "GraphHandle", invalid: str, *ends: Any) -> _Found:
-    """Give a search's lazy Table the `counters` that a Result has. `ends` are its starts and its targets."""
-    counters = handle.facts.counters
-    if invalid == "drop":
-        from shoal.algorithms.paths.starts import count_dropped
+def search_counters(handle: "GraphHandle", invalid: str, *ends: Any) -> Mapping[str, int]:
+    """Those that a Result would have. `ends` are the search's starts and its targets."""
+    from shoal.algorithms.paths.starts import count_dropped
 
-        counters = handle.result(count_dropped, *ends).counters
-    found.counters = dict(counters)  # type: ignore[attr-defined]
-    return found
+    return (handle.result(count_dropped, *ends) if invalid == "drop" else handle.facts).counters
 
 
 class Searches(Family):
@@ -68,14 +62,14 @@ class Searches(Family):
         {'dropped_starts': 1}
         """
         from shoal.algorithms.paths.neighborhoods import neighborhoods
-        from shoal.api.neighborhoods import Neighborhoods
+        from shoal.api.reached import Neighborhoods
 
         starts = copy(ids_argument(self._handle, starts))  # The list may change before `edges` is asked for.
         search = partial(
             self._handle.enumerated, neighborhoods, starts, max_hops, direction, where, max_degree, invalid
         )
-        return with_counters(
-            Neighborhoods(search(False), partial(search, True)), self._handle, invalid, starts
+        return Neighborhoods(
+            search(False), search_counters(self._handle, invalid, starts), partial(search, True)
         )
 
     @algorithm("id", "arrival", per_vertex=False)
