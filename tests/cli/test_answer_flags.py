@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from shoal import InputError, ShoalWarning
+from shoal import InputError
 from shoal.cli.commands import app
 
 FILES = {
@@ -117,6 +117,9 @@ def test_shares_from_a_file(text):
         ("bfs g.csv --start-file s.csv", "id,n\na,1\n,2\n", "s.csv, line 3: the id is missing"),
         ("random-walks g.csv --length 1 --start-file s.csv", "id\n", "lists no vertex"),
         ("pagerank g.csv --personalize-file s.csv", "id,share\na,1\nb,\n", "line 3: the share must"),
+        ("pagerank g.csv --personalize-file s.csv", "id,amount\nb,9\nd,1\n", "if 'amount' holds the shares"),
+        ("bfs g.csv --start-file s.csv", "b,a\nd,c\n", "2 fields on a line and no header"),
+        ("bfs g.csv --start-file s.csv", "b a\nd c\n", "line 1: the id is b a"),
         ("bfs g.csv --start-file s.csv -o s.csv", "id\na\n", "input"),
         ("bfs - --start-file -", "", "only once"),
         ("degrees g.csv --keep name", "", "--vertices"),
@@ -135,19 +138,10 @@ def test_mistakes(line, text, message):
         shoal(line)
 
 
-@pytest.mark.parametrize(
-    ("command", "flag", "text", "message"),
-    [
-        ("pagerank", "--personalize", "id,amount\nb,9\nd,1\n", "each row counts 1; if 'amount' holds"),
-        ("bfs", "--start", "b,a\nd,c\n", "only the first id of each line"),
-        ("bfs", "--start", "b a\nd c\n", "only the first id of each line"),
-    ],
-)
-def test_an_ignored_column_is_told(command, flag, text, message):
-    Path("s.txt").write_text(text)
-    with pytest.warns(ShoalWarning, match=message):
-        answer = shoal(f"{command} g.csv {flag}-file s.txt")
-    assert answer == shoal(f"{command} g.csv {flag} b {flag} d")
+def test_a_column_of_names_is_no_share():
+    Path("s.csv").write_text("id,name\nb,Birch\nd,Date\n")
+    expected = shoal("pagerank g.csv --personalize b --personalize d")
+    assert shoal("pagerank g.csv --personalize-file s.csv") == expected
 
 
 def test_a_listed_id_may_hold_spaces():

@@ -12,6 +12,7 @@ from shoal.api.graph import Graph
 from shoal.cli.answers import vertices_of
 from shoal.cli.graph_input import GraphInput
 from shoal.errors import InputError, ShoalWarning
+from shoal.formats.arrow.arrays import is_numeric
 from shoal.formats.arrow.column_names import matching
 from shoal.formats.open import open_source
 from shoal.formats.options import ReadOptions
@@ -25,11 +26,9 @@ from shoal.graph.selection import first_unknown
 def read_ids(path: str, flags: GraphInput, graph: Graph, *, allows_unknown: bool) -> list[Any]:
     source, key, ids = _listed(path, flags, graph, allows_unknown)
     if not source.reading.named and len(source.names) > len(key):
-        warnings.warn(
-            f"{source.label} has {len(source.names)} fields on a line and no header, so only the first id "
-            "of each line is used; put each id on a line of its own, or add a header with a column id",
-            ShoalWarning,
-            stacklevel=2,
+        raise InputError(
+            f"{source.label} has {len(source.names)} fields on a line and no header, so it is unclear which "
+            "are ids; put each id on a line of its own, or add a header with a column id"
         )
     return ids
 
@@ -39,12 +38,13 @@ def read_shares(path: str, flags: GraphInput, graph: Graph) -> dict[Any, float]:
     source, key, ids = _listed(path, flags, graph)
     others = [name for name in source.names if name not in key]
     columns = [*matching("share", others), *matching("weight", others)] if source.reading.named else others
-    if others and not columns:
-        warnings.warn(
-            f"{source.label} has no column called share or weight, so each row counts 1; "
-            f"if {' or '.join(map(repr, others))} holds the shares, rename it to share",
-            ShoalWarning,
-            stacklevel=2,
+    numbers = [
+        name for name in others if is_numeric(source.schema.field(name).type) or name in source.numerals
+    ]
+    if numbers and not columns:
+        raise InputError(
+            f"{source.label} has no column called share or weight; if {' or '.join(map(repr, numbers))} "
+            "holds the shares, rename it to share, and for equal shares list only the ids"
         )
     texts = (text for batch in source.batches(columns[:1]) for text in plain_text(batch[0]).to_pylist())
     shares = dict.fromkeys(ids, 0.0)
