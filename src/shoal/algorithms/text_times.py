@@ -4,23 +4,14 @@ Letter by letter, times are in the wrong order if their offsets or their separat
 """
 
 from collections.abc import Callable
-from contextlib import suppress
-from functools import cache, partial
 
-import pyarrow as pa
-
-from shoal.algorithms.times import OFFSET
+from shoal.algorithms.times import text_types
 from shoal.dataflow.sql.catalog import Tree, unparsed
 from shoal.dataflow.sql.expressions import COMPARISONS, edited, has_class, tree_of
 from shoal.errors import InputError
 from shoal.formats.arrow.arrays import from_strings, is_text
-from shoal.formats.arrow.long_columns import slices
+from shoal.formats.arrow.iso_times import TIME_TYPES, sql_types
 from shoal.graph.storage.store import Store
-from shoal.runtime.lazy import LazyModule
-
-pc = LazyModule("pyarrow.compute")
-
-_TYPES = {"TIMESTAMP": pa.timestamp("us"), "TIMESTAMPTZ": pa.timestamp("us", "UTC")}
 
 
 def with_times(sql: str, type_of: Callable[[Tree], str | None]) -> str:
@@ -33,10 +24,10 @@ def with_times(sql: str, type_of: Callable[[Tree], str | None]) -> str:
         operands = _operands(part)
         literals = [operand.get("literal", {}) for operand in operands]
         texts = [literal["text"] for literal in literals if literal.get("kind") == "STRING"]
-        if not all(_types_of(from_strings([text])) for text in texts):
+        if "VARCHAR" in sql_types(from_strings(texts)):
             return part
         columns = [(operand, kind) for operand in operands if (kind := type_of(operand))]
-        if all(kind in _TYPES for _, kind in columns):
+        if all(kind in TIME_TYPES for _, kind in columns):
             for operand, kind in columns:
                 cast = tree_of(f"CAST({unparsed(operand)} AS {kind})")
                 operand.clear()
@@ -52,11 +43,10 @@ def with_times(sql: str, type_of: Callable[[Tree], str | None]) -> str:
 def with_edge_times(store: Store, sql: str) -> str:
     """`with_times` for a condition on the edges. This is a collective."""
     texts = {name.lower(): name for name, column in store.edge_columns.items() if is_text(column.type)}
-    column_type = cache(partial(time_type, store, "edge"))
 
     def type_of(operand: Tree) -> str | None:
         name = texts.get(".".join(operand.get("column_names", ())).lower())
-        return name and column_type(name)
+        return name and time_type(store, "edge", name)
 
     return with_times(sql, type_of)
 
@@ -66,13 +56,8 @@ def time_type(store: Store, kind: str, name: str) -> str:
     columns = store.edge_columns if kind == "edge" else store.vertex_columns
     if name not in columns:
         return "VARCHAR"
-    types = set[str]()
-    for piece in slices(columns[name].values):
-        types |= _types_of(piece.drop_null()) or {"VARCHAR"}
-        if "VARCHAR" in types:
-            break
-    types = types.union(*store.communicator.all_gather(types)) - {"NULL"}
-    if types == _TYPES.keys():
+    types = text_types(store, columns[name])
+    if types == TIME_TYPES.keys():
         raise InputError(
             f"column {name!r} has times with an offset from UTC and times without, so their order is "
             "unknown; cast it to TIMESTAMPTZ in the condition, or give them all an offset"
@@ -87,20 +72,3 @@ def _operands(part: Tree) -> list[Tree]:
         return [part["input"], part["lower"], part["upper"]]
     is_sum = part.get("function_name") in ("+", "-")
     return [argument["expression"] for argument in part["arguments"]] if is_sum else []
-
-
-def _types_of(texts: pa.Array) -> set[str]:
-    """Those of the texts, or none if one of them is no time."""
-    if not len(texts):
-        return {"NULL"}
-    with suppress(pa.ArrowInvalid):
-        name = "TIMESTAMPTZ" if OFFSET.search(texts[0].as_py()) else "TIMESTAMP"
-        texts[:1].cast(_TYPES[name])  # Arrow is slow to refuse many texts.
-        with suppress(pa.ArrowInvalid):
-            texts.cast(_TYPES[name])
-            return {name}
-        has_offset = pc.match_substring_regex(texts, OFFSET.pattern)
-        texts.filter(has_offset).cast(_TYPES["TIMESTAMPTZ"])
-        texts.filter(pc.invert(has_offset)).cast(_TYPES["TIMESTAMP"])
-        return set(_TYPES)
-    return set()

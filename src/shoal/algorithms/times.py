@@ -19,7 +19,6 @@ import pyarrow as pa
 from shoal.errors import InputError
 from shoal.formats.arrow.arrays import from_numbers, is_numeric, is_text, null_flags, to_numbers, whole
 from shoal.formats.arrow.casts import with_points
-from shoal.formats.arrow.long_columns import slices
 from shoal.graph.storage.columns import Column
 from shoal.graph.storage.store import Store
 from shoal.runtime.memory.pieces import tabulate
@@ -36,8 +35,6 @@ _UNITS = _NANOSECONDS | {
     for name, size in zip(_UNIT_NAMES, _NANOSECONDS.values(), strict=True)
     for ending in ("", "s")
 }
-#: What only a time with an offset from UTC has.
-OFFSET = re.compile(r"[T ].*[Z+-]")
 _DURATION_PART = r"\s*(\d+(?:\.\d+)?)\s*([a-z]+)\s*"
 
 
@@ -96,7 +93,9 @@ def time_column(store: Store, name: Any, role: str) -> TimeColumn:
     if pa.types.is_floating(kind := column.type) or _holds_numerals(column):
         return TimeColumn(name, pa.float64())
     if is_text(kind):
-        return TimeColumn(name, pa.timestamp("us", "UTC" if _has_time_zones(store, column) else None))
+        # Parsing refuses a text that has another form.
+        has_offsets = "TIMESTAMPTZ" in text_types(store, column)
+        return TimeColumn(name, pa.timestamp("us", "UTC" if has_offsets else None))
     if pa.types.is_null(kind):
         return TimeColumn(name, pa.int64())
     if not (is_numeric(kind) or pa.types.is_temporal(kind)) or pa.types.is_interval(kind):
@@ -129,10 +128,9 @@ def _holds_numerals(column: Column) -> bool:
     return is_text(column.type) and column.name in column.source.numerals
 
 
-def _has_time_zones(store: Store, column: Column) -> bool:
-    """By the first text of each worker. Parsing then refuses a text that differs."""
-    texts = (text for piece in slices(column.values) for text in piece.drop_null()[:1].to_pylist())
-    return any(store.communicator.all_gather(bool(OFFSET.search(next(texts, "")))))
+def text_types(store: Store, column: Column) -> set[str]:
+    """The SQL types of the times in all workers' text. This is a collective."""
+    return set[str]().union(*store.communicator.all_gather(column.time_types))
 
 
 def _keys(values: pa.Array, kind: pa.DataType) -> np.ndarray:

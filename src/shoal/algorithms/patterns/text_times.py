@@ -1,7 +1,7 @@
 """Finds the fields of a pattern's condition that hold times as text."""
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 
 from shoal.algorithms import text_times
 from shoal.algorithms.patterns.conditions import element_of
@@ -13,8 +13,7 @@ from shoal.formats.arrow.arrays import is_text
 
 
 def time_caster(motif: Motif, elements: Elements) -> Callable[[str], str]:
-    """`with_times` for a pattern's conditions. It reads each column once, however often they name it."""
-    column_type = cache(partial(elements.graph.value, text_times.time_type))
+    """`with_times` for a pattern's conditions."""
 
     def type_of(operand: Tree) -> str | None:
         name = element_of(operand, motif)
@@ -23,6 +22,6 @@ def time_caster(motif: Motif, elements: Elements) -> Callable[[str], str]:
         field = resolved(operand["column_names"][1], elements.fields(kind), f"the {kind} {name}")
         if not is_text(elements.table(kind).schema.field(field).type):
             return None
-        return column_type(kind, field)
+        return elements.graph.value(text_times.time_type, kind, field)
 
     return partial(text_times.with_times, type_of=type_of)

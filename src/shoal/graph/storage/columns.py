@@ -11,6 +11,7 @@ import pyarrow as pa
 from shoal.errors import InputError
 from shoal.formats.arrow.arrays import is_text, null_flags, read_only, to_numbers, whole
 from shoal.formats.arrow.casts import with_points
+from shoal.formats.arrow.iso_times import sql_types
 from shoal.formats.arrow.large_integers import first_rounded
 from shoal.formats.arrow.long_columns import Collector, collected, taken
 from shoal.formats.source import MemorySource, Reading, Source
@@ -62,6 +63,11 @@ class Column:
             return values
         memory.charge(joined := whole(values), values.nbytes)
         return joined
+
+    @cached_property
+    def time_types(self) -> set[str]:
+        """For a column of text, the SQL types of the times that it holds."""
+        return sql_types(self.values)
 
     def _at_rows(self, values: pa.ChunkedArray) -> pa.ChunkedArray:
         if self.rows is None:
