@@ -31,6 +31,7 @@ GRAPH_COMMANDS = (
     "route {input} --start {start} --to 1",
     "find {input} --pattern (a)-[]->(b)-[]->(c)-[]->(a)",
     "cycles {input} --max-length 4",
+    "summarize examples/supplies.csv --weight share --labels examples/sites.csv",
     "import {input} {scratch}/saved.shoal",
     "write {input} -o {scratch}/out.graphml",
     "generate rmat --scale 5",

@@ -52,6 +52,7 @@ FLAGS = {
     "random_walks": "--length 3 --start {start}",
     "route": "--start {start} --to {end}",
     "shortest_paths": "--start {start} --predecessor",
+    "summarize": "--labels labels.parquet",
     "topological_order": "--where source<target",
 }
 #: The commands that skip the graphs whose line has one of these words.
@@ -85,6 +86,7 @@ def write_inputs(folder):
 
 def commands(folder):
     for graph, (start, end) in write_inputs(folder).items():
+        yield f"components {graph} -o labels.parquet"
         for algorithm in ALGORITHMS:
             if not any(word in graph for word in SKIPPED.get(algorithm.name, ())):
                 flags = FLAGS.get(algorithm.name, "").format(start=start, end=end)

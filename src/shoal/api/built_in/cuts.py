@@ -1,8 +1,8 @@
-"""The edges and vertices that hold a component together."""
+"""How well clusters hold together, and the edges and vertices that they would fall apart without."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-from shoal.api.built_in.declaration import Family, algorithm
+from shoal.api.built_in.declaration import Family, Flag, algorithm
 
 if TYPE_CHECKING:
     from shoal.dataflow.result import Result
@@ -10,6 +10,48 @@ if TYPE_CHECKING:
 
 
 class Cuts(Family):
+    @algorithm(needs_weights=True)
+    def summarize(
+        self,
+        labels: Annotated[
+            Any,
+            "A Table of `id` and one column of labels, of any type, such as the Result of `components`. Of "
+            "several columns, the one called `component`, `community` or `label` is used.",
+            Flag("A column id and a column of labels, as components writes them.", takes="table"),
+        ],
+    ) -> "Result":
+        """Measure the size, density, conductance and weights of each cluster.
+
+        There is a row for each label, which is the first column and sorts the rows. `size` counts its
+        vertices, and `edges` the edges between them, whose weights give `min_weight` and `mean_weight`.
+        `density` is `edges` over the number of pairs of its vertices. `conductance` is the weight of the
+        edges that leave it, over the weight at its vertices or at all others, whichever is less.
+        `aggregates["modularity"]` is as in `communities`.
+
+        Direction is ignored, and each loop and parallel edge counts, so a density can exceed 1. A vertex
+        with no label, or a null or NaN, is in no row. Ids that are not vertices are left out with a warning.
+
+        Raises
+        ------
+        InputError
+            If `labels` lists a vertex twice, it is unclear which column has the labels, or a weight is
+            infinite or NaN.
+
+        Examples
+        --------
+        >>> graph = shoal.Graph([("a", "b", 0.75), ("b", "c", 0.25), ("d", "e", 1.0)])
+        >>> graph.summarize(graph.components()).select("component", "size", "edges", "min_weight").head()
+        component  size  edges  min_weight
+        ---------  ----  -----  ----------
+        a             3      2        0.25
+        d             2      1           1
+        (2 rows)
+        """
+        from shoal.algorithms.community.summary import summarize
+        from shoal.api.loading import rows_of
+
+        return self._handle.result(summarize, self._handle.table_argument(rows_of(labels)))
+
     @algorithm("source", "target", needs_weights=True)
     def bridges(self) -> "Table":
         """Find the edges whose removal would split a component.
