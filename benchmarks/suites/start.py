@@ -16,7 +16,7 @@ _IMPORTS = Command("Imports alone", _IMPORT, None)
 _PLAIN = (
     *("pagerank", "hits", "katz-centrality", "betweenness", "harmonic-centrality", "effective-diameter"),
     *("factorize", "components", "strong-components", "communities", "label-propagation", "core-numbers"),
-    *("triangles", "clustering", "minimum-spanning-forest", "degrees", "info"),
+    *("triangles", "clustering", "minimum-spanning-forest", "degrees", "embeddings", "info"),
     *("bridges", "articulation-points", "eigenvector-centrality", "closeness-centrality"),
 )
 GRAPH_COMMANDS = (

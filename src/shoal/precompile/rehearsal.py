@@ -124,6 +124,7 @@ def _scores(graph: Graph) -> None:
     graph.degrees()
     graph.degrees(weighted=True)
     graph.eigenvector_centrality(tolerance=1.0)
+    graph.embeddings(1)
     graph.hits(tolerance=1.0)
     graph.katz_centrality(0.001, tolerance=1.0)
     if graph.directed and graph.edges.columns[-1] == "weight":

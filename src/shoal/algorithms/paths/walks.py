@@ -3,6 +3,8 @@
 Each step's draw is a hash of the seed, the walk and the step, so threads and machines may share the walks in
 any way. A few walks advance in turn, so that one's wait for memory overlaps the others'.
 
+`node2vec.py` draws the steps that depend on where the walk came from.
+
 Walks may end long before their length, so a batch has room for only so many steps of each, its *reach*. If
 one walk fills its room, the batch is walked again with more.
 """
@@ -14,7 +16,9 @@ from typing import Any
 import numpy as np
 
 from shoal.algorithms.arguments import check_seed
+from shoal.algorithms.paths.node2vec import Bias, biased_edge, draw_edge
 from shoal.algorithms.paths.starts import find_some_starts
+from shoal.algorithms.patterns.rows import sorted_rows
 from shoal.algorithms.weights import rounded
 from shoal.dataflow.arguments import whole_number
 from shoal.dataflow.result import Result
@@ -23,30 +27,34 @@ from shoal.formats.arrow.arrays import from_numbers
 from shoal.graph.primitives import arrays
 from shoal.graph.primitives.random_access import as_global, whole_graph
 from shoal.graph.storage.answers import VertexIds
-from shoal.graph.storage.csr import Csr
+from shoal.graph.storage.csr import Csr, blocks
 from shoal.graph.storage.store import Store
 from shoal.jit.kernel import kernel
 from shoal.jit.random import keys_of, random_word, uniform
 from shoal.jit.signatures import Floats, Int64s, Matrix, UInt32s, UInt64s
 from shoal.runtime.events import report
 from shoal.runtime.memory.lookups import take
-from shoal.runtime.memory.pieces import evicting, prefix_sum, tabulate
+from shoal.runtime.memory.pieces import arange, evicting, prefix_sum, tabulate
 from shoal.runtime.threads import parallel_map, spans
 
 MOST_STEPS = 2**40
 _ABREAST = 32
 _STEPS_A_BATCH = 1 << 18
+#: A biased step may search two rows, and a call must stay short.
+_BIASED_STEPS_A_BATCH = 1 << 14
 _FIRST_REACH = 1 << 10
 
 
 def random_walks(
-    store: Store, length: int, walks: int, start: Any, seed: int, weighted: bool | None
+    store: Store, length: int, walks: int, start: Any, seed: int, weighted: bool | None, p: float, q: float
 ) -> Result:
     width, each, keys = (
         whole_number(length, "length", 0, 2**31) + 1,
         whole_number(walks, "walks", 1, 2**31),
         keys_of(check_seed(seed)),
     )
+    bias = Bias.of(p, q)
+    is_biased = min(bias) < 1
     starts = None if start is None else find_some_starts(store, start).indexes - store.ids.bounds[0]
     if (count := each * (store.vertex_count if starts is None else len(starts))) * width > MOST_STEPS:
         raise InputError(f"{count:,} walks of {length:,} steps are over the limit of 2^40 steps in all")
@@ -54,7 +62,8 @@ def random_walks(
         store.check_weights("random walks", allow_infinite=False)
         store = rounded(store)
     graph, own = whole_graph(store, "random_walks", weighted=is_weighted), store.communicator.own_slice(count)
-    rows, layout = _with_running_weights(graph, graph.adjacency("out", weighted=is_weighted)), graph.layout
+    rows, number_of, index_of = _rows(graph, is_weighted, is_sorted=is_biased)
+    batch_steps = _BIASED_STEPS_A_BATCH if is_biased else _STEPS_A_BATCH
     count, first = own.stop - own.start, own.start
     lengths, arena, reach = arrays.empty(count, np.int64), arrays.Arena(), min(width, _FIRST_REACH)
 
@@ -65,11 +74,11 @@ def random_walks(
         while done < task.stop:
             report("walking", done, count, "walks")
             room = reach
-            span = slice(done, min(task.stop, done + max(1, _STEPS_A_BATCH // room)))
+            span = slice(done, min(task.stop, done + max(1, batch_steps // room)))
             chosen = np.arange(first + span.start, first + span.stop) // each
             paths = arrays.buffer((len(chosen), room), np.uint32)
-            paths[:, 0] = layout.number_of.take(chosen if starts is None else starts.take(chosen))
-            _walk(rows, keys, first + done, paths, lengths[span])
+            paths[:, 0] = number_of.take(chosen if starts is None else starts.take(chosen))
+            _walk(rows, bias, keys, first + done, paths, lengths[span])
             if room < width and lengths[span].max() == room:
                 reach = max(reach, min(width, 8 * room))
             else:
@@ -93,14 +102,25 @@ def random_walks(
     numbers, steps, visited = (
         from_numbers(columns[0]),
         from_numbers(columns[1]),
-        as_global(store, take(layout.index_of, columns[2])),
+        as_global(store, take(index_of, columns[2])),
     )
     return store.listing({"walk": numbers, "step": steps, "id": VertexIds(visited)}, slice(0, len(visited)))
 
 
-def _with_running_weights(graph: Store, rows: Csr) -> Csr:
+def _rows(graph: Store, weighted: bool, *, is_sorted: bool) -> tuple[Csr, np.ndarray, np.ndarray]:
+    """The out-edges with running weights, the row of each index, and the index of each row."""
+    if not is_sorted:
+        rows, layout = graph.adjacency("out", weighted=weighted), graph.layout
+        return _with_running_weights(rows), layout.number_of, layout.index_of
+    offsets, neighbors, positions = sorted_rows(graph, "out")
+    weights = take(graph.edge_weights(), positions) if weighted and graph.is_weighted else None
+    indexes = arange(graph.vertex_count, np.uint32)
+    return _with_running_weights(Csr.of(offsets, neighbors, weights)), indexes, indexes
+
+
+def _with_running_weights(rows: Csr) -> Csr:
     running = tabulate(len(rows.weights), np.float64, rows.weights.__getitem__, is_table=True)
-    tasks = graph.blocks("out") if len(running) else []
+    tasks = blocks(rows.starts) if len(running) else []
     if not all(parallel_map(lambda span: _add_up(rows.starts[span], rows.ends[span], running), tasks)):
         raise InputError("the weights of a vertex's edges add up to more than a float holds")
     return rows._replace(weights=running)
@@ -117,8 +137,10 @@ def _add_up(starts: Int64s, ends: Int64s, weights: Floats) -> bool:
 
 
 @kernel
-def _walk(rows: Csr, keys: UInt64s, first: int, paths: Matrix[np.uint32], lengths: Int64s) -> None:
-    running = rows.weights
+def _walk(
+    rows: Csr, bias: Bias, keys: UInt64s, first: int, paths: Matrix[np.uint32], lengths: Int64s
+) -> None:
+    running, is_biased = rows.weights, min(bias.back, bias.near, bias.far) < 1
     for walk in range(len(lengths)):
         lengths[walk] = 1
     for leader in range(0, len(lengths), _ABREAST):
@@ -129,18 +151,15 @@ def _walk(rows: Csr, keys: UInt64s, first: int, paths: Matrix[np.uint32], length
             for walk in range(leader, min(leader + _ABREAST, len(lengths))):
                 if lengths[walk] < step:
                     continue
-                low, high = rows.starts[paths[walk, step - 1]], rows.ends[paths[walk, step - 1]] - 1
-                if high < low or (len(running) and running[high] == 0):
+                here, key = paths[walk, step - 1], random_word(keys[0], first + walk)
+                start, end = rows.starts[here], rows.ends[here]
+                if start == end or (len(running) and running[end - 1] == 0):
                     continue
-                draw = uniform(random_word(keys[0], first + walk), step)
-                if len(running):
-                    goal = draw * running[high]
-                    while low < high:
-                        middle = (low + high) // 2
-                        low, high = (low, middle) if running[middle] > goal else (middle + 1, high)
+                if is_biased and step > 1:
+                    edge = biased_edge(rows, bias, paths[walk, step - 2], here, random_word(key, step))
                 else:
-                    low += int(draw * (high + 1 - low))
-                paths[walk, step], lengths[walk] = rows.neighbors[low], step + 1
+                    edge = draw_edge(rows, start, start, end, uniform(key, step))
+                paths[walk, step], lengths[walk] = rows.neighbors[edge], step + 1
                 longest = step + 1
 
 

@@ -9,6 +9,7 @@ from shoal.api.built_in.components import ComponentsAndCommunities
 from shoal.api.built_in.cuts import Cuts
 from shoal.api.built_in.cycles import Cycles
 from shoal.api.built_in.declaration import algorithms_of
+from shoal.api.built_in.embeddings import Embeddings
 from shoal.api.built_in.paths import PathsAndTrees
 from shoal.api.built_in.patterns import Patterns
 from shoal.api.built_in.routes import Routes
@@ -17,7 +18,16 @@ from shoal.api.built_in.searches import Searches
 
 
 class BuiltIn(
-    Scores, ComponentsAndCommunities, Communities, Cuts, PathsAndTrees, Routes, Searches, Patterns, Cycles
+    Scores,
+    ComponentsAndCommunities,
+    Communities,
+    Cuts,
+    PathsAndTrees,
+    Routes,
+    Searches,
+    Patterns,
+    Cycles,
+    Embeddings,
 ):
     pass
 

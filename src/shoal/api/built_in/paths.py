@@ -113,26 +113,35 @@ class PathsAndTrees(Family):
         ] = None,
         seed: Seed = 0,
         weighted: Weighted = None,
+        p: Annotated[float, "node2vec's return parameter. Above 1, a walk seldom steps straight back."] = 1.0,
+        q: Annotated[
+            float, "node2vec's in-out parameter. Above 1 a walk stays near, and below 1 it moves outwards."
+        ] = 1.0,
     ) -> "Result":
         """Walk along out-edges at random.
 
         There is a row for each visit, in order. Walks begin at each distinct start, in order of id, with
-        step 0. A walk ends early at a vertex with no out-edge.
+        step 0. A walk ends early at a vertex with no out-edge. An edge's chance is in proportion to its
+        weight. After the first step, that is divided by `p` if the edge leads back to the previous vertex,
+        and otherwise by `q` unless the previous vertex also has an edge to where it leads.
 
         Raises
         ------
         InputError
-            If a start is not in the graph, there would be over 2^40 steps in all, or a weight that is used is
-            negative, infinite or NaN.
+            If a start is not in the graph, there would be over 2^40 steps in all, `p` or `q` is not from
+            1e-100 to 1e100, or a weight that is used is negative, infinite or NaN.
 
         Examples
         --------
         >>> graph = shoal.Graph([("a", "b"), ("b", "c")])
         >>> graph.random_walks(5, start="a").to_arrow().to_pydict()
         {'walk': [0, 0, 0], 'step': [0, 1, 2], 'id': ['a', 'b', 'c']}
+        >>> ring = shoal.Graph([(0, 1), (1, 2), (2, 3), (3, 0)], directed=False)
+        >>> sorted(ring.random_walks(3, start=0, p=1e9).to_arrow()["id"].to_pylist())
+        [0, 1, 2, 3]
         """
         from shoal.algorithms.paths.walks import random_walks
 
         return self._handle.result(
-            random_walks, length, walks, ids_argument(self._handle, start), seed, weighted
+            random_walks, length, walks, ids_argument(self._handle, start), seed, weighted, p, q
         )

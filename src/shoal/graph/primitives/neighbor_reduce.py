@@ -95,8 +95,9 @@ def _kernel_for(function_class: type) -> Callable[..., float]:
             for side in range(len(sides)):
                 (starts, ends, neighbors, weights), values = sides[side], tables[side]
                 ahead = np.uint64(_AHEAD * (ends[vertex] + _AHEAD < len(neighbors)))
+                width = values.shape[-1] if values.ndim > 1 else 1
                 for position in range(np.uint64(starts[vertex]), np.uint64(ends[vertex])):
-                    prefetch(values, neighbors[position + ahead])
+                    prefetch(values, width * neighbors[position + ahead])
                     place = position if is_shuffled else np.uint64(neighbors[position])
                     total = add(function, total, values, place, weight_at(weights, position))
             outcome += finish(function, vertex, total)

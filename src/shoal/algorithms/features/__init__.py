@@ -1,0 +1,1 @@
+"""Features for models: similarity, ranks around a start, and embeddings."""

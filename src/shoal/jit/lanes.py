@@ -1,0 +1,41 @@
+"""Sixteen floats that a kernel keeps in vector registers. `lowering.lanes` has the native functions.
+
+In memory the lanes are float32, and fill one cache line. In registers they are float64, so that a long sum
+loses nothing. `items` is a contiguous array of float32, and a position counts its items, whatever its shape.
+"""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from shoal.jit.intrinsics import Position
+from shoal.jit.signatures import Floats
+
+LANES = 16
+Lanes: TypeAlias = Floats
+
+
+def zero_lanes() -> Lanes:
+    return np.zeros(LANES)
+
+
+def sign_lanes(bits: Any) -> Lanes:
+    """1 for each of the lowest sixteen bits that is set, and -1 for the others."""
+    return np.array([1.0 if int(bits) >> lane & 1 else -1.0 for lane in range(LANES)])
+
+
+def load_lanes(items: np.ndarray, position: Position) -> Lanes:
+    return items.reshape(-1)[position:][:LANES].astype(np.float64)
+
+
+def store_lanes(items: np.ndarray, position: Position, lanes: Lanes) -> None:
+    items.reshape(-1)[position:][:LANES] = lanes
+
+
+def add_scaled(total: Lanes, factor: float, lanes: Lanes) -> Lanes:
+    """The product is rounded before it is added, so every processor gives the same bits."""
+    return total + factor * lanes
+
+
+def sum_of_squares(lanes: Lanes) -> float:
+    return float(lanes @ lanes)
