@@ -24,6 +24,8 @@ FOLLOWED_RELATIONS = ("friend", "colleague", "family")
 SAMPLES = 32
 WALK_STEPS = 10
 THRESHOLDS = (0.9, 0.97, 0.99)
+# As in GraphRAG.
+MAX_SIZE = 10
 
 
 class Disagreement(Exception):
@@ -62,6 +64,25 @@ def modularity_of(edges: Edges, labels: object) -> pa.Table:
     labels, pairs = np.unique(labels, return_inverse=True)[1], edges.matrix(directed=False).tocoo()
     shares = np.bincount(labels[pairs.row]) / pairs.nnz
     return one_number("modularity", np.mean(labels[pairs.row] == labels[pairs.col]) - shares @ shares)
+
+
+def quality_of_levels(edges: Edges, coarsest: object, finest: object) -> pa.Table:
+    """A side that stopped splitting early would leave more vertices in communities above the size."""
+    sizes = np.unique(finest, return_counts=True)[1]
+    quality = modularity_of(edges, coarsest).append_column(
+        "finest_modularity", modularity_of(edges, finest)[0]
+    )
+    return quality.append_column("oversized_share", [[sizes[sizes > MAX_SIZE].sum() / sizes.sum()]])
+
+
+def flags(edges: Edges, vertices: object) -> pa.Table:
+    return by_id(edges.ids, np.isin(np.arange(len(edges.ids)), vertices))
+
+
+def sorted_pairs(pairs: object) -> pa.Table:
+    """Of undirected edges, as pairs of ids."""
+    low, high = np.sort(pairs).T
+    return pa.table({"low": low, "high": high}).sort_by([("low", "ascending"), ("high", "ascending")])
 
 
 def steps_along_edges(edges: Edges, walks: object) -> pa.Table:

@@ -10,6 +10,7 @@ import traceback
 from collections.abc import Callable, Collection
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
+from functools import cache, partial
 from importlib import import_module
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -18,6 +19,7 @@ from typing import Any
 import pyarrow as pa
 
 from benchmarks.harness import interpreter
+from benchmarks.harness.memory import peak_bytes
 from benchmarks.harness.timing import Timing
 from benchmarks.inputs.edges import Edges
 from benchmarks.jobs.workloads import Dataset
@@ -72,18 +74,19 @@ class Graphs:
         workers: int | None = None,
         limit: float | None = None,
         fetches: bool = True,
+        weighs: bool = False,
     ) -> Timing | None:
         """None if the work took more than `limit` seconds, which costs the graph too."""
         connection = self._connect(key, source)
-        _send(connection, (work, workers, fetches))
+        _send(connection, (work, workers, fetches, weighs))
         if isinstance(source, Dataset) and not connection.poll(WARM_UP_LIMIT_SECONDS):
             raise ChildProcessError(f"{key.library} was not warm after {WARM_UP_LIMIT_SECONDS} s")
         _receive(connection, key)
         if not connection.poll(limit):
             self.drop({key})
             return None
-        seconds = _receive(connection, key)
-        return Timing(seconds, answer=_receive(connection, key))
+        seconds, peak = _receive(connection, key)
+        return Timing(seconds, _receive(connection, key), peak)
 
     def keep_only(self, keys: Collection[GraphKey]) -> None:
         self.drop(self._holders.keys() - set(keys))
@@ -144,7 +147,7 @@ class Held:
 def _module_of(library: str) -> str:
     if library == "Shoal":
         return "benchmarks.jobs.shoal_calls"
-    return f"benchmarks.peers.{library.lower().replace(' ', '_')}"
+    return f"benchmarks.peers.{library.lower().replace(' ', '_').replace('-', '_')}"
 
 
 def _send(connection: Connection, message: object) -> None:
@@ -164,12 +167,18 @@ def _serve(connection: Connection) -> None:
     os.setsid()
     try:
         held = Held(*connection.recv())
+        # Later peaks would count what checking an answer took.
+        first_peak = cache(peak_bytes)
+
+        def stopped(weighs: bool, seconds: float) -> None:
+            connection.send((seconds, first_peak() if weighs else None))
+
         while True:
-            work, workers, fetches = connection.recv()
+            work, workers, fetches, weighs = connection.recv()
             held.prepare(work)
             with import_module("shoal").Engine(workers=workers) if workers else nullcontext():
                 connection.send("ready")
-                answer = held.run(work, connection.send, fetches=fetches)
+                answer = held.run(work, partial(stopped, weighs), fetches=fetches)
                 # Pickled as they are, slices would each take their whole buffer along.
                 connection.send(None if answer is None else answer.combine_chunks())
     except Exception:

@@ -22,6 +22,7 @@ from benchmarks.harness.ballast import leaving_free
 from benchmarks.harness.interpreter import ROOT
 from benchmarks.harness.timing import MEASURED, Timing
 from benchmarks.inputs.catalog import SHOAL, SIZES, Inputs
+from benchmarks.inputs.edges import Edges
 
 HEAVY_MODULES = ("numba", "duckdb", "pyarrow")
 _STOPWATCH = Path(__file__).with_name("stopwatch.py")
@@ -46,7 +47,7 @@ def heavy_imports(scratch: Path) -> pa.Table:
 
 @dataclass(frozen=True)
 class Command:
-    """`arguments` and `environment` may name {input}, {start}, {sample} and {scratch}.
+    """`arguments` and `environment` may name {input}, {start}, {sample}, {companion} and {scratch}.
 
     The sample is the same input at the small size, and the scratch folder is new and empty.
     """
@@ -59,6 +60,8 @@ class Command:
     input: str | None = None
     # All the memory that it and the page cache are left.
     free_bytes: int | None = None
+    # Gives a further file that goes with the input.
+    companion: Callable[[Edges], Path] | None = None
 
     def under(self, python: str) -> Self:
         """The same command in another interpreter's environment."""
@@ -74,6 +77,8 @@ class Command:
             if any("{start}" in argument for argument in self.arguments):
                 edges = inputs.edges(name)
                 fields["start"] = edges.ids[edges.start]
+            if self.companion:
+                fields["companion"] = self.companion(inputs.edges(name))
             if "{sample}" in self.arguments:
                 fields["sample"] = Inputs(SIZES["small"]).path(name)
             arguments = [argument.format(**fields) for argument in self.arguments]

@@ -66,6 +66,8 @@ def graphs_of(row: Row) -> set[GraphKey]:
 
 def compare(row: Row, inputs: Inputs, graphs: Graphs, rounds: int) -> Comparison:
     runner = _Runner(row, inputs, graphs)
+    if row.weighs_calls:
+        graphs.drop(graphs_of(row))
     if row.warms_up:
         runner.finish(row.shoal)
     peer, screening, others = _screen(runner, row.peers, row.limit)
@@ -120,7 +122,9 @@ class _Runner:
         name = contender.input or self._row.input
         if isinstance(contender, Call):
             key, source = _key(self._row, contender), self._inputs.source(name)
-            timing = self._graphs.time(key, source, contender.work, workers=workers, limit=limit)
+            timing = self._graphs.time(
+                key, source, contender.work, workers=workers, limit=limit, weighs=self._row.weighs_calls
+            )
         else:
             timing = contender.time(self._inputs, name, workers=workers, limit=limit)
         label = f"{contender.name} on one thread" if workers else contender.name
@@ -130,7 +134,8 @@ class _Runner:
         if isinstance(contender, Command) and not contender.answer:
             return timing
         if self._row.quality:
-            timing = replace(timing, modularity=timing.answer["modularity"][0].as_py())
+            [figures] = timing.answer.to_pylist()
+            timing = replace(timing, modularity=figures.pop("modularity"), details=figures)
             print(f"    modularity {timing.modularity:.4f}", file=sys.stderr)
         elif self._row.large_work and name == self._row.input:
             check(

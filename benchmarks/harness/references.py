@@ -21,22 +21,18 @@ from benchmarks.harness.answers import (
 from benchmarks.inputs.edges import Edges
 
 
-def _kept(reference: Callable[..., pa.Table]) -> Callable[..., pa.Table]:
+def kept(reference: Callable[..., pa.Table]) -> Callable[..., pa.Table]:
     """The answer takes longer than the row, so it is kept with the graph, by name and options."""
 
     @wraps(reference)
     def load(edges: Edges, **options: object) -> pa.Table:
         words = [reference.__name__, *(f"{name}={value}" for name, value in sorted(options.items()))]
-        file = edges.folder / f"{'-'.join(words)}.parquet"
-        if not file.exists():
-            pq.write_table(reference(edges, **options), unfinished := file.with_suffix(".unfinished"))
-            unfinished.rename(file)
-        return pq.read_table(file)
+        return pq.read_table(edges.kept("-".join(words), lambda: reference(edges, **options)))
 
     return load
 
 
-@_kept
+@kept
 def pagerank(
     edges: Edges, *, directed: bool, rounds: int | None, weighted: bool = False, drops_sinks: bool = False
 ) -> pa.Table:
@@ -56,7 +52,7 @@ def pagerank(
     return by_id(edges.ids, ranks)
 
 
-@_kept
+@kept
 def katz(edges: Edges, *, directed: bool, weighted: bool) -> pa.Table:
     inward, scores = edges.matrix(directed=directed, weighted=weighted).T, np.ones(len(edges.ids))
     for _ in range(PAGERANK_ROUNDS):
@@ -64,18 +60,18 @@ def katz(edges: Edges, *, directed: bool, weighted: bool) -> pa.Table:
     return by_id(edges.ids, scores)
 
 
-@_kept
+@kept
 def components(edges: Edges) -> pa.Table:
     _, numbers = connected_components(edges.matrix(directed=True), connection="weak")
     return by_id(edges.ids, edges.ids[smallest_members(numbers)])
 
 
-@_kept
+@kept
 def distances(edges: Edges, *, directed: bool, weighted: bool) -> pa.Table:
     return by_id(edges.ids, dijkstra(edges.matrix(directed=directed, weighted=weighted), indices=edges.start))
 
 
-@_kept
+@kept
 def triangles(edges: Edges) -> pa.Table:
     """By squaring the matrix, which suits only low degrees."""
     links = edges.matrix(directed=False)

@@ -26,6 +26,7 @@ FILE = Path(__file__).parents[1] / "results.json"
 _GRAPH_PACKAGES = (
     *("shoal", "numba", "numpy", "pyarrow", "duckdb", "polars", "scipy", "networkit", "igraph"),
     *("rustworkx", "networkx", "python-graphblas", "suitesparse-graphblas", "ursa-graph"),
+    "graspologic-native",
 )
 _DATAFLOW_PACKAGES = ("ray", "pyspark", "dask", "pandas")
 

@@ -38,6 +38,8 @@ class Row:
     memory_saving: float | None = None
     # The same for the number of a GAS program's updates.
     update_saving: float | None = None
+    # Each call gets a new process, whose peak memory is taken when its first call ends.
+    weighs_calls: bool = False
     # What Shoal's answer is checked against, where the peers do not compute the same thing.
     reference: Callable[[Edges], pa.Table] | None = None
     # The same for the peers' answers.

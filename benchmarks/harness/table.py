@@ -176,6 +176,8 @@ _FIGURES: dict[str, Callable[[Any], str]] = {
     "updates": lambda count: f"{count / 1e6:.3g}M updates",
     "error": "error {:.1e}".format,
     "modularity": "modularity {:.4f}".format,
+    "finest_modularity": "{:.4f} at the finest level".format,
+    "oversized_share": "{:.1%} in oversized communities".format,
     "serial_share": "{:.0%} serial".format,
     "iterations": "{} rounds".format,
     "loading_seconds": "{:.3g} s of it loading".format,

@@ -241,9 +241,9 @@ def _social(inputs: Inputs, path: Path) -> None:
     _write_relations(*(ids[ends] for ends in pq.read_table(generated).columns), path)
 
 
-def _ring(inputs: Inputs, path: Path) -> None:
+def _ring(inputs: Inputs, path: Path, size: str = "medium") -> None:
     """Watts and Strogatz's small world: each vertex is joined to the next 4, bar a tenth that go anywhere."""
-    random, count = np.random.default_rng(0), 1 << inputs.size.rmat_scale - _LESS_SCALES["medium"]
+    random, count = np.random.default_rng(0), 1 << inputs.size.rmat_scale - _LESS_SCALES[size]
     sources, steps = np.divmod(np.arange(4 * count), 4)
     steps = np.where(random.random(len(steps)) < 0.1, random.integers(count, size=len(steps)), steps + 1)
     _write_relations(sources, (sources + steps) % count, path)
@@ -342,12 +342,13 @@ _RECIPES = {
     "few.numbered": _Recipe(_numbered("few.csv"), "few"),
 }
 # Smaller graphs, for work that takes the peers long: what is taken off the scale, and what divides the side.
-_LESS_SCALES, _DIVISORS = {"medium": 3, "million": 6, "slight": 8}, {"medium": 4, "slight": 20}
+_LESS_SCALES, _DIVISORS = {"medium": 3, "million": 6, "modest": 7, "slight": 8}, {"medium": 4, "slight": 20}
 _PLAIN_GRAPHS = {
     "uniform": (_uniform, "Uniform"),
     "roads": (_roads, "Road-like"),
     "social": (_social, "R-MAT {medium}, sparse"),
     "ring": (_ring, "Small world, degree 8"),
+    **{f"ring-{size}": (partial(_ring, size=size), "Small world, degree 8") for size in ("modest", "slight")},
     "payments-even": (partial(_payments, 0), "Payments, no hubs"),
     "payments-skewed": (partial(_payments, 0.6), "Payments with hubs"),
     "scattered": (_scattered, "R-MAT {lesser_scale}, 64-bit ids"),

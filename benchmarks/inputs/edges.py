@@ -1,5 +1,6 @@
 """An input graph with its vertices numbered, from which the peers build their own forms."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 from scipy.sparse import csr_array
 
 
@@ -32,6 +34,14 @@ class Edges:
         indptr, indices = (np.load(self.folder / f"{direction}-{part}.npy") for part in ("indptr", "indices"))
         data = np.load(self.folder / f"{direction}-data.npy") if weighted else np.ones(len(indices))
         return csr_array((data, indices, indptr), shape=(len(self.ids), len(self.ids)))
+
+    def kept(self, name: str, make: Callable[[], pa.Table]) -> Path:
+        """The file of a table that follows from the graph, which is made when it is first needed."""
+        file = self.folder / f"{name}.parquet"
+        if not file.exists():
+            pq.write_table(make(), unfinished := file.with_suffix(".unfinished"))
+            unfinished.rename(file)
+        return file
 
 
 def save_numbered(folder: Path, edges: pa.Table) -> None:

@@ -14,6 +14,7 @@ from contextlib import nullcontext
 from pathlib import Path
 
 import shoal
+from benchmarks.harness import memory
 from benchmarks.harness.answers import PAGERANK_ROUNDS
 from benchmarks.harness.isolation import demand_isolation
 from benchmarks.harness.slowing import felt_slowdown, slowed
@@ -34,15 +35,15 @@ def weigh(input: Path, output: Path, work: str, place: str) -> dict[str, object]
     def on_each(probe: Callable[[], int]) -> list[int]:
         return probes.group_of(tiny).evaluate(probe) if place == "nodes" else [probe()]
 
-    idle, started = on_each(probes.reset_peak), time.perf_counter()
+    idle, started = on_each(memory.reset_peak), time.perf_counter()
     graph = shoal.read_graph(input, weight=False)
     (graph.pagerank(iterations=PAGERANK_ROUNDS) if work == "pagerank" else graph.components()).write(output)
     seconds = time.perf_counter() - started
-    peaks = [peak - before for peak, before in zip(on_each(probes.peak_bytes), idle, strict=True)]
+    peaks = [peak - before for peak, before in zip(on_each(memory.peak_bytes), idle, strict=True)]
     measured = {"seconds": seconds, "peak_bytes": max(peaks) // (in_process_workers.get() or 1)}
     if place != "nodes":
         return {**measured}
-    return measured | {"details": {"worker_object_store_bytes": on_each(probes.shared_bytes)}}
+    return measured | {"details": {"worker_object_store_bytes": on_each(memory.shared_bytes)}}
 
 
 def timed(input: Path, output: Path, rounds: int, *, is_built: bool, is_slow: bool) -> dict[str, object]:

@@ -1,4 +1,4 @@
-"""What every side of the patterns and searches is asked, and the digests by which its answer is checked."""
+"""What each side of the patterns, searches and features is asked, and the digests that check its answer."""
 
 import tempfile
 from collections.abc import Iterable, Sequence
@@ -11,12 +11,14 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from benchmarks.harness.answers import Fetch
+from benchmarks.harness.answers import Fetch, by_id
 from benchmarks.inputs.edges import Edges
 
 STARTS = 1000
 ROAD_PAIRS, SOCIAL_PAIRS = 5, 200
 LONGEST_CYCLE = 5
+MOST_SIMILAR, TOP_RANKS = 10, 100
+DIMENSIONS = 128
 # Both conditions are SQL over the payments x, y and z, for Shoal and for DuckDB alike.
 PASSED_ON = """x.amount > 50 AND y.amount BETWEEN 0.8 * x.amount AND x.amount
                AND y.time > x.time AND y.time <= x.time + INTERVAL 1 DAY"""
@@ -29,7 +31,9 @@ CYPHER_SCHEMA = (
 
 @cache
 def starts(edges: Edges) -> np.ndarray:
-    return np.sort(np.random.default_rng(0).choice(len(edges.ids), STARTS, replace=False))
+    return np.sort(
+        np.random.default_rng(0).choice(len(edges.ids), min(STARTS, len(edges.ids)), replace=False)
+    )
 
 
 def pairs(edges: Edges, count: int) -> list[list[int]]:
@@ -91,3 +95,22 @@ def reached(edges: Edges, found: Sequence[Iterable[int]]) -> Fetch:
 
 def lengths(distances: Iterable[float]) -> pa.Table:
     return pa.table({"distance": np.fromiter(distances, np.float64)})
+
+
+def projected(edges: Edges, vectors: np.ndarray) -> pa.Table:
+    """Each unit vector along one random direction, plus 2, so that a relative tolerance suits all."""
+    direction = np.random.default_rng(0).standard_normal(DIMENSIONS, np.float32)
+    return by_id(edges.ids, 2 + vectors @ (direction / np.linalg.norm(direction)))
+
+
+def top_ranks(edges: Edges, found: Iterable[tuple[np.ndarray, np.ndarray]]) -> pa.Table:
+    """From each start's top vertices and their ranks: the ranks' sum, and a sum that depends on the vertices.
+
+    In the second, only a rank's excess over the last place counts, so a tie for that place changes nothing.
+    """
+    weights, sums, mixes = np.random.default_rng(0).random(len(edges.ids)), [], []
+    for vertices, ranks in found:
+        last = ranks.min() if len(ranks) == TOP_RANKS else 0
+        sums.append(ranks.sum())
+        mixes.append((ranks - last) @ weights[vertices])
+    return pa.table({"start": edges.ids[starts(edges)], "sum": sums, "mix": mixes})

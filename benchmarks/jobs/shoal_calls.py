@@ -7,7 +7,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 import shoal
 from benchmarks.harness.answers import (
@@ -18,6 +20,7 @@ from benchmarks.harness.answers import (
     KATZ_ALPHA,
     KEPT_VERTICES,
     LABEL_ROUNDS,
+    MAX_SIZE,
     PAGERANK_ROUNDS,
     PAGERANK_TOLERANCE,
     SAMPLES,
@@ -27,6 +30,8 @@ from benchmarks.harness.answers import (
     beside_the_largest,
     modularity_of,
     one_number,
+    quality_of_levels,
+    sorted_pairs,
     steps_along_edges,
 )
 from benchmarks.harness.isolation import demand_isolation
@@ -244,6 +249,51 @@ def diameter(graph: shoal.Graph, edges: Edges) -> Fetch:
 def walks(graph: shoal.Graph, edges: Edges) -> Fetch:
     visits = graph.random_walks(WALK_STEPS).to_arrow()["id"]
     return lambda: steps_along_edges(edges, edges.ids.searchsorted(visits).reshape(-1, WALK_STEPS + 1))
+
+
+def bridges(graph: shoal.Graph, edges: Edges) -> Fetch:
+    found = graph.bridges().to_arrow()
+    return lambda: sorted_pairs(np.column_stack([found["source"], found["target"]]))
+
+
+def articulation_points(graph: shoal.Graph, edges: Edges) -> Fetch:
+    return _collect(graph.articulation_points())
+
+
+def hierarchy(graph: shoal.Graph, edges: Edges) -> Fetch:
+    found = graph.communities(max_size=MAX_SIZE).to_arrow()
+    return lambda: quality_of_levels(edges, pc.list_element(found["levels"], 0), found["community"])
+
+
+def eigenvector(graph: shoal.Graph, edges: Edges) -> Fetch:
+    found = graph.eigenvector_centrality().to_arrow()
+    return lambda: beside_the_largest(edges.ids, found["eigenvector"])
+
+
+def closeness(graph: shoal.Graph, edges: Edges) -> Fetch:
+    return _collect(graph.closeness_centrality())
+
+
+def jaccard(graph: shoal.Graph, edges: Edges) -> Fetch:
+    found = graph.similarity(top=questions.MOST_SIMILAR).to_arrow()
+    return lambda: found
+
+
+def fastrp(graph: shoal.Graph, edges: Edges) -> Fetch:
+    found = graph.embeddings(questions.DIMENSIONS).to_arrow()["embedding"]
+    return lambda: questions.projected(edges, pc.list_flatten(found).to_numpy().reshape(len(found), -1))
+
+
+def personalized(graph: shoal.Graph, edges: Edges) -> Fetch:
+    starts = edges.ids[questions.starts(edges)].tolist()
+    found = graph.personalized_pagerank(starts, top=questions.TOP_RANKS, damping=DAMPING).to_arrow()
+
+    def fetch() -> pa.Table:
+        each = found.group_by("start").aggregate([("id", "list"), ("rank", "list")]).sort_by("start")
+        vertices = map(edges.ids.searchsorted, each["id_list"].to_pylist())
+        return questions.top_ranks(edges, zip(vertices, each["rank_list"].to_numpy(), strict=True))
+
+    return fetch
 
 
 def count_triangles(graph: shoal.Graph, edges: Edges) -> Fetch:

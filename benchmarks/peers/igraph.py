@@ -1,19 +1,23 @@
 import warnings
+from functools import partial
 
 import igraph
 import numpy as np
 from scipy.sparse import triu
 
 from benchmarks.harness.answers import (
+    DAMPING,
     SAMPLES,
     WALK_STEPS,
     Fetch,
     beside_the_largest,
     by_id,
+    flags,
     modularity_of,
     one_number,
     sampled_sources,
     smallest_members,
+    sorted_pairs,
     steps_along_edges,
     triangles_from_clustering,
 )
@@ -91,6 +95,44 @@ def harmonic(graph: igraph.Graph, edges: Edges) -> Fetch:
 def walks(graph: igraph.Graph, edges: Edges) -> Fetch:
     found = [graph.random_walk(start, WALK_STEPS) for start in range(graph.vcount())]
     return lambda: steps_along_edges(edges, found)
+
+
+def bridges(graph: igraph.Graph, edges: Edges) -> Fetch:
+    found = graph.bridges()
+    return lambda: sorted_pairs(edges.ids[np.array([graph.es[edge].tuple for edge in found])])
+
+
+def articulation_points(graph: igraph.Graph, edges: Edges) -> Fetch:
+    return partial(flags, edges, graph.articulation_points())
+
+
+def eigenvector(graph: igraph.Graph, edges: Edges) -> Fetch:
+    options = igraph.ARPACKOptions()
+    # Its default is the machine's precision, which is more than Shoal's.
+    options.tol = 1e-10
+    with warnings.catch_warnings(action="ignore"):  # of a graph that is not connected
+        found = graph.eigenvector_centrality(arpack_options=options)
+    return lambda: beside_the_largest(edges.ids, found)
+
+
+def closeness(graph: igraph.Graph, edges: Edges) -> Fetch:
+    found = graph.closeness()
+
+    def scaled() -> np.ndarray:
+        """By the share of the others that a vertex reaches, as in NetworkX."""
+        components = np.array(graph.connected_components().membership)
+        return found * (np.bincount(components)[components] - 1) / (len(found) - 1)
+
+    return lambda: by_id(edges.ids, scaled())
+
+
+def personalized(graph: igraph.Graph, edges: Edges) -> Fetch:
+    found = []
+    for start in questions.starts(edges).tolist():
+        ranks = np.array(graph.personalized_pagerank(damping=DAMPING, reset_vertices=start))
+        top = np.argpartition(-ranks, questions.TOP_RANKS)[: questions.TOP_RANKS].copy()
+        found.append((top, ranks[top]))
+    return partial(questions.top_ranks, edges, found)
 
 
 def two_hops(graph: igraph.Graph, edges: Edges) -> Fetch:

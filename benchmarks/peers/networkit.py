@@ -9,10 +9,12 @@ from benchmarks.harness.answers import (
     PAGERANK_ROUNDS,
     SAMPLES,
     Fetch,
+    beside_the_largest,
     by_id,
     modularity_of,
     one_number,
     smallest_members,
+    sorted_pairs,
     triangles_from_clustering,
 )
 from benchmarks.inputs.edges import Edges
@@ -121,6 +123,33 @@ def diameter(graph: networkit.Graph, edges: Edges) -> Fetch:
     """Its EffectiveDiameterApproximation makes the same passes, but is a mean over the vertices."""
     within = [0, *networkit.distance.NeighborhoodFunctionApproximation(graph).run().getNeighborhoodFunction()]
     return lambda: one_number("hops", np.interp(0.9 * within[-1], within, np.arange(len(within))))
+
+
+def bridges(graph: networkit.Graph, edges: Edges) -> Fetch:
+    """A bridge is a biconnected component of two vertices."""
+    found = networkit.components.BiconnectedComponents(graph).run()
+    return lambda: sorted_pairs(
+        edges.ids[np.array([block for block in found.getComponents() if len(block) == 2])]
+    )
+
+
+def articulation_points(graph: networkit.Graph, edges: Edges) -> Fetch:
+    """They are the vertices that several biconnected components share."""
+    found = networkit.components.BiconnectedComponents(graph).run()
+    return lambda: by_id(edges.ids, np.bincount(np.concatenate(found.getComponents())) > 1)
+
+
+def eigenvector(graph: networkit.Graph, edges: Edges) -> Fetch:
+    # Its tolerance is on the eigenvalue, whose error is about the square of the scores'.
+    found = networkit.centrality.EigenvectorCentrality(graph, tol=1e-12).run()
+    return lambda: beside_the_largest(edges.ids, found.scores())
+
+
+def closeness(graph: networkit.Graph, edges: Edges) -> Fetch:
+    found = networkit.centrality.Closeness(
+        graph, True, networkit.centrality.ClosenessVariant.GENERALIZED
+    ).run()
+    return lambda: by_id(edges.ids, found.scores())
 
 
 def two_hops(graph: networkit.Graph, edges: Edges) -> Fetch:

@@ -7,8 +7,10 @@ from benchmarks.harness.answers import (
     Fetch,
     beside_the_largest,
     by_id,
+    flags,
     one_number,
     smallest_members,
+    sorted_pairs,
     steps_along_edges,
 )
 from benchmarks.inputs.edges import Edges
@@ -66,6 +68,27 @@ def walks(graph: rustworkx.PyGraph, edges: Edges) -> Fetch:
         rustworkx.generate_random_path(graph, start, WALK_STEPS, start) for start in graph.node_indices()
     ]
     return lambda: steps_along_edges(edges, [*map(list, found)])
+
+
+def bridges(graph: rustworkx.PyGraph, edges: Edges) -> Fetch:
+    found = rustworkx.bridges(graph)
+    return lambda: sorted_pairs(edges.ids[np.array([*found])])
+
+
+def articulation_points(graph: rustworkx.PyGraph, edges: Edges) -> Fetch:
+    found = rustworkx.articulation_points(graph)
+    return lambda: flags(edges, [*found])
+
+
+def eigenvector(graph: rustworkx.PyGraph, edges: Edges) -> Fetch:
+    # It multiplies its tolerance by the number of vertices.
+    found = rustworkx.eigenvector_centrality(graph, tol=1e-6 / graph.num_nodes(), max_iter=10**6)
+    return lambda: beside_the_largest(edges.ids, _in_order(found))
+
+
+def closeness(graph: rustworkx.PyGraph, edges: Edges) -> Fetch:
+    found = rustworkx.closeness_centrality(graph)
+    return lambda: by_id(edges.ids, _in_order(found))
 
 
 def _filled(graph, edges: Edges, pairs):

@@ -19,6 +19,7 @@ import pyarrow.parquet as pq
 from scipy.optimize import nnls
 
 import shoal
+from benchmarks.harness import memory
 from benchmarks.harness.answers import check
 from benchmarks.jobs import probes
 from shoal.algorithms.generate import rmat
@@ -63,12 +64,12 @@ def measure(file: Path, workers: int) -> tuple[Point, pa.Table]:
         in_process_workers.set(WORKERS[0])
         probes.warmed_up()
         in_process_workers.set(workers)
-        idle = probes.reset_peak()
+        idle = memory.reset_peak()
         graph = shoal.read_graph(file)
         group = probes.group_of(graph)
         with listening(note):
             result = graph.pagerank(iterations=_ROUNDS)
-        worker_bytes = (probes.peak_bytes() - idle) / workers
+        worker_bytes = (memory.peak_bytes() - idle) / workers
         _, held, ghosts = zip(*probes.shard_sizes(graph), strict=True)
         ranks = result.to_arrow()
     sent, cpu = np.median(np.diff([*totals.values()][_SETTLING:], axis=0), axis=0)
@@ -119,13 +120,13 @@ def fit(title: str, values: np.ndarray, terms: dict[str, np.ndarray]) -> str:
 
 
 def fits(points: Sequence[Point]) -> list[str]:
-    workers, vertices, edges, most_held, ghosts, sent, cpu, memory = np.array(points, np.float64).T
+    workers, vertices, edges, most_held, ghosts, sent, cpu, peaks = np.array(points, np.float64).T
     ones, shares = np.ones(len(points)), {"V/P": vertices / workers, "G/P": ghosts / workers}
     return [
         "P workers, V vertices, E edges, H edges on the fullest worker, G ghosts on all workers",
         fit("bytes sent a superstep", sent, {"G": ghosts, "P(P-1)": workers * (workers - 1)}),
         fit("longest CPU ns a superstep", cpu * 1e9, {"H": most_held, **shares, "P": workers, "": ones}),
-        fit("peak bytes a worker", memory, {"E/P": edges / workers, **shares, "P": workers, "": ones}),
+        fit("peak bytes a worker", peaks, {"E/P": edges / workers, **shares, "P": workers, "": ones}),
     ]
 
 

@@ -2,9 +2,11 @@
 
 from benchmarks.suites.algorithms import ALGORITHM_ROWS, BACKEND_ROWS
 from benchmarks.suites.cluster import CLUSTER_ROWS
+from benchmarks.suites.clusters import CLUSTERING_ROWS
 from benchmarks.suites.containers import CONTAINER_ROWS
 from benchmarks.suites.dataflow import DATAFLOW_ROWS
 from benchmarks.suites.disk import DISK_ROWS
+from benchmarks.suites.features import FEATURE_ROWS
 from benchmarks.suites.graphs import GRAPH_ROWS
 from benchmarks.suites.mapreduce import MAPREDUCE_ROWS
 from benchmarks.suites.models import MODEL_ROWS
@@ -20,6 +22,8 @@ GROUPS = {
     "shapes": SHAPE_ROWS,
     "algorithms": ALGORITHM_ROWS,
     "patterns": PATTERN_ROWS,
+    "clusters": CLUSTERING_ROWS,
+    "features": FEATURE_ROWS,
     "backend": BACKEND_ROWS,
     "models": MODEL_ROWS,
     "containers": CONTAINER_ROWS,
@@ -46,6 +50,8 @@ GROUPS["in-memory"] = (
     *SHAPE_ROWS,
     *ALGORITHM_ROWS,
     *PATTERN_ROWS,
+    *CLUSTERING_ROWS,
+    *FEATURE_ROWS,
     *BACKEND_ROWS,
     *MODEL_ROWS,
     *CONTAINER_ROWS,

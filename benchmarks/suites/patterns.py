@@ -5,18 +5,13 @@ from typing import Any
 from benchmarks.harness.calls import Call
 from benchmarks.harness.row import Row
 from benchmarks.jobs.questions import LONGEST_CYCLE, ROAD_PAIRS, SOCIAL_PAIRS, STARTS
-
-
-def _row(
-    name: str, title: str, input: str, shoal: Call, peers: list[Call], speedup: float, **more: Any
-) -> Row:
-    return Row(name, title, f"{input}.parquet", shoal, tuple(peers), speedup, one_thread=False, **more)
+from benchmarks.suites.shared import row_of_calls
 
 
 def _on_payments(shape: str) -> tuple[Row, ...]:
     def row(name: str, title: str, work: str, peers: tuple[str, ...], speedup: float, **more: Any) -> Row:
         shoal, calls = Call("Shoal", "directed", work), [Call(peer, "payments", work) for peer in peers]
-        return _row(f"{name}-{shape}", title, f"payments-{shape}", shoal, calls, speedup, **more)
+        return row_of_calls(f"{name}-{shape}", title, f"payments-{shape}", shoal, calls, speedup, **more)
 
     triangles = "`find`, counting directed triangles", "count_triangles"
     squares = "`find`, counting directed 4-cycles", "count_squares"
@@ -40,7 +35,7 @@ def _on_payments(shape: str) -> tuple[Row, ...]:
 def _searches(shape: str, ours: str, theirs: str, route: str, pair_count: int) -> tuple[Row, ...]:
     def row(name: str, title: str, work: str, peers: tuple[str, ...], **more: Any) -> Row:
         calls = [Call(peer, theirs, work) for peer in peers]
-        return _row(f"{name}-{shape}", title, shape, Call("Shoal", ours, work), calls, 2, **more)
+        return row_of_calls(f"{name}-{shape}", title, shape, Call("Shoal", ours, work), calls, 2, **more)
 
     near = f"`neighborhoods`, two hops from {STARTS:,} starts"
     between = f"`route` between {pair_count} random pairs"

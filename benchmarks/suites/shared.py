@@ -1,16 +1,25 @@
-"""The commands that several suites use."""
+"""The commands and rows that several suites use."""
 
 import sys
 from dataclasses import replace
+from typing import Any
 
 from benchmarks.harness.answers import PAGERANK_ROUNDS
+from benchmarks.harness.calls import Call
 from benchmarks.harness.commands import Command
+from benchmarks.harness.row import Row
 from benchmarks.inputs.catalog import SHOAL
 
 FILE_JOBS = {
     "pagerank": (f"PageRank, {PAGERANK_ROUNDS} rounds", ("--iterations", str(PAGERANK_ROUNDS))),
     "components": ("Components", ()),
 }
+
+
+def row_of_calls(
+    name: str, title: str, input: str, shoal: Call, peers: list[Call], speedup: float, **more: Any
+) -> Row:
+    return Row(name, title, f"{input}.parquet", shoal, tuple(peers), speedup, one_thread=False, **more)
 
 
 def shoal_to_file(*arguments: str) -> Command:
