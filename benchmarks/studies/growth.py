@@ -101,6 +101,14 @@ SHAPES: dict[str, Callable[[int], shoal.Graph]] = {
 EXPECTED |= {("closeness_centrality", shape): "it searches from every vertex" for shape in SHAPES}
 
 
+def _in_tens(graph: shoal.Graph) -> pa.Table:
+    return graph.vertices.select("id", label="id // 10").to_arrow()
+
+
+# A function stands for what it makes of the graph.
+REQUIRED["labels"] = _in_tens
+
+
 def arguments_of(algorithm: Algorithm) -> dict[str, Any]:
     return {
         name: CHOSEN[name] if name in CHOSEN else REQUIRED[name]
@@ -114,6 +122,7 @@ def _serve(connection: Connection) -> None:
     while True:
         method, arguments, shape, size = connection.recv()
         graph = SHAPES.get(shape, scrambled)(size)
+        arguments = {name: value(graph) if callable(value) else value for name, value in arguments.items()}
         connection.send("ready")
         started = time.perf_counter()
         try:
