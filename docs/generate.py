@@ -76,6 +76,7 @@ def _command_table() -> str:
             _listed(
                 [flag for parameter in flagged(algorithm) for flag in _flags(parameter)]
                 + [f"--{name}" for name in switches_of(algorithm)]
+                + [f"--{name} FILE" for name in algorithm.side_tables]
             ),
         ]
         for algorithm in ALGORITHMS

@@ -53,9 +53,13 @@ class GraphHandle:
     def facts(self) -> Facts:
         return self.graph.facts
 
-    def table_argument(self, rows: TableOrSource) -> Any:
-        """A table as an argument for `derived`, `result`, `enumerated` or `run`."""
-        return _TableArgument(self.graph.table_argument(rows), read_from(rows))
+    def table_argument(self, rows: TableOrSource, *, is_replaceable: bool = False) -> Any:
+        """A table as an argument for `derived`, `result`, `enumerated` or `run`.
+
+        is_replaceable: it is an earlier answer, so the new one may be written over its files.
+        """
+        paths = frozenset[str]() if is_replaceable else read_from(rows)
+        return _TableArgument(self.graph.table_argument(rows), paths)
 
     def _unwrap(self, arguments: Sequence[Any]) -> tuple[list[Any], frozenset[str]]:
         """The arguments as `self.graph` takes them, and every path that a job with them reads."""
@@ -133,6 +137,8 @@ class GraphHandle:
 
         def finish(result: Result) -> Result:
             result._node.read_from = paths
+            if result.changes is not None:
+                result.changes._node.read_from = paths
             if is_observed():
                 record(", ".join(result.columns), as_source(result).row_count, 0)
             return result

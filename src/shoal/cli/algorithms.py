@@ -16,6 +16,7 @@ from shoal.cli.destination import (
     VisitFlags,
     standard_output,
     tell_dropped,
+    write_table,
 )
 from shoal.cli.flags import Option
 from shoal.cli.graph_input import GraphInput, check_one_pipe
@@ -25,6 +26,7 @@ from shoal.runtime.monitor.words import printable
 
 if TYPE_CHECKING:
     from shoal.api.graph import Graph
+    from shoal.formats.write.writers import Output
 
 #: A parameter of this name has no flag of its own, and takes the value of the graph's flag.
 _SHARED = "invalid"
@@ -36,9 +38,22 @@ def command_for(algorithm: Algorithm) -> Callable[..., None]:
     def write_rows(graph: GraphInput, destination: Destination, answer: AnswerFlags, **flags: Any) -> None:
         files = [*graph.files, *_id_files(algorithm, flags).values(), *_table_files(algorithm, flags)]
         check_one_pipe(files)
+        side_files = _side_files(algorithm, flags, destination, files)
+        for path in _table_files(algorithm, flags, only_replaceable=True):
+            files.remove(path)
 
         def job() -> Any:
-            return answer.apply(*_prepare(algorithm, graph, flags))
+            opened, run = _prepare(algorithm, graph, flags)
+
+            def run_and_write() -> Any:
+                # These go first: once the answer has replaced an input, they could not be made again.
+                rows = run()
+                for name, file in side_files.items():
+                    table = getattr(rows, name)
+                    write_table(table.flatten() if answer.flatten else table, file)
+                return rows
+
+            return answer.apply(opened, run_and_write)
 
         if asked := [name for name in _INSTEAD_OF_ROWS if flags.get(name)]:
             if len(asked) > 1 or destination != Destination():
@@ -64,6 +79,9 @@ def command_for(algorithm: Algorithm) -> Callable[..., None]:
         _keyword(name, default=False, annotation=Annotated[bool, Option(help=text, section="Output")])
         for name, text in switches_of(algorithm).items()
     ]
+    for name, side in algorithm.side_tables.items():
+        option = Option(metavar="FILE", help=side.help, section="Output")
+        options.append(_keyword(name, default=None, annotation=Annotated[str | None, option]))
     command.__signature__ = inspect.Signature([*groups, *options])
     command.__name__, command.__doc__ = algorithm.name, f"{algorithm.summary.removesuffix('.')}{output}."
     return command
@@ -134,9 +152,26 @@ def _id_files(algorithm: Algorithm, flags: dict[str, Any]) -> dict[Parameter, st
     return files
 
 
-def _table_files(algorithm: Algorithm, flags: dict[str, Any]) -> list[str]:
-    paths = [flags[_key(parameter)] for parameter in algorithm.parameters if parameter.flag.takes == "table"]
+def _table_files(algorithm: Algorithm, flags: dict[str, Any], *, only_replaceable: bool = False) -> list[str]:
+    paths = [
+        flags[_key(parameter)]
+        for parameter in algorithm.parameters
+        if parameter.flag.takes == "table" and (parameter.flag.is_replaceable or not only_replaceable)
+    ]
     return [path for path in paths if path is not None]
+
+
+def _side_files(
+    algorithm: Algorithm, flags: dict[str, Any], destination: Destination, inputs: list[str]
+) -> dict[str, "Output"]:
+    """The files that were named for side tables, checked before any work is done."""
+    files = {}
+    for name, side in algorithm.side_tables.items():
+        if flags[name] is not None:
+            if flags[side.needs] is None:
+                raise click.UsageError(f"--{name} needs --{side.needs}.")
+            files[name] = destination.side_file(flags[name], f"--{name}", inputs)
+    return files
 
 
 def _key(parameter: Parameter) -> str:

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import PurePath
 from typing import TYPE_CHECKING, Annotated, Literal, TextIO
 
 from shoal.cli.flags import Option
@@ -17,6 +18,7 @@ from shoal.runtime.monitor.watching import watched
 if TYPE_CHECKING:
     from shoal.api.graph import Graph
     from shoal.dataflow.table import Table
+    from shoal.formats.write.writers import Output
 
 _SECTION = "Output"
 
@@ -107,8 +109,6 @@ class Destination:
 
     def deliver(self, job: Callable[[], "Table"], inputs: Sequence[str] = ()) -> None:
         """Check the destination, then run `job` and send its rows there."""
-        from shoal.dataflow.plan.nodes import Scan
-        from shoal.dataflow.table import as_source, job_of
         from shoal.formats.fs.apart import check_apart
         from shoal.formats.write.writers import Output, check_streamable, stream_text
 
@@ -132,11 +132,7 @@ class Destination:
         with watched(), listening(_tell_resuming):
             table = job()
             if file:
-                if isinstance(table._node, Scan):
-                    file.write(as_source(table))
-                else:
-                    with job_of(table) as query:
-                        query.write(file)
+                write_table(table, file)
                 return
         if sys.stdout.isatty() and self.output is None and self.output_format is None:
             with watched():
@@ -148,6 +144,31 @@ class Destination:
             with standard_output(), watched(shows_line=_is_a_file(sys.stdout)):
                 sink = sys.stdout.buffer
                 stream_text(table._source(), sink, format=text_format, escape_formulas=self.escape_formulas)
+
+    def side_file(self, path: str, flag: str, inputs: Sequence[str]) -> "Output":
+        """Check the file for a second table. Its name gives its format."""
+        from shoal.formats.fs.apart import check_apart
+        from shoal.formats.write.writers import Output
+
+        if path == "-":
+            raise InputError(f"{flag} needs the name of a file")
+        if self.output is not None:
+            one, other = (PurePath(os.path.realpath(os.path.expanduser(it))) for it in (path, self.output))
+            if one.is_relative_to(other) or other.is_relative_to(one):
+                raise InputError(f"{flag} {path} and the output {self.output} overlap; choose another")
+        check_apart(path, inputs)
+        return Output(path, overwrite=self.overwrite, escape_formulas=self.escape_formulas)
+
+
+def write_table(table: "Table", file: "Output") -> None:
+    from shoal.dataflow.plan.nodes import Scan
+    from shoal.dataflow.table import as_source, job_of
+
+    if isinstance(table._node, Scan):
+        file.write(as_source(table))
+    else:
+        with job_of(table) as query:
+            query.write(file)
 
 
 def _is_a_file(stream: TextIO) -> bool:

@@ -26,6 +26,8 @@ class Result(Table):
         The last value of each aggregator, by name.
     counters
         Counts by name, such as `"dropped_edges"`.
+    changes
+        After `components(previous=...)`, a Table of `old`, `new` and `members`. Otherwise None.
 
     Examples
     --------
@@ -39,6 +41,8 @@ class Result(Table):
     >>> result.converged, result.counters["dropped_edges"]
     (True, 1)
     """
+
+    changes: Table | None = None
 
     def __init__(
         self,

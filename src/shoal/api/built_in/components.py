@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Annotated, Any
 
-from shoal.api.built_in.declaration import Family, Flag, algorithm
+from shoal.api.built_in.declaration import Family, Flag, SideTable, algorithm
 from shoal.api.built_in.parameters import Rounds, sendable
 
 if TYPE_CHECKING:
@@ -19,7 +19,12 @@ def _read_for_components(arguments: Mapping[str, Any]) -> dict[str, Any]:
 
 
 class ComponentsAndCommunities(Family):
-    @algorithm("id", "component", read_with=_read_for_components)
+    @algorithm(
+        "id",
+        "component",
+        read_with=_read_for_components,
+        side_tables={"changes": SideTable("Write the changes since --previous here.", needs="previous")},
+    )
     def components(
         self,
         *,
@@ -46,6 +51,17 @@ class ComponentsAndCommunities(Family):
             "cluster would hold both ids of a pair.",
             Flag("Pairs of ids that must not share a cluster.", takes="table"),
         ] = None,
+        previous: Annotated[
+            Any,
+            "A Table of `id` and `component`, such as an earlier result. A cluster keeps the label that most "
+            "of its old members had, unless another cluster has more of that label's members. The result's "
+            "`changes` then has `old`, `new` and `members` for each merge, split, new and retired label.",
+            Flag(
+                "An earlier answer, whose labels the clusters keep. The output may replace it.",
+                takes="table",
+                is_replaceable=True,
+            ),
+        ] = None,
     ) -> "Result":
         """Label each weakly connected component by its smallest id.
 
@@ -55,7 +71,8 @@ class ComponentsAndCommunities(Family):
         ------
         InputError
             If there are thresholds but no weights, a threshold is not finite, or a weight is NaN; if the
-            vertices have no column `unique`; or if a pair in `apart` names one vertex twice.
+            vertices have no column `unique`; if a pair in `apart` names one vertex twice; or if `previous`
+            gives an id two labels, has no id that is a vertex, or comes with several thresholds.
 
         Examples
         --------
@@ -66,20 +83,38 @@ class ComponentsAndCommunities(Family):
         ['a', 'a', 'c', 'd', 'd']
         >>> graph.components(apart=[("a", "c")]).to_arrow()["component"].to_pylist()
         ['a', 'a', 'c', 'd', 'd']
+        >>> result = graph.components(previous={"id": ["b", "c", "d"], "component": [7, 7, 8]})
+        >>> result.to_arrow()["component"].to_pylist()
+        [7, 7, 7, 8, 8]
+        >>> shoal.Graph([("a", "b"), ("b", "d"), ("c", "d")]).components(previous=result).changes
+        old   new  members
+        ---  ----  -------
+          8     7        1
+          8  null        1
+        (2 rows)
         """
+        job: tuple[Any, ...]
         if unique is not None or apart is not None:
             from shoal.algorithms.components.constrained import constrained_components
             from shoal.api.loading import rows_of
 
             pairs = None if apart is None else self._handle.table_argument(rows_of(apart, are_edges=True))
-            return self._handle.result(constrained_components, sendable(thresholds), unique, pairs)
-        if thresholds is None:
+            job = constrained_components, sendable(thresholds), unique, pairs
+        elif thresholds is not None:
+            from shoal.algorithms.components.thresholds import components_at
+
+            job = components_at, sendable(thresholds)
+        else:
             from shoal.algorithms.components.weak import components
 
-            return self._handle.result(components)
-        from shoal.algorithms.components.thresholds import components_at
+            job = (components,)
+        if previous is None:
+            return self._handle.result(*job)
+        from shoal.algorithms.components.stable import stable_components
+        from shoal.api.loading import rows_of
 
-        return self._handle.result(components_at, sendable(thresholds))
+        old = self._handle.table_argument(rows_of(previous), is_replaceable=True)
+        return self._handle.result(stable_components, old, *job)
 
     @algorithm("id", "component")
     def strong_components(self) -> "Result":

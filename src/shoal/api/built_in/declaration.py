@@ -37,6 +37,7 @@ class Flag(NamedTuple):
 
     repeats: the flag may be given several times, each with a vertex's id, an `ID[=SHARE]` or a number.
     takes: the flag is given once, with a vertex's id, a column's name, SQL, or the file of a Table.
+    is_replaceable: that file is an earlier answer, so the output may replace it.
 
     A flag `--where` takes the place of the one that filters the graph. A parameter `invalid` has no flag of
     its own, and follows the graph's. Any other flag needs a name that the graph's flags do not have.
@@ -47,6 +48,15 @@ class Flag(NamedTuple):
     type: Any = None
     repeats: Literal["id", "share", "number"] | None = None
     takes: Literal["id", "column", "sql", "table"] | None = None
+    is_replaceable: bool = False
+
+
+class SideTable(NamedTuple):
+    """An attribute of the answer that a flag of the same name writes to a file, beside the answer itself."""
+
+    help: str
+    #: The parameter without which there is no such table.
+    needs: str
 
 
 class Parameter(NamedTuple):
@@ -68,6 +78,7 @@ class Algorithm(NamedTuple):
     read_with: ReadWith | None
     per_vertex: bool
     other_tables: Mapping[str, str]
+    side_tables: Mapping[str, SideTable]
 
 
 def algorithm(
@@ -76,6 +87,7 @@ def algorithm(
     read_with: ReadWith | None = None,
     per_vertex: bool = True,
     other_tables: Mapping[str, str] | None = None,
+    side_tables: Mapping[str, SideTable] | None = None,
 ) -> Callable[[_Method], _Method]:
     """Declare a method as a built-in algorithm.
 
@@ -87,6 +99,7 @@ def algorithm(
     read_with: for a command whose arguments decide in some other way how it reads the graph.
     per_vertex: False if the first column is `id`, but some vertices may have no row.
     other_tables: the answer's attributes that are Tables, each with the help of the flag that writes it.
+    side_tables: those that are written beside the answer, and not in its place.
     """
 
     def declare(method: Any) -> Any:
@@ -106,6 +119,7 @@ def algorithm(
             read_with,
             per_vertex and columns[:1] == ("id",),
             other_tables or {},
+            side_tables or {},
         )
         method.__doc__ = "\n\n".join([prose, *_derived_sections(method.algorithm), *sections])
         # help() should show the plain types in the signature.

@@ -31,6 +31,8 @@ _FORMULAS = {
     True: f"^(\\s*[{_FORMULA_MARKS}]|['\t\r\n])",
     False: None,
 }
+#: The start of text that may have been given an apostrophe. The group is what follows that.
+ESCAPED_FORMULA = f"^'(\\s*[{_FORMULA_MARKS}]|['\t\r\n])"
 
 
 class CsvEncoder:

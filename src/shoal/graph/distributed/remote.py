@@ -129,7 +129,11 @@ class DistributedGraph:
 
 
 def _result_in(distributed: Distributed) -> Result:
-    return Result(DistributedTable(distributed, "rows", is_sorted=True), **distributed.summaries[0].returned)
+    summary = distributed.summaries[0]
+    result = Result(DistributedTable(distributed, "rows", is_sorted=True), **summary.returned)
+    if "changes" in summary.tables:
+        result.changes = Result(DistributedTable(distributed, "changes", is_sorted=True))
+    return result
 
 
 def _check(first: list[_Summary], again: list[_Summary]) -> None:
@@ -207,9 +211,13 @@ def _result(shard: Shard, function: Callable[..., Result], *arguments: Any) -> _
 
 def _result_value(result: Result) -> _WorkerValue:
     ending = {name: getattr(result, name) for name in ("converged", "supersteps", "aggregates", "counters")}
-    source = as_source(result)
-    assert isinstance(source, AnswerSource)
-    return _WorkerValue(None, {"rows": TablePart(source, source.row_count)}, ending)
+    kept = _WorkerValue(None, {}, ending)
+    for name, table in (("rows", result), ("changes", result.changes)):
+        if table is not None:
+            source = as_source(table)
+            assert isinstance(source, AnswerSource)
+            kept.tables[name] = TablePart(source, source.row_count)
+    return kept
 
 
 def _rows(shard: Shard, function: Callable[[Store], Source], are_vertices: bool) -> _WorkerValue:

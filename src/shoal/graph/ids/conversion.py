@@ -26,7 +26,7 @@ def converted(ids: IdDictionary, arrow_type: pa.DataType) -> tuple[IdDictionary,
         return ids, None
     numbering, arena, added = Numbering(), memory.Arena(), []
     for some in slices(ids.values):
-        cast, fits = _cast(some, arrow_type)
+        cast, fits = cast_ids(some, arrow_type)
         added.append((arena.add(fits), numbering.add([cast.filter(from_numbers(fits))], [""], untyped=False)))
     new_ids, indexes, done = numbering.finish(), memory.table(len(ids), LocalIndex), 0
     for fits, (codes,) in evicting(added):
@@ -41,12 +41,12 @@ def _differ(given: pa.DataType, wanted: pa.DataType) -> bool:
     return given != wanted and (pa.types.is_integer(given) or pa.types.is_integer(wanted))
 
 
-def _cast(ids: pa.Array, wanted: pa.DataType) -> tuple[pa.Array, np.ndarray]:
+def cast_ids(ids: pa.Array, wanted: pa.DataType) -> tuple[pa.Array, np.ndarray]:
     """The ids in this type, and which of them it holds. The others have any value."""
     import pyarrow.compute as pc  # slow to import
 
     if pa.types.is_struct(wanted):
-        pairs = [_cast(part, field.type) for part, field in zip(ids.flatten(), wanted, strict=True)]
+        pairs = [cast_ids(part, field.type) for part, field in zip(ids.flatten(), wanted, strict=True)]
         parts, flags = zip(*pairs, strict=True)
         return pa.StructArray.from_arrays(parts, wanted.names), np.logical_and.reduce(flags)
     if not _differ(ids.type, wanted):

@@ -143,7 +143,7 @@ class Numbering:
         if not len(ids) and (untyped or pa.types.is_null(ids.type) or pa.types.is_floating(ids.type)):
             return None
         if pa.types.is_floating(ids.type) or pa.types.is_decimal(ids.type):
-            ids = _whole_numbers(ids, place)
+            ids = whole_numbers(ids, place)
         self._note_type(ids.type, place, untyped)
         return ids
 
@@ -286,7 +286,7 @@ def _family(given: pa.DataType, place: str) -> str:
     raise InputError(f"{place} is of type {given}, but ids must be integers, strings, binary or UUIDs")
 
 
-def _whole_numbers(ids: pa.Array, place: str) -> pa.Array:
+def whole_numbers(ids: pa.Array, place: str) -> pa.Array:
     """Floats are what pandas makes of integers with gaps. They are safe while no two ids can have merged."""
     integers = (
         try_convert(ids, pa.int64()) or try_convert(ids, pa.uint64()) if len(ids) else ids.cast(pa.int64())

@@ -46,6 +46,10 @@ class AnswerSource(Source):
             for name, answer in self._columns.items()
         )
 
+    def indexes(self, name: str) -> np.ndarray:
+        """Of a column that was given as VertexIds."""
+        return self._columns[name].indexes
+
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
         names = self.names if columns is None else columns
         wanted = [self._columns[name] for name in names]

@@ -1,0 +1,201 @@
+"""Gives each vertex the label that it has in the table `previous`.
+
+That table is usually an earlier answer, so two shortcuts spare nearly all the hashing of its ids and labels.
+Ids that come in order are found by walking beside the graph's. And a row is *settled* if its label is the
+smallest id of its vertex's cluster. A cluster that has only settled rows, and whose smallest id no other row
+has as its label, keeps that label and is left out of all further work. The other clusters are *open*.
+
+The shortcuts never change the answer, and they are skipped unless all ids are in this process's memory.
+"""
+
+from collections.abc import Iterable
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from shoal.algorithms.components.stable_columns import labelled_ids
+from shoal.algorithms.components.stable_types import all_as_type, as_type, with_integers_as
+from shoal.errors import InputError, warn
+from shoal.formats.arrow.arrays import is_text, take, to_numbers, whole
+from shoal.formats.arrow.long_columns import Collector, slices
+from shoal.formats.source import Source
+from shoal.formats.write.cells import plain_text
+from shoal.graph.ids.dictionary import IdDictionary
+from shoal.graph.ids.walking import can_walk, walk
+from shoal.graph.primitives import arrays, by_index
+from shoal.graph.primitives.keys import Keys, find
+from shoal.graph.storage.store import Store
+from shoal.jit.indexes import NO_GLOBAL_INDEX
+from shoal.runtime.memory import lookups
+from shoal.runtime.memory.pieces import concatenate, first_where, positions_where, tabulate
+from shoal.runtime.threads import parallel_stream
+
+#: No vertex, label or cluster. It is above every index, so a minimum can start from it.
+NONE = NO_GLOBAL_INDEX
+
+
+class OldLabels(NamedTuple):
+    #: Those of the open clusters' members, and of the records that left.
+    labels: Keys
+    label_type: pa.DataType
+    #: The labels are integers and the ids are not, so no id can be a label.
+    are_serial: bool
+    #: The rows of the open clusters' members among the kept vertices, and each one's label or NONE.
+    members: np.ndarray
+    member_labels: np.ndarray
+    #: The label of each record that left.
+    left_labels: np.ndarray
+    #: Some of the table's ids, which include all that are no vertex.
+    records: IdDictionary
+
+
+def read_previous(store: Store, roots: np.ndarray, table: Source, column: str) -> OldLabels:
+    """A collective. `roots` has the smallest index in each kept vertex's cluster."""
+    rows = _OldRows(store, roots)
+    rows.read(labelled_ids(store, table, column))
+    label_type, are_serial = rows.label_type(table)
+    records = Keys(store, rows.sought_ids.chunks, store.ids.type)
+    record_vertices = find(store, store.ids, slices(records.ids.own.values))
+    is_vertex = positions_where(len(record_vertices), lambda span: record_vertices[span] != NONE)
+    is_gone = positions_where(len(record_vertices), lambda span: record_vertices[span] == NONE)
+    vertices = concatenate([*rows.walked, lookups.take(record_vertices, is_vertex)], np.int64)
+    members, settled = rows.open_clusters(vertices)
+
+    chunks = chain(
+        *(collector.chunks for collector in (rows.sought_labels, rows.stray_labels, rows.walked_labels)),
+        store.ids.stream(lookups.take(roots, settled)),
+    )
+    labels = Keys(store, all_as_type(chunks, label_type), label_type)
+    counts = [len(records.indexes), sum(map(len, rows.stray_labels.chunks)), sum(map(len, rows.walked))]
+    sought, stray, walked, of_settled = np.split(labels.indexes, np.cumsum(counts))
+    of_records = _one_label_each(records.store, records.indexes, sought, labels.ids, table)
+    given = concatenate([walked, lookups.take(of_records, is_vertex), of_settled], np.int64)
+    of_vertices = _one_label_each(store, concatenate([vertices, settled], np.int64), given, labels.ids, table)
+    left = concatenate([lookups.take(of_records, is_gone), stray], np.int64)
+    _check_overlap(store, table, len(vertices) + rows.settled_count, len(left), rows.example)
+    member_labels = lookups.take(of_vertices, members)
+    return OldLabels(labels, label_type, are_serial, members, member_labels, left, records.ids)
+
+
+class _OldRows:
+    """The rows that are not settled. Each was *walked* to, is still *sought*, or has a *stray* id.
+
+    A stray id is a null, or one that the type of the graph's ids cannot hold.
+    """
+
+    def __init__(self, store: Store, roots: np.ndarray) -> None:
+        self._store, self._roots, self._arena = store, roots, arrays.Arena()
+        self._is_settled, self._is_closed = (arrays.zero_table(len(roots), np.bool_) for _ in range(2))
+        self._walks = can_walk(store.ids) and arrays.are_in_memory(roots, self._is_settled, self._is_closed)
+        self.walked: list[np.ndarray] = []
+        self.walked_labels, self.sought_ids, self.sought_labels, self.stray_labels = (
+            Collector(arena=self._arena) for _ in range(4)
+        )
+        self.settled_count = 0
+        #: The table's first id, for a message.
+        self.example: list[str | None] = []
+        self._label_types: set[pa.DataType] = set()
+        self._has_own_id_as_number = False
+
+    def read(self, batches: Iterable[tuple[pa.Array, pa.Array]]) -> None:
+        for first, ids, labels, vertices in parallel_stream(
+            self._unsettled, (b for b in batches if len(b[0]))
+        ):
+            self.example = self.example or plain_text(first).to_pylist()
+            is_walked, is_valid = vertices != NONE, to_numbers(ids.is_valid())
+            self.walked.append(self._arena.add(vertices[is_walked]))
+            for collector, values, flags in (
+                (self.walked_labels, labels, is_walked),
+                (self.sought_ids, ids, is_valid & ~is_walked),
+                (self.sought_labels, labels, is_valid & ~is_walked),
+                (self.stray_labels, labels, ~is_valid),
+            ):
+                if flags.any():
+                    collector.add(values if flags.all() else take(values, np.flatnonzero(flags)))
+        self.settled_count = int(np.count_nonzero(self._is_settled)) if self._walks else 0
+
+    def _unsettled(self, batch: tuple[pa.Array, pa.Array]) -> tuple[pa.Array, pa.Array, pa.Array, np.ndarray]:
+        known, (given, labels) = self._store.ids, batch
+        ids, are_numbers = as_type(given, known.type), pa.types.is_integer(labels.type)
+        self._label_types.add(labels.type)
+        if are_numbers and is_text(known.type) and pc.equal(ids, labels.cast(known.type)).true_count:
+            self._has_own_id_as_number = True
+        if not self._walks:
+            return given[:1], ids, labels, np.full(len(ids), NONE)
+        vertices = walk(known, ids)
+        if not (is_text(labels.type) if is_text(known.type) else are_numbers):
+            return given[:1], ids, labels, vertices
+        roots = self._roots.take(vertices, mode="clip")
+        is_equal = pc.equal(whole(known.take(roots)), as_type(labels, known.type))
+        is_settled = to_numbers(is_equal) & to_numbers(is_equal.is_valid()) & (vertices != NONE)
+        self._is_settled[vertices[is_settled]] = self._is_closed[roots[is_settled].astype(np.intp)] = True
+        rest = np.flatnonzero(~is_settled)
+        return given[:1], take(ids, rest), take(labels, rest), vertices.take(rest)
+
+    def _labels(self) -> list[pa.Array]:
+        return [*self.walked_labels.chunks, *self.sought_labels.chunks, *self.stray_labels.chunks]
+
+    def label_type(self, table: Source) -> tuple[pa.DataType, bool]:
+        """A collective. The type nearest to the ids' that holds all labels, and whether they are serial."""
+        gather, id_type = self._store.communicator.all_gather, self._store.ids.type
+        given = set().union(*gather(self._label_types))
+        if not given:
+            return with_integers_as(id_type, pa.int64()), False
+        # Text ids such as 12 come back from CSV as numbers, and some record is then its own label.
+        are_ids = pa.types.is_integer(id_type) or any(gather(self._has_own_id_as_number))
+        if all(map(pa.types.is_integer, given)) and not are_ids:
+            return pa.uint64() if pa.uint64() in given and not table.reading.untyped else pa.int64(), True
+        if pa.types.is_integer(id_type) and any(map(is_text, given)):
+            return pa.string(), False
+        for choice in (with_integers_as(id_type, pa.int64()), with_integers_as(id_type, pa.string())):
+            if not any(gather(any(some.null_count for some in all_as_type(self._labels(), choice)))):
+                return choice, False
+        return pa.string(), False
+
+    def open_clusters(self, vertices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The rows of their members, and of the settled ones. `vertices` have rows that are not settled."""
+        store, roots, is_closed = self._store, self._roots, self._is_closed
+        if not self.settled_count:
+            return positions_where(len(roots), lambda span: ~is_closed[span]), np.empty(0, np.int64)
+        named = find(store, store.ids, all_as_type(self._labels(), store.ids.type))
+        named = lookups.take(named, positions_where(len(named), lambda span: named[span] != NONE))
+        lookups.put(is_closed, concatenate([named, lookups.take(roots, vertices)], np.int64), False)
+        members = positions_where(
+            len(roots), tabulate(len(roots), np.bool_, lambda span: ~is_closed.take(roots[span])).__getitem__
+        )
+        places = positions_where(len(members), lambda span: self._is_settled.take(members[span]))
+        return members, lookups.take(members, places)
+
+
+def _one_label_each(
+    owners: Store, indexes: np.ndarray, given: np.ndarray, labels: IdDictionary, table: Source
+) -> np.ndarray:
+    """The label of each kept id of `owners`, or NONE. An id may be repeated only with the same label."""
+    least = tabulate(len(owners.ids.own), np.int64, lambda _: NONE, is_table=True)
+    by_index.put(owners, least, indexes, given, np.minimum)
+    other = by_index.take(owners, least, indexes)
+    row = first_where(len(given), lambda span: given[span] != other[span])
+    own = None if row is None else (owners.ids[indexes[row]], labels[other[row]], labels[given[row]])
+    for clash in filter(None, owners.communicator.all_gather(own)):
+        raise InputError(
+            f"{table.label} lists the id {clash[0]!r} with the label {clash[1]!r}, and also with "
+            f"{clash[2]!r}; previous must have one label for each id"
+        )
+    return least
+
+
+def _check_overlap(store: Store, table: Source, stayed: int, left: int, example: list[str | None]) -> None:
+    gather = store.communicator.all_gather
+    stayed, left = sum(gather(stayed)), sum(gather(left))
+    if left and len(store.ids) and not stayed:
+        first = next(chain(*gather(example)))
+        raise InputError(
+            f"no id in {table.label} is a vertex, so no label could be kept: its first id is {first!r}, and "
+            f"the graph's is {store.ids[int(store.ids.bounds[0])]!r}. Give previous the ids as the graph "
+            "has them, or leave it out to start with new labels"
+        )
+    if left > stayed:
+        warn(f"{left:,} ids in {table.label}, which is most of them, are not vertices, and count as removed")

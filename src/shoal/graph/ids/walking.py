@@ -1,0 +1,70 @@
+"""Finds ids that come in order by walking beside the sorted ids of a dictionary, with no hash table."""
+
+import numpy as np
+import pyarrow as pa
+
+from shoal.formats.arrow.arrays import is_text, text_buffers, to_numbers
+from shoal.graph.ids.dictionary import IdDictionary
+from shoal.jit.indexes import NO_GLOBAL_INDEX, GlobalIndex, GlobalIndexes
+from shoal.jit.intrinsics import swap_bytes
+from shoal.jit.kernel import inline, kernel
+from shoal.jit.ragged import Ragged, Strings, load_bytes, span_of
+from shoal.jit.signatures import Int64s
+from shoal.runtime.memory import manager as memory
+
+
+def can_walk(known: IdDictionary) -> bool:
+    """Whether they are integers or text, and are all in this process's memory."""
+    is_plain = pa.types.is_integer(known.type) or is_text(known.type)
+    if not (is_plain and known.own is known and len(known)):
+        return False
+    return not memory.bytes_on_disk(*filter(None, known.values.buffers()))
+
+
+def walk(known: IdDictionary, wanted: pa.Array) -> GlobalIndexes:
+    """Each id's index, or NO_GLOBAL_INDEX. If `wanted` is not sorted, known ids may get that too."""
+    found = np.full(len(wanted), NO_GLOBAL_INDEX, GlobalIndex)
+    if wanted.null_count or not len(wanted):
+        return found
+    if known.numbers is None:
+        _walk(_strings(known.values), _strings(wanted), found)
+    elif ((keys := to_numbers(wanted))[1:] >= keys[:-1]).all():
+        first, last = known.numbers[:-1].searchsorted(keys[[0, -1]])
+        places = first + known.numbers[first:last].searchsorted(keys)
+        np.copyto(found, places, where=known.numbers.take(places) == keys)
+    return found
+
+
+def _strings(ids: pa.Array) -> Strings:
+    return Ragged.of(*text_buffers(ids)).loadable()
+
+
+@kernel
+def _walk(known: Strings, wanted: Strings, found: Int64s) -> None:
+    """A galloping search from the last place. It never goes back, so disorder costs one comparison an id."""
+    low, count = 0, len(known.offsets) - 1
+    for row in range(len(found)):
+        high, step, is_galloping = count, 0, True
+        while low < high:
+            probe = min(low + step, high - 1) if is_galloping else (low + high) // 2
+            sign = _compare(known, probe, wanted, row)
+            if sign > 0:
+                high, is_galloping = probe, False
+            else:
+                low, step = probe + 1, 2 * step + 1
+            if sign == 0:
+                found[row] = probe
+                break
+
+
+@inline
+def _compare(ones: Strings, one: int, others: Strings, other: int) -> int:
+    start, length = span_of(ones, one)
+    other_start, other_length = span_of(others, other)
+    shorter = min(length, other_length)
+    for done in range(0, shorter, 8):
+        word = load_bytes(ones.items, start + done, shorter - done)
+        other_word = load_bytes(others.items, other_start + done, shorter - done)
+        if word != other_word:
+            return -1 if swap_bytes(word) < swap_bytes(other_word) else 1
+    return length - other_length
