@@ -71,7 +71,7 @@ def test_moves_in_batches_leave_connected_communities_in_any_setup(
         return sample.graph().communities(resolution=resolution, iterations=iterations)
 
     with (
-        patch.multiple(moves, _TASK=task, _LEAST_BATCHES=2, _LARGE=0, _BATCHES_A_CALL=2),
+        patch.multiple(moves, TASK=task, _LEAST_BATCHES=2, LARGE=0, _BATCHES_A_CALL=2),
         copies_allowed(),
     ):
         with under(setup):

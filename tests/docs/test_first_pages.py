@@ -233,6 +233,16 @@ def test_the_fraud_guide_finds_the_planted_rings(examples):
     assert sorted(written) == sorted(planted)
 
 
+def test_the_graphrag_guide_writes_a_tree_of_communities():
+    with pytest.warns(UserWarning, match="1 of the communities stayed larger"):
+        follow("graphrag")
+    found = pq.read_table("communities.parquet").to_pylist()
+    members = {row["community"]: row["members"] for row in found} | {-1: list(nx.les_miserables_graph())}
+    for parent in {row["parent"] for row in found}:
+        parts = [it for row in found if row["parent"] == parent for it in row["members"]]
+        assert sorted(parts) == sorted(members[parent])
+
+
 def test_every_call_that_stands_for_one_of_graphframes_runs():
     scope = follow("graphframes")
     scope |= {"v": scope["people"], "e": scope["follows"], "ids": ["a", "b"], "motif": "(a)-[]->(b)"}

@@ -30,6 +30,7 @@ THEIR_TESTS = [
     "centrality/tests/test_eigenvector_centrality.py",
     "centrality/tests/test_harmonic_centrality.py",
     "community/tests/test_leiden.py",
+    "community/tests/test_louvain.py",
     "components/tests/test_biconnected.py",
     "components/tests/test_connected.py",
     "components/tests/test_strongly_connected.py",
@@ -50,6 +51,13 @@ THEIR_TESTS = [
 #: They compare lists of vertices, so they need NetworkX's own choice among equally short paths. With Shoal's
 #: choice the basis is as light, but a cycle may be listed the other way round.
 LEFT_OUT = "test_weighted_diamond", "test_gh6787_and_edge_attribute_names"
+#: They need the very communities that NetworkX's own random numbers lead to in the karate club.
+BY_SEED = (
+    "test_karate_club_partition",
+    "test_undirected_selfloops",
+    "test_none_weight_param",
+    "test_multigraph",
+)
 
 
 def test_networkx_own_suite(tmp_path, capsys):
@@ -61,7 +69,8 @@ def test_networkx_own_suite(tmp_path, capsys):
         "COUNTS": str(tmp_path / "counts.json"),
     }
     options = "-q", "-p", "counting", "-p", "no:cacheprovider", "-c", os.devnull, "--rootdir", folder.parent
-    options += "-k", f"not (TestMinimumCycleBasis and ({' or '.join(LEFT_OUT)}))"
+    cycles, louvain = " or ".join(LEFT_OUT), " or ".join(BY_SEED)
+    options += "-k", f"not (TestMinimumCycleBasis and ({cycles})) and not (test_louvain and ({louvain}))"
     done = subprocess.run(
         [sys.executable, "-m", "pytest", *options, *(folder / it for it in THEIR_TESTS)],
         cwd=tmp_path,

@@ -73,3 +73,17 @@ def leiden_communities(
     decline_if(not 0 <= resolution < np.inf, "a negative or infinite resolution")
     drawn = nx.utils.create_py_random_state(seed).randint(0, 2**31 - 1)
     return list(_sets(G, G.graph(weight).communities(resolution=resolution, seed=drawn)))
+
+
+def louvain_communities(
+    G: Converted,
+    weight: Any = "weight",
+    resolution: float = 1,
+    threshold: float = 1e-7,
+    max_level: int | None = None,
+    seed: Any = None,
+) -> list[set[Any]]:
+    """Leiden raises the same modularity, but it has other levels, and goes on until one gains nothing."""
+    decline_if(G.is_directed(), "the modularity of a directed graph")
+    decline_if(not 0 <= threshold <= 1e-7, "a threshold that stops early")
+    return leiden_communities(G, weight, resolution, max_level, seed)

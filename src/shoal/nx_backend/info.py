@@ -30,6 +30,7 @@ FUNCTIONS = (
     "is_strongly_connected",
     "is_weakly_connected",
     "leiden_communities",
+    "louvain_communities",
     "maximum_spanning_edges",
     "maximum_spanning_tree",
     "minimum_spanning_edges",

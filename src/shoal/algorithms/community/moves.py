@@ -1,4 +1,4 @@
-"""Sweeps that move each vertex to the neighbouring group where it adds most to the modularity.
+"""Sweeps that move each vertex to the neighbouring group where it adds most to the objective.
 
 The vertices come in a random order, which is cut into tasks and batches. All threads choose the moves of a
 batch while the groups stand still. One then makes them in order, if they still gain. The order and the cuts
@@ -12,9 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from shoal.algorithms.community.levels import Level
 from shoal.graph.primitives.arrays import zero_table
 from shoal.graph.primitives.contraction import Marks, add_link, prefetch_rows
-from shoal.graph.storage.csr import Csr, weight_at
+from shoal.graph.storage.csr import weight_at
 from shoal.jit.intrinsics import atomic_load, atomic_store, fetch_add, give_way
 from shoal.jit.kernel import inline, kernel
 from shoal.jit.random import random_word
@@ -23,7 +24,7 @@ from shoal.runtime.memory.pieces import arange, fill, total
 from shoal.runtime.threads import spans
 
 #: Edges plus vertices in a task.
-_TASK = 1 << 11
+TASK = 1 << 11
 #: A sweep has at least so many batches, so that few neighbours choose at once. A batch has at most 16 tasks.
 _LEAST_BATCHES, _LONGEST_BATCH = 64, 16
 #: Each turn takes one vertex from every run of `_RUN` ids, and all turns keep within a window, for the cache.
@@ -33,9 +34,9 @@ _RUN, _WINDOW = 8, 1 << 16
 #: fewer, since what it merges too eagerly is hard to part again.
 _VISITS, _FREE_VISITS, _FREE_DRAFT_VISITS = 2, 1 << 16, 1 << 14
 #: Edges plus vertices in a large level.
-_LARGE = 1 << 18
-#: Once at most one vertex in `_FEW` is due, a queue takes over from the sweeps.
-_FEW = 8
+LARGE = 1 << 18
+#: Once at most one vertex in `FEW` is due, a queue takes over from the sweeps.
+FEW = 8
 #: The queue may do this share of the work of a sweep, and some more for free.
 _QUEUE_SHARE, _FREE_WORK = 0.25, 1 << 19
 #: A gain below this share of a vertex's weight may be rounding.
@@ -43,18 +44,10 @@ _ROUNDING = 1e-10
 #: The threads return after so many batches, for Ctrl-C.
 _BATCHES_A_CALL = 1 << 10
 #: The counters of the tasks that were taken, chosen and made. Each has its own cache line.
-_TAKEN, _CHOSEN, _MADE = 0, 16, 32
+_TAKEN, _CHOSEN, MADE = 0, 16, 32
 
 
-class Level(NamedTuple):
-    rows: Csr
-    #: The weight at each vertex.
-    strengths: Floats
-    #: The vertices in the order of their ids.
-    natural: UInt32s
-
-
-class _Groups(NamedTuple):
+class Groups(NamedTuple):
     """A group has the number of a vertex that is in it, or once was."""
 
     group_of: UInt32s
@@ -62,11 +55,11 @@ class _Groups(NamedTuple):
     sizes: UInt32s
 
 
-class _Sweep(NamedTuple):
+class MoveSweep(NamedTuple):
     level: Level
-    #: The resolution over the total weight.
+    #: Two vertices in one group cost this times the product of their strengths.
     scale: float
-    groups: _Groups
+    groups: Groups
     #: While refining, the community that each vertex stays in. Otherwise it is empty.
     within: UInt32s
     #: Task t has the vertices `order[cuts[t] : cuts[t + 1]]`.
@@ -89,49 +82,58 @@ class Sweeps(Marks):
     def __init__(self, level: Level, scale: float, key: int) -> None:
         count, most_work = len(level.natural), len(level.natural) + int(level.rows.starts[-1])
         super().__init__(count + 1, "the tables for communities", [np.float64, np.uint32])
-        order, cuts = zero_table(count, np.uint32), zero_table(most_work // _TASK + 2, np.int64)
-        cuts = cuts[: _shuffle(level, key, _TASK, order, cuts) + 1]
+        order, cuts = zero_table(count, np.uint32), zero_table(most_work // TASK + 2, np.int64)
+        cuts = cuts[: shuffle(level, key, TASK, order, cuts) + 1]
         batch = min(len(cuts) // _LEAST_BATCHES, _LONGEST_BATCH)
-        batch, self.is_large = batch if batch > 1 else 0, _TASK * len(cuts) > _LARGE
-        groups = _Groups(order[:0], zero_table(count, np.float64), zero_table(count, np.uint32))
+        batch, self.is_large = batch if batch > 1 else 0, TASK * len(cuts) > LARGE
+        groups = Groups(order[:0], zero_table(count, np.float64), zero_table(count, np.uint32))
         flags = zero_table(count, np.bool_), zero_table(count, np.bool_)
-        choices = np.empty(batch * _TASK, np.uint32), np.empty(batch * _TASK)
-        self._sweep = _Sweep(level, scale, groups, order[:0], order, cuts, batch, *flags, False, *choices)
+        choices = np.empty(batch * TASK, np.uint32), np.empty(batch * TASK)
+        self._sweep = MoveSweep(level, scale, groups, order[:0], order, cuts, batch, *flags, False, *choices)
 
     def move(self, community: np.ndarray, *, are_alone: bool, is_draft: bool) -> None:
         """Change the communities in place. If vertices `are_alone`, nearly all move, so all stay due."""
         sweep = self._sweep._replace(groups=self._sweep.groups._replace(group_of=community))
-        _add_up(sweep.level, sweep.groups)
+        add_up(sweep.level, sweep.groups)
         fill(sweep.is_due, lambda _: True)
         due = count = len(community)
-        visits = _VISITS * count + (_FREE_DRAFT_VISITS if is_draft else _FREE_VISITS)
+        visits = most_visits(count, is_draft)
         if are_alone:
             self._run(sweep)
             visits -= due
-        while visits > 0 and due * _FEW > count:
+        while visits > 0 and due * FEW > count:
             visits -= due
             self._run(sweep._replace(wakes=True))
             due = int(total(fill(sweep.is_due, sweep.is_waiting.__getitem__)))
-        if 0 < due * _FEW <= count:
-            work = int(_QUEUE_SHARE * _TASK * len(sweep.cuts)) + _FREE_WORK
-            self.run(partial(_follow, sweep, zero_table(count, np.uint32)), [slice(0, work)])
+        if 0 < due * FEW <= count:
+            self.run(partial(follow, sweep, zero_table(count, np.uint32)), [slice(0, queue_work(sweep))])
 
     def refine(self, community: np.ndarray) -> np.ndarray:
         """Each vertex's part of its community. Only a lone vertex moves, so the parts are connected."""
         sweep, (_, totals, sizes) = self._sweep, self._sweep.groups
         part, strengths = arange(len(community), np.uint32, is_table=True), sweep.level.strengths
-        groups = _Groups(part, fill(totals, strengths.__getitem__), fill(sizes, lambda _: 1))
+        groups = Groups(part, fill(totals, strengths.__getitem__), fill(sizes, lambda _: 1))
         self._run(sweep._replace(groups=groups, within=community, is_due=fill(sweep.is_due, lambda _: True)))
         return part
 
-    def _run(self, sweep: _Sweep) -> None:
+    def _run(self, sweep: MoveSweep) -> None:
         for tasks in spans(len(sweep.cuts) - 1, _BATCHES_A_CALL * (sweep.batch or _LONGEST_BATCH)):
-            counters = np.full(_MADE + 1, tasks.start)
-            self.run(partial(_take_tasks, sweep, counters), [tasks] * (min(self.threads, sweep.batch) or 1))
+            counters = np.full(MADE + 1, tasks.start)
+            self.run(partial(take_tasks, sweep, counters), [tasks] * (min(self.threads, sweep.batch) or 1))
+
+
+@inline
+def most_visits(count: int, is_draft: bool) -> int:
+    return _VISITS * count + (_FREE_DRAFT_VISITS if is_draft else _FREE_VISITS)
+
+
+@inline
+def queue_work(sweep: MoveSweep) -> int:
+    return int(_QUEUE_SHARE * TASK * len(sweep.cuts)) + _FREE_WORK
 
 
 @kernel
-def _shuffle(level: Level, key: int, task_size: int, order: UInt32s, cuts: Int64s) -> int:
+def shuffle(level: Level, key: int, task_size: int, order: UInt32s, cuts: Int64s) -> int:
     """Returns the number of tasks."""
     (starts, ends, _, _), _, natural = level
     end = work = task = 0
@@ -150,14 +152,16 @@ def _shuffle(level: Level, key: int, task_size: int, order: UInt32s, cuts: Int64
 
 
 @kernel
-def _add_up(level: Level, groups: _Groups) -> None:
+def add_up(level: Level, groups: Groups) -> None:
     for vertex in level.natural:
         groups.totals[groups.group_of[vertex]] += level.strengths[vertex]
         groups.sizes[groups.group_of[vertex]] += 1
 
 
 @kernel
-def _take_tasks(sweep: _Sweep, counters: Int64s, links: Floats, seen: UInt32s, first: int, stop: int) -> None:
+def take_tasks(
+    sweep: MoveSweep, counters: Int64s, links: Floats, seen: UInt32s, first: int, stop: int
+) -> None:
     """A thread waits only for tasks that others have taken, so it can also do them all alone."""
     order, cuts, size = sweep.order, sweep.cuts, max(sweep.batch, 1)
     while True:
@@ -166,7 +170,7 @@ def _take_tasks(sweep: _Sweep, counters: Int64s, links: Floats, seen: UInt32s, f
             return
         opening = task - task % size
         start, closing = cuts[opening], min(opening + size, stop)
-        while atomic_load(counters, _MADE) < opening:
+        while atomic_load(counters, MADE) < opening:
             give_way()
         for place in range(cuts[task], cuts[task + 1]):
             prefetch_rows(sweep.level.rows, order, place)
@@ -181,11 +185,11 @@ def _take_tasks(sweep: _Sweep, counters: Int64s, links: Floats, seen: UInt32s, f
             for place in range(start, cuts[closing] if sweep.batch else start):
                 if sweep.is_due[order[place]]:
                     _move(sweep, order[place], sweep.targets[place - start], sweep.gains[place - start])
-            atomic_store(counters, _MADE, closing)
+            atomic_store(counters, MADE, closing)
 
 
 @kernel
-def _follow(sweep: _Sweep, queue: UInt32s, links: Floats, seen: UInt32s, work: int, most_work: int) -> None:
+def follow(sweep: MoveSweep, queue: UInt32s, links: Floats, seen: UInt32s, work: int, most_work: int) -> None:
     """Visit the waiting vertices, and those that they wake. On a chain, a move may allow just one more."""
     (starts, ends, neighbors, _), group_of = sweep.level.rows, sweep.groups.group_of
     is_waiting, head, tail = sweep.is_waiting, 0, 0
@@ -208,7 +212,7 @@ def _follow(sweep: _Sweep, queue: UInt32s, links: Floats, seen: UInt32s, work: i
 
 
 @inline
-def _choose(sweep: _Sweep, vertex: int, links: Floats, seen: UInt32s) -> tuple[int, float]:
+def _choose(sweep: MoveSweep, vertex: int, links: Floats, seen: UInt32s) -> tuple[int, float]:
     """The best group, which may be the vertex's own or a new one, and its gain in links."""
     (starts, ends, neighbors, weights), (group_of, totals, sizes) = sweep.level.rows, sweep.groups
     own, strength, count = group_of[vertex], sweep.level.strengths[vertex], np.uint64(0)
@@ -243,7 +247,7 @@ def _choose(sweep: _Sweep, vertex: int, links: Floats, seen: UInt32s) -> tuple[i
 
 
 @inline
-def _move(sweep: _Sweep, vertex: int, target: int, gain: float) -> None:
+def _move(sweep: MoveSweep, vertex: int, target: int, gain: float) -> None:
     """If earlier moves of the batch have spoilt this one, its vertex waits for the next sweep."""
     group_of, totals, sizes = sweep.groups
     own, strength = group_of[vertex], sweep.level.strengths[vertex]

@@ -77,18 +77,18 @@ def contract(rows: Csr, group_of: np.ndarray, count: int, order: np.ndarray) -> 
     Parallel edges add up, in this `order` of the vertices.
     """
     members, (firsts, starts) = memory.table(len(order), np.uint32), zero_table((2, count + 1), np.int64)
-    _sort_members(rows, group_of, order, members, firsts[1:], starts)
+    sort_members(rows, group_of, order, members, firsts[1:], starts)
     room = int(starts[-1])
     merged = Csr(
         starts, memory.table(count, np.int64), memory.table(room, np.uint32), memory.table(room, np.float64)
     )
     with Marks(count, "the marks for merging parallel edges", [np.float64]) as marks:
-        marks.run(partial(_contract, rows, group_of, members, firsts, merged), blocks(starts))
+        marks.run(partial(contract_rows, rows, group_of, members, firsts, merged), blocks(starts))
     return merged
 
 
 @kernel
-def _sort_members(
+def sort_members(
     rows: Csr, group_of: UInt32s, order: UInt32s, members: UInt32s, cursors: Int64s, starts: Int64s
 ) -> None:
     for vertex in range(len(group_of)):
@@ -101,7 +101,7 @@ def _sort_members(
 
 
 @kernel
-def _contract(
+def contract_rows(
     rows: Csr,
     group_of: UInt32s,
     members: UInt32s,
@@ -159,7 +159,7 @@ def distinct(
 def _merging(merge: MergeWeights, has_weights: bool) -> Callable[..., None]:
     @generic_kernel
     def merge_rows(rows: Csr, merged: Csr, marks: UInt32s, first: int, stop: int) -> None:
-        """As in `_contract`, the task's rows follow each other."""
+        """As in `contract_rows`, the task's rows follow each other."""
         end, neighbors, weights = np.uint64(merged.starts[first]), merged.neighbors, merged.weights
         for vertex in range(first, stop):
             merged.starts[vertex] = start = end
