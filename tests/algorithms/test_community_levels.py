@@ -150,6 +150,13 @@ def test_a_community_that_no_split_improves_stays_whole_with_a_warning(peer, obj
     assert graph_of(peer).communities(max_size=12, **options).aggregates["oversized"] == 0
 
 
+def test_a_star_that_loses_a_few_leaves_at_each_level_is_not_peeled_to_the_end():
+    with pytest.warns(shoal.ShoalWarning, match="splitting ends after 64 levels"):
+        result = graph_of(nx.star_graph(2000)).communities(max_size=10, resolution=1.001)
+    assert max(map(len, levels_of(result).values())) == 64
+    assert result.aggregates["oversized"] == 1
+
+
 def test_cpm_warns_if_its_resolution_leaves_every_vertex_alone():
     with pytest.warns(shoal.ShoalWarning, match="every vertex is a community by itself"):
         assert answers(shoal.Graph([(1, 2), (2, 3)]).communities(objective="cpm")) == {1: 1, 2: 2, 3: 3}

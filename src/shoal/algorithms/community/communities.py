@@ -9,7 +9,7 @@ With m the total weight, and a loop counted at both its ends, each objective is 
 import numpy as np
 
 from shoal.algorithms.arguments import check_positive, check_seed, check_total_weight
-from shoal.algorithms.community.hierarchy import lineages, split_larger
+from shoal.algorithms.community.hierarchy import MOST_LEVELS, Hierarchy, lineages, split_larger
 from shoal.algorithms.community.leiden import leiden
 from shoal.algorithms.community.levels import Level, label_by_first, strengths_of
 from shoal.algorithms.weights import rounded
@@ -66,14 +66,22 @@ def communities(
         labels = kept_part(store, labels)
         numbers = from_numbers(tabulate(len(labels), np.int64, labels.__getitem__))
         columns = {"community": numbers, "levels": lineages(hierarchy, labels)}
-        aggregates["oversized"] = len(sizes := hierarchy.oversized)
-        if len(sizes):
-            warn(
-                f"max_size is {max_size:,}, but {len(sizes):,} of the communities stayed larger, with up to "
-                f"{sizes.max():,} vertices: the Leiden method found no split that improves them, as for a "
-                "clique or a star" + ". A resolution above 1 splits more of them" * (not is_cpm)
-            )
+        aggregates["oversized"] = len(hierarchy.oversized)
+        _warn_of_oversized(hierarchy, max_size, is_cpm)
     return store.result(columns, aggregates=aggregates)
+
+
+def _warn_of_oversized(hierarchy: Hierarchy, max_size: int, is_cpm: bool) -> None:
+    if not len(sizes := hierarchy.oversized):
+        return
+    if hierarchy.depths[-1] + 1 == MOST_LEVELS:
+        cause = f"splitting ends after {MOST_LEVELS} levels"
+    else:
+        cause = "the Leiden method found no split that improves them, as for a clique"
+    warn(
+        f"max_size is {max_size:,}, but {len(sizes):,} of the communities stayed larger, with up to "
+        f"{sizes.max():,} vertices: {cause}" + ("" if is_cpm else ". A higher resolution splits more of them")
+    )
 
 
 def _by_cpm(level: Level, resolution: float, key: int, iterations: int) -> np.ndarray:

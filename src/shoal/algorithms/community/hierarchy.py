@@ -33,6 +33,8 @@ from shoal.runtime.threads import parallel_map
 
 #: One thread splits a community whose edges plus vertices, times the iterations, are at most this.
 _MOST_SERIAL_WORK = 1 << 21
+#: At a resolution just above 1, each level takes only a few leaves off a star, in quadratic time.
+MOST_LEVELS = 64
 
 
 class Splitting(NamedTuple):
@@ -73,6 +75,7 @@ def split_larger(
     with pin(members, places, what="the tables for communities"):
         labels, cursors = take(top, graph.natural), zero_table(int(top.max(initial=0)) + 1, np.int64)
         _rearrange(job, 0, labels, cursors[:count], zero_table(count, np.uint32))
+        # The communities that were just split: their first places, their numbers and their sizes before.
         firsts, owners, known = np.zeros(1, np.int64), np.full(1, -1), np.full(1, count)
         while len(firsts):
             firsts, owners = _parts(sizes, firsts, known, owners)
@@ -82,7 +85,8 @@ def split_larger(
             firsts, owners = firsts[is_large := sizes[firsts] > max_size], owners[is_large]
             known = sizes[firsts]
             report("splitting communities", len(firsts), None, "communities")
-            interruptible(partial(_split_all, job, firsts))
+            if len(parents) < MOST_LEVELS:
+                interruptible(partial(_split_all, job, firsts))
             is_split = sizes[firsts] < known
             oversized.append(known[~is_split])
             firsts, owners, known = firsts[is_split], owners[is_split], known[is_split]
