@@ -27,6 +27,8 @@ GRAPH_COMMANDS = (
     "neighborhoods {input} --start {start} --max-hops 2",
     "earliest-arrivals {input} --start {start} --time weight",
     "topological-order {input} --where source<target",
+    "similarity {input}",
+    "personalized-pagerank {input} --start {start}",
     "distances {input} --start {start}",
     "route {input} --start {start} --to 1",
     "find {input} --pattern (a)-[]->(b)-[]->(c)-[]->(a)",

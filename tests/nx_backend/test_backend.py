@@ -45,6 +45,7 @@ THEIR_TESTS = [
     "tests/test_core.py",
     "tests/test_cycles.py",
     "tests/test_dag.py",
+    "tests/test_link_prediction.py",
     "traversal/tests/test_bfs.py",
     "tree/tests/test_mst.py",
 ]

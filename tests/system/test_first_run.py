@@ -49,6 +49,7 @@ FLAGS = {
     "hits": "--tolerance 1e-3",
     "katz_centrality": "--alpha 1e-5",
     "neighborhoods": "--start {start} --max-hops 2 --max-degree 50",
+    "personalized_pagerank": "--start {start} --start {end} --tolerance 1e-3",
     "random_walks": "--length 3 --start {start}",
     "route": "--start {start} --to {end}",
     "shortest_paths": "--start {start} --predecessor",

@@ -1,6 +1,7 @@
 """What every `import networkx` asks of a backend. It therefore imports nothing."""
 
 FUNCTIONS = (
+    "adamic_adar_index",
     "all_pairs_dijkstra_path_length",
     "all_pairs_shortest_path_length",
     "ancestors",
@@ -29,6 +30,7 @@ FUNCTIONS = (
     "is_directed_acyclic_graph",
     "is_strongly_connected",
     "is_weakly_connected",
+    "jaccard_coefficient",
     "leiden_communities",
     "louvain_communities",
     "maximum_spanning_edges",

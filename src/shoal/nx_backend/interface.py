@@ -8,7 +8,7 @@ from collections.abc import Callable
 from inspect import signature
 from typing import Any
 
-from shoal.nx_backend import components, cuts, cycles, paths, routes, scores, trees
+from shoal.nx_backend import components, cuts, cycles, link_prediction, paths, routes, scores, trees
 from shoal.nx_backend.converted import Converted
 from shoal.nx_backend.info import FUNCTIONS
 
@@ -34,7 +34,7 @@ def _on_current_graph(function: Callable[..., Any]) -> Callable[..., Any]:
 
 _DEFINED = {
     name: value
-    for module in (components, cuts, cycles, paths, routes, scores, trees)
+    for module in (components, cuts, cycles, link_prediction, paths, routes, scores, trees)
     for name, value in vars(module).items()
 }
 globals().update({name: _on_current_graph(_DEFINED[name]) for name in FUNCTIONS})
@@ -43,7 +43,7 @@ globals().update({name: _on_current_graph(_DEFINED[name]) for name in FUNCTIONS}
 def should_run(name: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
     """Asked only if the caller named no backend. Shoal visits every node, so a local query is NetworkX's."""
     given = dict(zip(signature(_DEFINED[name]).parameters, arguments, strict=False)) | keywords
-    is_local = any(given.get(keyword) is not None for keyword in ("nodes", "nbunch", "cutoff"))
+    is_local = any(given.get(keyword) is not None for keyword in ("nodes", "nbunch", "ebunch", "cutoff"))
     is_local = name in _LOCAL or (is_local and not name.startswith("all_pairs"))
     is_long = name == "simple_cycles" and given.get("length_bound") not in range(_LONGEST_CYCLE + 1)
     return len(given["G"]) >= MIN_NODES and not is_local and not is_long

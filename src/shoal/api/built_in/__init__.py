@@ -15,10 +15,12 @@ from shoal.api.built_in.patterns import Patterns
 from shoal.api.built_in.routes import Routes
 from shoal.api.built_in.scores import Scores
 from shoal.api.built_in.searches import Searches
+from shoal.api.built_in.similarity import Similarity
 
 
 class BuiltIn(
     Scores,
+    Similarity,
     ComponentsAndCommunities,
     Communities,
     Cuts,
