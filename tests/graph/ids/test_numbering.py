@@ -10,8 +10,10 @@ from scipy.sparse.csgraph import connected_components
 
 from shoal.formats.arrow.gather import gather
 from shoal.graph.ids import strings
-from shoal.graph.ids.numbering import Numbering
+from shoal.graph.ids.dictionary import IdDictionary
+from shoal.graph.ids.numbering import Lookup, Numbering
 from shoal.graph.primitives.sieve import Forest
+from shoal.jit.indexes import NO_INDEX
 
 
 def words(random, count):
@@ -57,6 +59,26 @@ def test_an_index_is_the_place_among_the_sorted_ids(kind, count, grain, seed):
     assert found.to_pylist() == sorted(set(ids.to_pylist()))
     for indexes, positions in zip(ends, zip(*batches, strict=True), strict=True):
         assert found.take(indexes) == ids.take(np.concatenate(positions))
+
+
+@pytest.mark.parametrize("budget", [None, 2000])
+@pytest.mark.parametrize("known_type", [pa.string(), pa.large_string()])
+@pytest.mark.parametrize("count", [1, 3000])
+def test_strings_are_found_among_known_ones(count, known_type, budget):
+    """The last batch has integers, as one of a text file may."""
+    random = np.random.default_rng(count)
+    pool = ["7", "", "é", *(text.hex() for text in texts(random, 2 * count))]
+    known = sorted(set(pool[:count]))
+    drawn = [pa.array(pool).take(random.integers(0, len(pool), 700)) for _ in range(4)]
+    batches = [drawn[0][5:], drawn[1].dictionary_encode(), drawn[2].cast(pa.string_view()), drawn[3][:0]]
+    batches.append(pa.array([7, -1]))
+    with under(Setup(3, Tuning(grain=300), budget)):
+        lookup = Lookup(IdDictionary(pa.array(known, known_type)), "", untyped=True)
+        found = [lookup.add([ids], [""], untyped=True)[0] for ids in batches]
+        lookup.finish()
+    places = {id: place for place, id in enumerate(known)}
+    for ids, indexes in zip(batches, found, strict=True):
+        assert indexes.tolist() == [places.get(str(id), NO_INDEX) for id in ids.to_pylist()]
 
 
 def test_offsets_widen_while_the_table_fills(monkeypatch):

@@ -13,7 +13,7 @@ from shoal.formats.arrow.long_columns import slices
 from shoal.graph.ids.dictionary import IdDictionary, as_given, is_bytes
 from shoal.graph.ids.integers import IntegerIds
 from shoal.graph.ids.runs import IdRuns, recode
-from shoal.graph.ids.strings import StringTable
+from shoal.graph.ids.strings import StringIndex, StringTable
 from shoal.graph.ids.table import Piece
 from shoal.jit.indexes import NO_INDEX, LocalIndex
 from shoal.runtime.engine import current_engine
@@ -229,12 +229,15 @@ class Numbering:
 class Lookup:
     """Like Numbering, against known ids: any other id gets NO_INDEX.
 
-    A few ids are searched for. More are numbered together with all that are known.
+    A few ids are searched for. More strings are found through a hash table of the known ones, if it fits in
+    memory. Any others are numbered together with all that are known.
     """
 
     def __init__(self, known: IdDictionary, place: str, *, untyped: bool, arena: Arena | None = None) -> None:
         self._known, self._place, self._is_untyped = known, place, untyped
-        self._numbering, self._searches_left = Numbering(arena), known.most_searches
+        self._arena = arena or Arena()
+        self._numbering, self._searches_left = Numbering(self._arena), known.most_searches
+        self._strings: StringIndex | None = None
         self._own: list[np.ndarray] = []
         self._added: list[np.ndarray] = []
 
@@ -244,6 +247,9 @@ class Lookup:
             found = [indexes for ids in columns if (indexes := self._known.search(ids)) is not None]
             if len(found) == len(columns):
                 return found
+        if not self._own and (strings := self._find_strings(columns)):
+            return strings
+        self._strings = None
         self._own = self._own or [
             self._numbering.add([ids], [self._place], untyped=self._is_untyped)[0]
             for ids in (slices(self._known.values) if len(self._known) else [self._known.values])
@@ -254,7 +260,20 @@ class Lookup:
         self._added += added
         return added
 
+    def _find_strings(self, columns: Sequence[pa.Array]) -> list[np.ndarray] | None:
+        known = self._known.values
+        columns = [ids.dictionary_decode() if pa.types.is_dictionary(ids.type) else ids for ids in columns]
+        if not len(known) or not all(is_text(ids.type) for ids in (known, *columns)):
+            return None
+        if not (self._strings or StringIndex.fits(known)):
+            return None
+        self._strings = self._strings or StringIndex(known)
+        found = [self._arena.empty(len(ids), LocalIndex) for ids in columns]
+        self._strings.find(map(Piece, map(as_bytes, columns), found))
+        return found
+
     def finish(self) -> IdDictionary:
+        self._strings = None
         if not self._own:
             return self._known
         indexes = tabulate(len(self._numbering.finish()), LocalIndex, lambda _: NO_INDEX, is_table=True)

@@ -1,6 +1,6 @@
-"""A hash table of string and binary ids, which stores each distinct id once."""
+"""Hash tables of string and binary ids: one that stores each new id, and one that only finds known ids."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from itertools import accumulate
 
 import numpy as np
@@ -10,12 +10,14 @@ from shoal.formats.arrow.arrays import text_buffers
 from shoal.formats.arrow.gather import copy_strings, measure
 from shoal.graph.ids.sorting import ranks_of, sort_ids
 from shoal.graph.ids.table import BYTE_STOP, FIRST, NEXT, STOP, IdTable, Piece, use_up
-from shoal.jit.indexes import LocalIndexes
+from shoal.graph.tuning import tuning
+from shoal.jit.indexes import NO_INDEX, LocalIndexes
 from shoal.jit.intrinsics import atomic_load, compare_and_swap, copy_items, prefetch, to_word
 from shoal.jit.kernel import inline, kernel
 from shoal.jit.radix_sort import Keyed
 from shoal.jit.ragged import Ragged, Strings, hash_bytes, same_bytes, span_of
 from shoal.jit.signatures import Int64s, Matrix, UInt32s
+from shoal.runtime.memory import manager as memory
 from shoal.runtime.threads import parallel_map, spans
 
 _SPAN = 1 << 16
@@ -89,7 +91,7 @@ class StringTable(IdTable):
 
     def _insert(self, piece: Piece, lease: Int64s) -> int:
         batch = Ragged.of(*text_buffers(piece.ids)).loadable()
-        return _encode(batch, piece.codes, self._slots, self._strings, lease, np.empty((2, _BLOCK), np.int64))
+        return _encode(batch, piece.codes, self._slots, self._strings, lease, _scratch())
 
     def _renew(self, lease: Int64s, ids: pa.Array) -> bool:
         offsets, used = self._strings.offsets, range(lease[FIRST], lease[NEXT])
@@ -105,6 +107,42 @@ class StringTable(IdTable):
         offsets[lease[NEXT]] = end
         self._used.append(used)
         return True
+
+
+class StringIndex:
+    """Finds strings among distinct ones. It has the slots of a StringTable, and a code is a position."""
+
+    def __init__(self, known: pa.Array) -> None:
+        self._strings = Ragged.of(*text_buffers(known)).loadable()
+        self._slots = np.zeros(_slot_count(known), np.int64)
+        memory.charge(self._slots, self._slots.nbytes)
+        parallel_map(
+            lambda span: _index(self._strings, span.start, span.stop, self._slots, _scratch()[0]),
+            spans(len(known), _SPAN),
+        )
+
+    @staticmethod
+    def fits(known: pa.Array) -> bool:
+        """Whether these strings are in memory, and there is room for their slots."""
+        return not memory.bytes_on_disk(*known.buffers()) and 8 * _slot_count(known) <= memory.room()
+
+    def find(self, columns: Iterable[Piece]) -> None:
+        """Fill in the codes, with NO_INDEX for a string that is not known."""
+
+        def find_piece(piece: Piece) -> None:
+            batch = Ragged.of(*text_buffers(piece.ids)).loadable()
+            _find(batch, piece.codes, self._slots, self._strings, _scratch())
+
+        grain = tuning.get().grain
+        parallel_map(find_piece, [ids.part(span) for ids in columns for span in spans(len(ids.codes), grain)])
+
+
+def _slot_count(known: pa.Array) -> int:
+    return min(3 * len(known) // 2 + 1, _MOST_SLOTS)
+
+
+def _scratch() -> np.ndarray:
+    return np.empty((2, _BLOCK), np.int64)
 
 
 def _byte_count(ids: pa.Array) -> int:
@@ -188,15 +226,46 @@ def _encode(
                     lease[NEXT] = code + 1
                     break
                 continue
-            if (entry >> 32) & _LOW == hashed:
-                stored_start, stored_length = span_of(stored, (entry & _LOW) - 1)
-                if stored_length == length and same_bytes(
-                    batch.items, start, stored.items, stored_start, length
-                ):
-                    break
+            if (entry >> 32) & _LOW == hashed and _is_stored(batch, start, length, stored, entry):
+                break
             slot = _next(slots, slot)
         codes[position] = (entry & _LOW) - 1
     return len(codes)
+
+
+@inline
+def _is_stored(batch: Strings, start: int, length: int, stored: Strings, entry: int) -> bool:
+    """Whether these bytes of the batch are the string of a slot's entry."""
+    stored_start, stored_length = span_of(stored, (entry & _LOW) - 1)
+    return stored_length == length and same_bytes(batch.items, start, stored.items, stored_start, length)
+
+
+@kernel
+def _find(batch: Strings, codes: UInt32s, slots: Int64s, stored: Strings, scratch: Matrix[np.int64]) -> None:
+    for position in range(len(codes)):
+        if position % _BLOCK == 0:
+            _look_ahead(batch, position, codes[position : position + _BLOCK], slots, stored, scratch)
+        start, length = span_of(batch, position)
+        slot, hashed = int(np.int64(codes[position])), scratch[0, position % _BLOCK]
+        codes[position] = NO_INDEX
+        while slots[slot] != 0:
+            entry = slots[slot]
+            if (entry >> 32) & _LOW == hashed and _is_stored(batch, start, length, stored, entry):
+                codes[position] = (entry & _LOW) - 1
+                break
+            slot = _next(slots, slot)
+
+
+@kernel
+def _index(known: Strings, start: int, stop: int, slots: Int64s, hashes: Int64s) -> None:
+    for first in range(start, stop, _BLOCK):
+        count = min(_BLOCK, stop - first)
+        for at in range(count):
+            hashes[at] = hash_of(known, first + at)
+        for at in range(count):
+            prefetch(slots, _home(slots, hashes[at]))
+        for at in range(count):
+            _place(slots, hashes[at] << 32 | first + at + 1)
 
 
 @inline
@@ -219,10 +288,16 @@ def _probe(slots: np.ndarray, hashed: int) -> int:
     return slot
 
 
+@inline
+def _place(slots: Int64s, entry: int) -> None:
+    """Add an entry whose string is in no other."""
+    slot = _home(slots, (entry >> 32) & _LOW)
+    while slots[slot] != 0 or not compare_and_swap(slots, slot, 0, entry):
+        slot = _next(slots, slot)
+
+
 @kernel
 def _rehash(slots: Int64s, larger: Int64s) -> None:
     for entry in slots:
         if entry != 0:
-            slot = _home(larger, (entry >> 32) & _LOW)
-            while larger[slot] != 0 or not compare_and_swap(larger, slot, 0, entry):
-                slot = _next(larger, slot)
+            _place(larger, entry)
