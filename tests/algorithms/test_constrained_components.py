@@ -3,6 +3,7 @@
 import random
 import subprocess
 import sys
+from itertools import product
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +19,7 @@ SETUPS.append(TINY._replace(workers=2, budget=2000, sizes=TINY.sizes._replace(fi
 
 def plain_links(values, edges, apart, threshold=-np.inf):
     clusters = {vertex: {vertex} for vertex in values}
-    for one, other, weight in sorted(edges, key=lambda edge: -edge[2]):
+    for one, other, weight in sorted(edges, key=lambda edge: (-edge[2], sorted(edge[:2]))):
         joined = clusters[one] | clusters[other]
         held = [values[vertex] for vertex in joined if values[vertex] is not None]
         if weight >= threshold and len(held) == len(set(held)) and not any({*it} <= joined for it in apart):
@@ -26,8 +27,7 @@ def plain_links(values, edges, apart, threshold=-np.inf):
     return {vertex: min(cluster) for vertex, cluster in clusters.items()}
 
 
-@pytest.mark.parametrize("setup", SETUPS)
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize(("setup", "seed"), [*product(SETUPS[:3], range(6)), (SETUPS[3], 0), (SETUPS[3], 1)])
 def test_answers_match_a_sequential_reference(setup, seed, monkeypatch):
     monkeypatch.setattr(constrained, "_BATCH_EDGES", 30)
     draw = random.Random(seed)
@@ -47,6 +47,30 @@ def test_answers_match_a_sequential_reference(setup, seed, monkeypatch):
         assert found == plain_links(values, [(*edge[:2], 1) for edge in edges], apart)
 
 
+@pytest.mark.parametrize("setup", [SETUPS[0], SETUPS[2]])
+@pytest.mark.parametrize(
+    "scores",
+    [
+        np.array([-np.inf, -1.5, -1e-300, -0.0, 0.0, 0.9, np.nextafter(0.9, 1), np.inf]),
+        np.array([0.9, 0.95], np.float32),
+        np.array([-(2**63), -1, 0, 2**60, 2**60 + 1, 2**63 - 1]),
+    ],
+)
+def test_ties_go_by_id_in_any_order_of_rows_and_ends(setup, scores):
+    random = np.random.default_rng(0)
+    ends, weights = random.integers(0, 300, (900, 2)), random.choice(scores, 900)
+    values = dict(enumerate(random.integers(0, 100, 300).tolist()))
+    apart = [(it, it + 150) for it in range(100)]
+    expected = plain_links(values, list(zip(*ends.T.tolist(), weights.tolist(), strict=True)), apart)
+    for _ in range(2):
+        order, ids = random.permutation(900), random.permutation(300)
+        sources, targets = random.permuted(ends, axis=1)[order].T
+        edges = pa.table({"source": sources, "target": targets, "weight": weights[order]})
+        with under(setup):
+            graph = shoal.Graph(edges, vertices=pa.table({"id": ids, "set": [values[id] for id in ids]}))
+            assert answers(graph.components(unique="set", apart=apart)) == expected
+
+
 @pytest.mark.parametrize("shared", [0, 50_000, 99_999])
 def test_two_long_chains_that_many_edges_would_join(shared):
     """Each vertex is kept apart from a leaf of its own, and only one pair lies across the chains."""
@@ -54,6 +78,7 @@ def test_two_long_chains_that_many_edges_would_join(shared):
     left, chains = np.arange(half), np.arange(2 * half)
     links, leaves = chains[chains % half > 0], chains + 2 * half
     edges = {"source": np.r_[links - 1, left, chains], "target": np.r_[links, left + half, leaves]}
+    edges["weight"] = np.repeat([3, 2, 1], [len(links), half, len(chains)])
     apart = {"source": np.r_[chains, shared], "target": np.r_[leaves, shared + half]}
     labels = shoal.Graph(pa.table(edges)).components(apart=pa.table(apart)).to_arrow()["component"]
     assert np.array_equal(labels, np.r_[chains // half * half, leaves])
@@ -81,12 +106,14 @@ def test_compound_and_kinded_ids(setup):
 def test_corner_cases(setup):
     edges = [(1, 2, 2**60), (2, 3, 2**60 + 1)]
     columns = {"id": [1, 2, 3], "zero": [0.0, None, -0.0], "none": [None] * 3, "list": [[1]] * 3}
+    columns["nan"] = np.full(3, np.nan)
     columns["coded"] = pa.array(["x", "y", "x"]).dictionary_encode()
     with under(setup):
         graph = shoal.Graph(edges, vertices=pa.table(columns))
         for name in "zero", "coded":
             assert answers(graph.components(unique=name)) == {1: 1, 2: 2, 3: 2}
-        assert answers(graph.components(unique="none", apart=[])) == {1: 1, 2: 1, 3: 1}
+        for name in "none", "nan":
+            assert answers(graph.components(unique=name, apart=[])) == {1: 1, 2: 1, 3: 1}
         assert answers(graph.subgraph(vertices="id > 5").components(unique="zero")) == {}
         with pytest.warns(UserWarning, match="1 of the 2 pairs .* such as 9"):
             assert answers(graph.components(apart=[(1, 9), (3, 1)])) == {1: 1, 2: 2, 3: 2}

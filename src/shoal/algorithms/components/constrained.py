@@ -5,7 +5,8 @@ a token, and so is a pair of `apart`, which both its vertices hold.
 
 Plain components come first, and most hold no token twice. Only the edges of the others are sorted and taken
 one at a time. Components do not affect each other, so they are dealt into batches by their label,
-and the batches are shared among the workers and their threads.
+and the batches are shared among the workers and their threads. A giant component makes one batch large: all
+of its worker's threads then sort it, and its tables are paged if they exceed the budget.
 """
 
 from collections.abc import Callable, Sequence
@@ -82,13 +83,11 @@ class _Constraints:
             if not edges:
                 return [holders, holders]
             ones, others, weights = _joined(edges)
-            # Unlike its negative, an integer's complement cannot overflow.
-            order = np.argsort(~weights if weights.dtype.kind == "i" else -weights, kind="stable")
-            return list(map(arena.add, link(ones.take(order), others.take(order), holders, tokens)))
+            return list(map(arena.add, link(ones, others, weights, holders, tokens)))
 
         batches = zip(self._edges(labels, is_broken, counts), rivals, strict=True)
         found, labels = parallel_map(relabel, list(batches)), copy_of(labels, is_table=True)
-        vertices, least = (concatenate(parts, np.int64) for parts in zip(*found, strict=True))
+        vertices, least = (concatenate(parts, self._index_type) for parts in zip(*found, strict=True))
         by_index.put(store, labels, vertices, least)
         return labels
 
@@ -111,13 +110,13 @@ class _Constraints:
     def _edges(
         self, labels: np.ndarray, is_broken: np.ndarray, counts: EdgeTest | None
     ) -> list[list[Columns]]:
-        """By batch, the ends and weights of the broken components' edges, in input order."""
+        """By batch, the ends and weights of the broken components' edges."""
         store, weights_of = self._store, comparable_weights(self._store)
         roots = store.at_ends(labels)
         is_in_broken = by_index.take(store, is_broken, roots)
 
         def of_chunk(chunk: EdgeChunk) -> tuple[np.ndarray, Columns]:
-            weights = weights_of(chunk.span) if store.is_weighted else np.zeros(len(chunk.sources), np.int8)
+            weights = weights_of(chunk.span) if store.is_weighted else np.zeros(len(chunk.sources))
             is_wanted = is_in_broken.take(chunk.sources)
             places = np.flatnonzero(is_wanted & counts(weights) if counts else is_wanted)
             ends = [end.take(places) for end in chunk.ends]
@@ -163,7 +162,10 @@ def _length(span: slice) -> int:
 
 
 def _joined(pieces: list[Columns]) -> Columns:
-    return [np.concatenate(parts) for parts in zip(*pieces, strict=True)]
+    count = sum(len(columns[0]) for columns in pieces)
+    return [
+        np.concatenate(parts, out=arrays.buffer(count, parts[0].dtype)) for parts in zip(*pieces, strict=True)
+    ]
 
 
 def _rivals(holdings: list[Columns]) -> Columns:
@@ -171,6 +173,7 @@ def _rivals(holdings: list[Columns]) -> Columns:
     if not holdings:
         return [np.empty(0, np.uint32)] * 3
     roots, holders, tokens = _joined(holdings)
-    codes = IndexTable(IndexTable(roots).codes.astype(np.int64) << 32 | tokens).codes
+    # Labels that differ only beyond 32 bits may give a few more, which does no harm.
+    codes = IndexTable(roots.astype(np.int64) << 32 | tokens).codes
     places = np.flatnonzero(np.bincount(codes).take(codes) > 1)
     return [column.take(places) for column in (roots, holders, tokens)]

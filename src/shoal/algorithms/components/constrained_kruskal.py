@@ -1,6 +1,7 @@
 """Kruskal's algorithm, where vertices hold tokens and no cluster may hold a token twice.
 
-A hash table says which cluster holds which token. To join two clusters, the tokens of the smaller are looked
+A cluster has a bit for each of the first 64 tokens, which is all that a column of datasets needs. A hash
+table says which cluster holds which of the others. To join two clusters, the tokens of the smaller are looked
 up in the larger and then moved there, so a token moves only a logarithmic number of times. Two clusters that
 clash do so for good, so a refusal that took long is remembered.
 """
@@ -8,26 +9,37 @@ clash do so for good, so a refusal that took long is remembered.
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from shoal.graph.ids.sorting import sort_ids
 from shoal.graph.primitives import arrays
-from shoal.graph.primitives.index_table import IndexTable
-from shoal.graph.primitives.union_find import root_of
+from shoal.graph.primitives.index_table import Index, IndexTable
+from shoal.graph.primitives.union_find import root_of, singletons
+from shoal.jit.intrinsics import prefetch
 from shoal.jit.kernel import inline, kernel
+from shoal.jit.radix_sort import Keyed
+from shoal.jit.ragged import Ragged
 from shoal.jit.random import mix
-from shoal.jit.signatures import Int64s, UInt32s
+from shoal.jit.signatures import Int64s, Matrix, UInt32s
+from shoal.runtime.memory.pieces import copy_of, for_pieces
 
+#: The tokens below this are bits.
+_BITS = 64
 #: A cluster of up to this size is checked again sooner than its refusals are looked up.
 _FEW = 16
+_AHEAD = 16
+_ALL_BUT_SIGN = 2**63 - 1
+#: A root's row has its bits, the number of its vertices and holdings less one, and its first holding.
+_MASK, _SIZE, _FIRST = range(3)
 
 
 class _Holdings(NamedTuple):
-    """A holding is one vertex's token. They are numbered from 1, so that 0 can end a list."""
+    """A holding is one vertex's token that is no bit. They are numbered from 1, so that 0 can end a list."""
 
     tokens: UInt32s
     #: The root of each one's cluster.
     owners: UInt32s
-    #: Lists by cluster: the first holding of each root, and the one after each holding.
-    firsts: UInt32s
+    #: The one after each in its cluster's list.
     in_cluster: UInt32s
     #: Lists by the hash of owner and token.
     slots: UInt32s
@@ -35,19 +47,61 @@ class _Holdings(NamedTuple):
 
 
 def link(
-    ones: np.ndarray, others: np.ndarray, holders: np.ndarray, tokens: np.ndarray
+    ones: np.ndarray, others: np.ndarray, weights: np.ndarray, holders: np.ndarray, tokens: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Take the edges in order. Returns their vertices, and the smallest vertex of each one's cluster."""
-    table, count = IndexTable(np.concatenate([ones, others, holders])), len(ones)
-    vertices, held = table.distinct, len(tokens) + 1
-    lengths = held, held, len(vertices), held, 1 << held.bit_length(), held
+    """The edges' vertices, and the smallest vertex of each one's cluster. All are global indexes."""
+    edge_count = len(ones)
+    indexes = arrays.buffer(2 * edge_count + len(holders), ones.dtype)
+    _sort_edges(ones, others, weights, indexes[: 2 * edge_count].reshape(-1, 2))
+    indexes[2 * edge_count :] = holders
+    table = IndexTable(indexes)
+    vertices, ends, holders = table.distinct, *np.split(table.codes, [2 * edge_count])
+    del table, indexes
+
+    held = int(np.count_nonzero(tokens >= _BITS)) + 1
+    lengths = held, held, held, 1 << held.bit_length(), held
     holdings = _Holdings(*(arrays.zero_table(length, np.uint32) for length in lengths))
-    parents, sizes = np.arange(len(vertices), dtype=np.uint32), np.ones(len(vertices), np.int64)
-    refused, least = arrays.zero_table(2 << count.bit_length(), np.int64), vertices.astype(np.int64)
-    with arrays.pin(*holdings, refused, what="the components that break a constraint"):
-        holdings.tokens[1:], holdings.owners[1:] = tokens, table.codes[2 * count :]
-        _link(table.codes[:count], table.codes[count : 2 * count], holdings, parents, sizes, refused, least)
+    parents, clusters = singletons(len(vertices)), arrays.zero_table((len(vertices), 3), np.int64)
+    refused = arrays.zero_table(2 << edge_count.bit_length() if held > 1 else 1, np.int64)
+    least = copy_of(vertices, is_table=True)
+    with arrays.pin(*holdings, parents, clusters, refused, least, what="the clusters of a split component"):
+        _hand_out(holders, tokens, clusters, holdings)
+        _link(ends.reshape(-1, 2), parents, clusters, holdings, refused)
+        _label(parents, least)
     return vertices, least
+
+
+def _sort_edges(ones: np.ndarray, others: np.ndarray, weights: np.ndarray, ends: np.ndarray) -> None:
+    """Give `ends` a row for each edge: by falling weight, then by the lower end, then by the higher."""
+    # As bytes, these keys sort in that order. The position only makes them distinct.
+    end_type = ends.dtype.newbyteorder(">")
+    key_type = np.dtype([("weight", ">i8"), ("low", end_type), ("high", end_type), ("position", ">u4")])
+    count, size = len(ends), key_type.itemsize
+    keys, offsets = arrays.zero_table(count, key_type), arrays.zero_table(count + 1, np.int64)
+    keyed = Keyed(arrays.zero_table(count, np.uint64), arrays.zero_table(count, np.uint32))
+
+    def write(span: slice) -> None:
+        own, positions = keys[span], np.arange(span.start, span.stop)
+        own["weight"], own["position"] = _falling(weights[span]), positions
+        own["low"], own["high"] = np.minimum(ones[span], others[span]), np.maximum(ones[span], others[span])
+        keyed.codes[span], offsets[1:][span] = positions, (positions + 1) * size
+
+    def read(span: slice) -> None:
+        own = keys.view(np.uint8).reshape(count, size).take(keyed.codes[span], 0).view(key_type)[:, 0]
+        ends[span, 0], ends[span, 1] = own["low"], own["high"]
+
+    with arrays.pin(keys, offsets, *keyed, what="the edges of a split component"):
+        for_pieces(write, count, size)
+        sort_ids(keyed, Ragged.of(offsets, keys.view(np.uint8)))
+        for_pieces(read, count, size)
+
+
+def _falling(weights: np.ndarray) -> np.ndarray:
+    """Words that, read without a sign, rise as the weights fall."""
+    if weights.dtype.kind == "f":
+        bits = (weights + 0.0).view(np.int64)  # so that -0.0 is 0.0
+        weights = bits ^ (bits >> 63 & _ALL_BUT_SIGN)
+    return weights ^ _ALL_BUT_SIGN
 
 
 @inline
@@ -56,18 +110,18 @@ def _hash(high: Any, low: Any, length: int) -> Any:
 
 
 @inline
-def _give(holdings: _Holdings, holding: Any, root: Any) -> None:
+def _give(holdings: _Holdings, clusters: Matrix[np.int64], holding: Any, root: Any) -> None:
     slot = _hash(root, holdings.tokens[holding], len(holdings.slots))
     holdings.owners[holding] = root
     holdings.in_slot[holding], holdings.slots[slot] = holdings.slots[slot], holding
-    holdings.in_cluster[holding], holdings.firsts[root] = holdings.firsts[root], holding
+    holdings.in_cluster[holding], clusters[root, _FIRST] = clusters[root, _FIRST], holding
 
 
 @inline
-def _move_all(holdings: _Holdings, small: int, large: int) -> None:
-    while holdings.firsts[small]:
-        holding = holdings.firsts[small]
-        holdings.firsts[small] = holdings.in_cluster[holding]
+def _move_all(holdings: _Holdings, clusters: Matrix[np.int64], small: int, large: int) -> None:
+    while clusters[small, _FIRST]:
+        holding = clusters[small, _FIRST]
+        clusters[small, _FIRST] = holdings.in_cluster[holding]
         slot = _hash(small, holdings.tokens[holding], len(holdings.slots))
         before = holdings.slots[slot]
         if before == holding:
@@ -76,17 +130,17 @@ def _move_all(holdings: _Holdings, small: int, large: int) -> None:
             while holdings.in_slot[before] != holding:
                 before = holdings.in_slot[before]
             holdings.in_slot[before] = holdings.in_slot[holding]
-        _give(holdings, holding, large)
+        _give(holdings, clusters, holding, large)
 
 
 @inline
-def _clash(holdings: _Holdings, small: int, large: int) -> bool:
-    holding = holdings.firsts[small]
+def _clash(holdings: _Holdings, holding: int, root: int) -> bool:
+    """Whether the root's cluster has a token of the list that starts with this holding."""
     while holding:
         token = holdings.tokens[holding]
-        rival = holdings.slots[_hash(large, token, len(holdings.slots))]
+        rival = holdings.slots[_hash(root, token, len(holdings.slots))]
         while rival:
-            if holdings.owners[rival] == large and holdings.tokens[rival] == token:
+            if holdings.owners[rival] == root and holdings.tokens[rival] == token:
                 return True
             rival = holdings.in_slot[rival]
         holding = holdings.in_cluster[holding]
@@ -94,45 +148,74 @@ def _clash(holdings: _Holdings, small: int, large: int) -> bool:
 
 
 @inline
-def _clash_remembered(holdings: _Holdings, small: int, large: int, refused: Int64s) -> bool:
+def _is_refused(
+    holdings: _Holdings, clusters: Matrix[np.int64], refused: Int64s, small: int, large: int
+) -> bool:
     """`refused` is a hash table of pairs of roots. The two differ, so no key is 0."""
+    if clusters[small, _MASK] & clusters[large, _MASK]:
+        return True
+    if not (clusters[small, _FIRST] and clusters[large, _FIRST]):
+        return False
+    if clusters[small, _SIZE] < _FEW:
+        return _clash(holdings, clusters[small, _FIRST], large)
     key, slot = small << 32 | large, _hash(small, large, len(refused))
     while refused[slot] and refused[slot] != key:
         slot = (slot + 1) & (len(refused) - 1)
-    if not refused[slot] and _clash(holdings, small, large):
+    if not refused[slot] and _clash(holdings, clusters[small, _FIRST], large):
         refused[slot] = key
     return bool(refused[slot] != 0)
 
 
 @kernel
+def _hand_out(holders: UInt32s, tokens: UInt32s, clusters: Matrix[np.int64], holdings: _Holdings) -> None:
+    holding = 0
+    for place in range(len(tokens)):
+        holder, token = holders[place], np.int64(tokens[place])
+        if token < _BITS:
+            clusters[holder, _MASK] |= 1 << token
+        else:
+            holding += 1
+            holdings.tokens[holding] = token
+            clusters[holder, _SIZE] += 1
+            _give(holdings, clusters, holding, holder)
+
+
+@kernel
 def _link(
-    ones: UInt32s,
-    others: UInt32s,
-    holdings: _Holdings,
+    ends: Matrix[np.uint32],
     parents: UInt32s,
-    sizes: Int64s,
+    clusters: Matrix[np.int64],
+    holdings: _Holdings,
     refused: Int64s,
-    least: Int64s,
 ) -> None:
-    """A cluster's size counts its vertices and its tokens. `least` starts as each vertex's global index."""
-    for holding in range(1, len(holdings.tokens)):
-        _give(holdings, holding, holdings.owners[holding])
-        sizes[holdings.owners[holding]] += 1
-    for edge in range(len(ones)):
-        one: Any = np.int64(ones[edge])
-        other: Any = np.int64(others[edge])
+    words = clusters.reshape(-1)
+    for edge in range(len(ends)):
+        if edge + 2 * _AHEAD < len(ends):
+            for end in range(2):
+                prefetch(parents, ends[edge + 2 * _AHEAD, end])
+                likely_root = np.int64(parents[ends[edge + _AHEAD, end]])
+                prefetch(parents, likely_root)
+                prefetch(words, 3 * likely_root + _MASK)
+                prefetch(words, 3 * likely_root + _FIRST)
+        one: Any = np.int64(ends[edge, 0])
+        other: Any = np.int64(ends[edge, 1])
         small, large = root_of(parents, one, 0), root_of(parents, other, 0)
         if small == large:
             continue
-        if sizes[small] > sizes[large]:
+        if clusters[small, _SIZE] > clusters[large, _SIZE]:
             small, large = large, small
-        if sizes[small] > _FEW:
-            is_refused = _clash_remembered(holdings, small, large, refused)
-        else:
-            is_refused = _clash(holdings, small, large)
-        if not is_refused:
-            _move_all(holdings, small, large)
-            parents[small], least[large] = large, min(least[small], least[large])
-            sizes[large] += sizes[small]
+        if not _is_refused(holdings, clusters, refused, small, large):
+            _move_all(holdings, clusters, small, large)
+            parents[small] = large
+            clusters[large, _MASK] |= clusters[small, _MASK]
+            clusters[large, _SIZE] += clusters[small, _SIZE] + 1
+
+
+@kernel
+def _label(parents: UInt32s, least: NDArray[Index]) -> None:
+    """`least` starts as each vertex's global index."""
     for vertex in range(len(parents)):
-        least[vertex] = least[root_of(parents, vertex, 0)]
+        parents[vertex] = root = root_of(parents, vertex, 0)
+        least[root] = min(least[root], least[vertex])
+    for vertex in range(len(parents)):
+        least[vertex] = least[parents[vertex]]

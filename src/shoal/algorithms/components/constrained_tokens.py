@@ -1,39 +1,40 @@
 """Reads the arguments `unique` and `apart` of `components`. Both functions are collectives."""
 
+from dataclasses import replace
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from shoal.algorithms.paths.starts import UNKNOWN, locate, read_id_columns
 from shoal.errors import InputError, warn
-from shoal.formats.arrow.arrays import to_numbers
+from shoal.formats.arrow.arrays import to_numbers, whole
 from shoal.formats.source import Source
 from shoal.graph.ids.dictionary import IdText
 from shoal.graph.ingest.choose_columns import edge_columns
 from shoal.graph.storage.store import Store
+from shoal.runtime.memory.lookups import take
 from shoal.runtime.memory.pieces import concatenate
 
 
 def value_codes(store: Store, name: str) -> tuple[np.ndarray, int]:
     """A number for each kept vertex's value, or -1 for a null; and how many values there are."""
-    values = _values(store, name)
-    if pa.types.is_nested(values.type):
-        raise InputError(f"unique needs a column of plain values, but {name!r} has the type {values.type}")
-    if pa.types.is_null(values.type):
-        values = values.cast(pa.int8())
-    elif pa.types.is_floating(values.type):
-        values = pc.add(values.cast(pa.float64()), 0.0)  # so that -0.0 is 0.0
-    elif isinstance(values.type, pa.BaseExtensionType):
-        values = values.cast(values.type.storage_type)
-    distinct = pc.unique(values).drop_null()
+    values, rows = _values(store, name)
+    encoded = whole(_plain(values, name).dictionary_encode())
+    codes, distinct = encoded.indices, encoded.dictionary
     if store.is_shard:
         distinct = pc.unique(pa.chunked_array(store.communicator.all_gather(distinct)))
-    codes = pc.index_in(values, distinct).fill_null(-1)
-    return concatenate([to_numbers(chunk) for chunk in codes.chunks], np.int32), len(distinct)
+        codes = pc.index_in(encoded.dictionary, distinct).take(codes)
+    # The row of a vertex that the table lacks is -1, which finds the last of these.
+    numbers = concatenate([to_numbers(codes.fill_null(-1)), np.array([-1])], np.int32)
+    return numbers[:-1] if rows is None else take(numbers, rows), len(distinct)
 
 
-def _values(store: Store, name: str) -> pa.ChunkedArray:
-    """A column of the vertices, or else a part of their ids."""
+def _values(store: Store, name: str) -> tuple[pa.ChunkedArray, np.ndarray | None]:
+    """A column of the vertices, or else a part of their ids; and each vertex's row, unless they are in order.
+
+    A column is left in its table's order, since numbers are put in order much sooner than strings.
+    """
     parts = [part.name for part in store.ids.type] if pa.types.is_struct(store.ids.type) else []
     names = list(dict.fromkeys([*store.vertex_columns, *parts]))
     if name not in names:
@@ -41,14 +42,24 @@ def _values(store: Store, name: str) -> pa.ChunkedArray:
             f"unique is {name!r}, but the vertices have no such column; "
             f"they have {', '.join(names) or 'none'}. Their columns come from vertices= (--vertices)"
         )
-    if name in store.vertex_columns:
-        return store.vertex_columns[name].values
-    own = store.ids.own.values
-    return pa.chunked_array([own.flatten()[parts.index(name)] if len(own) else _none(store, name)])
+    if column := store.vertex_columns.get(name):
+        return replace(column, rows=None).values, column.rows
+    chunks = [store.ids.own.values.flatten()[parts.index(name)]] if len(store.ids.own) else []
+    return pa.chunked_array(chunks, store.ids.type.field(name).type), None
 
 
-def _none(store: Store, part: str) -> pa.Array:
-    return pa.array([], store.ids.type.field(part).type)
+def _plain(values: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
+    """The values in a type that Arrow can hash. NaN is what NumPy and pandas have for a null."""
+    if isinstance(values.type, pa.BaseExtensionType):
+        values = values.cast(values.type.storage_type)
+    if pa.types.is_nested(values.type):
+        raise InputError(f"unique needs a column of plain values, but {name!r} has the type {values.type}")
+    if pa.types.is_null(values.type):
+        return values.cast(pa.int8())
+    if pa.types.is_floating(values.type):
+        values = pc.add(values.cast(pa.float64()), 0.0)  # so that -0.0 is 0.0
+        return pc.if_else(pc.is_nan(values), None, values)
+    return values
 
 
 def pairs_apart(store: Store, table: Source) -> np.ndarray:
