@@ -30,7 +30,8 @@ from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.lookups import take
 from shoal.runtime.memory.pieces import scan
 
-_AHEAD = 48
+#: How many edges ahead a value is prefetched. A row of a matrix is a whole cache line, and misses more often.
+_AHEAD, _ROWS_AHEAD = 48, 192
 
 
 def neighbor_reduce(
@@ -94,8 +95,8 @@ def _kernel_for(function_class: type) -> Callable[..., float]:
             total = begin(function, vertex, degree)
             for side in range(len(sides)):
                 (starts, ends, neighbors, weights), values = sides[side], tables[side]
-                ahead = np.uint64(_AHEAD * (ends[vertex] + _AHEAD < len(neighbors)))
-                width = values.shape[-1] if values.ndim > 1 else 1
+                width, distance = (values.shape[-1], _ROWS_AHEAD) if values.ndim > 1 else (1, _AHEAD)
+                ahead = np.uint64(distance * (ends[vertex] + distance < len(neighbors)))
                 for position in range(np.uint64(starts[vertex]), np.uint64(ends[vertex])):
                     prefetch(values, width * neighbors[position + ahead])
                     place = position if is_shuffled else np.uint64(neighbors[position])
