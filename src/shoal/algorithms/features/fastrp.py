@@ -12,7 +12,7 @@ density that depends on the number of vertices, which would change every vector 
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -49,7 +49,8 @@ from shoal.jit.random import keys_of, random_word
 from shoal.jit.signatures import Matrix, UInt32s, UInt64s
 from shoal.runtime.events import report
 from shoal.runtime.memory.lookups import take
-from shoal.runtime.memory.pieces import for_pieces, row_size
+from shoal.runtime.memory.pieces import cut, for_pieces, row_size
+from shoal.runtime.threads import parallel_map
 
 MOST_DIMENSIONS = 4096
 _LINE_BYTES = 4 * LANES
@@ -73,7 +74,7 @@ def embeddings(store: Store, dimensions: int, seed: int, hop_weights: Any, weigh
         report("embedding", column, dimensions, "dimensions")
         strip = _project(graph, rows, _Signs(keys, column), hop_weights, *strips)
         _put_strip(graph, strip, vectors, column)
-    for_pieces(lambda span: _scale_rows(vectors[span]), graph.size, row_size(vectors))
+    _for_rows(vectors, lambda span: _scale_rows(vectors[span]))
     return graph.result({"embedding": from_numbers(vectors)})
 
 
@@ -92,6 +93,11 @@ def _aligned(allocate: Any, rows: int, columns: int) -> Matrix[np.float32]:
     """A matrix that starts on a cache line. Otherwise every row of a strip would lie on two."""
     items = allocate(rows * columns + LANES, np.float32)
     return items[-items.ctypes.data % _LINE_BYTES // 4 :][: rows * columns].reshape(rows, columns)
+
+
+def _for_rows(matrix: Matrix[np.float32], work: Callable[[slice], None]) -> None:
+    """The rows are wide, so the usual pieces would be too few to keep all threads busy."""
+    parallel_map(work, cut(len(matrix), row_size(matrix), most_rows=1 << 15))
 
 
 def _keys_of_ids(ids: pa.Array, seed: int) -> UInt64s:
@@ -151,16 +157,19 @@ def _project(
 ) -> VertexArray:
     """One strip of E, by Horner's rule. It ends up in one of the two arrays."""
     *nearer, farthest = hop_weights
-    for_pieces(lambda span: _draw(signs, farthest, strip, span.start, span.stop), graph.size, _LINE_BYTES)
+    _for_rows(strip, lambda span: _draw(signs, farthest, strip, span.start, span.stop))
     for hop_weight in reversed([0.0, *nearer]):
-        average = _Average(spare, signs, hop_weight)
-        if neighbor_reduce(graph, [rows], strip, lambda _, average=average: average):  # type: ignore[misc]
-            raise InputError(
-                f"the weights of a vertex's edges must add up to 0, or to between {_LEAST_SUM:g} and "
-                f"{_MOST_SUM:g}, for embeddings; scale them"
-            )
+        _hop(graph, rows, strip, _Average(spare, signs, hop_weight))
         strip, spare = spare, strip
     return strip
+
+
+def _hop(graph: LocalGraph, rows: LocalRows, values: VertexArray, average: "_Average") -> None:
+    if neighbor_reduce(graph, [rows], values, lambda _: average):
+        raise InputError(
+            f"the weights of a vertex's edges must add up to 0, or to between {_LEAST_SUM:g} and "
+            f"{_MOST_SUM:g}, for embeddings; scale them"
+        )
 
 
 @kernel
@@ -193,11 +202,8 @@ class _Average(NamedTuple):
 
 def _put_strip(graph: LocalGraph, strip: VertexArray, vectors: Matrix[np.float32], column: int) -> None:
     """Copy a strip into the answer, in order of id."""
-
-    def put(span: slice) -> None:
-        _copy_rows(strip, graph.layout.number_of[span], vectors[span], column)
-
-    for_pieces(put, graph.size, row_size(vectors))
+    numbers = graph.layout.number_of
+    _for_rows(vectors, lambda span: _copy_rows(strip, numbers[span], vectors[span], column))
 
 
 @kernel
