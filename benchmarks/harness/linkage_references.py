@@ -44,17 +44,15 @@ def with_previous(edges: Edges) -> pa.Table:
             votes[cluster][label] += 1
             parts[label][cluster] += 1
     members.pop(None, None)
-    taken, labels = set(both["old"].to_pylist()), {}
+    old_labels, kept_labels, labels = set(both["old"].to_pylist()), set(), {}
+    # The cluster with the smallest id comes first, and so wins a tie.
     for cluster, records in members.items():
-        label = _commonest(votes[cluster])
-        if not label or _commonest(parts[label]) != cluster:
-            label = next(record for record in records if record not in taken)
+        label = min(votes[cluster], key=lambda old: (-votes[cluster][old], old), default=None)
+        if label is None or label in kept_labels or parts[label][cluster] < max(parts[label].values()):
+            label = next(record for record in records if record not in old_labels)
+        kept_labels.add(label)
         labels |= dict.fromkeys(records, label)
     return _relabelled(plain, labels)
-
-
-def _commonest(counts: Counter[str]) -> str | None:
-    return min(counts, key=lambda name: (-counts[name], name), default=None)
 
 
 def _best_links(edges: Edges, holders: pa.Table) -> pa.Table:

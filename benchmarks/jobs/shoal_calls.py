@@ -261,7 +261,8 @@ def articulation_points(graph: shoal.Graph, edges: Edges) -> Fetch:
 
 
 def hierarchy(graph: shoal.Graph, edges: Edges) -> Fetch:
-    found = graph.communities(max_size=MAX_SIZE).to_arrow()
+    with warnings.catch_warnings(action="ignore", category=shoal.ShoalWarning):  # of oversized communities
+        found = graph.communities(max_size=MAX_SIZE).to_arrow()
     return lambda: quality_of_levels(edges, pc.list_element(found["levels"], 0), found["community"])
 
 

@@ -99,4 +99,5 @@ BACKEND_ROWS = (
     _through_networkx("triangles", "`nx.triangles`"),
     _through_networkx("betweenness", f"`nx.betweenness_centrality`, k={SAMPLES}"),
     _through_networkx("communities", "`leiden_communities` against `louvain_communities`", quality=0.99),
+    _through_networkx("louvain", "`nx.community.louvain_communities`", quality=0.99, most_rounds=1),
 )

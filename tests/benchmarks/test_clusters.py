@@ -1,4 +1,4 @@
-"""The references and the peers' answers of the groups `clusters` and `features`, on cases worked by hand."""
+"""The references and the peers' answers of the groups `clusters` and `features`, on small cases."""
 
 import numpy as np
 import pyarrow as pa
@@ -28,10 +28,12 @@ def graph_of(folder, rows, **companions):
     [
         ("with_unique", {"records": {"id": [*"abcdefgh"], "dataset": [*"12311123"]}}, "aaccefgg"),
         ("with_apart", {"apart": {"source": ["d", "e"], "target": ["a", "g"]}}, "aacceegg"),
-        # x and z have merged, and e and f have split from z.
+        # The clusters x and z have merged, and e has split from z.
         ("with_previous", {"yesterday": {"id": [*"abcde"], "component": [*"xzzzz"]}}, "zzzzeegg"),
         # The label e has gone to another cluster, and y stays with the first of two equal parts.
         ("with_previous", {"yesterday": {"id": [*"abfg"], "component": [*"eeyy"]}}, "eeeeyygg"),
+        # The first of the two equal parts of y prefers x, so the second keeps y.
+        ("with_previous", {"yesterday": {"id": [*"abcg"], "component": [*"xxyy"]}}, "xxxxeeyy"),
     ],
 )
 def test_the_references_of_the_daily_job(tmp_path, reference, companion, labels):
