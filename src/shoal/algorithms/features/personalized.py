@@ -27,13 +27,12 @@ from shoal.algorithms.weights import rounded
 from shoal.dataflow.arguments import whole_number
 from shoal.errors import InputError
 from shoal.graph.primitives import arrays
-from shoal.graph.primitives.enumeration import Enumeration, Found
+from shoal.graph.primitives.enumeration import Enumeration, Found, is_worth_grouping
 from shoal.graph.primitives.enumeration_columns import id_fetcher, plain
-from shoal.graph.primitives.random_access import has_room_for, whole_graph
+from shoal.graph.primitives.random_access import whole_graph
 from shoal.graph.storage.csr import Csr, blocks
 from shoal.graph.storage.store import Store
 from shoal.jit.intrinsics import LINE
-from shoal.runtime.engine import current_engine
 
 _COLUMNS = ("start", "id", "rank")
 #: Rounding could break a tighter promise.
@@ -54,10 +53,8 @@ def personalized_pagerank(
         store.check_weights("PageRank", allow_infinite=False)
     graph = whole_graph(rounded(store) if weighted else store, "personalized_pagerank", weighted=weighted)
     rows, count = _steps(graph, weighted and graph.is_weighted), graph.vertex_count
-    threads, top = current_engine().workers, min(top, count)
-    has_room = has_room_for(graph, 16 * LINE * count * threads)
-    width = LINE if len(starts) > threads and has_room else 1
-    width = min(store.communicator.all_gather(width))
+    top = min(top, count)
+    width = LINE if is_worth_grouping(store.communicator, len(starts), 16 * LINE * count) else 1
 
     def search(lanes: PushState, groups: slice, _: int) -> Iterator[Found | None]:
         for group in range(groups.start, groups.stop):

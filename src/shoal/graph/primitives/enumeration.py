@@ -20,6 +20,7 @@ from shoal.formats.source import Reading, Source, batch_rows
 from shoal.graph.primitives.enumeration_columns import Fetcher, Lists, joined
 from shoal.runtime.engine import current_engine
 from shoal.runtime.events import report
+from shoal.runtime.group.communicator import Communicator
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.ordered_ranges import OrderedRanges
 from shoal.runtime.threads import parallel_stream
@@ -212,6 +213,13 @@ class EnumeratedSource(Source):
 def _length(found: Found | None) -> int:
     first = next(iter(found.values())) if found else ()
     return first.row_count if isinstance(first, Lists) else len(first)
+
+
+def is_worth_grouping(communicator: Communicator, searches: int, scratch_bytes: int) -> bool:
+    """Whether a root should be several searches, for which each thread needs so many bytes. A collective."""
+    threads = current_engine().workers
+    does_fit = memory.fit(more=threads * scratch_bytes)
+    return all(communicator.all_gather(does_fit and searches > 2 * threads * communicator.size))
 
 
 def waiting_room(threads: int) -> int:
