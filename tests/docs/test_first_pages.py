@@ -243,6 +243,20 @@ def test_the_graphrag_guide_writes_a_tree_of_communities():
         assert sorted(parts) == sorted(members[parent])
 
 
+def test_the_features_of_a_date_know_nothing_of_later_payments(examples):
+    scope, day = follow("features"), "2026-03-03"
+    found = scope["features_before"](day).sort("id")
+    scope["graph"] = scope["shoal"].Graph(scope["graph"].edges.filter(f"time < '{day}'"))
+    expected = scope["features_before"](day).sort("id").to_arrow()
+    known = found.filter("in_degree + out_degree > 0").to_arrow()
+    assert known.drop_columns("rank") == expected.drop_columns("rank")
+    assert known["rank"].to_numpy() == pytest.approx(expected["rank"].to_numpy())
+    (new, *_) = found.filter("in_degree + out_degree = 0").to_arrow().drop_columns("id").to_pylist()
+    zeros = dict.fromkeys(["in_degree", "out_degree", "rank", "similarity"], 0)
+    assert new == zeros | {"component_size": 1, "embedding": [0] * 16}
+    assert pq.read_metadata("vectors.parquet").num_rows == found.count()
+
+
 def test_every_call_that_stands_for_one_of_graphframes_runs():
     scope = follow("graphframes")
     scope |= {"v": scope["people"], "e": scope["follows"], "ids": ["a", "b"], "motif": "(a)-[]->(b)"}
