@@ -17,6 +17,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 import pytest
+from blocks import pairs_in
 from effort import examples
 from hypothesis import given
 from hypothesis import strategies as st
@@ -30,7 +31,6 @@ from shoal.mapreduce.compiled.steps import CompilingMapper
 from shoal.mapreduce.records import LineBatch
 from shoal.mapreduce.report import reporting
 from shoal.runtime.events import observing
-from tests.support.blocks import pairs_in
 
 pytestmark = pytest.mark.xdist_group("mapreduce")
 

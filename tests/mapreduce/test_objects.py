@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import pytest
+from blocks import EncodedGroup, group_block, pair_block, pair_bytes, pairs_in
 from effort import examples
 from hypothesis import given
 from hypothesis import strategies as st
@@ -31,7 +32,6 @@ from shoal.mapreduce.records import LineBatch
 from shoal.mapreduce.report import reporting
 from shoal.mapreduce.shapes import UnfitError, arrow_type, shape_of
 from shoal.mapreduce.values import encode_value
-from tests.support.blocks import EncodedGroup, group_block, pair_block, pair_bytes, pairs_in
 
 
 class Word(str):

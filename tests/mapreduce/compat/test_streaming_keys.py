@@ -6,6 +6,7 @@ import subprocess
 from array import array
 
 import pytest
+from blocks import EncodedGroup, group_block, pair_block, pairs_in
 
 from shoal.mapreduce.compat.batches import joined_lists, lists_in, split_lines
 from shoal.mapreduce.compat.batching import batches_of
@@ -13,7 +14,6 @@ from shoal.mapreduce.compat.lines import KeySplitter, lines_of_groups
 from shoal.mapreduce.compat.streaming.aggregate import AggregateCombiner, AggregateReducer
 from shoal.mapreduce.compat.streaming.arguments import words_of
 from shoal.mapreduce.compat.streaming.key_fields import KeyFields, hash_partitions, in_order
-from tests.support.blocks import EncodedGroup, group_block, pair_block, pairs_in
 
 PIECES = [
     b"",

@@ -9,6 +9,7 @@ from operator import itemgetter
 
 import numpy as np
 import pytest
+from blocks import EncodedPair, group_block, groups_in, pair_block
 
 from shoal.dataflow.shuffle.bundles import BundleStorage, bundled
 from shoal.errors import ProgramError
@@ -20,7 +21,6 @@ from shoal.mapreduce.shuffle.receiving import received
 from shoal.mapreduce.shuffle.spills import spills
 from shoal.mapreduce.shuffle.value_order import with_sorted_values
 from shoal.mapreduce.values import encode_value
-from tests.support.blocks import EncodedPair, group_block, groups_in, pair_block
 
 ROOMY = ShuffleLimits.within(10**9)
 
