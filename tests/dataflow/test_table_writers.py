@@ -260,3 +260,10 @@ def test_wide_rows_are_not_all_held_for_one_row_group(tmp_path, monkeypatch):
     file = pq.ParquetFile(tmp_path / "wide.parquet")
     assert [file.metadata.row_group(at).num_rows for at in range(file.num_row_groups)] == [4, 4, 2]
     assert file.read().to_pylist() == rows.to_pylist()
+
+
+def test_one_batch_of_wide_rows_is_written_in_several_row_groups(tmp_path):
+    vectors = pa.FixedSizeListArray.from_arrays(pa.repeat(1.5, 10_000_000), 1000)
+    shoal.table(pa.table({"vector": vectors})).write(tmp_path / "wide.parquet")
+    file = pq.ParquetFile(tmp_path / "wide.parquet")
+    assert file.num_row_groups > 1 and file.metadata.num_rows == len(vectors)

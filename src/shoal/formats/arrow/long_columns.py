@@ -68,7 +68,7 @@ def _buffers_of(column: pa.Array | pa.ChunkedArray) -> list[pa.Buffer]:
     return [buffer for chunk in getattr(column, "chunks", [column]) for buffer in chunk.buffers() if buffer]
 
 
-def row_bytes(column: pa.Array | pa.ChunkedArray) -> int:
+def row_bytes(column: pa.Array | pa.ChunkedArray | pa.RecordBatch) -> int:
     return column.nbytes // max(1, len(column)) + 1
 
 

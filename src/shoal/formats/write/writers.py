@@ -11,6 +11,7 @@ from typing import Any, BinaryIO, cast
 import pyarrow as pa
 
 from shoal.errors import InputError
+from shoal.formats.arrow.long_columns import row_bytes
 from shoal.formats.extras import library
 from shoal.formats.fs.commit import (
     check_file,
@@ -36,6 +37,8 @@ _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 _BINARY = ("parquet", "arrow", "xlsx")
 
 TEXT_ROWS = 1 << 16
+#: A piece of wider rows than this, such as embeddings, has fewer of them.
+_ROW_BYTES = 64
 PART_ROWS = 1 << 23
 #: Well below the 5 GB that Amazon S3 copies in one request.
 PART_BYTES = 1 << 30
@@ -222,7 +225,7 @@ def _pieces(
 ) -> Generator[pa.RecordBatch, None, None]:
     done = 0
     for batch in batches:
-        for span in spans(batch.num_rows, rows):
+        for span in spans(batch.num_rows, max(1, rows * _ROW_BYTES // max(_ROW_BYTES, row_bytes(batch)))):
             check_cancelled()
             report(stage, done, unit="rows")
             yield batch[span]
