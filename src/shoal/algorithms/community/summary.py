@@ -15,21 +15,17 @@ import numpy as np
 import pyarrow as pa
 
 from shoal.algorithms.arguments import check_total_weight
+from shoal.algorithms.community.labels import label_column, number_labels
 from shoal.algorithms.weights import rounded
 from shoal.dataflow.result import Result
 from shoal.errors import InputError, warn
 from shoal.formats.arrow.arrays import from_numbers
 from shoal.formats.arrow.long_columns import with_nulls
 from shoal.formats.source import Source
-from shoal.graph.ids.dictionary import has_kinds
-from shoal.graph.ingest.choose_columns import id_columns
-from shoal.graph.ingest.label_numbers import number_labels
-from shoal.graph.ingest.vertex_tables import attach
 from shoal.graph.primitives import by_index
-from shoal.graph.primitives.arrays import pin, zero_table
+from shoal.graph.primitives.arrays import pin
 from shoal.graph.primitives.index_table import IndexTable
 from shoal.graph.storage.answers import Answer
-from shoal.graph.storage.columns import ABSENT, Column
 from shoal.graph.storage.csr import weight_at
 from shoal.graph.storage.edges import EdgeList
 from shoal.graph.storage.store import Store
@@ -38,12 +34,10 @@ from shoal.jit.intrinsics import prefetch
 from shoal.jit.kernel import kernel
 from shoal.jit.signatures import Floats, UInt32s
 from shoal.runtime.events import report
-from shoal.runtime.memory.lookups import parts_for, take
+from shoal.runtime.memory.lookups import parts_for, put, take
 from shoal.runtime.memory.pieces import for_pieces, positions_where, tabulate
 
 _MEASURES = ("size", "edges", "density", "conductance", "min_weight", "mean_weight")
-#: Among several columns, one with such a name has the labels.
-_USUAL_NAMES = ("component", "community", "label")
 #: A cluster's tallies lie side by side, so that an edge costs one read from memory.
 _EDGES, _INSIDE, _LIGHTEST, _LEAVING = range(_WIDTH := 4)
 _AHEAD = 16
@@ -51,12 +45,18 @@ _AHEAD = 16
 
 def summarize(store: Store, table: Source) -> Result:
     store.check_weights("summarize", allow_infinite=False, allow_negative=True, optional=True)
-    column = _label_column(store, table)
+    column = label_column(store, table)
+    if column.name.lower() in _MEASURES:
+        raise InputError(f"the labels' column cannot be called {column.name}, as a measure is: rename it")
     store = replace(rounded(store), vertex_columns={column.name: column})
-    clusters, cluster_of = number_labels(store, column.values)
-    sizes, members = _members(store, clusters, cluster_of)
     report("summarizing")
-    tallies, count = _tallies(store, clusters, cluster_of), len(sizes)
+    clusters, rows = number_labels(store, column.values)
+    cluster_of = tabulate(len(store.ids.own), GlobalIndex, lambda _: NO_GLOBAL_INDEX)
+    put(cluster_of, rows, clusters.indexes)
+    sizes = clusters.reduce(np.add, clusters.indexes, tabulate(len(rows), np.int64, lambda _: 1), 0)
+    vertices = tabulate(len(rows), GlobalIndex, lambda span: rows[span] + store.ids.kept.start)
+    members = clusters.reduce(np.minimum, clusters.indexes, vertices, NO_GLOBAL_INDEX)
+    tallies, count = _tallies(store, clusters.store, cluster_of), len(sizes)
     edges, inside, lightest, leaving = tallies.T
     all_volume, modularity = _modularity(store, tallies, cluster_of)
 
@@ -84,48 +84,6 @@ def summarize(store: Store, table: Source) -> Result:
     columns = {column.name: store.vertex_reader()(column.name, members)}
     columns |= zip(_MEASURES, measures, strict=True)
     return store.listing(columns, slice(0, count), aggregates={"modularity": modularity})
-
-
-def _label_column(store: Store, table: Source) -> Column:
-    """The label of each kept vertex."""
-    id_type = store.ids.type
-    flattened = tuple(f"id_{part.name}" for part in id_type) if pa.types.is_struct(id_type) else ()
-    is_flattened = flattened and set(flattened) <= set(table.names)
-    key = flattened if is_flattened else id_columns(table, "id", store.origin.source)
-    names = [
-        name
-        for name in table.names
-        if name not in key and not (has_kinds(id_type) and name.lower() == "kind")
-    ]
-    if len(chosen := [name for name in names if name in _USUAL_NAMES] or names) != 1:
-        raise InputError(
-            f"labels needs the ids and one column of labels, but {table.label} has "
-            f"{', '.join(table.names)}. Select the two, or call the labels' column label"
-        )
-    if (name := chosen[0]).lower() in _MEASURES:
-        raise InputError(f"the labels' column cannot be called {name}, as a measure is: rename it")
-    column = attach(replace(store, vertex_columns={}), table, key).vertex_columns[name]
-    rows = column.rows
-    assert rows is not None
-    own = table.row_count or sum(batch.num_rows for batch in table.batches([name]))
-    given = sum(store.communicator.all_gather(own))
-    if unknown := given - _sum(store, len(rows), lambda span: np.count_nonzero(rows[span] != ABSENT)):
-        warn(
-            f"{int(unknown):,} of the {given:,} rows of labels are left out, since their ids are not vertices"
-        )
-    return column
-
-
-def _members(store: Store, clusters: Store, cluster_of: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each kept cluster, how many vertices it has, and the global index of the first."""
-    rows = positions_where(len(cluster_of), lambda span: cluster_of[span] != NO_GLOBAL_INDEX)
-    indexes, count, first = take(cluster_of, rows), len(clusters.ids.own), store.ids.kept.start
-    sizes = zero_table(count, np.int64)
-    by_index.put(clusters, sizes, indexes, tabulate(len(rows), np.int64, lambda _: 1), np.add)
-    members = tabulate(count, GlobalIndex, lambda _: store.ids.bounds[-1], is_table=True)
-    vertices = tabulate(len(rows), GlobalIndex, lambda span: rows[span] + first)
-    by_index.put(clusters, members, indexes, vertices, np.minimum)
-    return sizes, members
 
 
 def _modularity(store: Store, tallies: np.ndarray, cluster_of: np.ndarray) -> tuple[float, float | None]:

@@ -1,0 +1,78 @@
+"""Reads a user's table of labels, and numbers its clusters. Both functions are collectives."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from shoal.dataflow.table import as_source, from_source
+from shoal.errors import InputError, warn
+from shoal.formats.arrow.arrays import from_numbers, is_text
+from shoal.formats.source import MemorySource, Source
+from shoal.graph.ids.dictionary import has_kinds, is_bytes
+from shoal.graph.ids.numbering import missing_ids
+from shoal.graph.ingest.choose_columns import id_columns
+from shoal.graph.ingest.vertex_tables import attach
+from shoal.graph.primitives.arrays import zeros
+from shoal.graph.primitives.keys import Keys
+from shoal.graph.storage.columns import ABSENT, Column
+from shoal.graph.storage.store import Store
+from shoal.runtime.memory.pieces import for_pieces, positions_where
+
+#: Among several columns, one with such a name has the labels.
+_USUAL_NAMES = ("component", "community", "label")
+
+
+def label_column(store: Store, table: Source) -> Column:
+    """The label of each kept vertex."""
+    id_type = store.ids.type
+    flattened = tuple(f"id_{part.name}" for part in id_type) if pa.types.is_struct(id_type) else ()
+    is_flattened = flattened and set(flattened) <= set(table.names)
+    key = flattened if is_flattened else id_columns(table, "id", store.origin.source)
+    names = [
+        name
+        for name in table.names
+        if name not in key and not (has_kinds(id_type) and name.lower() == "kind")
+    ]
+    if len(chosen := [name for name in names if name in _USUAL_NAMES] or names) != 1:
+        raise InputError(
+            f"labels needs the ids and one column of labels, but {table.label} has "
+            f"{', '.join(table.names)}. Select the two, or call the labels' column label"
+        )
+    name = chosen[0]
+    column = attach(replace(store, vertex_columns={}), table, key).vertex_columns[name]
+    rows = column.rows
+    assert rows is not None
+    given = table.row_count or sum(batch.num_rows for batch in table.batches([name]))
+    found = sum(for_pieces(lambda span: np.count_nonzero(rows[span] != ABSENT), len(rows)))
+    given, found = np.sum(store.communicator.all_gather((given, found)), axis=0).tolist()
+    if found < given:
+        warn(f"{given - found:,} of the {given:,} rows of labels are left out: their ids are not vertices")
+    return column
+
+
+def number_labels(store: Store, labels: pa.ChunkedArray) -> tuple[Keys, np.ndarray]:
+    """The distinct labels in sorted order, and the rows that have one. A null or a NaN is no label."""
+    source, is_missing = _as_ids(labels, store.ids.type), zeros(len(labels), np.bool_)
+
+    def present() -> Iterator[pa.Array]:
+        done = 0
+        for (chunk,) in (batch.columns for batch in source.batches()):
+            span = slice(done, done := done + len(chunk))
+            if (flags := missing_ids(chunk)) is not None:
+                is_missing[span], chunk = flags, chunk.filter(from_numbers(~flags))
+            yield chunk
+
+    keys = Keys(store, present(), source.schema.field(0).type)
+    return keys, positions_where(len(labels), lambda span: ~is_missing[span])
+
+
+def _as_ids(labels: pa.ChunkedArray, id_type: pa.DataType) -> Source:
+    """Labels of a type that ids cannot have become bytes that compare as they do."""
+    source, kind = MemorySource(pa.table({"label": labels})), labels.type
+    if kind == id_type or pa.types.is_integer(kind) or is_text(kind) or is_bytes(kind):
+        return source
+    is_absent = "label IS NULL" + " OR isnan(label)" * pa.types.is_floating(kind)
+    key = f"CASE WHEN NOT ({is_absent}) THEN create_sort_key(label, 'ASC NULLS LAST') END"
+    return as_source(from_source(source).select(label=key))
