@@ -93,10 +93,10 @@ def test_katz_agrees_with_networkx_and_refuses_sums_that_do_not_converge():
     peer = nx.karate_club_graph()
     graph = shoal.Graph(list(peer.edges), directed=False)
     assert answers(graph.katz_centrality()) == pytest.approx(nx.katz_centrality(peer, tol=1e-12))
-    with pytest.warns(shoal.ShoalWarning, match="Katz centrality had not converged after 9"):
-        assert not graph.katz_centrality(max_iterations=9).converged
+    with pytest.raises(shoal.InputError, match="Katz centrality had not converged after 9"):
+        graph.katz_centrality(max_iterations=9)
     for limit in 12, 13:
-        with pytest.warns(shoal.ShoalWarning, match="had not converged"):
+        with pytest.raises(shoal.InputError, match="had not converged"):
             star(90).katz_centrality(max_iterations=limit)
     with pytest.raises(shoal.InputError, match="still growing at iteration 13"):
         star(110).katz_centrality(max_iterations=13)

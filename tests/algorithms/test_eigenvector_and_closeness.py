@@ -72,11 +72,69 @@ def test_eigenvectors_where_plain_rounds_swing_or_die_out(edges, directed, direc
     assert list(scores.values()) == pytest.approx(direction / np.linalg.norm(direction), abs=1e-8)
 
 
-def test_a_chain_of_a_million_vertices_warns_that_it_has_not_converged():
-    ids = np.arange(1_000_000)
-    chain = shoal.Graph(pa.table({"source": ids[:-1], "target": ids[1:]}), directed=False)
-    with pytest.warns(shoal.ShoalWarning, match="had not converged after 3"):
-        assert not chain.eigenvector_centrality(max_iterations=3).converged
+def chain(count, directed):
+    ids = np.arange(count)
+    return shoal.Graph(pa.table({"source": ids[:-1], "target": ids[1:]}), directed=directed)
+
+
+@pytest.mark.parametrize("directed", [True, False])
+def test_scores_that_have_not_converged_are_an_error(directed):
+    with pytest.raises(shoal.InputError, match="had not converged after 30 "):
+        chain(1000, directed).eigenvector_centrality(max_iterations=30)
+
+
+@pytest.mark.parametrize("is_listed_both_ways", [True, False])
+def test_the_eigenvector_of_a_long_chain_is_a_sine(is_listed_both_ways):
+    graph = chain(700, is_listed_both_ways)
+    graph = graph.union(graph.reverse()) if is_listed_both_ways else graph
+    wave = np.sin(np.arange(1, 701) * np.pi / 701)
+    found = graph.eigenvector_centrality()
+    assert list(answers(found).values()) == pytest.approx(wave / np.linalg.norm(wave), abs=1e-6)
+    assert found.supersteps < 800
+
+
+def test_one_edge_without_its_opposite_is_noticed():
+    peer = nx.path_graph(30).to_directed()
+    peer.add_edge(3, 20)
+    found = answers(graph_of(*peer.edges).eigenvector_centrality())
+    assert found == pytest.approx(nx.eigenvector_centrality(peer, 10**5, 1e-13), abs=1e-7)
+
+
+@examples(30)
+@given(samples(), setups)
+def test_an_undirected_graph_gives_the_part_of_equal_scores_in_its_leading_eigenspace(sample, setup):
+    sample = sample._replace(edges=sample.edges[:20], directed=False)
+    values, vectors = np.linalg.eigh(nx.to_numpy_array(as_networkx(sample), sorted(sample.vertices)))
+    leading = vectors[:, values > values[-1] - 1e-11]
+    wanted = leading @ leading.sum(axis=0)
+    with under(setup):
+        found = list(answers(sample.graph().eigenvector_centrality(weighted=True)).values())
+    assert found == pytest.approx(wanted / np.linalg.norm(wanted), abs=1e-5)
+
+
+def test_what_no_cycle_reaches_scores_exactly_nothing():
+    found = answers(graph_of((0, 1), (1, 2), (2, 3), (3, 2), (3, 4)).eigenvector_centrality())
+    assert list(found.values()) == [0, 0, *[pytest.approx(3**-0.5)] * 3]
+
+
+def test_closeness_on_a_chain_of_a_million_vertices():
+    count = 1_000_000
+    before = np.arange(count)
+    after = before[::-1]
+    found = chain(count, False).closeness_centrality().to_arrow()["closeness"]
+    np.testing.assert_allclose(found, 2 * (count - 1) / (before * (before + 1) + after * (after + 1)))
+    found = chain(count, True).closeness_centrality().to_arrow()["closeness"]
+    np.testing.assert_allclose(found, 2 / (before + 1) * before / (count - 1))
+
+
+@pytest.mark.parametrize("directed", [True, False])
+@pytest.mark.parametrize("setup", [TINY, TINY._replace(workers=2)])
+def test_closeness_where_trees_hang_on_cycles(setup, directed):
+    edges = [(*pair, 1.0) for pair in np.random.default_rng(3).integers(0, 400, (430, 2)).tolist()]
+    sample = Sample(list(range(400)), edges, directed)
+    with under(setup), copies_allowed():
+        found = answers(sample.graph().closeness_centrality())
+    assert found == pytest.approx(nx.closeness_centrality(as_networkx(sample)))
 
 
 def test_bad_weights():

@@ -43,7 +43,7 @@ FLAGS = {
     "cycles": "--max-length 3 --min-length 3",
     "distances": "--start {start}",
     "earliest_arrivals": "--start {start} --time weight",
-    "eigenvector_centrality": "--tolerance 1e-3 --max-iterations 30",
+    "eigenvector_centrality": "--tolerance 1e-2",
     "factorize": "--iterations 2",
     "find": "--pattern (a)-[]->(b)-[]->(c)-[]->(a) --count",
     "hits": "--tolerance 1e-3",

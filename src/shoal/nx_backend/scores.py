@@ -117,12 +117,13 @@ def eigenvector_centrality(
         raise nx.NetworkXPointlessConcept("cannot compute centrality for the null graph")
     decline_if(nstart is not None or not 0 < tol < math.inf, "nstart or this tol")
     graph = G.graph(weight or None)
-    options: dict[str, Any] = {"tolerance": tol, "max_iterations": max_iter, "weighted": bool(weight)}
+    if max_iter <= 0:
+        raise nx.PowerIterationFailedConvergence(max_iter)
     try:
-        return G.by_node(*_run_to_convergence(lambda: graph.eigenvector_centrality(**options), max_iter))
-    except nx.PowerIterationFailedConvergence:
-        decline_if(max_iter > 0, "scores that converge so slowly")  # NetworkX's looser test may still pass
-        raise
+        result = graph.eigenvector_centrality(tolerance=tol, max_iterations=max_iter, weighted=bool(weight))
+    except InputError:  # NetworkX's looser test may still pass.
+        decline_if(True, "scores that converge so slowly")
+    return G.by_node(*columns_of(result))
 
 
 def core_number(G: Converted) -> dict[Any, int]:

@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 
 from shoal.algorithms.arguments import check_positive, check_total_weight
-from shoal.algorithms.centrality.lanczos import MOST_STEPS, divided, leading_vector, total_of
+from shoal.algorithms.centrality.lanczos import divided, leading_vector, total_of
 from shoal.algorithms.weights import rounded
 from shoal.dataflow.arguments import whole_number
 from shoal.dataflow.result import Result
@@ -52,13 +52,7 @@ def _scores(
         """The weights are scaled, since their squares might not fit a float."""
         return divided(inward(divided(outward(vector), unit)), unit)
 
-    steps, converged = 0, False
-    while steps < limit and not converged:
-        start = _shares(graph, scores)
-        scores, more, converged = leading_vector(
-            graph, product, start, tolerance, min(MOST_STEPS, limit - steps)
-        )
-        steps += more
+    scores, steps, converged = leading_vector(graph, product, _shares(graph, scores), tolerance, limit)
     authorities = _shares(graph, scores)
     return _shares(graph, outward(authorities)), authorities, steps, converged
 

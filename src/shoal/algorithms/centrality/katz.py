@@ -11,7 +11,7 @@ from shoal.algorithms.arguments import check_positive
 from shoal.algorithms.weights import rounded
 from shoal.dataflow.arguments import whole_number
 from shoal.dataflow.result import Result
-from shoal.errors import InputError, warn
+from shoal.errors import InputError
 from shoal.graph.primitives.local_graph import LocalGraph
 from shoal.graph.primitives.neighbor_reduce import neighbor_sum
 from shoal.graph.storage.store import Store
@@ -43,7 +43,7 @@ def katz_centrality(
         walks = neighbor_sum(graph, rows, walks)
         gains.append(graph.vertex_reduce(sum, add_walks))
 
-    if not (converged := bool(gains[-1] <= enough)):
+    if not gains[-1] <= enough:
         # Several rounds are compared, since the gains of a bipartite graph alternate.
         recent = max(2, len(gains) // 8 * 2)
         if gains[-1] >= _MOST or (
@@ -54,7 +54,9 @@ def katz_centrality(
                 "must be below 1 over the graph's largest eigenvalue; below 1 over its largest (weighted) "
                 "degree is safe"
             )
-        warn(f"Katz centrality had not converged after {max_iterations} iterations: raise max_iterations")
+        raise InputError(
+            f"Katz centrality had not converged after {max_iterations} iterations: raise max_iterations"
+        )
     length = graph.vertex_reduce(sum, lambda span: np.square(scores[span]).sum()) ** 0.5
     katz = graph.column(fill(scores, lambda span: scores[span] / length))
-    return graph.result({"katz": katz}, converged=converged, supersteps=len(gains) - 1)
+    return graph.result({"katz": katz}, supersteps=len(gains) - 1)

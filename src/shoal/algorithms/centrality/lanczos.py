@@ -7,22 +7,26 @@ import numpy as np
 
 from shoal.graph.primitives.arrays import Replay
 from shoal.graph.primitives.local_graph import LocalGraph, VertexArray
-from shoal.jit.kernel import kernel
+from shoal.jit.kernel import inline, kernel
 from shoal.jit.signatures import Floats
 from shoal.runtime.events import report
 from shoal.runtime.memory.pieces import copy_of, for_pieces
 
 Product = Callable[[np.ndarray], np.ndarray]
 
-#: The small eigenproblem grows with the cube of the steps, so the method then starts again.
-MOST_STEPS = 1024
+#: If it takes more steps, their vectors are made a second time instead of being kept.
+_MOST_KEPT = 256
 
 
 def leading_vector(
     graph: LocalGraph, product: Product, start: VertexArray, tolerance: float, limit: int
 ) -> tuple[VertexArray, int, bool]:
     """The leading eigenvector's direction, the steps taken, and whether its residual is within tolerance."""
-    basis = Replay(graph.communicator, lambda: (vector for vector, _, _ in _lanczos(graph, product, start)))
+
+    def vectors() -> Iterator[VertexArray]:
+        return (vector for vector, _, _ in _lanczos(graph, product, start))
+
+    basis = Replay(graph.communicator, vectors, _MOST_KEPT)
     alphas, betas, due = [], [], 1
     for vector, alpha, beta in _lanczos(graph, product, start):
         basis.add(vector)
@@ -31,14 +35,14 @@ def leading_vector(
         report("running", steps := len(alphas), None, "supersteps")
         if steps < min(due, limit) and beta > tolerance * alphas[0]:
             continue
-        # LAPACK may round differently on each machine, so all take the first one's answer.
-        values, vectors = np.linalg.eigh(np.diag(alphas) + np.diag(betas[:-1], -1))
-        value, mix = graph.communicator.all_gather((values[-1], vectors[:, -1]))[0]
-        if (converged := bool(beta * abs(mix[-1]) <= tolerance * value)) or steps == limit:
+        value = _leading_pair(np.array(alphas), np.array(betas), np.empty(steps), mix := np.zeros(steps))
+        # Processors may round differently, so all take the first one's answer.
+        value, mix = graph.communicator.all_gather((value, mix))[0]
+        if (converged := bool(beta * mix[-1] <= tolerance * value)) or steps == limit:
             break
-        due = steps + 1 + steps // 8
+        due = steps + 1 + steps // 32
     leading = graph.array(np.float64)
-    for share, vector in zip(mix * math.copysign(1, mix[0]), basis, strict=True):
+    for share, vector in zip(mix, basis, strict=True):
         for_pieces(lambda span, s=share, v=vector: _add(leading[span], s, v[span]), graph.size)  # type: ignore[misc]
     return leading, steps, converged
 
@@ -71,6 +75,46 @@ def total_of(graph: LocalGraph, vector: VertexArray) -> float:
 def divided(vector: VertexArray, divisor: float) -> VertexArray:
     for_pieces(lambda span: np.divide(vector[span], divisor, out=vector[span]), len(vector))
     return vector
+
+
+@kernel
+def _leading_pair(alphas: Floats, betas: Floats, pivots: Floats, mix: Floats) -> float:
+    """The largest eigenvalue of the tridiagonal matrix, by bisection. Its eigenvector goes into `mix`.
+
+    Both take linear time, where NumPy's `eigh` would take longer than all the passes over a grid's edges.
+    """
+    low = high = 0.0
+    count = len(alphas)
+    for row in range(count):
+        high = max(high, 2 * (alphas[row] + betas[row] + (betas[row - 1] if row else 0)))
+    for _ in range(64):
+        middle = (low + high) / 2
+        if _is_above(middle, alphas, betas, pivots):
+            high = middle
+        else:
+            low = middle
+    _is_above(high * (1 + 1e-14), alphas, betas, pivots)  # with a margin for rounding
+    mix[0] = 1
+    for _ in range(3):  # inverse iteration
+        for row in range(1, count):
+            mix[row] += betas[row - 1] / pivots[row - 1] * mix[row - 1]
+        later = square = 0.0
+        for row in range(count - 1, -1, -1):
+            mix[row] = later = (high * mix[row] + betas[row] * later) / pivots[row]
+            square += later**2
+        for row in range(count):
+            mix[row] /= math.sqrt(square)
+    return high
+
+
+@inline
+def _is_above(shift: float, alphas: Floats, betas: Floats, pivots: Floats) -> bool:
+    """Whether `shift` is above every eigenvalue. The pivots of `shift` less the matrix are then positive."""
+    for row in range(len(alphas)):
+        pivots[row] = shift - alphas[row] - (betas[row - 1] / pivots[row - 1] * betas[row - 1] if row else 0)
+        if pivots[row] <= 0:
+            return False
+    return True
 
 
 @kernel

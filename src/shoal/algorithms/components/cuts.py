@@ -5,7 +5,6 @@ long. A subtree hangs by its parent if none of its edges leads above the parent,
 leads even to the parent. The search needs random access.
 """
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,16 +14,18 @@ from shoal.formats.arrow.arrays import from_numbers
 from shoal.graph.primitives.arrays import pin, zero_table, zeros
 from shoal.graph.primitives.random_access import kept_part, whole_graph
 from shoal.graph.storage.csr import Csr
-from shoal.graph.storage.derived import subgraph
+from shoal.graph.storage.derived import facing, subgraph
 from shoal.graph.storage.edges import EdgeChunk
-from shoal.graph.storage.forms import Forms
 from shoal.graph.storage.store import Store
 from shoal.jit.indexes import NO_INDEX
-from shoal.jit.kernel import kernel
+from shoal.jit.intrinsics import prefetch
+from shoal.jit.kernel import inline, kernel
 from shoal.jit.signatures import Bools, Int64s, UInt32s
 from shoal.runtime.cancellation import interruptible
 from shoal.runtime.events import report
 from shoal.runtime.memory.pieces import tabulate
+
+_AHEAD = 16
 
 
 class _Cuts(NamedTuple):
@@ -65,9 +66,7 @@ def bridges(store: Store) -> Store:
 
 
 def _find_cuts(store: Store, algorithm: str) -> _Cuts:
-    graph, count = whole_graph(store, algorithm), store.vertex_count
-    if graph.directed:
-        graph = replace(graph, directed=False, built=Forms())
+    graph, count = facing(whole_graph(store, algorithm), "both"), store.vertex_count
     rows, index_of = graph.adjacency("out"), graph.layout.index_of
     cuts = _Cuts(zero_table(count, np.bool_), tabulate(count, np.uint32, lambda _: NO_INDEX, is_table=True))
     path = _Path(*(zero_table(count + 1, dtype) for dtype in (np.uint32, np.uint32, np.int64, np.bool_)))
@@ -78,11 +77,30 @@ def _find_cuts(store: Store, algorithm: str) -> _Cuts:
     return cuts
 
 
+@inline
+def _look_ahead(rows: Csr, depths: UInt32s, vertex: int) -> None:
+    """The search waits for memory at every step, unless a vertex's first neighbours are loaded together."""
+    for position in range(rows.starts[vertex], min(rows.starts[vertex] + 4, rows.ends[vertex])):
+        prefetch(depths, rows.neighbors[position])
+        prefetch(rows.starts, rows.neighbors[position])
+
+
+@inline
+def _look_further(rows: Csr, depths: UInt32s, vertex: int) -> None:
+    if not depths[vertex]:
+        for position in range(rows.starts[vertex], min(rows.starts[vertex] + 4, rows.ends[vertex])):
+            prefetch(rows.neighbors, rows.starts[rows.neighbors[position]])
+
+
 @kernel
 def _search(rows: Csr, index_of: UInt32s, depths: UInt32s, path: _Path, cuts: _Cuts) -> None:
     """A root's depth is 1, and an unseen vertex's 0. A seen neighbour is an ancestor or a descendant."""
     vertices, lows, cursors, has_met_parent = path
     for root in range(len(depths)):
+        if root + _AHEAD < len(depths):  # Among small clusters, most roots are new.
+            if not depths[root + _AHEAD]:
+                _look_ahead(rows, depths, root + _AHEAD)
+            _look_further(rows, depths, root + _AHEAD // 2)
         if depths[root]:
             continue
         depth, root_children = 1, 0
@@ -101,6 +119,7 @@ def _search(rows: Csr, index_of: UInt32s, depths: UInt32s, path: _Path, cuts: _C
             if position < end:
                 lows[depth], cursors[depth], child = low, position + 1, rows.neighbors[position]
                 depth += 1
+                _look_ahead(rows, depths, child)
                 depths[child] = lows[depth] = depth
                 vertices[depth], cursors[depth], has_met_parent[depth] = child, rows.starts[child], False
                 continue

@@ -8,6 +8,8 @@ from shoal.api.built_in.parameters import Exact, MaxIterations, Registers, Round
 if TYPE_CHECKING:
     from shoal.dataflow.result import Result
 
+_MostRounds = Annotated[int, "It is an error if so many rounds are not enough."]
+
 
 class Scores(Family):
     @algorithm("id", "rank")
@@ -117,7 +119,7 @@ class Scores(Family):
         tolerance: Annotated[
             float, "Stop when the scores are this near to their scaled sums over the in-neighbours."
         ] = 1e-10,
-        max_iterations: MaxIterations = 1000,
+        max_iterations: _MostRounds = 5000,
         weighted: Weighted = None,
     ) -> "Result":
         """Score each vertex in proportion to the sum of its in-neighbours' scores.
@@ -129,7 +131,8 @@ class Scores(Family):
         Raises
         ------
         InputError
-            If `tolerance` is not above 0, or a weight that is used is negative, infinite or NaN.
+            If the scores have not converged after `max_iterations` rounds, `tolerance` is not above 0, or a
+            weight that is used is negative, infinite or NaN.
 
         Examples
         --------
@@ -147,7 +150,7 @@ class Scores(Family):
         alpha: Annotated[float, "What each further edge of a walk multiplies its worth by."] = 0.1,
         *,
         tolerance: Annotated[float, "Stop when a round adds less than this to the mean score."] = 1e-10,
-        max_iterations: MaxIterations = 1000,
+        max_iterations: _MostRounds = 1000,
         weighted: Weighted = None,
     ) -> "Result":
         """Score each vertex by the walks that end there, where one of k edges counts for alpha^k.
@@ -158,8 +161,8 @@ class Scores(Family):
         Raises
         ------
         InputError
-            If the sums do not converge, since `alpha` is not below 1 over the graph's largest eigenvalue; or
-            a weight that is used is negative, infinite or NaN.
+            If the sums do not converge, since `alpha` is not below 1 over the graph's largest eigenvalue or
+            `max_iterations` is too low; or a weight that is used is negative, infinite or NaN.
 
         Examples
         --------
@@ -208,7 +211,7 @@ class Scores(Family):
         """Score each vertex by 1 over the mean hops from the vertices that reach it.
 
         As in NetworkX, that is multiplied by the share of the other vertices that reach it, and is 0 if none
-        does. Weights are ignored. It searches from every vertex, so for a large graph use
+        does. Weights are ignored. It searches from every vertex, so for a large component use
         `harmonic_centrality`, which estimates.
 
         Examples

@@ -24,15 +24,20 @@ def are_in_memory(*tables: np.ndarray) -> bool:
 
 
 class Replay:
-    """Arrays that are needed a second time. They are kept while they fit, and otherwise made again."""
+    """Arrays that are needed a second time. Up to `most` are kept if they fit, or else all are made again."""
 
-    def __init__(self, communicator: Communicator, again: Callable[[], Iterator[np.ndarray]]) -> None:
-        self._again, self._count = again, 0
+    def __init__(
+        self, communicator: Communicator, again: Callable[[], Iterator[np.ndarray]], most: int
+    ) -> None:
+        self._again, self._count, self._most = again, 0, most
         self._kept: list[np.ndarray] = []
         self._room, self._communicator = memory.room() // 2, communicator
 
     def add(self, array: np.ndarray) -> None:
-        self._count, self._room = self._count + 1, self._room - array.nbytes
+        self._count, self._room = (
+            self._count + 1,
+            self._room - array.nbytes if self._count < self._most else -1,
+        )
         self._kept = [*self._kept, array] if self._room >= 0 else []
 
     def __iter__(self) -> Iterator[np.ndarray]:
