@@ -24,7 +24,7 @@ from shoal.formats.arrow.long_columns import collected, row_bytes
 from shoal.formats.source import Source
 from shoal.graph.ids.dictionary import CHUNK, IdDictionary
 from shoal.graph.primitives.keys import Keys
-from shoal.graph.storage.answers import Answer, AnswerSource
+from shoal.graph.storage.answers import Answer, AnswerSource, PatchedIds
 from shoal.graph.storage.store import Store
 from shoal.jit.indexes import MAX_VERTICES, GlobalIndex, LocalIndex
 from shoal.runtime.events import report
@@ -45,9 +45,10 @@ def stable_components(
     flows = _Flows(store, old, clusters)
     new = _NewLabels(store, old, clusters, flows.kept)
 
-    codes = tabulate(len(roots), np.int64, roots.__getitem__)
-    lookups.put(codes, old.members, clusters.take(new.codes, clusters.indexes))
-    result = store.result({name: new.decode(codes)})
+    labels = new.decode(clusters.take(new.codes, clusters.indexes))
+    result = store.result(
+        {name: labels if len(labels) == len(roots) else PatchedIds(roots, old.members, labels)}
+    )
     changes = flows.changes(new)
     result.changes = store.listing(changes, slice(0, len(changes["members"])))
     return result
