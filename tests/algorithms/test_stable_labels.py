@@ -7,10 +7,10 @@ from collections import Counter, defaultdict
 import networkx as nx
 import pyarrow as pa
 import pytest
+from graphs import TINY, Setup, under
 
 import shoal
 from shoal.graph.tuning import Tuning
-from tests.support.graphs import TINY, Setup, under
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*count as removed")
 
@@ -187,6 +187,26 @@ def test_labels_of_another_type_than_the_ids():
         "c": 5,
         "d": 5,
     }
+
+
+@pytest.mark.parametrize(
+    ("ids", "rows", "expected"),
+    [
+        ((1, 2, 3), "1,3\n2,\n,2", [3, -1, -2]),
+        ("abc", f"a,{2**64 - 9}\n,3", [2**64 - 9, 2**64 - 8, 2**64 - 7]),
+        ("abc", "a,a\nb,\n,b", ["a", "b#2", "c"]),
+    ],
+)
+def test_gaps_and_numbers_in_csv(ids, rows, expected, tmp_path):
+    (tmp_path / "old.csv").write_text(f"id,component\n{rows}\n")
+    result = shoal.Graph([(id, id) for id in ids]).components(previous=shoal.read(tmp_path / "old.csv"))
+    assert list(labels_of(result).values()) == expected
+
+
+@pytest.mark.parametrize("setup", ["memory", "cluster"])
+def test_a_column_of_nulls_gets_a_warning(setup):
+    with under(SETUPS[setup]), pytest.warns(shoal.ShoalWarning, match="has only nulls"):
+        assert labels_of(relabelled([("a", "b")], {"b": None})) == {"a": "a", "b": "a"}
 
 
 def test_ids_may_turn_from_integers_to_text_and_back():

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from shoal import InputError
+from shoal import InputError, ShoalWarning
 from shoal.cli.commands import app
 
 FILES = {
@@ -44,9 +44,14 @@ def test_compound_ids_are_flattened_in_both_files():
     assert Path("c.csv").read_text().split()[1:] == [",,a,2,2"]
 
 
-@pytest.mark.parametrize("text", ["", "id,component\n"])
-def test_an_empty_file_starts_the_labels(text):
-    Path("old.csv").write_text(text)
+def test_a_file_with_no_header_may_be_a_failed_export():
+    Path("old.csv").touch()
+    with pytest.warns(ShoalWarning, match="old.csv is an empty file"):
+        assert run("pairs.csv --previous old.csv").stdout == run("pairs.csv").stdout
+
+
+def test_a_file_with_no_rows_starts_the_labels():
+    Path("old.csv").write_text("id,component\n")
     assert run("pairs.csv --previous old.csv --changes c.csv").stdout == run("pairs.csv").stdout
     assert Path("c.csv").read_text() == "old,new,members\n,007,4\n"
 

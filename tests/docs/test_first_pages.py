@@ -176,6 +176,13 @@ def test_resolving_entities():
     }
     assert found == {names[id]: label for id, label in smallest_ids(names, links).items()}
 
+    # The daily job ends with the weakest Tuesday pair and the steward's pair cut, and r0 under an old label.
+    kept = [
+        (row["unique_id_l"], row["unique_id_r"]) for row in pairs if float(row["match_probability"]) > 0.95
+    ]
+    expected = smallest_ids([row["unique_id"] for row in rows("people.csv")], kept) | {"r0": "r1"}
+    assert {row["id"]: row["component"] for row in rows("clusters.csv")} == expected
+
 
 @pytest.mark.usefixtures("examples")
 def test_deduplicating_a_corpus():

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shoal.errors import InputError
+from shoal.errors import InputError, warn
 from shoal.formats.arrow.arrays import decoded_type, from_numbers, is_text, leaves
 from shoal.formats.arrow.column_names import matching
 from shoal.formats.arrow.long_columns import slices
@@ -21,23 +21,27 @@ _THRESHOLD_COLUMN = r"component_(minus_)?\d+(_\d+)?"
 
 def labelled_ids(store: Store, table: Source, column: str) -> Iterator[tuple[pa.Array, pa.Array]]:
     """A collective. The rows that have a label, as pairs of arrays whose types may differ by batch."""
-    if table.is_blank:
-        return iter(())
+    if any(store.communicator.all_gather(table.is_blank)):
+        warn(f"{table.label} is an empty file, so every cluster gets a new label")
+        return
     keys = _id_key(store, table), _label_key(store, table, column)
     names = list(dict.fromkeys(name for key in keys for name in key))
     unescapes = table.reading.untyped and not _has_escaped_ids(store)
-
-    def read(batch: pa.RecordBatch) -> tuple[pa.Array, pa.Array]:
-        plain = {name: _plain(batch[name], table, name, unescapes) for name in names}
+    has_rows = has_labels = False
+    for batch in table.loose_batches(names, ids=names):
+        parts = [[_plain(batch[name], table, name, unescapes) for name in key] for key in keys]
         ids, labels = (
-            plain[key[0]] if len(key) == 1 else pa.StructArray.from_arrays([plain[n] for n in key], key)
-            for key in keys
+            some[0] if len(key) == 1 else pa.StructArray.from_arrays(some, key)
+            for key, some in zip(keys, parts, strict=True)
         )
-        if (is_missing := missing_ids(labels, untyped=table.reading.untyped)) is None:
-            return ids, labels
-        return ids.filter(from_numbers(~is_missing)), labels.filter(from_numbers(~is_missing))
-
-    return map(read, table.loose_batches(names, ids=names))
+        if (is_missing := missing_ids(labels, untyped=table.reading.untyped)) is not None:
+            ids, labels = (column.filter(from_numbers(~is_missing)) for column in (ids, labels))
+        has_rows, has_labels = has_rows or len(batch) > 0, has_labels or len(labels) > 0
+        if len(labels):
+            yield ids, labels
+    has_rows, has_labels = (any(store.communicator.all_gather(flag)) for flag in (has_rows, has_labels))
+    if has_rows and not has_labels:
+        warn(f"column {keys[1][0]!r} of {table.label} has only nulls, so every cluster gets a new label")
 
 
 def _id_key(store: Store, table: Source) -> tuple[str, ...]:

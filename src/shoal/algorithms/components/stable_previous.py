@@ -56,7 +56,7 @@ def read_previous(store: Store, roots: np.ndarray, table: Source, column: str) -
     """A collective. `roots` has the smallest index in each kept vertex's cluster."""
     rows = _OldRows(store, roots)
     rows.read(labelled_ids(store, table, column))
-    label_type, are_serial = rows.label_type(table)
+    label_type, are_serial = rows.label_type()
     records = Keys(store, rows.sought_ids.chunks, store.ids.type)
     record_vertices = find(store, store.ids, slices(records.ids.own.values))
     is_vertex = positions_where(len(record_vertices), lambda span: record_vertices[span] != NONE)
@@ -101,9 +101,7 @@ class _OldRows:
         self._has_own_id_as_number = False
 
     def read(self, batches: Iterable[tuple[pa.Array, pa.Array]]) -> None:
-        for first, ids, labels, vertices in parallel_stream(
-            self._unsettled, (b for b in batches if len(b[0]))
-        ):
+        for first, ids, labels, vertices in parallel_stream(self._unsettled, batches):
             self.example = self.example or plain_text(first).to_pylist()
             is_walked, is_valid = vertices != NONE, to_numbers(ids.is_valid())
             self.walked.append(self._arena.add(vertices[is_walked]))
@@ -138,7 +136,7 @@ class _OldRows:
     def _labels(self) -> list[pa.Array]:
         return [*self.walked_labels.chunks, *self.sought_labels.chunks, *self.stray_labels.chunks]
 
-    def label_type(self, table: Source) -> tuple[pa.DataType, bool]:
+    def label_type(self) -> tuple[pa.DataType, bool]:
         """A collective. The type nearest to the ids' that holds all labels, and whether they are serial."""
         gather, id_type = self._store.communicator.all_gather, self._store.ids.type
         given = set().union(*gather(self._label_types))
@@ -146,13 +144,16 @@ class _OldRows:
             return with_integers_as(id_type, pa.int64()), False
         # Text ids such as 12 come back from CSV as numbers, and some record is then its own label.
         are_ids = pa.types.is_integer(id_type) or any(gather(self._has_own_id_as_number))
-        if all(map(pa.types.is_integer, given)) and not are_ids:
-            return pa.uint64() if pa.uint64() in given and not table.reading.untyped else pa.int64(), True
-        if pa.types.is_integer(id_type) and any(map(is_text, given)):
-            return pa.string(), False
-        for choice in (with_integers_as(id_type, pa.int64()), with_integers_as(id_type, pa.string())):
+        are_serial = all(map(pa.types.is_integer, given)) and not are_ids
+        if are_serial:
+            choices = [pa.int64(), pa.uint64()]
+        elif pa.types.is_integer(id_type) and any(map(is_text, given)):
+            choices = []
+        else:
+            choices = [with_integers_as(id_type, wanted) for wanted in (pa.int64(), pa.uint64(), pa.string())]
+        for choice in choices:
             if not any(gather(any(some.null_count for some in all_as_type(self._labels(), choice)))):
-                return choice, False
+                return choice, are_serial
         return pa.string(), False
 
     def open_clusters(self, vertices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

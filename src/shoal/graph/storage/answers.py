@@ -1,6 +1,6 @@
 """Columns of answers, most often with a row for each vertex, as a Source."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -45,13 +45,13 @@ class PatchedIds(NamedTuple):
         return parallel_stream(patch, zip(pieces, ids.stream(self.indexes, pieces), strict=True))
 
 
-Answer: TypeAlias = pa.Array | pa.ChunkedArray | VertexIds | PatchedIds
+Answer: TypeAlias = pa.Array | pa.ChunkedArray | VertexIds
 
 
 class AnswerSource(Source):
     has_ids = True
 
-    def __init__(self, ids: IdDictionary, columns: dict[str, Answer], rows: slice) -> None:
+    def __init__(self, ids: IdDictionary, columns: Mapping[str, Answer | PatchedIds], rows: slice) -> None:
         self._ids, self._row_count = ids, rows.stop - rows.start
         self._columns = {name: _rows_of(answer, rows) for name, answer in columns.items()}
         self.label, self.names, self.reading = "the result", list(self._columns), Reading("arrow")
@@ -82,7 +82,7 @@ class AnswerSource(Source):
         for rows, *arrays in evicting(zip(pieces, *streams, strict=True)):
             yield record_batch(arrays, names, rows.stop - rows.start)
 
-    def _stream(self, answer: Answer, pieces: list[slice]) -> Iterator[pa.Array]:
+    def _stream(self, answer: Answer | PatchedIds, pieces: list[slice]) -> Iterator[pa.Array]:
         if isinstance(answer, VertexIds):
             return self._ids.stream(answer.indexes, pieces)
         if isinstance(answer, PatchedIds):
@@ -90,7 +90,7 @@ class AnswerSource(Source):
         return (whole(answer[rows]) for rows in pieces)
 
 
-def _rows_of(answer: Answer, rows: slice) -> Answer:
+def _rows_of(answer: Answer | PatchedIds, rows: slice) -> Answer | PatchedIds:
     if isinstance(answer, PatchedIds):
         assert rows == slice(0, len(answer.indexes))
         return answer

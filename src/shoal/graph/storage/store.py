@@ -1,7 +1,7 @@
 """A graph, in memory or on disk: its ids and edges, and the forms that are built when first needed."""
 
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
@@ -16,7 +16,7 @@ from shoal.formats.arrow.long_columns import collected, taken
 from shoal.formats.name_pairs import names_weight, words_of
 from shoal.graph.ids.dictionary import IdDictionary
 from shoal.graph.ingest.choose_columns import Weight, likely_weights
-from shoal.graph.storage.answers import Answer, AnswerSource
+from shoal.graph.storage.answers import Answer, AnswerSource, PatchedIds
 from shoal.graph.storage.columns import Column, all_program_values, program_dtype, program_values, weights_of
 from shoal.graph.storage.csr import Csr, blocks, sorted_by_index
 from shoal.graph.storage.edges import EdgeChunk, EdgeList
@@ -296,11 +296,11 @@ class Store:
         source, target = self.global_indexes(np.array(self.edges[position])).tolist()
         return f"the edge {self.ids[source]!r} {'->' if self.directed else '-'} {self.ids[target]!r}"
 
-    def result(self, columns: dict[str, Answer], **facts: Any) -> Result:
+    def result(self, columns: Mapping[str, Answer | PatchedIds], **facts: Any) -> Result:
         """An answer for each vertex, from columns in the order of the ids that this worker keeps."""
         return self.listing({"id": self.ids.own.values, **columns}, slice(0, len(self.ids.own)), **facts)
 
-    def listing(self, columns: dict[str, Answer], rows: slice, **facts: Any) -> Result:
+    def listing(self, columns: Mapping[str, Answer | PatchedIds], rows: slice, **facts: Any) -> Result:
         """Some rows of any columns. On a cluster, the members' rows follow each other."""
         return Result(AnswerSource(self.ids, columns, rows), counters=dict(self.origin.counters), **facts)
 
