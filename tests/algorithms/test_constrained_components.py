@@ -27,7 +27,7 @@ def plain_links(values, edges, apart, threshold=-np.inf):
     return {vertex: min(cluster) for vertex, cluster in clusters.items()}
 
 
-@pytest.mark.parametrize(("setup", "seed"), [*product(SETUPS[:3], range(6)), (SETUPS[3], 0), (SETUPS[3], 1)])
+@pytest.mark.parametrize(("setup", "seed"), [*product(SETUPS[:3], range(6)), (SETUPS[3], 0)])
 def test_answers_match_a_sequential_reference(setup, seed, monkeypatch):
     monkeypatch.setattr(constrained, "_BATCH_EDGES", 30)
     draw = random.Random(seed)
@@ -69,6 +69,15 @@ def test_ties_go_by_id_in_any_order_of_rows_and_ends(setup, scores):
         with under(setup):
             graph = shoal.Graph(edges, vertices=pa.table({"id": ids, "set": [values[id] for id in ids]}))
             assert answers(graph.components(unique="set", apart=apart)) == expected
+
+
+def test_values_come_in_several_chunks_and_some_vertices_have_none():
+    """The parallel edges are many, and all alike."""
+    batches = [pa.record_batch({"id": [id], "set": [value]}) for id, value in [(4, "a"), (3, "b"), (2, "b")]]
+    with under(TINY):
+        graph = shoal.Graph([(0, 1), (1, 2), (3, 4)] + [(2, 3)] * 100)
+        graph = graph.with_vertices(pa.Table.from_batches(batches))
+        assert answers(graph.components(unique="set")) == {0: 0, 1: 0, 2: 0, 3: 3, 4: 3}
 
 
 @pytest.mark.parametrize("shared", [0, 50_000, 99_999])

@@ -61,6 +61,23 @@ def test_an_index_is_the_place_among_the_sorted_ids(kind, count, grain, seed):
         assert found.take(indexes) == ids.take(np.concatenate(positions))
 
 
+@pytest.mark.parametrize("budget", [None, 20_000])
+@pytest.mark.parametrize("repeats", [0, 1, 500])
+def test_ids_that_were_expected_to_differ(repeats, budget, monkeypatch):
+    monkeypatch.setattr(strings, "_MOST_NARROW_BYTES", 5000)
+    monkeypatch.setattr(strings, "_SPAN", 1)
+    random = np.random.default_rng(repeats)
+    ids = sorted({b"", b"prefix/", *texts(random, 300)})
+    given = [*ids, *[b"", b"prefix/", max(ids, key=len)] * repeats]
+    column = pa.array(given).take(random.permutation(len(given)))
+    with under(Setup(3, Tuning(grain=10), budget)):
+        numbering = Numbering(expects_repeats=False)
+        added = [numbering.add([column[at : at + 70]], [""], untyped=False) for at in range(0, 2000, 70)]
+        found = numbering.finish().values
+    assert found.to_pylist() == ids
+    assert found.take(np.concatenate([indexes for (indexes,) in added])) == column
+
+
 @pytest.mark.parametrize("budget", [None, 2000])
 @pytest.mark.parametrize("known_type", [pa.string(), pa.large_string()])
 @pytest.mark.parametrize("count", [1, 3000])

@@ -73,16 +73,15 @@ def link(
 
 def _sort_edges(ones: np.ndarray, others: np.ndarray, weights: np.ndarray, ends: np.ndarray) -> None:
     """Give `ends` a row for each edge: by falling weight, then by the lower end, then by the higher."""
-    # As bytes, these keys sort in that order. The position only makes them distinct.
-    end_type = ends.dtype.newbyteorder(">")
-    key_type = np.dtype([("weight", ">i8"), ("low", end_type), ("high", end_type), ("position", ">u4")])
+    end_type = ends.dtype.newbyteorder(">")  # so that the keys sort as their bytes do
+    key_type = np.dtype([("weight", ">i8"), ("low", end_type), ("high", end_type)])
     count, size = len(ends), key_type.itemsize
     keys, offsets = arrays.zero_table(count, key_type), arrays.zero_table(count + 1, np.int64)
     keyed = Keyed(arrays.zero_table(count, np.uint64), arrays.zero_table(count, np.uint32))
 
     def write(span: slice) -> None:
         own, positions = keys[span], np.arange(span.start, span.stop)
-        own["weight"], own["position"] = _falling(weights[span]), positions
+        own["weight"] = _falling(weights[span])
         own["low"], own["high"] = np.minimum(ones[span], others[span]), np.maximum(ones[span], others[span])
         keyed.codes[span], offsets[1:][span] = positions, (positions + 1) * size
 

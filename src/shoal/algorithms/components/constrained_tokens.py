@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from shoal.algorithms.paths.starts import UNKNOWN, locate, read_id_columns
 from shoal.errors import InputError, warn
-from shoal.formats.arrow.arrays import to_numbers, whole
+from shoal.formats.arrow.arrays import to_numbers
 from shoal.formats.source import Source
 from shoal.graph.ids.dictionary import IdText
 from shoal.graph.ingest.choose_columns import edge_columns
@@ -20,13 +20,15 @@ from shoal.runtime.memory.pieces import concatenate
 def value_codes(store: Store, name: str) -> tuple[np.ndarray, int]:
     """A number for each kept vertex's value, or -1 for a null; and how many values there are."""
     values, rows = _values(store, name)
-    encoded = whole(_plain(values, name).dictionary_encode())
-    codes, distinct = encoded.indices, encoded.dictionary
+    values = _plain(values, name)
+    chunks = values.dictionary_encode().chunks  # They share one dictionary.
+    own = chunks[0].dictionary if chunks else pa.nulls(0, values.type)
+    codes, distinct = [chunk.indices for chunk in chunks], own
     if store.is_shard:
-        distinct = pc.unique(pa.chunked_array(store.communicator.all_gather(distinct)))
-        codes = pc.index_in(encoded.dictionary, distinct).take(codes)
+        distinct = pc.unique(pa.chunked_array(store.communicator.all_gather(own)))
+        codes = list(map(pc.index_in(own, distinct).take, codes))
     # The row of a vertex that the table lacks is -1, which finds the last of these.
-    numbers = concatenate([to_numbers(codes.fill_null(-1)), np.array([-1])], np.int32)
+    numbers = concatenate([*(to_numbers(chunk.fill_null(-1)) for chunk in codes), np.array([-1])], np.int32)
     return numbers[:-1] if rows is None else take(numbers, rows), len(distinct)
 
 

@@ -13,7 +13,7 @@ from shoal.formats.arrow.long_columns import slices
 from shoal.graph.ids.dictionary import IdDictionary, as_given, is_bytes
 from shoal.graph.ids.integers import IntegerIds
 from shoal.graph.ids.runs import IdRuns, recode
-from shoal.graph.ids.strings import StringIndex, StringTable
+from shoal.graph.ids.strings import StringIndex, StringList, StringTable
 from shoal.graph.ids.table import Piece
 from shoal.jit.indexes import NO_INDEX, LocalIndex
 from shoal.runtime.engine import current_engine
@@ -67,7 +67,10 @@ class Numbering:
     A sieve replaces them with shorter ones, in the list that `add` returned.
     """
 
-    def __init__(self, arena: Arena | None = None, sieve: Sieve | None = None) -> None:
+    def __init__(
+        self, arena: Arena | None = None, sieve: Sieve | None = None, *, expects_repeats: bool = True
+    ) -> None:
+        self._string_table = StringTable if expects_repeats else StringList
         self._arena, self._sieve = arena or Arena(), sieve
         self._is_sieving = True
         self._coder: IdRuns = IntegerIds()
@@ -199,7 +202,7 @@ class Numbering:
             self._encode_waiting()
             coded, self._added = self._added, []
             so_far = slices(self._coder.finish()) if coded else ()
-            self._coder, self._integers = IdRuns(StringTable, pa.large_binary()), (coded, [])
+            self._coder, self._integers = IdRuns(self._string_table, pa.large_binary()), (coded, [])
             for ids in so_far:
                 self._integers[1].append(codes := self._arena.empty(len(ids), LocalIndex))
                 self._coder.encode([Piece(as_bytes(ids), codes)]).append(codes)

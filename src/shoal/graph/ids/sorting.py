@@ -1,4 +1,4 @@
-"""Sorts distinct ids by 64-bit keys. An integer is its own key, and a string's key caches seven of its bytes.
+"""Sorts ids by 64-bit keys. An integer is its own key, and a string's key caches seven of its bytes.
 
 All threads split a long range together, at a sample of its keys. One thread then sorts each short range by
 radix (see `jit.radix_sort`).
@@ -84,7 +84,8 @@ def _split(unsorted: _Range, strings: Strings) -> list[_Range]:
     widths = np.diff(bounds, append=np.uint64(0)).tolist()
     return [
         _Range(keyed.part(slice(start, stop)), depth, width == 1)
-        for (start, stop), width in zip(pairwise(edges.tolist()), widths, strict=True)
+        for (start, stop), key, width in zip(pairwise(edges.tolist()), bounds.tolist(), widths, strict=True)
+        if width != 1 or key & 0xFF > KEY_BYTES  # Strings that end within equal keys are equal.
     ]
 
 

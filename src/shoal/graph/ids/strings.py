@@ -1,4 +1,8 @@
-"""Hash tables of string and binary ids: one that stores each new id, and one that only finds known ids."""
+"""Tables of string and binary ids.
+
+StringTable hashes ids and stores each once. StringList is for ids that should all differ, and StringIndex
+finds ids among known ones.
+"""
 
 from collections.abc import Callable, Iterable
 from itertools import accumulate
@@ -9,13 +13,13 @@ import pyarrow as pa
 from shoal.formats.arrow.arrays import text_buffers
 from shoal.formats.arrow.gather import copy_strings, measure
 from shoal.graph.ids.sorting import ranks_of, sort_ids
-from shoal.graph.ids.table import BYTE_STOP, FIRST, NEXT, STOP, IdTable, Piece, use_up
+from shoal.graph.ids.table import BYTE_STOP, FIRST, NEXT, STOP, IdTable, Piece, check_vertex_count, use_up
 from shoal.graph.tuning import tuning
-from shoal.jit.indexes import NO_INDEX, LocalIndexes
+from shoal.jit.indexes import NO_INDEX, LocalIndex, LocalIndexes
 from shoal.jit.intrinsics import atomic_load, compare_and_swap, copy_items, prefetch, to_word
 from shoal.jit.kernel import inline, kernel
 from shoal.jit.radix_sort import Keyed
-from shoal.jit.ragged import Ragged, Strings, hash_bytes, same_bytes, span_of
+from shoal.jit.ragged import Ragged, Strings, hash_bytes, same_bytes, span_of, value_count
 from shoal.jit.signatures import Int64s, Matrix, UInt32s
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.threads import parallel_map, spans
@@ -75,13 +79,17 @@ class StringTable(IdTable):
         return keyed.codes
 
     def _reserve(self, columns: list[pa.Array]) -> None:
-        offsets, items, filled = self._strings
         count = self.code_limit + sum(len(ids) + 1 for ids in columns)
         if count > self._capacity:
             slots, larger = self._slots, np.zeros(min(3 * count, _MOST_SLOTS), np.int64)
             use_up(slots, lambda span: _rehash(slots[span], larger))  # both are in order of hash
             self._slots, self._capacity = larger, max(count, 4 * len(larger) // 5)
-        if (size := self._byte_limit + sum(map(_byte_count, columns))) > len(items):
+        self._grow_strings(self._byte_limit + sum(map(_byte_count, columns)))
+
+    def _grow_strings(self, size: int) -> None:
+        """Make room for `size` bytes, and for as many strings as the capacity."""
+        offsets, items, filled = self._strings
+        if size > len(items):
             length = 3 * size if size > _MOST_NARROW_BYTES else min(3 * size, _MOST_NARROW_BYTES)
             items = _longer(items, self._byte_limit, length, np.uint8)
         dtype = np.int32 if len(items) <= _MOST_NARROW_BYTES else np.int64
@@ -90,8 +98,7 @@ class StringTable(IdTable):
         self._strings = Ragged(offsets, items, filled)
 
     def _insert(self, piece: Piece, lease: Int64s) -> int:
-        batch = Ragged.of(*text_buffers(piece.ids)).loadable()
-        return _encode(batch, piece.codes, self._slots, self._strings, lease, _scratch())
+        return _encode(_loadable(piece.ids), piece.codes, self._slots, self._strings, lease, _scratch())
 
     def _renew(self, lease: Int64s, ids: pa.Array) -> bool:
         offsets, used = self._strings.offsets, range(lease[FIRST], lease[NEXT])
@@ -109,11 +116,38 @@ class StringTable(IdTable):
         return True
 
 
+class StringList(StringTable):
+    """It hashes nothing, and gives every occurrence a code. Repeats show once the ids are sorted."""
+
+    def encode(self, columns: Iterable[Piece]) -> None:
+        for ids, codes in columns:
+            first, stop, start = self.code_limit, self.code_limit + len(ids), self._byte_limit
+            check_vertex_count(stop)
+            offsets, text = text_buffers(ids if len(ids) else ids.cast(pa.large_binary()))
+            self._capacity, end = stop + 1, start + len(text) - int(offsets[0])
+            self._grow_strings(end)
+            self._strings.offsets[first : stop + 1] = offsets.astype(np.int64) + (start - int(offsets[0]))
+            self._strings.items[start:end], codes[:] = text[offsets[0] :], np.arange(first, stop)
+            self._used.append(range(first, stop))
+            self.code_limit, self.encoded, self._byte_limit = stop, stop, end
+
+    def finish(self, arrow_type: pa.DataType, recode: Callable[[LocalIndexes], None]) -> pa.Array:
+        places: list[LocalIndexes] = []
+        ids = super().finish(arrow_type, places.append)
+        parts = [ids[max(0, span.start - 1) : span.stop] for span in spans(len(ids), _SPAN)]
+        if not any(parallel_map(lambda part: _has_repeat(_loadable(part)), parts)):
+            recode(places[0])
+            return ids
+        table, codes = StringTable(), np.empty(len(ids), LocalIndex)
+        table.encode([Piece(ids, codes)])
+        return table.finish(arrow_type, lambda ranks: recode(ranks[codes[places[0]]]))
+
+
 class StringIndex:
     """Finds strings among distinct ones. It has the slots of a StringTable, and a code is a position."""
 
     def __init__(self, known: pa.Array) -> None:
-        self._strings = Ragged.of(*text_buffers(known)).loadable()
+        self._strings = _loadable(known)
         self._slots = np.zeros(_slot_count(known), np.int64)
         memory.charge(self._slots, self._slots.nbytes)
         parallel_map(
@@ -130,11 +164,14 @@ class StringIndex:
         """Fill in the codes, with NO_INDEX for a string that is not known."""
 
         def find_piece(piece: Piece) -> None:
-            batch = Ragged.of(*text_buffers(piece.ids)).loadable()
-            _find(batch, piece.codes, self._slots, self._strings, _scratch())
+            _find(_loadable(piece.ids), piece.codes, self._slots, self._strings, _scratch())
 
         grain = tuning.get().grain
         parallel_map(find_piece, [ids.part(span) for ids in columns for span in spans(len(ids.codes), grain)])
+
+
+def _loadable(ids: pa.Array) -> Strings:
+    return Ragged.of(*text_buffers(ids)).loadable()
 
 
 def _slot_count(known: pa.Array) -> int:
@@ -254,6 +291,15 @@ def _find(batch: Strings, codes: UInt32s, slots: Int64s, stored: Strings, scratc
                 codes[position] = (entry & _LOW) - 1
                 break
             slot = _next(slots, slot)
+
+
+@kernel
+def _has_repeat(ordered: Strings) -> bool:
+    for position in range(1, value_count(ordered)):
+        start, length = span_of(ordered, position)
+        if _is_stored(ordered, start, length, ordered, position):  # An entry is a code plus one.
+            return True
+    return False
 
 
 @kernel

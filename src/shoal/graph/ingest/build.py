@@ -115,7 +115,9 @@ def _build(
         table, key, kind = *vertices, None
         if columns.kinds:
             key, kind = kinded_key(table, key, set(columns.kinds), group.all_gather)
-        listing = IdReader(table, [key], numbering := Numbering(), drop, [kind])
+        # A vertex that has columns may be listed only once.
+        numbering = Numbering(expects_repeats=set(table.names) <= set(key))
+        listing = IdReader(table, [key], numbering, drop, [kind])
         listing.read()
         if skipped := sum(group.all_gather(listing.skipped_count)):
             origin.counters["dropped_vertices"] = skipped
