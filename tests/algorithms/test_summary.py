@@ -101,6 +101,14 @@ def test_ids_may_have_kinds(setup):
     assert [(row[0]["id"], *row[1:]) for row in found] == [(1, 3, 2, 2 / 3, 0, 1, 1), (3, 2, 1, 1, 0, 1, 1)]
 
 
+def test_a_result_of_the_same_graph_gives_what_its_copy_does():
+    graph = graph_of(("d", "c"), ("d", "b"), ("b", "a"), ("e", "f"))
+    for labels in graph.components(), graph.strong_components(), graph.reverse().label_propagation():
+        assert rows(graph.summarize(labels)) == rows(graph.summarize(labels.to_arrow()))
+    part = graph.subgraph(vertices=["b", "d", "e"])
+    assert [row[:3] for row in rows(graph.summarize(part.components()))] == [("b", 2, 1), ("e", 1, 0)]
+
+
 def test_other_ids_are_left_out_with_a_warning():
     with pytest.warns(ShoalWarning, match="2 of the 3 rows of labels are left out"):
         found = graph_of(*CHAIN).summarize({"id": [1, 9, None], "x": [1, 1, 2]})

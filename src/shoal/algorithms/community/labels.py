@@ -1,7 +1,9 @@
-"""Reads a user's table of labels, and numbers its clusters. Both functions are collectives."""
+"""Reads a user's table of labels, and numbers its clusters. The functions are collectives."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -9,23 +11,34 @@ import pyarrow as pa
 from shoal.dataflow.table import as_source, from_source
 from shoal.errors import InputError, warn
 from shoal.formats.arrow.arrays import from_numbers, is_text
+from shoal.formats.arrow.long_columns import with_nulls
 from shoal.formats.source import MemorySource, Source
-from shoal.graph.ids.dictionary import has_kinds, is_bytes
+from shoal.graph.ids.dictionary import absent_in, has_kinds, is_bytes
 from shoal.graph.ids.numbering import missing_ids
 from shoal.graph.ingest.choose_columns import id_columns
 from shoal.graph.ingest.vertex_tables import attach
 from shoal.graph.primitives.arrays import zeros
 from shoal.graph.primitives.keys import Keys
+from shoal.graph.storage.answers import Answer, AnswerSource, VertexIds
 from shoal.graph.storage.columns import ABSENT, Column
 from shoal.graph.storage.store import Store
+from shoal.graph.storage.tables import held
+from shoal.runtime.memory.lookups import take
 from shoal.runtime.memory.pieces import for_pieces, positions_where
 
 #: Among several columns, one with such a name has the labels.
 _USUAL_NAMES = ("component", "community", "label")
 
 
-def label_column(store: Store, table: Source) -> Column:
-    """The label of each kept vertex."""
+class Labelling(NamedTuple):
+    name: str
+    #: For each kept vertex, its label or a number that sorts as the label does.
+    values: pa.ChunkedArray
+    #: A collective, which gives the labels of the vertices at some global indexes.
+    labels_of: Callable[[np.ndarray], Answer]
+
+
+def read_labels(store: Store, table: Source) -> Labelling:
     id_type = store.ids.type
     flattened = tuple(f"id_{part.name}" for part in id_type) if pa.types.is_struct(id_type) else ()
     is_flattened = flattened and set(flattened) <= set(table.names)
@@ -41,6 +54,17 @@ def label_column(store: Store, table: Source) -> Column:
             f"{', '.join(table.names)}. Select the two, or call the labels' column label"
         )
     name = chosen[0]
+    # The labels of this graph's own result are still indexes, so no text is made and then matched again.
+    indexes = table.vertices_named(name, store.ids) if isinstance(table, AnswerSource) else None
+    if indexes is not None and not store.is_shard:
+        numbers = with_nulls(from_numbers(indexes), lambda span: indexes[span] != absent_in(indexes))
+        return Labelling(name, held(numbers).load(), lambda vertices: VertexIds(take(indexes, vertices)))
+    column = _attached(store, table, key, name)
+    read = replace(store, vertex_columns={name: column}).vertex_reader()
+    return Labelling(name, column.values, partial(read, name))
+
+
+def _attached(store: Store, table: Source, key: tuple[str, ...], name: str) -> Column:
     column = attach(replace(store, vertex_columns={}), table, key).vertex_columns[name]
     rows = column.rows
     assert rows is not None

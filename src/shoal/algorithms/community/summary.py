@@ -9,13 +9,12 @@ own edges in input order, and sends its tallies to the workers that keep the lab
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
 from shoal.algorithms.arguments import check_total_weight
-from shoal.algorithms.community.labels import label_column, number_labels
+from shoal.algorithms.community.labels import number_labels, read_labels
 from shoal.algorithms.weights import rounded
 from shoal.dataflow.result import Result
 from shoal.errors import InputError, warn
@@ -45,12 +44,11 @@ _AHEAD = 16
 
 def summarize(store: Store, table: Source) -> Result:
     store.check_weights("summarize", allow_infinite=False, allow_negative=True, optional=True)
-    column = label_column(store, table)
-    if column.name.lower() in _MEASURES:
-        raise InputError(f"the labels' column cannot be called {column.name}, as a measure is: rename it")
-    store = replace(rounded(store), vertex_columns={column.name: column})
+    labels, store = read_labels(store, table), rounded(store)
+    if labels.name.lower() in _MEASURES:
+        raise InputError(f"the labels' column cannot be called {labels.name}, as a measure is: rename it")
     report("summarizing")
-    clusters, rows = number_labels(store, column.values)
+    clusters, rows = number_labels(store, labels.values)
     cluster_of = tabulate(len(store.ids.own), GlobalIndex, lambda _: NO_GLOBAL_INDEX)
     put(cluster_of, rows, clusters.indexes)
     sizes = clusters.reduce(np.add, clusters.indexes, tabulate(len(rows), np.int64, lambda _: 1), 0)
@@ -81,7 +79,7 @@ def summarize(store: Store, table: Source) -> Result:
         with_nulls(measure(np.float32 if is_single else np.float64, lightest.__getitem__), has_edges),
         with_nulls(measure(np.float64, lambda span: _ratio(inside[span], edges[span])), has_edges),
     ]
-    columns = {column.name: store.vertex_reader()(column.name, members)}
+    columns = {labels.name: labels.labels_of(members)}
     columns |= zip(_MEASURES, measures, strict=True)
     return store.listing(columns, slice(0, count), aggregates={"modularity": modularity})
 

@@ -72,6 +72,12 @@ class AnswerSource(Source):
         """Of a column that was given as VertexIds."""
         return self._columns[name].indexes
 
+    def vertices_named(self, name: str, ids: IdDictionary) -> np.ndarray | None:
+        """The indexes in a column of ids, if the rows are these very vertices in order."""
+        own, answer = self._columns.get("id"), self._columns[name]
+        is_by_vertex = self._ids is ids and isinstance(own, pa.Array) and own.equals(ids.own.values)
+        return answer.indexes if is_by_vertex and isinstance(answer, VertexIds) else None
+
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
         names = self.names if columns is None else columns
         wanted = [self._columns[name] for name in names]
