@@ -13,7 +13,7 @@ from shoal.graph.primitives.arrays import pin, zero_table
 from shoal.graph.primitives.random_access import deal_to_threads
 from shoal.graph.storage.csr import Csr
 from shoal.graph.storage.store import Store
-from shoal.jit.intrinsics import count_bits, lowest_bit, to_word
+from shoal.jit.intrinsics import count_bits, lowest_bit, prefetch, to_word
 from shoal.jit.kernel import inline, kernel
 from shoal.jit.signatures import Bools, Floats, Int64s, UInt32s
 from shoal.runtime.cancellation import check_cancelled, interruptible
@@ -21,7 +21,7 @@ from shoal.runtime.events import report
 from shoal.runtime.memory.pieces import copy_of, positions_where, tabulate
 from shoal.runtime.threads import parallel_map
 
-_BATCH = 64
+_BATCH, _AHEAD = 64, 8
 #: A kernel returns after a batch that ends so many visits, so that Ctrl-C takes effect.
 _VISITS = 1 << 21
 
@@ -94,7 +94,10 @@ def search_from_all(store: Store, rows: Csr, folding: Folding | None = None) -> 
 def _gather_balls(rows: Csr, seeds: UInt32s, size: int, is_taken: Bools, order: UInt32s) -> None:
     """Order the seeds by searches from each in turn, which stop whenever another `size` are found."""
     found = 0
-    for seed in seeds:
+    for turn, seed in enumerate(seeds):
+        if turn + 2 * _AHEAD < len(seeds):
+            prefetch(rows.starts, seeds[turn + 2 * _AHEAD])
+            prefetch(rows.neighbors, rows.starts[seeds[turn + _AHEAD]])
         if is_taken[seed]:
             continue
         place, stop = found, found - found % size + size
@@ -128,6 +131,9 @@ def _search(rows: Csr, sources: UInt32s, folding: Folding, searches: _Searches) 
     for place in range(size):
         frontier[place] = visited[place] = sources[place]
         seen[sources[place]] = arrived[place] = 1 << place
+        # In small components, the sources are most of what a batch visits.
+        prefetch((sums, counts, arriving, folding.depths), sources[place])
+        prefetch(rows.neighbors, rows.starts[sources[place]])
     digits = _spell_sizes(sources, folding.sizes, planes) if len(folding.sizes) else 0
     hops = 0
     while size:

@@ -22,7 +22,6 @@ from shoal.graph.storage.store import Store
 from shoal.jit.kernel import kernel
 from shoal.jit.signatures import Floats, Int64s, UInt32s
 from shoal.runtime.cancellation import interruptible
-from shoal.runtime.memory.pieces import copy_of
 
 
 class _Leaves(NamedTuple):
@@ -35,13 +34,16 @@ class _Leaves(NamedTuple):
 def closeness_centrality(store: Store) -> Result:
     graph = LocalGraph(whole_graph(store, "an exact search from every vertex"))
     rows, count = graph.rows("out", simple=True).csr, graph.size
-    folding = Folding(graph.array(np.bool_), graph.array(np.uint32, 1), graph.array(np.float64))
+    is_folded, sizes, depths = graph.array(np.bool_), graph.array(np.uint32, 1), graph.array(np.float64)
+    folding = Folding(is_folded, sizes, depths)
     leaves, degrees = _Leaves(graph.array(np.uint32), graph.array(np.uint32)), zero_table(count, np.int64)
     with pin(*rows, *folding, *leaves, degrees, what="the edges and their searches"):
         folded = interruptible(lambda: _fold(rows, store.directed, degrees, folding, leaves))
-    hops, reachers = (copy_of(sums, is_table=True) for sums in search_from_all(store, rows, folding))
-    with pin(hops, reachers, folding.sizes, *leaves):
-        _unfold(leaves._replace(order=leaves.order[:folded]), store.directed, folding.sizes, hops, reachers)
+    sums, counts = search_from_all(store, rows, folding)
+    hops = graph.vertex_map(np.float64, lambda at: np.where(is_folded[at], depths[at], sums[at]))
+    reachers = graph.vertex_map(np.float64, lambda at: np.where(is_folded[at], sizes[at], counts[at]))
+    with pin(hops, reachers, sizes, *leaves):
+        _unfold(leaves._replace(order=leaves.order[:folded]), store.directed, sizes, hops, reachers)
 
     def closeness(span: slice) -> np.ndarray:
         others = reachers[span] - 1
@@ -58,19 +60,24 @@ def _fold(rows: Csr, directed: bool, degrees: Int64s, folding: Folding, leaves: 
     for vertex in range(len(degrees)):
         degrees[vertex] += 2 * directed * (rows.ends[vertex] - rows.starts[vertex])
         for position in range(rows.starts[vertex], rows.ends[vertex]):
-            degrees[rows.neighbors[position]] += 1
-            parents[rows.neighbors[position]] ^= vertex
+            other = np.int64(rows.neighbors[position])
+            # An undirected edge is in both its ends' rows, and writing in order is quicker.
+            head, tail = (other, vertex) if directed else (vertex, other)
+            degrees[head] += 1
+            parents[head] ^= tail
     for vertex in range(len(degrees)):
         leaf = vertex
         while degrees[leaf] == 1:
             parent = int(parents[leaf])
-            degrees[leaf], is_folded[leaf], order[count] = 0, True, leaf
+            degrees[leaf], order[count] = 0, leaf
             degrees[parent] -= 1 + directed
             if not directed:
                 parents[parent] ^= leaf
                 sizes[parent] += sizes[leaf]
                 depths[parent] += depths[leaf] + sizes[leaf]
             leaf, count = parent, count + 1
+    for vertex in range(len(degrees)):
+        is_folded[vertex] = not degrees[vertex]  # The root of a whole tree needs no search either.
     return count
 
 

@@ -70,9 +70,11 @@ def _scores(graph: LocalGraph, tolerance: float, limit: int, weighted: bool) -> 
         converged, is_draining, alive = change <= tolerance, is_draining and left < alive, left
         report("running", steps := steps + 1, None, "supersteps")
     if steps < limit and not converged:
-        scores, more, converged = leading_vector(graph, product, scores, tolerance, limit - steps)
+        make, more, converged = leading_vector(graph, product, scores, tolerance, limit - steps)
         steps += more
-        fill(scores, lambda span: np.maximum(scores[span], 0.0))  # Only rounding makes a score negative.
+        if converged:  # Only rounding makes a score negative.
+            scores = make()
+            fill(scores, lambda span: np.maximum(scores[span], 0.0))
     return divided(scores, math.sqrt(dot(graph, scores, scores))), steps, converged
 
 

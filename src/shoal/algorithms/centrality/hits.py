@@ -52,8 +52,8 @@ def _scores(
         """The weights are scaled, since their squares might not fit a float."""
         return divided(inward(divided(outward(vector), unit)), unit)
 
-    scores, steps, converged = leading_vector(graph, product, _shares(graph, scores), tolerance, limit)
-    authorities = _shares(graph, scores)
+    make, steps, converged = leading_vector(graph, product, _shares(graph, scores), tolerance, limit)
+    authorities = _shares(graph, make())
     return _shares(graph, outward(authorities)), authorities, steps, converged
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
@@ -20,8 +21,11 @@ _MOST_KEPT = 256
 
 def leading_vector(
     graph: LocalGraph, product: Product, start: VertexArray, tolerance: float, limit: int
-) -> tuple[VertexArray, int, bool]:
-    """The leading eigenvector's direction, the steps taken, and whether its residual is within tolerance."""
+) -> tuple[Callable[[], VertexArray], int, bool]:
+    """What makes the leading eigenvector, the steps taken, and whether its residual is within tolerance.
+
+    Making it may cost as much as the steps did, so a caller that needs convergence can do without.
+    """
 
     def vectors() -> Iterator[VertexArray]:
         return (vector for vector, _, _ in _lanczos(graph, product, start))
@@ -41,10 +45,14 @@ def leading_vector(
         if (converged := bool(beta * mix[-1] <= tolerance * value)) or steps == limit:
             break
         due = steps + 1 + steps // 32
+    return partial(_combined, graph, mix, basis), steps, converged
+
+
+def _combined(graph: LocalGraph, mix: np.ndarray, basis: Replay) -> VertexArray:
     leading = graph.array(np.float64)
     for share, vector in zip(mix, basis, strict=True):
         for_pieces(lambda span, s=share, v=vector: _add(leading[span], s, v[span]), graph.size)  # type: ignore[misc]
-    return leading, steps, converged
+    return leading
 
 
 def _lanczos(
