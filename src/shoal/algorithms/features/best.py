@@ -1,6 +1,7 @@
 """Keeps the best few of many scored vertices, where a tie goes to the smaller index.
 
-They are a binary heap with the worst on top. It lies in the rows of the answer, and is sorted there.
+They lie in the rows of the answer, with the worst first. Many are a binary heap. A few are kept sorted, which
+has fewer branches to foresee.
 """
 
 from typing import NamedTuple
@@ -8,8 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from shoal.graph.primitives.enumeration import Found
+from shoal.jit.intrinsics import to_word
 from shoal.jit.kernel import inline
 from shoal.jit.signatures import Floats, UInt32s
+
+_MOST_SORTED = 24
 
 
 class ScoredRows(NamedTuple):
@@ -39,13 +43,28 @@ def places(rows: ScoredRows, first: int, count: int) -> ScoredRows:
 
 @inline
 def beats(best: ScoredRows, place: int, score: float, other: int) -> bool:
-    return score > best.scores[place] or (score == best.scores[place] and other < best.others[place])
+    rival = best.scores[to_word(place)]
+    return (score > rival) | ((score == rival) & (other < best.others[to_word(place)]))
 
 
 @inline
 def offer(best: ScoredRows, score: float, other: int) -> None:
-    if beats(best, 0, score, other):
+    if not beats(best, 0, score, other):
+        return
+    if len(best.scores) > _MOST_SORTED:
         _replace_worst(best, len(best.scores), score, other)
+        return
+    place = 0
+    while place + 1 < len(best.scores) and beats(best, place + 1, score, other):
+        _copy(best, place + 1, place)
+        place += 1
+    best.scores[to_word(place)], best.others[to_word(place)] = score, other
+
+
+@inline
+def _copy(best: ScoredRows, source: int, target: int) -> None:
+    best.scores[to_word(target)] = best.scores[to_word(source)]
+    best.others[to_word(target)] = best.others[to_word(source)]
 
 
 @inline
@@ -56,17 +75,24 @@ def _replace_worst(best: ScoredRows, size: int, score: float, other: int) -> Non
         child += child + 1 < size and beats(best, child + 1, best.scores[child], best.others[child])
         if not beats(best, child, score, other):
             break
-        best.scores[place], best.others[place], place = best.scores[child], best.others[child], child
+        _copy(best, child, place)
+        place = child
     best.scores[place], best.others[place] = score, other
 
 
 @inline
 def put_in_order(best: ScoredRows, root: int) -> int:
     """Make them the rows of `root`, best first. Returns how many there are."""
-    count = 0
-    for last in range(len(best.scores) - 1, -1, -1):
-        score, other = best.scores[0], best.others[0]
-        _replace_worst(best, last, best.scores[last], best.others[last])
-        best.roots[last], best.others[last], best.scores[last] = root, other, score
-        count += score > 0
+    size, count = len(best.scores), 0
+    for last in range(size - 1, 0 if size > _MOST_SORTED else (size - 1) // 2, -1):
+        score, other = best.scores[last], best.others[last]
+        if size > _MOST_SORTED:
+            _copy(best, 0, last)
+            _replace_worst(best, last, score, other)
+        else:
+            _copy(best, size - 1 - last, last)
+            best.scores[size - 1 - last], best.others[size - 1 - last] = score, other
+    for place in range(size):
+        best.roots[place] = root
+        count += best.scores[place] > 0
     return count
