@@ -1,6 +1,7 @@
 """`similarity`, against sets in plain Python."""
 
 import math
+import tracemalloc
 from collections import defaultdict
 from decimal import Decimal
 from fractions import Fraction
@@ -16,6 +17,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import shoal
+from shoal.dataflow.table import as_source
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*cannot share out the edges")
 MEASURES = ["jaccard", "overlap", "cosine", "adamic_adar", "common"]
@@ -161,3 +163,22 @@ def test_the_backend_matches_networkx(function):
     peer.add_edge(0, 0)
     with pytest.raises(NotImplementedError):
         function(peer, backend="shoal")
+
+
+def test_hubs_need_no_more_than_the_budget():
+    """Some 10^8 pairs share a neighbour, so a product of matrices would take over a gigabyte."""
+    draw = np.random.default_rng(0)
+    edges = pa.table(
+        {"source": np.arange(90_000) // 3, "target": -1 - np.minimum(draw.zipf(1.2, 90_000), 2000)}
+    )
+    expected = shoal.Graph(edges).similarity().to_arrow()["other"].to_numpy().sum()
+    with shoal.Engine(memory="16MB", workers=2):
+        graph = shoal.Graph(edges)
+        tracemalloc.start()
+        try:
+            batches = as_source(graph.similarity()).batches()
+            total = sum(batch["other"].to_numpy().sum() for batch in batches)
+            peak = tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+    assert total == expected and peak < 16e6

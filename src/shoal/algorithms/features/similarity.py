@@ -65,7 +65,7 @@ def similarity(store: Store, name: str, top: int, pairs: Source | None, directio
 def _search(fill: Callable[..., Any], top: int, scratch: Any, roots: slice, room: int) -> Iterator[Found]:
     root = roots.start
     while root < roots.stop:
-        rows = ScoredRows.empty(max(room, top))
+        rows = ScoredRows.empty(room + top)
         with arrays.pin(*scratch):
             root, found = fill(*scratch, rows, root, roots.stop)
         yield rows.found(_COLUMNS, found)
