@@ -7,19 +7,42 @@ import pyarrow as pa
 
 from shoal.algorithms.paths.starts import UNKNOWN, locate, read_id_columns
 from shoal.errors import InputError
+from shoal.formats.arrow.arrays import is_text
 from shoal.formats.source import Source
 from shoal.graph.ids.dictionary import IdText
 from shoal.graph.ingest.choose_columns import edge_columns
+from shoal.graph.primitives.keys import find
 from shoal.graph.storage.store import Store
+from shoal.jit.indexes import NO_GLOBAL_INDEX
 
 
 def read_pairs(store: Store, table: Source, name: str) -> tuple[list[Any], np.ndarray]:
     """The ids at each end, and a row of two global indexes, or UNKNOWN, for each pair.
 
-    `name` is the argument's. This is a collective, and every worker gets all the pairs.
+    The ids are for naming an unknown one, and may be left out if there is none. `name` is the argument's.
+    This is a collective, and every worker gets all the pairs.
     """
-    wanted = [read_id_columns(store, table, key) for key in _ends(store, table, name)]
-    return wanted, np.column_stack([locate(store, ids, f"an id in {name}") for ids in wanted])
+    wanted, ends = zip(
+        *(_read_end(store, table, key, name) for key in _ends(store, table, name)), strict=True
+    )
+    return list(wanted), np.column_stack(ends)
+
+
+def _read_end(store: Store, table: Source, key: tuple[str, ...], name: str) -> tuple[Any, np.ndarray]:
+    """Vertices that are named in the type of the ids are found in bulk, with no Python object for each."""
+    id_type = store.ids.type
+
+    def as_ids(column: pa.Array) -> pa.Array:
+        is_alike = column.type == id_type or (is_text(column.type) and is_text(id_type))
+        return column.cast(id_type) if is_alike else pa.nulls(len(column), id_type)
+
+    if len(key) == 1:
+        chunks = (as_ids(batch[key[0]]) for batch in table.loose_batches(key, ids=key))
+        found = store.communicator.all_gather_array(find(store, store.ids, chunks))
+        if NO_GLOBAL_INDEX not in found:
+            return (), found
+    wanted = read_id_columns(store, table, key)
+    return wanted, locate(store, wanted, f"an id in {name}")
 
 
 def _ends(store: Store, table: Source, name: str) -> list[tuple[str, ...]]:
