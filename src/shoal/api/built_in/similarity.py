@@ -73,8 +73,9 @@ class Similarity(Family):
         """Find the vertices with the highest PageRank around each start.
 
         Each start has the ranks of `pagerank(personalize=start)`, which sum to 1 over all vertices. The rows
-        are in order of `start` and then of falling rank, and the start itself is among them. A vertex that
-        the start does not reach has no row, and one whose rank is below `tolerance` may have none.
+        are in order of `start` and then of falling rank, and the start is ranked like any other vertex. A
+        vertex that the start does not reach has no row, and one whose rank is below `tolerance` may have
+        none.
 
         Raises
         ------
