@@ -89,7 +89,7 @@ def test_pruning_around_hubs_is_exact(measure, directed):
     edges = [(user, item, 1.0) for user, item in zip(users.tolist(), items.tolist(), strict=True)]
     sample = Sample(list(range(4301)), edges, directed)
     reference, some = Reference(sample, measure, "out"), range(0, 4301, 107)
-    for top in (1, 4):
+    for top in (1, 4, 30):
         found = sample.graph().similarity(measure=measure, top=top).filter("id % 107 = 0")
         assert_rows(
             found.sort("id", "similarity", "other", descending=[False, True, False]), reference.top(some, top)

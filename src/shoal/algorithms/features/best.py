@@ -84,14 +84,16 @@ def _replace_worst(best: ScoredRows, size: int, score: float, other: int) -> Non
 def put_in_order(best: ScoredRows, root: int) -> int:
     """Make them the rows of `root`, best first. Returns how many there are."""
     size, count = len(best.scores), 0
-    for last in range(size - 1, 0 if size > _MOST_SORTED else (size - 1) // 2, -1):
-        score, other = best.scores[last], best.others[last]
-        if size > _MOST_SORTED:
+    if size > _MOST_SORTED:
+        for last in range(size - 1, 0, -1):
+            score, other = best.scores[last], best.others[last]
             _copy(best, 0, last)
             _replace_worst(best, last, score, other)
-        else:
-            _copy(best, size - 1 - last, last)
-            best.scores[size - 1 - last], best.others[size - 1 - last] = score, other
+    else:
+        for first in range(size // 2):
+            score, other, last = best.scores[first], best.others[first], size - 1 - first
+            _copy(best, last, first)
+            best.scores[last], best.others[last] = score, other
     for place in range(size):
         best.roots[place] = root
         count += best.scores[place] > 0
