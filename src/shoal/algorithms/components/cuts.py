@@ -119,7 +119,8 @@ def _search(rows: Csr, index_of: UInt32s, depths: UInt32s, path: _Path, cuts: _C
             if position < end:
                 lows[depth], cursors[depth], child = low, position + 1, rows.neighbors[position]
                 depth += 1
-                _look_ahead(rows, depths, child)
+                if depth < _AHEAD:  # It pays only in small clusters.
+                    _look_ahead(rows, depths, child)
                 depths[child] = lows[depth] = depth
                 vertices[depth], cursors[depth], has_met_parent[depth] = child, rows.starts[child], False
                 continue
