@@ -101,6 +101,26 @@ def test_ids_may_have_kinds(setup):
     assert [(row[0]["id"], *row[1:]) for row in found] == [(1, 3, 2, 2 / 3, 0, 1, 1), (3, 2, 1, 1, 0, 1, 1)]
 
 
+@pytest.mark.parametrize("setup", [TINY, CLUSTER])
+@pytest.mark.parametrize("kinds", [None, ("account", "device")])
+@pytest.mark.parametrize("name", ["json.csv", "flat.csv", "flat.parquet", "structs.parquet"])
+def test_ids_of_several_parts_are_read_back_from_a_file(name, kinds, setup, tmp_path):
+    edges = {"file": ["x", "y", "z"], "row": [1, 2, 1], "other_file": ["y", "y", "z"], "other_row": [2, 3, 2]}
+    ends = {"source": ("file", "row"), "target": ("other_file", "other_row")}
+    with under(setup):
+        graph = graph_of((1, "a"), (2, "a"), (3, "b"), kinds=kinds) if kinds else shoal.Graph(edges, **ends)
+        labels = graph.components()
+        (labels.flatten() if name.startswith("flat") else labels).write(tmp_path / name)
+        found = graph.summarize(shoal.read(tmp_path / name))
+        assert (found.columns[0], [row[1:3] for row in rows(found)]) == ("component", [(3, 2), (2, 1)])
+
+
+def test_a_flattened_label_of_nulls_is_no_label():
+    graph = graph_of((1, 1), kinds=("account", "device"))
+    labels = {"id_kind": ["account", "device"], "id_id": [1, 1], "x_kind": ["a", None], "x_id": [5, None]}
+    assert [row[:2] for row in rows(graph.summarize(labels))] == [({"kind": "a", "id": 5}, 1)]
+
+
 def test_a_result_of_the_same_graph_gives_what_its_copy_does():
     graph = graph_of(("d", "c"), ("d", "b"), ("b", "a"), ("e", "f"))
     for labels in graph.components(), graph.strong_components(), graph.reverse().label_propagation():

@@ -8,10 +8,12 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from shoal.algorithms.components.stable_types import all_as_type
 from shoal.dataflow.table import as_source, from_source
 from shoal.errors import InputError, warn
 from shoal.formats.arrow.arrays import from_numbers, is_text
-from shoal.formats.arrow.long_columns import with_nulls
+from shoal.formats.arrow.arrays import take as take_rows
+from shoal.formats.arrow.long_columns import collected, slices, with_nulls
 from shoal.formats.source import MemorySource, Source
 from shoal.graph.ids.dictionary import absent_in, has_kinds, is_bytes
 from shoal.graph.ids.numbering import missing_ids
@@ -20,7 +22,7 @@ from shoal.graph.ingest.vertex_tables import attach
 from shoal.graph.primitives.arrays import zeros
 from shoal.graph.primitives.keys import Keys
 from shoal.graph.storage.answers import Answer, AnswerSource, VertexIds
-from shoal.graph.storage.columns import ABSENT, Column
+from shoal.graph.storage.columns import ABSENT, Column, ColumnSource
 from shoal.graph.storage.store import Store
 from shoal.graph.storage.tables import held
 from shoal.runtime.memory.lookups import take
@@ -40,9 +42,8 @@ class Labelling(NamedTuple):
 
 def read_labels(store: Store, table: Source) -> Labelling:
     id_type = store.ids.type
-    flattened = tuple(f"id_{part.name}" for part in id_type) if pa.types.is_struct(id_type) else ()
-    is_flattened = flattened and set(flattened) <= set(table.names)
-    key = flattened if is_flattened else id_columns(table, "id", store.origin.source)
+    table = _with_structs(store, table) if pa.types.is_struct(id_type) else table
+    key = id_columns(table, "id", store.origin.source)
     names = [
         name
         for name in table.names
@@ -62,6 +63,31 @@ def read_labels(store: Store, table: Source) -> Labelling:
     column = _attached(store, table, key, name)
     read = replace(store, vertex_columns={name: column}).vertex_reader()
     return Labelling(name, column.values, partial(read, name))
+
+
+def _with_structs(store: Store, table: Source) -> Source:
+    """Ids of several parts are saved flattened, or in a file of text as JSON. This puts them together."""
+    id_type = store.ids.type
+    columns, structs = {name: Column(table, name) for name in table.names}, {}
+    for stem in (name.removesuffix(f"_{id_type.names[0]}") for name in table.names):
+        if set(names := [f"{stem}_{part}" for part in id_type.names]) <= set(columns):
+            chunks = (batch.rename_columns(id_type.names).to_struct_array() for batch in table.batches(names))
+            kind = pa.struct(table.schema.field(f"{stem}_{part}").with_name(part) for part in id_type.names)
+            structs[stem] = collected(map(_null_if_a_part_is, chunks), kind)
+            columns = {name: column for name, column in columns.items() if name not in names}
+    is_json = "id" in columns and any((id or "").startswith("{") for (id,) in table.first_rows(["id"], 1))
+    if any(store.communicator.all_gather(is_json and is_text(columns["id"].type))):
+        structs["id"] = columns.pop("id").values
+    if not structs:
+        return table
+    if "id" in structs:  # An id that the graph's type cannot hold is no vertex, and becomes null.
+        structs["id"] = collected(all_as_type(slices(structs["id"]), id_type), id_type)
+    return ColumnSource(table.label, columns, {name: held(values) for name, values in structs.items()})
+
+
+def _null_if_a_part_is(structs: pa.StructArray) -> pa.Array:
+    flags = missing_ids(structs)
+    return structs if flags is None else take_rows(structs, np.arange(len(structs)), ~flags)
 
 
 def _attached(store: Store, table: Source, key: tuple[str, ...], name: str) -> Column:
