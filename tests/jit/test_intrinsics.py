@@ -85,15 +85,3 @@ def test_the_generator_is_splitmix64():
 
 def test_indexes_that_differ_only_above_32_bits_draw_other_numbers():
     assert len({uniform(random_word(1, 5 + (high << 32)), 1) for high in range(100)}) == 100
-
-
-@template
-def use_line(values, amounts):
-    intrinsics.add_to_line(values, 1, amounts, 0.5)
-
-
-@pytest.mark.parametrize("native", [True, False])
-def test_a_line_of_floats_is_added_at_any_position(native):
-    values = np.ones(10)
-    Mode(native=native).call(use_line, values, 2.0 * np.arange(1, 10))
-    assert values.tolist() == [1, 2, 3, 4, 5, 6, 7, 8, 9, 1]

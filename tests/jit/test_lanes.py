@@ -21,3 +21,16 @@ def test_lanes_start_at_any_item_and_touch_no_other(function):
     expected = [3 * (1 + lane) + (0.5 if lane in (0, 2, 15) else -0.5) for lane in range(16)]
     assert function(items, np.uint64(0x1_8005)) == sum(value**2 for value in expected)
     assert items.ravel().tolist() == [*range(21), *expected, 37, 38, 39]
+
+
+@generic_kernel
+def add_doubles(values, amounts):
+    lanes.store_lanes(
+        values, 1, lanes.add_scaled(lanes.load_lanes(values, 1), 0.5, lanes.load_lanes(amounts, 0))
+    )
+
+
+@pytest.mark.parametrize("function", [add_doubles, add_doubles.py_func], ids=["compiled", "interpreted"])
+def test_a_line_holds_eight_doubles(function):
+    function(values := np.ones(10), 2.0 * np.arange(1, 10))
+    assert values.tolist() == [1, 2, 3, 4, 5, 6, 7, 8, 9, 1]

@@ -118,12 +118,3 @@ def lowest_bit(bits: Any) -> int:
 
 def count_bits(bits: Any) -> int:
     return to_word(bits).bit_count()
-
-
-#: So many floats fill a cache line.
-LINE = 8
-
-
-def add_to_line(values: Any, position: int, amounts: Any, factor: float) -> None:
-    """Add `factor` times the first LINE `amounts` to as many `values` from `position`, as one vector."""
-    values[position : position + LINE] += amounts[:LINE] * factor

@@ -38,6 +38,7 @@ from shoal.jit.lanes import (
     LANES,
     Lanes,
     add_scaled,
+    aligned,
     load_lanes,
     sign_lanes,
     store_lanes,
@@ -53,7 +54,6 @@ from shoal.runtime.memory.pieces import cut, for_pieces, row_size
 from shoal.runtime.threads import parallel_map
 
 MOST_DIMENSIONS = 4096
-_LINE_BYTES = 4 * LANES
 _AHEAD = 16
 #: The weights at a vertex must add up to a number whose inverse a float holds too.
 _LEAST_SUM, _MOST_SUM = 1e-290, 1e290
@@ -68,8 +68,8 @@ def embeddings(store: Store, dimensions: int, seed: int, hop_weights: Any, weigh
     rows = graph.rows("out", weighted=is_weighted)
     keys = take(_keys_of_ids(store.ids.own.values, seed), graph.layout.index_of)
     # The strips are read at random, so they get their memory before the answer does.
-    strips = [_aligned(arrays.zero_table, graph.size, LANES) for _ in range(2)]
-    vectors = _aligned(arrays.empty, graph.size, dimensions)
+    strips = [aligned(arrays.zero_table, graph.size * LANES, np.float32).reshape(-1, LANES) for _ in range(2)]
+    vectors = aligned(arrays.empty, graph.size * dimensions, np.float32).reshape(-1, dimensions)
     for column in range(0, dimensions, LANES):
         report("embedding", column, dimensions, "dimensions")
         strip = _project(graph, rows, _Signs(keys, column), hop_weights, *strips)
@@ -87,12 +87,6 @@ def _checked_hop_weights(given: Any) -> list[float]:
         )
     largest = float(max(map(abs, weights)))
     return [float(weight) / largest for weight in weights]
-
-
-def _aligned(allocate: Any, rows: int, columns: int) -> Matrix[np.float32]:
-    """A matrix that starts on a cache line. Otherwise every row of a strip would lie on two."""
-    items = allocate(rows * columns + LANES, np.float32)
-    return items[-items.ctypes.data % _LINE_BYTES // 4 :][: rows * columns].reshape(rows, columns)
 
 
 def _for_rows(matrix: Matrix[np.float32], work: Callable[[slice], None]) -> None:

@@ -32,7 +32,7 @@ from shoal.graph.primitives.enumeration_columns import id_fetcher, plain
 from shoal.graph.primitives.random_access import whole_graph
 from shoal.graph.storage.csr import Csr, blocks
 from shoal.graph.storage.store import Store
-from shoal.jit.intrinsics import LINE
+from shoal.jit.lanes import DOUBLE_LANES, aligned
 
 _COLUMNS = ("start", "id", "rank")
 #: Rounding could break a tighter promise.
@@ -54,7 +54,9 @@ def personalized_pagerank(
     graph = whole_graph(rounded(store) if weighted else store, "personalized_pagerank", weighted=weighted)
     rows, count = _steps(graph, weighted and graph.is_weighted), graph.vertex_count
     top = min(top, count)
-    width = LINE if is_worth_grouping(store.communicator, len(starts), 16 * LINE * count) else 1
+    width = (
+        DOUBLE_LANES if is_worth_grouping(store.communicator, len(starts), 16 * DOUBLE_LANES * count) else 1
+    )
 
     def search(lanes: PushState, groups: slice, _: int) -> Iterator[Found | None]:
         for group in range(groups.start, groups.stop):
@@ -94,13 +96,9 @@ def _steps(graph: Store, weighted: bool) -> Csr:
 
 
 def _lanes(count: int, width: int) -> PushState:
-    def aligned(length: int) -> np.ndarray:
-        """A vertex's lanes fill one cache line."""
-        values = arrays.zero_table(length + LINE, np.float64)
-        return values[-(values.ctypes.data // 8) % LINE :][:length]
-
+    zeros = partial(aligned, arrays.zero_table, dtype=np.float64)
     words = count // 64 + 1
     bitmaps = (arrays.zero_table(length, np.uint64) for length in (words, words // 64 + 1))
     reached = ReachedSet(next(bitmaps), next(bitmaps), arrays.zero_table(count, np.bool_))
-    by_lane = aligned(4 * LINE).reshape(4, LINE)
-    return PushState(aligned(count * width), aligned(count * width), reached, width, *by_lane)
+    by_lane = zeros(4 * DOUBLE_LANES).reshape(4, DOUBLE_LANES)
+    return PushState(zeros(count * width), zeros(count * width), reached, width, *by_lane)

@@ -18,8 +18,9 @@ import numpy as np
 
 from shoal.algorithms.features.best import ScoredRows, offer, places, put_in_order
 from shoal.graph.storage.csr import Csr
-from shoal.jit.intrinsics import LINE, add_to_line, lowest_bit, prefetch, to_word
+from shoal.jit.intrinsics import lowest_bit, prefetch, to_word
 from shoal.jit.kernel import inline, kernel
+from shoal.jit.lanes import DOUBLE_LANES, add_scaled, load_lanes, store_lanes
 from shoal.jit.signatures import Bools, Floats, UInt32s, UInt64s
 
 _WORK_A_CALL = 1 << 21
@@ -43,7 +44,7 @@ class PushState(NamedTuple):
     residuals: Floats
     estimates: Floats
     reached: ReachedSet
-    #: 1 or LINE.
+    #: 1 or DOUBLE_LANES.
     width: int
     #: The rest are by lane. A vertex pushes if its residual is above the threshold times 1 plus its degree.
     #: The threshold of a lane that has finished is infinite.
@@ -105,8 +106,9 @@ def _push(rows: Csr, damping: float, lanes: PushState, width: int, vertex: int) 
 
 @inline
 def _add_to(values: Floats, width: int, vertex: Any, amounts: Floats, factor: float) -> None:
-    if width == LINE:
-        add_to_line(values, vertex * LINE, amounts, factor)
+    if width == DOUBLE_LANES:
+        place = vertex * DOUBLE_LANES
+        store_lanes(values, place, add_scaled(load_lanes(values, place), factor, load_lanes(amounts, 0)))
     else:
         values[to_word(vertex)] += amounts[0] * factor
 
@@ -172,8 +174,8 @@ def advance(
 
     The weights of `rows` are chances. Each width is a constant in its own copy of the code.
     """
-    if lanes.width == LINE:
-        return _advance(rows, damping, tolerance, starts, lanes, LINE, vertex)
+    if lanes.width == DOUBLE_LANES:
+        return _advance(rows, damping, tolerance, starts, lanes, DOUBLE_LANES, vertex)
     return _advance(rows, damping, tolerance, starts, lanes, 1, vertex)
 
 

@@ -16,6 +16,7 @@ from shoal.algorithms.features.similarity_sets import NeighborSets
 from shoal.jit.intrinsics import prefetch, to_word
 from shoal.jit.kernel import inline, kernel
 from shoal.jit.signatures import Bools, Floats, Int64s, UInt32s
+from shoal.jit.sorted_search import gallop
 
 MEASURES = ("jaccard", "overlap", "cosine", "adamic_adar", "common")
 _JACCARD, _OVERLAP, _COSINE = range(3)
@@ -60,24 +61,11 @@ def _row(starts: Int64s, number: int) -> slice:
 
 
 @inline
-def _gallop(row: UInt32s, low: int, wanted: int) -> int:
-    """The first place from `low` whose entry is at least `wanted`."""
-    high, step = low, 1
-    while high < len(row) and row[to_word(high)] < wanted:
-        low, high, step = high + 1, high + step, 2 * step
-    high = min(high, len(row))
-    while low < high:
-        middle = (low + high) >> 1
-        low, high = (middle + 1, high) if row[to_word(middle)] < wanted else (low, middle)
-    return low
-
-
-@inline
 def _shared(measure: Measure, first: UInt32s, second: UInt32s) -> int:
     shorter, longer = (first, second) if len(first) < len(second) else (second, first)
     total, place = 0, 0
     for neighbor in shorter:
-        place = _gallop(longer, place, neighbor)
+        place = gallop(longer, place, len(longer), neighbor)
         if place < len(longer) and longer[place] == neighbor:
             total += _worth(measure, neighbor)
     return total
@@ -174,7 +162,7 @@ def _prune(
             elif _is_too_large(measure, size, len(theirs), left, worth, best.scores[0]):
                 break
             else:  # The other sets of this size have the same bound, and larger ids.
-                place = _gallop(holders, place, size_ends[len(theirs)])
+                place = gallop(holders, place, len(holders), size_ends[len(theirs)])
         left -= worth
     for holder in tried[:end]:
         totals[holder] = 0

@@ -19,6 +19,7 @@ from shoal.errors import InputError
 from shoal.graph.storage.csr import Csr
 from shoal.jit.kernel import inline
 from shoal.jit.random import uniform
+from shoal.jit.sorted_search import bisect
 
 #: Within these limits, no factor rounds to 0.
 _LEAST, _MOST = 1e-100, 1e100
@@ -62,7 +63,7 @@ def biased_edge(rows: Csr, bias: Bias, previous: int, here: int, key: Any) -> in
     their_start, their_end = rows.starts[previous], rows.ends[previous]
     ceiling, excess, way_back = max(bias.near, bias.far), 0.0, start
     if bias.back > ceiling:
-        way_back = _first_from(rows, start, end, previous)
+        way_back = bisect(rows.neighbors, start, end, previous)
         share = _share(rows, start, end, way_back, _run_end(rows, way_back, end, previous))
         excess = (bias.back - ceiling) * share
     for trial in range(_LEAST_TRIALS + min(end - start, their_end - their_start)):
@@ -76,7 +77,7 @@ def biased_edge(rows: Csr, bias: Bias, previous: int, here: int, key: Any) -> in
         elif height < min(bias.near, bias.far):
             return edge
         else:
-            found = _first_from(rows, their_start, their_end, neighbor)
+            found = bisect(rows.neighbors, their_start, their_end, neighbor)
             factor = bias.near if found < their_end and rows.neighbors[found] == neighbor else bias.far
         if height < factor:
             return edge
@@ -95,7 +96,7 @@ def _draw_stretch(rows: Csr, bias: Bias, previous: int, here: int, key: Any) -> 
     low, total, chosen = start, 0.0, (start, end)
     while low < end:
         neighbor = rows.neighbors[low]
-        theirs = _first_from(rows, theirs, their_end, neighbor)
+        theirs = bisect(rows.neighbors, theirs, their_end, neighbor)
         # The next vertex that is not far. With none left, it is beyond every index.
         special = rows.neighbors[theirs] if theirs < their_end else 1 << 32
         if neighbor <= previous < special:
@@ -106,7 +107,7 @@ def _draw_stretch(rows: Csr, bias: Bias, previous: int, here: int, key: Any) -> 
                 bias.back if neighbor == previous else bias.near,
             )
         else:
-            high, factor = _first_from(rows, low, end, special), bias.far
+            high, factor = bisect(rows.neighbors, low, end, special), bias.far
         weight = factor * _share(rows, start, end, low, high)
         total += weight
         if uniform(key, start - high) * total < weight:
@@ -116,21 +117,10 @@ def _draw_stretch(rows: Csr, bias: Bias, previous: int, here: int, key: Any) -> 
 
 
 @inline
-def _first_from(rows: Csr, low: int, high: int, vertex: int) -> int:
-    """The first edge from `low` up to `high` whose neighbour is at least `vertex`, or else `high`."""
-    count = high - low
-    while count > 1:
-        half = count >> 1
-        low += half * (rows.neighbors[low + half - 1] < vertex)
-        count -= half
-    return low + (count > 0 and rows.neighbors[low] < vertex)
-
-
-@inline
 def _run_end(rows: Csr, low: int, end: int, vertex: int) -> int:
     """The end of the edges to `vertex`, which begin at `low` if there are any. Most often there is one."""
     if low + 1 < end and rows.neighbors[low + 1] == vertex:
-        return _first_from(rows, low, end, vertex + 1)
+        return bisect(rows.neighbors, low, end, vertex + 1)
     return low + (low < end and rows.neighbors[low] == vertex)
 
 

@@ -18,6 +18,7 @@ import numpy as np
 from shoal.jit.intrinsics import prefetch, to_word
 from shoal.jit.kernel import inline, kernel
 from shoal.jit.signatures import Int64s, Matrix, UInt32s
+from shoal.jit.sorted_search import gallop
 
 MOST = 2**63 - 1
 #: In a table, the number of no row.
@@ -144,20 +145,6 @@ def _order(first: int, second: int) -> int:
 
 
 @inline
-def _seek(neighbors: UInt32s, at: int, end: int, vertex: int) -> int:
-    """The first place from `at` on whose neighbour is not below `vertex`, or else `end`."""
-    stride = 1
-    while at + stride <= end and neighbors[to_word(at + stride - 1)] < vertex:
-        at, stride = at + stride, 2 * stride
-    left = min(stride - 1, end - at)
-    while left:
-        half = left >> 1
-        is_below = neighbors[to_word(at + half)] < vertex
-        at, left = at + is_below * (left - half), half
-    return at
-
-
-@inline
 def _enter(plan: JoinPlan, inputs: JoinInputs, stack: JoinStack, depth: int, weight: int) -> None:
     steps, probes, cursors = plan.steps, plan.probes, stack.cursors
     level, first, stop = to_word(depth), 0, inputs.starts.shape[1] - 1
@@ -217,7 +204,7 @@ def _skip_unmarked(plan: JoinPlan, inputs: JoinInputs, stack: JoinStack, level: 
     if marks[_MARKS] != root + 1:
         work = _mark(inputs, marks, root, steps[level, _FIRST_HOP], steps[level, _SECOND_HOP])
     end = cursors[probe, _END]
-    first = at = _seek(neighbors, cursors[probe, _RUN_END], end, stack.levels[level, _NEXT])
+    first = at = gallop(neighbors, cursors[probe, _RUN_END], end, stack.levels[level, _NEXT])
     while at < end and marks[to_word(neighbors[to_word(at)] & (_MARKS - 1))] != root + 1:
         at += 1
     cursors[probe, _RUN_END] = at
@@ -230,7 +217,7 @@ def _leapfrog(neighbors: UInt32s, cursors: np.ndarray, first: int, stop: int, ve
     probe, agreeing, work = first, 0, 1
     while agreeing < stop - first:
         row = to_word(probe)
-        at = _seek(neighbors, cursors[row, _RUN_END], cursors[row, _END], vertex)
+        at = gallop(neighbors, cursors[row, _RUN_END], cursors[row, _END], vertex)
         if at == cursors[row, _END]:
             return MOST, work
         cursors[row, _AT] = cursors[row, _RUN_END] = at
@@ -267,8 +254,8 @@ def _multiplicity(plan: JoinPlan, inputs: JoinInputs, stack: JoinStack, level: i
         at = cursors[probe, _AT]
         if probe >= to_word(steps[level, _FIRST_TEST]):
             _open(probes, inputs.starts, stack, probe)
-            at = cursors[probe, _AT] = _seek(neighbors, cursors[probe, _AT], cursors[probe, _END], vertex)
-        run_end = cursors[probe, _RUN_END] = _seek(neighbors, at, cursors[probe, _END], vertex + 1)
+            at = cursors[probe, _AT] = gallop(neighbors, cursors[probe, _AT], cursors[probe, _END], vertex)
+        run_end = cursors[probe, _RUN_END] = gallop(neighbors, at, cursors[probe, _END], vertex + 1)
         if probes[probe, _ROLE] == COUNTS:
             weight = capped_product(weight, run_end - at)
         elif (run_end > at) == (probes[probe, _ROLE] == FORBIDS):

@@ -238,20 +238,3 @@ def _count_bits(typing: Any, bits: Any) -> Any:
         return builder.ctpop(arguments[0])
 
     return types.int64(types.int64), generate
-
-
-@lowered(intrinsics.add_to_line)
-def _add_to_line(typing: Any, values: Any, position: Any, amounts: Any, factor: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        vector = ir.VectorType(ir.DoubleType(), intrinsics.LINE)
-        target, source = (
-            builder.bitcast(_address(context, builder, items, place), vector.as_pointer())
-            for items, place in ((values, arguments), (amounts, [arguments[2], WORD(0)]))
-        )
-        factors = vector(ir.Undefined)
-        for lane in range(intrinsics.LINE):
-            factors = builder.insert_element(factors, arguments[3], WORD(lane))
-        added = builder.fmul(builder.load(source, align=8), factors)
-        builder.store(builder.fadd(builder.load(target, align=8), added), target, align=8)
-
-    return types.void(values, types.intp, amounts, types.float64), generate

@@ -10,32 +10,32 @@ from numba.extending import register_model
 from shoal.jit import lanes
 from shoal.jit.lowering.extend import lowered
 
-_WIDE, _NARROW, _FLAGS = (
-    ir.VectorType(lane, lanes.LANES) for lane in (ir.DoubleType(), ir.FloatType(), ir.IntType(1))
-)
-
 
 class LanesType(types.Type):
-    pass
+    def __init__(self, count: int) -> None:
+        super().__init__(f"lanes({count})")
+        self.count, self.vector = count, ir.VectorType(ir.DoubleType(), count)
 
 
 @register_model(LanesType)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, front_type: Any) -> None:
-        super().__init__(manager, front_type, _WIDE)
+        super().__init__(manager, front_type, front_type.vector)
 
 
-_LANES = LanesType("lanes")
+_LANES = LanesType(lanes.LANES)
+_LANES_OF = {types.float32: _LANES, types.float64: LanesType(lanes.DOUBLE_LANES)}
 
 
 def _all(value: float) -> Any:
-    return _WIDE([value] * lanes.LANES)
+    return _LANES.vector([value] * lanes.LANES)
 
 
 def _line_at(context: Any, builder: Any, items: Any, arguments: Any) -> Any:
     """`arguments` start with the array and the position."""
     data = context.make_array(items)(context, builder, arguments[0]).data
-    return builder.bitcast(builder.gep(data, [arguments[1]]), _NARROW.as_pointer())
+    stored = ir.VectorType(context.get_data_type(items.dtype), _LANES_OF[items.dtype].count)
+    return builder.bitcast(builder.gep(data, [arguments[1]]), stored.as_pointer())
 
 
 @lowered(lanes.zero_lanes)
@@ -46,7 +46,8 @@ def _zero_lanes(typing: Any) -> Any:
 @lowered(lanes.sign_lanes)
 def _sign_lanes(typing: Any, bits: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        flags = builder.bitcast(builder.trunc(arguments[0], ir.IntType(lanes.LANES)), _FLAGS)
+        low = builder.trunc(arguments[0], ir.IntType(lanes.LANES))
+        flags = builder.bitcast(low, ir.VectorType(ir.IntType(1), lanes.LANES))
         return builder.select(flags, _all(1.0), _all(-1.0))
 
     return _LANES(types.uint64), generate
@@ -55,29 +56,31 @@ def _sign_lanes(typing: Any, bits: Any) -> Any:
 @lowered(lanes.load_lanes)
 def _load_lanes(typing: Any, items: Any, position: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.fpext(builder.load(_line_at(context, builder, items, arguments), align=4), _WIDE)
+        return builder.fpext(
+            builder.load(_line_at(context, builder, items, arguments), align=4), signature.return_type.vector
+        )
 
-    return (_LANES(items, types.intp), generate) if items.dtype == types.float32 else None
+    return _LANES_OF[items.dtype](items, types.intp), generate
 
 
 @lowered(lanes.store_lanes)
 def _store_lanes(typing: Any, items: Any, position: Any, values: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         line = _line_at(context, builder, items, arguments)
-        builder.store(builder.fptrunc(arguments[2], _NARROW), line, align=4)
+        builder.store(builder.fptrunc(arguments[2], line.type.pointee), line, align=4)
 
-    return (types.void(items, types.intp, _LANES), generate) if items.dtype == types.float32 else None
+    return types.void(items, types.intp, _LANES_OF[items.dtype]), generate
 
 
 @lowered(lanes.add_scaled)
 def _add_scaled(typing: Any, total: Any, factor: Any, values: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         lane = ir.IntType(32)
-        first = builder.insert_element(_all(0.0), arguments[1], lane(0))
-        factors = builder.shuffle_vector(first, first, ir.VectorType(lane, lanes.LANES)(None))
+        first = builder.insert_element(total.vector(None), arguments[1], lane(0))
+        factors = builder.shuffle_vector(first, first, ir.VectorType(lane, total.count)(None))
         return builder.fadd(arguments[0], builder.fmul(factors, arguments[2]))
 
-    return _LANES(_LANES, types.float64, _LANES), generate
+    return total(total, types.float64, total), generate
 
 
 @lowered(lanes.sum_of_squares)

@@ -15,6 +15,7 @@ import numpy as np
 
 from shoal.jit.intrinsics import copy_items, load_word, prefetch, store_uint32, store_word, to_word
 from shoal.jit.kernel import inline, kernel
+from shoal.jit.lanes import aligned
 from shoal.jit.radix_sort import sort_strings
 from shoal.jit.ragged import Ragged, hash_bytes, same_bytes
 from shoal.jit.random import GOLDEN_GAMMA
@@ -179,8 +180,7 @@ def _most_keys(slots: int) -> int:
 
 def _new_entries(slots: int) -> Int64s:
     """No entry lies across two lines of the cache."""
-    words = np.zeros((slots + 1) * _ENTRY_WORDS, np.int64)
-    return words[-words.ctypes.data // 8 % _ENTRY_WORDS :][: slots * _ENTRY_WORDS]
+    return aligned(np.zeros, slots * _ENTRY_WORDS, np.int64)
 
 
 @inline
