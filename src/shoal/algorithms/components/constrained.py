@@ -103,7 +103,7 @@ class _Constraints:
         def of_pairs(span: slice) -> tuple[np.ndarray, Columns]:
             return roots[span], [roots[span], self._paired[span], self._pair_tokens[span]]
 
-        parts = [partial(of_values, span) for span in cut(len(self._codes))]
+        parts = [partial(of_values, span) for span in cut(len(self._codes), most_rows=1 << 18)]
         parts += [partial(of_pairs, span) for span in cut(len(roots))]
         return self._deal(parts, max(map(_length, cut(len(labels)) + cut(len(roots))), default=0))
 

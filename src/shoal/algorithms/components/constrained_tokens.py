@@ -1,6 +1,7 @@
 """Reads the arguments `unique` and `apart` of `components`. Both functions are collectives."""
 
-from dataclasses import replace
+from collections.abc import Iterable
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -8,31 +9,44 @@ import pyarrow.compute as pc
 
 from shoal.algorithms.paths.starts import UNKNOWN, locate, read_id_columns
 from shoal.errors import InputError, warn
-from shoal.formats.arrow.arrays import to_numbers
+from shoal.formats.arrow.arrays import is_text, to_numbers, whole
+from shoal.formats.arrow.long_columns import slices
 from shoal.formats.source import Source
-from shoal.graph.ids.dictionary import IdText
+from shoal.graph.ids.dictionary import IdText, is_bytes
 from shoal.graph.ingest.choose_columns import edge_columns
+from shoal.graph.primitives.arrays import Arena
 from shoal.graph.storage.store import Store
 from shoal.runtime.memory.lookups import take
-from shoal.runtime.memory.pieces import concatenate
+from shoal.runtime.memory.pieces import concatenate, evicting
+from shoal.runtime.threads import parallel_stream
 
 
 def value_codes(store: Store, name: str) -> tuple[np.ndarray, int]:
     """A number for each kept vertex's value, or -1 for a null; and how many values there are."""
-    values, rows = _values(store, name)
-    values = _plain(values, name)
-    chunks = values.dictionary_encode().chunks  # They share one dictionary.
-    own = chunks[0].dictionary if chunks else pa.nulls(0, values.type)
-    codes, distinct = [chunk.indices for chunk in chunks], own
-    if store.is_shard:
-        distinct = pc.unique(pa.chunked_array(store.communicator.all_gather(own)))
-        codes = list(map(pc.index_in(own, distinct).take, codes))
+    chunks, rows = _values(store, name)
+    group, arena = store.communicator, Arena()
+
+    def encode(values: pa.Array) -> tuple[pa.Array, np.ndarray]:
+        encoded = _plain(values, name).dictionary_encode()
+        return encoded.dictionary, arena.add(to_numbers(encoded.indices.fill_null(-1)))
+
+    # Each chunk is numbered by itself, and then the distinct values of all workers' chunks together.
+    encoded = list(parallel_stream(encode, chunks))
+    gathered = group.all_gather([values for values, _ in encoded])
+    distinct = whole(pa.chunked_array([*chain(*gathered)] or [pa.nulls(0, pa.int8())])).dictionary_encode()
+    numbers = to_numbers(distinct.indices)[sum(map(len, chain(*gathered[: group.rank]))) :]
+    for values, codes in evicting(encoded):
+        codes[:], numbers = (
+            np.append(numbers[: len(values)], np.int32(-1)).take(codes),
+            numbers[len(values) :],
+        )
     # The row of a vertex that the table lacks is -1, which finds the last of these.
-    numbers = concatenate([*(to_numbers(chunk.fill_null(-1)) for chunk in codes), np.array([-1])], np.int32)
-    return numbers[:-1] if rows is None else take(numbers, rows), len(distinct)
+    codes = concatenate([*(codes for _, codes in encoded), np.array([-1])], np.int32)
+    del encoded
+    return codes[:-1] if rows is None else take(codes, rows), len(distinct.dictionary)
 
 
-def _values(store: Store, name: str) -> tuple[pa.ChunkedArray, np.ndarray | None]:
+def _values(store: Store, name: str) -> tuple[Iterable[pa.Array], np.ndarray | None]:
     """A column of the vertices, or else a part of their ids; and each vertex's row, unless they are in order.
 
     A column is left in its table's order, since numbers are put in order much sooner than strings.
@@ -45,17 +59,21 @@ def _values(store: Store, name: str) -> tuple[pa.ChunkedArray, np.ndarray | None
             f"they have {', '.join(names) or 'none'}. Their columns come from vertices= (--vertices)"
         )
     if column := store.vertex_columns.get(name):
-        return replace(column, rows=None).values, column.rows
-    chunks = [store.ids.own.values.flatten()[parts.index(name)]] if len(store.ids.own) else []
-    return pa.chunked_array(chunks, store.ids.type.field(name).type), None
+        batches = column.source.batches([column.name])
+        return (chunk for batch in batches for chunk in slices(batch.column(0))), column.rows
+    return slices(store.ids.own.values.flatten()[parts.index(name)]) if len(store.ids.own) else [], None
 
 
-def _plain(values: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
+def _plain(values: pa.Array, name: str) -> pa.Array:
     """The values in a type that Arrow can hash. NaN is what NumPy and pandas have for a null."""
+    if pa.types.is_dictionary(values.type):
+        values = values.dictionary_decode()
     if isinstance(values.type, pa.BaseExtensionType):
         values = values.cast(values.type.storage_type)
     if pa.types.is_nested(values.type):
         raise InputError(f"unique needs a column of plain values, but {name!r} has the type {values.type}")
+    if is_text(values.type) or is_bytes(values.type):
+        return values.cast(pa.large_binary())
     if pa.types.is_null(values.type):
         return values.cast(pa.int8())
     if pa.types.is_floating(values.type):

@@ -276,7 +276,9 @@ class Lookup:
         return found
 
     def finish(self) -> IdDictionary:
-        self._strings = None
+        if self._strings:
+            self._strings = None
+            pa.default_memory_pool().release_unused()  # the reader's buffers
         if not self._own:
             return self._known
         indexes = tabulate(len(self._numbering.finish()), LocalIndex, lambda _: NO_INDEX, is_table=True)
