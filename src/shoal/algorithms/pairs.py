@@ -1,14 +1,17 @@
 """Finds the vertices that the user names in a table of pairs."""
 
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from shoal.algorithms.components.stable_types import as_type
 from shoal.algorithms.paths.starts import UNKNOWN, locate, read_id_columns
 from shoal.errors import InputError
 from shoal.formats.arrow.arrays import is_text
 from shoal.formats.source import Source
+from shoal.formats.write.cells import plain_text
 from shoal.graph.ids.dictionary import IdText
 from shoal.graph.ingest.choose_columns import edge_columns
 from shoal.graph.primitives.keys import find
@@ -30,17 +33,25 @@ def read_pairs(store: Store, table: Source, name: str) -> tuple[list[Any], np.nd
 
 def _read_end(store: Store, table: Source, key: tuple[str, ...], name: str) -> tuple[Any, np.ndarray]:
     """Vertices that are named in the type of the ids are found in bulk, with no Python object for each."""
-    id_type = store.ids.type
+    id_type, gather = store.ids.type, store.communicator.all_gather
+
+    def is_alike(column: pa.Array) -> bool:
+        return any(
+            test(column.type) and test(id_type) for test in (is_text, pa.types.is_integer, id_type.equals)
+        )
 
     def as_ids(column: pa.Array) -> pa.Array:
-        is_alike = column.type == id_type or (is_text(column.type) and is_text(id_type))
-        return column.cast(id_type) if is_alike else pa.nulls(len(column), id_type)
+        is_readable = is_alike(column) or (table.reading.untyped and pa.types.is_integer(id_type))
+        return as_type(column, id_type) if is_readable else pa.nulls(len(column), id_type)
 
-    if len(key) == 1:
-        chunks = (as_ids(batch[key[0]]) for batch in table.loose_batches(key, ids=key))
-        found = store.communicator.all_gather_array(find(store, store.ids, chunks))
-        if NO_GLOBAL_INDEX not in found:
+    if len(key) == 1 and not pa.types.is_struct(id_type):
+        columns = [batch[key[0]] for batch in table.loose_batches(key, ids=key)]
+        found = store.communicator.all_gather_array(find(store, store.ids, map(as_ids, columns)))
+        if not (is_unknown := found == NO_GLOBAL_INDEX).any():
             return (), found
+        if all(gather(all(map(is_alike, columns)))):
+            texts = [plain_text(column).cast(pa.large_string()) for column in columns]
+            return pa.chunked_array([*chain(*gather(texts))]), np.where(is_unknown, UNKNOWN, found)
     wanted = read_id_columns(store, table, key)
     return wanted, locate(store, wanted, f"an id in {name}")
 

@@ -187,15 +187,14 @@ def _link(
     holdings: _Holdings,
     refused: Int64s,
 ) -> None:
-    words = clusters.reshape(-1)
     for edge in range(len(ends)):
         if edge + 2 * _AHEAD < len(ends):
             for end in range(2):
                 prefetch(parents, ends[edge + 2 * _AHEAD, end])
                 likely_root = np.int64(parents[ends[edge + _AHEAD, end]])
                 prefetch(parents, likely_root)
-                prefetch(words, 3 * likely_root + _MASK)
-                prefetch(words, 3 * likely_root + _FIRST)
+                prefetch(clusters, 3 * likely_root + _MASK)
+                prefetch(clusters, 3 * likely_root + _FIRST)
         one: Any = np.int64(ends[edge, 0])
         other: Any = np.int64(ends[edge, 1])
         small, large = root_of(parents, one, 0), root_of(parents, other, 0)

@@ -7,13 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shoal.algorithms.paths.starts import UNKNOWN, locate, read_id_columns
+from shoal.algorithms.pairs import read_pairs
+from shoal.algorithms.paths.starts import UNKNOWN
 from shoal.errors import InputError, warn
 from shoal.formats.arrow.arrays import is_text, to_numbers, whole
 from shoal.formats.arrow.long_columns import slices
 from shoal.formats.source import Source
-from shoal.graph.ids.dictionary import IdText, is_bytes
-from shoal.graph.ingest.choose_columns import edge_columns
+from shoal.graph.ids.dictionary import is_bytes
 from shoal.graph.primitives.arrays import Arena
 from shoal.graph.storage.store import Store
 from shoal.runtime.memory.lookups import take
@@ -84,8 +84,7 @@ def _plain(values: pa.Array, name: str) -> pa.Array:
 
 def pairs_apart(store: Store, table: Source) -> np.ndarray:
     """A row of two global indexes for each pair whose ids are both vertices. Every worker gets them all."""
-    wanted = [read_id_columns(store, table, key) for key in _ends(store, table)]
-    pairs = np.column_stack([locate(store, ids, "an id in apart") for ids in wanted])
+    wanted, pairs = read_pairs(store, table, "apart")
     is_known = (pairs != UNKNOWN).all(axis=1)
     if len(loops := np.flatnonzero(is_known & (pairs[:, 0] == pairs[:, 1]))):
         raise InputError(
@@ -99,25 +98,3 @@ def pairs_apart(store: Store, table: Source) -> np.ndarray:
             f"they name an id that is not a vertex, such as {wanted[end][row]}"
         )
     return pairs[is_known]
-
-
-def _ends(store: Store, table: Source) -> list[tuple[str, ...]]:
-    """The columns are named as the graph's own are, or are found as those of any table of edges."""
-    choices: list[list[tuple[str, ...]]]
-    choices = [[store.origin.source, store.origin.target], [("source",), ("target",)]]
-    if pa.types.is_struct(store.ids.type):
-        choices.insert(
-            0, [tuple(f"{end}_{part.name}" for part in store.ids.type) for end in ("source", "target")]
-        )
-    for sources, targets in choices:
-        if {*sources, *targets} <= set(table.names):
-            return [sources, targets]
-    found = edge_columns(table, None, None, False, store.communicator.all_gather)
-    if table.reading.named and not pa.types.is_struct(store.ids.type):
-        names = [*found.source, *found.target]
-        if (locate(store, [*map(IdText, names)], "a column of apart") != UNKNOWN).all():
-            raise InputError(
-                f"the columns of apart are called {' and '.join(map(repr, names))}, which are vertices, so "
-                "its first pair may have been taken for a header. Give it the header source,target"
-            )
-    return [found.source, found.target]
