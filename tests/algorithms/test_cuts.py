@@ -37,6 +37,12 @@ def test_a_sparse_graph_with_loops_and_parallel_edges(setup, directed):
     check(Sample(list(range(300)), [(*pair, 0.5) for pair in pairs], directed), setup)
 
 
+@pytest.mark.parametrize("edges", [6_000, 14_000])
+def test_more_vertices_than_one_window_of_leaves(edges):
+    pairs = np.random.default_rng(edges).integers(0, 9_000, (edges, 2)).tolist()
+    check(Sample(list(range(9_000)), [(*pair, 0.5) for pair in pairs], False), ON_DISK._replace(budget=10**7))
+
+
 def test_a_chain_of_a_million_vertices():
     ids = np.arange(1_000_000)
     chain = shoal.Graph(pa.table({"source": ids[:-1], "target": ids[1:]}))
