@@ -83,6 +83,14 @@ def test_scores_that_have_not_converged_are_an_error(directed):
         chain(1000, directed).eigenvector_centrality(max_iterations=30)
 
 
+def test_cycles_in_series_are_named_as_the_cause_and_the_remedy_works():
+    graph = graph_of((0, 1), (1, 0), (1, 2), (2, 3), (3, 2))
+    with pytest.raises(shoal.InputError, match="a cycle leads to another of equal strength"):
+        graph.eigenvector_centrality(max_iterations=100)
+    scores = answers(graph.eigenvector_centrality(tolerance=1e-6))
+    assert list(scores.values()) == pytest.approx([0, 0, 0.5**0.5, 0.5**0.5], abs=2e-3)
+
+
 @pytest.mark.parametrize("is_listed_both_ways", [True, False])
 def test_the_eigenvector_of_a_long_chain_is_a_sine(is_listed_both_ways):
     graph = chain(700, is_listed_both_ways)

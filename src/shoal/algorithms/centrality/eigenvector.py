@@ -42,10 +42,14 @@ def eigenvector_centrality(
     graph = LocalGraph(rounded(store) if is_weighted else store)
     scores, steps, converged = interruptible(lambda: _scores(graph, tolerance, max_iterations, is_weighted))
     if not converged:
+        in_series = (
+            " It is slowest if a cycle leads to another of equal strength, where the error falls only as "
+            "1 / iterations; a tolerance of 1e-6 then leaves an error of about 0.001."
+        )
         raise InputError(
             f"eigenvector centrality had not converged after {steps} iterations. It is slow on long chains, "
-            "and on parts of nearly equal strength. Raise max_iterations or tolerance, or use pagerank or "
-            "katz_centrality, which suit such graphs"
+            f"and on parts of nearly equal strength.{in_series if store.directed else ''} Raise "
+            "max_iterations or tolerance, or use pagerank or katz_centrality, which suit such graphs"
         )
     return graph.result({"eigenvector": graph.column(scores)}, supersteps=steps)
 
