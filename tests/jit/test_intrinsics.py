@@ -54,6 +54,8 @@ def use_bits(data, words):
         intrinsics.opaque(intrinsics.count_bits(np.int64(word))),
         intrinsics.is_float64(data[0] / 3),
         intrinsics.is_float64(np.float32(data[0])),
+        intrinsics.equal_bytes(data, 3, data[20]),
+        intrinsics.equal_bytes(data, 34, -1),
         intrinsics.take_flags(data, 1),
     )
 

@@ -111,6 +111,16 @@ def take_flags(array: Any, position: Position) -> int:
     return bits
 
 
+#: So many bytes are compared at once.
+VECTOR_BYTES = 32
+
+
+def equal_bytes(array: UInt8s, position: Position, byte: int) -> int:
+    """A bit for each of the VECTOR_BYTES from `array[position]` on that equals the low bits of `byte`."""
+    flags = array[position : position + VECTOR_BYTES] == int(byte) & 0xFF
+    return int.from_bytes(np.packbits(flags, bitorder="little").tobytes(), "little")
+
+
 def lowest_bit(bits: Any) -> int:
     """The position of the lowest of 64 bits that is set."""
     return count_bits((int(bits) & -int(bits)) - 1)

@@ -222,6 +222,11 @@ def _without_byte_order_marks(lines: bytes, instead: bytes) -> bytes:
     mark = codecs.BOM_UTF8
     if mark[:1] not in lines:
         return lines
+    # Much text has that byte, and Python is slow to search for three.
+    data = np.frombuffer(lines, np.uint8)
+    firsts = np.flatnonzero(data[:-2] == mark[0])
+    if not ((data[firsts + 1] == mark[1]) & (data[firsts + 2] == mark[2])).any():
+        return lines
     if lines.startswith(mark):
         lines = instead + lines[len(mark) :]
     return lines.replace(b"\n" + mark, b"\n" + instead).replace(b"\r" + mark, b"\r" + instead)

@@ -12,6 +12,7 @@ from shoal.formats.arrow.arrays import allocate, from_numbers
 from shoal.formats.arrow.casts import BadValueError, convert, parse
 from shoal.formats.text import tokenizer
 from shoal.formats.text.decoding import MAX_LINE_BYTES, NOT_UTF8, Chunk, Quoting, Text, TextError
+from shoal.jit.intrinsics import VECTOR_BYTES
 from shoal.runtime.lazy import cached_property
 
 Outcome = TypeVar("Outcome")
@@ -50,15 +51,22 @@ class Dialect:
         return _STAND_IN.ljust(size, _PADDING) if size > 1 else None
 
     @cached_property
+    def delimiter_byte(self) -> int:
+        """What the tokenizer takes for the delimiter."""
+        if self.delimiter == BLANKS:
+            return tokenizer.NO_BYTE
+        return ord(_STAND_IN if self.stand_in else self.delimiter)
+
+    @cached_property
     def classes(self) -> NDArray[np.uint8]:
         classes = np.full(256, tokenizer.PLAIN, np.uint8)
         classes[list(self.marks.encode())] = tokenizer.MARK
         classes[list(b" \t")] = tokenizer.BLANK
         classes[list(b"\r\n")] = tokenizer.LINE_END
         if self.stand_in:
-            classes[ord(_STAND_IN)], classes[ord(_PADDING)] = tokenizer.DELIMITER, tokenizer.BLANK
-        elif self.delimiter != BLANKS:
-            classes[ord(self.delimiter)] = tokenizer.DELIMITER
+            classes[ord(_PADDING)] = tokenizer.BLANK
+        if self.delimiter != BLANKS:
+            classes[self.delimiter_byte] = tokenizer.DELIMITER
         return classes
 
 
@@ -81,14 +89,15 @@ class TextRows:
         self.dialect = dialect
         self.quote, escape = (ord(mark) if mark else tokenizer.NO_BYTE for mark in quoting)
         size = len(chunk.data)
-        self.text = allocate(size + 1, np.uint8)
+        self.text = allocate(size + VECTOR_BYTES, np.uint8)
         self.text[:size] = np.frombuffer(_with_stand_ins(chunk, dialect), np.uint8)
-        self.text[size] = 0
+        self.text[size:] = 0
         bounds, firsts, starts = (allocate(count, np.int32) for count in (2 * size + 2, size + 1, size))
-        flags = dialect.delimiter == BLANKS, dialect.keep_empty, dialect.keep_marked, dialect.keep_quoted
+        marks = dialect.delimiter_byte, self.quote, escape
+        flags = dialect.keep_empty, dialect.keep_marked, dialect.keep_quoted
         max_fields = size if dialect.has_lists else MAX_FIELDS
         count, reached, status = tokenizer.split_fields(
-            self.text, size, dialect.classes, self.quote, escape, max_fields, *flags, bounds, firsts, starts
+            self.text, size, dialect.classes, *marks, max_fields, *flags, bounds, firsts, starts
         )
         if status in _FAULTS or size - reached > MAX_LINE_BYTES:
             raise TextError(chunk.offset + reached, _FAULTS.get(status, _UNCLOSED))

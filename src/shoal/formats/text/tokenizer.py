@@ -6,19 +6,31 @@ which line a row stands, so all delimited text goes through here.
 
 import numpy as np
 
-from shoal.jit.kernel import kernel
+from shoal.jit.intrinsics import VECTOR_BYTES, equal_bytes, lowest_bit
+from shoal.jit.kernel import inline, kernel
 from shoal.jit.signatures import Int32s, UInt8s, UInt64s
 
 #: The classes of bytes. All from BLANK on can end a field.
 PLAIN, MARK, BLANK, DELIMITER, LINE_END = range(5)
 #: Why splitting stopped.
 FINISHED, OPEN_QUOTE, STRAY_QUOTE, ESCAPED_QUOTE, TOO_WIDE = range(5)
-#: As a quote or an escape, it matches no byte.
+#: As a delimiter, a quote or an escape, it matches no byte.
 NO_BYTE = -1
 
-_CR, _LF, _BACKSLASH, _MINUS, _ZERO = b"\r\n\\-0"
+_CR, _LF, _BACKSLASH, _MINUS, _ZERO, _SPACE, _TAB = b"\r\n\\-0 \t"
 _unsigned = np.uint64  # an unsigned index is not checked for counting from the end
 _HALF, _TENTH = np.uint64(2**63), np.uint64(2**64 // 10)
+
+
+@inline
+def _next_of(text: UInt8s, at: int, one: int, other: int) -> int:
+    """The first place from `at` that has one of the two bytes, or a line end."""
+    while True:
+        found = equal_bytes(text, at, one) | equal_bytes(text, at, other)
+        found |= equal_bytes(text, at, _LF) | equal_bytes(text, at, _CR)
+        if found:
+            return at + lowest_bit(found)
+        at += VECTOR_BYTES
 
 
 @kernel
@@ -26,10 +38,10 @@ def split_fields(
     text: UInt8s,
     size: int,
     classes: UInt8s,
+    delimiter: int,
     quote: int,
     escape: int,
     max_fields: int,
-    at_blanks: bool,
     keep_empty: bool,
     keep_marked: bool,
     keep_quoted: bool,
@@ -37,13 +49,16 @@ def split_fields(
     firsts: Int32s,
     starts: Int32s,
 ) -> tuple[int, int, int]:
-    """Split `text[:size]`, which ends with a line end and has a spare zero byte after it.
+    """Split `text[:size]`, which ends with a line end and has VECTOR_BYTES zero bytes after it.
+
+    If the delimiter is NO_BYTE, runs of blanks divide the fields.
 
     A field is an even index `f`, and is `text[bounds[f]:bounds[f + 1]]`; field 0 is empty. Row `r` stands
     at `starts[r]` and has the fields from `firsts[r]` up to `firsts[r + 1]`. Doubled and escaped quotes
     are undone in place. Returns the number of rows, the offset reached, and the reason for stopping.
     """
-    field_end = BLANK if at_blanks else DELIMITER
+    at_blanks = delimiter == NO_BYTE
+    field_end, one_end, other_end = (BLANK, _SPACE, _TAB) if at_blanks else (DELIMITER, delimiter, delimiter)
     at = row = 0
     bounds[0] = bounds[1] = 0
     field = firsts[0] = 2
@@ -72,6 +87,7 @@ def split_fields(
                 close = at + 1
                 has_break = has_escape = False
                 while close < size:
+                    close = _next_of(text, close, quote, escape)
                     byte = text[_unsigned(close)]
                     if byte == quote:
                         if text[close + 1] != quote:
@@ -109,9 +125,7 @@ def split_fields(
                 elif has_break:
                     return row, line, STRAY_QUOTE
             if end < 0:
-                while classes[text[_unsigned(at)]] < field_end:
-                    at += 1
-                end = at
+                end = at = _next_of(text, at, one_end, other_end)
                 while end > start and classes[text[_unsigned(end - 1)]] == BLANK:
                     end -= 1
             bounds[_unsigned(field)] = start

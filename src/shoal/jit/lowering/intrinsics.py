@@ -224,6 +224,20 @@ def _take_flags(typing: Any, array: Any, position: Any) -> Any:
     return types.int64(array, types.intp), generate
 
 
+@lowered(intrinsics.equal_bytes)
+def _equal_bytes(typing: Any, array: Any, position: Any, byte: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        count, lane = intrinsics.VECTOR_BYTES, ir.IntType(32)
+        vector = ir.VectorType(ir.IntType(8), count)
+        first = builder.insert_element(vector(None), builder.trunc(arguments[2], vector.element), lane(0))
+        wanted = builder.shuffle_vector(first, first, ir.VectorType(lane, count)(None))
+        place = builder.bitcast(_address(context, builder, array, arguments), vector.as_pointer())
+        are_equal = builder.icmp_unsigned("==", builder.load(place, align=1), wanted)
+        return builder.zext(builder.bitcast(are_equal, ir.IntType(count)), WORD)
+
+    return types.int64(array, types.intp, types.int64), generate
+
+
 @lowered(intrinsics.lowest_bit)
 def _lowest_bit(typing: Any, bits: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
