@@ -516,3 +516,15 @@ def test_a_long_run_frees_old_values_and_messages(budget, monkeypatch):
             vertex: [vertex + 100] * 1000 for vertex in range(50)
         }
     assert max(sizes) < 100 * 50 * 8000 / 4
+
+
+def test_a_set_of_text_is_listed_in_the_order_of_its_characters():
+    class Words(shoal.VertexProgram[set[str], int]):
+        def initial(self, vertex):
+            return {"b\U0001f41f", "é", "", "b\uffff", "Z", str(vertex.index)}
+
+        def compute(self, vertex, messages):
+            vertex.vote_to_halt()
+
+    listed = shoal.Graph([(5, 6)]).run(Words()).to_arrow()["value"].to_pylist()
+    assert listed == [["", index, "Z", "b\uffff", "b\U0001f41f", "é"] for index in "01"]

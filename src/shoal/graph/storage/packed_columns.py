@@ -26,9 +26,12 @@ from shoal.jit.packed.blobs import Blobs
 from shoal.jit.packed.encoding import decode
 from shoal.jit.packed.schemas import WORD_BYTES, Form, Schema, aligned, number
 from shoal.jit.scalars import is_float, tag_number
+from shoal.runtime.lazy import LazyModule
 from shoal.runtime.memory import lookups
 from shoal.runtime.memory import manager as memory
 from shoal.runtime.memory.pieces import evicting, for_pieces
+
+pc = LazyModule("pyarrow.compute")
 
 #: Gives the user's ids at some indexes.
 FindIds = Callable[[np.ndarray], pa.Array | pa.ChunkedArray]
@@ -119,8 +122,6 @@ class PackedColumn:
             store(0, program_values(values, self._name))
             return
         if schema.form is Form.TEXT:
-            import pyarrow.compute as pc  # slow to import
-
             offsets, text = text_buffers(values.cast(pa.large_string()))
             (copy := self._new_bytes(len(text)))[: len(text)] = text
             first, size = copy.ctypes.data, 1
@@ -232,6 +233,9 @@ class _Reader:
         if schema.is_struct:
             parts = zip(schema.parts, schema.offsets, strict=False)
             return [key for part, offset in parts for key in self._sort_keys(part, at + offset)]
+        if schema.form is Form.TEXT:  # UTF-8 sorts as the characters do
+            coded = self.column(schema, at).dictionary_encode()
+            return [to_numbers(pc.rank(coded.dictionary)).take(to_numbers(coded.indices))]
         keys = [_sort_key(decode(schema, self._data.data, position)) for position in at.tolist()]
         ranks = {key: rank for rank, key in enumerate(sorted(set(keys)))}
         return [np.fromiter(map(ranks.__getitem__, keys), np.int64, len(keys))]
