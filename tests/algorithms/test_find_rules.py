@@ -218,3 +218,11 @@ def test_codes_are_compared_as_numbers(tmp_path, pattern):
     (path := tmp_path / "edges.csv").write_text("source,target,code\n1,2,1.10\n2,3,1.1\n3,1,10.5\n")
     found = shoal.read_graph(path).find(pattern, where="y.code > 2 AND x.code < y.code")
     assert rows_of(found.select(x="x.code", y="y.code")) == [("1.1", "10.5")]
+
+
+def test_a_chain_orders_text_ids_as_python_does():
+    ids = ["b", "B", "é", "10", "9", "", "b\U0001f41f", "b\uffff", "a" * 30, "a" * 29 + "B"]
+    graph = shoal.Graph([(id, "hub") for id in ids])
+    found = graph.find("(a)-[]->(h); (b)-[]->(h)", where="a.id < b.id")
+    pairs = sorted((row["a"]["id"], row["b"]["id"]) for row in found.to_arrow().to_pylist())
+    assert pairs == sorted((a, b) for a in ids for b in ids if a < b) and found.count() == len(pairs)

@@ -210,8 +210,10 @@ def test_the_plan_is_described():
 
 
 @pytest.mark.parametrize("sign", OPERATORS)
-@pytest.mark.parametrize("ids", [[5, -7, 2**40, 0], pa.array([2**63 + 1, 3, 9, 2**64 - 1], pa.uint64())])
-def test_find_compares_integer_ids_during_the_search(sign, ids):
+@pytest.mark.parametrize(
+    "ids", [[5, -7, 2**40, 0], pa.array([2**63 + 1, 3, 9, 2**64 - 1], pa.uint64()), ["é", "9", "10", "Z"]]
+)
+def test_find_compares_ids_during_the_search(sign, ids):
     ids = pa.array(ids)
     sources, targets = np.random.default_rng(0).integers(0, 4, (2, 14))
     rings = graph_from(ids.take(sources), ids.take(targets)).find

@@ -23,6 +23,7 @@ from shoal.dataflow.sql.expressions import (
 )
 from shoal.dataflow.sql.syntax import enclosed, quoted, resolved
 from shoal.errors import InputError
+from shoal.formats.arrow.arrays import is_text
 from shoal.formats.source import MemorySource, Reading
 
 
@@ -74,7 +75,7 @@ def split(where: str, motif: Motif) -> tuple[list[str], list[str]]:
 def conjunct(sql: str, motif: Motif, shape: MotifShape, elements: Elements) -> Conjunct:
     """One of the early parts, as it applies to a shape. The fields of an element that it lacks are null."""
     found: dict[str, FieldOf] = {}
-    compares_vertices = _compares_vertices(tree_of(sql), motif, elements.has_id)
+    compares_vertices = _compares_vertices(tree_of(sql), motif, elements)
 
     def rewritten(is_flat: bool) -> str:
         def edit(part: Tree) -> Tree:
@@ -85,7 +86,11 @@ def conjunct(sql: str, motif: Motif, shape: MotifShape, elements: Elements) -> C
             kind, (_, *path) = motif.columns[name], part["column_names"]
             field = resolved(path[0], elements.fields(kind), f"the {kind} {name}") if path else None
             if name not in shape.elements:
-                null = f"CAST(NULL AS {elements.table(kind).types[field]})" if field else "NULL"
+                null = (
+                    f"CAST(NULL AS {elements.table(kind).types[field]})"
+                    if field and not compares_vertices
+                    else "NULL"
+                )
                 return tree_of(".".join([f"({null})", *map(quoted, path[1:])]))
             is_key = compares_vertices or (kind, field, elements.id_is_key) == ("vertex", "id", True)
             read = FieldOf(name, None if is_key else field)
@@ -164,23 +169,25 @@ def element_of(part: Tree, motif: Motif) -> str | None:
     return next((name for name in motif.columns if name.lower() == first), None)
 
 
-def _compares_vertices(tree: Tree, motif: Motif, has_id: bool) -> bool:
-    """Whether it is like `a != b` or `a.id = b.id`, which keys answer with no ids fetched."""
+def _compares_vertices(tree: Tree, motif: Motif, elements: Elements | None) -> bool:
+    """Whether it is like `a != b` or, given `elements`, `a.id < b.id`. Keys answer it with no ids fetched."""
 
     def is_vertex(side: Tree) -> bool:
         name = element_of(side, motif)
         return name is not None and motif.columns[name] == "vertex"
 
-    if tree["type"] not in ("COMPARE_EQUAL", "COMPARE_NOTEQUAL") or not all(
-        map(is_vertex, sides := (tree["left"], tree["right"]))
-    ):
+    if tree["type"] not in COMPARISONS or not all(map(is_vertex, sides := (tree["left"], tree["right"]))):
         return False
     left, right = ([name.lower() for name in side["column_names"][1:]] for side in sides)
-    return left == right and (not left or (has_id and left == ["id"]))
+    is_equality = tree["type"] in ("COMPARE_EQUAL", "COMPARE_NOTEQUAL")
+    if elements and elements.has_id and left == right == ["id"]:
+        # Indexes are in the order of the text's bytes, as SQL compares it.
+        return is_equality or is_text(elements.vertices.schema.field("id").type)
+    return is_equality and not left and not right
 
 
 def _reads_only_fields(sql: str, motif: Motif) -> bool:
-    if _compares_vertices(tree_of(sql), motif, has_id=False):
+    if _compares_vertices(tree_of(sql), motif, None):
         return True
     names, parts = {name.lower() for name in motif.columns}, parts_of([sql])
     for part in parts:
