@@ -254,7 +254,7 @@ def test_duckdbs_writer_gives_the_schema_of_any_other(tmp_path):
 
 
 def test_wide_rows_are_not_all_held_for_one_row_group(tmp_path, monkeypatch):
-    monkeypatch.setattr(parquet, "ROW_GROUP_BYTES", 4000)
+    monkeypatch.setattr(parquet, "ROW_GROUP_BYTES", 4500)
     rows = pa.concat_tables(pa.table({"text": [str(number) * 1000]}) for number in range(10))
     shoal.table(rows).write(tmp_path / "wide.parquet")
     file = pq.ParquetFile(tmp_path / "wide.parquet")

@@ -146,7 +146,8 @@ def _row_groups(pieces: Iterable[pa.RecordBatch]) -> Iterator[list[pa.RecordBatc
     for piece in pieces:
         group.append(piece)
         rows, size = rows + piece.num_rows, size + piece.nbytes
-        if rows >= _ROW_GROUP_ROWS or (rows and size >= ROW_GROUP_BYTES):
+        # The next piece is likely to be as large.
+        if rows >= _ROW_GROUP_ROWS or (rows and size + piece.nbytes > ROW_GROUP_BYTES):
             yield group
             group, rows, size = [], 0, 0
     if rows:
