@@ -242,6 +242,7 @@ def test_an_empty_graph_retires_every_label():
         ),
         ({"id": ["a", "q", "q"], "component": [1, 2, 3]}, "id 'q' with the label 2, and also with 3"),
         ({"id": [7], "component": [7]}, "its first id is '7', and the graph's is 'a'"),
+        ({"id": [None], "component": ["a"]}, "its first id is None"),
         ({"id": ["a"], "name": ["Ann"]}, "needs a column component"),
         ({"id": ["a"], "component_0_5": ["a"], "component_0_9": ["a"]}, "needs a column component"),
         ({"key": ["a"], "component": ["a"]}, "needs a column id"),

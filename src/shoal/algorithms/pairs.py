@@ -1,19 +1,25 @@
 """Finds the vertices that the user names in a table of pairs."""
 
+from contextlib import suppress
+from copy import copy
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from shoal.algorithms.components.stable_types import as_type
-from shoal.algorithms.paths.starts import UNKNOWN, locate, read_id_columns
+from shoal.algorithms.id_types import all_as_type
+from shoal.algorithms.paths.starts import UNKNOWN
+from shoal.algorithms.table_ids import Columns, TableIds, columns_among, columns_called, flattened
 from shoal.errors import InputError
-from shoal.formats.arrow.arrays import is_text
+from shoal.formats.name_pairs import is_row_index, pairs_in
 from shoal.formats.source import Source
 from shoal.formats.write.cells import plain_text
-from shoal.graph.ids.dictionary import IdText
 from shoal.graph.ingest.choose_columns import edge_columns
+from shoal.graph.ingest.column_samples import sample_columns
+from shoal.graph.ingest.guess_ends import listed_columns
+from shoal.graph.ingest.rival_columns import may_be_end
 from shoal.graph.primitives.keys import find
 from shoal.graph.storage.store import Store
 from shoal.jit.indexes import NO_GLOBAL_INDEX
@@ -25,55 +31,82 @@ def read_pairs(store: Store, table: Source, name: str) -> tuple[list[Any], np.nd
     The ids are for naming an unknown one, and may be left out if there is none. `name` is the argument's.
     This is a collective, and every worker gets all the pairs.
     """
-    wanted, ends = zip(
-        *(_read_end(store, table, key, name) for key in _ends(store, table, name)), strict=True
-    )
+    keys = _named_ends(store, table) or _guessed_ends(store, table, name)
+    batches = list(TableIds(store, table, chain(*keys)).batches(*keys))
+    wanted, ends = zip(*(_look_up(store, [batch[end] for batch in batches]) for end in range(2)), strict=True)
     return list(wanted), np.column_stack(ends)
 
 
-def _read_end(store: Store, table: Source, key: tuple[str, ...], name: str) -> tuple[Any, np.ndarray]:
-    """Vertices that are named in the type of the ids are found in bulk, with no Python object for each."""
-    id_type, gather = store.ids.type, store.communicator.all_gather
+def _look_up(store: Store, chunks: list[pa.Array]) -> tuple[Any, np.ndarray]:
+    group = store.communicator
+    found = group.all_gather_array(find(store, store.ids, all_as_type(chunks, store.ids.type)))
+    if not (is_unknown := found == NO_GLOBAL_INDEX).any():
+        return (), found
+    texts = [plain_text(ids).cast(pa.large_string()) for ids in chunks]
+    return pa.chunked_array([*chain(*group.all_gather(texts))]), np.where(is_unknown, UNKNOWN, found)
 
-    def is_alike(column: pa.Array) -> bool:
-        return any(
-            test(column.type) and test(id_type) for test in (is_text, pa.types.is_integer, id_type.equals)
+
+def _named_ends(store: Store, table: Source) -> list[Columns]:
+    """The columns that are named as usual, as the graph's ends are, or as those of `similarity` are."""
+    if not table.reading.named:
+        return []
+    for keys in (
+        [columns_called(store, table, end) for end in ("source", "target")],
+        [columns_among(table, end) for end in (store.origin.source, store.origin.target)],
+        [columns_called(store, table, end) for end in ("id", "other")],
+    ):
+        if all(keys):
+            return keys
+    return []
+
+
+def _guessed_ends(store: Store, table: Source, name: str) -> list[Columns]:
+    keys = _paired_ends(store, table) or [(column,) for column in _possible_ends(store, table)]
+    header = ",".join([*flattened(store, "source"), *flattened(store, "target")])
+    if len(keys) != 2:
+        raise InputError(
+            f"cannot tell which columns of {table.label} hold the pairs of {name}: it has "
+            f"{listed_columns(table)}. Call them {header} in its header"
         )
-
-    def as_ids(column: pa.Array) -> pa.Array:
-        is_readable = is_alike(column) or (table.reading.untyped and pa.types.is_integer(id_type))
-        return as_type(column, id_type) if is_readable else pa.nulls(len(column), id_type)
-
-    if len(key) == 1 and not pa.types.is_struct(id_type):
-        columns = [batch[key[0]] for batch in table.loose_batches(key, ids=key)]
-        found = store.communicator.all_gather_array(find(store, store.ids, map(as_ids, columns)))
-        if not (is_unknown := found == NO_GLOBAL_INDEX).any():
-            return (), found
-        if all(gather(all(map(is_alike, columns)))):
-            texts = [plain_text(column).cast(pa.large_string()) for column in columns]
-            return pa.chunked_array([*chain(*gather(texts))]), np.where(is_unknown, UNKNOWN, found)
-    wanted = read_id_columns(store, table, key)
-    return wanted, locate(store, wanted, f"an id in {name}")
+    names = [*chain(*keys)]
+    if table.reading.named and (any if table.reading.header_guessed else all)(_are_vertices(store, names)):
+        raise InputError(
+            f"the columns of {name} are called {' and '.join(map(repr, names))}, as vertices are, so its "
+            f"first pair may have been taken for a header. Give it the header {header}"
+        )
+    return keys
 
 
-def _ends(store: Store, table: Source, name: str) -> list[tuple[str, ...]]:
-    """The columns are named as the graph's own or those of `similarity` are, or are found as edges' are."""
-    usual = [("source", "target"), ("id", "other")]
-    choices: list[list[tuple[str, ...]]] = [[store.origin.source, store.origin.target]]
-    choices += [[(end,) for end in ends] for ends in usual]
-    if pa.types.is_struct(store.ids.type):
-        choices[:0] = [
-            [tuple(f"{end}_{part.name}" for part in store.ids.type) for end in ends] for ends in usual
-        ]
-    for sources, targets in choices:
-        if {*sources, *targets} <= set(table.names):
-            return [sources, targets]
-    found = edge_columns(table, None, None, False, store.communicator.all_gather)
-    if table.reading.named and not pa.types.is_struct(store.ids.type):
-        names = [*found.source, *found.target]
-        if (locate(store, [*map(IdText, names)], f"a column of {name}") != UNKNOWN).all():
-            raise InputError(
-                f"the columns of {name} are called {' and '.join(map(repr, names))}, which are vertices, so "
-                "its first pair may have been taken for a header. Give it the header source,target"
-            )
-    return [found.source, found.target]
+def _paired_ends(store: Store, table: Source) -> list[Columns]:
+    """Those of a table of edges, if their names make them a pair, as `left_id` and `right_id` do."""
+    if pairs := [set(pair.names) for pair in pairs_in(table.names)]:
+        # The warnings and errors about edges advise options that this table does not have.
+        edges = copy(table)
+        edges.reading = replace(table.reading, header_guessed=False)
+        with suppress(InputError):
+            found = edge_columns(edges, None, None, False, store.communicator.all_gather)
+            if {found.source[-1], found.target[-1]} in pairs:
+                return [found.source, found.target]
+    return []
+
+
+def _possible_ends(store: Store, table: Source) -> list[str]:
+    """Of more than two columns, those whose first rows hold a vertex, or integers if the ids are such."""
+    names = [name for name in table.names if len(table.names) == 2 or not is_row_index(name)]
+    if len(names) <= 2:
+        return names
+    samples = sample_columns(table, names, store.communicator.all_gather)
+    if not samples[names[0]].cells:
+        return names[:2]
+    forms = ("integer", "whole") if pa.types.is_integer(store.ids.type) else ()
+    return [
+        name
+        for name, sample in samples.items()
+        if may_be_end(name, samples)
+        and (sample.form in forms or _are_vertices(store, sorted(sample.values)).any())
+    ]
+
+
+def _are_vertices(store: Store, texts: list[str]) -> np.ndarray:
+    ids = all_as_type([pa.array(texts, pa.string())], store.ids.type)
+    return find(store, store.ids, ids) != NO_GLOBAL_INDEX

@@ -12,6 +12,7 @@ from shoal.api.built_in.declaration import Algorithm, Parameter
 from shoal.cli.destination import (
     AnswerFlags,
     Destination,
+    TopFlags,
     VertexFlags,
     VisitFlags,
     standard_output,
@@ -73,6 +74,8 @@ def command_for(algorithm: Algorithm) -> Callable[..., None]:
         command, output = write_rows, f": {', '.join(algorithm.columns)}" if algorithm.columns else ""
         if "id" in algorithm.columns:
             command.__annotations__["answer"] = VertexFlags if algorithm.per_vertex else VisitFlags
+        elif algorithm.returns == "Result" and not algorithm.columns:  # a row for each label
+            command.__annotations__["answer"] = TopFlags
     *groups, _ = inspect.signature(command).parameters.values()
     options = [option for parameter in flagged(algorithm) for option in _options(parameter)]
     options += [
@@ -110,7 +113,7 @@ def _prepare(
     """Read the inputs. Returns the graph, and a function that runs the algorithm."""
     from shoal.api.graph import counters_of
 
-    arguments = {parameter.name: _argument(parameter, flags) for parameter in flagged(algorithm)}
+    arguments = {parameter.name: _argument(parameter, flags, graph_input) for parameter in flagged(algorithm)}
     if any(parameter.name == _SHARED for parameter in algorithm.parameters):
         arguments[_SHARED] = graph_input.invalid
     if algorithm.read_with:
@@ -219,14 +222,14 @@ def _options(parameter: Parameter) -> list[inspect.Parameter]:
     ]
 
 
-def _argument(parameter: Parameter, flags: dict[str, Any]) -> Any:
+def _argument(parameter: Parameter, flags: dict[str, Any], graph_input: GraphInput) -> Any:
     given = flags[_key(parameter)]
     if given is not None and parameter.flag.takes == "id":
         return _ids([given])[0]
     if given is not None and parameter.flag.takes == "table":
-        from shoal.dataflow.inputs import read
+        from shoal.cli.id_files import read_table
 
-        return read(given)
+        return read_table(given, graph_input)
     if not parameter.flag.repeats:
         return given
     return REPEATED[parameter.flag.repeats].to_argument(given) if given else parameter.default

@@ -33,7 +33,7 @@ def shaped(
         answer = rows.schema.field(1)
         # DuckDB takes NaN for the largest number.
         nans = [f"isnan({quoted(answer.name)})"] * pa.types.is_floating(answer.type)
-        order, descending = [*nans, answer.name, "id"], [*[False] * len(nans), True, False]
+        order, descending = [*nans, answer.name, rows.columns[0]], [*[False] * len(nans), True, False]
         rows = rows.sort(*order, descending=descending).limit(top)
     if kept:
         for name in kept.columns:

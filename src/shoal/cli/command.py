@@ -1,6 +1,7 @@
 """Commands made from functions, and their help pages."""
 
 import inspect
+from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar, get_args
 
@@ -28,6 +29,15 @@ class Command(click.Command):
             self.params = [click_parameter(parameter) for parameter in declared.values()]
             self._sections = {name: get_args(each.annotation)[1].section for name, each in declared.items()}
         return super().get_params(ctx)
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        # Click would keep only the last value, so that a file or a condition would be dropped in silence.
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        for flag, count in Counter(given).items():
+            takes_one = isinstance(flag, click.Option) and not (flag.multiple or flag.is_flag)
+            if takes_one and count > 1 and not ctx.resilient_parsing:
+                raise click.UsageError(f"{flag.opts[0]} takes one value, but was given {count} times.", ctx)
+        return super().parse_args(ctx, args)
 
     def format_arguments(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         """They are a section of `format_options`."""

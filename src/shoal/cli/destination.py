@@ -57,7 +57,7 @@ class VisitFlags(AnswerFlags):
 
 
 @dataclass
-class VertexFlags(VisitFlags):
+class TopFlags(AnswerFlags):
     top: Annotated[
         int | None,
         Option(metavar="N", help="Only the N rows with the largest answer, largest first.", section=_SECTION),
@@ -66,6 +66,11 @@ class VertexFlags(VisitFlags):
     def __post_init__(self) -> None:
         if self.top is not None and self.top < 0:
             raise InputError(f"--top must be 0 or more, not {self.top}")
+
+
+@dataclass
+class VertexFlags(TopFlags, VisitFlags):
+    """For a row for each vertex."""
 
 
 @dataclass

@@ -1,8 +1,12 @@
-"""Vertices that a file lists, such as the starts of a search. It is read as a file of --vertices is."""
+"""Files of ids beside the graph. A list, such as of the starts of a search, is read as --vertices is."""
 
 import math
 import warnings
+from collections import deque
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -11,6 +15,7 @@ from shoal.algorithms.paths.starts import find_vertices
 from shoal.api.graph import Graph
 from shoal.cli.answers import vertices_of
 from shoal.cli.graph_input import GraphInput
+from shoal.dataflow.table import Table, from_source
 from shoal.errors import InputError, ShoalWarning
 from shoal.formats.arrow.arrays import is_numeric
 from shoal.formats.arrow.column_names import matching
@@ -21,6 +26,20 @@ from shoal.formats.write.cells import plain_text
 from shoal.graph.ids.dictionary import IdText
 from shoal.graph.ingest.choose_columns import id_columns, names_in
 from shoal.graph.selection import first_unknown
+
+
+def read_table(path: str, flags: GraphInput) -> Table:
+    """The file of a flag such as --previous. Shoal may have written it, in UTF-8 whatever --encoding says."""
+    options = ReadOptions(decimal=flags.decimal)
+    # A pipe cannot be opened twice.
+    if not flags.encoding or path == "-" or Path(path).is_fifo():
+        return from_source(open_source(path, options))
+    with suppress(InputError):
+        source = open_source(path, options)
+        if source.reading.untyped:
+            deque(source.loose_batches(source.names), maxlen=0)
+        return from_source(source)
+    return from_source(open_source(path, replace(options, encoding=flags.encoding)))
 
 
 def read_ids(path: str, flags: GraphInput, graph: Graph, *, allows_unknown: bool) -> list[Any]:

@@ -1,23 +1,28 @@
 """Reads a user's table of labels, and numbers its clusters. The functions are collectives."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from shoal.algorithms.components.stable_types import all_as_type
+from shoal.algorithms.id_types import all_as_type
+from shoal.algorithms.table_ids import Columns, TableIds, columns_among, columns_called, no_column, no_vertex
 from shoal.dataflow.table import as_source, from_source
 from shoal.errors import InputError, warn
 from shoal.formats.arrow.arrays import from_numbers, is_text
-from shoal.formats.arrow.arrays import take as take_rows
-from shoal.formats.arrow.long_columns import collected, slices, with_nulls
+from shoal.formats.arrow.column_names import matching
+from shoal.formats.arrow.long_columns import collected, with_nulls
 from shoal.formats.source import MemorySource, Source
 from shoal.graph.ids.dictionary import absent_in, has_kinds, is_bytes
 from shoal.graph.ids.numbering import missing_ids
 from shoal.graph.ingest.choose_columns import id_columns
+from shoal.graph.ingest.column_samples import sample_columns
+from shoal.graph.ingest.vertex_kinds import kinded_key, kinds_in
 from shoal.graph.ingest.vertex_tables import attach
 from shoal.graph.primitives.arrays import zeros
 from shoal.graph.primitives.keys import Keys
@@ -41,65 +46,81 @@ class Labelling(NamedTuple):
 
 
 def read_labels(store: Store, table: Source) -> Labelling:
-    id_type = store.ids.type
-    table = _with_structs(store, table) if pa.types.is_struct(id_type) else table
-    key = id_columns(table, "id", store.origin.source)
-    names = [
-        name
-        for name in table.names
-        if name not in key and not (has_kinds(id_type) and name.lower() == "kind")
-    ]
-    if len(chosen := [name for name in names if name in _USUAL_NAMES] or names) != 1:
-        raise InputError(
-            f"labels needs the ids and one column of labels, but {table.label} has "
-            f"{', '.join(table.names)}. Select the two, or call the labels' column label"
-        )
-    name = chosen[0]
+    key, kind = _id_key(store, table)
+    name, label_key = _label_key(store, table, key)
     # The labels of this graph's own result are still indexes, so no text is made and then matched again.
-    indexes = table.vertices_named(name, store.ids) if isinstance(table, AnswerSource) else None
+    indexes = table.vertices_named(label_key[0], store.ids) if isinstance(table, AnswerSource) else None
     if indexes is not None and not store.is_shard:
         numbers = with_nulls(from_numbers(indexes), lambda span: indexes[span] != absent_in(indexes))
         return Labelling(name, held(numbers).load(), lambda vertices: VertexIds(take(indexes, vertices)))
-    column = _attached(store, table, key, name)
+    reader = TableIds(store, table, [*key, *label_key])
+    given = (ids for (ids,) in reader.batches(key))
+    if kind is not None:
+        given = (
+            pa.StructArray.from_arrays([pa.repeat(kind, len(ids)), ids], ["kind", "id"]) for ids in given
+        )
+    ids = collected(all_as_type(given, store.ids.type), store.ids.type)
+    rows = ColumnSource(table.label, {name: _labels(store, table, reader, label_key)}, {"id": held(ids)})
+    column = attach(replace(store, vertex_columns={}), rows, ("id",)).vertex_columns[name]
+    _check_overlap(store, table, key, column, len(ids))
     read = replace(store, vertex_columns={name: column}).vertex_reader()
     return Labelling(name, column.values, partial(read, name))
 
 
-def _with_structs(store: Store, table: Source) -> Source:
-    """Ids of several parts are saved flattened, or in a file of text as JSON. This puts them together."""
-    id_type = store.ids.type
-    columns, structs = {name: Column(table, name) for name in table.names}, {}
-    for stem in (name.removesuffix(f"_{id_type.names[0]}") for name in table.names):
-        if set(names := [f"{stem}_{part}" for part in id_type.names]) <= set(columns):
-            chunks = (batch.rename_columns(id_type.names).to_struct_array() for batch in table.batches(names))
-            kind = pa.struct(table.schema.field(f"{stem}_{part}").with_name(part) for part in id_type.names)
-            structs[stem] = collected(map(_null_if_a_part_is, chunks), kind)
-            columns = {name: column for name, column in columns.items() if name not in names}
-    is_json = "id" in columns and any((id or "").startswith("{") for (id,) in table.first_rows(["id"], 1))
-    if any(store.communicator.all_gather(is_json and is_text(columns["id"].type))):
-        structs["id"] = columns.pop("id").values
-    if not structs:
-        return table
-    if "id" in structs:  # An id that the graph's type cannot hold is no vertex, and becomes null.
-        structs["id"] = collected(all_as_type(slices(structs["id"]), id_type), id_type)
-    return ColumnSource(table.label, columns, {name: held(values) for name, values in structs.items()})
+def _id_key(store: Store, table: Source) -> tuple[Columns, str | None]:
+    """The columns of the ids, and the kind of vertex if ids have kinds and the table leaves it out."""
+    gather = store.communicator.all_gather
+    key = columns_called(store, table, "id") or columns_among(table, store.origin.id)
+    try:
+        key = key or id_columns(table, "id", store.origin.source)
+    except InputError:
+        raise no_column(store, table, "labels", "id", "ids") from None
+    if not has_kinds(store.ids.type) or len(key) > 1:
+        return key, None
+    if any(cell.startswith("{") for cell in sample_columns(table, key, gather)[key[0]].values):
+        return key, None
+    return kinded_key(table, key, set[str]().union(*gather(kinds_in(store.ids.own))), gather)
 
 
-def _null_if_a_part_is(structs: pa.StructArray) -> pa.Array:
-    flags = missing_ids(structs)
-    return structs if flags is None else take_rows(structs, np.arange(len(structs)), ~flags)
+def _label_key(store: Store, table: Source, key: Columns) -> tuple[str, Columns]:
+    """The labels' name, and their column, or their columns if they were flattened."""
+    kinds = matching("kind", table.names) if has_kinds(store.ids.type) else []
+    names = [name for name in table.names if name not in (*key, *kinds)]
+    found: dict[str, Columns] = {name: (name,) for name in names}
+    for stem in (name[: cut.start()] for name in names for cut in re.finditer("_", name)):
+        if len(parts := columns_called(store, table, stem)) > 1 and set(parts) <= set(found):
+            found = {name: some for name, some in found.items() if name not in parts} | {stem: parts}
+    if len(chosen := [name for name in found if name in _USUAL_NAMES] or list(found)) != 1:
+        raise InputError(
+            f"labels needs the ids and one column of labels, but {table.label} has "
+            f"{', '.join(table.names)}. Select the two, or call the labels' column label"
+        )
+    return chosen[0], found[chosen[0]]
 
 
-def _attached(store: Store, table: Source, key: tuple[str, ...], name: str) -> Column:
-    column = attach(replace(store, vertex_columns={}), table, key).vertex_columns[name]
-    rows = column.rows
+def _labels(store: Store, table: Source, reader: TableIds, key: Columns) -> Column:
+    """Labels may have any type, and are read as ids only where saving may have changed them."""
+    column = Column(table, key[0])
+    if len(key) == 1 and not (table.reading.untyped and (is_text(column.type) or key[0] in reader.floats)):
+        return column
+    empty = pa.RecordBatch.from_pylist([], pa.schema(map(table.schema.field, key)))
+    kind = reader.ids_in(empty, key).type
+    if len(key) > 1:
+        kind = pa.struct(map(pa.Field.with_name, kind, store.ids.type.names))
+    labels = collected(all_as_type((reader.ids_in(batch, key) for batch in table.batches(key)), kind), kind)
+    return Column(MemorySource(pa.table({"label": labels})), "label")
+
+
+def _check_overlap(store: Store, table: Source, key: Columns, column: Column, given: int) -> None:
+    rows, gather = column.rows, store.communicator.all_gather
     assert rows is not None
-    given = table.row_count or sum(batch.num_rows for batch in table.batches([name]))
     found = sum(for_pieces(lambda span: np.count_nonzero(rows[span] != ABSENT), len(rows)))
-    given, found = np.sum(store.communicator.all_gather((given, found)), axis=0).tolist()
+    given, found = np.sum(gather((given, found)), axis=0).tolist()
+    if given and len(store.ids) and not found:
+        first = next(chain(*gather(table.first_rows(key, 1))))
+        raise no_vertex(store, table, "labels", ",".join(part or "" for part in first))
     if found < given:
         warn(f"{given - found:,} of the {given:,} rows of labels are left out: their ids are not vertices")
-    return column
 
 
 def number_labels(store: Store, labels: pa.ChunkedArray) -> tuple[Keys, np.ndarray]:

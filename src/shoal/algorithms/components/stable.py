@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from shoal.algorithms.components.stable_fresh import free_ids, invent_labels
 from shoal.algorithms.components.stable_previous import NONE, OldLabels, read_previous
-from shoal.algorithms.components.stable_types import as_type
+from shoal.algorithms.id_types import as_type
 from shoal.dataflow.result import Result
 from shoal.dataflow.table import as_source
 from shoal.errors import InputError

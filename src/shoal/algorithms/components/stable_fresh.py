@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shoal.algorithms.components.stable_previous import NONE, OldLabels
-from shoal.algorithms.components.stable_types import all_as_type, as_type
+from shoal.algorithms.id_types import all_as_type, as_type
 from shoal.formats.arrow.arrays import from_numbers, is_text, leaves, to_numbers
 from shoal.formats.arrow.long_columns import Collector, slices
 from shoal.graph.ids.dictionary import IdDictionary

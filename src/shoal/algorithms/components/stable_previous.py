@@ -8,7 +8,7 @@ has as its label, keeps that label and is left out of all further work. The othe
 The shortcuts never change the answer, and they are skipped unless all ids are in this process's memory.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import NamedTuple
 
@@ -17,9 +17,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shoal.algorithms.components.stable_columns import labelled_ids
-from shoal.algorithms.components.stable_types import all_as_type, as_type, with_integers_as
+from shoal.algorithms.components.stable_zeros import check_leading_zeros
+from shoal.algorithms.id_types import all_as_type, as_type, with_integers_as
+from shoal.algorithms.table_ids import no_vertex
 from shoal.errors import InputError, warn
-from shoal.formats.arrow.arrays import is_text, take, to_numbers, whole
+from shoal.formats.arrow.arrays import is_text, leaves, take, to_numbers, whole
 from shoal.formats.arrow.long_columns import Collector, slices
 from shoal.formats.source import Source
 from shoal.formats.write.cells import plain_text
@@ -67,15 +69,24 @@ def read_previous(store: Store, roots: np.ndarray, table: Source, column: str) -
     chunks = chain(
         *(collector.chunks for collector in (rows.sought_labels, rows.stray_labels, rows.walked_labels)),
         store.ids.stream(lookups.take(roots, settled)),
+        rows.reserved_labels.chunks,
     )
     labels = Keys(store, all_as_type(chunks, label_type), label_type)
     counts = [len(records.indexes), sum(map(len, rows.stray_labels.chunks)), sum(map(len, rows.walked))]
-    sought, stray, walked, of_settled = np.split(labels.indexes, np.cumsum(counts))
+    sought, stray, walked, of_settled, _ = np.split(labels.indexes, np.cumsum([*counts, len(settled)]))
     of_records = _one_label_each(records.store, records.indexes, sought, labels.ids, table)
     given = concatenate([walked, lookups.take(of_records, is_vertex), of_settled], np.int64)
     of_vertices = _one_label_each(store, concatenate([vertices, settled], np.int64), given, labels.ids, table)
     left = concatenate([lookups.take(of_records, is_gone), stray], np.int64)
-    _check_overlap(store, table, len(vertices) + rows.settled_count, len(left), rows.example)
+    # Only text has leading zeros, so there are none if all ids on both sides are integers.
+    has_text = any(is_text(part.type) for part in leaves(pa.nulls(0, store.ids.type)))
+    if any(store.communicator.all_gather(len(stray) or (has_text and len(left)))):
+        gone = records.ids.stream(
+            tabulate(len(is_gone), np.int64, lambda span: is_gone[span] + records.ids.kept.start)
+        )
+        new = positions_where(len(roots), lambda span: (of_vertices[span] == NONE) & ~rows.is_settled[span])
+        check_leading_zeros(store, table, chain(gone, rows.stray_ids.chunks), new)
+    _check_overlap(store, table, len(vertices) + rows.settled_count, len(left), rows)
     member_labels = lookups.take(of_vertices, members)
     return OldLabels(labels, label_type, are_serial, members, member_labels, left, records.ids)
 
@@ -83,17 +94,18 @@ def read_previous(store: Store, roots: np.ndarray, table: Source, column: str) -
 class _OldRows:
     """The rows that are not settled. Each was *walked* to, is still *sought*, or has a *stray* id.
 
-    A stray id is a null, or one that the type of the graph's ids cannot hold.
+    A stray id is one that the type of the graph's ids cannot hold. A row with no id only reserves its label.
     """
 
     def __init__(self, store: Store, roots: np.ndarray) -> None:
         self._store, self._roots, self._arena = store, roots, arrays.Arena()
-        self._is_settled, self._is_closed = (arrays.zero_table(len(roots), np.bool_) for _ in range(2))
-        self._walks = can_walk(store.ids) and arrays.are_in_memory(roots, self._is_settled, self._is_closed)
+        self.is_settled, self._is_closed = (arrays.zero_table(len(roots), np.bool_) for _ in range(2))
+        self._walks = can_walk(store.ids) and arrays.are_in_memory(roots, self.is_settled, self._is_closed)
         self.walked: list[np.ndarray] = []
         self.walked_labels, self.sought_ids, self.sought_labels, self.stray_labels = (
             Collector(arena=self._arena) for _ in range(4)
         )
+        self.stray_ids, self.reserved_labels = Collector(), Collector()
         self.settled_count = 0
         #: The table's first id, for a message.
         self.example: list[str | None] = []
@@ -101,8 +113,10 @@ class _OldRows:
         self._has_own_id_as_number = False
 
     def read(self, batches: Iterable[tuple[pa.Array, pa.Array]]) -> None:
-        for first, ids, labels, vertices in parallel_stream(self._unsettled, batches):
-            self.example = self.example or plain_text(first).to_pylist()
+        for given, ids, labels, vertices in parallel_stream(self._unsettled, self._with_ids(batches)):
+            self.example = self.example or plain_text(given[:1]).to_pylist()
+            if ids.null_count:
+                self.stray_ids.add(given.filter(as_type(given, ids.type).is_null()))
             is_walked, is_valid = vertices != NONE, to_numbers(ids.is_valid())
             self.walked.append(self._arena.add(vertices[is_walked]))
             for collector, values, flags in (
@@ -113,7 +127,16 @@ class _OldRows:
             ):
                 if flags.any():
                     collector.add(values if flags.all() else take(values, np.flatnonzero(flags)))
-        self.settled_count = int(np.count_nonzero(self._is_settled)) if self._walks else 0
+        self.settled_count = int(np.count_nonzero(self.is_settled)) if self._walks else 0
+
+    def _with_ids(self, batches: Iterable[tuple[pa.Array, pa.Array]]) -> Iterator[tuple[pa.Array, pa.Array]]:
+        for ids, labels in batches:
+            if ids.null_count:
+                self._label_types.add(labels.type)
+                self.reserved_labels.add(labels.filter(ids.is_null()))
+                ids, labels = ids.drop_null(), labels.filter(ids.is_valid())
+            if len(ids):
+                yield ids, labels
 
     def _unsettled(self, batch: tuple[pa.Array, pa.Array]) -> tuple[pa.Array, pa.Array, pa.Array, np.ndarray]:
         known, (given, labels) = self._store.ids, batch
@@ -122,19 +145,20 @@ class _OldRows:
         if are_numbers and is_text(known.type) and pc.equal(ids, labels.cast(known.type)).true_count:
             self._has_own_id_as_number = True
         if not self._walks:
-            return given[:1], ids, labels, np.full(len(ids), NONE)
+            return given, ids, labels, np.full(len(ids), NONE)
         vertices = walk(known, ids)
         if not (is_text(labels.type) if is_text(known.type) else are_numbers):
-            return given[:1], ids, labels, vertices
+            return given, ids, labels, vertices
         roots = self._roots.take(vertices, mode="clip")
         is_equal = pc.equal(whole(known.take(roots)), as_type(labels, known.type))
         is_settled = to_numbers(is_equal) & to_numbers(is_equal.is_valid()) & (vertices != NONE)
-        self._is_settled[vertices[is_settled]] = self._is_closed[roots[is_settled].astype(np.intp)] = True
+        self.is_settled[vertices[is_settled]] = self._is_closed[roots[is_settled].astype(np.intp)] = True
         rest = np.flatnonzero(~is_settled)
-        return given[:1], take(ids, rest), take(labels, rest), vertices.take(rest)
+        return given, take(ids, rest), take(labels, rest), vertices.take(rest)
 
     def _labels(self) -> list[pa.Array]:
-        return [*self.walked_labels.chunks, *self.sought_labels.chunks, *self.stray_labels.chunks]
+        collectors = self.walked_labels, self.sought_labels, self.stray_labels, self.reserved_labels
+        return [chunk for collector in collectors for chunk in collector.chunks]
 
     def label_type(self) -> tuple[pa.DataType, bool]:
         """A collective. The type nearest to the ids' that holds all labels, and whether they are serial."""
@@ -167,7 +191,7 @@ class _OldRows:
         members = positions_where(
             len(roots), tabulate(len(roots), np.bool_, lambda span: ~is_closed.take(roots[span])).__getitem__
         )
-        places = positions_where(len(members), lambda span: self._is_settled.take(members[span]))
+        places = positions_where(len(members), lambda span: self.is_settled.take(members[span]))
         return members, lookups.take(members, places)
 
 
@@ -188,15 +212,11 @@ def _one_label_each(
     return least
 
 
-def _check_overlap(store: Store, table: Source, stayed: int, left: int, example: list[str | None]) -> None:
+def _check_overlap(store: Store, table: Source, stayed: int, left: int, rows: _OldRows) -> None:
     gather = store.communicator.all_gather
     stayed, left = sum(gather(stayed)), sum(gather(left))
-    if left and len(store.ids) and not stayed:
-        first = next(chain(*gather(example)))
-        raise InputError(
-            f"no id in {table.label} is a vertex, so no label could be kept: its first id is {first!r}, and "
-            f"the graph's is {store.ids[int(store.ids.bounds[0])]!r}. Give previous the ids as the graph "
-            "has them, or leave it out to start with new labels"
-        )
+    has_rows = left or any(gather(bool(rows.reserved_labels.chunks)))
+    if has_rows and len(store.ids) and not stayed:
+        raise no_vertex(store, table, "previous", next(chain(*gather(rows.example)), None))
     if left > stayed:
         warn(f"{left:,} ids in {table.label}, which is most of them, are not vertices, and count as removed")

@@ -115,14 +115,6 @@ def _read(store: Store, table: Source) -> list[Any] | np.ndarray:
     key = flattened if is_flattened else id_columns(table, "id", store.origin.source)
     if has_kinds(id_type):
         key, kind = kinded_key(table, key, set[str]().union(*gather(kinds_in(store.ids.own))), gather)
-    return read_id_columns(store, table, key, kind)
-
-
-def read_id_columns(
-    store: Store, table: Source, key: tuple[str, ...], kind: str | None = None
-) -> list[Any] | np.ndarray:
-    """The ids that the columns `key` hold, in all workers' parts of a table. This is a collective."""
-    id_type, gather = store.ids.type, store.communicator.all_gather
     is_loose = table.reading.untyped or (store.origin.untyped and is_text(id_type))
     wanted: list[Any] = []
     for batch in table.loose_batches(key, ids=key):

@@ -34,8 +34,8 @@ class Cuts(Family):
         Raises
         ------
         InputError
-            If `labels` lists a vertex twice, it is unclear which column has the labels, or a weight is
-            infinite or NaN.
+            If `labels` lists a vertex twice or has no id that is a vertex, it is unclear which column has the
+            labels, or a weight is infinite or NaN.
 
         Examples
         --------

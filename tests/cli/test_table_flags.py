@@ -1,0 +1,57 @@
+"""The flags that take a table: --apart, --previous and --labels."""
+
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from shoal import InputError
+from shoal.cli.commands import app
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("pairs.csv").write_text("source,target\nJosé,eve\nx,y\ny,z\n", "cp1252")
+
+
+def run(command, flags):
+    line = f"{command} pairs.csv --encoding cp1252 {flags}"
+    return CliRunner().invoke(app, line.split(), catch_exceptions=False)
+
+
+@pytest.mark.parametrize("flag", ["--apart", "--unique", "--where"])
+def test_a_flag_of_one_value_is_not_repeated(flag):
+    done = run("components", f"{flag} a {flag} b")
+    assert done.exit_code == 2
+    assert f"{flag} takes one value" in done.stderr
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8"])
+def test_the_encoding_is_for_tables_that_are_not_utf8(encoding):
+    Path("old.csv").write_text("id,component\nJosé,é\nx,x\n", encoding)
+    assert run("components", "--previous old.csv").stdout.split()[1:3] == ["José,é", "eve,é"]
+
+
+@pytest.mark.parametrize("name", ["old.csv", "old.parquet"])
+def test_shoals_own_answers_are_read_whatever_the_flags(name):
+    run("components", f"-o {name}")
+    run("components", f"--decimal , --previous {name} --changes changes.csv")
+    assert Path("changes.csv").read_text() == "old,new,members\n"
+
+
+def test_the_decimal_mark_reaches_labels():
+    Path("labels.csv").write_text("id;label\nx;1,500\n")
+    assert run("summarize", "--decimal , --labels labels.csv").stdout.split()[1].startswith("1.5,")
+
+
+def test_labels_without_ids_get_advice_that_works():
+    Path("labels.csv").write_text("record,cluster\nx,1\n")
+    with pytest.raises(InputError, match=r"labels needs a column id, .* rename what holds the ids"):
+        run("summarize", "--labels labels.csv")
+
+
+def test_top_gives_the_largest_clusters():
+    run("components", "-o labels.csv")
+    (row,) = run("summarize", "--labels labels.csv --top 1").stdout.split()[1:]
+    assert row.startswith("x,3,2,")
