@@ -20,6 +20,7 @@ from graphs import (
 from hypothesis import given
 
 import shoal
+from shoal.algorithms.centrality import eigenvector
 
 
 @examples(30)
@@ -83,12 +84,55 @@ def test_scores_that_have_not_converged_are_an_error(directed):
         chain(1000, directed).eigenvector_centrality(max_iterations=30)
 
 
-def test_cycles_in_series_are_named_as_the_cause_and_the_remedy_works():
-    graph = graph_of((0, 1), (1, 0), (1, 2), (2, 3), (3, 2))
-    with pytest.raises(shoal.InputError, match="a cycle leads to another of equal strength"):
-        graph.eigenvector_centrality(max_iterations=100)
-    scores = answers(graph.eigenvector_centrality(tolerance=1e-6))
-    assert list(scores.values()) == pytest.approx([0, 0, 0.5**0.5, 0.5**0.5], abs=2e-3)
+def exact_limit(edges, count):
+    """The scores after 2^64 rounds, in long integers."""
+    matrix = np.eye(count, dtype=int).astype(object)
+    for source, target, weight in edges:
+        matrix[target, source] += int(weight)
+    for _ in range(64):
+        matrix = matrix @ matrix
+        matrix >>= max(0, matrix.max().bit_length() - 1000)
+    scores = (matrix.sum(1) / matrix.max()).astype(float)
+    return scores / np.linalg.norm(scores)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_cycles_in_series_and_side_by_side_reach_the_exact_limit(seed, monkeypatch):
+    monkeypatch.setattr(eigenvector, "_MOST_PLAIN_ROUNDS", 2)
+    random = np.random.default_rng(seed)
+    edges = [(*sorted(random.choice(10, 2, False).tolist()), float(random.integers(3))) for _ in range(9)]
+    edges += [(one, one ^ 1, 1.0) for one in range(seed // 3 % 4 * 3)]
+    with under([TINY, ON_DISK._replace(budget=2000), TINY._replace(workers=2)][seed % 3]), copies_allowed():
+        found = answers(Sample(list(range(10)), edges, True).graph().eigenvector_centrality(weighted=True))
+    assert list(found.values()) == pytest.approx(exact_limit(edges, 10), abs=1e-8)
+
+
+def test_a_faint_link_between_equal_parts_still_sets_their_proportions(monkeypatch):
+    monkeypatch.setattr(eigenvector, "_MOST_PLAIN_ROUNDS", 2)
+    loops = [(vertex, vertex, 9.0) for vertex in (0, 20, 21)]
+    edges = [*loops, *((vertex, vertex + 1, 1.0) for vertex in range(20)), (18, 21, 1.0)]
+    found = answers(graph_of(*edges).eigenvector_centrality(weighted=True))
+    assert list(found.values()) == pytest.approx(np.array([0] * 20 + [1, 9]) / 82**0.5, abs=1e-8)
+
+
+def test_a_directed_graph_with_a_small_gap_between_its_eigenvalues():
+    peer = nx.path_graph(150).to_directed()
+    peer.add_edge(0, 2)
+    values, vectors = np.linalg.eig(nx.to_numpy_array(peer).T)
+    found = answers(graph_of(*peer.edges).eigenvector_centrality())
+    assert list(found.values()) == pytest.approx(abs(vectors[:, values.real.argmax()]), abs=1e-6)
+
+
+def test_scores_with_a_small_residual_that_are_far_from_the_limit_are_refused():
+    edges = [edge for one in range(240) for edge in [(one, one + 1, 1.0), (one + 1, one, 0.75)]]
+    with pytest.raises(shoal.InputError, match="had not converged"):
+        graph_of(*edges).eigenvector_centrality(weighted=True, max_iterations=4000)
+
+
+def test_the_longest_paths_may_weigh_more_than_a_float_holds():
+    edges = [*((vertex, vertex + 1, 10.0) for vertex in range(6000)), (5999, 6001, 7.5)]
+    found = answers(graph_of(*edges).eigenvector_centrality(weighted=True))
+    assert list(found.values()) == [0] * 6000 + [pytest.approx(0.8), pytest.approx(0.6)]
 
 
 @pytest.mark.parametrize("is_listed_both_ways", [True, False])

@@ -51,7 +51,7 @@ def leading_vector(
 def _combined(graph: LocalGraph, mix: np.ndarray, basis: Replay) -> VertexArray:
     leading = graph.array(np.float64)
     for share, vector in zip(mix, basis, strict=True):
-        for_pieces(lambda span, s=share, v=vector: _add(leading[span], s, v[span]), graph.size)  # type: ignore[misc]
+        add_multiple(leading, share, vector)
     return leading
 
 
@@ -78,6 +78,10 @@ def dot(graph: LocalGraph, one: VertexArray, other: VertexArray) -> float:
 
 def total_of(graph: LocalGraph, vector: VertexArray) -> float:
     return float(graph.vertex_reduce(sum, lambda span: vector[span].sum()))
+
+
+def add_multiple(total: VertexArray, share: float, vector: VertexArray) -> None:
+    for_pieces(lambda span: _add(total[span], share, vector[span]), len(total))
 
 
 def divided(vector: VertexArray, divisor: float) -> VertexArray:
