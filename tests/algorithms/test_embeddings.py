@@ -1,6 +1,7 @@
 """FastRP, against dense matrices."""
 
 import json
+import re
 import uuid
 
 import networkx as nx
@@ -29,6 +30,8 @@ def plain_signs(id, dimensions, seed):
     """Users keep vectors from one release to the next, so the hash is written out here."""
     key = int(np.random.SeedSequence(seed).generate_state(1, np.uint64)[0])
     for part in id if isinstance(id, tuple) else [id]:
+        if isinstance(part, str) and re.fullmatch("0|-?[1-9][0-9]*", part) and -(2**63) <= int(part) < WORD:
+            part = int(part)
         if not isinstance(part, int):
             text = part.encode() if isinstance(part, str) else getattr(part, "bytes", part)
             part = len(text) * GAMMA % WORD
@@ -85,6 +88,10 @@ def test_small_graphs(sample, setup, dimensions, hop_weights, weighted, seed):
         pa.array([3, 70, 100], pa.int8()),
         pa.array([3, 70, 2**64 - 1], pa.uint64()),
         pa.array(["", "a", "a longer name"], pa.large_string()),
+        pa.array(["-", "-0", "007"]),
+        pa.array(["+1", "1.0", "12a"]),
+        pa.array([str(-(2**63)), "0", str(2**64 - 1)]).sort(),
+        pa.array([str(-(2**63) - 1), str(2**64), "9" * 30]),
         pa.array([b"\x00", b"\x00\x00", b"\xff"]),
         pa.array([uuid.UUID(int=number).bytes for number in range(3)], pa.uuid()),
         pa.array([{"file": "a", "row": 1}, {"file": "a", "row": 2}, {"file": "b", "row": 1}]),
@@ -101,6 +108,14 @@ def test_vertices_of_two_kinds_with_one_id_differ():
     found = matrix(shoal.Graph([(7, 7)], kinds=("account", "device")).embeddings(hop_weights=[1]))
     ids = [("account", 7), ("device", 7)]
     check(found, plain_projection(ids, [(*ids, 1)], 128, hop_weights=[1]))
+
+
+@pytest.mark.parametrize("kinds", [None, ("user", "item")])
+def test_vectors_stay_when_integer_ids_become_text(kinds):
+    edges = [(-5, 0), (0, 12), (12, 3)]
+    as_text = [(str(source), str(target)) for source, target in [*edges, ("x", "y")]]
+    before, after = (matrix(shoal.Graph(rows, kinds=kinds).embeddings()) for rows in (edges, as_text))
+    assert {tuple(row) for row in before} < {tuple(row) for row in after}
 
 
 def test_a_vector_changes_only_if_an_edge_nearby_does():

@@ -47,7 +47,7 @@ from shoal.jit.lanes import (
 )
 from shoal.jit.ragged import Ragged, Strings, hash_bytes, span_of
 from shoal.jit.random import keys_of, random_word
-from shoal.jit.signatures import Matrix, UInt32s, UInt64s
+from shoal.jit.signatures import Matrix, UInt8s, UInt32s, UInt64s
 from shoal.runtime.events import report
 from shoal.runtime.memory.lookups import take
 from shoal.runtime.memory.pieces import cut, for_pieces, row_size
@@ -55,6 +55,7 @@ from shoal.runtime.threads import parallel_map
 
 MOST_DIMENSIONS = 4096
 _AHEAD = 16
+_MINUS, _ZERO = b"-0"
 #: The weights at a vertex must add up to a number whose inverse a float holds too.
 _LEAST_SUM, _MOST_SUM = 1e-290, 1e290
 
@@ -95,7 +96,7 @@ def _for_rows(matrix: Matrix[np.float32], work: Callable[[slice], None]) -> None
 
 
 def _keys_of_ids(ids: pa.Array, seed: int) -> UInt64s:
-    """A random key for each id. The width of an integer's type makes no difference."""
+    """A random key for each id. An integer has the same key in any type, and as text."""
     keys, first = arrays.empty(len(ids), np.uint64), keys_of(seed)[0]
 
     def mix_in(part: pa.Array, keys: UInt64s) -> None:
@@ -125,7 +126,26 @@ def _mix_in_numbers(numbers: UInt64s, keys: UInt64s) -> None:
 def _mix_in_text(strings: Strings, keys: UInt64s) -> None:
     for place in range(len(keys)):
         start, length = span_of(strings, place)
-        keys[place] = random_word(keys[place], hash_bytes(strings.items, start, length))
+        is_integer, word = _plain_integer(strings.items, start, start + length)
+        keys[place] = random_word(
+            keys[place], word if is_integer else hash_bytes(strings.items, start, length)
+        )
+
+
+@inline
+def _plain_integer(text: UInt8s, start: int, stop: int) -> tuple[bool, np.uint64]:
+    """Whether the text is an int64 or a uint64 as `str` writes it, and that integer's bits."""
+    is_negative, number, ten = stop - start > 1 and text[start] == _MINUS, np.uint64(0), np.uint64(10)
+    first = start + 1 if is_negative else start
+    if first == stop or (text[first] == _ZERO and stop - start > 1):
+        return False, number
+    most = np.uint64(1) << np.uint64(63) if is_negative else ~np.uint64(0)
+    for position in range(first, stop):
+        digit = np.uint64(text[position]) - np.uint64(_ZERO)
+        if digit >= ten or number > (most - digit) // ten:
+            return False, number
+        number = number * ten + digit
+    return True, np.uint64(0) - number if is_negative else number
 
 
 class _Signs(NamedTuple):

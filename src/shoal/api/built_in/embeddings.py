@@ -34,7 +34,8 @@ class Embeddings(Family):
         and so on are `hop_weights`. `P` is the adjacency matrix with each row divided by its sum. Direction
         is ignored, parallel edges add up, and a loop counts once. `R` has a row of random signs, 1 or -1, for
         each vertex. That row depends only on the id and `seed`, so the vectors of two graphs can be compared.
-        A vector is a fixed-size list of float32, and is all zeros for a vertex with no edge.
+        The id 12 and the id "12" have the same row. A vector is a fixed-size list of float32. It is all zeros
+        for a vertex with no edge, and for one whose signs cancel, which is likely only with few `dimensions`.
 
         Raises
         ------
