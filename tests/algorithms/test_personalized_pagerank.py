@@ -111,6 +111,7 @@ def test_unknown_starts_may_be_dropped():
     ("options", "message"),
     [
         ({"starts": 9}, "start is 9, which is not a vertex"),
+        ({"starts": {1: 1.0, 2: 0.0}}, r"not a mapping.*pagerank\(personalize="),
         ({"top": 0}, "top must be a whole number of at least 1"),
         ({"damping": 1}, "damping must be at least 0 and below 1"),
         ({"tolerance": float("nan")}, "tolerance must be a number above 0"),
@@ -121,3 +122,11 @@ def test_unknown_starts_may_be_dropped():
 def test_wrong_arguments(options, message):
     with pytest.raises(shoal.InputError, match=message):
         shoal.Graph([(1, 2, -1.0)]).personalized_pagerank(**{"starts": 1} | options)
+
+
+def test_a_mapping_may_be_one_id_of_several_parts():
+    graph = shoal.Graph([(1, 2)], kinds=("user", "item"))
+    start = graph.vertices.to_arrow()["id"][0].as_py()
+    assert graph.personalized_pagerank(start).to_arrow()["start"].to_pylist() == [start]
+    with pytest.raises(shoal.InputError, match="not a mapping"):
+        graph.personalized_pagerank({("user", 1): 1.0})

@@ -4,12 +4,13 @@ Around hubs a push soon reaches every vertex, so several starts share each pass 
 of one vector. On roads and in small clusters the same passes visit only what has been reached.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 from numbers import Real
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from shoal.algorithms.arguments import check_positive
 from shoal.algorithms.features.best import ScoredRows
@@ -47,6 +48,13 @@ def personalized_pagerank(
         raise InputError(f"damping must be at least 0 and below 1, not {damping!r}")
     if (tolerance := check_positive("tolerance", tolerance)) < _LEAST_TOLERANCE:
         raise InputError(f"tolerance must be at least {_LEAST_TOLERANCE:g}, not {tolerance!r}")
+    id_type = store.ids.type
+    parts = {part.name for part in id_type} if pa.types.is_struct(id_type) else None
+    if isinstance(given, Mapping) and set(given) != parts:
+        raise InputError(
+            "starts must be an id, or a list or a Table of ids, not a mapping, since each start is ranked by "
+            "itself; for one ranking in which the starts have shares, use pagerank(personalize=...)"
+        )
     starts = (find_vertices(store, given, "start", invalid).indexes - store.ids.bounds[0]).astype(np.uint32)
     weighted = store.uses_weights(weighted)
     if weighted:
