@@ -169,3 +169,19 @@ def test_a_row_with_no_id_only_reserves_its_label(csv, anywhere):
         result = shoal.Graph([("a", "b"), ("c", "d")]).components(previous=previous)
         assert labels(result) == ["a", "a", "d", "d"]
         assert result.changes.to_arrow().to_pylist() == [{"old": None, "new": "d", "members": 2}]
+
+
+def test_pairs_say_their_kinds():
+    graph = shoal.Graph({"u": [1, 1, 2], "i": [1, 2, 1]}, source="u", target="i", kinds=("user", "item"))
+    scores = graph.similarity(pairs=[(("user", 1), ("user", 2))])
+    assert scores.to_arrow()["similarity"].to_pylist() == [0.5]
+    found = labels(graph.components(apart={"user": [2], "item": [1]}))
+    assert [tuple(label.values()) for label in found] == [("item", 1)] * 3 + [("user", 2)]
+    with pytest.raises(shoal.InputError, match="source_kind,source_id,target_kind,target_id"):
+        graph.components(apart={"u": [2], "i": [1]})
+
+
+def test_labels_may_be_in_networkxs_forms():
+    for partition in {1: 0, 2: 0, 3: 1}, [{1, 2}, {3}], iter([frozenset({1, 2}), frozenset({3})]):
+        found = shoal.Graph(CHAIN).summarize(partition).select("label", "size").to_arrow()
+        assert found.to_pydict() == {"label": [0, 1], "size": [2, 1]}

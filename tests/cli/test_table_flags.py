@@ -55,3 +55,7 @@ def test_top_gives_the_largest_clusters():
     run("components", "-o labels.csv")
     (row,) = run("summarize", "--labels labels.csv --top 1").stdout.split()[1:]
     assert row.startswith("x,3,2,")
+
+
+def test_vectors_have_no_top():
+    assert "No such option" in run("embeddings", "--top 1").stderr

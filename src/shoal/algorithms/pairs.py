@@ -11,15 +11,25 @@ import pyarrow as pa
 
 from shoal.algorithms.id_types import all_as_type
 from shoal.algorithms.paths.starts import UNKNOWN
-from shoal.algorithms.table_ids import Columns, TableIds, columns_among, columns_called, flattened
+from shoal.algorithms.table_ids import (
+    Columns,
+    TableIds,
+    columns_among,
+    columns_called,
+    flattened,
+    holds_plain_ids,
+    vertex_kinds,
+)
 from shoal.errors import InputError
 from shoal.formats.name_pairs import is_row_index, pairs_in
 from shoal.formats.source import Source
 from shoal.formats.write.cells import plain_text
+from shoal.graph.ids.dictionary import has_kinds
 from shoal.graph.ingest.choose_columns import edge_columns
 from shoal.graph.ingest.column_samples import sample_columns
 from shoal.graph.ingest.guess_ends import listed_columns
 from shoal.graph.ingest.rival_columns import may_be_end
+from shoal.graph.ingest.vertex_kinds import of_kind
 from shoal.graph.primitives.keys import find
 from shoal.graph.storage.store import Store
 from shoal.jit.indexes import NO_GLOBAL_INDEX
@@ -33,8 +43,27 @@ def read_pairs(store: Store, table: Source, name: str) -> tuple[list[Any], np.nd
     """
     keys = _named_ends(store, table) or _guessed_ends(store, table, name)
     batches = list(TableIds(store, table, chain(*keys)).batches(*keys))
-    wanted, ends = zip(*(_look_up(store, [batch[end] for batch in batches]) for end in range(2)), strict=True)
+    columns = (
+        _with_parts(store, table, key, [batch[end] for batch in batches]) for end, key in enumerate(keys)
+    )
+    wanted, ends = zip(*(_look_up(store, chunks) for chunks in columns), strict=True)
     return list(wanted), np.column_stack(ends)
+
+
+def _with_parts(store: Store, table: Source, key: Columns, chunks: list[pa.Array]) -> list[pa.Array]:
+    """Where ids have several parts, a column of plain ids must be named after their kind of vertex."""
+    if not pa.types.is_struct(store.ids.type) or not holds_plain_ids(store, table, key):
+        return chunks
+    if has_kinds(store.ids.type) and key[0] in vertex_kinds(store):
+        return [of_kind(key[0], ids) for ids in chunks]
+    raise InputError(
+        f"the graph's ids have several parts, but column {key[0]!r} of {table.label} has only one. Give the "
+        f"pairs the columns {_header(store)}"
+    )
+
+
+def _header(store: Store) -> str:
+    return ",".join([*flattened(store, "source"), *flattened(store, "target")])
 
 
 def _look_up(store: Store, chunks: list[pa.Array]) -> tuple[Any, np.ndarray]:
@@ -62,7 +91,7 @@ def _named_ends(store: Store, table: Source) -> list[Columns]:
 
 def _guessed_ends(store: Store, table: Source, name: str) -> list[Columns]:
     keys = _paired_ends(store, table) or [(column,) for column in _possible_ends(store, table)]
-    header = ",".join([*flattened(store, "source"), *flattened(store, "target")])
+    header = _header(store)
     if len(keys) != 2:
         raise InputError(
             f"cannot tell which columns of {table.label} hold the pairs of {name}: it has "

@@ -23,6 +23,7 @@ from shoal.graph.ids.numbering import missing_ids, whole_numbers
 from shoal.graph.ingest.choose_columns import record_names
 from shoal.graph.ingest.column_samples import sample_columns
 from shoal.graph.ingest.guess_ends import listed_columns
+from shoal.graph.ingest.vertex_kinds import kinds_in
 from shoal.graph.storage.store import Store
 
 #: The column that holds an id, or one for each of its parts. It is empty if the table has none.
@@ -52,6 +53,17 @@ def columns_among(table: Source, names: Sequence[str]) -> Columns:
 def flattened(store: Store, name: str) -> list[str]:
     is_compound = pa.types.is_struct(store.ids.type)
     return [f"{name}_{part}" for part in store.ids.type.names] if is_compound else [name]
+
+
+def holds_plain_ids(store: Store, table: Source, key: Columns) -> bool:
+    """A collective. Whether the first rows have ids of one part, and so neither structs nor JSON."""
+    values = sample_columns(table, key, store.communicator.all_gather)[key[0]].values
+    return len(key) == 1 and bool(values) and not any(value.startswith("{") for value in values)
+
+
+def vertex_kinds(store: Store) -> set[str]:
+    """A collective."""
+    return set[str]().union(*store.communicator.all_gather(kinds_in(store.ids.own)))
 
 
 def no_column(store: Store, table: Source, argument: str, name: str, contents: str) -> InputError:

@@ -73,7 +73,8 @@ def command_for(algorithm: Algorithm) -> Callable[..., None]:
     else:
         command, output = write_rows, f": {', '.join(algorithm.columns)}" if algorithm.columns else ""
         if "id" in algorithm.columns:
-            command.__annotations__["answer"] = VertexFlags if algorithm.per_vertex else VisitFlags
+            has_largest = algorithm.per_vertex and "embedding" not in algorithm.columns
+            command.__annotations__["answer"] = VertexFlags if has_largest else VisitFlags
         elif algorithm.returns == "Result" and not algorithm.columns:  # a row for each label
             command.__annotations__["answer"] = TopFlags
     *groups, _ = inspect.signature(command).parameters.values()

@@ -11,7 +11,16 @@ import numpy as np
 import pyarrow as pa
 
 from shoal.algorithms.id_types import all_as_type
-from shoal.algorithms.table_ids import Columns, TableIds, columns_among, columns_called, no_column, no_vertex
+from shoal.algorithms.table_ids import (
+    Columns,
+    TableIds,
+    columns_among,
+    columns_called,
+    holds_plain_ids,
+    no_column,
+    no_vertex,
+    vertex_kinds,
+)
 from shoal.dataflow.table import as_source, from_source
 from shoal.errors import InputError, warn
 from shoal.formats.arrow.arrays import from_numbers, is_text
@@ -21,8 +30,7 @@ from shoal.formats.source import MemorySource, Source
 from shoal.graph.ids.dictionary import absent_in, has_kinds, is_bytes
 from shoal.graph.ids.numbering import missing_ids
 from shoal.graph.ingest.choose_columns import id_columns
-from shoal.graph.ingest.column_samples import sample_columns
-from shoal.graph.ingest.vertex_kinds import kinded_key, kinds_in
+from shoal.graph.ingest.vertex_kinds import kinded_key, of_kind
 from shoal.graph.ingest.vertex_tables import attach
 from shoal.graph.primitives.arrays import zeros
 from shoal.graph.primitives.keys import Keys
@@ -55,10 +63,7 @@ def read_labels(store: Store, table: Source) -> Labelling:
         return Labelling(name, held(numbers).load(), lambda vertices: VertexIds(take(indexes, vertices)))
     reader = TableIds(store, table, [*key, *label_key])
     given = (ids for (ids,) in reader.batches(key))
-    if kind is not None:
-        given = (
-            pa.StructArray.from_arrays([pa.repeat(kind, len(ids)), ids], ["kind", "id"]) for ids in given
-        )
+    given = given if kind is None else (of_kind(kind, ids) for ids in given)
     ids = collected(all_as_type(given, store.ids.type), store.ids.type)
     rows = ColumnSource(table.label, {name: _labels(store, table, reader, label_key)}, {"id": held(ids)})
     column = attach(replace(store, vertex_columns={}), rows, ("id",)).vertex_columns[name]
@@ -69,17 +74,14 @@ def read_labels(store: Store, table: Source) -> Labelling:
 
 def _id_key(store: Store, table: Source) -> tuple[Columns, str | None]:
     """The columns of the ids, and the kind of vertex if ids have kinds and the table leaves it out."""
-    gather = store.communicator.all_gather
     key = columns_called(store, table, "id") or columns_among(table, store.origin.id)
     try:
         key = key or id_columns(table, "id", store.origin.source)
     except InputError:
         raise no_column(store, table, "labels", "id", "ids") from None
-    if not has_kinds(store.ids.type) or len(key) > 1:
-        return key, None
-    if any(cell.startswith("{") for cell in sample_columns(table, key, gather)[key[0]].values):
-        return key, None
-    return kinded_key(table, key, set[str]().union(*gather(kinds_in(store.ids.own))), gather)
+    if has_kinds(store.ids.type) and holds_plain_ids(store, table, key):
+        return kinded_key(table, key, vertex_kinds(store), store.communicator.all_gather)
+    return key, None
 
 
 def _label_key(store: Store, table: Source, key: Columns) -> tuple[str, Columns]:

@@ -1,10 +1,13 @@
 """How well clusters hold together, and the edges and vertices that they would fall apart without."""
 
+from collections.abc import Mapping, Set
+from numbers import Number
 from typing import TYPE_CHECKING, Annotated, Any
 
 from shoal.api.built_in.declaration import Family, Flag, algorithm
 
 if TYPE_CHECKING:
+    from shoal.api.handle import TableOrSource
     from shoal.dataflow.result import Result
     from shoal.dataflow.table import Table
 
@@ -16,7 +19,8 @@ class Cuts(Family):
         labels: Annotated[
             Any,
             "A Table of `id` and one column of labels, of any type, such as the Result of `components`. Of "
-            "several columns, the one called `component`, `community` or `label` is used.",
+            "several columns, the one called `component`, `community` or `label` is used. As in "
+            "NetworkX, it may also be a dict from vertex to label, or a list of sets of vertices.",
             Flag("A column id and a column of labels, as components writes them.", takes="table"),
         ],
     ) -> "Result":
@@ -48,9 +52,8 @@ class Cuts(Family):
         (2 rows)
         """
         from shoal.algorithms.community.summary import summarize
-        from shoal.api.loading import rows_of
 
-        return self._handle.result(summarize, self._handle.table_argument(rows_of(labels)))
+        return self._handle.result(summarize, self._handle.table_argument(_label_rows(labels)))
 
     @algorithm("source", "target", needs_weights=True)
     def bridges(self) -> "Table":
@@ -85,3 +88,20 @@ class Cuts(Family):
         from shoal.algorithms.components.cuts import articulation_points
 
         return self._handle.result(articulation_points)
+
+
+def _label_rows(labels: Any) -> "TableOrSource":
+    """A table as it is, or one made from NetworkX's two forms of a partition."""
+    from shoal.api.interchange import from_id_list, plain_items
+    from shoal.api.loading import rows_of
+
+    if (items := plain_items(labels)) and all(isinstance(item, Set) for item in items):
+        pairs = [(vertex, label) for label, members in enumerate(items) for vertex in members]
+    elif isinstance(labels, Mapping) and all(
+        isinstance(label, Number | str | None) for label in labels.values()
+    ):
+        pairs = list(labels.items())
+    else:
+        return rows_of(labels if items is None else items)
+    ids: Any = from_id_list([vertex for vertex, _ in pairs])
+    return rows_of({"id": ids.table["id"], "label": [label for _, label in pairs]})
