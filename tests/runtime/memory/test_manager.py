@@ -79,6 +79,9 @@ def test_long_columns_are_arrows(chunks, data, budget):
         for values in (column, flat):
             found = collected(taken(values, np.array(positions, np.int64)), values.type)
             assert found.to_pylist() == [None if it < 0 else texts[it] for it in positions]
+            spans = [slice(0, 0), slice(0, len(positions))]
+            none, every = taken(values, np.array(positions, np.int64), spans=spans)
+            assert (none.to_pylist(), every.to_pylist()) == ([], found.to_pylist())
 
 
 @pytest.mark.parametrize(

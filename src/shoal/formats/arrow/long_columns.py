@@ -116,7 +116,7 @@ def taken(
     for span, arrays in zip(route.pieces, by_piece, strict=True):
         order = np.empty(span.stop - span.start, np.uint32)
         order[route.origins[span]] = np.arange(len(order), dtype=np.uint32)
-        yield take(_in_memory(arrays), order)
+        yield take(_in_memory(arrays), order) if arrays else pa.nulls(0, column.type)
 
 
 def _one_by_one(column: pa.Array | pa.ChunkedArray, positions: np.ndarray, absent: int) -> pa.Array:
