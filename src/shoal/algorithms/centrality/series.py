@@ -8,7 +8,6 @@ another, so rounds converge there, and their limit is the start of the next heig
 Without cycles every vertex is basic, and the limit is the total weight of the longest paths to each vertex.
 """
 
-import math
 from collections.abc import Callable
 from functools import partial
 
@@ -24,7 +23,8 @@ from shoal.graph.primitives.arrays import pin, zero_table, zeros
 from shoal.graph.primitives.local_graph import LocalGraph, LocalRows, VertexArray
 from shoal.graph.storage.csr import Csr, weight_at
 from shoal.graph.storage.store import Store
-from shoal.jit.kernel import kernel
+from shoal.jit.intrinsics import float_bits
+from shoal.jit.kernel import inline, kernel
 from shoal.jit.signatures import Floats, Int64s
 from shoal.runtime.memory.lookups import take
 from shoal.runtime.memory.pieces import arange, concatenate, copy_of, fill, largest, tabulate
@@ -159,10 +159,17 @@ def _add_up_paths(rows: Csr, order: Int64s, heights: Int64s, fractions: Floats, 
         for position in range(rows.starts[vertex], rows.ends[vertex]):
             source, weight = rows.neighbors[position], weight_at(rows.weights, position)
             if weight > 0 and heights[source] + 1 == heights[vertex]:
-                term, power = math.frexp(weight * fractions[source])
+                term, power = _split(weight * fractions[source])
                 power += exponents[source]
                 common = max(exponent, power) if total else power
                 total = total * 2.0 ** min(exponent - common, 0.0) + term * 2.0 ** float(power - common)
                 exponent = common
-        fractions[vertex], power = math.frexp(total)
+        fractions[vertex], power = _split(total)
         exponents[vertex] = exponent + power
+
+
+@inline
+def _split(number: float) -> tuple[float, int]:
+    """Like `math.frexp`, which needs Numba to run. A number too small to be normal keeps a small fraction."""
+    power = max(((float_bits(number) >> 52) & 0x7FF) - 1023, -1022) if number else 0
+    return number * 2.0 ** float(-power), power
