@@ -25,6 +25,8 @@ _SAMPLED_GROUPS = 8
 _HARMLESS_BYTES = 4 << 20
 #: Small row groups are decoded together, up to about this size.
 _RUN_BYTES = 4 << 20
+#: Arrow doubles a buffer of text as it decodes, so a larger batch wastes much memory.
+_BATCH_BYTES = 8 << 20
 #: DuckDB reads 2,048 rows at a time and writes 122,880, however wide they are.
 _WIDEST_DIRECT_ROW = 2 << 10
 #: A page often has 1,024 rows. With rows this wide, the allocator must not keep freed pages.
@@ -157,9 +159,11 @@ class ParquetSource(ColumnarSource):
 
         def begin(run: tuple[list[int], int]) -> Iterator[pa.RecordBatch]:
             groups, rows = run
-            size = batch_rows(max(self._row_bytes(group, leaves) for group in groups))
+            widest = max(self._row_bytes(group, leaves) for group in groups)
+            most = batch_rows(widest)
+            size = min(most, _BATCH_BYTES // max(1, widest) + 1)
             # A huge row group is decoded as it is consumed, its columns side by side.
-            if rows > 4 * size:
+            if rows > 4 * most:
                 return self._decode(groups, wanted, size, use_threads=current_engine().workers > 1)
             return iter(list(self._decode(groups, wanted, size, use_threads=False)))
 
