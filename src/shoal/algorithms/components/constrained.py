@@ -61,9 +61,8 @@ class _Constraints:
         pairs = np.empty((0, 2), np.int64) if apart is None else pairs_apart(store, apart)
         own = store.communicator.own_slice(len(pairs))
         self._paired = pairs[own].reshape(-1).astype(self._index_type)
-        self._pair_tokens = np.arange(
-            first_token + own.start, first_token + own.stop, dtype=np.uint32
-        ).repeat(2)
+        self._token_type = np.min_scalar_type(first_token + len(pairs))
+        self._pair_tokens = (first_token + np.arange(own.start, own.stop)).astype(self._token_type).repeat(2)
         edges_each = count_edges(store) // store.communicator.size
         self._batch_count = min(edges_each // _BATCH_EDGES | 1, _MOST_BATCHES)
 
@@ -98,7 +97,7 @@ class _Constraints:
         def of_values(span: slice) -> tuple[np.ndarray, Columns]:
             rows = np.flatnonzero(self._codes[span] >= 0) + span.start
             holders, own = (rows + self._store.ids.kept.start).astype(self._index_type), labels.take(rows)
-            return own, [own, holders, self._codes.take(rows).astype(np.uint32)]
+            return own, [own, holders, self._codes.take(rows).astype(self._token_type)]
 
         def of_pairs(span: slice) -> tuple[np.ndarray, Columns]:
             return roots[span], [roots[span], self._paired[span], self._pair_tokens[span]]
@@ -176,4 +175,4 @@ def _rivals(holdings: list[Columns]) -> Columns:
     # Labels that differ only beyond 32 bits may give a few more, which does no harm.
     codes = IndexTable(roots.astype(np.int64) << 32 | tokens).codes
     places = np.flatnonzero(np.bincount(codes).take(codes) > 1)
-    return [column.take(places) for column in (roots, holders, tokens)]
+    return [roots.take(places), holders.take(places), tokens.take(places).astype(np.uint32)]

@@ -14,11 +14,10 @@ from shoal.formats.arrow.arrays import is_text, to_numbers, whole
 from shoal.formats.arrow.long_columns import slices
 from shoal.formats.source import Source
 from shoal.graph.ids.dictionary import is_bytes
-from shoal.graph.primitives.arrays import Arena
+from shoal.graph.primitives.arrays import Arena, empty
 from shoal.graph.storage.store import Store
 from shoal.runtime.memory.lookups import take
-from shoal.runtime.memory.pieces import concatenate, evicting
-from shoal.runtime.threads import parallel_stream
+from shoal.runtime.threads import parallel_map, parallel_stream
 
 
 def value_codes(store: Store, name: str) -> tuple[np.ndarray, int]:
@@ -28,22 +27,29 @@ def value_codes(store: Store, name: str) -> tuple[np.ndarray, int]:
 
     def encode(values: pa.Array) -> tuple[pa.Array, np.ndarray]:
         encoded = _plain(values, name).dictionary_encode()
-        return encoded.dictionary, arena.add(to_numbers(encoded.indices.fill_null(-1)))
+        codes = to_numbers(encoded.indices.fill_null(-1))
+        return encoded.dictionary, arena.add(codes.astype(_code_type(len(encoded.dictionary))))
 
     # Each chunk is numbered by itself, and then the distinct values of all workers' chunks together.
     encoded = list(parallel_stream(encode, chunks))
     gathered = group.all_gather([values for values, _ in encoded])
     distinct = whole(pa.chunked_array([*chain(*gathered)] or [pa.nulls(0, pa.int8())])).dictionary_encode()
     numbers = to_numbers(distinct.indices)[sum(map(len, chain(*gathered[: group.rank]))) :]
-    for values, codes in evicting(encoded):
-        codes[:], numbers = (
-            np.append(numbers[: len(values)], np.int32(-1)).take(codes),
-            numbers[len(values) :],
-        )
-    # The row of a vertex that the table lacks is -1, which finds the last of these.
-    codes = concatenate([*(codes for _, codes in encoded), np.array([-1])], np.int32)
-    del encoded
+    firsts, starts = (np.cumsum([0, *(len(chunk[part]) for chunk in encoded)]) for part in (0, 1))
+    codes = empty(starts[-1] + 1, _code_type(len(distinct.dictionary)))
+    codes[-1] = -1  # The row of a vertex that the table lacks is -1, which finds this.
+
+    def renumber(chunk: int) -> None:
+        own = np.append(numbers[firsts[chunk] : firsts[chunk + 1]], -1).astype(codes.dtype)
+        codes[starts[chunk] : starts[chunk + 1]] = own.take(encoded[chunk][1])
+
+    parallel_map(renumber, range(len(encoded)))
     return codes[:-1] if rows is None else take(codes, rows), len(distinct.dictionary)
+
+
+def _code_type(count: int) -> np.dtype:
+    """A few datasets need only a byte for each vertex."""
+    return np.min_scalar_type(-1 - count)
 
 
 def _values(store: Store, name: str) -> tuple[Iterable[pa.Array], np.ndarray | None]:
