@@ -21,12 +21,12 @@ from shoal.algorithms.components.stable_zeros import check_leading_zeros
 from shoal.algorithms.id_types import all_as_type, as_type, with_integers_as
 from shoal.algorithms.table_ids import no_vertex
 from shoal.errors import InputError, warn
-from shoal.formats.arrow.arrays import is_text, leaves, take, to_numbers, whole
+from shoal.formats.arrow.arrays import is_text, leaves, take, to_numbers
 from shoal.formats.arrow.long_columns import Collector, slices
 from shoal.formats.source import Source
 from shoal.formats.write.cells import plain_text
 from shoal.graph.ids.dictionary import IdDictionary
-from shoal.graph.ids.walking import can_walk, walk
+from shoal.graph.ids.walking import are_at, can_walk, walk
 from shoal.graph.primitives import arrays, by_index
 from shoal.graph.primitives.keys import Keys, find
 from shoal.graph.storage.store import Store
@@ -150,8 +150,7 @@ class _OldRows:
         if not (is_text(labels.type) if is_text(known.type) else are_numbers):
             return given, ids, labels, vertices
         roots = self._roots.take(vertices, mode="clip")
-        is_equal = pc.equal(whole(known.take(roots)), as_type(labels, known.type))
-        is_settled = to_numbers(is_equal) & to_numbers(is_equal.is_valid()) & (vertices != NONE)
+        is_settled = are_at(known, roots, as_type(labels, known.type)) & (vertices != NONE)
         self.is_settled[vertices[is_settled]] = self._is_closed[roots[is_settled].astype(np.intp)] = True
         rest = np.flatnonzero(~is_settled)
         return given, take(ids, rest), take(labels, rest), vertices.take(rest)

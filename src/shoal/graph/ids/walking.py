@@ -3,14 +3,16 @@
 import numpy as np
 import pyarrow as pa
 
-from shoal.formats.arrow.arrays import is_text, text_buffers, to_numbers
+from shoal.formats.arrow.arrays import is_text, null_flags, text_buffers, to_numbers
 from shoal.graph.ids.dictionary import IdDictionary
 from shoal.jit.indexes import NO_GLOBAL_INDEX, GlobalIndex, GlobalIndexes
-from shoal.jit.intrinsics import swap_bytes
+from shoal.jit.intrinsics import prefetch, swap_bytes
 from shoal.jit.kernel import inline, kernel
 from shoal.jit.ragged import Ragged, Strings, load_bytes, span_of
-from shoal.jit.signatures import Int64s
+from shoal.jit.signatures import Bools, Int64s, UInt32s
 from shoal.runtime.memory import manager as memory
+
+_AHEAD = 24
 
 
 def can_walk(known: IdDictionary) -> bool:
@@ -35,6 +37,15 @@ def walk(known: IdDictionary, wanted: pa.Array) -> GlobalIndexes:
     return found
 
 
+def are_at(known: IdDictionary, indexes: np.ndarray, wanted: pa.Array) -> np.ndarray:
+    """Whether each id is the known one at its index. A null is not. No string is copied."""
+    if known.numbers is None:
+        _match(_strings(known.values), indexes, _strings(wanted), flags := np.empty(len(wanted), np.bool_))
+    else:
+        flags = known.numbers.take(indexes) == to_numbers(wanted)
+    return flags & ~null_flags(wanted) if wanted.null_count else flags
+
+
 def _strings(ids: pa.Array) -> Strings:
     return Ragged.of(*text_buffers(ids)).loadable()
 
@@ -55,6 +66,17 @@ def _walk(known: Strings, wanted: Strings, found: Int64s) -> None:
             if sign == 0:
                 found[row] = probe
                 break
+
+
+@kernel
+def _match(known: Strings, indexes: UInt32s, wanted: Strings, flags: Bools) -> None:
+    last = len(flags) - 1
+    for row in range(len(flags)):
+        prefetch(known.offsets, indexes[min(row + 2 * _AHEAD, last)])
+        soon = indexes[min(row + _AHEAD, last)]
+        prefetch(known.items, known.offsets[soon])
+        prefetch(known.items, known.offsets[np.int64(soon) + 1])
+        flags[row] = _compare(known, int(np.int64(indexes[row])), wanted, row) == 0
 
 
 @inline
