@@ -7,6 +7,7 @@ from itertools import product
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import shoal
@@ -146,3 +147,20 @@ def test_the_command_keeps_the_edges_that_close_a_cycle(flags, tmp_path):
     command = [sys.executable, "-m", "shoal", "components", "edges.csv", *flags, "-o", "out.parquet"]
     subprocess.run(command, cwd=tmp_path, check=True)
     assert answers(shoal.read(tmp_path / "out.parquet")) == {"007": "007", "7": "7", "x": "007"}
+
+
+@pytest.mark.parametrize("is_categorical", [False, True])
+def test_a_parquet_column_of_few_values_counts_as_in_memory(tmp_path, is_categorical):
+    random = np.random.default_rng(0)
+    # Each row group meets the values in another order.
+    datasets = pa.array(random.choice(["crm", "shop", "web", None], 3000).tolist())
+    records = pa.table({"id": random.permutation(3000), "dataset": datasets})
+    stored = records.set_column(1, "dataset", datasets.dictionary_encode()) if is_categorical else records
+    pq.write_table(stored, tmp_path / "records.parquet", row_group_size=700)
+    pairs = {"source": random.integers(3000, size=2500), "target": random.integers(3000, size=2500)}
+    pairs["weight"] = random.random(2500)
+    found, expected = (
+        shoal.Graph(pairs, vertices=table).components(unique="dataset").to_arrow()
+        for table in (shoal.read(tmp_path / "records.parquet"), records)
+    )
+    assert found == expected != shoal.Graph(pairs, vertices=records).components().to_arrow()

@@ -119,6 +119,10 @@ class Source(ABC):
         """
         return self.batches(columns)
 
+    def coded_batches(self, column: str) -> Iterator[pa.RecordBatch]:
+        """As `batches`, but text that is stored as codes of a few values may come as a dictionary array."""
+        return self.batches([column])
+
     def first_batches(self, columns: Sequence[str], count: int) -> Iterator[pa.RecordBatch]:
         """As `batches`, for a reader that will stop after `count` rows."""
         return self.batches(columns)

@@ -26,8 +26,12 @@ def value_codes(store: Store, name: str) -> tuple[np.ndarray, int]:
     group, arena = store.communicator, Arena()
 
     def encode(values: pa.Array) -> tuple[pa.Array, np.ndarray]:
-        encoded = _plain(values, name).dictionary_encode()
-        codes = to_numbers(encoded.indices.fill_null(-1))
+        # A dictionary that is longer than the chunk is not worth numbering.
+        is_coded = pa.types.is_dictionary(values.type) and len(values.dictionary) < len(values)
+        encoded = _plain(values.dictionary if is_coded else values, name).dictionary_encode()
+        codes = to_numbers(
+            (encoded.indices.take(values.indices) if is_coded else encoded.indices).fill_null(-1)
+        )
         return encoded.dictionary, arena.add(codes.astype(_code_type(len(encoded.dictionary))))
 
     # Each chunk is numbered by itself, and then the distinct values of all workers' chunks together.
@@ -65,7 +69,7 @@ def _values(store: Store, name: str) -> tuple[Iterable[pa.Array], np.ndarray | N
             f"they have {', '.join(names) or 'none'}. Their columns come from vertices= (--vertices)"
         )
     if column := store.vertex_columns.get(name):
-        batches = column.source.batches([column.name])
+        batches = column.source.coded_batches(column.name)
         return (chunk for batch in batches for chunk in slices(batch.column(0))), column.rows
     return slices(store.ids.own.values.flatten()[parts.index(name)]) if len(store.ids.own) else [], None
 

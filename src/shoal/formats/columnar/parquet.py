@@ -36,6 +36,9 @@ _FIRST_PAGE_HAS_CHECKSUM = re.compile(rb"PAR1(\x15[\x80-\xff]*[\x00-\x7f]){3}\x1
 
 
 class ParquetSource(ColumnarSource):
+    #: The columns that are read as dictionary arrays.
+    _coded: Sequence[str] = ()
+
     def __init__(self, file: InputFile) -> None:
         file = file.seekable()
         with file.reporting_damage(), file.open_raw() as raw:
@@ -176,6 +179,14 @@ class ParquetSource(ColumnarSource):
                 yield batch
         self._file.check_unchanged()
 
+    def coded_batches(self, column: str) -> Iterator[pa.RecordBatch]:
+        leaves = self._leaves_of([column])
+        chunks = (self._metadata.row_group(group).column(at) for group in self._groups for at in leaves)
+        # Every batch has a copy of the dictionary, so that must be short.
+        has_few = all(chunk.total_uncompressed_size < 2 * chunk.num_values for chunk in chunks)
+        is_coded = has_few and is_text(self.schema.field(column).type)
+        return self._with(_coded=[column] * is_coded, _metadata=self._metadata).batches([column])
+
     def first_batches(self, columns: Sequence[str], count: int) -> Iterator[pa.RecordBatch]:
         self._file.check_unchanged()
         for group in self._groups:
@@ -205,6 +216,7 @@ class ParquetSource(ColumnarSource):
             parquet = pq.ParquetFile(
                 raw,
                 metadata=self._metadata,
+                read_dictionary=self._coded or None,
                 buffer_size=self._file.read_bytes,
                 pre_buffer=False,
                 page_checksum_verification=True,
