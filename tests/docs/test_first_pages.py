@@ -213,12 +213,14 @@ def test_the_readmes_figures_are_the_measured_ones():
     measured = json.loads((ROOT / "benchmarks" / "results.json").read_text())["rows"]
     names = [
         "ursa-components-linkage",
+        "components-previous",
         "pagerank-file",
         "pagerank-sql",
         "spread-graphx-file",
         "pagerank-huge",
     ]
-    names += ["pagerank-graphblas", "cycles-skewed", "words-1gb-pyspark", "gap-bfs-rmat", "bfs-grid"]
+    names += ["pagerank-graphblas", "cycles-skewed", "jaccard-ring", "hierarchy-large"]
+    names += ["words-1gb-pyspark", "gap-bfs-rmat", "bfs-grid"]
     shown = re.findall(r"\| ([\d.]+) s \| (.*?) ?\|$", PAGES["README"].read_text(), re.MULTILINE)
     for name, (seconds, peer) in zip(names, shown, strict=True):
         row = measured[name]
