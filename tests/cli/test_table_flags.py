@@ -27,10 +27,17 @@ def test_a_flag_of_one_value_is_not_repeated(flag):
     assert f"{flag} takes one value" in done.stderr
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-8"])
-def test_the_encoding_is_for_tables_that_are_not_utf8(encoding):
-    Path("old.csv").write_text("id,component\nJosé,é\nx,x\n", encoding)
-    assert run("components", "--previous old.csv").stdout.split()[1:3] == ["José,é", "eve,é"]
+def test_the_encoding_is_for_pairs_but_not_for_answers():
+    Path("old.csv").write_text("id,component\nJosé,é\nx,x\n", "utf-8")
+    Path("apart.csv").write_text("source,target\nJosé,eve\n", "cp1252")
+    assert run("components", "--previous old.csv --apart apart.csv").stdout.split()[1:3] == [
+        "José,é",
+        "eve,eve",
+    ]
+    assert run("summarize", "--labels old.csv").stdout.split()[2].startswith("é,1,")
+    Path("old.csv").write_text("id,component\nJosé,é\n", "cp1252")
+    with pytest.raises(InputError, match=r"old.csv.*save it as UTF-8"):
+        run("components", "--previous old.csv")
 
 
 @pytest.mark.parametrize("name", ["old.csv", "old.parquet"])

@@ -230,7 +230,7 @@ def _argument(parameter: Parameter, flags: dict[str, Any], graph_input: GraphInp
     if given is not None and parameter.flag.takes == "table":
         from shoal.cli.id_files import read_table
 
-        return read_table(given, graph_input)
+        return read_table(given, graph_input, is_answer=parameter.flag.is_answer)
     if not parameter.flag.repeats:
         return given
     return REPEATED[parameter.flag.repeats].to_argument(given) if given else parameter.default

@@ -2,11 +2,7 @@
 
 import math
 import warnings
-from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -28,18 +24,10 @@ from shoal.graph.ingest.choose_columns import id_columns, names_in
 from shoal.graph.selection import first_unknown
 
 
-def read_table(path: str, flags: GraphInput) -> Table:
-    """The file of a flag such as --previous. Shoal may have written it, in UTF-8 whatever --encoding says."""
-    options = ReadOptions(decimal=flags.decimal)
-    # A pipe cannot be opened twice.
-    if not flags.encoding or path == "-" or Path(path).is_fifo():
-        return from_source(open_source(path, options))
-    with suppress(InputError):
-        source = open_source(path, options)
-        if source.reading.untyped:
-            deque(source.loose_batches(source.names), maxlen=0)
-        return from_source(source)
-    return from_source(open_source(path, replace(options, encoding=flags.encoding)))
+def read_table(path: str, flags: GraphInput, *, is_answer: bool) -> Table:
+    """The file of a flag such as --apart. Shoal writes answers in UTF-8, whatever --encoding says."""
+    options = ReadOptions(decimal=flags.decimal, encoding=None if is_answer else flags.encoding)
+    return from_source(open_source(path, options))
 
 
 def read_ids(path: str, flags: GraphInput, graph: Graph, *, allows_unknown: bool) -> list[Any]:

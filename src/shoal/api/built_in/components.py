@@ -59,6 +59,7 @@ class ComponentsAndCommunities(Family):
             Flag(
                 "An earlier answer, whose labels the clusters keep. The output may replace it.",
                 takes="table",
+                is_answer=True,
                 is_replaceable=True,
             ),
         ] = None,

@@ -21,7 +21,11 @@ class Cuts(Family):
             "A Table of `id` and one column of labels, of any type, such as the Result of `components`. Of "
             "several columns, the one called `component`, `community` or `label` is used. As in "
             "NetworkX, it may also be a dict from vertex to label, or a list of sets of vertices.",
-            Flag("A column id and a column of labels, as components writes them.", takes="table"),
+            Flag(
+                "A column id and a column of labels, as components writes them.",
+                takes="table",
+                is_answer=True,
+            ),
         ],
     ) -> "Result":
         """Measure the size, density, conductance and weights of each cluster.

@@ -37,7 +37,8 @@ class Flag(NamedTuple):
 
     repeats: the flag may be given several times, each with a vertex's id, an `ID[=SHARE]` or a number.
     takes: the flag is given once, with a vertex's id, a column's name, SQL, or the file of a Table.
-    is_replaceable: that file is an earlier answer, so the output may replace it.
+    is_answer: that file is one that Shoal wrote, so it is UTF-8.
+    is_replaceable: it is the same command's earlier answer, so the output may replace it.
 
     A flag `--where` takes the place of the one that filters the graph. A parameter `invalid` has no flag of
     its own, and follows the graph's. Any other flag needs a name that the graph's flags do not have.
@@ -48,6 +49,7 @@ class Flag(NamedTuple):
     type: Any = None
     repeats: Literal["id", "share", "number"] | None = None
     takes: Literal["id", "column", "sql", "table"] | None = None
+    is_answer: bool = False
     is_replaceable: bool = False
 
 

@@ -22,7 +22,9 @@ Outcome = TypeVar("Outcome")
 CHUNK_BYTES = 8 << 20
 SAMPLE_BYTES = 64 << 10
 MAX_LINE_BYTES = 64 << 20
-ENCODING_ADVICE = "name its encoding with --encoding (encoding= in Python), such as cp1252 or utf-16"
+ENCODING_ADVICE = (
+    "name its encoding with --encoding (encoding= in Python), such as cp1252 or utf-16, or save it as UTF-8"
+)
 NOT_UTF8 = f"the text is not UTF-8; {ENCODING_ADVICE}"
 
 
