@@ -162,12 +162,14 @@ def same_bytes(text: UInt8s, start: int, other: UInt8s, other_start: int, length
 
 
 @inline
-def compare_bytes(text: UInt8s, start: int, length: int, other_start: int, other_length: int) -> int:
+def compare_bytes(
+    text: UInt8s, start: int, length: int, other: UInt8s, other_start: int, other_length: int
+) -> int:
     """Below zero if the first of two stretches sorts before the second, and zero if they are equal."""
     shorter = min(length, other_length)
     for done in range(0, shorter, 8):
         word = load_bytes(text, start + done, shorter - done)
-        other_word = load_bytes(text, other_start + done, shorter - done)
+        other_word = load_bytes(other, other_start + done, shorter - done)
         if word != other_word:
             return -1 if swap_bytes(word) < swap_bytes(other_word) else 1
     return length - other_length

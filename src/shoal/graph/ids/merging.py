@@ -81,4 +81,4 @@ def _is_less(keys: UInt64s, strings: Strings, one: np.int64, other: np.int64) ->
         return bool(keys[one] < keys[other])
     start, length = span_of(strings, one)
     other_start, other_length = span_of(strings, other)
-    return compare_bytes(strings.items, start, length, other_start, other_length) < 0
+    return compare_bytes(strings.items, start, length, strings.items, other_start, other_length) < 0

@@ -6,9 +6,9 @@ import pyarrow as pa
 from shoal.formats.arrow.arrays import is_text, null_flags, text_buffers, to_numbers
 from shoal.graph.ids.dictionary import IdDictionary
 from shoal.jit.indexes import NO_GLOBAL_INDEX, GlobalIndex, GlobalIndexes
-from shoal.jit.intrinsics import prefetch, swap_bytes
+from shoal.jit.intrinsics import prefetch
 from shoal.jit.kernel import inline, kernel
-from shoal.jit.ragged import Ragged, Strings, load_bytes, span_of
+from shoal.jit.ragged import Ragged, Strings, compare_bytes, span_of
 from shoal.jit.signatures import Bools, Int64s, UInt32s
 from shoal.runtime.memory import manager as memory
 
@@ -83,10 +83,4 @@ def _match(known: Strings, indexes: UInt32s, wanted: Strings, flags: Bools) -> N
 def _compare(ones: Strings, one: int, others: Strings, other: int) -> int:
     start, length = span_of(ones, one)
     other_start, other_length = span_of(others, other)
-    shorter = min(length, other_length)
-    for done in range(0, shorter, 8):
-        word = load_bytes(ones.items, start + done, shorter - done)
-        other_word = load_bytes(others.items, other_start + done, shorter - done)
-        if word != other_word:
-            return -1 if swap_bytes(word) < swap_bytes(other_word) else 1
-    return length - other_length
+    return compare_bytes(ones.items, start, length, others.items, other_start, other_length)

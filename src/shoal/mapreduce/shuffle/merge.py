@@ -216,7 +216,9 @@ def _compare_rest(memory: UInt8s, one: int, other: int) -> int:
     """Of the long keys of two groups, whose cached bytes are equal."""
     key, size, _, _ = read_group(memory, one)
     other_key, other_size, _, _ = read_group(memory, other)
-    return compare_bytes(memory, key + _CACHED, size - _CACHED, other_key + _CACHED, other_size - _CACHED)
+    return compare_bytes(
+        memory, key + _CACHED, size - _CACHED, memory, other_key + _CACHED, other_size - _CACHED
+    )
 
 
 @inline

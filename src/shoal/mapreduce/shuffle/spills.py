@@ -171,7 +171,7 @@ def _append_ascending(pairs: PairBlock, block: GroupBlock, starts: Int64s, state
         order = 1
         if count:
             last, last_size, _, _ = read_group(block, starts[count - 1])
-            order = compare_bytes(block, end + GROUP_HEADER, key_size, last, last_size)
+            order = compare_bytes(block, end + GROUP_HEADER, key_size, block, last, last_size)
         if order < 0:
             break
         if order > 0:

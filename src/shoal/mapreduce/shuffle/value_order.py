@@ -314,7 +314,7 @@ def _group_by_sort_key(chunk: GroupBlock, runs: _Runs, ranked: UInt32s, block: G
     for rank in range(len(ranked)):
         run = np.int64(ranked[rank])
         key, key_size = runs.key_starts[run], runs.key_starts[run + 1] - runs.key_starts[run]
-        if rank == 0 or compare_bytes(runs.keys, key, key_size, last, last_size):
+        if rank == 0 or compare_bytes(runs.keys, key, key_size, runs.keys, last, last_size):
             copy_bytes(block, at + GROUP_HEADER, runs.keys, key, key_size)
             group, at, last, last_size = at, at + GROUP_HEADER + key_size, key, key_size
         size = RUN_HEADER + read_run(chunk, runs.starts[run])[2]
